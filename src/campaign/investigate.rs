@@ -1,0 +1,125 @@
+//! From leads to findings: shrink, confirm alone, and name by the most specific oracle.
+
+use itertools::Itertools;
+
+use super::lab::{Judged, Lab, Site, Trial};
+use super::shrink::{self, Shrinker};
+use super::sieve::Lead;
+use crate::error::Result;
+use crate::oracle::{self, Oracle, Violation};
+use crate::regression::{Finding, Rate};
+use crate::scenario::Scenario;
+use crate::strategies::shrink::{join, with_fitting_names};
+
+/// Runs that a violation gets to show itself again.
+const ATTEMPTS: usize = 4;
+
+/// What a lead came to.
+pub(crate) struct Conclusion {
+    pub lead: Lead,
+    /// The lead's own violation, shrunk, and the finding behind it; none if it never showed again.
+    pub found: Option<(Scenario, Finding)>,
+}
+
+pub(crate) struct Investigator<'a, 'l> {
+    pub lab: &'a mut Lab<'l>,
+    pub site: Site,
+    pub oracles: &'a [&'static dyn Oracle],
+}
+
+impl Investigator<'_, '_> {
+    /// The leads must all be from this site.
+    pub(crate) fn conclude(&mut self, leads: Vec<Lead>) -> Result<Vec<Conclusion>> {
+        let shrunk = self.shrink(&leads)?;
+        let mut conclusions = Vec::new();
+        for (lead, shrunk) in leads.into_iter().zip(shrunk) {
+            let found = shrunk.map(|(own, judged)| Ok((own.clone(), self.name(&lead, own, judged)?))).transpose()?;
+            conclusions.push(Conclusion { lead, found });
+        }
+        Ok(conclusions)
+    }
+
+    fn shrink(&mut self, leads: &[Lead]) -> Result<Vec<Option<(Scenario, Judged)>>> {
+        let mut shrinkers: Vec<_> = leads.iter().map(|lead| shrinker(&lead.scenario, &lead.violation)).try_collect()?;
+        shrink::in_packs(self.lab, self.site, &mut shrinkers)?;
+        let confirm = |(lead, shrinker): (&Lead, Shrinker)| {
+            let forms = [with_fitting_names(&shrinker.best), shrinker.best];
+            for scenario in forms.into_iter().dedup().filter(|_| shrinker.has_reproduced) {
+                if let Some(judged) = self.show(&scenario, &lead.violation)? {
+                    return Ok(Some((scenario, judged)));
+                }
+            }
+            self.shrink_stubborn(lead)
+        };
+        leads.iter().zip(shrinkers).map(confirm).collect()
+    }
+
+    /// For a violation that packs mask or cause: alone if it can be, else with its old company.
+    fn shrink_stubborn(&mut self, lead: &Lead) -> Result<Option<(Scenario, Judged)>> {
+        let crowd = (lead.company.len() > 1).then(|| join(&lead.scenario, &lead.company));
+        for scenario in [lead.scenario.clone()].into_iter().chain(crowd) {
+            let Some(judged) = self.show(&scenario, &lead.violation)? else { continue };
+            let target = judged.find(&lead.violation).unwrap_or(&lead.violation);
+            let rate = self.rate(&scenario, target)?;
+            let mut shrinker = shrinker(&scenario, target)?;
+            shrink::alone(self.lab, self.site, &mut shrinker, if rate.is_certain() { 1 } else { ATTEMPTS })?;
+            let smaller = self.show(&shrinker.best, &lead.violation)?.map(|judged| (shrinker.best, judged));
+            return Ok(smaller.or(Some((scenario, judged))));
+        }
+        Ok(None)
+    }
+
+    /// A run alone in which `target` shows, if it does within a few.
+    fn show(&mut self, scenario: &Scenario, target: &Violation) -> Result<Option<Judged>> {
+        for _ in 0..ATTEMPTS {
+            let judged = self.lab.judge_alone(self.site, Trial { scenario, oracles: self.oracles })?;
+            if judged.find(target).is_some() {
+                return Ok(Some(judged));
+            }
+        }
+        Ok(None)
+    }
+
+    /// An earlier or more specific violation that survived shrinking is the cause, or a better
+    /// name for it, so the finding is that one, shrunk in its turn.
+    fn name(&mut self, lead: &Lead, mut scenario: Scenario, mut judged: Judged) -> Result<Finding> {
+        let mut violation = judged.find(&lead.violation).unwrap_or(&lead.violation).clone();
+        for _ in 0..3 {
+            let Some(first) = judged.ranked().first().copied().filter(|first| !first.is_like(&violation)).cloned() else { break };
+            let Some(Some(shrunk)) = self.shrink(&[Lead::new(self.site, &scenario, &first, &lead.company)])?.pop() else { break };
+            (scenario, judged) = shrunk;
+            violation = judged.find(&first).unwrap_or(&first).clone();
+        }
+        Ok(self.finding(scenario, judged, violation))
+    }
+
+    pub(crate) fn finding(&self, scenario: Scenario, judged: Judged, violation: Violation) -> Finding {
+        let others = judged.ranked().into_iter().map(|other| other.oracle).filter(|name| *name != violation.oracle);
+        let subject = &self.lab.subjects[self.site.subject];
+        Finding {
+            also_violates: others.unique().map(str::to_owned).collect(),
+            subject: subject.identity().clone(),
+            recipe: subject.recipe.clone(),
+            binary: subject.binary.clone(),
+            reproduces: Rate { failures: 1, runs: 1 },
+            trace: judged.trace,
+            scenario,
+            violation,
+        }
+    }
+
+    /// How often it shows alone, counting the run that has just shown it.
+    pub(crate) fn rate(&mut self, scenario: &Scenario, target: &Violation) -> Result<Rate> {
+        let (oracles, mut rate) = ([oracle::named(target.oracle)?], Rate { failures: 1, runs: 1 });
+        while rate.runs < if rate.is_certain() { 3 } else { 10 } {
+            let judged = self.lab.judge_alone(self.site, Trial { scenario, oracles: &oracles })?;
+            rate.failures += u32::from(judged.find(target).is_some());
+            rate.runs += 1;
+        }
+        Ok(rate)
+    }
+}
+
+fn shrinker(scenario: &Scenario, target: &Violation) -> Result<Shrinker> {
+    Ok(Shrinker::new(scenario, target, oracle::named(target.oracle)?))
+}

@@ -1,0 +1,119 @@
+//! Runs scenarios and their twins on subjects, and has the oracles judge them.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use itertools::Itertools;
+
+use super::pack;
+use crate::engine::{Subject, Tuning, Workspace};
+use crate::error::Result;
+use crate::oracle::{self, Case, Oracle, Verdict, Violation};
+use crate::scenario::Scenario;
+use crate::trace::Trace;
+
+/// One job's workspaces.
+pub(crate) struct Lab<'a> {
+    pub subjects: &'a [Subject],
+    workspaces: BTreeMap<usize, Box<dyn Workspace>>,
+}
+
+/// A scenario, and the oracles that are to judge it.
+#[derive(Clone, Copy)]
+pub(crate) struct Trial<'a> {
+    pub scenario: &'a Scenario,
+    pub oracles: &'a [&'a dyn Oracle],
+}
+
+/// What came of a trial on one subject.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Judged {
+    pub trace: Trace,
+    pub verdicts: Vec<(&'static str, Verdict)>,
+}
+
+impl Judged {
+    pub(crate) fn violations(&self) -> impl Iterator<Item = &Violation> {
+        self.verdicts.iter().flat_map(|(_, verdict)| &verdict.violations)
+    }
+
+    /// The earliest first, since later ones may only follow from it; then the most specific.
+    pub(crate) fn ranked(&self) -> Vec<&Violation> {
+        let specificity = |name| oracle::ALL.iter().position(|oracle| oracle.about().name == name);
+        self.violations().sorted_by_key(|v| (v.severity, v.step, v.is_echo, specificity(v.oracle))).collect()
+    }
+
+    pub(crate) fn find(&self, target: &Violation) -> Option<&Violation> {
+        self.violations().find(|violation| violation.is_like(target))
+    }
+}
+
+impl<'a> Lab<'a> {
+    pub(crate) fn new(subjects: &'a [Subject]) -> Self {
+        Self { subjects, workspaces: BTreeMap::new() }
+    }
+
+    fn run(&mut self, subject: usize, scenarios: &[&Scenario], tuning: Tuning) -> Result<Vec<Trace>> {
+        let workspace = match self.workspaces.entry(subject) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(place) => place.insert(self.subjects[subject].engine.open()?),
+        };
+        pack::run(workspace.as_mut(), scenarios, tuning)
+    }
+
+    /// For each of `subjects`, what came of each trial that it can express.
+    pub(crate) fn judge(&mut self, subjects: &[usize], trials: &[Trial<'_>], tuning: Tuning) -> Result<Vec<Vec<Option<Judged>>>> {
+        subjects.iter().map(|&subject| self.judge_on(subject, trials, tuning)).collect()
+    }
+
+    fn judge_on(&mut self, subject: usize, trials: &[Trial<'_>], tuning: Tuning) -> Result<Vec<Option<Judged>>> {
+        let (under_test, traits) = (&self.subjects[subject], self.subjects[subject].traits());
+        let able = trials.iter().enumerate().filter(|(_, trial)| under_test.can_run(trial.scenario)).collect_vec();
+        let traces = self.run(subject, &able.iter().map(|(_, trial)| trial.scenario).collect_vec(), tuning)?;
+        let cases = able.iter().zip(&traces).map(|((_, trial), trace)| Case::new(trial.scenario, trace, traits)).collect_vec();
+        let twins_of = |((_, trial), case): (&(usize, &Trial<'_>), _)| trial.oracles.iter().map(|oracle| oracle.twin(case)).collect_vec();
+        let twins = able.iter().zip(&cases).map(twins_of).collect_vec();
+        // Candidates of one shrink round often have the same twin.
+        let distinct = twins.iter().flatten().flatten().unique().collect_vec();
+        let twin_traces = self.run(subject, &distinct, tuning)?;
+        let mut judged = vec![None; trials.len()];
+        for (((position, trial), case), twins) in able.iter().zip(&cases).zip(&twins) {
+            let verdict = |(oracle, twin): (&&dyn Oracle, &Option<Scenario>)| {
+                let twin = distinct.iter().zip(&twin_traces).find(|(ran, _)| Some(**ran) == twin.as_ref());
+                let (name, mut verdict) = (oracle.about().name, Verdict::default());
+                oracle.check(case, twin.map(|(twin, trace)| Case::new(twin, trace, traits)).as_ref(), &mut verdict);
+                verdict.violations.iter_mut().for_each(|violation| violation.oracle = name);
+                (name, verdict)
+            };
+            let verdicts = trial.oracles.iter().zip(twins).map(verdict).collect();
+            judged[*position] = Some(Judged { trace: case.trace.clone(), verdicts });
+        }
+        Ok(judged)
+    }
+
+    /// Trials on one subject, which `peer` runs too where there is one to compare with.
+    pub(crate) fn judge_at(&mut self, site: Site, trials: &[Trial<'_>], tuning: Tuning) -> Result<Vec<Judged>> {
+        let subjects = site.peer.into_iter().chain([site.subject]).sorted().collect_vec();
+        let mut rows = subjects.iter().zip(self.judge(&subjects, trials, tuning)?);
+        let row = rows.find(|(subject, _)| **subject == site.subject).map(|(_, row)| row);
+        Ok(row.into_iter().flatten().map(Option::unwrap_or_default).collect())
+    }
+
+    /// One scenario with no company, as a user would run it.
+    pub(crate) fn judge_alone(&mut self, site: Site, trial: Trial<'_>) -> Result<Judged> {
+        Ok(self.judge_at(site, &[trial], Tuning::Plain)?.pop().unwrap_or_default())
+    }
+}
+
+/// Where a violation shows: on a subject, perhaps only in comparison with another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Site {
+    pub subject: usize,
+    pub peer: Option<usize>,
+}
+
+impl Site {
+    pub(crate) fn of(subject: usize) -> Self {
+        Self { subject, peer: None }
+    }
+}

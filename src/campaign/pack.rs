@@ -1,0 +1,146 @@
+//! Runs many scenarios in few engine calls.
+//!
+//! Each scenario keeps its own state and cloud, so any whose next steps agree can share a call,
+//! and a call that one of them breaks can be made again without it.
+
+use std::collections::BTreeMap;
+
+use crate::cloud::{Cloud, SharedCloud};
+use crate::engine::{Batch, Member, Tuning, Workspace};
+use crate::error::Result;
+use crate::process::check_interrupt;
+use crate::scenario::{Invocation, Scenario};
+use crate::trace::{Observation, Record, State, Trace};
+
+/// A scenario part of the way through.
+struct Runner<'a> {
+    scenario: &'a Scenario,
+    cloud: Cloud,
+    saved: serde_json::Value,
+    trace: Trace,
+}
+
+impl<'a> Runner<'a> {
+    fn next(&self) -> Option<Invocation> {
+        let has_failed = self.trace.last().is_some_and(|record| record.said.failure.is_some());
+        self.scenario.steps.get(self.trace.len()).filter(|_| !has_failed).map(|step| step.invocation())
+    }
+
+    fn state(&self) -> State {
+        self.trace.last().map(|record| record.said.state.clone()).unwrap_or_default()
+    }
+
+    /// Works on copies, so that the step can be taken again.
+    fn member(&self, prefix: String) -> Member<'a> {
+        let (index, cloud) = (self.trace.len(), SharedCloud::default());
+        *cloud.lock() = self.cloud.clone();
+        let (schemas, saved) = (self.scenario.schemas_at(index), self.saved.clone());
+        let said = Observation::default();
+        Member { prefix, scenario: self.scenario, index, schemas, cloud, prior: self.state(), saved, said }
+    }
+
+    fn commit(&mut self, member: Member<'_>) {
+        let before = self.cloud.world().clone();
+        self.cloud = std::mem::take(&mut member.cloud.lock());
+        let (calls, after) = (self.cloud.take_calls(), self.cloud.world().clone());
+        self.saved = member.saved;
+        self.trace.push(Record { before, said: member.said, calls, after });
+    }
+}
+
+pub(crate) fn run(workspace: &mut dyn Workspace, scenarios: &[&Scenario], tuning: Tuning) -> Result<Vec<Trace>> {
+    let start = |&scenario| Runner { scenario, cloud: Cloud::default(), saved: serde_json::Value::Null, trace: Trace::new() };
+    let mut pack = Pack { workspace, runners: scenarios.iter().map(start).collect(), tuning };
+    while let Some((invocation, group)) = pack.next_group() {
+        for &slot in &group {
+            let runner = &mut pack.runners[slot];
+            let (index, state) = (runner.trace.len(), runner.state());
+            runner.cloud.prepare(&runner.scenario.steps[index], runner.scenario.schemas_at(index), &state);
+        }
+        pack.step(invocation, &group)?;
+    }
+    Ok(pack.runners.into_iter().map(|runner| runner.trace).collect())
+}
+
+struct Pack<'a, 'w> {
+    workspace: &'w mut dyn Workspace,
+    runners: Vec<Runner<'a>>,
+    tuning: Tuning,
+}
+
+impl Pack<'_, '_> {
+    /// Those with the furthest to go set the command, and all that can come along do.
+    fn next_group(&self) -> Option<(Invocation, Vec<usize>)> {
+        let mut groups = BTreeMap::<Invocation, Vec<usize>>::new();
+        for (slot, runner) in self.runners.iter().enumerate() {
+            runner.next().into_iter().for_each(|next| groups.entry(next).or_default().push(slot));
+        }
+        let to_go = |slot: &usize| self.runners[*slot].scenario.steps.len() - self.runners[*slot].trace.len();
+        groups.into_iter().max_by_key(|(_, group)| (group.iter().map(to_go).max(), group.len()))
+    }
+
+    fn step(&mut self, invocation: Invocation, group: &[usize]) -> Result<()> {
+        if group.is_empty() {
+            return Ok(());
+        }
+        check_interrupt()?;
+        let prefix = |slot: usize| if self.runners.len() == 1 { String::new() } else { format!("s{slot}_") };
+        let members = group.iter().map(|&slot| self.runners[slot].member(prefix(slot))).collect();
+        let mut batch = Batch { invocation, tuning: self.tuning, members };
+        let stray = self.workspace.run(&mut batch)?;
+        let is_named = batch.members.iter().any(|member| member.said.failure.is_some());
+        match (stray, batch.members.as_mut_slice()) {
+            (Some(failure), [only]) => only.said.failure = Some(failure),
+            (Some(_), _) => {
+                let (left, right) = group.split_at(group.len() / 2);
+                return self.step(invocation, left).and_then(|()| self.step(invocation, right));
+            }
+            (None, _) => {}
+        }
+        let mut again = Vec::new();
+        for (&slot, member) in group.iter().zip(batch.members) {
+            if is_named && member.said.failure.is_none() {
+                again.push(slot);
+            } else {
+                self.runners[slot].commit(member);
+            }
+        }
+        self.step(invocation, &again)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::campaign::schedule::Schedule;
+    use crate::engine::builtin::Builtin;
+    use crate::scenario::Feature;
+    use crate::trace::{Failure, FailureKind};
+
+    /// Runs `builtin`, but one scenario's second step wrecks the call after it has taken effect.
+    struct Saboteur {
+        names_it: bool,
+    }
+
+    impl Workspace for Saboteur {
+        fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
+            Builtin::default().run(batch)?;
+            let strikes = batch.members.iter().any(|member| member.prefix == "s5_" && member.index == 1);
+            let failure = Failure::new(FailureKind::Panic, "sabotage", "");
+            Ok(strikes.then(|| batch.blame(failure, if self.names_it { "sim_s5_thing" } else { "" })).flatten())
+        }
+    }
+
+    #[test]
+    fn a_scenario_that_breaks_a_call_costs_the_others_nothing() {
+        let mut schedule = Schedule::new(1, None, None, Some(20));
+        let scenarios = schedule.next().unwrap().generate(&[Feature::core()]);
+        let scenarios: Vec<&Scenario> = scenarios.iter().collect();
+        let calm = run(&mut Builtin::default(), &scenarios, Tuning::Fast).unwrap();
+        for names_it in [true, false] {
+            let traces = run(&mut Saboteur { names_it }, &scenarios, Tuning::Fast).unwrap();
+            assert_eq!(traces[5].last().unwrap().said.failure.as_ref().unwrap().summary, "sabotage");
+            assert_eq!((&traces[..5], &traces[6..]), (&calm[..5], &calm[6..]));
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Which packs a seed stands for. It does not depend on jobs, shards or what is found.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::Tuning;
+use crate::scenario::{Features, Scenario};
+use crate::strategies::{self, Dice, Shape};
+
+/// Past this, a pack gains little speed, and a run sees fewer shapes.
+const PACK_SIZE: usize = 48;
+
+/// One of several runs that share a seed. It counts from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Shard {
+    pub index: u64,
+    pub of: u64,
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = |(index, of): (&str, &str)| Some(Self { index: index.parse().ok()?, of: of.parse().ok()? });
+        let shard = text.split_once('/').and_then(parse).filter(|shard| (1..=shard.of).contains(&shard.index));
+        shard.ok_or_else(|| "write K/N with K from 1 to N, such as 1/4".to_owned())
+    }
+}
+
+pub(crate) struct Schedule {
+    seed: u64,
+    remaining: u64,
+    shard: Option<Shard>,
+    pack_size: Option<usize>,
+    next: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PackPlan {
+    seed: u64,
+    index: u64,
+    size: usize,
+    pub tuning: Tuning,
+}
+
+impl Schedule {
+    pub(crate) fn new(seed: u64, cases: Option<u64>, shard: Option<Shard>, pack_size: Option<usize>) -> Self {
+        Self { seed, remaining: cases.unwrap_or(u64::MAX), shard, pack_size, next: 0 }
+    }
+}
+
+impl Iterator for Schedule {
+    type Item = PackPlan;
+
+    fn next(&mut self) -> Option<PackPlan> {
+        while self.remaining > 0 {
+            let index = self.next;
+            // A neighbour's change masks what a call says as a whole, so some packs are solo.
+            let (size, tuning) = match (self.pack_size, index % 8) {
+                (Some(size), _) => (size, Tuning::Fast),
+                (None, 3 | 7) => (1, Tuning::Plain),
+                (None, 5) => (PACK_SIZE / 2, Tuning::Plain),
+                (None, _) => (PACK_SIZE, Tuning::Fast),
+            };
+            let size = size.min(self.remaining.try_into().unwrap_or(usize::MAX));
+            self.remaining -= size as u64;
+            self.next += 1;
+            // The turn moves on after each round, or a shard would get packs of one size only.
+            let turn = |shard: Shard| (index + index / shard.of) % shard.of + 1 == shard.index;
+            if self.shard.is_none_or(turn) {
+                return Some(PackPlan { seed: self.seed, index, size, tuning });
+            }
+        }
+        None
+    }
+}
+
+impl PackPlan {
+    /// Dice for the pack as a whole (part 0) and for each of its scenarios.
+    fn dice(&self, part: u64) -> Dice<'static> {
+        Dice::seeded(self.seed, self.index << 16 | part)
+    }
+
+    /// Dice for choices that must not disturb which scenarios it holds.
+    pub(crate) fn spare_dice(&self) -> Dice<'static> {
+        self.dice(u16::MAX.into())
+    }
+
+    /// Draws on the features that all subjects share, or on those of one of them.
+    pub(crate) fn generate(&self, offers: &[Features]) -> Vec<Scenario> {
+        let mut dice = self.dice(0);
+        let shared = offers.iter().cloned().reduce(|a, b| &a & &b).unwrap_or_default();
+        let (one, just_one) = (dice.below(1 << 20) % offers.len().max(1), dice.percent(30));
+        let shape = Shape::generate(&mut dice, offers.get(one).filter(|_| just_one).unwrap_or(&shared));
+        (1..=self.size as u64).map(|part| strategies::scenario(&mut self.dice(part), &shape)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::scenario::Feature;
+
+    fn scenarios(shard: Option<Shard>) -> Vec<String> {
+        let packs = Schedule::new(7, Some(500), shard, None);
+        packs.flat_map(|pack| pack.generate(&[Feature::core()])).map(|s| s.to_json()).sorted().collect()
+    }
+
+    #[test]
+    fn shards_add_up_to_the_whole() {
+        let sharded = (1..=3).flat_map(|index| scenarios(Some(Shard { index, of: 3 }))).sorted().collect_vec();
+        assert_eq!(sharded.len(), 500);
+        assert_eq!(sharded, scenarios(None));
+    }
+}

@@ -1,0 +1,164 @@
+//! A run: jobs take turns at checking packs and at looking into what those turn up.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+
+use super::investigate::{Conclusion, Investigator};
+use super::lab::{Lab, Trial};
+use super::schedule::{PackPlan, Schedule};
+use super::sieve::{Lead, Sieve};
+use super::{Budget, Campaign};
+use crate::error::Result;
+use crate::scenario::{Features, Scenario};
+use crate::strategies::shrink::weight;
+
+/// Leads that are shrunk together, sharing engine calls.
+const LEADS_AT_ONCE: usize = 6;
+/// Past this many waiting leads, a job waits for the others rather than add more.
+const MAX_BACKLOG: usize = 2000;
+
+struct Board {
+    schedule: Schedule,
+    sieve: Sieve,
+    waiting: Vec<Lead>,
+    /// Being looked into. Their like wait, to be recognised afterwards.
+    claimed: Vec<Lead>,
+    busy_jobs: usize,
+    investigating: Duration,
+    has_failed: bool,
+}
+
+enum Task {
+    Check(PackPlan, Features),
+    Investigate(Vec<Lead>),
+    Wait,
+    Stop,
+}
+
+pub(super) struct Search<'a> {
+    campaign: &'a Campaign<'a>,
+    budget: Budget,
+    started: Instant,
+    board: Mutex<Board>,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn run(campaign: &'a Campaign<'a>, schedule: Schedule, budget: Budget, jobs: usize) -> Result<()> {
+        let board = Mutex::new(Board {
+            schedule,
+            sieve: Sieve::default(),
+            waiting: Vec::new(),
+            claimed: Vec::new(),
+            busy_jobs: 0,
+            investigating: Duration::ZERO,
+            has_failed: false,
+        });
+        let search = Self { campaign, budget, started: Instant::now(), board };
+        std::thread::scope(|scope| {
+            let jobs = (0..jobs).map(|_| scope.spawn(|| search.work())).collect_vec();
+            jobs.into_iter().try_for_each(|job| job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
+    }
+
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn work(&self) -> Result<()> {
+        /// Tells the other jobs to stop if this one ends early, by an error or a panic.
+        struct Alarm<'a>(&'a Search<'a>, bool);
+        impl Drop for Alarm<'_> {
+            fn drop(&mut self) {
+                self.0.board().has_failed |= self.1;
+            }
+        }
+        let (mut lab, mut alarm) = (Lab::new(self.campaign.subjects), Alarm(self, true));
+        loop {
+            match self.next_task() {
+                Task::Check(plan, avoided) => self.check(&mut lab, plan, &avoided)?,
+                Task::Investigate(leads) => self.investigate(&mut lab, leads)?,
+                Task::Wait => {
+                    std::thread::sleep(Duration::from_millis(10));
+                    continue;
+                }
+                Task::Stop => break,
+            }
+            self.board().busy_jobs -= 1;
+        }
+        alarm.1 = false;
+        Ok(())
+    }
+
+    fn next_task(&self) -> Task {
+        let board = &mut *self.board();
+        let (elapsed, reporter) = (self.started.elapsed(), self.campaign.reporter);
+        let is_timed = matches!(self.budget, Budget::Time(_));
+        let is_late = matches!(self.budget, Budget::Time(time) if elapsed >= time);
+        let may_sample = !is_timed || (!is_late && board.investigating * 5 < elapsed);
+        let mut taken: Vec<Lead> = Vec::new();
+        for lead in std::mem::take(&mut board.waiting).into_iter().sorted_by_key(|lead| lead.violation.is_echo) {
+            let fits = taken.first().is_none_or(|first| first.site == lead.site) && taken.len() < LEADS_AT_ONCE;
+            if !fits || board.claimed.iter().chain(&taken).any(|other| other.is_like(&lead)) {
+                board.waiting.push(lead);
+            } else if let Some(finding) = board.sieve.recognise(&lead, may_sample) {
+                reporter.count_repeat(finding);
+            } else if is_late && board.sieve.has_seen_the_like_of(&lead) {
+                reporter.count_unexamined();
+            } else {
+                taken.push(lead);
+            }
+        }
+        let may_go_on = !is_late && board.waiting.len() < MAX_BACKLOG;
+        let task = if board.has_failed {
+            return Task::Stop;
+        } else if !taken.is_empty() {
+            board.claimed.extend(taken.iter().cloned());
+            Task::Investigate(taken)
+        } else if let Some(plan) = may_go_on.then(|| board.schedule.next()).flatten() {
+            // A run with a fixed number of cases takes no feedback, so that it can be repeated.
+            Task::Check(plan, if is_timed { board.sieve.steer(&mut plan.spare_dice()) } else { Features::new() })
+        } else {
+            return if board.busy_jobs > 0 { Task::Wait } else { Task::Stop };
+        };
+        board.busy_jobs += 1;
+        task
+    }
+
+    fn check(&self, lab: &mut Lab<'_>, plan: PackPlan, avoided: &Features) -> Result<()> {
+        let Campaign { subjects, oracles, reporter, .. } = *self.campaign;
+        let offers = subjects.iter().map(|subject| &subject.traits().features - avoided).collect_vec();
+        let scenarios: Arc<[Scenario]> = plan.generate(&offers).into();
+        let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
+        let judged = lab.judge(&(0..subjects.len()).collect_vec(), &trials, plan.tuning)?;
+        reporter.count(subjects, &scenarios, &judged)?;
+        let mut leads = Vec::new();
+        for (subject, row) in judged.iter().enumerate() {
+            for (scenario, judged) in scenarios.iter().zip(row) {
+                leads.extend(judged.iter().flat_map(|judged| Lead::all_in(subject, scenario, judged, &scenarios)));
+            }
+        }
+        leads.sort_by_cached_key(|lead| weight(&lead.scenario));
+        self.board().waiting.extend(leads);
+        Ok(())
+    }
+
+    fn investigate(&self, lab: &mut Lab<'_>, leads: Vec<Lead>) -> Result<()> {
+        let (started, site) = (Instant::now(), leads[0].site);
+        let _shrinking = self.campaign.reporter.shrinking(leads.len());
+        let mut investigator = Investigator { lab, site, oracles: self.campaign.oracles };
+        for Conclusion { lead, found } in investigator.conclude(leads)? {
+            match found {
+                Some((own, finding)) => {
+                    let id = self.campaign.record(&mut investigator, finding)?;
+                    self.board().sieve.learn(&lead, &own, &id);
+                }
+                None => self.campaign.reporter.keep_unconfirmed(&lead.scenario, &lead.violation)?,
+            }
+            self.board().claimed.retain(|claimed| !claimed.is_like(&lead));
+        }
+        self.board().investigating += started.elapsed();
+        Ok(())
+    }
+}

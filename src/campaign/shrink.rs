@@ -1,0 +1,130 @@
+//! Shrinks several scenarios at once, with each round's candidates sharing engine calls.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+
+use super::lab::{Lab, Site, Trial};
+use crate::engine::Tuning;
+use crate::error::Result;
+use crate::oracle::{Oracle, Violation};
+use crate::scenario::Scenario;
+use crate::strategies::shrink::{self, Edit, weight};
+
+/// Candidates a round. More would mostly be overtaken by the edits that succeed.
+const ROUND: usize = 32;
+/// A scenario that is still shrinking after this many rounds is small enough to read.
+const MAX_ROUNDS: usize = 60;
+
+pub(crate) struct Shrinker {
+    /// The lightest scenario that is known to fail.
+    pub best: Scenario,
+    /// Any candidate has failed, so the violation does show when packed.
+    pub has_reproduced: bool,
+    target: Violation,
+    oracle: [&'static dyn Oracle; 1],
+    tried: HashSet<Scenario>,
+    /// Edits that have lost the violation before will probably lose it again, so they go last.
+    doubtful: HashSet<String>,
+    /// Those that worked in the last round, all at once and in parts.
+    combinations: Vec<Scenario>,
+}
+
+/// A candidate, with the edit that made it and that edit's place in the order of combining.
+type Candidate = (Scenario, Option<(usize, Edit)>);
+
+impl Shrinker {
+    pub(crate) fn new(scenario: &Scenario, target: &Violation, oracle: &'static dyn Oracle) -> Self {
+        let best = scenario.through(target.step);
+        Self {
+            combinations: vec![shrink::slice(&best, &target.resource), best.clone()],
+            best,
+            has_reproduced: false,
+            target: target.clone(),
+            oracle: [oracle],
+            tried: HashSet::new(),
+            doubtful: HashSet::new(),
+        }
+    }
+
+    fn candidates(&mut self, limit: usize) -> Vec<Candidate> {
+        let mut combined = std::mem::take(&mut self.combinations);
+        combined.retain(|scenario| self.tried.insert(scenario.clone()));
+        if !combined.is_empty() {
+            return combined.into_iter().map(|scenario| (scenario, None)).collect();
+        }
+        let edits = shrink::edits(&self.best).into_iter().enumerate();
+        let edits = edits.sorted_by_key(|(_, edit)| (self.doubtful.contains(&edit.label), edit.grain));
+        let applied = edits.filter_map(|(order, edit)| Some((edit.apply(&self.best)?, Some((order, edit)))));
+        let untried = applied.filter(|(scenario, _)| self.tried.insert(scenario.clone()));
+        untried.take(if self.has_reproduced { limit } else { 0 }).collect()
+    }
+
+    /// `outcomes` has the step at which each candidate failed, if it did.
+    fn learn(&mut self, candidates: Vec<Candidate>, outcomes: impl Iterator<Item = Option<usize>>) {
+        let (base, mut good) = (self.best.clone(), Vec::new());
+        for ((scenario, edit), failed_at) in candidates.into_iter().zip(outcomes) {
+            let Some(step) = failed_at else {
+                self.doubtful.extend(edit.map(|(_, edit)| edit.label));
+                continue;
+            };
+            self.has_reproduced = true;
+            good.extend(edit);
+            let scenario = scenario.through(step);
+            if weight(&scenario) < weight(&self.best) {
+                self.best = scenario;
+            }
+        }
+        good.sort_by_key(|(order, _)| *order);
+        let combine = |edits: &mut dyn Iterator<Item = &(usize, Edit)>| {
+            edits.fold(base.clone(), |scenario, (_, edit)| edit.apply(&scenario).unwrap_or(scenario))
+        };
+        // Edits that work singly may not together, so also try each end of the list.
+        for length in (2..=good.len()).rev().step_by(good.len().div_ceil(5).max(1)) {
+            self.combinations.push(combine(&mut good[..length].iter()));
+            self.combinations.push(combine(&mut good[good.len() - length..].iter()));
+        }
+        self.combinations.retain(|scenario| weight(scenario) < weight(&self.best));
+    }
+}
+
+/// Shrinks each as far as it goes, with the candidates packed.
+pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]) -> Result<()> {
+    for _ in 0..MAX_ROUNDS {
+        let rounds = shrinkers.iter_mut().map(|shrinker| shrinker.candidates(ROUND)).collect_vec();
+        let oracles = shrinkers.iter().map(|shrinker| shrinker.oracle).collect_vec();
+        let trials = rounds.iter().zip(&oracles).flat_map(|(round, oracles)| {
+            round.iter().map(move |(scenario, _)| Trial { scenario, oracles })
+        });
+        let trials = trials.collect_vec();
+        if trials.is_empty() {
+            break;
+        }
+        let mut judged = lab.judge_at(site, &trials, Tuning::Fast)?.into_iter();
+        for (shrinker, round) in shrinkers.iter_mut().zip(rounds) {
+            let failed_at = judged.by_ref().take(round.len()).map(|one| one.find(&shrinker.target).map(|v| v.step));
+            let outcomes = failed_at.collect_vec();
+            shrinker.learn(round, outcomes.into_iter());
+        }
+    }
+    Ok(())
+}
+
+/// Shrinks one whose violation company masks or causes, giving each candidate `attempts` runs.
+pub(crate) fn alone(lab: &mut Lab<'_>, site: Site, shrinker: &mut Shrinker, attempts: usize) -> Result<()> {
+    shrinker.has_reproduced = true;
+    for _ in 0..MAX_ROUNDS * 4 {
+        let round = shrinker.candidates(1);
+        if round.is_empty() {
+            break;
+        }
+        let mut outcomes = Vec::new();
+        for (scenario, _) in &round {
+            let trial = Trial { scenario, oracles: &shrinker.oracle };
+            let mut runs = (0..attempts).map(|_| Ok(lab.judge_alone(site, trial)?.find(&shrinker.target).map(|v| v.step)));
+            outcomes.push(runs.find_map(Result::transpose).transpose()?);
+        }
+        shrinker.learn(round, outcomes.into_iter());
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! Tells a probable repeat from a lead that is worth a shrink, without running anything.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::lab::{Judged, Site};
+use crate::oracle::Violation;
+use crate::scenario::{Feature, Features, Scenario};
+use crate::strategies::{Dice, shrink};
+
+/// A violation that has been seen once, in a pack.
+#[derive(Debug, Clone)]
+pub(crate) struct Lead {
+    pub site: Site,
+    pub scenario: Scenario,
+    pub violation: Violation,
+    /// The features of the part of the scenario that can have caused it.
+    pub features: Features,
+    pub company: Arc<[Scenario]>,
+}
+
+impl Lead {
+    pub(crate) fn new(site: Site, scenario: &Scenario, violation: &Violation, company: &Arc<[Scenario]>) -> Self {
+        let scenario = scenario.through(violation.step);
+        let features = shrink::slice(&scenario, &violation.resource).features();
+        Self { site, scenario, violation: violation.clone(), features, company: Arc::clone(company) }
+    }
+
+    /// One for each resource and step that went wrong in its own way, so that a known bug does
+    /// not hide a new one in the same scenario.
+    pub(crate) fn all_in(subject: usize, scenario: &Scenario, judged: &Judged, company: &Arc<[Scenario]>) -> Vec<Self> {
+        let ranked = judged.ranked().into_iter().unique_by(|violation| (violation.step, &violation.resource));
+        let distinct = ranked.unique_by(|violation| (violation.oracle, &violation.symptom));
+        distinct.map(|violation| Self::new(Site::of(subject), scenario, violation, company)).collect()
+    }
+
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        self.site == other.site && self.violation.is_like(&other.violation)
+    }
+}
+
+/// What a lead looked like that turned out to be a certain finding.
+struct Pattern {
+    site: Site,
+    violation: Violation,
+    features: Features,
+    finding: String,
+    hits: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Sieve(Vec<Pattern>);
+
+impl Sieve {
+    /// Only the features that the lead itself had, since shrinking swaps some for others.
+    pub(crate) fn learn(&mut self, lead: &Lead, shrunk: &Scenario, finding: &str) {
+        let features = &shrunk.features() & &lead.features;
+        if !self.0.iter().any(|known| known.resembles(lead) && known.features == features) {
+            let (site, violation, finding) = (lead.site, lead.violation.clone(), finding.to_owned());
+            self.0.push(Pattern { site, violation, features, finding, hits: 0 });
+        }
+    }
+
+    /// The finding that `lead` probably repeats. With `may_sample`, an ever rarer share of
+    /// repeats gets through, since another bug may be hiding among them.
+    pub(crate) fn recognise(&mut self, lead: &Lead, may_sample: bool) -> Option<&str> {
+        let fitting = self.0.iter_mut().filter(|known| known.resembles(lead) && known.features.is_subset(&lead.features));
+        let pattern = fitting.max_by_key(|known| known.features.len())?;
+        pattern.hits += 1;
+        let is_sample = pattern.hits >= 16 && pattern.hits.is_power_of_two() && pattern.hits.ilog2() % 2 == 0;
+        (!(may_sample && is_sample)).then_some(&pattern.finding)
+    }
+
+    pub(crate) fn has_seen_the_like_of(&self, lead: &Lead) -> bool {
+        self.0.iter().any(|known| known.resembles(lead))
+    }
+
+    /// Features to leave out of one pack: for each frequent repeat, half the time, one it needs.
+    pub(crate) fn steer(&self, dice: &mut Dice<'_>) -> Features {
+        let frequent = self.0.iter().filter(|known| known.hits >= 20);
+        let avoid = |known: &Pattern| {
+            let optional = known.features.iter().copied().filter(|feature| *feature != Feature::ChangeValue);
+            dice.pick(optional).filter(|_| dice.percent(50))
+        };
+        frequent.unique_by(|known| &known.finding).filter_map(avoid).take(3).collect()
+    }
+}
+
+impl Pattern {
+    fn resembles(&self, lead: &Lead) -> bool {
+        self.site == lead.site && self.violation.is_like(&lead.violation)
+    }
+}

@@ -1,0 +1,203 @@
+//! The command line.
+
+use std::num::{NonZeroU16, NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::campaign::schedule::Shard;
+use crate::engine::{Layer, Spec};
+use crate::regression::Status;
+
+const EXAMPLES: &str = "\
+Examples:
+  samestate run --engine terraform@1.8.5 --fresh     find bugs in a release
+  samestate run --engine ./bin/tofu --time 10m       test your own build
+  samestate replay --engine tofu@1.11.5              run the stored regressions
+  samestate explain ignore-changes                   read a rule
+
+Exit codes: 0 nothing new, 1 a new finding, 2 bad input, 3 inconclusive, 70 our own bug.";
+
+/// Property-based differential tests for Terraform, OpenTofu, Pulumi and their providers
+#[derive(Debug, Parser)]
+#[command(name = "samestate", version, after_help = EXAMPLES)]
+pub(super) struct Cli {
+    /// Settings file [default: samestate.toml, if there is one]
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
+    pub config: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Action,
+}
+
+#[derive(Debug, Subcommand)]
+pub(super) enum Action {
+    /// Check random scenarios; shrink and file what fails
+    Run {
+        #[command(flatten)]
+        subjects: SubjectArgs,
+        #[command(flatten)]
+        budget: BudgetArgs,
+        #[command(flatten)]
+        output: OutputArgs,
+    },
+    /// Run stored scenarios again
+    Replay {
+        /// Regressions, findings' folders or scenario files [default: every regression]
+        #[arg(value_name = "ID | PATH")]
+        scenarios: Vec<String>,
+        /// As --fresh, but exit 125 when inconclusive, for `git bisect run`
+        #[arg(long)]
+        bisect: bool,
+        #[command(flatten)]
+        subjects: SubjectArgs,
+        #[command(flatten)]
+        output: OutputArgs,
+    },
+    /// Shrink a failing scenario and write it up
+    Shrink {
+        /// A regression, a finding's folder or a scenario file
+        #[arg(value_name = "ID | PATH")]
+        scenario: String,
+        #[command(flatten)]
+        subjects: SubjectArgs,
+        #[command(flatten)]
+        output: OutputArgs,
+    },
+    /// List the regressions, or say what one is
+    Triage(TriageArgs),
+    /// Print an oracle's rule, or a regression's story; with no name, list the oracles
+    Explain {
+        /// An oracle or a regression
+        name: Option<String>,
+        /// Where regressions are filed [default: regressions]
+        #[arg(long, value_name = "DIR")]
+        regressions: Option<PathBuf>,
+    },
+    /// List the engines that are at hand, or install some and print their paths
+    Engines {
+        /// Releases to install, such as tofu@1.11.5
+        #[arg(value_name = "SPEC")]
+        install: Vec<Spec>,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Run one engine command beside our provider, as repro.sh does
+    #[command(hide = true)]
+    Provide {
+        #[command(flatten)]
+        subjects: SubjectArgs,
+        #[arg(long)]
+        step: usize,
+        scenario: PathBuf,
+        #[arg(last = true, id = "command")]
+        args: Vec<String>,
+    },
+}
+
+#[derive(Debug, Default, Args)]
+#[command(next_help_heading = "Subjects")]
+pub(super) struct SubjectArgs {
+    /// terraform@1.8.5, tofu@1.11.5, pulumi@3.246.0, a name on PATH, a path, or builtin; may repeat
+    #[arg(long = "engine", value_name = "SPEC")]
+    pub engines: Vec<Spec>,
+    /// What sits between engine and cloud; may repeat [default: native]
+    #[arg(long = "layer", value_name = "LAYER")]
+    pub layers: Vec<Layer>,
+    /// The bridge for Pulumi's SDK layers: a version, or the path of a checkout
+    #[arg(long, value_name = "VERSION")]
+    pub bridge: Option<String>,
+    /// A variable for the engine and the provider; may repeat
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    pub env: Vec<(String, String)>,
+    /// An argument for the engine's planning commands; may repeat
+    #[arg(long = "arg", value_name = "ARG", allow_hyphen_values = true)]
+    pub args: Vec<String>,
+    /// How long one engine call may take before it counts as a hang [default: 2m]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub call_timeout: Option<Duration>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Budget")]
+pub(super) struct BudgetArgs {
+    /// Which scenarios to generate [default: random]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// How long to go on generating, such as 90s or 10m [default: 1m]
+    #[arg(long, value_parser = duration, conflicts_with = "cases")]
+    pub time: Option<Duration>,
+    /// How many scenarios to check; with a seed, always the same ones
+    #[arg(long, value_name = "N")]
+    pub cases: Option<NonZeroU64>,
+    /// How many engine calls to make at once [default: the number of cores]
+    #[arg(long, value_name = "N")]
+    pub jobs: Option<NonZeroU16>,
+    /// Run only part K of N, counting from 1
+    #[arg(long, value_name = "K/N")]
+    pub shard: Option<Shard>,
+    /// Put exactly this many scenarios in each engine call
+    #[arg(long, value_name = "N", value_parser = pack_size)]
+    pub pack: Option<NonZeroUsize>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Checks and output")]
+pub(super) struct OutputArgs {
+    /// Check only this oracle; may repeat
+    #[arg(long = "oracle", value_name = "NAME")]
+    pub oracles: Vec<String>,
+    /// Where the report and the findings go [default: samestate-out]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Where regressions are filed [default: regressions]
+    #[arg(long, value_name = "DIR")]
+    pub regressions: Option<PathBuf>,
+    /// Treat nothing as known, and write only under --out
+    #[arg(long)]
+    pub fresh: bool,
+    /// Let a new minor finding fail the run too
+    #[arg(long)]
+    pub fail_on_minor: bool,
+}
+
+#[derive(Debug, Args)]
+pub(super) struct TriageArgs {
+    /// The regression
+    pub id: Option<String>,
+    /// What it is, on the subjects given, or else wherever it has been seen
+    #[arg(conflicts_with = "same_as")]
+    pub status: Option<Status>,
+    /// The upstream report or documentation
+    #[arg(long, value_name = "URL", requires = "id")]
+    pub link: Option<String>,
+    /// The evidence, in words
+    #[arg(long, value_name = "TEXT", requires = "id")]
+    pub note: Option<String>,
+    /// A better one-line summary
+    #[arg(long, value_name = "TEXT", requires = "id")]
+    pub summary: Option<String>,
+    /// Merge it into another regression that is the same bug
+    #[arg(long, value_name = "ID", requires = "id")]
+    pub same_as: Option<String>,
+    /// Where regressions are filed [default: regressions]
+    #[arg(long, value_name = "DIR")]
+    pub regressions: Option<PathBuf>,
+    #[command(flatten)]
+    pub subjects: SubjectArgs,
+}
+
+fn variable(text: &str) -> Result<(String, String), String> {
+    let split = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    split.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or_else(|| "write NAME=VALUE".to_owned())
+}
+
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    let sane = parsed.ok().filter(|time| !time.is_zero() && time.as_secs() < 1 << 32);
+    sane.ok_or_else(|| "write a length of time, such as 90s, 10m or 2h".to_owned())
+}
+
+fn pack_size(text: &str) -> Result<NonZeroUsize, String> {
+    text.parse().ok().filter(|size: &NonZeroUsize| size.get() <= 1000).ok_or_else(|| "give from 1 to 1000".to_owned())
+}

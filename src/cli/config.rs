@@ -1,0 +1,130 @@
+//! `samestate.toml`, and how flags override it.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU16, NonZeroU64};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use itertools::Itertools;
+use serde::{Deserialize, Deserializer};
+
+use super::args::{self, BudgetArgs, SubjectArgs};
+use crate::campaign::Budget;
+use crate::engine::install::{Installer, Source};
+use crate::engine::{Layer, Recipe, Spec, Subject, TIME_LIMIT};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::oracle::{self, Oracle};
+use crate::report::console;
+
+const FILE: &str = "samestate.toml";
+const FORMAT: u32 = 1;
+const DEFAULT_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Config {
+    format: Option<u64>,
+    engines: Vec<Spec>,
+    layers: Vec<Layer>,
+    bridge: Option<String>,
+    env: BTreeMap<String, String>,
+    args: Vec<String>,
+    #[serde(deserialize_with = "duration")]
+    call_timeout: Option<Duration>,
+    oracles: Vec<String>,
+    pub seed: Option<u64>,
+    #[serde(deserialize_with = "duration")]
+    time: Option<Duration>,
+    cases: Option<NonZeroU64>,
+    pub jobs: Option<NonZeroU16>,
+    out: Option<PathBuf>,
+    regressions: Option<PathBuf>,
+    pub fail_on_minor: bool,
+    install: Install,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Install {
+    sources: Option<Vec<Source>>,
+    mirror: Option<String>,
+}
+
+fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    args::duration(&String::deserialize(from)?).map(Some).map_err(serde::de::Error::custom)
+}
+
+fn flag_or<'a, T>(flag: &'a [T], setting: &'a [T]) -> &'a [T] {
+    if flag.is_empty() { setting } else { flag }
+}
+
+impl Config {
+    pub(super) fn load(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path.or(Some(Path::new(FILE)).filter(|path| path.exists())) else {
+            return Ok(Self::default());
+        };
+        let (origin, text) = (path.display().to_string(), files::read_text(path)?);
+        let refuse = |cause: toml::de::Error| {
+            let before = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            let line = before.matches('\n').count() + 1;
+            Error::Input(format!("{origin}:{line}: {}", files::with_suggestion(cause.message())))
+        };
+        let loose: toml::Table = toml::from_str(&text).map_err(refuse)?;
+        if let Some(format) = loose.get("format") {
+            files::check_format(&origin, format.as_integer().and_then(|number| number.try_into().ok()), FORMAT)?;
+        }
+        let config: Self = toml::from_str(&text).map_err(refuse)?;
+        if config.time.is_some() && config.cases.is_some() {
+            return Err(Error::Input(format!("{origin}: `time` and `cases` are both set; keep one")));
+        }
+        Ok(config)
+    }
+
+    pub(super) fn installer(&self) -> Installer {
+        let default = Installer::default();
+        let sources = self.install.sources.clone().unwrap_or(default.sources);
+        Installer { sources, mirror: self.install.mirror.clone(), announce: console::task, cache: default.cache }
+    }
+
+    /// Every engine that is named, or else each of `otherwise`, on every layer that is named.
+    pub(super) fn recipes(&self, flags: &SubjectArgs, otherwise: &[Spec]) -> Vec<Recipe> {
+        let engines = flag_or(flag_or(&flags.engines, &self.engines), otherwise);
+        let layers = flag_or(flag_or(&flags.layers, &self.layers), &[Layer::Native]);
+        let recipe = |(engine, layer): (&Spec, &Layer)| Recipe {
+            engine: engine.clone(),
+            layer: *layer,
+            bridge: flags.bridge.clone().or(self.bridge.clone()),
+            env: self.env.clone().into_iter().chain(flags.env.clone()).collect(),
+            args: flag_or(&flags.args, &self.args).to_vec(),
+        };
+        engines.iter().cartesian_product(layers).map(recipe).collect()
+    }
+
+    pub(super) fn prepare(&self, flags: &SubjectArgs, recipes: &[Recipe]) -> Result<Vec<Subject>> {
+        let (installer, limit) = (self.installer(), flags.call_timeout.or(self.call_timeout).unwrap_or(TIME_LIMIT));
+        recipes.iter().map(|recipe| Subject::prepare(recipe, &installer, limit)).collect()
+    }
+
+    pub(super) fn oracles(&self, flags: &[String]) -> Result<Vec<&'static dyn Oracle>> {
+        match flag_or(flags, &self.oracles) {
+            [] => Ok(oracle::ALL.to_vec()),
+            names => names.iter().unique().map(|name| oracle::named(name)).collect(),
+        }
+    }
+
+    pub(super) fn budget(&self, flags: &BudgetArgs) -> Budget {
+        let budget = |time: Option<Duration>, cases: Option<NonZeroU64>| {
+            time.map(Budget::Time).or(cases.map(|cases| Budget::Cases(cases.get())))
+        };
+        budget(flags.time, flags.cases).or(budget(self.time, self.cases)).unwrap_or(Budget::Time(DEFAULT_TIME))
+    }
+
+    pub(super) fn out(&self, flag: Option<&Path>) -> PathBuf {
+        flag.or(self.out.as_deref()).unwrap_or(Path::new("samestate-out")).to_owned()
+    }
+
+    pub(super) fn regressions(&self, flag: Option<&Path>) -> PathBuf {
+        flag.or(self.regressions.as_deref()).unwrap_or(Path::new("regressions")).to_owned()
+    }
+}

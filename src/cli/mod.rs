@@ -1,0 +1,77 @@
+//! Arguments and config in, exit codes out. The work is done elsewhere.
+
+mod args;
+mod config;
+mod inform;
+mod replay;
+mod run;
+mod triage;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use self::args::{Action, Cli};
+use self::config::Config;
+use crate::error::{Error, Result};
+use crate::process;
+use crate::report::console::{self, RED};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    NothingNew = 0,
+    Finding = 1,
+    BadInput = 2,
+    Inconclusive = 3,
+    OurBug = 70,
+    /// What `git bisect run` takes for "cannot tell".
+    Skip = 125,
+}
+
+/// The `samestate` command.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let bisects = matches!(cli.command, Action::Replay { bisect: true, .. });
+    let outcome = std::panic::catch_unwind(|| dispatch(&cli));
+    console::end_progress();
+    let complain = |text: &str| console::notice(&format!("{RED}error{RED:#}: {text}"));
+    let exit = match outcome {
+        Ok(Ok(exit)) => exit,
+        Ok(Err(error)) => {
+            complain(&error.to_string());
+            if matches!(error, Error::Input(_)) { Exit::BadInput } else { Exit::Inconclusive }
+        }
+        Err(_) => {
+            complain("this is a bug in samestate; please report it, with the command and the message above");
+            Exit::OurBug
+        }
+    };
+    let is_verdict = matches!(exit, Exit::NothingNew | Exit::Finding);
+    ExitCode::from(if bisects && !is_verdict { Exit::Skip } else { exit } as u8)
+}
+
+fn dispatch(cli: &Cli) -> Result<Exit> {
+    process::catch_interrupts()?;
+    let config = Config::load(cli.config.as_deref())?;
+    match &cli.command {
+        Action::Run { subjects, budget, output } => run::run(&config, subjects, budget, output),
+        Action::Replay { scenarios, bisect, subjects, output } => {
+            let mode = replay::Mode { fresh: *bisect || output.fresh, shrinks: false };
+            replay::replay(&config, scenarios, subjects, output, mode)
+        }
+        Action::Shrink { scenario, subjects, output } => {
+            let mode = replay::Mode { fresh: output.fresh, shrinks: true };
+            replay::replay(&config, std::slice::from_ref(scenario), subjects, output, mode)
+        }
+        Action::Provide { subjects, step, scenario, args } => replay::provide(&config, subjects, scenario, *step, args),
+        Action::Triage(args) => triage::triage(&config, args),
+        Action::Explain { name, regressions } => inform::explain(&config, name.as_deref(), regressions.as_deref()),
+        Action::Engines { install } => inform::engines(&config, install),
+        Action::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "samestate", &mut script);
+            console::print(&String::from_utf8_lossy(&script));
+            Ok(Exit::NothingNew)
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Bugs that `builtin` can be told to have, one for each oracle.
+
+use std::collections::BTreeSet;
+
+use strum::VariantNames;
+
+use crate::error::{Error, Result, suggest};
+
+/// The variable that lists them, with commas between.
+pub(crate) const FAULTS: &str = "SAMESTATE_FAULTS";
+
+/// Each is named after the oracle that is meant to catch it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Fault {
+    /// Without a refresh, `ignore_changes` does not count.
+    IgnoreChanges,
+    /// An update stores `""` for text that was removed.
+    HistoryIndependence,
+    /// Without a refresh, a replacement that drops the flag forgets its delete.
+    CreateBeforeDestroy,
+    /// A refresh turns a null map into an empty one.
+    CleanRefresh,
+    /// A resource with an empty set always needs an update.
+    Convergence,
+    /// A saved plan's updates are not carried out.
+    PlanMatchesApply,
+    /// Without a refresh, a removed resource is dropped from state, unplanned.
+    NoLeak,
+    /// A destroy goes in the order of creation.
+    DependencyOrder,
+    /// A plan overlooks `-replace`.
+    MatchesModel,
+    /// A refresh-only run panics on an object that is gone.
+    NoCrash,
+}
+
+pub(super) fn parse(list: &str) -> Result<BTreeSet<Fault>> {
+    let parse = |name: &str| {
+        name.parse().map_err(|_| {
+            let cure = suggest(name, Fault::VARIANTS.iter().copied());
+            Error::Input(format!("{FAULTS}: builtin has no fault `{name}`; {cure}"))
+        })
+    };
+    list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(parse).collect()
+}

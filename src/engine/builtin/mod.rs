@@ -1,0 +1,221 @@
+//! The model, run as an engine. With its faults it tests the oracles and measures the
+//! generators; it never stands in for a real engine.
+
+pub(crate) mod fault;
+mod schedule;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use self::fault::{FAULTS, Fault};
+use self::schedule::Task;
+use super::{Batch, Engine, Member, Traits, Workspace};
+use crate::cloud::{NO_SUCH_OBJECT, Operation, World};
+use crate::error::Result;
+use crate::model::{Expected, Forecast, Situation};
+use crate::scenario::{Command, ID, Scenario, Type, Value};
+use crate::trace::{Action, Change, Event, Failure, FailureKind, Instance, State};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Builtin {
+    faults: BTreeSet<Fault>,
+}
+
+/// What it keeps besides state, as of each resource's last apply.
+#[derive(Default, Serialize, Deserialize)]
+struct Memory {
+    needed: BTreeMap<String, BTreeSet<String>>,
+    created_first: BTreeSet<String>,
+}
+
+impl Builtin {
+    pub(crate) fn from_env(env: &BTreeMap<String, String>) -> Result<Self> {
+        Ok(Self { faults: fault::parse(env.get(FAULTS).map_or("", String::as_str))? })
+    }
+}
+
+impl Engine for Builtin {
+    fn traits(&self) -> Traits {
+        Traits::default()
+    }
+
+    fn open(&self) -> Result<Box<dyn Workspace>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Workspace for Builtin {
+    fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
+        for member in &mut batch.members {
+            let mut scenario = member.scenario.through(member.index);
+            self.misread(&mut scenario);
+            let world = member.cloud.lock().world().clone();
+            let memory = serde_json::from_value(member.saved.take()).unwrap_or_default();
+            let prior = member.prior.clone();
+            let mut run = Run { faults: &self.faults, scenario, world, prior, memory, member };
+            run.member.said.failure = run.step().err();
+            run.member.saved = serde_json::to_value(&run.memory).unwrap_or_default();
+        }
+        Ok(None)
+    }
+}
+
+impl Builtin {
+    /// The faults that amount to overlooking part of the last step.
+    fn misread(&self, scenario: &mut Scenario) {
+        let Some(step) = scenario.steps.last_mut() else { return };
+        if self.faults.contains(&Fault::IgnoreChanges) && !step.refresh {
+            step.resources.iter_mut().for_each(|resource| resource.ignore_changes.clear());
+        }
+        if self.faults.contains(&Fault::MatchesModel) && step.command == Command::Plan {
+            step.replace.clear();
+        }
+    }
+}
+
+/// One step of one scenario.
+struct Run<'a, 'b> {
+    faults: &'a BTreeSet<Fault>,
+    scenario: Scenario,
+    world: World,
+    prior: State,
+    memory: Memory,
+    member: &'a mut Member<'b>,
+}
+
+impl Run<'_, '_> {
+    fn has(&self, fault: Fault) -> bool {
+        self.faults.contains(&fault)
+    }
+
+    fn forecast(&self, outcome: Option<&State>) -> Forecast {
+        let (scenario, index, traits) = (&self.scenario, self.member.index, &Traits::default());
+        Situation { scenario, index, state: &self.prior, world: &self.world, traits }.forecast(outcome)
+    }
+
+    fn step(&mut self) -> Result<(), Failure> {
+        let step = self.member.step();
+        self.member.said.state = self.prior.clone();
+        let mut state = if step.refresh { self.refresh()? } else { self.prior.clone() };
+        if self.has(Fault::NoLeak) && !step.refresh && step.command.applies() {
+            state.0.retain(|instance| step.resource(&instance.name).is_some());
+            self.prior = state.clone();
+        }
+        let plan: Vec<Change> = self.forecast(None).resources.iter().map(|(name, e)| self.plan(name, e)).collect();
+        self.member.said.plan.clone_from(&plan);
+        if step.command == Command::Plan {
+            return Ok(());
+        }
+        self.member.said.state = state;
+        let mut tasks = schedule::order(&plan, step, &self.memory.needed);
+        if self.has(Fault::DependencyOrder) && step.command == Command::Destroy {
+            tasks.sort_by_key(|task| self.memory.needed.get(&task.change.name).map(BTreeSet::len));
+        }
+        for task in tasks {
+            if task.deletes { self.delete(task) } else { self.write(task.change)? }
+        }
+        if step.command.applies() {
+            let needs = |name: &str| step.needs(name).into_iter().map(str::to_owned).collect();
+            let flagged = step.resources.iter().filter(|resource| resource.create_before_destroy);
+            self.memory = Memory {
+                needed: step.resources.iter().map(|r| (r.name.clone(), needs(&r.name))).collect(),
+                created_first: flagged.map(|resource| resource.name.clone()).collect(),
+            };
+        }
+        Ok(())
+    }
+
+    fn refresh(&mut self) -> Result<State, Failure> {
+        let mut refreshed = State::default();
+        for instance in &self.prior.0 {
+            let block = self.member.schemas[&instance.kind].block();
+            let Some(mut values) = self.member.cloud.lock().read(&instance.id) else {
+                if self.has(Fault::NoCrash) && self.member.step().command == Command::RefreshOnly {
+                    return Err(Failure::new(FailureKind::Panic, "no object to refresh", ""));
+                }
+                self.member.said.drift.push(Change::new(&instance.name, Action::Delete));
+                continue;
+            };
+            if self.has(Fault::CleanRefresh) {
+                zero_out(&block, &mut values, |name, kind, values| {
+                    matches!(kind, Type::Map(_)) && values.field(name).is_null()
+                });
+            }
+            if values != block.conform(&instance.values) {
+                let (before, after) = (Some(instance.values.clone()), Some(values.clone()));
+                self.member.said.drift.push(Change { before, after, ..Change::new(&instance.name, Action::Update) });
+            }
+            refreshed.0.push(Instance { values, ..instance.clone() });
+        }
+        Ok(refreshed)
+    }
+
+    fn plan(&self, name: &str, expected: &Expected) -> Change {
+        let command = self.member.step().command;
+        let restless = self.has(Fault::Convergence)
+            && command.plans_config()
+            && expected.action == Action::Same
+            && expected.config.entries().any(|(name, value)| {
+                let kind = expected.block.fields().and_then(|fields| fields.get(name));
+                *value == Value::Set(Vec::new()) && kind.is_some_and(|field| !field.kind.is_block())
+            });
+        let action = if restless { Action::Update } else { expected.action };
+        let in_full = matches!(command, Command::Plan | Command::SavedPlan);
+        Change {
+            create_first: (action == Action::Replace).then_some(expected.create_first),
+            before: in_full.then(|| expected.prior.clone()),
+            after: in_full.then(|| expected.after(action).clone()),
+            ..Change::new(name, action)
+        }
+    }
+
+    fn write(&mut self, change: &Change) -> Result<(), Failure> {
+        let (step, name) = (self.member.step(), &change.name);
+        let settled = self.forecast(Some(&self.member.said.state));
+        let (Some(expected), Some(resource)) = (settled.resources.get(name), step.resource(name)) else {
+            return Ok(());
+        };
+        let old = expected.instance.as_ref().filter(|_| change.action == Action::Update);
+        if old.is_some() && self.has(Fault::PlanMatchesApply) && step.command == Command::SavedPlan {
+            return Ok(());
+        }
+        let (kind, inputs) = (&resource.kind, expected.after(change.action));
+        let mut values = match old {
+            Some(old) => self.member.cloud.lock().update(kind, &old.id, inputs),
+            None => Some(self.member.cloud.lock().create(kind, inputs)),
+        }
+        .ok_or_else(|| Failure::new(FailureKind::Error, NO_SUCH_OBJECT, ""))?;
+        if old.is_some() && self.has(Fault::HistoryIndependence) {
+            zero_out(&expected.block, &mut values, |name, kind, values| {
+                *kind == Type::String && values.field(name).is_null() && !expected.prior.field(name).is_null()
+            });
+        }
+        let said = &mut self.member.said;
+        said.events.push(Event::new(name, if old.is_some() { Operation::Update } else { Operation::Create }));
+        said.state.0.retain(|instance| Some(instance.id.as_str()) != values.field(ID).as_str());
+        said.state.0.iter_mut().for_each(|instance| instance.deposed |= instance.name == *name);
+        said.state.0.push(Instance::new(name, kind, values));
+        Ok(())
+    }
+
+    fn delete(&mut self, task: Task<'_>) {
+        let name = &task.change.name;
+        let Some(old) = self.prior.current(name) else { return };
+        self.member.said.state.0.retain(|instance| instance.id != old.id);
+        let dropped_flag = task.change.create_first == Some(false) && self.memory.created_first.contains(name);
+        if !(self.has(Fault::CreateBeforeDestroy) && dropped_flag && !self.member.step().refresh) {
+            self.member.cloud.lock().delete(&old.id);
+            self.member.said.events.push(Event::new(name, Operation::Delete));
+        }
+    }
+}
+
+/// Gives each top-level attribute that `picks` the zero of its type.
+fn zero_out(block: &Type, values: &mut Value, picks: impl Fn(&str, &Type, &Value) -> bool) {
+    for (name, attribute) in block.fields().into_iter().flatten() {
+        if picks(name, &attribute.kind, values) {
+            values.insert(name, attribute.kind.zero());
+        }
+    }
+}

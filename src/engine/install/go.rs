@@ -1,0 +1,53 @@
+//! Builds with the user's Go toolchain.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use semver::Version;
+
+use super::Miss;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::process::Process;
+
+/// Runs `go` in `folder` and returns what it printed.
+pub(crate) fn run(folder: &Path, args: &[&str]) -> Result<String> {
+    let go = which::which("go").map_err(|_| {
+        Error::Unavailable("this needs Go, which is not on PATH; install it from https://go.dev/dl".into())
+    })?;
+    let process = Process::tool(go).in_folder(folder).args(args).env([("GOWORK", "off")]);
+    let output = process.env([("GOTMPDIR", folder)]).run(Duration::from_secs(3600))?;
+    if output.succeeded() {
+        return Ok(output.stdout);
+    }
+    Err(Error::Unavailable(format!("go {}: {}", args.join(" "), output.complaint())))
+}
+
+/// Whether `error` is the module proxy saying that it has no such version.
+pub(crate) fn is_unknown_version(error: &Error) -> bool {
+    let said = error.to_string();
+    ["unknown revision", "invalid version", "404 Not Found", "410 Gone"].iter().any(|sign| said.contains(sign))
+}
+
+/// `go install` refuses Pulumi's module, but builds it as the dependency of another.
+pub(super) fn build_pulumi(version: &Version, workshop: &Path, announce: fn(&str)) -> Result<PathBuf, Miss> {
+    const MODULE: &str = "github.com/pulumi/pulumi/pkg/v3";
+    let mut manifest = format!("module cli\n\ngo 1.22\n\nrequire {MODULE} v{version}\n");
+    if version.minor < 130 {
+        // The version that these releases ask for does not build with a current Go.
+        manifest += "require github.com/pgavlin/text v0.0.0-20240821195002-b51d0990e284\n";
+    }
+    files::write(&workshop.join("go.mod"), manifest)?;
+    let downloaded = run(workshop, &["mod", "download", &format!("{MODULE}@v{version}")]);
+    if downloaded.as_ref().is_err_and(is_unknown_version) {
+        return Err(Miss::NoSuchVersion);
+    }
+    downloaded?;
+    announce("Building Pulumi from its Go module; the first build takes about ten CPU-minutes");
+    let stamp = format!(
+        "-ldflags=-s -w -X {MODULE}/version.Version=v{version} \
+         -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{version}"
+    );
+    run(workshop, &["build", "-mod=mod", &stamp, "-o", "binary", &format!("{MODULE}/cmd/pulumi")])?;
+    Ok(workshop.join("binary"))
+}

@@ -1,0 +1,155 @@
+//! Installs binaries on demand into a user cache, atomically and one process at a time.
+
+mod conda;
+pub(crate) mod go;
+mod release;
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use itertools::Itertools;
+use semver::Version;
+use serde::Deserialize;
+
+use super::{Family, Spec};
+use crate::error::{Context, Error, Result};
+use crate::process::check_interrupt;
+
+/// Where a binary can come from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Source {
+    Conda,
+    Go,
+    Release,
+}
+
+/// Why a source did not deliver.
+#[derive(Debug)]
+enum Miss {
+    /// It answered, and has no such version.
+    NoSuchVersion,
+    Failed(Error),
+}
+
+impl From<Error> for Miss {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Installer {
+    pub cache: PathBuf,
+    pub sources: Vec<Source>,
+    /// Stands in for the makers' download sites.
+    pub mirror: Option<String>,
+    /// Is told of each slow task as it starts.
+    pub announce: fn(&str),
+}
+
+impl Default for Installer {
+    fn default() -> Self {
+        let default = || dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("samestate");
+        let cache = std::env::var_os("SAMESTATE_CACHE").filter(|path| !path.is_empty());
+        let cache = cache.map_or_else(default, PathBuf::from);
+        Self {
+            cache: std::path::absolute(&cache).unwrap_or(cache),
+            sources: vec![Source::Conda, Source::Go, Source::Release],
+            mirror: None,
+            announce: |_| {},
+        }
+    }
+}
+
+impl Installer {
+    pub(crate) fn engine(&self, family: Family, version: &Version) -> Result<PathBuf> {
+        let spec = Spec::Release(family, version.clone());
+        let binary = self.cache.join("engines").join(spec.to_string()).join(family.to_string());
+        self.cached(binary, |workshop| {
+            (self.announce)(&format!("Installing {spec}"));
+            self.fetch(family, version, workshop)
+        })
+    }
+
+    /// The releases in the cache.
+    pub(crate) fn installed(&self) -> Vec<(Family, Version, PathBuf)> {
+        let folders = fs::read_dir(self.cache.join("engines")).into_iter().flatten().flatten();
+        let release = |folder: fs::DirEntry| match folder.file_name().to_str()?.parse().ok()? {
+            Spec::Release(family, version) => Some((family, version, folder.path().join(family.to_string()))),
+            _ => None,
+        };
+        folders.filter_map(release).filter(|(_, _, binary)| binary.is_file()).sorted().collect()
+    }
+
+    /// Returns `binary`, having first had `make` produce it in an empty folder if it is missing.
+    pub(crate) fn cached(
+        &self,
+        binary: PathBuf,
+        make: impl FnOnce(&Path) -> Result<PathBuf>,
+    ) -> Result<PathBuf> {
+        if binary.is_file() {
+            return Ok(binary);
+        }
+        let folder = binary.parent().unwrap_or(&self.cache);
+        fs::create_dir_all(&self.cache).at(&self.cache)?;
+        let _lock = self.lock()?;
+        if !binary.is_file() {
+            // Beside the cache, so that the last move is a rename. The lock makes it ours.
+            let workshop = self.cache.join("workshop");
+            let _ = fs::remove_dir_all(&workshop);
+            fs::create_dir(&workshop).at(&workshop)?;
+            let installed = make(&workshop).and_then(|made| {
+                fs::create_dir_all(folder).and_then(|()| fs::rename(made, &binary)).at(&binary)
+            });
+            let _ = fs::remove_dir_all(&workshop);
+            installed?;
+        }
+        Ok(binary)
+    }
+
+    fn lock(&self) -> Result<File> {
+        let path = self.cache.join("lock");
+        let file = File::create(&path).at(&path)?;
+        for attempt in 0_u64.. {
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) => check_interrupt()?,
+                outcome => return outcome.at(&path).map(|()| file),
+            }
+            if attempt == 20 {
+                (self.announce)("Waiting for another samestate to finish installing");
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        Ok(file)
+    }
+
+    fn fetch(&self, family: Family, version: &Version, workshop: &Path) -> Result<PathBuf> {
+        let (mut reasons, mut is_unknown) = (Vec::new(), false);
+        for source in &self.sources {
+            let attempt = match (source, family) {
+                (Source::Conda, Family::Terraform | Family::Tofu) => conda::install(family, version, workshop),
+                (Source::Go, Family::Pulumi) => go::build_pulumi(version, workshop, self.announce),
+                (Source::Release, _) => release::download(family, version, self.mirror.as_deref(), workshop),
+                _ => continue,
+            };
+            match attempt {
+                Ok(binary) => return Ok(binary),
+                Err(Miss::Failed(Error::Interrupted)) => return Err(Error::Interrupted),
+                Err(Miss::Failed(error)) => reasons.push(format!("\n  {source}: {error}")),
+                Err(Miss::NoSuchVersion) => {
+                    is_unknown = true;
+                    reasons.push(format!("\n  {source}: no such version"));
+                }
+            }
+        }
+        let reasons = reasons.concat();
+        Err(if is_unknown {
+            Error::Input(format!("found no {family} {version}; check the version, or give --engine a path{reasons}"))
+        } else {
+            Error::Unavailable(format!("cannot install {family} {version}; give --engine a path instead{reasons}"))
+        })
+    }
+}

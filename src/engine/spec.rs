@@ -1,0 +1,78 @@
+//! How users name an engine.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use strum::VariantNames;
+
+use crate::error::suggest;
+
+/// The engines that we know how to drive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Family {
+    Terraform,
+    Tofu,
+    Pulumi,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) enum Spec {
+    Builtin,
+    /// Installed on demand.
+    Release(Family, Version),
+    /// A path, or a name on `PATH`.
+    Binary(PathBuf),
+}
+
+impl FromStr for Spec {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once('@') {
+            _ if text == "builtin" => Ok(Self::Builtin),
+            _ if text.is_empty() => Err("name an engine, such as tofu@1.11.5".into()),
+            Some((name, version)) if !text.contains('/') => {
+                let family = name.replace("opentofu", "tofu").parse().map_err(|_| {
+                    format!("`{name}` is no engine; {}", suggest(name, Family::VARIANTS.iter().copied()))
+                })?;
+                Ok(Self::Release(family, parse_version(version)?))
+            }
+            _ => Ok(Self::Binary(text.into())),
+        }
+    }
+}
+
+pub(crate) fn parse_version(text: &str) -> Result<Version, String> {
+    let version = text.strip_prefix('v').unwrap_or(text).parse();
+    version.map_err(|_| format!("`{text}` is no version; give all three numbers, such as 1.8.5"))
+}
+
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Builtin => f.write_str("builtin"),
+            Self::Release(family, version) => write!(f, "{family}@{version}"),
+            Self::Binary(path) => write!(f, "{}", path.display()),
+        }
+    }
+}
+
+impl TryFrom<String> for Spec {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Spec> for String {
+    fn from(spec: Spec) -> Self {
+        spec.to_string()
+    }
+}

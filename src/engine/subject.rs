@@ -1,0 +1,239 @@
+//! A subject: an engine binary, a provider layer, an environment and flags.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::builtin::Builtin;
+use super::install::Installer;
+use super::terraform::Terraform;
+use super::{Engine, Family, Spec, Traits, spec};
+use crate::error::{Context, Error, Result};
+use crate::files;
+use crate::process::Process;
+use crate::scenario::{Scenario, is_default};
+
+/// What sits between the engine and the cloud.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(clap::ValueEnum, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Layer {
+    /// Our own provider, so that a finding is the engine's
+    #[default]
+    Native,
+    /// HashiCorp's SDKv2; under Pulumi, through the bridge
+    Sdkv2,
+    /// HashiCorp's Plugin Framework; under Pulumi, through the bridge
+    Framework,
+}
+
+/// What a subject is, in terms that mean the same on any machine.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Identity {
+    /// `terraform`, `tofu`, `pulumi`, `builtin`, or the name of your own.
+    pub engine: String,
+    /// The engine's version.
+    pub version: Version,
+    /// The provider layer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub layer: Layer,
+    /// The bridge's version, or the path of its checkout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bridge: Option<String>,
+    /// Variables set for the engine and the provider.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, String>,
+    /// Arguments added to the engine's planning commands.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Vec<String>,
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.engine)?;
+        if self.engine != Spec::Builtin.to_string() {
+            write!(f, "@{}", self.version)?;
+        }
+        if self.layer != Layer::Native {
+            write!(f, " {}", self.layer)?;
+        }
+        self.bridge.iter().try_for_each(|bridge| write!(f, " bridge@{bridge}"))?;
+        self.env.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))?;
+        self.args.iter().try_for_each(|arg| write!(f, " {arg}"))
+    }
+}
+
+/// How to get a subject.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Recipe {
+    pub engine: Spec,
+    pub layer: Layer,
+    pub bridge: Option<String>,
+    pub env: BTreeMap<String, String>,
+    pub args: Vec<String>,
+}
+
+impl Recipe {
+    pub(crate) fn of(engine: Spec) -> Self {
+        Self { engine, layer: Layer::Native, bridge: None, env: BTreeMap::new(), args: Vec::new() }
+    }
+
+    /// The flags that ask for it.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        let mut flags = vec!["--engine".to_owned(), self.engine.to_string()];
+        if self.layer != Layer::Native {
+            flags.extend(["--layer".to_owned(), self.layer.to_string()]);
+        }
+        flags.extend(self.bridge.iter().flat_map(|bridge| ["--bridge".to_owned(), bridge.clone()]));
+        flags.extend(self.env.iter().flat_map(|(k, v)| ["--env".to_owned(), format!("{k}={v}")]));
+        flags.extend(self.args.iter().map(|arg| format!("--arg={arg}")));
+        flags
+    }
+}
+
+impl Identity {
+    /// The release that it names.
+    pub(crate) fn recipe(&self) -> Recipe {
+        let release = |family| Spec::Release(family, self.version.clone());
+        let Self { layer, bridge, env, args, .. } = self.clone();
+        Recipe { engine: self.engine.parse().map_or(Spec::Builtin, release), layer, bridge, env, args }
+    }
+}
+
+/// An engine's binary, with what every call of it is given.
+#[derive(Debug, Clone)]
+pub(crate) struct Launcher {
+    pub binary: PathBuf,
+    pub identity: Identity,
+    pub time_limit: Duration,
+}
+
+impl Launcher {
+    /// The subject's own variables come last, so that they win.
+    pub(crate) fn process(&self, home: &Path, env: &[(&str, &str)]) -> Process {
+        Process::isolated(&self.binary, home).env(QUIET).env(env.iter().copied()).env(&self.identity.env)
+    }
+}
+
+/// Keeps engines off the network.
+pub(crate) const QUIET: [(&str, &str); 2] =
+    [("CHECKPOINT_DISABLE", "1"), ("PULUMI_SKIP_UPDATE_CHECK", "true")];
+
+/// How long one engine call may take, unless the user says otherwise.
+pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// What is under test.
+pub struct Subject {
+    identity: Identity,
+    traits: Traits,
+    pub(crate) engine: Box<dyn Engine>,
+    pub(crate) recipe: Recipe,
+    /// None for an engine that runs in this process.
+    pub(crate) binary: Option<PathBuf>,
+}
+
+impl Subject {
+    /// The subject that `--engine SPEC` names, installed if need be.
+    pub fn new(spec: &str) -> Result<Self> {
+        let recipe = Recipe::of(spec.parse().map_err(Error::Input)?);
+        Self::prepare(&recipe, &Installer::default(), TIME_LIMIT)
+    }
+
+    /// A subject made of your own engine.
+    pub fn custom(name: &str, engine: impl Engine + 'static) -> Self {
+        let recipe = Recipe::of(Spec::Binary(name.into()));
+        let identity = identity(name, Version::new(0, 0, 0), &recipe);
+        Self { identity, traits: engine.traits(), engine: Box::new(engine), recipe, binary: None }
+    }
+
+    pub(crate) fn prepare(recipe: &Recipe, installer: &Installer, time_limit: Duration) -> Result<Self> {
+        let binary = match &recipe.engine {
+            Spec::Builtin => return Self::builtin(recipe),
+            Spec::Release(family, version) => installer.engine(*family, version)?,
+            Spec::Binary(path) => locate(path)?,
+        };
+        let (family, version) = identify(&binary)?;
+        let identity = identity(&family.to_string(), version, recipe);
+        let launcher = Launcher { binary: binary.clone(), identity: identity.clone(), time_limit };
+        let engine: Box<dyn Engine> = Box::new(Terraform::new(launcher));
+        Ok(Self { identity, traits: engine.traits(), engine, recipe: recipe.clone(), binary: Some(binary) })
+    }
+
+    fn builtin(recipe: &Recipe) -> Result<Self> {
+        if recipe.layer != Layer::Native {
+            return Err(Error::Input("builtin has only the native layer; drop --layer".into()));
+        }
+        let subject = Self::custom("builtin", Builtin::from_env(&recipe.env)?);
+        let identity = identity("builtin", Version::new(0, 0, 0), recipe);
+        Ok(Self { identity, recipe: recipe.clone(), ..subject })
+    }
+
+    /// What it is.
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// What it can do, and how it means to behave.
+    pub fn traits(&self) -> &Traits {
+        &self.traits
+    }
+
+    /// Whether it has every feature that `scenario` uses.
+    pub fn can_run(&self, scenario: &Scenario) -> bool {
+        scenario.features().is_subset(&self.traits.features)
+    }
+}
+
+impl fmt::Debug for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.identity)
+    }
+}
+
+fn identity(engine: &str, version: Version, recipe: &Recipe) -> Identity {
+    let Recipe { layer, bridge, env, args, .. } = recipe.clone();
+    Identity { engine: engine.to_owned(), version, layer, bridge, env, args }
+}
+
+fn locate(path: &Path) -> Result<PathBuf> {
+    let found = which::which(path).map_err(|_| {
+        Error::Unavailable(format!(
+            "there is no executable `{}`, as a path or on PATH; check it, or name a release to \
+             install, such as --engine tofu@1.11.5",
+            path.display()
+        ))
+    })?;
+    std::path::absolute(&found).at(&found)
+}
+
+/// Asks a binary what it is.
+pub(crate) fn identify(binary: &Path) -> Result<(Family, Version)> {
+    let home = files::scratch()?;
+    let process = Process::isolated(binary, home.path()).env(QUIET).args(["version"]);
+    let output = process.run(Duration::from_secs(30))?;
+    let recognise = |line: &str| {
+        let (family, version) = match line.split_once(' ') {
+            Some(("Terraform", version)) => (Family::Terraform, version),
+            Some(("OpenTofu", version)) => (Family::Tofu, version),
+            _ => (Family::Pulumi, line),
+        };
+        let version = spec::parse_version(version.trim()).ok()?;
+        (family != Family::Pulumi || version.major == 3).then_some((family, version))
+    };
+    output.stdout.lines().find_map(recognise).filter(|_| output.succeeded()).ok_or_else(|| {
+        Error::Unavailable(format!(
+            "{} is not Terraform, OpenTofu or Pulumi: asked for its `version`, it said {:?}; \
+             give --engine one of those",
+            binary.display(),
+            output.complaint().lines().next().unwrap_or_default().chars().take(100).collect::<String>()
+        ))
+    })
+}

@@ -1,0 +1,107 @@
+//! Reading what people saved, and writing so that a crash never leaves half a file.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Context, Error, Result, suggest};
+
+/// A thousand times the size of a generated scenario.
+const MAX_BYTES: u64 = 16 << 20;
+
+/// Reads UTF-8, or UTF-16 that has a byte-order mark.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let refuse = |why: String| Error::Input(format!("{}: {why}", path.display()));
+    let mut bytes = Vec::new();
+    fs::File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| refuse(format!("{cause}; check the path")))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(refuse("larger than the limit of 16 MiB; split it".into()));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed || text.contains('\0') {
+        return Err(refuse("not UTF-8 text; save it as UTF-8".into()));
+    }
+    Ok(text.into_owned())
+}
+
+/// Refuses a file whose `format` this release cannot read.
+pub(crate) fn check_format(origin: &str, found: Option<u64>, newest: u32) -> Result<()> {
+    match found {
+        Some(format) if format > newest.into() => Err(Error::Input(format!(
+            "{origin}: format {format} is newer than this samestate, which reads up to {newest}; \
+             upgrade samestate"
+        ))),
+        None | Some(0) => Err(Error::Input(format!(
+            "{origin}: `format` must be a version number at the top level; set it to {newest}"
+        ))),
+        Some(_) => Ok(()),
+    }
+}
+
+/// Parses stored JSON. The version is read first, since a newer file may have any shape.
+pub(crate) fn parse_json<T: DeserializeOwned>(origin: &str, text: &str, newest: u32) -> Result<T> {
+    let refuse = |cause: serde_json::Error| {
+        let place = format!(" at line {} column {}", cause.line(), cause.column());
+        let problem = cause.to_string().replace(&place, "");
+        let cure = if cause.is_data() { "" } else { "; correct the JSON there" };
+        Error::Input(format!(
+            "{origin}:{}:{}: {}{cure}",
+            cause.line(),
+            cause.column(),
+            with_suggestion(&problem)
+        ))
+    };
+    let loose: serde_json::Value = serde_json::from_str(text).map_err(refuse)?;
+    check_format(origin, loose["format"].as_u64(), newest)?;
+    serde_json::from_str(text).map_err(refuse)
+}
+
+/// Turns serde's "unknown field `x`, expected one of ..." into a suggestion.
+pub(crate) fn with_suggestion(problem: &str) -> String {
+    match problem.split_once(", expected ") {
+        Some((complaint, choices)) if complaint.starts_with("unknown ") => {
+            let wrong = complaint.split('`').nth(1).unwrap_or_default();
+            let known = choices.split('`').skip(1).step_by(2);
+            format!("{complaint}; {}", suggest(wrong, known))
+        }
+        _ => problem.to_owned(),
+    }
+}
+
+/// Replaces `path` in one step, making its folder if need be.
+pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, content.as_ref(), 0o644)
+}
+
+pub(crate) fn write_executable(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, content.as_ref(), 0o755)
+}
+
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write(path, serde_json::to_string_pretty(value).at(path)? + "\n")
+}
+
+fn replace(path: &Path, content: &[u8], mode: u32) -> Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let folder = folder.unwrap_or(Path::new("."));
+    fs::create_dir_all(folder).at(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder).at(folder)?;
+    draft.write_all(content).at(path)?;
+    draft.as_file().set_permissions(fs::Permissions::from_mode(mode)).at(path)?;
+    draft.persist(path).at(path).map(drop)
+}
+
+/// A private folder that is removed when dropped.
+pub(crate) fn scratch() -> Result<tempfile::TempDir> {
+    tempfile::Builder::new()
+        .prefix("samestate-")
+        .permissions(fs::Permissions::from_mode(0o700))
+        .tempdir()
+        .while_trying_to("make a temporary folder (check TMPDIR)")
+}

@@ -1,0 +1,5 @@
+//! The `samestate` command.
+
+fn main() -> std::process::ExitCode {
+    samestate::main()
+}

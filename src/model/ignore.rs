@@ -1,0 +1,68 @@
+//! What `ignore_changes` does to a config.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use crate::scenario::{NULL, Path, Segment, Type, Value};
+
+/// A config with the prior values put back at its ignored paths.
+pub(crate) struct Ignored {
+    pub config: Value,
+    /// An ignored path leads through something that only one side has. Engines differ there.
+    pub lopsided: bool,
+}
+
+pub(crate) fn apply(block: &Type, prior: &Value, config: &Value, paths: &BTreeSet<Path>) -> Ignored {
+    let mut ignored = Ignored { config: config.clone(), lopsided: false };
+    for path in paths {
+        restore(block, prior, &mut ignored.config, path.segments(), &mut ignored.lopsided);
+    }
+    ignored.config = block.conform(&ignored.config);
+    ignored
+}
+
+fn restore(kind: &Type, prior: &Value, config: &mut Value, path: &[Segment], lopsided: &mut bool) {
+    let Some((segment, rest)) = path.split_first() else { return config.clone_from(prior) };
+    let Some(inner) = kind.child(segment) else { return };
+    *lopsided |= prior.is_null() != config.is_null() || *config == Value::Unknown;
+    let segments = match segment {
+        Segment::Any => {
+            let children = prior.children().into_iter().chain(config.children());
+            children.map(|(segment, _)| segment).sorted().dedup().collect()
+        }
+        exact => vec![exact.clone()],
+    };
+    for segment in segments {
+        let old = prior.child(&segment);
+        if let (Type::Map(_), Segment::Key(key), []) = (kind, &segment, rest) {
+            restore_entry(config, key, old.unwrap_or(&NULL));
+            continue;
+        }
+        let attribute = kind.attribute(&segment).filter(|attribute| attribute.is_filled_in());
+        match (old, config.child_mut(&segment)) {
+            (Some(old), Some(new)) => {
+                // Ignoring one key of an unset map must not lose the others that are filled in.
+                if let (Some(attribute), Type::Map(_), Value::Null, [_]) = (attribute, inner, &*new, rest) {
+                    *lopsided = true;
+                    *new = if attribute.is_computed() { old.clone() } else { attribute.default.clone() };
+                }
+                restore(inner, old, new, rest, lopsided);
+            }
+            (None, None) => {}
+            _ => *lopsided = true,
+        }
+    }
+}
+
+/// An ignored map key keeps its absence as well as its value.
+fn restore_entry(map: &mut Value, key: &str, old: &Value) {
+    if old.is_null() {
+        map.remove(&Path::attribute(key));
+        return;
+    }
+    if map.is_null() {
+        *map = Value::empty_map();
+    }
+    map.insert(key, old.clone());
+}

@@ -1,0 +1,124 @@
+use super::case::list;
+use super::{About, Case, Moment, Oracle, Verdict, Violation, Witness};
+use crate::cloud::Operation::{Create, Delete};
+use crate::model::Expected;
+use crate::scenario::{Scenario, Step};
+use crate::trace::Action;
+
+rule! {
+    /// A replacement creates first exactly when the current config sets `create_before_destroy`
+    /// or the resource inherits it, and the old object's delete always reaches the cloud. Without
+    /// drift, each resource gets the same writes, in the same order, with refresh and without.
+    ///
+    /// Allowed: once the flag is dropped, the delete comes first. Calls for independent resources
+    /// come in any order. Where the flag does not spread to dependencies, a dependency that
+    /// deletes first takes its dependents with it. A retained object is not deleted.
+    CreateBeforeDestroy = "create-before-destroy"
+}
+
+impl Oracle for CreateBeforeDestroy {
+    fn about(&self) -> About {
+        ABOUT
+    }
+
+    /// The same history, always with refresh.
+    fn twin(&self, case: &Case<'_>) -> Option<Scenario> {
+        let deletes = |moment: &&Moment<'_>| moment.record.said.plan.iter().any(|c| c.action.writes().contains(&Delete));
+        let mut twin = case.scenario.through(case.successes().rfind(deletes)?.index);
+        let skips_refresh = twin.steps.iter().any(|step| !step.refresh && step.command.applies());
+        let has_flag = twin.resources().any(|resource| resource.create_before_destroy);
+        let is_calm = twin.steps.iter().all(|step: &Step| step.drift.is_empty());
+        twin.steps.iter_mut().for_each(|step| step.refresh = true);
+        (skips_refresh && has_flag && is_calm).then_some(twin)
+    }
+
+    fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
+        for moment in case.successes().filter(|moment| moment.step.command.applies()) {
+            for (name, expected) in moment.resources() {
+                check_replacement(case, moment, name, expected, verdict);
+            }
+        }
+        let refreshed = twin.into_iter().flat_map(Case::successes);
+        for (moment, refreshed) in case.successes().zip(refreshed) {
+            verdict.applies();
+            for (name, _) in moment.resources() {
+                let (without, with) = (moment.operations(name), refreshed.operations(name));
+                if without != with {
+                    let violation = Violation::new(moment.index, name, "the writes depend on refresh");
+                    verdict.violate(violation.seeing(format!("as with refresh: {}", list(&with)), list(&without)).echo());
+                }
+            }
+        }
+    }
+}
+
+fn check_replacement(case: &Case<'_>, moment: &Moment<'_>, name: &str, expected: &Expected, verdict: &mut Verdict) {
+    let old = expected.instance.as_ref().filter(|old| moment.record.before.contains_key(&old.id));
+    let Some((old, created)) = old.zip(moment.position(name, Create)) else { return };
+    verdict.applies();
+    let owed = list(if expected.create_first { &[Create, Delete] } else { &[Delete, Create] });
+    let Some(deleted) = moment.position(name, Delete) else {
+        let violation = Violation::new(moment.index, name, "a replaced object is never deleted")
+            .seeing(owed, format!("only a create; {} lives on", old.id))
+            .shown_by(Witness::Skips(Action::Replace, Delete));
+        return verdict.violate_unless(moment.excuse_for_keeping(name), violation);
+    };
+    if (created < deleted) != expected.create_first {
+        let order = if created < deleted { [Create, Delete] } else { [Delete, Create] };
+        let violation = Violation::new(moment.index, name, format!("a replacement wrongly {}s first", order[0]))
+            .seeing(owed, list(&order))
+            .shown_by(Witness::Precedes(order.map(|operation| (name.to_owned(), operation))));
+        let deletes_first = |other: &str| moment.operations(other) == [Delete, Create];
+        let stored = case.moments[..=moment.index].iter().flat_map(|earlier| earlier.step.needs(name));
+        let taken_along = !case.traits.spreads_create_before_destroy && stored.into_iter().any(deletes_first);
+        verdict.violate_unless((taken_along && expected.create_first).then_some("a dependency deletes first"), violation);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::Fixture;
+
+    fn replace(flags: [bool; 2]) -> Fixture {
+        let config = |flag| json!([{"name": "a", "type": "thing", "create_before_destroy": flag}]);
+        Fixture::run(json!([
+            {"resources": config(flags[0])},
+            {"refresh": false, "replace": ["a"], "resources": config(flags[1])},
+        ]))
+    }
+
+    #[test]
+    fn the_old_object_must_be_deleted() {
+        let mut run = replace([true, false]);
+        run.assert_passes(&CreateBeforeDestroy);
+        run.trace[1].calls.retain(|call| call.operation != Delete);
+        run.assert_fails(&CreateBeforeDestroy, "a replaced object is never deleted");
+        run.assert_fails(&CreateBeforeDestroy, "the writes depend on refresh");
+    }
+
+    #[test]
+    fn the_current_config_sets_the_order() {
+        for (flag, symptom) in [(true, "a replacement wrongly deletes first"), (false, "a replacement wrongly creates first")] {
+            let mut run = replace([!flag, flag]);
+            run.assert_passes(&CreateBeforeDestroy);
+            run.trace[1].calls.reverse();
+            run.assert_fails(&CreateBeforeDestroy, symptom);
+        }
+    }
+
+    #[test]
+    fn a_dependency_takes_its_dependent_along_only_where_the_flag_does_not_spread() {
+        let config = |flag| json!([
+            {"name": "a", "type": "thing"},
+            {"name": "b", "type": "thing", "depends_on": ["a"], "create_before_destroy": flag},
+        ]);
+        let mut run = Fixture::run(json!([{"resources": config(false)}, {"replace": ["a", "b"], "resources": config(false)}]));
+        run.scenario.steps[1].resources[1].create_before_destroy = true;
+        run.assert_fails(&CreateBeforeDestroy, "a replacement wrongly deletes first");
+        run.traits.spreads_create_before_destroy = false;
+        run.assert_exempts(&CreateBeforeDestroy, "a dependency deletes first");
+    }
+}

@@ -1,0 +1,119 @@
+use super::{About, Case, Moment, Oracle, Verdict, Violation};
+use crate::cloud::{upper_cased, without_identities};
+use crate::scenario::{Attribute, Mode, NULL, Path, Resource, Scenario, Step, Type, Value};
+
+rule! {
+    /// After a history that ends in a full, refreshed, successful apply, state and the cloud equal
+    /// those of a fresh apply of the last config, but for identities. Where nothing is computed,
+    /// state equals config. Absent, zero and set stay distinct.
+    ///
+    /// Allowed: an ignored path keeps its first value, an Optional+Computed attribute keeps its
+    /// value when it is removed, and so does whatever refers to either. Only those paths are
+    /// exempt; the rest of the scenario is still checked.
+    HistoryIndependence = "history-independence"
+}
+
+fn last_apply<'a>(case: &'a Case<'a>) -> Option<&'a Moment<'a>> {
+    let counts = |moment: &&Moment<'_>| moment.applies_in_full() && moment.step.refresh;
+    case.successes().rfind(counts).filter(|moment| !moment.step.resources.is_empty())
+}
+
+impl Oracle for HistoryIndependence {
+    fn about(&self) -> About {
+        ABOUT
+    }
+
+    /// The last config, applied fresh.
+    fn twin(&self, case: &Case<'_>) -> Option<Scenario> {
+        let last = last_apply(case).filter(|last| !last.prior.0.is_empty())?;
+        let anew = |resource: &Resource| Resource { import: false, ..resource.clone() };
+        let step = Step::apply(last.step.resources.iter().map(anew).collect());
+        Some(Scenario::new(case.scenario.schemas_at(last.index), vec![step]))
+    }
+
+    fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
+        let Some(last) = last_apply(case) else { return };
+        let fresh = twin.and_then(|twin| twin.successes().next());
+        for resource in &last.step.resources {
+            let (name, expected) = (resource.name.as_str(), &last.settled.resources[&resource.name]);
+            let mut compare = |holder: &str, expected: &Value, actual: &Value, is_echo: bool| {
+                for difference in expected.differences(actual) {
+                    let violation = Violation::of_value(last.index, name, holder, &difference);
+                    verdict.violate_unless(excuse(last, resource, &difference.path), Violation { is_echo, ..violation });
+                }
+            };
+            let (block, plain) = (&expected.block, |values: &Value| without_identities(&upper_cased(&expected.block, values)));
+            if let Some(fresh) = fresh {
+                compare("state", &plain(fresh.stored(name)), &plain(last.stored(name)), false);
+                compare("the cloud", &plain(fresh.live(name)), &plain(last.live(name)), false);
+            }
+            let own = |values: &Value| case.traits.blur(block, &configurable(block, values));
+            compare("state, against config,", &own(&expected.config), &own(last.stored(name)), true);
+        }
+        if fresh.is_some() {
+            verdict.applies();
+        }
+    }
+}
+
+/// `values` without what the provider may fill in.
+fn configurable(block: &Type, values: &Value) -> Value {
+    block.rebuild(values, &mut |attribute, value| if attribute.is_filled_in() { Value::Null } else { value })
+}
+
+/// Why the value at `path` may depend on history, if it may.
+fn excuse(moment: &Moment<'_>, resource: &Resource, path: &Path) -> Option<&'static str> {
+    let expected = moment.settled.resources.get(&resource.name)?;
+    if resource.ignore_changes.iter().any(|ignored| ignored.overlaps(path)) {
+        return Some("an ignored path keeps its first value");
+    }
+    let is_left_open = |(at, attribute): &(Path, &Attribute)| {
+        attribute.mode == Mode::OptionalComputed && expected.config.get(at).is_some_and(Value::is_null)
+    };
+    if expected.block.attributes_along(path).iter().any(is_left_open) {
+        return Some("an Optional+Computed value stays");
+    }
+    let written = expected.block.conform(&resource.values);
+    let mut reached = &written;
+    for segment in path.segments() {
+        if matches!(reached, Value::Reference(_)) {
+            break;
+        }
+        reached = reached.child(segment).unwrap_or(&NULL);
+    }
+    let inherits = reached.references().any(|reference| {
+        let source = moment.step.resource(&reference.resource);
+        source.and_then(|source| excuse(moment, source, &Path::attribute(&reference.attribute))).is_some()
+    });
+    inherits.then_some("it refers to a value that may depend on history")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::{Fixture, note};
+
+    #[test]
+    fn a_removed_value_must_not_linger_as_zero() {
+        let mut run = Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [{"name": "a", "type": "thing"}]}]));
+        run.assert_passes(&HistoryIndependence);
+        run.trace[1].said.state.0[0].values.insert("note", "".into());
+        run.assert_fails(&HistoryIndependence, "state has an empty value in place of null");
+    }
+
+    #[test]
+    fn exemptions_follow_the_data_and_spare_nothing_else() {
+        let config = |zone, note| json!([
+            {"name": "a", "type": "thing", "values": {"zone": zone, "note": note}, "ignore_changes": ["note"]},
+            {"name": "b", "type": "thing", "values": {"note": {"$ref": "a.zone"}}},
+        ]);
+        let mut run = Fixture::run(json!([{"resources": config(json!("z"), "x")}, {"resources": config(json!(null), "y")}]));
+        run.assert_exempts(&HistoryIndependence, "an ignored path keeps its first value");
+        run.assert_exempts(&HistoryIndependence, "an Optional+Computed value stays");
+        run.assert_exempts(&HistoryIndependence, "it refers to a value that may depend on history");
+        run.trace[1].after.get_mut("a@1").unwrap().values.insert("size", 5.into());
+        run.assert_fails(&HistoryIndependence, "the cloud has a value in place of null");
+    }
+}

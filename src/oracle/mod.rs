@@ -1,0 +1,94 @@
+//! The rules that engines are held to. Each is a pure function from a scenario and its trace to
+//! violations, and none knows which engine it judges.
+
+/// Declares an oracle's type. Its comment is its rule, and is what `samestate explain` prints.
+macro_rules! rule {
+    ($(#[doc = $line:literal])+ $oracle:ident = $name:literal) => {
+        $(#[doc = $line])+
+        pub(super) struct $oracle;
+
+        const ABOUT: super::About = super::About::new($name, concat!($($line, "\n"),+));
+    };
+}
+
+mod case;
+mod clean_refresh;
+mod convergence;
+mod create_before_destroy;
+mod dependency_order;
+#[cfg(test)]
+mod fixture;
+mod history_independence;
+mod ignore_changes;
+mod matches_model;
+mod no_crash;
+mod no_leak;
+mod plan_matches_apply;
+mod verdict;
+
+pub use case::Case;
+pub(crate) use case::Moment;
+pub(crate) use verdict::Witness;
+pub use verdict::{Severity, Verdict, Violation};
+
+use crate::error::{Error, Result, suggest};
+use crate::scenario::Scenario;
+
+/// A rule, and the check of it.
+pub trait Oracle: Send + Sync {
+    /// Its name and its rule.
+    fn about(&self) -> About;
+
+    /// Another scenario to run on the same subject, for `check` to compare with.
+    fn twin(&self, _case: &Case<'_>) -> Option<Scenario> {
+        None
+    }
+
+    /// Notes every violation, and whether the rule applied at all.
+    fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict);
+}
+
+/// What an oracle is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct About {
+    pub(crate) name: &'static str,
+    rule: &'static str,
+}
+
+impl About {
+    /// A name in kebab case, and the rule in words.
+    pub const fn new(name: &'static str, rule: &'static str) -> Self {
+        Self { name, rule }
+    }
+
+    /// The rule, with what it allows.
+    pub(crate) fn explanation(&self) -> String {
+        self.rule.lines().map(|line| line.strip_prefix(' ').unwrap_or(line).to_owned() + "\n").collect()
+    }
+
+    /// The rule alone, on one line.
+    pub(crate) fn rule(&self) -> String {
+        self.explanation().split("\n\n").next().unwrap_or_default().trim().replace('\n', " ")
+    }
+}
+
+/// Every oracle, the most specific first: of those that a bug breaks, the first names it.
+pub(crate) const ALL: &[&dyn Oracle] = &[
+    &no_crash::NoCrash,
+    &create_before_destroy::CreateBeforeDestroy,
+    &clean_refresh::CleanRefresh,
+    &ignore_changes::IgnoreChanges,
+    &convergence::Convergence,
+    &no_leak::NoLeak,
+    &plan_matches_apply::PlanMatchesApply,
+    &dependency_order::DependencyOrder,
+    &history_independence::HistoryIndependence,
+    &matches_model::MatchesModel,
+];
+
+pub(crate) fn named(name: &str) -> Result<&'static dyn Oracle> {
+    ALL.iter().copied().find(|oracle| oracle.about().name == name).ok_or_else(|| {
+        let cure = suggest(name, ALL.iter().map(|oracle| oracle.about().name));
+        Error::Input(format!("there is no oracle `{name}`; {cure}"))
+    })
+}

@@ -1,0 +1,77 @@
+use itertools::Itertools;
+
+use super::{About, Case, Oracle, Verdict, Violation, Witness};
+use crate::trace::{Failure, FailureKind};
+
+rule! {
+    /// A valid scenario gives no panic, hang, cycle or error, under any option.
+    ///
+    /// Allowed: a refusal that the model predicts, and that says so. Those are an update, without
+    /// a refresh, of an object that was deleted outside; a delete of a protected resource; and a
+    /// targeted run that needs something outside its targets.
+    NoCrash = "no-crash"
+}
+
+impl Oracle for NoCrash {
+    fn about(&self) -> About {
+        ABOUT
+    }
+
+    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
+        for moment in &case.moments {
+            verdict.applies();
+            let Some(failure) = &moment.record.said.failure else { continue };
+            let says = |phrase: &&str| failure.summary.contains(phrase) || failure.detail.contains(phrase);
+            let predicted = failure.kind == FailureKind::Error && moment.forecast.refusals.iter().any(says);
+            let violation = Violation::new(moment.index, "", format!("{}: {}", failure.kind, gist(failure)))
+                .seeing("success", &failure.summary);
+            let shown = match failure.kind {
+                FailureKind::Error => violation.shown_by(Witness::Prints(format!("Error: {}", gist(failure)))),
+                FailureKind::Panic => violation.shown_by(Witness::Prints("goroutine ".into())),
+                _ => violation,
+            };
+            verdict.violate_unless(predicted.then_some("a predicted refusal"), shown);
+        }
+    }
+}
+
+/// The part of a failure's summary that is the same whatever the names and values.
+fn gist(failure: &Failure) -> String {
+    let lead = failure.summary.split(": ").next().unwrap_or_default();
+    if failure.kind == FailureKind::Panic {
+        return lead.to_owned();
+    }
+    let is_prose = |word: &&str| word.chars().all(|letter| letter.is_ascii_alphabetic() || "-,;".contains(letter));
+    lead.split(' ').filter(is_prose).take(12).join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::{Fixture, note};
+
+    fn update_after_deletion() -> Fixture {
+        Fixture::run(json!([
+            {"resources": [note("a", "x")]},
+            {"refresh": false, "drift": [{"delete": {"resource": "a"}}], "resources": [note("a", "y")]},
+        ]))
+    }
+
+    #[test]
+    fn an_error_fails_and_its_symptom_holds_no_names() {
+        let mut run = Fixture::run(json!([{"resources": [note("a", "x")]}]));
+        run.assert_passes(&NoCrash);
+        run.trace[0].said.failure = Some(Failure::new(FailureKind::Error, "Cycle: sim_thing.a", ""));
+        run.assert_fails(&NoCrash, "error: Cycle");
+    }
+
+    #[test]
+    fn a_predicted_refusal_is_exempt_but_another_error_there_is_not() {
+        let mut run = update_after_deletion();
+        run.assert_exempts(&NoCrash, "a predicted refusal");
+        run.trace[1].said.failure = Some(Failure::new(FailureKind::Error, "Invalid index", ""));
+        run.assert_fails(&NoCrash, "error: Invalid index");
+    }
+}

@@ -1,0 +1,72 @@
+use super::{About, Case, Oracle, Verdict, Violation};
+use crate::trace::FailureKind;
+
+rule! {
+    /// The cloud and state hold the same objects, after success and after an error.
+    ///
+    /// Allowed: state may hold an object that was deleted outside, and the cloud one that was
+    /// retained on delete or deleted with another resource.
+    NoLeak = "no-leak"
+}
+
+impl Oracle for NoLeak {
+    fn about(&self) -> About {
+        ABOUT
+    }
+
+    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
+        for moment in &case.moments {
+            let (record, state) = (moment.record, &moment.record.said.state);
+            if record.said.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Error) {
+                continue;
+            }
+            for id in record.after.keys() {
+                verdict.applies();
+                let was_adrift = record.before.contains_key(id) && !moment.prior.tracks(id);
+                if !state.tracks(id) && !was_adrift {
+                    let name = moment.owner(id);
+                    let violation = Violation::new(moment.index, name, "a live object is not in state")
+                        .seeing(format!("{id} is deleted, or in state"), format!("{id} lives on, untracked"));
+                    let excuse = moment.excuse_for_keeping(name).filter(|_| moment.prior.tracks(id));
+                    verdict.violate_unless(excuse, violation);
+                }
+            }
+            for instance in state.0.iter().filter(|instance| !record.after.contains_key(&instance.id)) {
+                let id = &instance.id;
+                let was_gone = moment.prior.tracks(id) && !record.before.contains_key(id);
+                let violation = Violation::new(moment.index, &instance.name, "state has an object that is gone")
+                    .seeing(format!("{id} lives, or leaves state"), format!("{id} is only in state"));
+                verdict.violate_unless(was_gone.then_some("deleted outside"), violation);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::{Fixture, note};
+
+    #[test]
+    fn an_object_that_outlives_its_resource_fails() {
+        let mut run = Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": []}]));
+        run.assert_passes(&NoLeak);
+        run.trace[1].after = run.trace[1].before.clone();
+        run.assert_fails(&NoLeak, "a live object is not in state");
+        run.trace[0].said.state.0[0].retain_on_delete = true;
+        run.assert_exempts(&NoLeak, "retained on delete");
+    }
+
+    #[test]
+    fn only_a_deletion_from_outside_may_go_unnoticed() {
+        let mut run = Fixture::run(json!([
+            {"resources": [note("a", "x")]},
+            {"refresh": false, "drift": [{"delete": {"resource": "a"}}], "resources": [note("a", "x")]},
+        ]));
+        run.assert_exempts(&NoLeak, "deleted outside");
+        run.trace[1].before = run.trace[0].after.clone();
+        run.assert_fails(&NoLeak, "state has an object that is gone");
+    }
+}

@@ -1,0 +1,151 @@
+//! What an oracle concludes.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use crate::cloud::Operation;
+use crate::scenario::{Difference, Path, Value};
+use crate::trace::Action;
+
+/// One oracle's conclusion about one scenario.
+#[derive(Debug, Clone, Default)]
+pub struct Verdict {
+    pub(crate) applied: bool,
+    pub(crate) exemptions: BTreeSet<&'static str>,
+    pub(crate) violations: Vec<Violation>,
+}
+
+impl Verdict {
+    /// Notes that the rule had something to say about this scenario.
+    pub fn applies(&mut self) {
+        self.applied = true;
+    }
+
+    /// Notes that something was let pass, and why.
+    pub fn exempt(&mut self, reason: &'static str) {
+        self.exemptions.insert(reason);
+    }
+
+    /// Notes a violation.
+    pub fn violate(&mut self, violation: Violation) {
+        self.applied = true;
+        self.violations.push(violation);
+    }
+
+    /// Notes a violation, unless there is a reason to let it pass.
+    pub(crate) fn violate_unless(&mut self, excuse: Option<&'static str>, violation: Violation) {
+        match excuse {
+            Some(reason) => self.exempt(reason),
+            None => self.violate(violation),
+        }
+    }
+}
+
+/// How much a finding matters.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Severity {
+    /// It fails a run.
+    #[default]
+    Major,
+    /// It fails a run only on request.
+    Minor,
+}
+
+/// A broken rule.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Violation {
+    /// The oracle's name.
+    pub oracle: &'static str,
+    /// The step, counting from 0.
+    pub step: usize,
+    /// The resource; empty if it concerns the whole step.
+    pub resource: String,
+    /// The place in the resource; the whole of it if none applies.
+    pub path: Path,
+    /// The class of what went wrong, in words that hold no name and no value.
+    pub symptom: String,
+    /// What the rule asks for.
+    pub expected: String,
+    /// What was seen.
+    pub actual: String,
+    /// How much it matters.
+    pub severity: Severity,
+    /// It is likely to follow from something else, so any other violation names the bug first.
+    pub(crate) is_echo: bool,
+    pub(crate) witness: Option<Witness>,
+}
+
+/// How a violation shows in an engine's own output, for a reproduction that has no ledger.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Witness {
+    Prints(String),
+    Plans(Action),
+    /// It plans this action, and does not do this part of it.
+    Skips(Action, Operation),
+    Precedes([(String, Operation); 2]),
+}
+
+impl Violation {
+    /// A violation in a step, counting from 0.
+    pub fn new(step: usize, resource: &str, symptom: impl Display) -> Self {
+        Self { step, resource: resource.to_owned(), symptom: symptom.to_string(), ..Self::default() }
+    }
+
+    /// Adds what was expected and what was seen.
+    #[must_use]
+    pub fn seeing(self, expected: impl Display, actual: impl Display) -> Self {
+        Self { expected: expected.to_string(), actual: actual.to_string(), ..self }
+    }
+
+    /// `holder` has the right side of `difference` where it should have the left.
+    pub(crate) fn of_value(step: usize, resource: &str, holder: &str, difference: &Difference<'_>) -> Self {
+        let class = |value: &Value| match value {
+            Value::Null => "null",
+            _ if value.is_zero() => "an empty value",
+            _ => "a value",
+        };
+        let symptom = match (class(difference.left), class(difference.right)) {
+            (expected, actual) if expected == actual => format!("{holder} has the wrong value"),
+            (expected, actual) => format!("{holder} has {actual} in place of {expected}"),
+        };
+        Self::new(step, resource, symptom).at(&difference.path).seeing(difference.left, difference.right)
+    }
+
+    pub(crate) fn at(self, path: &Path) -> Self {
+        Self { path: path.clone(), ..self }
+    }
+
+    pub(crate) fn echo(self) -> Self {
+        Self { is_echo: true, ..self }
+    }
+
+    pub(crate) fn shown_by(self, witness: Witness) -> Self {
+        Self { witness: Some(witness), ..self }
+    }
+
+    /// Whether `other` is the same sort of thing going wrong.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        self.oracle == other.oracle && self.symptom == other.symptom
+    }
+
+    /// The step and the resource, in words.
+    pub(crate) fn place(&self) -> String {
+        match (self.resource.as_str(), self.path.is_whole()) {
+            ("", _) => format!("step {}", self.step + 1),
+            (name, true) => format!("step {}, {name}", self.step + 1),
+            (name, false) => format!("step {}, {name}.{}", self.step + 1, self.path),
+        }
+    }
+}
+
+impl Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { oracle, symptom, expected, actual, .. } = self;
+        write!(f, "{oracle}: {symptom} ({}): expected {expected}, got {actual}", self.place())
+    }
+}

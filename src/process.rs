@@ -1,0 +1,205 @@
+//! The only module that starts processes. Each gets a process group that ends with it.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::runtime::Runtime;
+
+use crate::error::{Context, Error, Result};
+
+/// Fifty times what a full pack prints.
+const MAX_OUTPUT: u64 = 64 << 20;
+
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// Runs our servers and watches our children.
+pub(crate) static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Runtime::new().expect("the system lets us start threads"));
+
+/// From now on, Ctrl-C ends every child and makes its caller return [`Error::Interrupted`].
+pub(crate) fn catch_interrupts() -> Result<()> {
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED))
+            .while_trying_to("catch Ctrl-C")?;
+    }
+    Ok(())
+}
+
+pub(crate) fn check_interrupt() -> Result<()> {
+    if INTERRUPTED.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+}
+
+async fn interrupt() {
+    while check_interrupt().is_ok() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Exited(i32),
+    Killed,
+    TimedOut,
+    Flooded,
+}
+
+#[derive(Debug)]
+pub(crate) struct Output {
+    pub ending: Ending,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    pub(crate) fn succeeded(&self) -> bool {
+        self.ending == Ending::Exited(0)
+    }
+
+    /// The end of what it printed, where tools put their complaint.
+    pub(crate) fn complaint(&self) -> String {
+        let text = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
+        let lines: Vec<&str> = text.trim().lines().collect();
+        lines[lines.len().saturating_sub(12)..].join("\n").chars().take(2000).collect()
+    }
+}
+
+pub(crate) struct Process(tokio::process::Command);
+
+impl Process {
+    /// A tool of the user's, which needs their environment: proxies, caches, credentials.
+    pub(crate) fn tool(program: impl AsRef<OsStr>) -> Self {
+        let mut command = tokio::process::Command::new(program);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.process_group(0);
+        Self(command)
+    }
+
+    /// A subject, which runs in `home` and sees nothing of the user's but `PATH`.
+    pub(crate) fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Self {
+        let mut process = Self::tool(program).in_folder(home);
+        process.0.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        process.env([("HOME", home), ("TMPDIR", home)])
+    }
+
+    pub(crate) fn in_folder(mut self, folder: &Path) -> Self {
+        self.0.current_dir(folder);
+        self
+    }
+
+    pub(crate) fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.0.args(args);
+        self
+    }
+
+    pub(crate) fn env(
+        mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        self.0.envs(variables);
+        self
+    }
+
+    fn spawn(&mut self) -> Result<(tokio::process::Child, Group)> {
+        check_interrupt()?;
+        let program = self.0.as_std().get_program().display().to_string();
+        let child = self.0.spawn().while_trying_to(&format!("start {program}"))?;
+        let group = Group(child.id().map(|id| Pid::from_raw(id.cast_signed())));
+        Ok((child, group))
+    }
+
+    /// Runs to the end, or until `limit` has passed.
+    pub(crate) fn run(mut self, limit: Duration) -> Result<Output> {
+        RUNTIME.block_on(async {
+            let (mut child, group) = self.spawn()?;
+            let (out, err) = (child.stdout.take(), child.stderr.take());
+            let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+            let finish = async {
+                let exit = async {
+                    let status = child.wait().await;
+                    // A grandchild that it left behind would hold the pipes open.
+                    group.kill();
+                    Ok(status.ok().and_then(|status| status.code()))
+                };
+                match tokio::try_join!(exit, drain(out, &mut stdout), drain(err, &mut stderr)) {
+                    Ok((code, (), ())) => code.map_or(Ending::Killed, Ending::Exited),
+                    Err(ending) => ending,
+                }
+            };
+            let ending = tokio::select! {
+                ending = finish => ending,
+                () = tokio::time::sleep(limit) => Ending::TimedOut,
+                () = interrupt() => Ending::Killed,
+            };
+            drop(group);
+            let _ = child.wait().await;
+            check_interrupt()?;
+            let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+            Ok(Output { ending, stdout: text(&stdout), stderr: text(&stderr) })
+        })
+    }
+}
+
+async fn drain(pipe: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) -> Result<(), Ending> {
+    if let Some(pipe) = pipe {
+        let _ = pipe.take(MAX_OUTPUT).read_to_end(into).await;
+    }
+    if into.len() as u64 == MAX_OUTPUT { Err(Ending::Flooded) } else { Ok(()) }
+}
+
+struct Group(Option<Pid>);
+
+impl Group {
+    fn kill(&self) {
+        if let Some(group) = self.0 {
+            let _ = killpg(group, Signal::SIGKILL);
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str, limit: Duration) -> Output {
+        let home = crate::files::scratch().unwrap();
+        Process::isolated("sh", home.path()).args(["-c", script]).run(limit).unwrap()
+    }
+
+    const AMPLE: Duration = Duration::from_secs(120);
+
+    #[test]
+    fn a_hang_is_cut_off() {
+        assert_eq!(shell("sleep 600", Duration::from_millis(50)).ending, Ending::TimedOut);
+    }
+
+    #[test]
+    fn a_flood_is_cut_off() {
+        assert_eq!(shell("yes", AMPLE).ending, Ending::Flooded);
+    }
+
+    #[test]
+    fn a_grandchild_does_not_hold_the_call_open() {
+        let output = shell("sleep 600 & echo done", AMPLE);
+        assert_eq!((output.ending, output.stdout.as_str()), (Ending::Exited(0), "done\n"));
+    }
+
+    #[test]
+    fn a_subject_sees_none_of_our_environment() {
+        assert!(std::env::var_os("CARGO_PKG_NAME").is_some());
+        assert_eq!(shell("echo \"[$CARGO_PKG_NAME]\"", AMPLE).stdout, "[]\n");
+    }
+}

@@ -1,0 +1,91 @@
+//! `issue.md`: a bug report that can be pasted as it is.
+
+use std::fmt::Write;
+
+use itertools::Itertools;
+
+use super::Finding;
+use super::repro::{Reproduction, Transcript, command_line};
+use crate::error::Result;
+use crate::oracle;
+use crate::report::story;
+
+/// More backticks than `text` has in a row, so that it cannot close its own span.
+fn ticks(text: &str, at_least: usize) -> String {
+    let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or_default();
+    "`".repeat(at_least.max(longest + 1))
+}
+
+fn fenced(language: &str, text: &str) -> String {
+    let fence = ticks(text, 3);
+    format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end())
+}
+
+fn code(text: &str) -> String {
+    let (text, fence) = (text.replace(char::is_control, " "), ticks(text, 1));
+    let pad = if text.contains('`') || text.is_empty() { " " } else { "" };
+    format!("{fence}{pad}{text}{pad}{fence}")
+}
+
+pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<String> {
+    let violation = &finding.violation;
+    let title = finding.summary().replace(|letter| "<>[]*`\\".contains(letter), "");
+    let mut text = format!("# {title}\n\nVersion: {}\n\n", code(&finding.subject.to_string()));
+    if reproduction.needs_provider {
+        text += "## Provider\n\nThe provider `sim` keeps its objects in a simulated cloud. Every resource also has a \
+                 computed `id`, and a `label` that names its object.\n\n";
+        text += &fenced("text", &story::schemas(&finding.scenario.schemas).join("\n"));
+    }
+    text += "## Steps\n\n";
+    text += &steps(&reproduction.steps, &finding.subject.engine);
+    let _ = write!(
+        text,
+        "## Expected\n\n{}: {}\n\n## Actual\n\n{}\n\n",
+        code(&violation.place()),
+        code(&violation.expected),
+        code(&violation.actual)
+    );
+    if let Some(record) = finding.trace.get(violation.step) {
+        text += &fenced("text", &story::outcome(record).join("\n"));
+        let details = record.said.failure.iter().filter(|failure| !failure.detail.is_empty());
+        text.extend(details.map(|failure| fenced("text", &failure.detail)));
+    }
+    let rule = oracle::named(violation.oracle)?.about().rule();
+    let _ = write!(text, "## The rule\n\n**{}**: {rule}\n\n", violation.oracle);
+    if !finding.also_violates.is_empty() {
+        let _ = write!(text, "It also breaks {}.\n\n", finding.also_violates.iter().map(|name| code(name)).join(", "));
+    }
+    let needs = if reproduction.needs_provider { "samestate, for the provider" } else { "only the engine" };
+    let _ = writeln!(
+        text,
+        "It shows in {}. `repro.sh ENGINE` takes these steps, and needs {needs}. Found by samestate.",
+        finding.reproduces
+    );
+    Ok(text)
+}
+
+fn steps(steps: &[Transcript], engine: &str) -> String {
+    let mut text = String::new();
+    for (index, step) in steps.iter().enumerate() {
+        let _ = write!(text, "### Step {}\n\n", index + 1);
+        text.extend(step.events.iter().map(|event| format!("First, {}.\n\n", code(event))));
+        text += &match step.config.as_deref() {
+            Some("") => "The config is empty.\n\n".to_owned(),
+            Some(config) => fenced(step.language, config),
+            None => "The config is unchanged.\n\n".to_owned(),
+        };
+        text += &fenced("sh", &step.commands.iter().map(|words| format!("{engine} {}", command_line(words))).join("\n"));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_leave_its_span_or_fence() {
+        assert_eq!(code("a ` b\n<script>"), "`` a ` b <script> ``");
+        assert_eq!(fenced("text", "```\nx"), "````text\n```\nx\n````\n\n");
+    }
+}

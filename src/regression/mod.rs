@@ -1,0 +1,126 @@
+//! Findings, and their life as regressions: fingerprints, the store and the write-up.
+
+mod issue;
+mod record;
+pub(crate) mod repro;
+mod standalone;
+mod store;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub(crate) use record::{Regression, Status};
+pub(crate) use store::{Standing, Store};
+
+use crate::engine::{Identity, Recipe};
+use crate::error::Result;
+use crate::files;
+use crate::oracle::Violation;
+use crate::scenario::{Feature, Scenario};
+use crate::trace::Trace;
+
+pub(crate) const SCENARIO_FILE: &str = "scenario.json";
+pub(crate) const RECORD_FILE: &str = "regression.json";
+const ISSUE_FILE: &str = "issue.md";
+const SCRIPT_FILE: &str = "repro.sh";
+
+/// A violation that has been confirmed alone.
+#[derive(Debug, Clone)]
+pub(crate) struct Finding {
+    pub scenario: Scenario,
+    pub trace: Trace,
+    pub violation: Violation,
+    pub also_violates: Vec<String>,
+    pub subject: Identity,
+    pub recipe: Recipe,
+    pub binary: Option<PathBuf>,
+    pub reproduces: Rate,
+}
+
+impl Finding {
+    /// One line that sets it apart from other findings.
+    pub(crate) fn summary(&self) -> String {
+        let Fingerprint { symptom, features, .. } = Fingerprint::of(self);
+        if features.is_empty() { symptom } else { format!("{symptom} ({})", features.join(", ")) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rate {
+    pub failures: u32,
+    pub runs: u32,
+}
+
+impl Rate {
+    pub(crate) fn is_certain(self) -> bool {
+        self.failures == self.runs
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} runs", self.failures, self.runs)
+    }
+}
+
+/// What two findings of one bug have in common.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Fingerprint {
+    pub oracle: String,
+    pub symptom: String,
+    /// Those that survived shrinking.
+    pub features: Vec<String>,
+}
+
+impl Fingerprint {
+    pub(crate) fn of(finding: &Finding) -> Self {
+        // These come and go with the order in which a shrink happened to take its edits.
+        let incidental = [Feature::Revert, Feature::ChangeValue];
+        let features = finding.scenario.features().into_iter().filter(|feature| !incidental.contains(feature));
+        Self {
+            oracle: finding.violation.oracle.to_owned(),
+            symptom: finding.violation.symptom.clone(),
+            features: features.map(|feature| feature.to_string()).sorted().collect(),
+        }
+    }
+
+    pub(crate) fn id(&self) -> String {
+        let digest = Sha256::digest([&self.oracle, &self.symptom].into_iter().chain(&self.features).join("\n"));
+        format!("{}-{:02x}", self.oracle, digest[..4].iter().format(""))
+    }
+}
+
+/// The files of a finding's folder.
+pub(crate) struct WriteUp {
+    record: Regression,
+    scenario: String,
+    issue: String,
+    script: String,
+}
+
+pub(crate) fn write_up(finding: &Finding) -> Result<WriteUp> {
+    let standalone = standalone::find(finding)?;
+    let reproduction = standalone.unwrap_or_else(|| repro::with_provider(finding));
+    Ok(WriteUp {
+        record: Regression::of(finding),
+        scenario: finding.scenario.to_json(),
+        issue: issue::render(finding, &reproduction)?,
+        script: reproduction.script,
+    })
+}
+
+impl WriteUp {
+    /// The record goes last: a folder without one is not a regression yet.
+    pub(crate) fn save(&self, folder: &Path, id: &str) -> Result<()> {
+        files::write(&folder.join(SCENARIO_FILE), &self.scenario)?;
+        files::write(&folder.join(ISSUE_FILE), &self.issue)?;
+        files::write_executable(&folder.join(SCRIPT_FILE), &self.script)?;
+        files::write_json(&folder.join(RECORD_FILE), &Regression { id: id.to_owned(), ..self.record.clone() })
+    }
+}

@@ -1,0 +1,134 @@
+//! `regression.json`: what a bug is, and where it is known to be.
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Fingerprint, Rate};
+use crate::engine::Identity;
+use crate::oracle::Severity;
+use crate::scenario::is_default;
+
+pub(super) const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(clap::ValueEnum, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Status {
+    /// Nobody has looked at it; it fails every run
+    New,
+    /// A real bug, with a link or a note
+    Known,
+    /// Intended behaviour, with a link or a note
+    ByDesign,
+    /// The subject does not have it, and no later version may
+    Fixed,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Regression {
+    pub format: u32,
+    pub id: String,
+    pub summary: String,
+    pub severity: Severity,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub link: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub note: Option<String>,
+    pub reproduces: Rate,
+    /// Its own first, then those of findings that were merged into it.
+    pub fingerprints: Vec<Fingerprint>,
+    pub sightings: Vec<Sighting>,
+}
+
+/// A fact about one subject, which holds for its later versions until another says otherwise.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Sighting {
+    pub status: Status,
+    pub subject: Identity,
+}
+
+/// The bridge's version counts for more, since it is the likelier culprit. A checkout is newest.
+fn age(subject: &Identity) -> (Option<Version>, &Version) {
+    let bridge = subject.bridge.as_ref().map(|bridge| bridge.parse().unwrap_or(Version::new(u64::MAX, 0, 0)));
+    (bridge, &subject.version)
+}
+
+impl Sighting {
+    /// Whether `subject` is this one at some version, perhaps with more flags.
+    fn speaks_for(&self, subject: &Identity) -> bool {
+        let own = &self.subject;
+        (&own.engine, own.layer) == (&subject.engine, subject.layer)
+            && own.env.iter().all(|(name, value)| subject.env.get(name) == Some(value))
+            && own.args.iter().all(|arg| subject.args.contains(arg))
+    }
+}
+
+impl Regression {
+    pub(super) fn of(finding: &Finding) -> Self {
+        let fingerprint = Fingerprint::of(finding);
+        Self {
+            format: FORMAT,
+            id: fingerprint.id(),
+            summary: finding.summary(),
+            severity: finding.violation.severity,
+            link: None,
+            note: None,
+            reproduces: finding.reproduces,
+            fingerprints: vec![fingerprint],
+            sightings: vec![Sighting { status: Status::New, subject: finding.subject.clone() }],
+        }
+    }
+
+    /// What is on record for `subject`: the nearest sighting at or before its version, or for a
+    /// version older than all of them, the first one that is not a fix.
+    pub(crate) fn status_on(&self, subject: &Identity) -> Option<Status> {
+        let relevant = || self.sightings.iter().filter(|sighting| sighting.speaks_for(subject));
+        let earlier = relevant().filter(|sighting| age(&sighting.subject) <= age(subject));
+        let nearest = earlier.max_by_key(|sighting| (age(&sighting.subject), sighting.subject.env.len()));
+        let first = || relevant().filter(|sighting| sighting.status != Status::Fixed).min_by_key(|s| age(&s.subject));
+        nearest.or_else(first).map(|sighting| sighting.status)
+    }
+
+    /// Records a fact, in place of any other about the same subject.
+    pub(crate) fn sight(&mut self, status: Status, subject: &Identity) {
+        self.sightings.retain(|sighting| sighting.subject != *subject);
+        self.sightings.push(Sighting { status, subject: subject.clone() });
+        self.sightings.sort_by(|a, b| a.subject.cmp(&b.subject));
+    }
+
+    /// How many runs a replay needs to be fairly sure of seeing it.
+    pub(crate) fn attempts(&self) -> u32 {
+        if self.reproduces.is_certain() { 1 } else { (5 * self.reproduces.runs.min(20)).div_ceil(self.reproduces.failures.max(1)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_status_holds_for_one_engine_a_range_of_versions_and_its_flags() {
+        let subject = |engine, version, env| json!({"engine": engine, "version": version, "env": env});
+        let flag = || json!({"FLAG": "on"});
+        let regression: Regression = serde_json::from_value(json!({
+            "format": 1, "id": "x", "summary": "", "severity": "major", "fingerprints": [],
+            "reproduces": {"failures": 3, "runs": 3},
+            "sightings": [
+                {"status": "known", "subject": subject("terraform", "1.8.5", flag())},
+                {"status": "fixed", "subject": subject("terraform", "1.9.1", flag())},
+            ],
+        }))
+        .unwrap();
+        let on = |engine, version, env| regression.status_on(&serde_json::from_value(subject(engine, version, env)).unwrap());
+        assert_eq!(on("terraform", "1.3.9", flag()), Some(Status::Known));
+        assert_eq!(on("terraform", "1.9.0", flag()), Some(Status::Known));
+        assert_eq!(on("terraform", "1.15.5", flag()), Some(Status::Fixed));
+        assert_eq!(on("terraform", "1.8.5", json!({})), None);
+        assert_eq!(on("tofu", "1.8.5", flag()), None);
+    }
+}

@@ -1,0 +1,154 @@
+//! `repro.sh`: a finding's steps as plain config and engine commands.
+
+use std::fmt::Write;
+
+use itertools::Itertools;
+
+use super::{Finding, SCENARIO_FILE};
+use crate::engine::terraform::{self, hcl};
+use crate::report::story;
+use crate::scenario::Scenario;
+
+/// A script, and the steps that it takes, for a person to read.
+pub(super) struct Reproduction {
+    pub script: String,
+    pub steps: Vec<Transcript>,
+    /// It uses our provider, and so needs samestate.
+    pub needs_provider: bool,
+}
+
+/// One step in an engine's own terms.
+pub(super) struct Transcript {
+    /// What happens before the command, in words.
+    pub events: Vec<String>,
+    pub file: &'static str,
+    pub language: &'static str,
+    /// None if it is the same as in the step before.
+    pub config: Option<String>,
+    pub commands: Vec<Vec<String>>,
+}
+
+/// A shell word that stays text.
+pub(crate) fn quote(word: &str) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_=./@:,".contains(letter);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\0', "").replace('\'', r"'\''"))
+}
+
+pub(crate) fn command_line(words: &[String]) -> String {
+    words.iter().map(|word| quote(word)).join(" ")
+}
+
+/// `prefix` is as for [`hcl::Writer`].
+pub(super) fn terraform_steps(scenario: &Scenario, prefix: Option<&str>, args: &[String]) -> Vec<Transcript> {
+    let mut last = None;
+    let transcribe = |(index, step)| {
+        let writer = hcl::Writer { step, schemas: &scenario.schemas_at(index), prefix };
+        let options = args.iter().cloned().chain(terraform::options(&writer)).collect_vec();
+        let config = Some(writer.config());
+        Transcript {
+            events: story::events(scenario, index),
+            file: "main.tf",
+            language: "hcl",
+            config: config.clone().filter(|_| std::mem::replace(&mut last, config.clone()) != config),
+            commands: terraform::commands(step.invocation(), &options),
+        }
+    };
+    scenario.steps.iter().enumerate().map(transcribe).collect()
+}
+
+/// Everything up to the first step: usage, a scratch folder, and how to give up.
+pub(super) fn prologue(finding: &Finding, needs: &str) -> String {
+    let comment = |text: &str| text.replace(char::is_control, " ");
+    format!(
+        r#"#!/bin/sh
+# {summary}
+# Found on {subject}. {needs}
+# Usage: repro.sh ENGINE
+# Exits 1 if the bug shows, 0 if it does not, and 125 if the set-up fails.
+set -u
+give_up() {{ printf 'set-up failed: %s\n' "$1" >&2; exit 125; }}
+locate() {{
+  found=$(command -v "$1") || give_up "there is no executable $1"
+  case $found in /*) printf '%s' "$found" ;; *) printf '%s' "$PWD/$found" ;; esac
+}}
+[ $# -eq 1 ] || give_up 'usage: repro.sh ENGINE'
+"#,
+        summary = comment(&finding.summary()),
+        subject = comment(&finding.subject.to_string()),
+    )
+}
+
+pub(super) const ENTER_SCRATCH: &str = r#"work=$(mktemp -d) || give_up 'no temporary folder'
+trap 'rm -rf "$work"' EXIT
+trap 'exit 125' INT TERM
+cd "$work" || give_up 'no temporary folder'
+"#;
+
+/// No line of `content` can be the delimiter, since text in configs and JSON is escaped.
+pub(super) fn write_file(name: &str, content: &str) -> String {
+    format!("cat >{name} <<'END_OF_FILE'\n{content}END_OF_FILE\n")
+}
+
+/// The steps. `run` gives the line for a step's command, knowing whether the step is the last.
+pub(super) fn body(steps: &[Transcript], run: impl Fn(usize, &str, bool) -> String) -> String {
+    let mut script = String::new();
+    for (index, step) in steps.iter().enumerate() {
+        let _ = writeln!(script, "\n# Step {}", index + 1);
+        script.extend(step.events.iter().map(|event| format!("# First, {event}.\n")));
+        script.extend(step.config.iter().map(|config| write_file(step.file, config)));
+        let is_last = index + 1 == steps.len();
+        script.extend(step.commands.iter().map(|command| run(index, &command_line(command), is_last) + "\n"));
+    }
+    script
+}
+
+pub(super) fn verdicts(finding: &Finding) -> (String, String) {
+    let violation = &finding.violation;
+    let say = |text: String| format!("printf '%s\\n' {}", quote(&text));
+    (say(format!("BUG: {} ({}).", violation.symptom, violation.place())), say("OK: the bug did not show.".into()))
+}
+
+/// A script that runs each command beside our provider, and has the oracle give the verdict.
+pub(super) fn with_provider(finding: &Finding) -> Reproduction {
+    let steps = terraform_steps(&finding.scenario, Some(""), &finding.subject.args);
+    let flags = command_line(&finding.recipe.flags()[2..]);
+    let mut script = prologue(finding, "Needs samestate, on PATH or in $SAMESTATE, as the provider.");
+    script += "samestate=$(locate \"${SAMESTATE:-samestate}\") || exit 125\n";
+    script += "case $1 in builtin | *@*) engine=$1 ;; *) engine=$(locate \"$1\") || exit 125 ;; esac\n";
+    script += ENTER_SCRATCH;
+    let _ = writeln!(script, "set -- --engine \"$engine\" {flags}");
+    script += &write_file(SCENARIO_FILE, &finding.scenario.to_json());
+    if finding.binary.is_some() {
+        script += &write_file("terraform.tf", &hcl::preamble(false));
+        script += &body(&steps, |index, command, is_last| {
+            let fallback = if is_last { String::new() } else { format!(" || give_up 'step {}'", index + 1) };
+            format!("\"$samestate\" provide \"$@\" --step {} {SCENARIO_FILE} -- {command}{fallback}", index + 1)
+        });
+    }
+    let (bug, fine) = verdicts(finding);
+    let oracle = finding.violation.oracle;
+    let _ = write!(
+        script,
+        "\n# The verdict takes the cloud's ledger, so the oracle gives it.\n\
+         \"$samestate\" replay \"$@\" --bisect --oracle {oracle} --out out {SCENARIO_FILE}\n\
+         case $? in\n  0) {fine} ;;\n  1) {bug}; exit 1 ;;\n  *) give_up 'the replay was inconclusive' ;;\nesac\n"
+    );
+    Reproduction { script, steps, needs_provider: true }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_quoted_word_stays_one_word(word in "[ -~\n]{0,12}") {
+            prop_assert_eq!(shlex::split(&quote(&word)), Some(vec![word]));
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! The shape of a resource type.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::value::KEY;
+use super::{Path, Segment, Value, is_default};
+
+/// Every resource has this computed attribute.
+pub(crate) const ID: &str = "id";
+/// Every resource has this attribute, from which the cloud makes ids. It is read only on create.
+pub(crate) const LABEL: &str = "label";
+
+/// Attributes by name.
+pub type Fields = BTreeMap<String, Attribute>;
+
+/// A resource type.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Schema {
+    /// State of a lower version is upgraded when it is read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: u32,
+    /// Its attributes and blocks, besides `id` and `label`.
+    #[serde(default)]
+    pub attributes: Fields,
+}
+
+/// An attribute or a nested block.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Attribute {
+    /// What it holds.
+    #[serde(rename = "type")]
+    pub kind: Type,
+    /// Who sets it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mode: Mode,
+    /// What an optional attribute holds when the config leaves it out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub default: Value,
+    /// A change replaces the resource.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub force_new: bool,
+    /// Engines hide it from people.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sensitive: bool,
+    /// How the cloud's answers differ from what it was sent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub quirk: Option<Quirk>,
+}
+
+/// Who sets an attribute.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Mode {
+    /// The config may.
+    #[default]
+    Optional,
+    /// The config must.
+    Required,
+    /// The cloud does.
+    Computed,
+    /// The cloud does, unless the config has.
+    OptionalComputed,
+}
+
+/// A habit of real APIs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Quirk {
+    /// A set comes back in another order.
+    #[strum(to_string = "returns it in another order")]
+    Reorders,
+    /// An absent collection comes back empty.
+    #[strum(to_string = "returns it empty when it is absent")]
+    EmptyForAbsent,
+    /// Text comes back with its ASCII letters in upper case.
+    #[strum(to_string = "returns it in upper case")]
+    UpperCases,
+}
+
+/// What an attribute holds.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Type {
+    /// Text.
+    #[default]
+    String,
+    /// A number.
+    Number,
+    /// True or false.
+    Bool,
+    /// A sequence of values or blocks.
+    List(Box<Type>),
+    /// A set of values or blocks.
+    Set(Box<Type>),
+    /// Values by name.
+    Map(Box<Type>),
+    /// A value with fixed fields, which have a type and nothing else.
+    Object(Fields),
+    /// A nested block, whose fields are attributes in full.
+    Block(Fields),
+}
+
+impl Schema {
+    /// The type of a whole resource, `id` and `label` included.
+    pub(crate) fn block(&self) -> Type {
+        let mut fields = self.attributes.clone();
+        fields.insert(ID.into(), Attribute { mode: Mode::Computed, ..Attribute::default() });
+        fields.insert(LABEL.into(), Attribute { mode: Mode::Required, ..Attribute::default() });
+        Type::Block(fields)
+    }
+
+    /// Every attribute at every depth, by the names that lead to it.
+    pub(crate) fn all_attributes(&self) -> Vec<(Vec<String>, &Attribute)> {
+        fn below<'a>(fields: &'a Fields, at: &[String]) -> Vec<(Vec<String>, &'a Attribute)> {
+            let each = |(name, attribute): (&String, &'a Attribute)| {
+                let names = [at, std::slice::from_ref(name)].concat();
+                let inner = attribute.kind.inner_fields().map(|fields| below(fields, &names));
+                std::iter::once((names, attribute)).chain(inner.into_iter().flatten())
+            };
+            fields.iter().flat_map(each).collect()
+        }
+        below(&self.attributes, &[])
+    }
+}
+
+impl Attribute {
+    pub(crate) fn of(kind: Type) -> Self {
+        Self { kind, ..Self::default() }
+    }
+
+    pub(crate) fn is_computed(&self) -> bool {
+        matches!(self.mode, Mode::Computed | Mode::OptionalComputed)
+    }
+
+    /// Whether it can hold a value that the config did not give it.
+    pub(crate) fn is_filled_in(&self) -> bool {
+        self.is_computed() || !self.default.is_null()
+    }
+}
+
+impl Type {
+    pub(crate) fn is_scalar(&self) -> bool {
+        matches!(self, Self::String | Self::Number | Self::Bool)
+    }
+
+    /// Whether a config writes it with block syntax.
+    pub(crate) fn is_block(&self) -> bool {
+        matches!(self.element().unwrap_or(self), Self::Block(_))
+    }
+
+    pub(crate) fn element(&self) -> Option<&Type> {
+        if let Self::List(of) | Self::Set(of) | Self::Map(of) = self { Some(of) } else { None }
+    }
+
+    pub(crate) fn fields(&self) -> Option<&Fields> {
+        if let Self::Object(fields) | Self::Block(fields) = self { Some(fields) } else { None }
+    }
+
+    /// The fields of this, or of its elements.
+    pub(crate) fn inner_fields(&self) -> Option<&Fields> {
+        self.element().map_or_else(|| self.fields(), Self::inner_fields)
+    }
+
+    pub(crate) fn inner_fields_mut(&mut self) -> Option<&mut Fields> {
+        match self {
+            Self::List(of) | Self::Set(of) | Self::Map(of) => of.inner_fields_mut(),
+            Self::Object(fields) | Self::Block(fields) => Some(fields),
+            _ => None,
+        }
+    }
+
+    /// Whether this is a set of blocks that a required `key` tells apart.
+    pub(crate) fn is_keyed_set(&self) -> bool {
+        let is_key = |key: &Attribute| key.mode == Mode::Required && key.kind == Self::String;
+        matches!(self, Self::Set(_))
+            && self.is_block()
+            && self.inner_fields().and_then(|fields| fields.get(KEY)).is_some_and(is_key)
+    }
+
+    /// Whether `test` holds for an attribute at any depth inside.
+    pub(crate) fn holds(&self, test: &dyn Fn(&Attribute) -> bool) -> bool {
+        let mut fields = self.inner_fields().into_iter().flat_map(Fields::values);
+        fields.any(|attribute| test(attribute) || attribute.kind.holds(test))
+    }
+
+    pub(crate) fn attribute(&self, segment: &Segment) -> Option<&Attribute> {
+        if let Segment::Key(name) = segment { self.fields()?.get(name) } else { None }
+    }
+
+    pub(crate) fn child(&self, segment: &Segment) -> Option<&Type> {
+        self.attribute(segment).map(|attribute| &attribute.kind).or(self.element())
+    }
+
+    pub(crate) fn at(&self, path: &Path) -> Option<&Type> {
+        path.segments().iter().try_fold(self, Self::child)
+    }
+
+    /// The attributes that `path` passes through, each with the path to it.
+    pub(crate) fn attributes_along(&self, path: &Path) -> Vec<(Path, &Attribute)> {
+        let (mut found, mut here, mut kind) = (Vec::new(), Path::default(), Some(self));
+        for segment in path.segments() {
+            here = here.join(segment.clone());
+            found.extend(kind.and_then(|kind| kind.attribute(segment)).map(|attribute| (here.clone(), attribute)));
+            kind = kind.and_then(|kind| kind.child(segment));
+        }
+        found
+    }
+
+    /// `""`, `0`, `false`, or nothing inside.
+    pub(crate) fn zero(&self) -> Value {
+        match self {
+            Self::String => "".into(),
+            Self::Number => 0.into(),
+            Self::Bool => Value::Bool(false),
+            Self::List(_) | Self::Set(_) => Value::List(Vec::new()),
+            Self::Map(_) | Self::Object(_) | Self::Block(_) => Value::empty_map(),
+        }
+    }
+
+    /// The canonical form of a value of this type: every field present, sets in order, and no
+    /// blocks written as an empty sequence. What does not fit the type is left as it is.
+    pub(crate) fn conform(&self, value: &Value) -> Value {
+        self.rebuild(value, &mut |_, field| field)
+    }
+
+    /// Conforms `value`, passing each attribute's value through `edit`, innermost first.
+    pub(crate) fn rebuild(
+        &self,
+        value: &Value,
+        edit: &mut dyn FnMut(&Attribute, Value) -> Value,
+    ) -> Value {
+        let is_sequence = matches!(value, Value::List(_) | Value::Set(_))
+            || (value.is_null() && self.is_block());
+        let mut each = |of: &Type| value.items().iter().map(|item| of.rebuild(item, edit)).collect();
+        match (self, value) {
+            (Self::List(of), _) if is_sequence => Value::List(each(of)),
+            (Self::Set(of), _) if is_sequence => Value::set(each(of)),
+            (Self::Map(of), Value::Map(entries)) => {
+                Value::map(entries.iter().map(|(key, entry)| (key, of.rebuild(entry, edit))))
+            }
+            (Self::Object(fields) | Self::Block(fields), Value::Map(_)) => {
+                Value::map(fields.iter().map(|(name, attribute)| {
+                    let field = attribute.kind.rebuild(value.field(name), edit);
+                    (name, edit(attribute, field))
+                }))
+            }
+            _ => value.clone(),
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! All that was observed of one scenario on one subject, in one form for every engine.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cloud::{Call, Operation, World};
+use crate::scenario::{Path, Value};
+
+/// One record for each step that ran. It ends early at a step that failed.
+pub type Trace = Vec<Record>;
+
+/// What happened in one step.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Record {
+    /// The cloud as the command found it, after any drift.
+    pub before: World,
+    /// What the engine said.
+    pub said: Observation,
+    /// What the cloud was asked, in order.
+    pub calls: Vec<Call>,
+    /// The cloud as the command left it.
+    pub after: World,
+}
+
+/// What an engine said and stored, about one scenario, in one step.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Observation {
+    /// What it planned to do.
+    pub plan: Vec<Change>,
+    /// What its refresh reported.
+    pub drift: Vec<Change>,
+    /// Whether its exit code says that there are changes, if that can be laid at this scenario.
+    pub signals_changes: Option<bool>,
+    /// The writes that it reported as done, in order.
+    pub events: Vec<Event>,
+    /// Its state afterwards.
+    pub state: State,
+    /// Why it did not succeed.
+    pub failure: Option<Failure>,
+}
+
+impl Observation {
+    /// The planned change of a resource's current object.
+    pub fn change(&self, name: &str) -> Option<&Change> {
+        self.plan.iter().find(|change| change.name == name && !change.deposed)
+    }
+
+    /// What is planned for a resource's current object.
+    pub fn action(&self, name: &str) -> Action {
+        self.change(name).map_or(Action::Same, |change| change.action)
+    }
+}
+
+/// A decision about one resource.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum Action {
+    #[default]
+    #[strum(serialize = "no change")]
+    Same,
+    Update,
+    Replace,
+    Create,
+    Delete,
+    Import,
+}
+
+impl Action {
+    pub(crate) fn with_article(self) -> &'static str {
+        match self {
+            Self::Same => "no change",
+            Self::Update => "an update",
+            Self::Replace => "a replacement",
+            Self::Create => "a create",
+            Self::Delete => "a delete",
+            Self::Import => "an import",
+        }
+    }
+
+    /// The writes that carry it out, in no particular order.
+    pub(crate) fn writes(self) -> &'static [Operation] {
+        match self {
+            Self::Same | Self::Import => &[],
+            Self::Update => &[Operation::Update],
+            Self::Replace => &[Operation::Create, Operation::Delete],
+            Self::Create => &[Operation::Create],
+            Self::Delete => &[Operation::Delete],
+        }
+    }
+}
+
+/// One entry of a plan, or of a refresh's report. Engines differ in how much of it they tell.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Change {
+    /// The resource.
+    pub name: String,
+    /// The decision.
+    pub action: Action,
+    /// It concerns an object that has been replaced but not yet deleted.
+    pub deposed: bool,
+    /// Whether a replacement creates before it deletes.
+    pub create_first: Option<bool>,
+    /// The values that it starts from.
+    pub before: Option<Value>,
+    /// The values that it promises.
+    pub after: Option<Value>,
+    /// The paths that it shows as changed.
+    pub shown: Option<Vec<Path>>,
+    /// The paths that it gives as the cause of a replacement.
+    pub causes: Option<Vec<Path>>,
+}
+
+impl Change {
+    /// A decision, with no detail.
+    pub fn new(name: &str, action: Action) -> Self {
+        Self { name: name.to_owned(), action, ..Self::default() }
+    }
+}
+
+/// A write that the engine reported as done.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Event {
+    /// The resource.
+    pub name: String,
+    /// The write.
+    pub operation: Operation,
+}
+
+impl Event {
+    /// Reports a write.
+    pub fn new(name: &str, operation: Operation) -> Self {
+        Self { name: name.to_owned(), operation }
+    }
+}
+
+/// The objects that an engine tracks.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct State(pub Vec<Instance>);
+
+impl State {
+    /// A resource's current object.
+    pub fn current(&self, name: &str) -> Option<&Instance> {
+        self.0.iter().find(|instance| instance.name == name && !instance.deposed)
+    }
+
+    /// Whether any resource holds this object.
+    pub fn tracks(&self, id: &str) -> bool {
+        self.0.iter().any(|instance| instance.id == id)
+    }
+}
+
+/// One object in state.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Instance {
+    /// The resource that it belongs to.
+    pub name: String,
+    /// The name of its schema.
+    pub kind: String,
+    /// Its id in the cloud.
+    pub id: String,
+    /// Its attributes.
+    pub values: Value,
+    /// It has been replaced, and awaits its delete.
+    pub deposed: bool,
+    /// The engine will refuse to delete it.
+    pub protect: bool,
+    /// The engine will forget it rather than delete it.
+    pub retain_on_delete: bool,
+    /// The resource whose delete makes its own needless.
+    pub deleted_with: Option<String>,
+}
+
+impl Instance {
+    /// A current object with no special settings.
+    pub fn new(name: &str, kind: &str, values: Value) -> Self {
+        let id = values.field(crate::scenario::ID).as_str().unwrap_or_default().to_owned();
+        Self { name: name.to_owned(), kind: kind.to_owned(), id, values, ..Self::default() }
+    }
+}
+
+/// How a command went wrong.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// It reported an error.
+    Error,
+    /// It, or its provider, crashed.
+    Panic,
+    /// It ran past its time limit.
+    Hang,
+    /// Its output or its state could not be read.
+    Garbage,
+}
+
+/// A command that did not succeed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Failure {
+    /// How it went wrong.
+    pub kind: FailureKind,
+    /// One line.
+    pub summary: String,
+    /// The rest, such as a stack trace.
+    pub detail: String,
+}
+
+impl Failure {
+    /// Describes a failure.
+    pub fn new(kind: FailureKind, summary: &str, detail: &str) -> Self {
+        let summary = summary.trim().lines().next().unwrap_or_default().chars().take(400).collect();
+        Self { kind, summary, detail: detail.trim().chars().take(6000).collect() }
+    }
+}

@@ -1,0 +1,71 @@
+//! The source of every choice that a generator makes.
+
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
+
+use crate::scenario::{Feature, Features};
+
+pub(crate) struct Dice<'a> {
+    /// Gives a number below its argument.
+    source: Box<dyn FnMut(usize) -> usize + 'a>,
+    /// The features that are switched on.
+    pub features: Features,
+}
+
+impl<'a> Dice<'a> {
+    pub(crate) fn new(source: impl FnMut(usize) -> usize + 'a) -> Self {
+        Self { source: Box::new(source), features: Features::new() }
+    }
+
+    /// Each `stream` of a seed is independent of the others.
+    pub(crate) fn seeded(seed: u64, stream: u64) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        rng.set_stream(stream);
+        Self::new(move |bound| rng.next_u32() as usize % bound)
+    }
+
+    pub(crate) fn below(&mut self, bound: usize) -> usize {
+        if bound > 1 { (self.source)(bound) } else { 0 }
+    }
+
+    /// A source that has run dry gives zeros, which must mean "no".
+    pub(crate) fn percent(&mut self, chance: usize) -> bool {
+        self.below(100) + chance >= 100
+    }
+
+    pub(crate) fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+
+    /// Whether to use a feature here.
+    pub(crate) fn uses(&mut self, feature: Feature, chance: usize) -> bool {
+        self.has(feature) && self.percent(chance)
+    }
+
+    pub(crate) fn pick<T>(&mut self, choices: impl IntoIterator<Item = T>) -> Option<T> {
+        self.weighted(choices.into_iter().map(|choice| (1, choice)))
+    }
+
+    pub(crate) fn weighted<T>(&mut self, choices: impl IntoIterator<Item = (usize, T)>) -> Option<T> {
+        let choices: Vec<_> = choices.into_iter().collect();
+        let mut roll = self.below(choices.iter().map(|(weight, _)| weight).sum());
+        choices.into_iter().find_map(|(weight, choice)| match roll.checked_sub(weight) {
+            Some(rest) => {
+                roll = rest;
+                None
+            }
+            None => Some(choice),
+        })
+    }
+
+    /// A count, given the weight of 0, of 1, and so on.
+    pub(crate) fn count(&mut self, weights: &[usize]) -> usize {
+        self.weighted(weights.iter().copied().zip(0..)).unwrap_or_default()
+    }
+
+    /// One of the features that are switched on, by weight.
+    pub(crate) fn feature(&mut self, choices: &[(usize, Feature)]) -> Option<Feature> {
+        let on: Vec<_> = choices.iter().copied().filter(|(_, feature)| self.has(*feature)).collect();
+        self.weighted(on)
+    }
+}

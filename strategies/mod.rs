@@ -1,0 +1,19 @@
+//! Generators of valid scenarios, and the edits that shrink them. No I/O.
+//!
+//! The generators draw from one source of choices, so the same code serves a campaign's seed,
+//! a proptest runner and a fuzzer's bytes.
+
+mod adapters;
+mod dice;
+mod history;
+mod lifecycle;
+mod repair;
+mod schema;
+mod shape;
+pub(crate) mod shrink;
+mod value;
+
+pub use adapters::{ScenarioStrategy, ScenarioTree, scenarios_with};
+pub(crate) use dice::Dice;
+pub(crate) use history::scenario;
+pub(crate) use shape::Shape;

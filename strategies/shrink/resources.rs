@@ -1,0 +1,150 @@
+//! Fewer resources, fewer settings, and fewer differences between steps.
+
+use std::collections::BTreeSet;
+
+use super::{Edits, Grain};
+use crate::scenario::{Path, Resource, Scenario, Segment, Step, Type};
+use crate::strategies::repair;
+
+/// One for each resource, however often it is renamed.
+pub(super) fn names(scenario: &Scenario) -> BTreeSet<String> {
+    scenario.resources().map(|resource| resource.label().to_owned()).collect()
+}
+
+/// Copies one setting from the second resource to the first.
+type Setting = fn(&mut Resource, &Resource);
+
+const SETTINGS: [(&str, Setting); 9] = [
+    ("order", |to, from| to.create_before_destroy = from.create_before_destroy),
+    ("depends_on", |to, from| to.depends_on.clone_from(&from.depends_on)),
+    ("ignore_changes", |to, from| to.ignore_changes.clone_from(&from.ignore_changes)),
+    ("replace_on_changes", |to, from| to.replace_on_changes.clone_from(&from.replace_on_changes)),
+    ("secrets", |to, from| to.secrets.clone_from(&from.secrets)),
+    ("protect", |to, from| to.protect = from.protect),
+    ("retain_on_delete", |to, from| to.retain_on_delete = from.retain_on_delete),
+    ("deleted_with", |to, from| to.deleted_with.clone_from(&from.deleted_with)),
+    ("import", |to, from| to.import &= from.import),
+];
+
+impl Edits {
+    /// An edit of one resource, in one step or in all.
+    pub(super) fn of_resource(
+        &mut self,
+        grain: Grain,
+        (name, index): (&str, Option<usize>),
+        what: &str,
+        change: impl Fn(&mut Resource) + 'static,
+    ) {
+        let name = name.to_owned();
+        self.add(grain, format!("{what} of {name} in {index:?}"), move |scenario| {
+            let steps = scenario.steps.iter_mut().enumerate().filter(|(at, _)| index.is_none_or(|only| only == *at));
+            steps.flat_map(|(_, step)| &mut step.resources).filter(|r| r.label() == name).for_each(&change);
+        });
+    }
+}
+
+pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
+    let all: Vec<String> = names(scenario).into_iter().collect();
+    // Halves first, for the scenario that has a whole pack's company in it.
+    let sizes = std::iter::successors(Some(all.len() / 2), |size| Some(size / 2)).take_while(|size| *size > 1);
+    for group in sizes.chain([1]).flat_map(|size| all.chunks(size)) {
+        for hands_down in [false, true] {
+            let group = group.to_vec();
+            edits.add(Grain::Coarse, format!("no {group:?} {hands_down}"), move |scenario| {
+                for step in &mut scenario.steps {
+                    group.iter().for_each(|name| remove(step, name, hands_down));
+                }
+            });
+        }
+    }
+    for name in &all {
+        for (what, copy) in SETTINGS {
+            edits.of_resource(Grain::Coarse, (name, None), what, move |r| copy(r, &Resource::default()));
+        }
+        let label = name.clone();
+        edits.add(Grain::Coarse, format!("no rename of {name}"), move |scenario| {
+            for step in &mut scenario.steps {
+                let renamed = step.resources.iter_mut().find(|r| r.alias.as_ref() == Some(&label));
+                if let Some(new) = renamed.map(|r| (r.alias.take(), r.name.clone()).1) {
+                    repair::rename(step, &new, &label);
+                }
+            }
+        });
+    }
+    for (index, step) in scenario.steps.iter().enumerate() {
+        step.resources.iter().for_each(|resource| in_one_step(scenario, index, resource, edits));
+    }
+}
+
+/// With `hands_down`, what it passed on to its neighbours stays with them.
+fn remove(step: &mut Step, label: &str, hands_down: bool) {
+    let Some(position) = step.resources.iter().position(|resource| resource.label() == label) else { return };
+    let removed = step.resources.remove(position);
+    for other in step.resources.iter_mut().filter(|_| hands_down) {
+        let is_needed = removed.dependencies().contains(other.name.as_str());
+        other.create_before_destroy |= is_needed && removed.create_before_destroy;
+        if other.dependencies().contains(removed.name.as_str()) {
+            other.depends_on.extend(removed.dependencies().into_iter().map(str::to_owned));
+        }
+    }
+}
+
+fn in_one_step(scenario: &Scenario, index: usize, resource: &Resource, edits: &mut Edits) {
+    let (name, here) = (resource.label(), (resource.label(), Some(index)));
+    let label = name.to_owned();
+    edits.add(Grain::Fine, format!("no {name} in step {index}"), move |scenario| {
+        scenario.steps.get_mut(index).into_iter().for_each(|step| remove(step, &label, false));
+    });
+    for (what, copy) in SETTINGS {
+        let model = resource.clone();
+        edits.of_resource(Grain::Medium, (name, None), &format!("{what} {index}"), move |r| copy(r, &model));
+        edits.of_resource(Grain::Fine, here, what, move |r| copy(r, &Resource::default()));
+    }
+    for neighbour in [index.wrapping_sub(1), index + 1].into_iter().filter(|at| *at < scenario.steps.len()) {
+        let model = resource.clone();
+        edits.add(Grain::Fine, format!("{name} of step {index} in {neighbour}"), move |scenario| {
+            let absent = |step: &&mut Step| step.resource(&model.name).is_none();
+            scenario.steps.get_mut(neighbour).filter(absent).into_iter().for_each(|step| step.resources.push(model.clone()));
+        });
+    }
+    let replaced = resource.clone();
+    edits.add(Grain::Medium, format!("replace {name} on request in step {index}"), move |scenario| {
+        let schemas = scenario.all_schemas_mut().filter(|(kind, _)| **kind == replaced.kind);
+        schemas.for_each(|(_, schema)| calm(&mut schema.attributes));
+        scenario.resources_mut().for_each(|resource| resource.replace_on_changes.clear());
+        scenario.steps.get_mut(index).map(|step| step.replace.insert(replaced.name.clone()));
+    });
+    for needed in resource.depends_on.clone() {
+        edits.of_resource(Grain::Fine, (name, None), &format!("not {needed}"), move |r| r.depends_on.retain(|n| *n != needed));
+    }
+    let block = scenario.schemas_at(index).remove(&resource.kind).unwrap_or_default().block();
+    for path in &resource.ignore_changes {
+        for plainer in plainer_paths(path, resource, &block).into_iter().map(Some).chain([None]) {
+            let path = path.clone();
+            edits.of_resource(Grain::Medium, (name, None), &format!("{plainer:?} for {path}"), move |r| {
+                if r.ignore_changes.remove(&path) {
+                    r.ignore_changes.extend(plainer.clone());
+                }
+            });
+        }
+    }
+}
+
+fn calm(fields: &mut crate::scenario::Fields) {
+    for attribute in fields.values_mut() {
+        attribute.force_new = false;
+        attribute.kind.inner_fields_mut().into_iter().for_each(calm);
+    }
+}
+
+/// What might be ignored in place of `path`.
+fn plainer_paths(path: &Path, resource: &Resource, block: &Type) -> Vec<Path> {
+    if path.is_whole() {
+        return block.fields().into_iter().flatten().map(|(name, _)| Path::attribute(name)).collect();
+    }
+    let segments = path.segments();
+    let shorter = (1..segments.len()).map(|length| Path::new(segments[..length].iter().cloned()));
+    let matches = |exact: &Path| exact.segments().len() == segments.len() && path.covers(exact);
+    let exact = resource.values.paths().into_iter().filter(|exact| segments.contains(&Segment::Any) && matches(exact));
+    shorter.chain(exact).collect()
+}

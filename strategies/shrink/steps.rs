@@ -1,0 +1,62 @@
+//! Fewer steps, plainer commands, less drift.
+
+use super::{Edits, Grain};
+use crate::scenario::{Command, Drift, Scenario, Step};
+
+pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
+    for (index, step) in scenario.steps.iter().enumerate() {
+        let mut add = |grain, what: &str, change: Box<dyn Fn(&mut Step)>| {
+            edits.add(grain, format!("{what} in step {index}"), move |scenario| {
+                scenario.steps.get_mut(index).into_iter().for_each(&change);
+            });
+        };
+        add(Grain::Medium, "refresh", Box::new(|step| step.refresh = true));
+        add(Grain::Medium, "apply", Box::new(|step| {
+            if step.command == Command::Destroy {
+                step.resources.clear();
+            }
+            step.command = Command::Apply;
+        }));
+        add(Grain::Coarse, "no targets", Box::new(|step| step.targets.clear()));
+        for name in step.replace.clone() {
+            add(Grain::Coarse, &format!("keep {name}"), Box::new(move |step| step.replace.retain(|n| *n != name)));
+        }
+        for drift in step.drift.clone() {
+            let edit = drift.clone();
+            add(Grain::Coarse, &format!("no {drift:?}"), Box::new(move |step| step.drift.retain(|d| *d != drift)));
+            add(Grain::Fine, &format!("edit for {edit:?}"), Box::new(move |step| edit_instead(step, &edit)));
+        }
+        edits.add(Grain::Coarse, format!("old schemas in step {index}"), move |scenario| {
+            scenario.steps.iter_mut().skip(index).for_each(|step| step.schemas.clear());
+        });
+        edits.add(Grain::Medium, format!("schemas of step {index} throughout"), move |scenario| {
+            scenario.schemas = scenario.schemas_at(index);
+            scenario.steps.iter_mut().take(index + 1).for_each(|step| step.schemas.clear());
+        });
+    }
+    for index in (0..scenario.steps.len()).rev() {
+        for keeps_drift in [false, true] {
+            edits.add(Grain::Coarse, format!("no step {index} {keeps_drift}"), move |scenario| {
+                remove(scenario, index, keeps_drift);
+            });
+        }
+    }
+}
+
+fn edit_instead(step: &mut Step, drift: &Drift) {
+    step.drift.retain(|other| other != drift);
+    if let (Drift::Set { attribute, value, .. }, Some(resource)) = (drift, step.resource_mut(drift.resource())) {
+        resource.values.insert(attribute, value.clone());
+    }
+}
+
+fn remove(scenario: &mut Scenario, index: usize, keeps_drift: bool) {
+    if index >= scenario.steps.len() || (keeps_drift && scenario.steps[index].drift.is_empty()) {
+        return;
+    }
+    let removed = scenario.steps.remove(index);
+    if let Some(next) = scenario.steps.get_mut(index) {
+        next.schemas = removed.schemas.into_iter().chain(std::mem::take(&mut next.schemas)).collect();
+        next.drift.splice(0..0, removed.drift.into_iter().filter(|_| keeps_drift));
+    }
+}

@@ -1,0 +1,157 @@
+//! Values that fit a type, and small edits to them.
+
+use std::collections::BTreeMap;
+
+use super::Dice;
+use crate::scenario::{Attribute, Feature, Fields, KEY, Mode, Reference, Segment, Type, Value};
+
+/// Few, so that values recur and collide. No two differ only in case.
+const WORDS: &[&str] = &["x", "y", "z", "blue"];
+const AWKWARD_TEXT: &[&str] = &[
+    "say \"hi\"", "${var.x}", "%{if x}", "$${x}", "two\nlines", "back\\slash", " ", "naïve ☃ 𝄞",
+    "<script>", "$(x) `y` 'z'", "\n::error", "true", "0", "null", "a.b",
+];
+const KEYS: &[&str] = &["k", "m", "n"];
+const AWKWARD_KEYS: &[&str] = &["a.b", "two words", "é", "q\"", "0", "[0]", "${k}", "camelCase"];
+const NUMBERS: &[&str] = &["1", "2", "3", "-1", "1.5", "1000000"];
+const BLOCK_KEYS: &[&str] = &["p", "q", "r", "s"];
+
+pub(super) struct Values<'a, 'd> {
+    pub dice: &'a mut Dice<'d>,
+    /// What may be referred to, and the type of each.
+    pub sources: Vec<(Type, Reference)>,
+}
+
+impl<'a, 'd> Values<'a, 'd> {
+    pub(super) fn literal(dice: &'a mut Dice<'d>) -> Self {
+        Self { dice, sources: Vec::new() }
+    }
+
+    fn text(&mut self, plain: &[&'static str], awkward: &[&'static str]) -> &'static str {
+        let pool = if self.dice.uses(Feature::AwkwardText, 15) { awkward } else { plain };
+        pool[self.dice.below(pool.len())]
+    }
+
+    /// Never null.
+    pub(super) fn value(&mut self, kind: &Type) -> Value {
+        if self.dice.uses(Feature::Reference, 30) {
+            let fitting = self.sources.iter().filter(|(source, _)| source == kind);
+            if let Some((_, reference)) = self.dice.pick(fitting) {
+                return Value::Reference(reference.clone());
+            }
+        }
+        let mut value = kind.zero();
+        match kind {
+            Type::Object(fields) | Type::Block(fields) => value = self.body(fields),
+            _ if self.dice.uses(Feature::Zero, 20) => {}
+            Type::String => value = self.text(WORDS, AWKWARD_TEXT).into(),
+            Type::Number => value = Value::Number(self.text(NUMBERS, NUMBERS).parse().unwrap_or_default()),
+            Type::Bool => value = Value::Bool(self.dice.percent(70)),
+            Type::List(_) | Type::Set(_) | Type::Map(_) => {
+                (0..self.dice.count(&[0, 4, 5, 1])).for_each(|_| self.grow(kind, &mut value));
+            }
+        }
+        value
+    }
+
+    pub(super) fn other_than(&mut self, kind: &Type, old: &Value) -> Value {
+        let differing = (0..3).map(|_| self.value(kind)).find(|new| new != old);
+        differing.unwrap_or_else(|| self.value(kind))
+    }
+
+    pub(super) fn body(&mut self, fields: &Fields) -> Value {
+        let mut body = BTreeMap::new();
+        for (name, attribute) in fields.iter().filter(|(name, _)| *name != KEY) {
+            let chance = match attribute.mode {
+                Mode::Required => 100,
+                Mode::Computed => continue,
+                _ if attribute.kind.is_block() => 85,
+                _ if attribute.is_filled_in() => 45,
+                _ => 68,
+            };
+            if self.dice.percent(chance) {
+                body.insert(name.clone(), self.value(&attribute.kind));
+            } else if !attribute.kind.is_block() && self.dice.uses(Feature::Null, 25) {
+                body.insert(name.clone(), Value::Null);
+            }
+        }
+        Value::Map(body)
+    }
+
+    fn grow(&mut self, kind: &Type, collection: &mut Value) {
+        let Some(of) = kind.element() else { return };
+        let mut element = self.value(of);
+        let Value::List(items) = collection else {
+            return collection.insert(self.text(KEYS, AWKWARD_KEYS), element);
+        };
+        if kind.is_keyed_set() {
+            let is_free = |key: &&&str| items.iter().all(|item| item.field(KEY).as_str() != Some(**key));
+            let Some(key) = self.dice.pick(BLOCK_KEYS.iter().filter(is_free)) else { return };
+            element.insert(KEY, (*key).into());
+        }
+        if !(matches!(kind, Type::Set(_)) && items.contains(&element)) {
+            items.insert(items.len() - self.dice.below(items.len() + 1), element);
+        }
+    }
+
+    /// Makes one small change, most likely at or near the end of `aim`.
+    pub(super) fn edit(&mut self, kind: &Type, value: &mut Value, aim: &[Segment]) {
+        let (next, rest) = match aim.split_first().filter(|_| self.dice.percent(85)) {
+            Some((next, rest)) => (Some(next), rest),
+            None => (None, &[][..]),
+        };
+        match (kind, &*value) {
+            (Type::Object(fields) | Type::Block(fields), Value::Map(_)) => {
+                let aimed = |name: &String| matches!(next, Some(Segment::Key(key)) if key == name);
+                let settable = || fields.iter().filter(|(name, a)| *name != KEY && a.mode != Mode::Computed);
+                let chosen = settable().find(|(name, _)| aimed(name)).or_else(|| self.dice.pick(settable()));
+                if let Some((name, attribute)) = chosen {
+                    self.edit_attribute(value, name, attribute, rest);
+                }
+            }
+            (Type::List(_) | Type::Set(_), Value::List(_)) | (Type::Map(_), Value::Map(_)) => {
+                self.edit_collection(kind, value, next, rest);
+            }
+            _ => *value = self.other_than(kind, value),
+        }
+    }
+
+    pub(super) fn edit_attribute(&mut self, body: &mut Value, name: &str, attribute: &Attribute, aim: &[Segment]) {
+        let Value::Map(body) = body else { return };
+        let mut value = body.remove(name).unwrap_or_default();
+        let chance = if aim.is_empty() && !attribute.kind.is_block() { 30 } else { 8 };
+        if value.is_null() {
+            value = self.value(&attribute.kind);
+        } else if attribute.mode != Mode::Required && self.dice.uses(Feature::UnsetValue, chance) {
+            if attribute.kind.is_block() || !self.dice.uses(Feature::Null, 30) {
+                return;
+            }
+            value = Value::Null;
+        } else {
+            self.edit(&attribute.kind, &mut value, aim);
+        }
+        body.insert(name.to_owned(), value);
+    }
+
+    fn edit_collection(&mut self, kind: &Type, value: &mut Value, next: Option<&Segment>, rest: &[Segment]) {
+        if let Value::List(items) = value
+            && items.len() > 1
+            && self.dice.uses(Feature::Reorder, 30)
+        {
+            let by = 1 + self.dice.below(items.len() - 1);
+            return items.rotate_left(by);
+        }
+        let aimed = next.filter(|next| value.child(next).is_some()).cloned();
+        let chosen = aimed.or_else(|| self.dice.pick(value.children().into_iter().map(|(at, _)| at)));
+        let inside = if next.is_some() { 14 } else { 3 };
+        match (chosen, self.dice.count(&[2, 2, inside])) {
+            (None, _) | (_, 0) => self.grow(kind, value),
+            (Some(at), 1) => drop(value.remove(&crate::scenario::Path::new([at]))),
+            (Some(at), _) => {
+                if let Some((of, element)) = kind.element().zip(value.child_mut(&at)) {
+                    self.edit(of, element, rest);
+                }
+            }
+        }
+    }
+}
