@@ -2,4 +2,5 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=regressions");
+    println!("cargo::rerun-if-changed=hosts");
 }

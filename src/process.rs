@@ -10,8 +10,9 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::runtime::Runtime;
+use tokio::task::JoinHandle;
 
 use crate::error::{Context, Error, Result};
 
@@ -144,6 +145,60 @@ impl Process {
             let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
             Ok(Output { ending, stdout: text(&stdout), stderr: text(&stderr) })
         })
+    }
+}
+
+/// A process that serves until it is dropped. Its standard input closes if we are killed.
+pub(crate) struct Daemon {
+    child: tokio::process::Child,
+    group: Group,
+    stderr: Option<JoinHandle<Vec<u8>>>,
+}
+
+impl Process {
+    /// Starts it, and waits for its first line, which is empty if it gives none within `limit`.
+    pub(crate) fn start(mut self, limit: Duration) -> Result<(Daemon, String)> {
+        self.0.stdin(Stdio::piped());
+        RUNTIME.block_on(async {
+            let (mut child, group) = self.spawn()?;
+            let (out, err) = (child.stdout.take(), child.stderr.take());
+            let stderr = tokio::spawn(async move {
+                let mut log = Vec::new();
+                let _ = drain(err, &mut log).await;
+                log
+            });
+            let mut greeting = String::new();
+            if let Some(mut out) = out.map(BufReader::new) {
+                let mut first = (&mut out).take(4096);
+                tokio::select! {
+                    _ = tokio::time::timeout(limit, first.read_line(&mut greeting)) => {}
+                    () = interrupt() => {}
+                }
+                tokio::spawn(async move { tokio::io::copy(&mut out, &mut tokio::io::sink()).await });
+            }
+            Ok((Daemon { child, group, stderr: Some(stderr) }, greeting))
+        })
+        .and_then(|started| check_interrupt().map(|()| started))
+    }
+}
+
+impl Daemon {
+    pub(crate) fn has_ended(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Ends it, and returns what it wrote to standard error.
+    pub(crate) fn last_words(&mut self) -> String {
+        self.group.kill();
+        let log = self.stderr.take().and_then(|log| RUNTIME.block_on(log).ok());
+        String::from_utf8_lossy(&log.unwrap_or_default()).into_owned()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.group.kill();
+        let _ = RUNTIME.block_on(self.child.wait());
     }
 }
 

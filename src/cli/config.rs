@@ -92,11 +92,11 @@ impl Config {
         let engines = flag_or(flag_or(&flags.engines, &self.engines), otherwise);
         let layers = flag_or(flag_or(&flags.layers, &self.layers), &[Layer::Native]);
         let recipe = |(engine, layer): (&Spec, &Layer)| Recipe {
-            engine: engine.clone(),
             layer: *layer,
             bridge: flags.bridge.clone().or(self.bridge.clone()),
             env: self.env.clone().into_iter().chain(flags.env.clone()).collect(),
             args: flag_or(&flags.args, &self.args).to_vec(),
+            ..Recipe::of(engine.clone())
         };
         engines.iter().cartesian_product(layers).map(recipe).collect()
     }

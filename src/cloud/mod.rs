@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use quirk::{answer, upper_cased};
+pub(crate) use quirk::{answer, without_quirks};
 
 use crate::model::provider;
 use crate::scenario::{Drift, ID, LABEL, Schemas, Step, Type, Value};

@@ -14,8 +14,9 @@ pub(crate) fn answer(block: &Type, values: &Value) -> Value {
 }
 
 /// `values` in a form in which two spellings that the API takes for the same are equal.
-pub(crate) fn upper_cased(block: &Type, values: &Value) -> Value {
+pub(crate) fn without_quirks(block: &Type, values: &Value) -> Value {
     block.rebuild(values, &mut |attribute, value| match (attribute.quirk, value) {
+        (Some(Quirk::EmptyForAbsent), value) if value.is_zero() => Value::Null,
         (Some(Quirk::UpperCases), Value::String(text)) => Value::String(text.to_ascii_uppercase()),
         (_, value) => value,
     })

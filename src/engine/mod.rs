@@ -1,8 +1,11 @@
 //! What is under test: engines, and the subjects that are made of them.
 
 pub(crate) mod builtin;
+mod host;
 pub(crate) mod install;
 mod outcome;
+mod provider;
+pub(crate) mod pulumi;
 mod spec;
 mod subject;
 pub(crate) mod terraform;
@@ -11,10 +14,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 pub(crate) use spec::{Family, Spec};
-pub(crate) use subject::{Recipe, TIME_LIMIT, identify};
+pub(crate) use subject::{Leeway, Recipe, Setting, TIME_LIMIT, identify};
 pub use subject::{Identity, Layer, Subject};
 
-use crate::cloud::{SharedCloud, upper_cased};
+use crate::cloud::{SharedCloud, without_quirks};
 use crate::error::{Error, Result};
 use crate::scenario::{Feature, Features, Invocation, Scenario, Schemas, Step, Type, Value};
 use crate::trace::{Failure, Observation, State};
@@ -64,7 +67,7 @@ pub struct Traits {
 impl Traits {
     /// `values`, without the distinctions that this subject's provider cannot keep.
     pub(crate) fn blur(&self, block: &Type, values: &Value) -> Value {
-        let values = upper_cased(block, values);
+        let values = without_quirks(block, values);
         block.rebuild(&values, &mut |attribute, value| {
             if self.has_no_null && value.is_zero() && !attribute.kind.is_block() { Value::Null } else { value }
         })

@@ -5,6 +5,8 @@ use std::time::Duration;
 use crate::process::{Ending, Output};
 use crate::trace::{Failure, FailureKind};
 
+pub(super) const SILENCE: &str = "it ended with neither a summary nor a diagnostic";
+
 /// The failure of a process that did not end by its own decision, if this one did not.
 pub(super) fn abnormal(output: &Output, limit: Duration) -> Option<Failure> {
     let fail = |kind, summary: &str| Some(Failure::new(kind, summary, &output.complaint()));

@@ -9,13 +9,16 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::builtin::Builtin;
+use super::host::build::{self, DEFAULT_BRIDGE};
 use super::install::Installer;
+use super::provider::Source;
+use super::pulumi::Pulumi;
 use super::terraform::Terraform;
 use super::{Engine, Family, Spec, Traits, spec};
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::process::Process;
-use crate::scenario::{Scenario, is_default};
+use crate::scenario::{Feature, Scenario, is_default};
 
 /// What sits between the engine and the cloud.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,6 +34,18 @@ pub enum Layer {
     Sdkv2,
     /// HashiCorp's Plugin Framework; under Pulumi, through the bridge
     Framework,
+}
+
+impl Layer {
+    /// What is left of an engine's traits under this layer.
+    pub(super) fn limit(self, mut traits: Traits) -> Traits {
+        if self == Self::Sdkv2 {
+            let lacks = [Feature::Object, Feature::NestedCollection, Feature::CollectionDefault];
+            traits.features.retain(|feature| !lacks.contains(feature));
+            traits.has_no_null = true;
+        }
+        traits
+    }
 }
 
 /// What a subject is, in terms that mean the same on any machine.
@@ -79,11 +94,30 @@ pub(crate) struct Recipe {
     pub bridge: Option<String>,
     pub env: BTreeMap<String, String>,
     pub args: Vec<String>,
+    /// Its place in a matrix, by axis.
+    pub cell: BTreeMap<String, Setting>,
+}
+
+/// A value on one axis of a matrix.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Setting {
+    pub value: String,
+    pub may_change: Leeway,
+}
+
+/// What two subjects are allowed to differ in.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Leeway {
+    Nothing,
+    #[default]
+    Presentation,
+    Anything,
 }
 
 impl Recipe {
     pub(crate) fn of(engine: Spec) -> Self {
-        Self { engine, layer: Layer::Native, bridge: None, env: BTreeMap::new(), args: Vec::new() }
+        Self { engine, layer: Layer::Native, bridge: None, env: BTreeMap::new(), args: Vec::new(), cell: BTreeMap::new() }
     }
 
     /// The flags that ask for it.
@@ -100,11 +134,15 @@ impl Recipe {
 }
 
 impl Identity {
+    pub(crate) fn is_pulumi(&self) -> bool {
+        self.engine.parse() == Ok(Family::Pulumi)
+    }
+
     /// The release that it names.
     pub(crate) fn recipe(&self) -> Recipe {
         let release = |family| Spec::Release(family, self.version.clone());
         let Self { layer, bridge, env, args, .. } = self.clone();
-        Recipe { engine: self.engine.parse().map_or(Spec::Builtin, release), layer, bridge, env, args }
+        Recipe { layer, bridge, env, args, ..Recipe::of(self.engine.parse().map_or(Spec::Builtin, release)) }
     }
 }
 
@@ -161,10 +199,21 @@ impl Subject {
             Spec::Binary(path) => locate(path)?,
         };
         let (family, version) = identify(&binary)?;
-        let identity = identity(&family.to_string(), version, recipe);
+        let is_bridged = family == Family::Pulumi && recipe.layer != Layer::Native;
+        let bridge = is_bridged.then(|| build::normalise_bridge(recipe.bridge.as_deref().unwrap_or(DEFAULT_BRIDGE)));
+        let recipe = Recipe { bridge: bridge.transpose()?, ..recipe.clone() };
+        let provider = match (&recipe.bridge, recipe.layer) {
+            (_, Layer::Native) => Source::Native,
+            (Some(bridge), _) => Source::Host(build::for_pulumi(installer, bridge)?),
+            (None, _) => Source::Host(build::for_terraform(installer)?),
+        };
+        let identity = identity(&family.to_string(), version, &recipe);
         let launcher = Launcher { binary: binary.clone(), identity: identity.clone(), time_limit };
-        let engine: Box<dyn Engine> = Box::new(Terraform::new(launcher));
-        Ok(Self { identity, traits: engine.traits(), engine, recipe: recipe.clone(), binary: Some(binary) })
+        let engine: Box<dyn Engine> = match family {
+            Family::Pulumi => Box::new(Pulumi { launcher, provider }),
+            Family::Terraform | Family::Tofu => Box::new(Terraform { launcher, provider }),
+        };
+        Ok(Self { identity, traits: engine.traits(), engine, recipe, binary: Some(binary) })
     }
 
     fn builtin(recipe: &Recipe) -> Result<Self> {

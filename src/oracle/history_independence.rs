@@ -1,5 +1,5 @@
 use super::{About, Case, Moment, Oracle, Verdict, Violation};
-use crate::cloud::{upper_cased, without_identities};
+use crate::cloud::{without_quirks, without_identities};
 use crate::scenario::{Attribute, Mode, NULL, Path, Resource, Scenario, Step, Type, Value};
 
 rule! {
@@ -42,7 +42,7 @@ impl Oracle for HistoryIndependence {
                     verdict.violate_unless(excuse(last, resource, &difference.path), Violation { is_echo, ..violation });
                 }
             };
-            let (block, plain) = (&expected.block, |values: &Value| without_identities(&upper_cased(&expected.block, values)));
+            let (block, plain) = (&expected.block, |values: &Value| without_identities(&without_quirks(&expected.block, values)));
             if let Some(fresh) = fresh {
                 compare("state", &plain(fresh.stored(name)), &plain(last.stored(name)), false);
                 compare("the cloud", &plain(fresh.live(name)), &plain(last.live(name)), false);

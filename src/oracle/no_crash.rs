@@ -26,7 +26,7 @@ impl Oracle for NoCrash {
             let violation = Violation::new(moment.index, "", format!("{}: {}", failure.kind, gist(failure)))
                 .seeing("success", &failure.summary);
             let shown = match failure.kind {
-                FailureKind::Error => violation.shown_by(Witness::Prints(format!("Error: {}", gist(failure)))),
+                FailureKind::Error => violation.shown_by(Witness::Prints(format!("Error: {}", lead(failure)))),
                 FailureKind::Panic => violation.shown_by(Witness::Prints("goroutine ".into())),
                 _ => violation,
             };
@@ -35,14 +35,18 @@ impl Oracle for NoCrash {
     }
 }
 
+fn lead(failure: &Failure) -> &str {
+    failure.summary.split(": ").next().unwrap_or_default()
+}
+
 /// The part of a failure's summary that is the same whatever the names and values.
 fn gist(failure: &Failure) -> String {
-    let lead = failure.summary.split(": ").next().unwrap_or_default();
     if failure.kind == FailureKind::Panic {
-        return lead.to_owned();
+        return lead(failure).to_owned();
     }
-    let is_prose = |word: &&str| word.chars().all(|letter| letter.is_ascii_alphabetic() || "-,;".contains(letter));
-    lead.split(' ').filter(is_prose).take(12).join(" ")
+    let outside = failure.summary.split(['(', ')', '"']).step_by(2).join(" ");
+    let words = outside.split(' ').map(|word| word.trim_end_matches([':', ',', ';', '.']));
+    words.filter(|word| word.len() > 1 && word.chars().all(|letter| letter.is_ascii_alphabetic())).take(12).join(" ")
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use bytes::{Buf, BufMut, Bytes};
 use prost::Message;
 use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::transport::Channel;
 
 use super::server::Server;
 use crate::error::Result;
@@ -45,6 +46,23 @@ pub(crate) fn answer<In: Message + Default, Out: Message>(
 
 pub(crate) fn decode<In: Message + Default>(message: Bytes) -> Result<In, Status> {
     In::decode(message).map_err(|cause| Status::invalid_argument(cause.to_string()))
+}
+
+#[derive(Clone)]
+pub(crate) struct Client(tonic::client::Grpc<Channel>);
+
+impl Client {
+    pub(crate) async fn connect(address: &str) -> Result<Self, Status> {
+        let unreachable = |cause: tonic::transport::Error| Status::unavailable(cause.to_string());
+        let endpoint = tonic::transport::Endpoint::from_shared(format!("http://{address}")).map_err(unreachable)?;
+        endpoint.connect().await.map(|channel| Self(tonic::client::Grpc::new(channel))).map_err(unreachable)
+    }
+
+    pub(crate) async fn call<Out: Message + Default>(&mut self, path: &'static str, request: &impl Message) -> Result<Out, Status> {
+        self.0.ready().await.map_err(|cause| Status::unavailable(cause.to_string()))?;
+        let request = tonic::Request::new(request.encode_to_vec().into());
+        decode(self.0.unary(request, http::uri::PathAndQuery::from_static(path), Raw).await?.into_inner())
+    }
 }
 
 /// Leaves messages as bytes, so that one service can have every method.

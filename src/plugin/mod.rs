@@ -1,6 +1,7 @@
 //! Wire protocols, and our own provider on each of them.
 
 pub(crate) mod grpc;
+pub(crate) mod pulumi;
 pub(crate) mod server;
 pub(crate) mod terraform;
 

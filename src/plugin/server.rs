@@ -1,10 +1,12 @@
 //! An HTTP server on loopback that stops when it is dropped.
 
 use std::convert::Infallible;
+use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Method, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
@@ -53,5 +55,32 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.task.abort();
+    }
+}
+
+/// One URL that takes a body and gives one. Other users of the machine cannot guess it.
+#[derive(Debug)]
+pub(crate) struct Endpoint {
+    pub url: String,
+    _server: Server,
+}
+
+impl Endpoint {
+    pub(crate) fn start(respond: impl Fn(Method, Bytes) -> Bytes + Clone + Send + 'static) -> Result<Self> {
+        let path = format!("/{:x}", RandomState::new().hash_one(0));
+        let secret = path.clone();
+        let server = Server::start(move |request| {
+            let (respond, is_allowed) = (respond.clone(), request.uri().path() == secret);
+            async move {
+                let (head, body) = request.into_parts();
+                let mut response = Response::new(Full::default());
+                match body.collect().await {
+                    Ok(body) if is_allowed => *response.body_mut() = respond(head.method, body.to_bytes()).into(),
+                    _ => *response.status_mut() = StatusCode::FORBIDDEN,
+                }
+                response
+            }
+        })?;
+        Ok(Self { url: format!("http://{}{path}", server.address), _server: server })
     }
 }

@@ -6,8 +6,9 @@ use itertools::Itertools;
 
 use super::{Finding, SCENARIO_FILE};
 use crate::engine::terraform::{self, hcl};
+use crate::engine::{Identity, pulumi};
 use crate::report::story;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, Step};
 
 /// A script, and the steps that it takes, for a person to read.
 pub(super) struct Reproduction {
@@ -42,21 +43,34 @@ pub(crate) fn command_line(words: &[String]) -> String {
 }
 
 /// `prefix` is as for [`hcl::Writer`].
-pub(super) fn terraform_steps(scenario: &Scenario, prefix: Option<&str>, args: &[String]) -> Vec<Transcript> {
+pub(super) fn terraform_steps(scenario: &Scenario, prefix: Option<&str>, subject: &Identity) -> Vec<Transcript> {
+    transcribe(scenario, ("main.tf", "hcl"), |index, step| {
+        let writer = hcl::Writer { step, schemas: &scenario.schemas_at(index), prefix, layer: subject.layer };
+        let options = subject.args.iter().cloned().chain(terraform::options(&writer)).collect_vec();
+        (writer.config(), terraform::commands(step.invocation(), &options))
+    })
+}
+
+/// The file is only for reading: samestate serves the same program in its place.
+fn pulumi_steps(scenario: &Scenario, subject: &Identity) -> Vec<Transcript> {
+    transcribe(scenario, ("program.yaml", "yaml"), |_, step| {
+        let options = [subject.args.clone(), pulumi::options(step, "")].concat();
+        (pulumi::yaml::program(step), pulumi::commands(step.invocation(), &options))
+    })
+}
+
+fn transcribe(
+    scenario: &Scenario,
+    (file, language): (&'static str, &'static str),
+    render: impl Fn(usize, &Step) -> (String, Vec<Vec<String>>),
+) -> Vec<Transcript> {
     let mut last = None;
-    let transcribe = |(index, step)| {
-        let writer = hcl::Writer { step, schemas: &scenario.schemas_at(index), prefix };
-        let options = args.iter().cloned().chain(terraform::options(&writer)).collect_vec();
-        let config = Some(writer.config());
-        Transcript {
-            events: story::events(scenario, index),
-            file: "main.tf",
-            language: "hcl",
-            config: config.clone().filter(|_| std::mem::replace(&mut last, config.clone()) != config),
-            commands: terraform::commands(step.invocation(), &options),
-        }
+    let transcript = |(index, step)| {
+        let (config, commands) = render(index, step);
+        let config = (last.replace(config.clone()).as_ref() != Some(&config)).then_some(config);
+        Transcript { events: story::events(scenario, index), file, language, config, commands }
     };
-    scenario.steps.iter().enumerate().map(transcribe).collect()
+    scenario.steps.iter().enumerate().map(transcript).collect()
 }
 
 /// Everything up to the first step: usage, a scratch folder, and how to give up.
@@ -113,7 +127,8 @@ pub(super) fn verdicts(finding: &Finding) -> (String, String) {
 
 /// A script that runs each command beside our provider, and has the oracle give the verdict.
 pub(super) fn with_provider(finding: &Finding) -> Reproduction {
-    let steps = terraform_steps(&finding.scenario, Some(""), &finding.subject.args);
+    let (scenario, subject) = (&finding.scenario, &finding.subject);
+    let steps = if subject.is_pulumi() { pulumi_steps(scenario, subject) } else { terraform_steps(scenario, Some(""), subject) };
     let flags = command_line(&finding.recipe.flags()[2..]);
     let mut script = prologue(finding, "Needs samestate, on PATH or in $SAMESTATE, as the provider.");
     script += "samestate=$(locate \"${SAMESTATE:-samestate}\") || exit 125\n";
@@ -122,7 +137,7 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
     let _ = writeln!(script, "set -- --engine \"$engine\" {flags}");
     script += &write_file(SCENARIO_FILE, &finding.scenario.to_json());
     if finding.binary.is_some() {
-        script += &write_file("terraform.tf", &hcl::preamble(false));
+        script.extend((!subject.is_pulumi()).then(|| write_file("terraform.tf", &hcl::preamble(false))));
         script += &body(&steps, |index, command, is_last| {
             let fallback = if is_last { String::new() } else { format!(" || give_up 'step {}'", index + 1) };
             format!("\"$samestate\" provide \"$@\" --step {} {SCENARIO_FILE} -- {command}{fallback}", index + 1)

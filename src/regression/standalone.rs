@@ -77,7 +77,7 @@ fn translate(scenario: &Scenario, witness: &Witness) -> Option<Scenario> {
 }
 
 fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduction {
-    let steps = repro::terraform_steps(scenario, None, &finding.subject.args);
+    let steps = repro::terraform_steps(scenario, None, &finding.subject);
     let mut script = repro::prologue(finding, "Needs only the engine, at 1.4 or later.");
     script += "engine=$(locate \"$1\") || exit 125\n";
     script += repro::ENTER_SCRATCH;

@@ -244,6 +244,10 @@ impl Type {
         match (self, value) {
             (Self::List(of), _) if is_sequence => Value::List(each(of)),
             (Self::Set(of), _) if is_sequence => Value::set(each(of)),
+            // That is how SDKv2 holds a single block.
+            (Self::Block(_), Value::List(blocks)) if blocks.len() <= 1 => {
+                blocks.first().map_or(Value::Null, |only| self.rebuild(only, edit))
+            }
             (Self::Map(of), Value::Map(entries)) => {
                 Value::map(entries.iter().map(|(key, entry)| (key, of.rebuild(entry, edit))))
             }

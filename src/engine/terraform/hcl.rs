@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use itertools::Itertools;
 
-use crate::engine::{PROVIDER, type_name};
+use crate::engine::{Layer, PROVIDER, type_name};
 use crate::scenario::{LABEL, Path, Resource, Schemas, Segment, Step, Type, Value, is_identifier};
 
 /// No registry has this, so nothing can be fetched in our provider's place.
@@ -24,6 +24,7 @@ pub(crate) struct Writer<'a> {
     pub schemas: &'a Schemas,
     /// The prefix of our provider's types; none for the engine's own `terraform_data`.
     pub prefix: Option<&'a str>,
+    pub layer: Layer,
 }
 
 impl Writer<'_> {
@@ -55,7 +56,7 @@ impl Writer<'_> {
         if resource.ignore_changes.contains(&Path::default()) {
             lifecycle.push(("ignore_changes", "all".to_owned()));
         } else if !resource.ignore_changes.is_empty() {
-            let paths = resource.ignore_changes.iter().map(|path| traversal(&block, path)).join(", ");
+            let paths = resource.ignore_changes.iter().map(|path| traversal(&block, path, self.layer)).join(", ");
             lifecycle.push(("ignore_changes", format!("[{paths}]")));
         }
         if !lifecycle.is_empty() {
@@ -120,15 +121,18 @@ fn braces(header: &str, sections: &[String]) -> String {
     format!("{header} {{\n{}}}\n", sections.join("\n").lines().map(indent).join(""))
 }
 
-fn traversal(block: &Type, path: &Path) -> String {
-    let (mut text, mut kind) = (String::new(), Some(block));
+fn traversal(block: &Type, path: &Path, layer: Layer) -> String {
+    let (mut text, mut kind, mut is_single) = (String::new(), Some(block), false);
     for segment in path.segments() {
         let _ = match segment {
             Segment::Key(key) if matches!(kind, Some(Type::Map(_))) => write!(text, "[{}]", quote(key)),
+            // SDKv2 has a list of at most one block in place of a single one.
+            Segment::Key(key) if is_single && layer == Layer::Sdkv2 => write!(text, "[0].{key}"),
             Segment::Key(key) => write!(text, ".{key}"),
             Segment::Index(index) => write!(text, "[{index}]"),
             Segment::Any => write!(text, "[*]"),
         };
+        is_single = kind.and_then(|kind| kind.attribute(segment)).is_some_and(|found| matches!(found.kind, Type::Block(_)));
         kind = kind.and_then(|kind| kind.child(segment));
     }
     text.trim_start_matches('.').to_owned()
@@ -160,7 +164,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::scenario::{Feature, Scenario};
+    use crate::scenario::Feature;
     use crate::strategies::scenarios_with;
 
     #[test]
@@ -177,9 +181,8 @@ mod tests {
 
         #[test]
         fn configs_parse(scenario in scenarios_with(Feature::core())) {
-            let scenario: Scenario = scenario;
             for (index, step) in scenario.steps.iter().enumerate() {
-                let config = Writer { step, schemas: &scenario.schemas_at(index), prefix: Some("") }.config();
+                let config = Writer { step, schemas: &scenario.schemas_at(index), prefix: Some(""), layer: Layer::Native }.config();
                 prop_assert_eq!(::hcl::parse(&config).unwrap().blocks().count(), step.resources.len());
             }
         }

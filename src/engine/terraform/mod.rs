@@ -13,35 +13,31 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use self::backend::Backend;
+use super::provider::{Provider, Source};
 use super::subject::Launcher;
-use super::{Batch, Catalogue, Engine, Family, Traits, Tuning, Workspace, outcome};
+use super::{Batch, Catalogue, Engine, Family, Layer, Traits, Tuning, Workspace, outcome};
 use crate::error::{Context, Error, Result};
 use crate::files;
-use crate::plugin::server::Server;
-use crate::plugin::{self, Shelf};
+use crate::plugin;
 use crate::process::{Ending, Output};
 use crate::scenario::{Command, Invocation};
 use crate::trace::{Failure, FailureKind};
 
 const PLAN_FILE: &str = "saved.plan";
 
-pub(crate) struct Terraform(Launcher);
-
-impl Terraform {
-    pub(crate) fn new(launcher: Launcher) -> Self {
-        Self(launcher)
-    }
+pub(crate) struct Terraform {
+    pub launcher: Launcher,
+    pub provider: Source,
 }
 
 impl Engine for Terraform {
     fn traits(&self) -> Traits {
-        Traits::default()
+        self.launcher.identity.layer.limit(Traits::default())
     }
 
     fn open(&self) -> Result<Box<dyn Workspace>> {
-        let shelf = Shelf::default();
-        let provider = plugin::terraform::provider::serve(shelf.clone())?;
-        Ok(Box::new(Bench { launcher: self.0.clone(), scratch: files::scratch()?, shelf, provider, backend: None }))
+        let provider = Provider::open(&self.provider, &self.launcher, plugin::terraform::provider::serve)?;
+        Ok(Box::new(Bench { launcher: self.launcher.clone(), scratch: files::scratch()?, provider, backend: None }))
     }
 }
 
@@ -67,10 +63,10 @@ pub(crate) fn options<'a>(writer: &'a hcl::Writer<'a>) -> impl Iterator<Item = S
 }
 
 /// The variable that attaches a provider that is already running.
-pub(crate) fn attachment(address: std::net::SocketAddr, protocol: u8) -> (&'static str, String) {
+fn attachment(address: std::net::SocketAddr, layer: Layer) -> (&'static str, String) {
     let provider = json!({
         "Protocol": "grpc",
-        "ProtocolVersion": protocol,
+        "ProtocolVersion": if layer == Layer::Sdkv2 { 5 } else { 6 },
         "Pid": std::process::id(),
         // Tells the engine that the process is not its own to end.
         "Test": true,
@@ -82,8 +78,7 @@ pub(crate) fn attachment(address: std::net::SocketAddr, protocol: u8) -> (&'stat
 struct Bench {
     launcher: Launcher,
     scratch: TempDir,
-    shelf: Shelf,
-    provider: Server,
+    provider: Provider,
     backend: Option<Backend>,
 }
 
@@ -99,11 +94,15 @@ impl Workspace for Bench {
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
         let is_terraform = self.launcher.identity.engine == Family::Terraform.to_string();
         let remote = is_terraform && batch.tuning == Tuning::Fast;
+        let (catalogue, address) = match self.provider.stock(batch)? {
+            Ok(stocked) => stocked,
+            Err(failure) => return Ok(Some(failure)),
+        };
         let mut session = Session {
             launcher: &self.launcher,
             folder: self.scratch.path().join(if remote { "remote" } else { "local" }),
-            env: vec![attachment(self.provider.address, plugin::terraform::provider::PROTOCOL)],
-            catalogue: self.shelf.stock(batch.catalogue()),
+            env: vec![attachment(address, self.launcher.identity.layer)],
+            catalogue,
         };
         session.env.push(("GOGC", "400".into()));
         session.env.extend((batch.tuning == Tuning::Fast).then(|| ("GOMAXPROCS", "1".into())));
@@ -113,7 +112,7 @@ impl Workspace for Bench {
             self.backend = Some(session.start_backend()?);
         }
         let backend = self.backend.as_ref().filter(|_| remote);
-        session.env.extend(backend.map(|backend| ("TF_HTTP_ADDRESS", backend.url.clone())));
+        session.env.extend(backend.map(|backend| ("TF_HTTP_ADDRESS", backend.endpoint.url.clone())));
 
         let state_file = session.folder.join("terraform.tfstate");
         match backend {
@@ -125,12 +124,12 @@ impl Workspace for Bench {
         configs.iter().try_for_each(|config| fs::remove_file(config).at(config))?;
         let state = backend.map_or_else(|| fs::read(&state_file).unwrap_or_default().into(), Backend::get);
         let unreadable = state::part(&state, &session.catalogue, batch).err();
-        Ok(failure.or(unreadable.map(|why| Failure::new(FailureKind::Garbage, "unreadable state", &why))))
+        let unreadable = unreadable.map(|why| Failure::new(FailureKind::Garbage, "unreadable state", &why));
+        Ok(self.provider.crash(batch).or(failure).or(unreadable))
     }
 
     fn lend(&mut self, batch: &Batch<'_>, folder: &Path, args: &[String]) -> Result<(String, bool)> {
-        self.shelf.stock(batch.catalogue());
-        let (name, value) = attachment(self.provider.address, plugin::terraform::provider::PROTOCOL);
+        let (name, value) = attachment(self.provider.stock_or_refuse(batch)?, self.launcher.identity.layer);
         let env = [(name, value.as_str()), ("TF_CLI_ARGS", "-no-color")];
         let output = self.launcher.process(folder, &env).args(args).run(self.launcher.time_limit)?;
         Ok((format!("{}{}", output.stdout, output.stderr), output.succeeded()))
@@ -145,7 +144,7 @@ impl Session<'_> {
 
     fn start_backend(&mut self) -> Result<Backend> {
         let backend = Backend::start()?;
-        self.env.push(("TF_HTTP_ADDRESS", backend.url.clone()));
+        self.env.push(("TF_HTTP_ADDRESS", backend.endpoint.url.clone()));
         let output = self.call(["init", "-input=false", "-no-color"])?;
         if output.succeeded() {
             return Ok(backend);
@@ -157,7 +156,7 @@ impl Session<'_> {
     fn write_configs(&self, batch: &Batch<'_>) -> Result<(Vec<PathBuf>, Vec<String>)> {
         let (mut configs, mut all_options) = (Vec::new(), self.launcher.identity.args.clone());
         for member in &batch.members {
-            let writer = hcl::Writer { step: member.step(), schemas: &member.schemas, prefix: Some(&member.prefix) };
+            let writer = hcl::Writer { step: member.step(), schemas: &member.schemas, prefix: Some(&member.prefix), layer: self.launcher.identity.layer };
             configs.push(self.write(super::type_name(&member.prefix, "main.tf"), writer.config())?);
             all_options.extend(options(&writer));
         }
@@ -187,8 +186,7 @@ impl Session<'_> {
                 return Ok(None);
             }
             if !(output.succeeded() || has_changes) || !stream.summed_up {
-                let summary = "it ended with neither a summary nor a diagnostic";
-                return Ok(Some(Failure::new(FailureKind::Garbage, summary, &output.complaint())));
+                return Ok(Some(Failure::new(FailureKind::Garbage, outcome::SILENCE, &output.complaint())));
             }
             if verb == "plan" {
                 let drifted = batch.members.iter().any(|member| !member.said.drift.is_empty());

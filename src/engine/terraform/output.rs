@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::cloud::Operation;
-use crate::engine::{Batch, Catalogue, Served};
+use crate::engine::{Batch, Catalogue, Served, outcome};
 use crate::scenario::{Path, Segment, Value};
 use crate::trace::{Action, Change, Event, Failure, FailureKind};
 
@@ -64,7 +64,7 @@ pub(super) fn read_stream(text: &str, with_plan: bool, catalogue: &Catalogue, ba
         let Ok(message) = serde_json::from_str::<Message>(line) else { continue };
         stream.summed_up |= message.kind == "change_summary";
         if let Some(error) = message.diagnostic.filter(|diagnostic| diagnostic.severity == "error") {
-            let failure = Failure::new(FailureKind::Error, &error.summary, &error.detail);
+            let failure = outcome::go_panic(&error.detail).or_else(|| outcome::go_panic(&error.summary)).unwrap_or_else(|| Failure::new(FailureKind::Error, &error.summary, &error.detail));
             stream.stray = batch.blame(failure, line).or(stream.stray);
         }
         let Some(Subject { resource, action: verb }) = message.change else { continue };

@@ -14,8 +14,6 @@ use crate::plugin::grpc::{self, Reply, answer};
 use crate::plugin::server::Server;
 use crate::scenario::{Fields, ID, Mode, Type, Value};
 
-pub(crate) const PROTOCOL: u8 = 6;
-
 pub(crate) fn serve(shelf: Shelf) -> Result<Server> {
     grpc::serve(move |method, message| Provider(&shelf.catalogue()).dispatch(method, message))
 }

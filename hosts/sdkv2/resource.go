@@ -1,0 +1,103 @@
+package sdkv2
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-sdk/v2/diag"
+	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
+
+	"samestate.test/hosts/sim"
+)
+
+type resource struct {
+	cloud  sim.Cloud
+	name   string
+	fields sim.Fields
+}
+
+func (r resource) block() sim.Type { return sim.Type{Kind: "block", Fields: r.fields} }
+
+func (r resource) create(_ context.Context, d *schema.ResourceData, _ any) diag.Diagnostics {
+	return r.call("create", d, r.inputs(d))
+}
+
+func (r resource) read(_ context.Context, d *schema.ResourceData, _ any) diag.Diagnostics {
+	return r.call("read", d, nil)
+}
+
+func (r resource) update(_ context.Context, d *schema.ResourceData, _ any) diag.Diagnostics {
+	failure := r.call("update", d, r.inputs(d))
+	// Otherwise the SDK stores the values that the update failed to set.
+	d.Partial(failure.HasError())
+	return failure
+}
+
+func (r resource) delete(_ context.Context, d *schema.ResourceData, _ any) diag.Diagnostics {
+	return r.call("delete", d, nil)
+}
+
+// current is what the SDK holds, which is zero for whatever is not set.
+func (r resource) current(d *schema.ResourceData) map[string]any {
+	values := map[string]any{}
+	for name, field := range r.fields {
+		values[name] = fromSDK(field.Type, d.Get(name))
+	}
+	return values
+}
+
+func (r resource) inputs(d *schema.ResourceData) any {
+	config, plan := fromCty(r.block(), d.GetRawConfig()), fromCty(r.block(), d.GetRawPlan())
+	return withoutUnset(r.block(), r.current(d), config, plan)
+}
+
+// withoutUnset drops each zero that only stands for "not set". A zero is meant if the config has
+// it, or if it is filled in and the plan has it.
+func withoutUnset(t sim.Type, value, config, plan any) any {
+	if value == nil || !t.IsBlock() {
+		return value
+	}
+	if t.Element != nil {
+		blocks := []any{}
+		for i, block := range sim.Items(value) {
+			configured, planned := sim.Counterpart(t, sim.Items(config), i, block), sim.Counterpart(t, sim.Items(plan), i, block)
+			blocks = append(blocks, withoutUnset(*t.Element, block, configured, planned))
+		}
+		return blocks
+	}
+	isZero := func(data any) bool { return data != nil && sim.IsZero(data) }
+	values := map[string]any{}
+	for name, field := range t.Fields {
+		own, configured, planned := sim.Field(value, name), sim.Field(config, name), sim.Field(plan, name)
+		isFilledIn := field.Computed() || field.Default.Data != nil
+		isMeant := field.Required() || isZero(configured) || isZero(field.Default.Data) || (isFilledIn && isZero(planned))
+		if !sim.IsZero(own) || isMeant {
+			values[name] = withoutUnset(field.Type, own, configured, planned)
+		}
+	}
+	return values
+}
+
+// call makes one request, and stores the object that comes back.
+func (r resource) call(operation string, d *schema.ResourceData, inputs any) diag.Diagnostics {
+	response, err := r.cloud.Call(sim.Request{Operation: operation, Type: r.name, ID: d.Id(), Values: sim.Value{Data: inputs}})
+	if err != nil {
+		return diag.FromErr(err)
+	}
+	had := r.current(d)
+	id, _ := sim.Field(response.Values.Data, "id").(string)
+	if d.SetId(id); id == "" {
+		return nil
+	}
+	keep := func(a sim.Attribute, had, answer any, inSet bool) bool { return inSet && sim.IsRespelt(a, had, answer) }
+	answer := sim.Reconcile(r.block(), had, response.Values.Data, false, keep)
+	for name, field := range r.fields {
+		// Setting nil would store a zero where state may have null.
+		if sim.Field(answer, name) == nil && sim.IsZero(had[name]) {
+			continue
+		}
+		if err := d.Set(name, toSDK(field.Type, sim.Field(answer, name))); err != nil {
+			return diag.FromErr(err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+// Package sdkv2 is a provider on HashiCorp's SDKv2, written as a careful author would write it.
+package sdkv2
+
+import (
+	"context"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
+
+	"samestate.test/hosts/sim"
+)
+
+// Provider serves the spec's resource types.
+func Provider(spec sim.Spec) *schema.Provider {
+	resources := map[string]*schema.Resource{}
+	for name, described := range spec.Types {
+		api := resource{cloud: spec.Cloud, name: name, fields: described.Attributes}
+		declared := &schema.Resource{
+			Schema:        declareFields(described.Attributes, false),
+			SchemaVersion: described.Version,
+			CreateContext: api.create,
+			ReadContext:   api.read,
+			UpdateContext: api.update,
+			DeleteContext: api.delete,
+			Importer:      &schema.ResourceImporter{StateContext: schema.ImportStatePassthroughContext},
+		}
+		for version := 0; version < described.Version; version++ {
+			declared.StateUpgraders = append(declared.StateUpgraders, schema.StateUpgrader{
+				Version: version,
+				Type:    declared.CoreConfigSchema().ImpliedType(),
+				Upgrade: keepState,
+			})
+		}
+		resources[name] = declared
+	}
+	return &schema.Provider{ResourcesMap: resources}
+}
+
+// keepState upgrades a schema that has only gained attributes.
+func keepState(_ context.Context, state map[string]any, _ any) (map[string]any, error) {
+	return state, nil
+}
+
+var types = map[string]schema.ValueType{
+	"string": schema.TypeString,
+	"number": schema.TypeFloat,
+	"bool":   schema.TypeBool,
+	"list":   schema.TypeList,
+	"set":    schema.TypeSet,
+	"map":    schema.TypeMap,
+	"block":  schema.TypeList,
+}
+
+func declareFields(fields sim.Fields, inSet bool) map[string]*schema.Schema {
+	declared := map[string]*schema.Schema{}
+	for name, field := range fields {
+		declared[name] = declare(field, inSet)
+	}
+	return declared
+}
+
+func declare(a sim.Attribute, inSet bool) *schema.Schema {
+	declared := &schema.Schema{
+		Type:      types[a.Type.Kind],
+		Required:  a.Required(),
+		Optional:  a.Optional(),
+		Computed:  a.Computed(),
+		Default:   a.Default.Data,
+		ForceNew:  a.ForceNew,
+		Sensitive: a.Sensitive,
+	}
+	switch {
+	case a.Type.Kind == "block":
+		declared.MaxItems = 1
+		declared.Elem = &schema.Resource{Schema: declareFields(a.Type.Fields, inSet)}
+	case a.Type.IsBlock():
+		declared.Elem = &schema.Resource{Schema: declareFields(a.Type.Element.Fields, inSet || a.Type.Kind == "set")}
+	case a.Type.Element != nil:
+		declared.Elem = &schema.Schema{Type: types[a.Type.Element.Kind]}
+	}
+	// A suppressed diff still changes a set's hash, so there the read keeps the old spelling.
+	if a.Quirk == sim.UpperCases && !inSet {
+		declared.DiffSuppressFunc = func(_, before, after string, _ *schema.ResourceData) bool {
+			return before != "" && strings.EqualFold(before, after)
+		}
+	}
+	return declared
+}

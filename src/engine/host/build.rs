@@ -1,0 +1,105 @@
+//! Builds the embedded host on demand, and caches it by its source and its bridge.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+use itertools::Itertools;
+use sha2::{Digest, Sha256};
+
+use crate::engine::install::{Installer, go};
+use crate::engine::spec::parse_version;
+use crate::error::{Context, Error, Result};
+use crate::files;
+
+static SOURCE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/hosts");
+
+const BRIDGE: &str = "github.com/pulumi/pulumi-terraform-bridge/v3";
+const SDK: &str = "github.com/hashicorp/terraform-plugin-sdk/v2";
+/// The bridge unless the user names another.
+pub(crate) const DEFAULT_BRIDGE: &str = "3.133.0";
+
+fn digest(more: &str) -> String {
+    fn feed(folder: &Dir<'_>, hasher: &mut Sha256) {
+        folder.files().sorted_by_key(|file| file.path()).for_each(|file| hasher.update(file.contents()));
+        folder.dirs().sorted_by_key(|inner| inner.path()).for_each(|inner| feed(inner, hasher));
+    }
+    let mut hasher = Sha256::new_with_prefix(more);
+    feed(&SOURCE, &mut hasher);
+    format!("{:02x}", hasher.finalize()[..6].iter().format(""))
+}
+
+fn build(installer: &Installer, name: &str, what: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    installer.cached(installer.cache.join("hosts").join(name).join("host"), |workshop| {
+        (installer.announce)(&format!("Building the provider host for {what} with Go; a first build takes minutes"));
+        SOURCE.extract(workshop).at(workshop)?;
+        make(workshop).map(|()| workshop.join("host"))
+    })
+}
+
+pub(crate) fn for_terraform(installer: &Installer) -> Result<PathBuf> {
+    build(installer, &format!("terraform-{}", digest("")), "Terraform and OpenTofu", |workshop| {
+        go::run(workshop, &["build", "-mod=mod", "-ldflags=-s -w", "-o", "host", "./cmd/terraform"]).map(drop)
+    })
+}
+
+/// A version as it is spelt in identities, or the absolute path of a checkout.
+pub(crate) fn normalise_bridge(bridge: &str) -> Result<String> {
+    parse_version(bridge).map(|version| version.to_string()).or_else(|_| {
+        let checkout = Path::new(bridge).canonicalize().ok().filter(|folder| folder.join("go.mod").is_file());
+        checkout.map(|folder| folder.display().to_string()).ok_or_else(|| {
+            Error::Input(format!("--bridge {bridge}: give a version such as {DEFAULT_BRIDGE}, or a checkout with a go.mod"))
+        })
+    })
+}
+
+pub(crate) fn for_pulumi(installer: &Installer, bridge: &str) -> Result<PathBuf> {
+    let checkout = Some(Path::new(bridge)).filter(|path| path.is_absolute());
+    let name = match checkout {
+        Some(checkout) => format!("bridge-checkout-{}", digest(&last_edit(checkout))),
+        None => format!("bridge-{bridge}-{}", digest("")),
+    };
+    build(installer, &name, &format!("bridge {bridge}"), |workshop| {
+        let (version, source) = match checkout {
+            Some(checkout) => ("3.0.0", checkout.to_owned()),
+            None => (bridge, download(workshop, bridge)?),
+        };
+        let mut manifest = format!("module samestate.test/hosts\n\ngo 1.22\n\nrequire {BRIDGE} v{version}\n");
+        manifest.extend(checkout.map(|checkout| format!("replace {BRIDGE} => {checkout:?}\n")));
+        // The bridge needs Pulumi's fork of the SDK, and a dependency's `replace` does not carry over.
+        let theirs = files::read_text(&source.join("go.mod"))?;
+        let fork = theirs.lines().map(|line| line.trim().trim_start_matches("replace ")).find(|line| line.starts_with(&format!("{SDK} =>")));
+        manifest.extend(fork.map(|fork| format!("replace {fork}\n")));
+        files::write(&workshop.join("go.mod"), manifest)?;
+        let tags = format!("-tags={}", tags(&source).join(","));
+        go::run(workshop, &["build", "-mod=mod", &tags, "-ldflags=-s -w", "-o", "host", "./cmd/bridge"]).map(drop)
+    })
+}
+
+fn download(workshop: &Path, version: &str) -> Result<PathBuf> {
+    let listing = go::run(workshop, &["mod", "download", "-json", &format!("{BRIDGE}@v{version}")]).map_err(|error| {
+        if go::is_unknown_version(&error) { Error::Input(format!("found no bridge {version}; check the version")) } else { error }
+    })?;
+    let listing: serde_json::Value = serde_json::from_str(&listing).while_trying_to("read what Go downloaded")?;
+    Ok(listing["Dir"].as_str().unwrap_or_default().into())
+}
+
+/// The optional parts of the host that this bridge has what it takes for.
+fn tags(source: &Path) -> Vec<&'static str> {
+    let shim = fs::read_dir(source.join("pkg/tfshim/sdk-v2")).into_iter().flatten().flatten();
+    let mut texts = shim.filter_map(|file| fs::read_to_string(file.path()).ok());
+    let parts = [
+        ("bridge", true),
+        ("framework", source.join("pkg/pf/tfbridge").is_dir()),
+        ("planresourcechange", texts.any(|text| text.contains("func WithPlanResourceChange("))),
+    ];
+    parts.into_iter().filter_map(|(tag, has)| has.then_some(tag)).collect()
+}
+
+/// Changes whenever a Go file of the checkout does.
+fn last_edit(checkout: &Path) -> String {
+    let files = walkdir::WalkDir::new(checkout).sort_by_file_name().into_iter();
+    let sources = files.filter_entry(|entry| entry.file_name() != ".git").flatten();
+    let sources = sources.filter(|entry| entry.path().extension().is_some_and(|end| end == "go" || end == "mod"));
+    sources.map(|entry| format!("{:?}{:?}", entry.path(), entry.metadata().ok().and_then(|data| data.modified().ok()))).collect()
+}

@@ -1,0 +1,79 @@
+//! The Go host that serves the SDK layers: building it, running it, and the cloud as it sees it.
+
+mod api;
+pub(crate) mod build;
+
+use std::net::SocketAddr;
+
+use serde_json::{Value as Json, json};
+use tempfile::TempDir;
+
+use super::subject::Launcher;
+use super::{Catalogue, Served, outcome};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::plugin::Shelf;
+use crate::plugin::server::Endpoint;
+use crate::process::Daemon;
+use crate::scenario::ID;
+use crate::trace::{Failure, FailureKind};
+
+/// The SDKs log every call unless told not to, and that costs more than the call.
+const NO_LOGS: [(&str, &str); 5] = [
+    ("TF_LOG_SDK", "off"),
+    ("TF_LOG_SDK_PROTO", "off"),
+    ("TF_LOG_SDK_FRAMEWORK", "off"),
+    ("TF_LOG_SDK_HELPER_SCHEMA", "off"),
+    ("GOGC", "400"),
+];
+
+pub(super) struct Host {
+    launcher: Launcher,
+    cloud: Endpoint,
+    running: Option<Running>,
+    scratch: TempDir,
+}
+
+struct Running {
+    types: Json,
+    address: SocketAddr,
+    process: Daemon,
+}
+
+impl Host {
+    pub(super) fn open(launcher: Launcher, shelf: Shelf) -> Result<Self> {
+        Ok(Self { launcher, cloud: api::serve(shelf)?, running: None, scratch: files::scratch()? })
+    }
+
+    /// An SDK's schemas are fixed for its life, so other schemas take another process.
+    pub(super) fn serve(&mut self, catalogue: &Catalogue) -> Result<Result<SocketAddr, Failure>> {
+        let types: Json = catalogue.iter().map(|(name, served)| (name, describe(served))).collect();
+        if let Some(running) = self.running.as_ref().filter(|running| running.types == types) {
+            return Ok(Ok(running.address));
+        }
+        self.running = None;
+        let spec = json!({"layer": self.launcher.identity.layer, "cloud": self.cloud.url, "types": types});
+        files::write(&self.scratch.path().join("spec.json"), spec.to_string())?;
+        let process = self.launcher.process(self.scratch.path(), &NO_LOGS).args(["spec.json"]);
+        let (mut process, greeting) = process.start(self.launcher.time_limit)?;
+        if let Ok(address) = greeting.trim().parse() {
+            self.running = Some(Running { types, address, process });
+            return Ok(Ok(address));
+        }
+        let log = process.last_words();
+        let refusal = || Error::Unavailable(format!("the provider of {} would not start: {}", self.launcher.identity, log.trim()));
+        outcome::go_panic(&log).map(Err).ok_or_else(refusal)
+    }
+
+    pub(super) fn crash(&mut self) -> Option<Failure> {
+        let log = self.running.take_if(|running| running.process.has_ended())?.process.last_words();
+        Some(outcome::go_panic(&log).unwrap_or_else(|| Failure::new(FailureKind::Panic, "the provider died", &log)))
+    }
+}
+
+/// Without `id`, which each SDK declares in its own way.
+fn describe(served: &Served) -> Json {
+    let mut attributes = served.block.fields().cloned().unwrap_or_default();
+    attributes.remove(ID);
+    json!({"version": served.version, "attributes": attributes})
+}

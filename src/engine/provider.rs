@@ -1,0 +1,65 @@
+//! The provider of a workspace: ours in this process, or the Go host.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::host::Host;
+use super::subject::Launcher;
+use super::{Batch, Catalogue};
+use crate::error::{Error, Result};
+use crate::plugin::Shelf;
+use crate::plugin::server::Server;
+use crate::trace::Failure;
+
+#[derive(Debug, Clone)]
+pub(crate) enum Source {
+    Native,
+    Host(PathBuf),
+}
+
+pub(super) struct Provider {
+    shelf: Shelf,
+    server: Running,
+}
+
+enum Running {
+    Native(Server),
+    Host(Box<Host>),
+}
+
+impl Provider {
+    pub(super) fn open(source: &Source, engine: &Launcher, native: fn(Shelf) -> Result<Server>) -> Result<Self> {
+        let shelf = Shelf::default();
+        let server = match source {
+            Source::Native => Running::Native(native(shelf.clone())?),
+            Source::Host(binary) => {
+                Running::Host(Host::open(Launcher { binary: binary.clone(), ..engine.clone() }, shelf.clone())?.into())
+            }
+        };
+        Ok(Self { shelf, server })
+    }
+
+    /// Offers the batch's resource types, unless one of them makes the provider crash.
+    pub(super) fn stock(&mut self, batch: &Batch<'_>) -> Result<Result<(Arc<Catalogue>, SocketAddr), Failure>> {
+        let catalogue = self.shelf.stock(batch.catalogue());
+        let address = match &mut self.server {
+            Running::Native(server) => Ok(server.address),
+            Running::Host(host) => host.serve(&catalogue)?,
+        };
+        Ok(address.map(|address| (catalogue, address)))
+    }
+
+    pub(super) fn stock_or_refuse(&mut self, batch: &Batch<'_>) -> Result<SocketAddr> {
+        let stocked = self.stock(batch)?.map_err(|failure| Error::Unavailable(failure.detail));
+        stocked.map(|(_, address)| address)
+    }
+
+    /// How it died, if it did. The engine then blames whoever was waiting, so that is forgotten.
+    pub(super) fn crash(&mut self, batch: &mut Batch<'_>) -> Option<Failure> {
+        let Running::Host(host) = &mut self.server else { return None };
+        let failure = host.crash()?;
+        batch.members.iter_mut().for_each(|member| member.said.failure = None);
+        Some(failure)
+    }
+}

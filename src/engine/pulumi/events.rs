@@ -1,0 +1,189 @@
+//! Reads the event log.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::state;
+use crate::cloud::Operation;
+use crate::engine::{Batch, Catalogue, Served, outcome};
+use crate::plugin::pulumi::parse_urn;
+use crate::scenario::{ID, Path, Value};
+use crate::trace::{Action, Change, Event, Failure, FailureKind};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Line {
+    diagnostic_event: Option<Diagnostic>,
+    resource_pre_event: Option<StepEvent>,
+    res_outputs_event: Option<StepEvent>,
+    summary_event: Option<Json>,
+}
+
+#[derive(Deserialize)]
+struct Diagnostic {
+    #[serde(default)]
+    urn: String,
+    message: String,
+    severity: String,
+}
+
+#[derive(Deserialize)]
+struct StepEvent {
+    metadata: Step,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Step {
+    op: String,
+    urn: String,
+    old: Option<Side>,
+    new: Option<Side>,
+    keys: Option<Vec<String>>,
+    diffs: Option<Vec<String>>,
+    detailed_diff: Option<BTreeMap<String, Json>>,
+}
+
+#[derive(Deserialize)]
+struct Side {
+    #[serde(default)]
+    delete: bool,
+    #[serde(default)]
+    outputs: Json,
+}
+
+/// What to take from a log.
+#[derive(Clone, Copy)]
+pub(super) struct Reading {
+    pub is_preview: bool,
+    /// Its steps are the step's plan, and not only what carried a plan out.
+    pub is_plan: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Log {
+    pub summed_up: bool,
+    /// The first error that names no member.
+    pub stray: Option<Failure>,
+}
+
+/// One resource's steps.
+#[derive(Default)]
+struct Course {
+    begun: Vec<Step>,
+    is_refreshing: bool,
+    outputs: Option<Json>,
+}
+
+pub(super) fn read(text: &str, reading: Reading, catalogue: &Catalogue, batch: &mut Batch<'_>) -> Log {
+    let (mut log, mut courses) = (Log::default(), BTreeMap::<String, Course>::new());
+    let owner = |urn: &str| parse_urn(urn).and_then(|(kind, name)| Some((catalogue.get(kind)?, name.to_owned())));
+    for line in text.lines().filter_map(|line| serde_json::from_str::<Line>(line).ok()) {
+        log.summed_up |= line.summary_event.is_some();
+        if let Some(error) = line.diagnostic_event.filter(|diagnostic| diagnostic.severity == "error") {
+            let summary = error.message.trim_start_matches("error: ").split_whitespace().join(" ");
+            let failure = outcome::go_panic(&error.message).unwrap_or_else(|| Failure::new(FailureKind::Error, &summary, &error.message));
+            let named = if owner(&error.urn).is_some() { &error.urn } else { &error.message };
+            log.stray = log.stray.or(batch.blame(failure, named));
+        }
+        if let Some(StepEvent { metadata: step }) = line.resource_pre_event {
+            let course = courses.entry(step.urn.clone()).or_default();
+            course.is_refreshing = step.op == "refresh";
+            course.begun.push(step);
+        }
+        let Some(StepEvent { metadata: step }) = line.res_outputs_event else { continue };
+        let (Some((served, name)), Some(course)) = (owner(&step.urn), courses.get_mut(&step.urn)) else { continue };
+        let said = &mut batch.members[served.member].said;
+        if std::mem::take(&mut course.is_refreshing) {
+            said.drift.extend(refreshed(&name, &step, served).filter(|_| reading.is_plan));
+            continue;
+        }
+        said.events.extend(write(&step.op).filter(|_| !reading.is_preview).map(|write| Event::new(&name, write)));
+        if step.op != "replace" {
+            course.outputs = step.new.map(|new| new.outputs).or(course.outputs.take());
+        }
+    }
+    for (urn, course) in courses.iter().filter(|_| reading.is_plan) {
+        let Some((served, name)) = owner(urn) else { continue };
+        batch.members[served.member].said.plan.extend(course.changes(&name, served, reading));
+    }
+    log
+}
+
+fn write(op: &str) -> Option<Operation> {
+    match op {
+        "create" | "create-replacement" => Some(Operation::Create),
+        "update" => Some(Operation::Update),
+        "delete" | "delete-replaced" => Some(Operation::Delete),
+        _ => None,
+    }
+}
+
+fn paths<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<Path> {
+    texts.into_iter().map(|text| text.parse().unwrap_or_else(|_| Path::attribute(text))).sorted().dedup().collect()
+}
+
+impl Step {
+    /// As the display does, it falls back on the plain list of keys.
+    fn shown(&self) -> Vec<Path> {
+        match &self.detailed_diff {
+            Some(detailed) => paths(detailed.keys()),
+            None => paths(self.diffs.iter().flatten()),
+        }
+    }
+}
+
+/// Only `refresh` itself says what each refresh came to; under `--refresh` the diff has to.
+fn refreshed(name: &str, step: &Step, served: &Served) -> Option<Change> {
+    let shown = step.shown();
+    let action = match step.op.as_str() {
+        "delete" => Action::Delete,
+        "update" => Action::Update,
+        "refresh" if step.new.is_none() => Action::Delete,
+        "refresh" if !shown.is_empty() => Action::Update,
+        _ => return None,
+    };
+    let values = |side: &Option<Side>| side.as_ref().map(|side| served.block.conform(&state::read(&side.outputs)));
+    Some(Change { before: values(&step.old), after: values(&step.new), shown: Some(shown), ..Change::new(name, action) })
+}
+
+impl Course {
+    fn changes(&self, name: &str, served: &Served, reading: Reading) -> Vec<Change> {
+        let is_leftover = |step: &Step| step.op == "delete" && step.old.as_ref().is_some_and(|old| old.delete);
+        let (leftovers, steps): (Vec<&Step>, Vec<&Step>) = self.begun.iter().filter(|step| step.op != "refresh").partition(|step| is_leftover(step));
+        let position = |operation| steps.iter().position(|step| write(&step.op) == Some(operation));
+        let (created, deleted) = (position(Operation::Create), position(Operation::Delete));
+        let action = match (created, deleted) {
+            (Some(_), Some(_)) => Action::Replace,
+            (Some(_), None) => Action::Create,
+            (None, Some(_)) => Action::Delete,
+            _ if position(Operation::Update).is_some() => Action::Update,
+            _ if steps.iter().any(|step| step.op == "import") => Action::Import,
+            _ => Action::Same,
+        };
+        let telling = steps.iter().find(|step| ["replace", "update", "same"].contains(&step.op.as_str()));
+        let promises = reading.is_preview && matches!(action, Action::Create | Action::Update | Action::Replace);
+        let change = Change {
+            create_first: created.zip(deleted).map(|(created, deleted)| created < deleted),
+            after: self.outputs.as_ref().filter(|_| promises).and_then(|outputs| previewed(outputs, served)),
+            shown: telling.map(|step| step.shown()),
+            causes: telling.map(|step| paths(step.keys.iter().flatten())),
+            ..Change::new(name, action)
+        };
+        let leftovers = leftovers.iter().map(|_| Change { deposed: true, ..Change::new(name, Action::Delete) });
+        leftovers.chain((!steps.is_empty()).then_some(change)).collect()
+    }
+}
+
+/// A preview may leave out what it does not know, or say nothing at all.
+fn previewed(outputs: &Json, served: &Served) -> Option<Value> {
+    let outputs = Some(state::read(outputs)).filter(|outputs| !outputs.is_zero())?;
+    let mut values = served.block.rebuild(&outputs, &mut |attribute, value| {
+        if attribute.is_computed() && value.is_null() { Value::Unknown } else { value }
+    });
+    values.insert(ID, Value::Unknown);
+    Some(values)
+}

@@ -1,0 +1,144 @@
+//! The native layer for Pulumi: the model's provider, on Pulumi's own protocol.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use prost_types::Struct;
+use tonic::Status;
+
+use super::{messages as wire, parse_urn, property};
+use crate::cloud::NO_SUCH_OBJECT;
+use crate::engine::{Catalogue, Served};
+use crate::error::Result;
+use crate::model::{ignore, provider};
+use crate::plugin::Shelf;
+use crate::plugin::grpc::{self, Reply, answer};
+use crate::plugin::server::Server;
+use crate::scenario::{ID, Mode, NULL, Path, Segment, Type, Value};
+
+pub(crate) fn serve(shelf: Shelf) -> Result<Server> {
+    grpc::serve(move |method, message| Provider(&shelf.catalogue()).dispatch(method, message))
+}
+
+struct Provider<'a>(&'a Catalogue);
+
+impl Provider<'_> {
+    fn dispatch(&self, method: &str, message: Bytes) -> Reply {
+        match method {
+            "Configure" => answer(message, |()| Ok(wire::Configured { supports_preview: true })),
+            "Check" => answer(message, |request| self.check(&request)),
+            "Diff" => answer(message, |request| self.diff(&request)),
+            "Create" => answer(message, |request| self.create(&request)),
+            "Read" => answer(message, |request| self.read(&request)),
+            "Update" => answer(message, |request| self.update(&request)),
+            "Delete" => answer(message, |request| self.delete(&request)),
+            "Attach" | "GetPluginInfo" | "Cancel" => Ok(Bytes::new()),
+            _ => Err(Status::unimplemented(method)),
+        }
+    }
+
+    fn served(&self, urn: &str) -> Result<&Served, Status> {
+        parse_urn(urn).and_then(|(type_name, _)| self.0.get(type_name)).ok_or_else(|| Status::not_found(urn))
+    }
+
+    /// Defaults are filled in when planning, so the inputs stay as the program wrote them.
+    fn check(&self, request: &wire::Check) -> Result<wire::Checked, Status> {
+        self.served(&request.urn).map(|_| wire::Checked { inputs: request.news.clone() })
+    }
+
+    /// A refresh hands over the ignored paths as they are written, so Diff has to honour them.
+    fn diff(&self, request: &wire::Diff) -> Result<wire::Diffed, Status> {
+        let served = self.served(&request.urn)?;
+        let prior = decode(served, &request.olds);
+        let planned = plan(served, &prior, &request.news, paths(&request.ignore_changes).collect());
+        let replaces = provider::replacing(&served.block, &prior, &planned);
+        let mut diffed = wire::Diffed { has_detailed: true, changes: wire::NO_CHANGES, ..Default::default() };
+        for (name, new) in planned.entries().filter(|(name, new)| prior.field(name) != *new) {
+            let kind = match (prior.field(name), new) {
+                (Value::Null, _) => wire::ADDED,
+                (_, Value::Null) => wire::DELETED,
+                _ => wire::UPDATED,
+            };
+            let kind = kind + i32::from(replaces.contains(&name.as_str()));
+            diffed.detailed.insert(name.clone(), wire::PropertyDiff { kind });
+            diffed.diffs.push(name.clone());
+            diffed.changes = wire::SOME_CHANGES;
+        }
+        Ok(wire::Diffed { replaces: replaces.into_iter().map(str::to_owned).collect(), ..diffed })
+    }
+
+    fn create(&self, request: &wire::Create) -> Result<wire::Created, Status> {
+        let served = self.served(&request.urn)?;
+        let planned = plan(served, &NULL, &request.inputs, BTreeSet::new());
+        let values = if request.preview { planned } else { served.cloud.lock().create(&served.kind, &planned) };
+        let id = values.field(ID).as_str().unwrap_or_default().to_owned();
+        Ok(wire::Created { id, outputs: encode(&served.block, &values) })
+    }
+
+    fn read(&self, request: &wire::Read) -> Result<wire::WasRead, Status> {
+        let served = self.served(&request.urn)?;
+        let Some(live) = served.cloud.lock().read(&request.id) else { return Ok(wire::WasRead::default()) };
+        let inputs = live_inputs(&served.block, &live, &decode(served, &request.inputs));
+        let (outputs, inputs) = (Some(encode(&served.block, &live)), Some(encode(&served.block, &inputs)));
+        Ok(wire::WasRead { id: request.id.clone(), outputs, inputs })
+    }
+
+    /// The engine has put back the ignored values already, but by position, which means nothing
+    /// in a set. Only those paths are redone here, so that the engine's own work is tested.
+    fn update(&self, request: &wire::Update) -> Result<wire::Updated, Status> {
+        let served = self.served(&request.urn)?;
+        let enters_set = |path: &Path| {
+            let mut along = served.block.attributes_along(path).into_iter();
+            along.any(|(at, attribute)| attribute.kind.is_keyed_set() && at != *path)
+        };
+        let ignored = paths(&request.ignore_changes).filter(enters_set).collect();
+        let planned = plan(served, &decode(served, &request.olds), &request.news, ignored);
+        let values = if request.preview { Some(planned) } else { served.cloud.lock().update(&served.kind, &request.id, &planned) };
+        Ok(wire::Updated { outputs: encode(&served.block, &values.ok_or(Status::unknown(NO_SUCH_OBJECT))?) })
+    }
+
+    fn delete(&self, request: &wire::Delete) -> Result<(), Status> {
+        self.served(&request.urn).map(|served| served.cloud.lock().delete(&request.id))
+    }
+}
+
+fn paths(texts: &[String]) -> impl Iterator<Item = Path> {
+    texts.iter().filter_map(|text| text.parse().ok())
+}
+
+fn plan(served: &Served, prior: &Value, inputs: &Struct, ignored: BTreeSet<Path>) -> Value {
+    let config = ignore::apply(&served.block, prior, &decode(served, inputs), &ignored).config;
+    provider::plan(&served.block, prior, &config)
+}
+
+fn decode(served: &Served, properties: &Struct) -> Value {
+    served.block.conform(&property::decode(properties))
+}
+
+/// Pulumi leaves out what is null.
+fn encode(block: &Type, values: &Value) -> Struct {
+    fn without_nulls(value: &Value) -> Option<Value> {
+        let present = value.entries().filter(|(_, entry)| !entry.is_null());
+        matches!(value, Value::Map(_)).then(|| Value::map(present.map(|(key, entry)| (key, entry.replace(&mut without_nulls)))))
+    }
+    property::encode(&block.conform(values).replace(&mut without_nulls))
+}
+
+/// The inputs that would make the live object, leaving to the cloud what was left to it before.
+fn live_inputs(kind: &Type, live: &Value, old: &Value) -> Value {
+    match (kind, live) {
+        (Type::Block(fields), Value::Map(_)) => {
+            let inputs = fields.iter().filter(|(name, attribute)| match attribute.mode {
+                Mode::Computed => false,
+                Mode::OptionalComputed => !old.field(name).is_null(),
+                _ => true,
+            });
+            Value::map(inputs.map(|(name, attribute)| (name, live_inputs(&attribute.kind, live.field(name), old.field(name)))))
+        }
+        (Type::List(of) | Type::Set(of), _) if kind.is_block() && !live.children().is_empty() => {
+            let each = |(at, block): (Segment, &Value)| live_inputs(of, block, old.child(&at).unwrap_or(&NULL));
+            Value::List(live.children().into_iter().map(each).collect())
+        }
+        _ => live.clone(),
+    }
+}
