@@ -159,26 +159,29 @@ impl Process {
     /// Starts it, and waits for its first line, which is empty if it gives none within `limit`.
     pub(crate) fn start(mut self, limit: Duration) -> Result<(Daemon, String)> {
         self.0.stdin(Stdio::piped());
-        RUNTIME.block_on(async {
-            let (mut child, group) = self.spawn()?;
-            let (out, err) = (child.stdout.take(), child.stderr.take());
-            let stderr = tokio::spawn(async move {
-                let mut log = Vec::new();
-                let _ = drain(err, &mut log).await;
-                log
-            });
-            let mut greeting = String::new();
-            if let Some(mut out) = out.map(BufReader::new) {
-                let mut first = (&mut out).take(4096);
-                tokio::select! {
-                    _ = tokio::time::timeout(limit, first.read_line(&mut greeting)) => {}
-                    () = interrupt() => {}
+        RUNTIME
+            .block_on(async {
+                let (mut child, group) = self.spawn()?;
+                let (out, err) = (child.stdout.take(), child.stderr.take());
+                let stderr = tokio::spawn(async move {
+                    let mut log = Vec::new();
+                    let _ = drain(err, &mut log).await;
+                    log
+                });
+                let mut greeting = String::new();
+                if let Some(mut out) = out.map(BufReader::new) {
+                    let mut first = (&mut out).take(4096);
+                    tokio::select! {
+                        _ = tokio::time::timeout(limit, first.read_line(&mut greeting)) => {}
+                        () = interrupt() => {}
+                    }
+                    tokio::spawn(
+                        async move { tokio::io::copy(&mut out, &mut tokio::io::sink()).await },
+                    );
                 }
-                tokio::spawn(async move { tokio::io::copy(&mut out, &mut tokio::io::sink()).await });
-            }
-            Ok((Daemon { child, group, stderr: Some(stderr) }, greeting))
-        })
-        .and_then(|started| check_interrupt().map(|()| started))
+                Ok((Daemon { child, group, stderr: Some(stderr) }, greeting))
+            })
+            .and_then(|started| check_interrupt().map(|()| started))
     }
 }
 

@@ -28,7 +28,8 @@ impl Strategy for ScenarioStrategy {
     type Value = Scenario;
 
     fn new_tree(&self, runner: &mut TestRunner) -> NewTree<Self> {
-        let failing = generate(Dice::new(|bound| runner.rng().next_u32() as usize % bound), &self.0);
+        let failing =
+            generate(Dice::new(|bound| runner.rng().next_u32() as usize % bound), &self.0);
         Ok(ScenarioTree { failing, trial: None, untried: None })
     }
 }
@@ -82,6 +83,9 @@ impl proptest::arbitrary::Arbitrary for Scenario {
 
 impl<'a> arbitrary::Arbitrary<'a> for Scenario {
     fn arbitrary(bytes: &mut Unstructured<'a>) -> arbitrary::Result<Self> {
-        Ok(generate(Dice::new(|bound| bytes.choose_index(bound).unwrap_or_default()), &Feature::core()))
+        Ok(generate(
+            Dice::new(|bound| bytes.choose_index(bound).unwrap_or_default()),
+            &Feature::core(),
+        ))
     }
 }

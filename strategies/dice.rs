@@ -46,7 +46,10 @@ impl<'a> Dice<'a> {
         self.weighted(choices.into_iter().map(|choice| (1, choice)))
     }
 
-    pub(crate) fn weighted<T>(&mut self, choices: impl IntoIterator<Item = (usize, T)>) -> Option<T> {
+    pub(crate) fn weighted<T>(
+        &mut self,
+        choices: impl IntoIterator<Item = (usize, T)>,
+    ) -> Option<T> {
         let choices: Vec<_> = choices.into_iter().collect();
         let mut roll = self.below(choices.iter().map(|(weight, _)| weight).sum());
         choices.into_iter().find_map(|(weight, choice)| match roll.checked_sub(weight) {
@@ -65,7 +68,8 @@ impl<'a> Dice<'a> {
 
     /// One of the features that are switched on, by weight.
     pub(crate) fn feature(&mut self, choices: &[(usize, Feature)]) -> Option<Feature> {
-        let on: Vec<_> = choices.iter().copied().filter(|(_, feature)| self.has(*feature)).collect();
+        let on: Vec<_> =
+            choices.iter().copied().filter(|(_, feature)| self.has(*feature)).collect();
         self.weighted(on)
     }
 }

@@ -79,7 +79,8 @@ impl History<'_, '_> {
             self.drift();
         }
         if self.dice.uses(Feature::Deletion, 7) {
-            let resource = self.dice.pick(&self.step.resources).map(|resource| resource.name.clone());
+            let resource =
+                self.dice.pick(&self.step.resources).map(|resource| resource.name.clone());
             self.step.drift.extend(resource.map(|resource| Drift::Delete { resource }));
         }
         if self.dice.percent(14) {
@@ -114,11 +115,16 @@ impl History<'_, '_> {
                 self.step.replace.insert(resource.name.clone());
             }
             Some(Feature::ToggleLifecycle) => {
-                Lifecycle { block, earlier: &self.step.resources[..focus] }.toggle(self.dice, &mut resource);
+                Lifecycle { block, earlier: &self.step.resources[..focus] }
+                    .toggle(self.dice, &mut resource);
             }
             _ => {
                 let (aim, sources) = (self.aim(&resource), self.sources(focus));
-                Values { dice: self.dice, sources }.edit(&block, &mut resource.values, aim.segments());
+                Values { dice: self.dice, sources }.edit(
+                    &block,
+                    &mut resource.values,
+                    aim.segments(),
+                );
             }
         }
         self.step.resources[focus] = resource;
@@ -130,7 +136,11 @@ impl History<'_, '_> {
 
     /// A change says most where a setting has something to say about it.
     fn aim(&mut self, resource: &Resource) -> Path {
-        let named = resource.replace_on_changes.iter().chain(&resource.secrets).map(|name| Path::attribute(name));
+        let named = resource
+            .replace_on_changes
+            .iter()
+            .chain(&resource.secrets)
+            .map(|name| Path::attribute(name));
         let aims = resource.ignore_changes.iter().cloned().chain(named);
         self.dice.pick(aims).filter(|_| self.dice.percent(70)).unwrap_or_default()
     }
@@ -138,7 +148,8 @@ impl History<'_, '_> {
     fn sources(&self, position: usize) -> Vec<(Type, Reference)> {
         let mut sources = Vec::new();
         for resource in &self.step.resources[..position] {
-            let to = |name: &str| Reference { resource: resource.name.clone(), attribute: name.into() };
+            let to =
+                |name: &str| Reference { resource: resource.name.clone(), attribute: name.into() };
             sources.push((Type::String, to(ID)));
             let attributes = self.schemas[&resource.kind].attributes.iter();
             let solid = attributes.filter(|(_, attribute)| attribute.can_be_referred_to());
@@ -152,19 +163,23 @@ impl History<'_, '_> {
     }
 
     fn add(&mut self) {
-        let is_renamed = |name: &str| self.known().any(|known| known.alias.as_deref() == Some(name));
+        let is_renamed =
+            |name: &str| self.known().any(|known| known.alias.as_deref() == Some(name));
         let is_free = |name: &&str| self.step.resource(name).is_none() && !is_renamed(name);
         let fallback = format!("r{}", self.scenario.steps.len());
         let Some(name) = NAMES.into_iter().chain([fallback.as_str()]).find(is_free) else { return };
         let former = self.scenario.kind_of(name).map(str::to_owned);
         let is_new = former.is_none();
-        let Some(kind) = former.or_else(|| self.dice.pick(self.schemas.keys().cloned())) else { return };
+        let Some(kind) = former.or_else(|| self.dice.pick(self.schemas.keys().cloned())) else {
+            return;
+        };
         let mut resource = Resource::new(name, &kind);
         resource.import = is_new && self.dice.uses(Feature::Import, 8);
         let position = self.step.resources.len();
         let sources = if resource.import { Vec::new() } else { self.sources(position) };
         resource.values = Values { dice: self.dice, sources }.body(&self.schemas[&kind].attributes);
-        Lifecycle { block: self.block(&resource), earlier: &self.step.resources }.generate(self.dice, &mut resource);
+        Lifecycle { block: self.block(&resource), earlier: &self.step.resources }
+            .generate(self.dice, &mut resource);
         self.step.resources.push(resource);
     }
 
@@ -181,7 +196,10 @@ impl History<'_, '_> {
         let (old, new) = (&resource.name, format!("{}_renamed", resource.name));
         if resource.alias.is_none() && self.scenario.kind_of(old).is_some() {
             repair::rename(&mut self.step, old, &new);
-            self.step.resource_mut(&new).into_iter().for_each(|renamed| renamed.alias = Some(old.clone()));
+            self.step
+                .resource_mut(&new)
+                .into_iter()
+                .for_each(|renamed| renamed.alias = Some(old.clone()));
         }
     }
 
@@ -190,14 +208,19 @@ impl History<'_, '_> {
         let resources = self.step.resources.iter().map(|resource| (likely(resource), resource));
         let Some(resource) = self.dice.weighted(resources).cloned() else { return };
         let (aim, block) = (self.aim(&resource), self.block(&resource));
-        let settable = || block.fields().into_iter().flatten().filter(|(_, a)| a.mode != Mode::Computed);
+        let settable =
+            || block.fields().into_iter().flatten().filter(|(_, a)| a.mode != Mode::Computed);
         let aimed = settable().find(|(name, _)| aim.root() == Some(name));
         let Some((name, attribute)) = aimed.or_else(|| self.dice.pick(settable())) else { return };
         let mut values: Value = repair::literal(&block, &resource.values, &|_| false);
         let rest = aim.segments().get(1..).unwrap_or_default();
         Values::literal(self.dice).edit_attribute(&mut values, name, attribute, rest);
         let value = values.field(name).clone();
-        self.step.drift.push(Drift::Set { resource: resource.name, attribute: name.clone(), value });
+        self.step.drift.push(Drift::Set {
+            resource: resource.name,
+            attribute: name.clone(),
+            value,
+        });
     }
 
     fn evolve(&mut self) {

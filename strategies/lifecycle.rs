@@ -4,7 +4,10 @@ use super::Dice;
 use crate::scenario::{Feature, Mode, Path, Resource, Segment, Type};
 
 const IGNORING: [Feature; 5] = [
-    Feature::IgnoreAttribute, Feature::IgnoreKey, Feature::IgnoreIndex, Feature::IgnoreWildcard,
+    Feature::IgnoreAttribute,
+    Feature::IgnoreKey,
+    Feature::IgnoreIndex,
+    Feature::IgnoreWildcard,
     Feature::IgnoreAll,
 ];
 
@@ -51,7 +54,9 @@ impl Lifecycle<'_> {
     fn flip(&self, dice: &mut Dice<'_>, resource: &mut Resource, setting: Feature) {
         let other = dice.pick(self.earlier).map(|other| other.name.clone());
         let fields = self.block.fields().into_iter().flatten();
-        let attribute = dice.pick(fields.filter(|(_, a)| a.mode != Mode::Computed)).map(|(name, _)| name.clone());
+        let attribute = dice
+            .pick(fields.filter(|(_, a)| a.mode != Mode::Computed))
+            .map(|(name, _)| name.clone());
         let (set, member) = match setting {
             Feature::DependsOn => (&mut resource.depends_on, other),
             Feature::ReplaceOnChanges => (&mut resource.replace_on_changes, attribute),
@@ -59,7 +64,9 @@ impl Lifecycle<'_> {
             Feature::CreateBeforeDestroy => return resource.create_before_destroy ^= true,
             Feature::Protect => return resource.protect ^= true,
             Feature::RetainOnDelete => return resource.retain_on_delete ^= true,
-            Feature::DeletedWith => return resource.deleted_with = other.xor(resource.deleted_with.take()),
+            Feature::DeletedWith => {
+                return resource.deleted_with = other.xor(resource.deleted_with.take());
+            }
             _ => return self.flip_ignored(dice, resource),
         };
         if let Some(member) = member.filter(|member| !set.remove(member)) {
@@ -88,8 +95,11 @@ impl Lifecycle<'_> {
         let mut paths = self.block.conform(&resource.values).paths();
         let maps = paths.iter().filter(|path| matches!(self.block.at(path), Some(Type::Map(_))));
         paths.extend(maps.map(|path| path.join_key("k")).collect::<Vec<_>>());
-        let mut paths: Vec<Path> = paths.iter().map(|path| self.with_wildcards(dice, path)).collect();
-        paths.retain(|path| self.block.can_ignore(path) && dice.has(Feature::of_ignored(path, &self.block)));
+        let mut paths: Vec<Path> =
+            paths.iter().map(|path| self.with_wildcards(dice, path)).collect();
+        paths.retain(|path| {
+            self.block.can_ignore(path) && dice.has(Feature::of_ignored(path, &self.block))
+        });
         paths
     }
 

@@ -18,20 +18,25 @@ pub(super) fn scenario(scenario: &mut Scenario) {
                 _ => true,
             })
         });
-        let previous = index.checked_sub(1).map_or(before.schemas.clone(), |at| before.schemas_at(at));
+        let previous =
+            index.checked_sub(1).map_or(before.schemas.clone(), |at| before.schemas_at(at));
         current.schemas.retain(|kind, schema| previous.get(kind) != Some(schema));
     }
     drop_unused_schemas(scenario);
 }
 
 pub(super) fn drop_unused_schemas(scenario: &mut Scenario) {
-    let used: BTreeSet<String> = scenario.resources().map(|resource| resource.kind.clone()).collect();
+    let used: BTreeSet<String> =
+        scenario.resources().map(|resource| resource.kind.clone()).collect();
     let changes = scenario.steps.iter_mut().map(|step| &mut step.schemas);
-    changes.chain([&mut scenario.schemas]).for_each(|schemas| schemas.retain(|kind, _| used.contains(kind)));
+    changes
+        .chain([&mut scenario.schemas])
+        .for_each(|schemas| schemas.retain(|kind, _| used.contains(kind)));
 }
 
 pub(super) fn step(step: &mut Step, schemas: &Schemas) {
-    let names: BTreeSet<String> = step.resources.iter().map(|resource| resource.name.clone()).collect();
+    let names: BTreeSet<String> =
+        step.resources.iter().map(|resource| resource.name.clone()).collect();
     for named in [&mut step.replace, &mut step.targets] {
         named.retain(|name| step.command.plans_config() && names.contains(name));
     }
@@ -46,7 +51,8 @@ pub(super) fn step(step: &mut Step, schemas: &Schemas) {
 fn resource(resource: &mut Resource, earlier: &[Resource], schemas: &Schemas) {
     let find = |name: &str| earlier.iter().find(|other| other.name == name);
     let fields = schemas.get(&resource.kind).cloned().unwrap_or_default().attributes;
-    let settable = |name: &String| fields.get(name).is_some_and(|found| found.mode != Mode::Computed);
+    let settable =
+        |name: &String| fields.get(name).is_some_and(|found| found.mode != Mode::Computed);
     resource.depends_on.retain(|name| find(name).is_some());
     resource.deleted_with.take_if(|name| find(name).is_none());
     resource.replace_on_changes.retain(settable);
@@ -54,15 +60,22 @@ fn resource(resource: &mut Resource, earlier: &[Resource], schemas: &Schemas) {
     let block = Type::Block(fields.clone());
     resource.ignore_changes.retain(|path| block.can_ignore(path));
     let stands = |(kind, to): (&Type, &Reference)| {
-        let Some(source) = find(&to.resource).and_then(|source| schemas.get(&source.kind)) else { return false };
-        let attribute = source.attributes.get(&to.attribute).filter(|found| found.can_be_referred_to());
+        let Some(source) = find(&to.resource).and_then(|source| schemas.get(&source.kind)) else {
+            return false;
+        };
+        let attribute =
+            source.attributes.get(&to.attribute).filter(|found| found.can_be_referred_to());
         attribute.map_or(to.attribute == ID && *kind == Type::String, |found| found.kind == *kind)
     };
     resource.values = literal(&block, &resource.values, &stands);
 }
 
 /// `values`, with a literal in place of each reference that `keep` does not want.
-pub(super) fn literal(block: &Type, values: &Value, keep: &dyn Fn((&Type, &Reference)) -> bool) -> Value {
+pub(super) fn literal(
+    block: &Type,
+    values: &Value,
+    keep: &dyn Fn((&Type, &Reference)) -> bool,
+) -> Value {
     let mut repaired = values.clone();
     for path in values.paths() {
         if let (Some(Value::Reference(to)), Some(kind)) = (values.get(&path), block.at(&path))
@@ -103,7 +116,9 @@ pub(super) fn rename(step: &mut Step, old: &str, new: &str) {
         resource.depends_on = resource.depends_on.iter().map(renamed).collect();
         resource.deleted_with = resource.deleted_with.as_ref().map(renamed);
         resource.values = resource.values.replace(&mut |part| match part {
-            Value::Reference(to) => Some(Value::Reference(Reference { resource: renamed(&to.resource), ..to.clone() })),
+            Value::Reference(to) => {
+                Some(Value::Reference(Reference { resource: renamed(&to.resource), ..to.clone() }))
+            }
             _ => None,
         });
     }

@@ -26,26 +26,37 @@ pub(super) fn schema(dice: &mut Dice<'_>) -> Schema {
 /// `spine` is how many levels of blocks must lie below.
 fn fields(dice: &mut Dice<'_>, depth: usize, spine: usize) -> Fields {
     let mut fields = Fields::new();
-    let count = if depth == 0 && spine == 0 { dice.count(&[0, 3, 4, 3, 1]) } else { dice.count(&[0, 3, 2]) };
+    let count = if depth == 0 && spine == 0 {
+        dice.count(&[0, 3, 4, 3, 1])
+    } else {
+        dice.count(&[0, 3, 2])
+    };
     for _ in 0..count {
         let attribute = attribute(dice);
         add(&mut fields, attribute);
     }
     if spine > 0 || (depth < MAX_BLOCK_DEPTH && dice.percent(6)) {
-        block(dice, depth, spine.saturating_sub(1)).into_iter().for_each(|block| add(&mut fields, block));
+        block(dice, depth, spine.saturating_sub(1))
+            .into_iter()
+            .for_each(|block| add(&mut fields, block));
     }
     fields
 }
 
 fn block(dice: &mut Dice<'_>, depth: usize, spine: usize) -> Option<Attribute> {
-    let nesting = dice.feature(&[(2, Feature::SingleBlock), (3, Feature::ListBlock), (3, Feature::SetBlock)])?;
+    let nesting = dice.feature(&[
+        (2, Feature::SingleBlock),
+        (3, Feature::ListBlock),
+        (3, Feature::SetBlock),
+    ])?;
     let mut inner = fields(dice, depth + 1, spine);
     Some(match nesting {
         Feature::SingleBlock => Attribute::of(Type::Block(inner)),
         Feature::ListBlock => Attribute::of(Type::List(Type::Block(inner).into())),
         _ => {
             if Type::Block(inner.clone()).holds(&Attribute::is_filled_in) || dice.percent(70) {
-                inner.insert(KEY.into(), Attribute { mode: Mode::Required, ..Attribute::default() });
+                inner
+                    .insert(KEY.into(), Attribute { mode: Mode::Required, ..Attribute::default() });
             }
             let quirk = dice.uses(Feature::ApiReorders, 40).then_some(Quirk::Reorders);
             Attribute { quirk, ..Attribute::of(Type::Set(Type::Block(inner).into())) }
@@ -55,8 +66,12 @@ fn block(dice: &mut Dice<'_>, depth: usize, spine: usize) -> Option<Attribute> {
 
 fn attribute(dice: &mut Dice<'_>) -> Attribute {
     let mut attribute = Attribute::of(kind(dice, 0));
-    let modes =
-        [(3, Feature::Required), (2, Feature::Computed), (3, Feature::OptionalComputed), (4, Feature::Default)];
+    let modes = [
+        (3, Feature::Required),
+        (2, Feature::Computed),
+        (3, Feature::OptionalComputed),
+        (4, Feature::Default),
+    ];
     match dice.feature(&modes).filter(|_| dice.percent(40)) {
         Some(Feature::Required) => attribute.mode = Mode::Required,
         Some(Feature::Computed) => attribute.mode = Mode::Computed,
@@ -69,7 +84,9 @@ fn attribute(dice: &mut Dice<'_>) -> Attribute {
     attribute.quirk = match attribute.kind {
         Type::String if dice.uses(Feature::ApiUpperCases, 10) => Some(Quirk::UpperCases),
         Type::Set(_) if dice.uses(Feature::ApiReorders, 30) => Some(Quirk::Reorders),
-        Type::List(_) | Type::Set(_) | Type::Map(_) if dice.uses(Feature::ApiEmptyForAbsent, 45) => {
+        Type::List(_) | Type::Set(_) | Type::Map(_)
+            if dice.uses(Feature::ApiEmptyForAbsent, 45) =>
+        {
             Some(Quirk::EmptyForAbsent)
         }
         _ => None,
@@ -85,7 +102,8 @@ fn give_default(dice: &mut Dice<'_>, attribute: &mut Attribute) {
 
 fn kind(dice: &mut Dice<'_>, depth: usize) -> Type {
     let may_nest = depth == 0 || (depth < 3 && dice.uses(Feature::NestedCollection, 50));
-    let containers = [(3, Feature::List), (3, Feature::Set), (5, Feature::Map), (2, Feature::Object)];
+    let containers =
+        [(3, Feature::List), (3, Feature::Set), (5, Feature::Map), (2, Feature::Object)];
     match dice.feature(&containers).filter(|_| may_nest && dice.percent(42)) {
         Some(Feature::List) => Type::List(kind(dice, depth + 1).into()),
         Some(Feature::Set) => Type::Set(kind(dice, depth + 1).into()),
@@ -97,7 +115,10 @@ fn kind(dice: &mut Dice<'_>, depth: usize) -> Type {
             }
             Type::Object(fields)
         }
-        None => match dice.feature(&[(3, Feature::Number), (2, Feature::Bool)]).filter(|_| dice.percent(40)) {
+        None => match dice
+            .feature(&[(3, Feature::Number), (2, Feature::Bool)])
+            .filter(|_| dice.percent(40))
+        {
             Some(Feature::Number) => Type::Number,
             Some(_) => Type::Bool,
             None => Type::String,
@@ -124,7 +145,8 @@ pub(super) fn is_stock_name(name: &str) -> bool {
 }
 
 fn add(fields: &mut Fields, attribute: Attribute) {
-    if let Some(name) = names(&attribute.kind).into_iter().find(|name| !fields.contains_key(*name)) {
+    if let Some(name) = names(&attribute.kind).into_iter().find(|name| !fields.contains_key(*name))
+    {
         fields.insert(name.to_owned(), attribute);
     }
 }
@@ -132,13 +154,18 @@ fn add(fields: &mut Fields, attribute: Attribute) {
 /// What a new release of a provider might do to `schema`.
 pub(super) fn evolve(dice: &mut Dice<'_>, schema: &Schema) -> Schema {
     let mut schema = schema.clone();
-    let changes = [(3, Feature::NewDefault), (3, Feature::NewAttribute), (1, Feature::SchemaUpgrade)];
+    let changes =
+        [(3, Feature::NewDefault), (3, Feature::NewAttribute), (1, Feature::SchemaUpgrade)];
     let Some(change) = dice.feature(&changes) else { return schema };
-    schema.version += u32::from(change == Feature::SchemaUpgrade || dice.uses(Feature::SchemaUpgrade, 20));
+    schema.version +=
+        u32::from(change == Feature::SchemaUpgrade || dice.uses(Feature::SchemaUpgrade, 20));
     let mut fields = &mut schema.attributes;
     // A set of blocks without a key cannot take a default.
-    let can_enter = |kind: &Type| kind.is_block() && (kind.is_keyed_set() || !matches!(kind, Type::Set(_)));
-    while let Some(name) = fields.iter().find(|(_, a)| can_enter(&a.kind) && dice.percent(35)).map(|(n, _)| n.clone()) {
+    let can_enter =
+        |kind: &Type| kind.is_block() && (kind.is_keyed_set() || !matches!(kind, Type::Set(_)));
+    while let Some(name) =
+        fields.iter().find(|(_, a)| can_enter(&a.kind) && dice.percent(35)).map(|(n, _)| n.clone())
+    {
         let inner = fields.get_mut(&name).and_then(|block| block.kind.inner_fields_mut());
         fields = inner.expect("a block has fields");
     }
@@ -149,8 +176,10 @@ pub(super) fn evolve(dice: &mut Dice<'_>, schema: &Schema) -> Schema {
         }
         add(fields, attribute);
     } else if change == Feature::NewDefault && dice.has(Feature::Default) {
-        let optional = fields.values_mut().filter(|a| a.mode == Mode::Optional && !a.kind.is_block());
-        let weighted = optional.map(|attribute| (if attribute.default.is_null() { 1 } else { 8 }, attribute));
+        let optional =
+            fields.values_mut().filter(|a| a.mode == Mode::Optional && !a.kind.is_block());
+        let weighted =
+            optional.map(|attribute| (if attribute.default.is_null() { 1 } else { 8 }, attribute));
         dice.weighted(weighted).into_iter().for_each(|attribute| give_default(dice, attribute));
     }
     schema

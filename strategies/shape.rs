@@ -26,14 +26,17 @@ impl Shape {
             Some(feature) if dice.percent(5) => Some(command(feature)),
             _ => None,
         };
-        let first = if dice.uses(Feature::SavedPlan, 15) { Command::SavedPlan } else { Command::Apply };
-        let mut beats: Vec<Beat> = opening.into_iter().chain([first]).map(|c| plain(c, false)).collect();
+        let first =
+            if dice.uses(Feature::SavedPlan, 15) { Command::SavedPlan } else { Command::Apply };
+        let mut beats: Vec<Beat> =
+            opening.into_iter().chain([first]).map(|c| plain(c, false)).collect();
         for _ in 0..dice.count(&[0, 9, 8, 3]) {
             beats.push(beat(dice));
         }
         if beats.last().is_some_and(|last| last.invocation.command.applies()) && dice.percent(60) {
             let checks = [(3, Feature::Plan), (1, Feature::RefreshOnly)];
-            let check = dice.weighted(checks.into_iter().filter(|(_, check)| offered.contains(check)));
+            let check =
+                dice.weighted(checks.into_iter().filter(|(_, check)| offered.contains(check)));
             beats.extend(check.map(|check| plain(command(check), true)));
         }
         Self { features: dice.features.clone(), beats }
@@ -54,9 +57,14 @@ fn command(feature: Feature) -> Command {
 }
 
 fn beat(dice: &mut Dice<'_>) -> Beat {
-    let others =
-        [(5, Feature::SavedPlan), (3, Feature::Plan), (5, Feature::RefreshOnly), (2, Feature::Destroy)];
-    let command = dice.feature(&others).filter(|_| dice.percent(45)).map_or(Command::Apply, command);
+    let others = [
+        (5, Feature::SavedPlan),
+        (3, Feature::Plan),
+        (5, Feature::RefreshOnly),
+        (2, Feature::Destroy),
+    ];
+    let command =
+        dice.feature(&others).filter(|_| dice.percent(45)).map_or(Command::Apply, command);
     let refresh = command == Command::RefreshOnly || !dice.uses(Feature::NoRefresh, 45);
     let quiet = dice.percent(8);
     let targeted = command.plans_config() && !quiet && dice.uses(Feature::Target, 12);

@@ -8,8 +8,21 @@ use crate::scenario::{Attribute, Feature, Fields, KEY, Mode, Reference, Segment,
 /// Few, so that values recur and collide. No two differ only in case.
 const WORDS: &[&str] = &["x", "y", "z", "blue"];
 const AWKWARD_TEXT: &[&str] = &[
-    "say \"hi\"", "${var.x}", "%{if x}", "$${x}", "two\nlines", "back\\slash", " ", "naïve ☃ 𝄞",
-    "<script>", "$(x) `y` 'z'", "\n::error", "true", "0", "null", "a.b",
+    "say \"hi\"",
+    "${var.x}",
+    "%{if x}",
+    "$${x}",
+    "two\nlines",
+    "back\\slash",
+    " ",
+    "naïve ☃ 𝄞",
+    "<script>",
+    "$(x) `y` 'z'",
+    "\n::error",
+    "true",
+    "0",
+    "null",
+    "a.b",
 ];
 const KEYS: &[&str] = &["k", "m", "n"];
 const AWKWARD_KEYS: &[&str] = &["a.b", "two words", "é", "q\"", "0", "[0]", "${k}", "camelCase"];
@@ -45,7 +58,9 @@ impl<'a, 'd> Values<'a, 'd> {
             Type::Object(fields) | Type::Block(fields) => value = self.body(fields),
             _ if self.dice.uses(Feature::Zero, 20) => {}
             Type::String => value = self.text(WORDS, AWKWARD_TEXT).into(),
-            Type::Number => value = Value::Number(self.text(NUMBERS, NUMBERS).parse().unwrap_or_default()),
+            Type::Number => {
+                value = Value::Number(self.text(NUMBERS, NUMBERS).parse().unwrap_or_default())
+            }
             Type::Bool => value = Value::Bool(self.dice.percent(70)),
             Type::List(_) | Type::Set(_) | Type::Map(_) => {
                 (0..self.dice.count(&[0, 4, 5, 1])).for_each(|_| self.grow(kind, &mut value));
@@ -85,7 +100,8 @@ impl<'a, 'd> Values<'a, 'd> {
             return collection.insert(self.text(KEYS, AWKWARD_KEYS), element);
         };
         if kind.is_keyed_set() {
-            let is_free = |key: &&&str| items.iter().all(|item| item.field(KEY).as_str() != Some(**key));
+            let is_free =
+                |key: &&&str| items.iter().all(|item| item.field(KEY).as_str() != Some(**key));
             let Some(key) = self.dice.pick(BLOCK_KEYS.iter().filter(is_free)) else { return };
             element.insert(KEY, (*key).into());
         }
@@ -103,8 +119,10 @@ impl<'a, 'd> Values<'a, 'd> {
         match (kind, &*value) {
             (Type::Object(fields) | Type::Block(fields), Value::Map(_)) => {
                 let aimed = |name: &String| matches!(next, Some(Segment::Key(key)) if key == name);
-                let settable = || fields.iter().filter(|(name, a)| *name != KEY && a.mode != Mode::Computed);
-                let chosen = settable().find(|(name, _)| aimed(name)).or_else(|| self.dice.pick(settable()));
+                let settable =
+                    || fields.iter().filter(|(name, a)| *name != KEY && a.mode != Mode::Computed);
+                let chosen =
+                    settable().find(|(name, _)| aimed(name)).or_else(|| self.dice.pick(settable()));
                 if let Some((name, attribute)) = chosen {
                     self.edit_attribute(value, name, attribute, rest);
                 }
@@ -116,7 +134,13 @@ impl<'a, 'd> Values<'a, 'd> {
         }
     }
 
-    pub(super) fn edit_attribute(&mut self, body: &mut Value, name: &str, attribute: &Attribute, aim: &[Segment]) {
+    pub(super) fn edit_attribute(
+        &mut self,
+        body: &mut Value,
+        name: &str,
+        attribute: &Attribute,
+        aim: &[Segment],
+    ) {
         let Value::Map(body) = body else { return };
         let mut value = body.remove(name).unwrap_or_default();
         let chance = if aim.is_empty() && !attribute.kind.is_block() { 30 } else { 8 };
@@ -133,7 +157,13 @@ impl<'a, 'd> Values<'a, 'd> {
         body.insert(name.to_owned(), value);
     }
 
-    fn edit_collection(&mut self, kind: &Type, value: &mut Value, next: Option<&Segment>, rest: &[Segment]) {
+    fn edit_collection(
+        &mut self,
+        kind: &Type,
+        value: &mut Value,
+        next: Option<&Segment>,
+        rest: &[Segment],
+    ) {
         if let Value::List(items) = value
             && items.len() > 1
             && self.dice.uses(Feature::Reorder, 30)
@@ -142,7 +172,8 @@ impl<'a, 'd> Values<'a, 'd> {
             return items.rotate_left(by);
         }
         let aimed = next.filter(|next| value.child(next).is_some()).cloned();
-        let chosen = aimed.or_else(|| self.dice.pick(value.children().into_iter().map(|(at, _)| at)));
+        let chosen =
+            aimed.or_else(|| self.dice.pick(value.children().into_iter().map(|(at, _)| at)));
         let inside = if next.is_some() { 14 } else { 3 };
         match (chosen, self.dice.count(&[2, 2, inside])) {
             (None, _) | (_, 0) => self.grow(kind, value),

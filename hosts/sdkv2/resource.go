@@ -68,6 +68,12 @@ func withoutUnset(t sim.Type, value, config, plan any) any {
 	values := map[string]any{}
 	for name, field := range t.Fields {
 		own, configured, planned := sim.Field(value, name), sim.Field(config, name), sim.Field(plan, name)
+		// In a block that holds only zeros, the SDK gives nil for each.
+		if own == nil && isZero(configured) {
+			own = configured
+		} else if own == nil && isZero(field.Default.Data) {
+			own = field.Default.Data
+		}
 		isFilledIn := field.Computed() || field.Default.Data != nil
 		isMeant := field.Required() || isZero(configured) || isZero(field.Default.Data) || (isFilledIn && isZero(planned))
 		if !sim.IsZero(own) || isMeant {

@@ -79,7 +79,7 @@ func declare(a sim.Attribute, inSet bool) *schema.Schema {
 		declared.Elem = &schema.Schema{Type: types[a.Type.Element.Kind]}
 	}
 	// A suppressed diff still changes a set's hash, so there the read keeps the old spelling.
-	if a.Quirk == sim.UpperCases && !inSet {
+	if a.Quirk == sim.UpperCases && !inSet && (a.Required() || a.Optional()) {
 		declared.DiffSuppressFunc = func(_, before, after string, _ *schema.ResourceData) bool {
 			return before != "" && strings.EqualFold(before, after)
 		}

@@ -33,14 +33,17 @@ impl Investigator<'_, '_> {
         let shrunk = self.shrink(&leads)?;
         let mut conclusions = Vec::new();
         for (lead, shrunk) in leads.into_iter().zip(shrunk) {
-            let found = shrunk.map(|(own, judged)| Ok((own.clone(), self.name(&lead, own, judged)?))).transpose()?;
+            let found = shrunk
+                .map(|(own, judged)| Ok((own.clone(), self.name(&lead, own, judged)?)))
+                .transpose()?;
             conclusions.push(Conclusion { lead, found });
         }
         Ok(conclusions)
     }
 
     fn shrink(&mut self, leads: &[Lead]) -> Result<Vec<Option<(Scenario, Judged)>>> {
-        let mut shrinkers: Vec<_> = leads.iter().map(|lead| shrinker(&lead.scenario, &lead.violation)).try_collect()?;
+        let mut shrinkers: Vec<_> =
+            leads.iter().map(|lead| shrinker(&lead.scenario, &lead.violation)).try_collect()?;
         shrink::in_packs(self.lab, self.site, &mut shrinkers)?;
         let confirm = |(lead, shrinker): (&Lead, Shrinker)| {
             let forms = [with_fitting_names(&shrinker.best), shrinker.best];
@@ -62,8 +65,14 @@ impl Investigator<'_, '_> {
             let target = judged.find(&lead.violation).unwrap_or(&lead.violation);
             let rate = self.rate(&scenario, target)?;
             let mut shrinker = shrinker(&scenario, target)?;
-            shrink::alone(self.lab, self.site, &mut shrinker, if rate.is_certain() { 1 } else { ATTEMPTS })?;
-            let smaller = self.show(&shrinker.best, &lead.violation)?.map(|judged| (shrinker.best, judged));
+            shrink::alone(
+                self.lab,
+                self.site,
+                &mut shrinker,
+                if rate.is_certain() { 1 } else { ATTEMPTS },
+            )?;
+            let smaller =
+                self.show(&shrinker.best, &lead.violation)?.map(|judged| (shrinker.best, judged));
             return Ok(smaller.or(Some((scenario, judged))));
         }
         Ok(None)
@@ -72,7 +81,8 @@ impl Investigator<'_, '_> {
     /// A run alone in which `target` shows, if it does within a few.
     fn show(&mut self, scenario: &Scenario, target: &Violation) -> Result<Option<Judged>> {
         for _ in 0..ATTEMPTS {
-            let judged = self.lab.judge_alone(self.site, Trial { scenario, oracles: self.oracles })?;
+            let judged =
+                self.lab.judge_alone(self.site, Trial { scenario, oracles: self.oracles })?;
             if judged.find(target).is_some() {
                 return Ok(Some(judged));
             }
@@ -84,23 +94,53 @@ impl Investigator<'_, '_> {
     /// name for it, so the finding is that one, shrunk in its turn.
     fn name(&mut self, lead: &Lead, mut scenario: Scenario, mut judged: Judged) -> Result<Finding> {
         let mut violation = judged.find(&lead.violation).unwrap_or(&lead.violation).clone();
-        for _ in 0..3 {
-            let Some(first) = judged.ranked().first().copied().filter(|first| !first.is_like(&violation)).cloned() else { break };
-            let Some(Some(shrunk)) = self.shrink(&[Lead::new(self.site, &scenario, &first, &lead.company)])?.pop() else { break };
+        let mut tried = vec![violation.clone()];
+        while tried.len() < 5 {
+            let first = judged.ranked().first().map_or(violation.clone(), |first| (*first).clone());
+            let is_untried = |other: &&Violation| !tried.iter().any(|old| old.is_like(other));
+            let Some(target) = [Some(&first), plainest(&judged, &first)]
+                .into_iter()
+                .flatten()
+                .find(is_untried)
+                .cloned()
+            else {
+                violation = first;
+                break;
+            };
+            tried.push(target.clone());
+            let Some(Some(shrunk)) =
+                self.shrink(&[Lead::new(self.site, &scenario, &target, &lead.company)])?.pop()
+            else {
+                continue;
+            };
             (scenario, judged) = shrunk;
-            violation = judged.find(&first).unwrap_or(&first).clone();
+            violation = judged.ranked().first().map_or(target, |first| (*first).clone());
         }
         Ok(self.finding(scenario, judged, violation))
     }
 
-    pub(crate) fn finding(&self, scenario: Scenario, judged: Judged, violation: Violation) -> Finding {
-        let others = judged.ranked().into_iter().map(|other| other.oracle).filter(|name| *name != violation.oracle);
+    pub(crate) fn finding(
+        &self,
+        scenario: Scenario,
+        judged: Judged,
+        violation: Violation,
+    ) -> Finding {
+        let others = judged
+            .ranked()
+            .into_iter()
+            .map(|other| other.oracle)
+            .filter(|name| *name != violation.oracle);
         let subject = &self.lab.subjects[self.site.subject];
         Finding {
             also_violates: others.unique().map(str::to_owned).collect(),
             subject: subject.identity().clone(),
             recipe: subject.recipe.clone(),
             binary: subject.binary.clone(),
+            peer: violation
+                .peer
+                .map(|peer| &self.lab.subjects[peer])
+                .map(|peer| (peer.identity().clone(), peer.recipe.clone())),
+            elsewhere: Vec::new(),
             reproduces: Rate { failures: 1, runs: 1 },
             trace: judged.trace,
             scenario,
@@ -118,6 +158,14 @@ impl Investigator<'_, '_> {
         }
         Ok(rate)
     }
+}
+
+/// The model's word for the same mishap. Several oracles can see one bug, each in a scenario of
+/// its own; shrinking toward what they all have in common brings those scenarios together.
+fn plainest<'a>(judged: &'a Judged, violation: &Violation) -> Option<&'a Violation> {
+    let is_alongside =
+        |other: &&Violation| (other.step, &other.resource) == (violation.step, &violation.resource);
+    judged.violations().filter(is_alongside).find(|other| other.oracle == oracle::MODEL)
 }
 
 fn shrinker(scenario: &Scenario, target: &Violation) -> Result<Shrinker> {

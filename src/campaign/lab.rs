@@ -6,9 +6,9 @@ use std::collections::btree_map::Entry;
 use itertools::Itertools;
 
 use super::pack;
-use crate::engine::{Subject, Tuning, Workspace};
+use crate::engine::{Leeway, Subject, Tuning, Workspace};
 use crate::error::Result;
-use crate::oracle::{self, Case, Oracle, Verdict, Violation};
+use crate::oracle::{self, Case, Comparison, Oracle, Verdict, Violation};
 use crate::scenario::Scenario;
 use crate::trace::Trace;
 
@@ -40,7 +40,9 @@ impl Judged {
     /// The earliest first, since later ones may only follow from it; then the most specific.
     pub(crate) fn ranked(&self) -> Vec<&Violation> {
         let specificity = |name| oracle::ALL.iter().position(|oracle| oracle.about().name == name);
-        self.violations().sorted_by_key(|v| (v.severity, v.step, v.is_echo, specificity(v.oracle))).collect()
+        self.violations()
+            .sorted_by_key(|v| (v.severity, v.is_aside, v.step, v.is_echo, specificity(v.oracle)))
+            .collect()
     }
 
     pub(crate) fn find(&self, target: &Violation) -> Option<&Violation> {
@@ -53,7 +55,12 @@ impl<'a> Lab<'a> {
         Self { subjects, workspaces: BTreeMap::new() }
     }
 
-    fn run(&mut self, subject: usize, scenarios: &[&Scenario], tuning: Tuning) -> Result<Vec<Trace>> {
+    fn run(
+        &mut self,
+        subject: usize,
+        scenarios: &[&Scenario],
+        tuning: Tuning,
+    ) -> Result<Vec<Trace>> {
         let workspace = match self.workspaces.entry(subject) {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(place) => place.insert(self.subjects[subject].engine.open()?),
@@ -62,16 +69,88 @@ impl<'a> Lab<'a> {
     }
 
     /// For each of `subjects`, what came of each trial that it can express.
-    pub(crate) fn judge(&mut self, subjects: &[usize], trials: &[Trial<'_>], tuning: Tuning) -> Result<Vec<Vec<Option<Judged>>>> {
-        subjects.iter().map(|&subject| self.judge_on(subject, trials, tuning)).collect()
+    pub(crate) fn judge(
+        &mut self,
+        subjects: &[usize],
+        trials: &[Trial<'_>],
+        tuning: Tuning,
+    ) -> Result<Vec<Vec<Option<Judged>>>> {
+        let mut rows: Vec<_> =
+            subjects.iter().map(|&subject| self.judge_on(subject, trials, tuning)).try_collect()?;
+        for (column, trial) in trials.iter().enumerate() {
+            let ran = (0..subjects.len()).filter(|row| rows[*row][column].is_some()).collect_vec();
+            for (rank, &later) in ran.iter().enumerate() {
+                // The most alike, so that a difference points at as few settings as it can.
+                let subject = |row: usize| &self.subjects[subjects[row]];
+                let comparable = ran[..rank]
+                    .iter()
+                    .filter(|row| subject(later).leeway(subject(**row)) != Leeway::Anything);
+                let Some(&earlier) =
+                    comparable.min_by_key(|row| subject(later).distance(subject(**row)))
+                else {
+                    continue;
+                };
+                for (own, peer) in [(later, earlier), (earlier, later)] {
+                    let traces = [own, peer].map(|row| {
+                        rows[row][column]
+                            .as_ref()
+                            .map(|judged| judged.trace.clone())
+                            .unwrap_or_default()
+                    });
+                    if let Some(judged) = &mut rows[own][column] {
+                        self.compare(*trial, [subjects[own], subjects[peer]], &traces, judged);
+                    }
+                }
+            }
+        }
+        Ok(rows)
     }
 
-    fn judge_on(&mut self, subject: usize, trials: &[Trial<'_>], tuning: Tuning) -> Result<Vec<Option<Judged>>> {
+    fn compare(
+        &self,
+        trial: Trial<'_>,
+        [own, peer]: [usize; 2],
+        traces: &[Trace; 2],
+        judged: &mut Judged,
+    ) {
+        let (ours, theirs) = (&self.subjects[own], &self.subjects[peer]);
+        let comparison = Comparison {
+            own: &Case::new(trial.scenario, &traces[0], ours.traits()),
+            peer: &Case::new(trial.scenario, &traces[1], theirs.traits()),
+            is_later: own > peer,
+            is_same_layer: ours.identity().layer == theirs.identity().layer,
+            leeway: ours.leeway(theirs),
+        };
+        for (oracle, (name, verdict)) in trial.oracles.iter().zip(&mut judged.verdicts) {
+            let known = verdict.violations.len();
+            oracle.compare(&comparison, verdict);
+            verdict.violations[known..].iter_mut().for_each(|found| found.peer = Some(peer));
+            verdict.sign(name, ours.traits());
+        }
+    }
+
+    fn judge_on(
+        &mut self,
+        subject: usize,
+        trials: &[Trial<'_>],
+        tuning: Tuning,
+    ) -> Result<Vec<Option<Judged>>> {
         let (under_test, traits) = (&self.subjects[subject], self.subjects[subject].traits());
-        let able = trials.iter().enumerate().filter(|(_, trial)| under_test.can_run(trial.scenario)).collect_vec();
-        let traces = self.run(subject, &able.iter().map(|(_, trial)| trial.scenario).collect_vec(), tuning)?;
-        let cases = able.iter().zip(&traces).map(|((_, trial), trace)| Case::new(trial.scenario, trace, traits)).collect_vec();
-        let twins_of = |((_, trial), case): (&(usize, &Trial<'_>), _)| trial.oracles.iter().map(|oracle| oracle.twin(case)).collect_vec();
+        let able = trials
+            .iter()
+            .enumerate()
+            .filter(|(_, trial)| under_test.can_run(trial.scenario))
+            .collect_vec();
+        let traces =
+            self.run(subject, &able.iter().map(|(_, trial)| trial.scenario).collect_vec(), tuning)?;
+        let cases = able
+            .iter()
+            .zip(&traces)
+            .map(|((_, trial), trace)| Case::new(trial.scenario, trace, traits))
+            .collect_vec();
+        let twins_of = |((_, trial), case): (&(usize, &Trial<'_>), _)| {
+            trial.oracles.iter().map(|oracle| oracle.twin(case)).collect_vec()
+        };
         let twins = able.iter().zip(&cases).map(twins_of).collect_vec();
         // Candidates of one shrink round often have the same twin.
         let distinct = twins.iter().flatten().flatten().unique().collect_vec();
@@ -79,10 +158,15 @@ impl<'a> Lab<'a> {
         let mut judged = vec![None; trials.len()];
         for (((position, trial), case), twins) in able.iter().zip(&cases).zip(&twins) {
             let verdict = |(oracle, twin): (&&dyn Oracle, &Option<Scenario>)| {
-                let twin = distinct.iter().zip(&twin_traces).find(|(ran, _)| Some(**ran) == twin.as_ref());
+                let twin =
+                    distinct.iter().zip(&twin_traces).find(|(ran, _)| Some(**ran) == twin.as_ref());
                 let (name, mut verdict) = (oracle.about().name, Verdict::default());
-                oracle.check(case, twin.map(|(twin, trace)| Case::new(twin, trace, traits)).as_ref(), &mut verdict);
-                verdict.violations.iter_mut().for_each(|violation| violation.oracle = name);
+                oracle.check(
+                    case,
+                    twin.map(|(twin, trace)| Case::new(twin, trace, traits)).as_ref(),
+                    &mut verdict,
+                );
+                verdict.sign(name, traits);
                 (name, verdict)
             };
             let verdicts = trial.oracles.iter().zip(twins).map(verdict).collect();
@@ -92,7 +176,12 @@ impl<'a> Lab<'a> {
     }
 
     /// Trials on one subject, which `peer` runs too where there is one to compare with.
-    pub(crate) fn judge_at(&mut self, site: Site, trials: &[Trial<'_>], tuning: Tuning) -> Result<Vec<Judged>> {
+    pub(crate) fn judge_at(
+        &mut self,
+        site: Site,
+        trials: &[Trial<'_>],
+        tuning: Tuning,
+    ) -> Result<Vec<Judged>> {
         let subjects = site.peer.into_iter().chain([site.subject]).sorted().collect_vec();
         let mut rows = subjects.iter().zip(self.judge(&subjects, trials, tuning)?);
         let row = rows.find(|(subject, _)| **subject == site.subject).map(|(_, row)| row);

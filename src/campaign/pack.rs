@@ -10,7 +10,7 @@ use crate::engine::{Batch, Member, Tuning, Workspace};
 use crate::error::Result;
 use crate::process::check_interrupt;
 use crate::scenario::{Invocation, Scenario};
-use crate::trace::{Observation, Record, State, Trace};
+use crate::trace::{Failure, Observation, Record, State, Trace};
 
 /// A scenario part of the way through.
 struct Runner<'a> {
@@ -21,9 +21,16 @@ struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
+    fn has_failed(&self) -> bool {
+        self.trace.last().is_some_and(|record| record.said.failure.is_some())
+    }
+
     fn next(&self) -> Option<Invocation> {
-        let has_failed = self.trace.last().is_some_and(|record| record.said.failure.is_some());
-        self.scenario.steps.get(self.trace.len()).filter(|_| !has_failed).map(|step| step.invocation())
+        self.scenario
+            .steps
+            .get(self.trace.len())
+            .filter(|_| !self.has_failed())
+            .map(|step| step.invocation())
     }
 
     fn state(&self) -> State {
@@ -36,7 +43,16 @@ impl<'a> Runner<'a> {
         *cloud.lock() = self.cloud.clone();
         let (schemas, saved) = (self.scenario.schemas_at(index), self.saved.clone());
         let said = Observation::default();
-        Member { prefix, scenario: self.scenario, index, schemas, cloud, prior: self.state(), saved, said }
+        Member {
+            prefix,
+            scenario: self.scenario,
+            index,
+            schemas,
+            cloud,
+            prior: self.state(),
+            saved,
+            said,
+        }
     }
 
     fn commit(&mut self, member: Member<'_>) {
@@ -48,14 +64,27 @@ impl<'a> Runner<'a> {
     }
 }
 
-pub(crate) fn run(workspace: &mut dyn Workspace, scenarios: &[&Scenario], tuning: Tuning) -> Result<Vec<Trace>> {
-    let start = |&scenario| Runner { scenario, cloud: Cloud::default(), saved: serde_json::Value::Null, trace: Trace::new() };
+pub(crate) fn run(
+    workspace: &mut dyn Workspace,
+    scenarios: &[&Scenario],
+    tuning: Tuning,
+) -> Result<Vec<Trace>> {
+    let start = |&scenario| Runner {
+        scenario,
+        cloud: Cloud::default(),
+        saved: serde_json::Value::Null,
+        trace: Trace::new(),
+    };
     let mut pack = Pack { workspace, runners: scenarios.iter().map(start).collect(), tuning };
     while let Some((invocation, group)) = pack.next_group() {
         for &slot in &group {
             let runner = &mut pack.runners[slot];
             let (index, state) = (runner.trace.len(), runner.state());
-            runner.cloud.prepare(&runner.scenario.steps[index], runner.scenario.schemas_at(index), &state);
+            runner.cloud.prepare(
+                &runner.scenario.steps[index],
+                runner.scenario.schemas_at(index),
+                &state,
+            );
         }
         pack.step(invocation, &group)?;
     }
@@ -75,7 +104,9 @@ impl Pack<'_, '_> {
         for (slot, runner) in self.runners.iter().enumerate() {
             runner.next().into_iter().for_each(|next| groups.entry(next).or_default().push(slot));
         }
-        let to_go = |slot: &usize| self.runners[*slot].scenario.steps.len() - self.runners[*slot].trace.len();
+        let to_go = |slot: &usize| {
+            self.runners[*slot].scenario.steps.len() - self.runners[*slot].trace.len()
+        };
         groups.into_iter().max_by_key(|(_, group)| (group.iter().map(to_go).max(), group.len()))
     }
 
@@ -84,17 +115,15 @@ impl Pack<'_, '_> {
             return Ok(());
         }
         check_interrupt()?;
-        let prefix = |slot: usize| if self.runners.len() == 1 { String::new() } else { format!("s{slot}_") };
+        let prefix =
+            |slot: usize| if self.runners.len() == 1 { String::new() } else { format!("s{slot}_") };
         let members = group.iter().map(|&slot| self.runners[slot].member(prefix(slot))).collect();
         let mut batch = Batch { invocation, tuning: self.tuning, members };
         let stray = self.workspace.run(&mut batch)?;
         let is_named = batch.members.iter().any(|member| member.said.failure.is_some());
         match (stray, batch.members.as_mut_slice()) {
             (Some(failure), [only]) => only.said.failure = Some(failure),
-            (Some(_), _) => {
-                let (left, right) = group.split_at(group.len() / 2);
-                return self.step(invocation, left).and_then(|()| self.step(invocation, right));
-            }
+            (Some(failure), _) => return self.bisect(invocation, group, failure),
             (None, _) => {}
         }
         let mut again = Vec::new();
@@ -107,6 +136,18 @@ impl Pack<'_, '_> {
         }
         self.step(invocation, &again)
     }
+
+    fn bisect(&mut self, invocation: Invocation, group: &[usize], failure: Failure) -> Result<()> {
+        let (left, right) = group.split_at(group.len() / 2);
+        self.step(invocation, left)?;
+        self.step(invocation, right)?;
+        // If neither half fails, it takes a crowd. Someone must carry it, or it would be lost.
+        if !group.iter().any(|slot| self.runners[*slot].has_failed()) {
+            let carried = self.runners[group[0]].trace.last_mut();
+            carried.into_iter().for_each(|record| record.said.failure = Some(failure.clone()));
+        }
+        Ok(())
+    }
 }
 
 #[cfg(test)]
@@ -115,7 +156,7 @@ mod tests {
     use crate::campaign::schedule::Schedule;
     use crate::engine::builtin::Builtin;
     use crate::scenario::Feature;
-    use crate::trace::{Failure, FailureKind};
+    use crate::trace::FailureKind;
 
     /// Runs `builtin`, but one scenario's second step wrecks the call after it has taken effect.
     struct Saboteur {
@@ -125,9 +166,12 @@ mod tests {
     impl Workspace for Saboteur {
         fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
             Builtin::default().run(batch)?;
-            let strikes = batch.members.iter().any(|member| member.prefix == "s5_" && member.index == 1);
+            let strikes =
+                batch.members.iter().any(|member| member.prefix == "s5_" && member.index == 1);
             let failure = Failure::new(FailureKind::Panic, "sabotage", "");
-            Ok(strikes.then(|| batch.blame(failure, if self.names_it { "sim_s5_thing" } else { "" })).flatten())
+            Ok(strikes
+                .then(|| batch.blame(failure, if self.names_it { "sim_s5_thing" } else { "" }))
+                .flatten())
         }
     }
 
@@ -139,7 +183,10 @@ mod tests {
         let calm = run(&mut Builtin::default(), &scenarios, Tuning::Fast).unwrap();
         for names_it in [true, false] {
             let traces = run(&mut Saboteur { names_it }, &scenarios, Tuning::Fast).unwrap();
-            assert_eq!(traces[5].last().unwrap().said.failure.as_ref().unwrap().summary, "sabotage");
+            assert_eq!(
+                traces[5].last().unwrap().said.failure.as_ref().unwrap().summary,
+                "sabotage"
+            );
             assert_eq!((&traces[..5], &traces[6..]), (&calm[..5], &calm[6..]));
         }
     }

@@ -30,10 +30,19 @@ pub(crate) struct Provided {
 }
 
 /// `number` counts from 1.
-pub(crate) fn provide(subject: &Subject, scenario: &Scenario, number: usize, folder: &Path, args: &[String]) -> Result<Provided> {
+pub(crate) fn provide(
+    subject: &Subject,
+    scenario: &Scenario,
+    number: usize,
+    folder: &Path,
+    args: &[String],
+) -> Result<Provided> {
     let index = number.wrapping_sub(1);
     let step = scenario.steps.get(index).ok_or_else(|| {
-        Error::Input(format!("the scenario has no step {number}; give --step from 1 to {}", scenario.steps.len()))
+        Error::Input(format!(
+            "the scenario has no step {number}; give --step from 1 to {}",
+            scenario.steps.len()
+        ))
     })?;
     let path = folder.join(CLOUD_FILE);
     let mut stored: Stored = match path.exists() {
@@ -48,8 +57,10 @@ pub(crate) fn provide(subject: &Subject, scenario: &Scenario, number: usize, fol
     }
     let cloud = SharedCloud::default();
     *cloud.lock() = stored.cloud;
-    let (prefix, prior, saved, said) = (String::new(), State::default(), serde_json::Value::Null, Observation::default());
-    let members = vec![Member { prefix, scenario, index, schemas, cloud: cloud.clone(), prior, saved, said }];
+    let (prefix, prior, saved, said) =
+        (String::new(), State::default(), serde_json::Value::Null, Observation::default());
+    let members =
+        vec![Member { prefix, scenario, index, schemas, cloud: cloud.clone(), prior, saved, said }];
     let batch = Batch { invocation: step.invocation(), tuning: Tuning::Plain, members };
     let (printed, succeeded) = subject.engine.open()?.lend(&batch, folder, args)?;
     let mut cloud = std::mem::take(&mut *cloud.lock());

@@ -22,8 +22,13 @@ impl FromStr for Shard {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parse = |(index, of): (&str, &str)| Some(Self { index: index.parse().ok()?, of: of.parse().ok()? });
-        let shard = text.split_once('/').and_then(parse).filter(|shard| (1..=shard.of).contains(&shard.index));
+        let parse = |(index, of): (&str, &str)| {
+            Some(Self { index: index.parse().ok()?, of: of.parse().ok()? })
+        };
+        let shard = text
+            .split_once('/')
+            .and_then(parse)
+            .filter(|shard| (1..=shard.of).contains(&shard.index));
         shard.ok_or_else(|| "write K/N with K from 1 to N, such as 1/4".to_owned())
     }
 }
@@ -45,7 +50,12 @@ pub(crate) struct PackPlan {
 }
 
 impl Schedule {
-    pub(crate) fn new(seed: u64, cases: Option<u64>, shard: Option<Shard>, pack_size: Option<usize>) -> Self {
+    pub(crate) fn new(
+        seed: u64,
+        cases: Option<u64>,
+        shard: Option<Shard>,
+        pack_size: Option<usize>,
+    ) -> Self {
         Self { seed, remaining: cases.unwrap_or(u64::MAX), shard, pack_size, next: 0 }
     }
 }
@@ -92,8 +102,11 @@ impl PackPlan {
         let mut dice = self.dice(0);
         let shared = offers.iter().cloned().reduce(|a, b| &a & &b).unwrap_or_default();
         let (one, just_one) = (dice.below(1 << 20) % offers.len().max(1), dice.percent(30));
-        let shape = Shape::generate(&mut dice, offers.get(one).filter(|_| just_one).unwrap_or(&shared));
-        (1..=self.size as u64).map(|part| strategies::scenario(&mut self.dice(part), &shape)).collect()
+        let shape =
+            Shape::generate(&mut dice, offers.get(one).filter(|_| just_one).unwrap_or(&shared));
+        (1..=self.size as u64)
+            .map(|part| strategies::scenario(&mut self.dice(part), &shape))
+            .collect()
     }
 }
 
@@ -106,12 +119,19 @@ mod tests {
 
     fn scenarios(shard: Option<Shard>) -> Vec<String> {
         let packs = Schedule::new(7, Some(500), shard, None);
-        packs.flat_map(|pack| pack.generate(&[Feature::core()])).map(|s| s.to_json()).sorted().collect()
+        packs
+            .flat_map(|pack| pack.generate(&[Feature::core()]))
+            .map(|s| s.to_json())
+            .sorted()
+            .collect()
     }
 
     #[test]
     fn shards_add_up_to_the_whole() {
-        let sharded = (1..=3).flat_map(|index| scenarios(Some(Shard { index, of: 3 }))).sorted().collect_vec();
+        let sharded = (1..=3)
+            .flat_map(|index| scenarios(Some(Shard { index, of: 3 })))
+            .sorted()
+            .collect_vec();
         assert_eq!(sharded.len(), 500);
         assert_eq!(sharded, scenarios(None));
     }

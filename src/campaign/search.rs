@@ -45,7 +45,12 @@ pub(super) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub(super) fn run(campaign: &'a Campaign<'a>, schedule: Schedule, budget: Budget, jobs: usize) -> Result<()> {
+    pub(super) fn run(
+        campaign: &'a Campaign<'a>,
+        schedule: Schedule,
+        budget: Budget,
+        jobs: usize,
+    ) -> Result<()> {
         let board = Mutex::new(Board {
             schedule,
             sieve: Sieve::default(),
@@ -58,7 +63,9 @@ impl<'a> Search<'a> {
         let search = Self { campaign, budget, started: Instant::now(), board };
         std::thread::scope(|scope| {
             let jobs = (0..jobs).map(|_| scope.spawn(|| search.work())).collect_vec();
-            jobs.into_iter().try_for_each(|job| job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            jobs.into_iter().try_for_each(|job| {
+                job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
         })
     }
 
@@ -96,18 +103,25 @@ impl<'a> Search<'a> {
         let (elapsed, reporter) = (self.started.elapsed(), self.campaign.reporter);
         let is_timed = matches!(self.budget, Budget::Time(_));
         let is_late = matches!(self.budget, Budget::Time(time) if elapsed >= time);
-        let may_sample = !is_timed || (!is_late && board.investigating * 5 < elapsed);
+        // A new symptom is always worth a shrink; a variant of an old one only with time to spare.
+        let has_time = !is_timed || (!is_late && board.investigating * 3 < elapsed);
         let mut taken: Vec<Lead> = Vec::new();
-        for lead in std::mem::take(&mut board.waiting).into_iter().sorted_by_key(|lead| lead.violation.is_echo) {
-            let fits = taken.first().is_none_or(|first| first.site == lead.site) && taken.len() < LEADS_AT_ONCE;
+        let waiting = std::mem::take(&mut board.waiting).into_iter();
+        for lead in waiting
+            .sorted_by_key(|lead| (board.sieve.has_seen_the_like_of(lead), lead.violation.is_echo))
+        {
+            let fits = taken.first().is_none_or(|first| first.site == lead.site)
+                && taken.len() < LEADS_AT_ONCE;
             if !fits || board.claimed.iter().chain(&taken).any(|other| other.is_like(&lead)) {
                 board.waiting.push(lead);
-            } else if let Some(finding) = board.sieve.recognise(&lead, may_sample) {
+            } else if let Some(finding) = board.sieve.recognise(&lead, has_time) {
                 reporter.count_repeat(finding);
-            } else if is_late && board.sieve.has_seen_the_like_of(&lead) {
+            } else if has_time || !board.sieve.has_seen_the_like_of(&lead) {
+                taken.push(lead);
+            } else if is_late || board.waiting.len() >= MAX_BACKLOG / 2 {
                 reporter.count_unexamined();
             } else {
-                taken.push(lead);
+                board.waiting.push(lead);
             }
         }
         let may_go_on = !is_late && board.waiting.len() < MAX_BACKLOG;
@@ -118,7 +132,10 @@ impl<'a> Search<'a> {
             Task::Investigate(taken)
         } else if let Some(plan) = may_go_on.then(|| board.schedule.next()).flatten() {
             // A run with a fixed number of cases takes no feedback, so that it can be repeated.
-            Task::Check(plan, if is_timed { board.sieve.steer(&mut plan.spare_dice()) } else { Features::new() })
+            Task::Check(
+                plan,
+                if is_timed { board.sieve.steer(&mut plan.spare_dice()) } else { Features::new() },
+            )
         } else {
             return if board.busy_jobs > 0 { Task::Wait } else { Task::Stop };
         };
@@ -128,7 +145,8 @@ impl<'a> Search<'a> {
 
     fn check(&self, lab: &mut Lab<'_>, plan: PackPlan, avoided: &Features) -> Result<()> {
         let Campaign { subjects, oracles, reporter, .. } = *self.campaign;
-        let offers = subjects.iter().map(|subject| &subject.traits().features - avoided).collect_vec();
+        let offers =
+            subjects.iter().map(|subject| &subject.traits().features - avoided).collect_vec();
         let scenarios: Arc<[Scenario]> = plan.generate(&offers).into();
         let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
         let judged = lab.judge(&(0..subjects.len()).collect_vec(), &trials, plan.tuning)?;
@@ -136,7 +154,11 @@ impl<'a> Search<'a> {
         let mut leads = Vec::new();
         for (subject, row) in judged.iter().enumerate() {
             for (scenario, judged) in scenarios.iter().zip(row) {
-                leads.extend(judged.iter().flat_map(|judged| Lead::all_in(subject, scenario, judged, &scenarios)));
+                leads.extend(
+                    judged
+                        .iter()
+                        .flat_map(|judged| Lead::all_in(subject, scenario, judged, &scenarios)),
+                );
             }
         }
         leads.sort_by_cached_key(|lead| weight(&lead.scenario));
@@ -151,8 +173,8 @@ impl<'a> Search<'a> {
         for Conclusion { lead, found } in investigator.conclude(leads)? {
             match found {
                 Some((own, finding)) => {
-                    let id = self.campaign.record(&mut investigator, finding)?;
-                    self.board().sieve.learn(&lead, &own, &id);
+                    let standing = self.campaign.record(&mut investigator, finding)?;
+                    self.board().sieve.learn(&lead, &own, &standing);
                 }
                 None => self.campaign.reporter.keep_unconfirmed(&lead.scenario, &lead.violation)?,
             }

@@ -34,7 +34,11 @@ pub(crate) struct Shrinker {
 type Candidate = (Scenario, Option<(usize, Edit)>);
 
 impl Shrinker {
-    pub(crate) fn new(scenario: &Scenario, target: &Violation, oracle: &'static dyn Oracle) -> Self {
+    pub(crate) fn new(
+        scenario: &Scenario,
+        target: &Violation,
+        oracle: &'static dyn Oracle,
+    ) -> Self {
         let best = scenario.through(target.step);
         Self {
             combinations: vec![shrink::slice(&best, &target.resource), best.clone()],
@@ -54,8 +58,10 @@ impl Shrinker {
             return combined.into_iter().map(|scenario| (scenario, None)).collect();
         }
         let edits = shrink::edits(&self.best).into_iter().enumerate();
-        let edits = edits.sorted_by_key(|(_, edit)| (self.doubtful.contains(&edit.label), edit.grain));
-        let applied = edits.filter_map(|(order, edit)| Some((edit.apply(&self.best)?, Some((order, edit)))));
+        let edits =
+            edits.sorted_by_key(|(_, edit)| (self.doubtful.contains(&edit.label), edit.grain));
+        let applied =
+            edits.filter_map(|(order, edit)| Some((edit.apply(&self.best)?, Some((order, edit)))));
         let untried = applied.filter(|(scenario, _)| self.tried.insert(scenario.clone()));
         untried.take(if self.has_reproduced { limit } else { 0 }).collect()
     }
@@ -77,7 +83,8 @@ impl Shrinker {
         }
         good.sort_by_key(|(order, _)| *order);
         let combine = |edits: &mut dyn Iterator<Item = &(usize, Edit)>| {
-            edits.fold(base.clone(), |scenario, (_, edit)| edit.apply(&scenario).unwrap_or(scenario))
+            edits
+                .fold(base.clone(), |scenario, (_, edit)| edit.apply(&scenario).unwrap_or(scenario))
         };
         // Edits that work singly may not together, so also try each end of the list.
         for length in (2..=good.len()).rev().step_by(good.len().div_ceil(5).max(1)) {
@@ -102,7 +109,10 @@ pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]
         }
         let mut judged = lab.judge_at(site, &trials, Tuning::Fast)?.into_iter();
         for (shrinker, round) in shrinkers.iter_mut().zip(rounds) {
-            let failed_at = judged.by_ref().take(round.len()).map(|one| one.find(&shrinker.target).map(|v| v.step));
+            let failed_at = judged
+                .by_ref()
+                .take(round.len())
+                .map(|one| one.find(&shrinker.target).map(|v| v.step));
             let outcomes = failed_at.collect_vec();
             shrinker.learn(round, outcomes.into_iter());
         }
@@ -111,7 +121,12 @@ pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]
 }
 
 /// Shrinks one whose violation company masks or causes, giving each candidate `attempts` runs.
-pub(crate) fn alone(lab: &mut Lab<'_>, site: Site, shrinker: &mut Shrinker, attempts: usize) -> Result<()> {
+pub(crate) fn alone(
+    lab: &mut Lab<'_>,
+    site: Site,
+    shrinker: &mut Shrinker,
+    attempts: usize,
+) -> Result<()> {
     shrinker.has_reproduced = true;
     for _ in 0..MAX_ROUNDS * 4 {
         let round = shrinker.candidates(1);
@@ -121,7 +136,8 @@ pub(crate) fn alone(lab: &mut Lab<'_>, site: Site, shrinker: &mut Shrinker, atte
         let mut outcomes = Vec::new();
         for (scenario, _) in &round {
             let trial = Trial { scenario, oracles: &shrinker.oracle };
-            let mut runs = (0..attempts).map(|_| Ok(lab.judge_alone(site, trial)?.find(&shrinker.target).map(|v| v.step)));
+            let mut runs = (0..attempts)
+                .map(|_| Ok(lab.judge_alone(site, trial)?.find(&shrinker.target).map(|v| v.step)));
             outcomes.push(runs.find_map(Result::transpose).transpose()?);
         }
         shrinker.learn(round, outcomes.into_iter());

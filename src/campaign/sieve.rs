@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::lab::{Judged, Site};
 use crate::oracle::Violation;
+use crate::regression::Standing;
 use crate::scenario::{Feature, Features, Scenario};
 use crate::strategies::{Dice, shrink};
 
@@ -21,18 +22,41 @@ pub(crate) struct Lead {
 }
 
 impl Lead {
-    pub(crate) fn new(site: Site, scenario: &Scenario, violation: &Violation, company: &Arc<[Scenario]>) -> Self {
+    pub(crate) fn new(
+        site: Site,
+        scenario: &Scenario,
+        violation: &Violation,
+        company: &Arc<[Scenario]>,
+    ) -> Self {
         let scenario = scenario.through(violation.step);
         let features = shrink::slice(&scenario, &violation.resource).features();
-        Self { site, scenario, violation: violation.clone(), features, company: Arc::clone(company) }
+        Self {
+            site,
+            scenario,
+            violation: violation.clone(),
+            features,
+            company: Arc::clone(company),
+        }
     }
 
     /// One for each resource and step that went wrong in its own way, so that a known bug does
     /// not hide a new one in the same scenario.
-    pub(crate) fn all_in(subject: usize, scenario: &Scenario, judged: &Judged, company: &Arc<[Scenario]>) -> Vec<Self> {
-        let ranked = judged.ranked().into_iter().unique_by(|violation| (violation.step, &violation.resource));
+    pub(crate) fn all_in(
+        subject: usize,
+        scenario: &Scenario,
+        judged: &Judged,
+        company: &Arc<[Scenario]>,
+    ) -> Vec<Self> {
+        let ranked = judged
+            .ranked()
+            .into_iter()
+            .unique_by(|violation| (violation.step, &violation.resource, violation.is_aside));
         let distinct = ranked.unique_by(|violation| (violation.oracle, &violation.symptom));
-        distinct.map(|violation| Self::new(Site::of(subject), scenario, violation, company)).collect()
+        distinct
+            .map(|violation| {
+                Self::new(Site { subject, peer: violation.peer }, scenario, violation, company)
+            })
+            .collect()
     }
 
     pub(crate) fn is_like(&self, other: &Self) -> bool {
@@ -54,10 +78,16 @@ pub(crate) struct Sieve(Vec<Pattern>);
 
 impl Sieve {
     /// Only the features that the lead itself had, since shrinking swaps some for others.
-    pub(crate) fn learn(&mut self, lead: &Lead, shrunk: &Scenario, finding: &str) {
-        let features = &shrunk.features() & &lead.features;
+    pub(crate) fn learn(&mut self, lead: &Lead, shrunk: &Scenario, standing: &Standing) {
+        let mut features = &shrunk.features() & &lead.features;
+        if let Some(broad) =
+            standing.broad.as_ref().filter(|broad| broad.symptom == lead.violation.symptom)
+        {
+            features.retain(|feature| broad.features.contains(&feature.to_string()));
+        }
         if !self.0.iter().any(|known| known.resembles(lead) && known.features == features) {
-            let (site, violation, finding) = (lead.site, lead.violation.clone(), finding.to_owned());
+            let (site, violation, finding) =
+                (lead.site, lead.violation.clone(), standing.id.clone());
             self.0.push(Pattern { site, violation, features, finding, hits: 0 });
         }
     }
@@ -65,10 +95,14 @@ impl Sieve {
     /// The finding that `lead` probably repeats. With `may_sample`, an ever rarer share of
     /// repeats gets through, since another bug may be hiding among them.
     pub(crate) fn recognise(&mut self, lead: &Lead, may_sample: bool) -> Option<&str> {
-        let fitting = self.0.iter_mut().filter(|known| known.resembles(lead) && known.features.is_subset(&lead.features));
+        let fitting = self
+            .0
+            .iter_mut()
+            .filter(|known| known.resembles(lead) && known.features.is_subset(&lead.features));
         let pattern = fitting.max_by_key(|known| known.features.len())?;
         pattern.hits += 1;
-        let is_sample = pattern.hits >= 16 && pattern.hits.is_power_of_two() && pattern.hits.ilog2() % 2 == 0;
+        let is_sample =
+            pattern.hits >= 16 && pattern.hits.is_power_of_two() && pattern.hits.ilog2() % 2 == 0;
         (!(may_sample && is_sample)).then_some(&pattern.finding)
     }
 
@@ -80,7 +114,8 @@ impl Sieve {
     pub(crate) fn steer(&self, dice: &mut Dice<'_>) -> Features {
         let frequent = self.0.iter().filter(|known| known.hits >= 20);
         let avoid = |known: &Pattern| {
-            let optional = known.features.iter().copied().filter(|feature| *feature != Feature::ChangeValue);
+            let optional =
+                known.features.iter().copied().filter(|feature| *feature != Feature::ChangeValue);
             dice.pick(optional).filter(|_| dice.percent(50))
         };
         frequent.unique_by(|known| &known.finding).filter_map(avoid).take(3).collect()

@@ -41,6 +41,16 @@ pub(super) enum Action {
         #[command(flatten)]
         output: OutputArgs,
     },
+    /// Run the same scenarios on every cell of the settings' matrix, and compare the cells
+    Matrix {
+        /// Print the cells, each as the flags that would run it, and stop
+        #[arg(long)]
+        list: bool,
+        #[command(flatten)]
+        budget: BudgetArgs,
+        #[command(flatten)]
+        output: OutputArgs,
+    },
     /// Run stored scenarios again
     Replay {
         /// Regressions, findings' folders or scenario files [default: every regression]
@@ -177,6 +187,9 @@ pub(super) struct TriageArgs {
     /// A better one-line summary
     #[arg(long, value_name = "TEXT", requires = "id")]
     pub summary: Option<String>,
+    /// Let it stand for every finding with its symptom and at least these features
+    #[arg(long, value_name = "FEATURE,...", value_delimiter = ',', num_args = 0..=1, requires = "id")]
+    pub needs: Option<Vec<String>>,
     /// Merge it into another regression that is the same bug
     #[arg(long, value_name = "ID", requires = "id")]
     pub same_as: Option<String>,
@@ -189,7 +202,9 @@ pub(super) struct TriageArgs {
 
 fn variable(text: &str) -> Result<(String, String), String> {
     let split = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    split.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or_else(|| "write NAME=VALUE".to_owned())
+    split
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or_else(|| "write NAME=VALUE".to_owned())
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
@@ -199,5 +214,8 @@ pub(super) fn duration(text: &str) -> Result<Duration, String> {
 }
 
 fn pack_size(text: &str) -> Result<NonZeroUsize, String> {
-    text.parse().ok().filter(|size: &NonZeroUsize| size.get() <= 1000).ok_or_else(|| "give from 1 to 1000".to_owned())
+    text.parse()
+        .ok()
+        .filter(|size: &NonZeroUsize| size.get() <= 1000)
+        .ok_or_else(|| "give from 1 to 1000".to_owned())
 }

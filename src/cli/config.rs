@@ -6,17 +6,21 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use itertools::Itertools;
+use semver::Version;
 use serde::{Deserialize, Deserializer};
 
 use super::args::{self, BudgetArgs, SubjectArgs};
 use crate::campaign::Budget;
+use crate::campaign::matrix::Matrix;
 use crate::engine::install::{Installer, Source};
-use crate::engine::{Layer, Recipe, Spec, Subject, TIME_LIMIT};
+use crate::engine::{Family, Layer, Recipe, Spec, Subject, TIME_LIMIT};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::oracle::{self, Oracle};
 use crate::report::console;
 
+/// What is installed when a run needs an engine and none is named.
+pub(super) const DEFAULT_ENGINE: Spec = Spec::Release(Family::Tofu, Version::new(1, 11, 5));
 const FILE: &str = "samestate.toml";
 const FORMAT: u32 = 1;
 const DEFAULT_TIME: Duration = Duration::from_secs(60);
@@ -24,6 +28,8 @@ const DEFAULT_TIME: Duration = Duration::from_secs(60);
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Config {
+    #[serde(skip)]
+    pub origin: String,
     format: Option<u64>,
     engines: Vec<Spec>,
     layers: Vec<Layer>,
@@ -42,6 +48,7 @@ pub(super) struct Config {
     regressions: Option<PathBuf>,
     pub fail_on_minor: bool,
     install: Install,
+    pub matrix: Option<Matrix>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -72,19 +79,30 @@ impl Config {
         };
         let loose: toml::Table = toml::from_str(&text).map_err(refuse)?;
         if let Some(format) = loose.get("format") {
-            files::check_format(&origin, format.as_integer().and_then(|number| number.try_into().ok()), FORMAT)?;
+            files::check_format(
+                &origin,
+                format.as_integer().and_then(|number| number.try_into().ok()),
+                FORMAT,
+            )?;
         }
         let config: Self = toml::from_str(&text).map_err(refuse)?;
         if config.time.is_some() && config.cases.is_some() {
-            return Err(Error::Input(format!("{origin}: `time` and `cases` are both set; keep one")));
+            return Err(Error::Input(format!(
+                "{origin}: `time` and `cases` are both set; keep one"
+            )));
         }
-        Ok(config)
+        Ok(Self { origin, ..config })
     }
 
     pub(super) fn installer(&self) -> Installer {
         let default = Installer::default();
         let sources = self.install.sources.clone().unwrap_or(default.sources);
-        Installer { sources, mirror: self.install.mirror.clone(), announce: console::task, cache: default.cache }
+        Installer {
+            sources,
+            mirror: self.install.mirror.clone(),
+            announce: console::task,
+            cache: default.cache,
+        }
     }
 
     /// Every engine that is named, or else each of `otherwise`, on every layer that is named.
@@ -102,8 +120,42 @@ impl Config {
     }
 
     pub(super) fn prepare(&self, flags: &SubjectArgs, recipes: &[Recipe]) -> Result<Vec<Subject>> {
-        let (installer, limit) = (self.installer(), flags.call_timeout.or(self.call_timeout).unwrap_or(TIME_LIMIT));
+        let (installer, limit) =
+            (self.installer(), flags.call_timeout.or(self.call_timeout).unwrap_or(TIME_LIMIT));
         recipes.iter().map(|recipe| Subject::prepare(recipe, &installer, limit)).collect()
+    }
+
+    /// For each SDK layer, the same engine without it; for Pulumi, OpenTofu on the same layer.
+    /// One that cannot be had only costs a finding its attribution.
+    pub(super) fn bystanders(
+        &self,
+        flags: &SubjectArgs,
+        subjects: &[Subject],
+    ) -> Result<Vec<Subject>> {
+        let mut bystanders: Vec<Subject> = Vec::new();
+        for subject in subjects {
+            let layer = subject.identity().layer;
+            let native = (layer != Layer::Native)
+                .then(|| Recipe { layer: Layer::Native, ..subject.recipe.clone() });
+            let unbridged = subject
+                .identity()
+                .is_pulumi()
+                .then(|| Recipe { layer, ..Recipe::of(DEFAULT_ENGINE) });
+            for recipe in native.into_iter().chain(unbridged) {
+                let is_there = |new: &Subject| {
+                    subjects.iter().chain(&bystanders).any(|old| old.identity() == new.identity())
+                };
+                match self.prepare(flags, &[recipe]) {
+                    Ok(prepared) => bystanders
+                        .extend(prepared.into_iter().filter(|new| !is_there(new)).collect_vec()),
+                    Err(Error::Interrupted) => return Err(Error::Interrupted),
+                    Err(error) => {
+                        console::notice(&format!("Findings may not say whose they are: {error}"))
+                    }
+                }
+            }
+        }
+        Ok(bystanders)
     }
 
     pub(super) fn oracles(&self, flags: &[String]) -> Result<Vec<&'static dyn Oracle>> {
@@ -117,7 +169,9 @@ impl Config {
         let budget = |time: Option<Duration>, cases: Option<NonZeroU64>| {
             time.map(Budget::Time).or(cases.map(|cases| Budget::Cases(cases.get())))
         };
-        budget(flags.time, flags.cases).or(budget(self.time, self.cases)).unwrap_or(Budget::Time(DEFAULT_TIME))
+        budget(flags.time, flags.cases)
+            .or(budget(self.time, self.cases))
+            .unwrap_or(Budget::Time(DEFAULT_TIME))
     }
 
     pub(super) fn out(&self, flag: Option<&Path>) -> PathBuf {

@@ -12,11 +12,19 @@ use crate::regression::Store;
 use crate::report::console::{self, BOLD, inert};
 use crate::report::story;
 
-pub(super) fn explain(config: &Config, name: Option<&str>, regressions: Option<&Path>) -> Result<Exit> {
+pub(super) fn explain(
+    config: &Config,
+    name: Option<&str>,
+    regressions: Option<&Path>,
+) -> Result<Exit> {
     let Some(name) = name else {
         for about in oracle::ALL.iter().map(|oracle| oracle.about()) {
             let rule = about.rule();
-            console::print(&format!("{BOLD}{}{BOLD:#}\n  {}.", about.name, rule.split(". ").next().unwrap_or_default().trim_end_matches('.')));
+            console::print(&format!(
+                "{BOLD}{}{BOLD:#}\n  {}.",
+                about.name,
+                rule.split(". ").next().unwrap_or_default().trim_end_matches('.')
+            ));
         }
         return Ok(Exit::NothingNew);
     };
@@ -25,8 +33,12 @@ pub(super) fn explain(config: &Config, name: Option<&str>, regressions: Option<&
         (Err(_), Ok(regression)) => {
             triage::describe(regression);
             let scenario = store.replay(regression)?.scenario;
-            let lines = story::schemas(&scenario.schemas).into_iter().chain(story::steps(&scenario));
-            console::print(&format!("\n{}", lines.map(|line| format!("  {}\n", inert(&line))).collect::<String>()));
+            let lines =
+                story::schemas(&scenario.schemas).into_iter().chain(story::steps(&scenario));
+            console::print(&format!(
+                "\n{}",
+                lines.map(|line| format!("  {}\n", inert(&line))).collect::<String>()
+            ));
             oracle::named(regression.fingerprints.first().map_or("", |print| &print.oracle))?
         }
         (oracle, _) => oracle?,
@@ -39,7 +51,9 @@ pub(super) fn explain(config: &Config, name: Option<&str>, regressions: Option<&
 pub(super) fn engines(config: &Config, install: &[Spec]) -> Result<Exit> {
     let recipes: Vec<Recipe> = install.iter().cloned().map(Recipe::of).collect();
     for subject in config.prepare(&SubjectArgs::default(), &recipes)? {
-        console::print(&subject.binary.map_or("builtin".into(), |binary| binary.display().to_string()));
+        console::print(
+            &subject.binary.map_or("builtin".into(), |binary| binary.display().to_string()),
+        );
     }
     if !install.is_empty() {
         return Ok(Exit::NothingNew);
@@ -50,7 +64,8 @@ pub(super) fn engines(config: &Config, install: &[Spec]) -> Result<Exit> {
     }
     for name in run::engines_on_path().iter().map(Spec::to_string) {
         let Ok(binary) = which::which(&name) else { continue };
-        let version = identify(&binary).map_or_else(|_| "does not start".into(), |(_, version)| version.to_string());
+        let version = identify(&binary)
+            .map_or_else(|_| "does not start".into(), |(_, version)| version.to_string());
         row(name, format!("{} ({version}, on PATH)", binary.display()));
     }
     row("builtin".into(), "the model, in this process".into());

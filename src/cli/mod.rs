@@ -42,7 +42,9 @@ pub fn main() -> ExitCode {
             if matches!(error, Error::Input(_)) { Exit::BadInput } else { Exit::Inconclusive }
         }
         Err(_) => {
-            complain("this is a bug in samestate; please report it, with the command and the message above");
+            complain(
+                "this is a bug in samestate; please report it, with the command and the message above",
+            );
             Exit::OurBug
         }
     };
@@ -59,13 +61,18 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
             let mode = replay::Mode { fresh: *bisect || output.fresh, shrinks: false };
             replay::replay(&config, scenarios, subjects, output, mode)
         }
+        Action::Matrix { list, budget, output } => run::matrix(&config, *list, budget, output),
         Action::Shrink { scenario, subjects, output } => {
             let mode = replay::Mode { fresh: output.fresh, shrinks: true };
             replay::replay(&config, std::slice::from_ref(scenario), subjects, output, mode)
         }
-        Action::Provide { subjects, step, scenario, args } => replay::provide(&config, subjects, scenario, *step, args),
+        Action::Provide { subjects, step, scenario, args } => {
+            replay::provide(&config, subjects, scenario, *step, args)
+        }
         Action::Triage(args) => triage::triage(&config, args),
-        Action::Explain { name, regressions } => inform::explain(&config, name.as_deref(), regressions.as_deref()),
+        Action::Explain { name, regressions } => {
+            inform::explain(&config, name.as_deref(), regressions.as_deref())
+        }
         Action::Engines { install } => inform::engines(&config, install),
         Action::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,24 +1,21 @@
-//! `samestate run`.
+//! `samestate run` and `samestate matrix`.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
 
 use itertools::Itertools;
-use semver::Version;
 use strum::VariantNames;
 
 use super::Exit;
 use super::args::{BudgetArgs, OutputArgs, SubjectArgs};
-use super::config::Config;
+use super::config::{Config, DEFAULT_ENGINE};
 use crate::campaign::schedule::Schedule;
 use crate::campaign::{Budget, Campaign};
 use crate::engine::{Family, Spec, Subject};
 use crate::error::{Error, Result};
 use crate::regression::Store;
+use crate::regression::repro::command_line;
 use crate::report::{Reporter, console};
-
-/// What a bare `run` installs when there is no engine on `PATH`.
-const DEFAULT_ENGINE: Spec = Spec::Release(Family::Tofu, Version::new(1, 11, 5));
 
 pub(super) fn engines_on_path() -> Vec<Spec> {
     let found = Family::VARIANTS.iter().filter(|name| which::which(name).is_ok());
@@ -32,32 +29,70 @@ pub(super) fn subjects(config: &Config, flags: &SubjectArgs) -> Result<Vec<Subje
     config.prepare(flags, &config.recipes(flags, &otherwise))
 }
 
-pub(super) fn run(config: &Config, flags: &SubjectArgs, budget_flags: &BudgetArgs, output: &OutputArgs) -> Result<Exit> {
-    let oracles = config.oracles(&output.oracles)?;
-    let store = if output.fresh { Store::default() } else { Store::open(&config.regressions(output.regressions.as_deref()))? };
+pub(super) fn run(
+    config: &Config,
+    flags: &SubjectArgs,
+    budget: &BudgetArgs,
+    output: &OutputArgs,
+) -> Result<Exit> {
     let may_fall_back = config.recipes(flags, &[]).is_empty() && engines_on_path().is_empty();
-    let (subjects, fell_back) = match subjects(config, flags) {
+    let mut fell_back = false;
+    let exit = search(config, flags, budget, output, || match subjects(config, flags) {
         Err(error) if may_fall_back && error != Error::Interrupted => {
-            console::notice(&format!("{error}\nTesting `builtin` instead, which says nothing about any real engine."));
-            (config.prepare(flags, &config.recipes(flags, &[Spec::Builtin]))?, true)
+            console::notice(&format!(
+                "{error}\nTesting `builtin` instead, which says nothing about any real engine."
+            ));
+            fell_back = true;
+            config.prepare(flags, &config.recipes(flags, &[Spec::Builtin]))
         }
-        subjects => (subjects?, false),
-    };
-    let exit = search(config, &subjects, &oracles, store, budget_flags, output)?;
+        subjects => subjects,
+    })?;
     let is_hollow = fell_back && exit == Exit::NothingNew && std::env::var_os("CI").is_some();
     Ok(if is_hollow { Exit::Inconclusive } else { exit })
 }
 
-pub(super) fn search(
+pub(super) fn matrix(
     config: &Config,
-    subjects: &[Subject],
-    oracles: &[&'static dyn crate::oracle::Oracle],
-    store: Store,
-    flags: &BudgetArgs,
+    lists: bool,
+    budget: &BudgetArgs,
     output: &OutputArgs,
 ) -> Result<Exit> {
+    let matrix = config.matrix.as_ref().ok_or_else(|| {
+        Error::Input("there is no [matrix] in the settings; add one to samestate.toml, or name a file with --config".into())
+    })?;
+    let flags = SubjectArgs::default();
+    let base = config.recipes(&flags, &[DEFAULT_ENGINE]).swap_remove(0);
+    let cells = matrix
+        .cells(&base)
+        .map_err(|problem| Error::Input(format!("{}: [matrix]: {problem}", config.origin)))?;
+    if lists {
+        cells.iter().for_each(|cell| console::print(&command_line(&cell.flags())));
+        return Ok(Exit::NothingNew);
+    }
+    search(config, &flags, budget, output, || config.prepare(&flags, &cells))
+}
+
+/// Subjects come last, since installing them is slow and other input may be bad.
+fn search(
+    config: &Config,
+    subject_flags: &SubjectArgs,
+    flags: &BudgetArgs,
+    output: &OutputArgs,
+    subjects: impl FnOnce() -> Result<Vec<Subject>>,
+) -> Result<Exit> {
+    let oracles = &config.oracles(&output.oracles)?;
+    let store = if output.fresh {
+        Store::default()
+    } else {
+        Store::open(&config.regressions(output.regressions.as_deref()))?
+    };
+    let subjects = &subjects()?;
+    let bystanders = &config.bystanders(subject_flags, subjects)?;
     // Short enough to type, and exact in every JSON reader.
-    let seed = flags.seed.or(config.seed).unwrap_or_else(|| RandomState::new().hash_one(0) % 1_000_000_000);
+    let seed = flags
+        .seed
+        .or(config.seed)
+        .unwrap_or_else(|| RandomState::new().hash_one(0) % 1_000_000_000);
     let budget = config.budget(flags);
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
     let jobs = flags.jobs.or(config.jobs).map_or_else(cores, |jobs| jobs.get().into());
@@ -65,16 +100,31 @@ pub(super) fn search(
         Budget::Cases(cases) => (Some(cases), format!("{cases} scenarios")),
         Budget::Time(time) => (None, humantime::format_duration(time).to_string()),
     };
-    let names = subjects.iter().map(Subject::identity).join("; ");
+    let names = if subjects.len() > 3 {
+        format!("{} subjects", subjects.len())
+    } else {
+        subjects.iter().map(Subject::identity).join("; ")
+    };
     console::task(&format!("Testing {names} for {extent}, with --seed {seed}"));
-    let reporter = Reporter::start(&config.out(output.out.as_deref()), seed, flags.shard, subjects, oracles)?;
-    let campaign = Campaign { subjects, oracles, store: &Mutex::new(store), reporter: &reporter };
-    let outcome = campaign.search(Schedule::new(seed, cases, flags.shard, flags.pack.map(usize::from)), budget, jobs);
+    let reporter =
+        Reporter::start(&config.out(output.out.as_deref()), seed, flags.shard, subjects, oracles)?;
+    let campaign =
+        Campaign { subjects, bystanders, oracles, store: &Mutex::new(store), reporter: &reporter };
+    let outcome = campaign.search(
+        Schedule::new(seed, cases, flags.shard, flags.pack.map(usize::from)),
+        budget,
+        jobs,
+    );
     conclude(&reporter, outcome, output.fail_on_minor || config.fail_on_minor, true)
 }
 
 /// What was found counts even if the run was cut short.
-pub(super) fn conclude(reporter: &Reporter, outcome: Result<()>, fail_on_minor: bool, with_oracles: bool) -> Result<Exit> {
+pub(super) fn conclude(
+    reporter: &Reporter,
+    outcome: Result<()>,
+    fail_on_minor: bool,
+    with_oracles: bool,
+) -> Result<Exit> {
     let (report, fails) = reporter.finish(outcome.is_ok(), fail_on_minor, with_oracles)?;
     match outcome {
         Err(error) if fails => {

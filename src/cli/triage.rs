@@ -15,21 +15,24 @@ pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
         return Ok(Exit::NothingNew);
     };
     let stored = store.get(id)?.clone();
-    if let Some(other) = &args.same_as {
-        let into = store.get(other)?.clone();
-        if into.id == stored.id {
-            return Err(Error::Input("--same-as names the regression itself; name another".into()));
-        }
-        store.merge(&stored, into)?;
-        describe(store.get(other)?);
-        return Ok(Exit::NothingNew);
-    }
     let mut regression = Regression {
         link: args.link.clone().or(stored.link.clone()),
         note: args.note.clone().or(stored.note.clone()),
         summary: args.summary.clone().unwrap_or(stored.summary.clone()),
         ..stored.clone()
     };
+    if let Some(features) = &args.needs {
+        regression.broaden(features).map_err(Error::Input)?;
+    }
+    if let Some(other) = &args.same_as {
+        let into = store.get(other)?.clone();
+        if into.id == stored.id {
+            return Err(Error::Input("--same-as names the regression itself; name another".into()));
+        }
+        store.merge(&regression, into)?;
+        describe(store.get(other)?);
+        return Ok(Exit::NothingNew);
+    }
     if let Some(status) = args.status {
         set_status(config, args, &store, &mut regression, status)?;
     }
@@ -40,25 +43,39 @@ pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
     Ok(Exit::NothingNew)
 }
 
-fn set_status(config: &Config, args: &TriageArgs, store: &Store, regression: &mut Regression, status: Status) -> Result<()> {
-    if matches!(status, Status::Known | Status::ByDesign) && regression.link.is_none() && regression.note.is_none() {
+fn set_status(
+    config: &Config,
+    args: &TriageArgs,
+    store: &Store,
+    regression: &mut Regression,
+    status: Status,
+) -> Result<()> {
+    if matches!(status, Status::Known | Status::ByDesign)
+        && regression.link.is_none()
+        && regression.note.is_none()
+    {
         return Err(Error::Input(format!("`{status}` needs evidence; add --link or --note")));
     }
     if args.subjects.engines.is_empty() {
         if status == Status::Fixed {
             return Err(Error::Input("`fixed` is a fact about a version; add --engine".into()));
         }
-        let seen = regression.sightings.iter_mut().filter(|sighting| sighting.status != Status::Fixed);
+        let seen =
+            regression.sightings.iter_mut().filter(|sighting| sighting.status != Status::Fixed);
         seen.for_each(|sighting| sighting.status = status);
         return Ok(());
     }
     let replay = store.replay(regression)?;
     for subject in config.prepare(&args.subjects, &config.recipes(&args.subjects, &[]))? {
-        let mut runs = (0..replay.attempts).map(|_| campaign::check(&subject, &replay.scenario).map(|found| !found.is_empty()));
+        let mut runs = (0..replay.attempts)
+            .map(|_| campaign::check(&subject, &replay.scenario).map(|found| !found.is_empty()));
         let fails = runs.find(|fails| *fails != Ok(false)).unwrap_or(Ok(false))?;
         if fails == (status == Status::Fixed) {
             let verb = if fails { "still fails" } else { "passes" };
-            return Err(Error::Input(format!("{} {verb} on {subject:?}, so it is not {status} there", regression.id)));
+            return Err(Error::Input(format!(
+                "{} {verb} on {subject:?}, so it is not {status} there",
+                regression.id
+            )));
         }
         regression.sight(status, subject.identity());
     }
@@ -66,8 +83,15 @@ fn set_status(config: &Config, args: &TriageArgs, store: &Store, regression: &mu
 }
 
 pub(super) fn describe(regression: &Regression) {
-    console::print(&format!("{BOLD}{}{BOLD:#}: {}", inert(&regression.id), inert(&regression.summary)));
-    let sightings = regression.sightings.iter().map(|seen| format!("{:10}{}", seen.status.to_string(), seen.subject));
+    console::print(&format!(
+        "{BOLD}{}{BOLD:#}: {}",
+        inert(&regression.id),
+        inert(&regression.summary)
+    ));
+    let sightings = regression
+        .sightings
+        .iter()
+        .map(|seen| format!("{:10}{}", seen.status.to_string(), seen.subject));
     for line in sightings.chain(regression.link.clone()).chain(regression.note.clone()) {
         console::print(&format!("  {}", inert(&line)));
     }

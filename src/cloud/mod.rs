@@ -31,8 +31,9 @@ pub struct Object {
 }
 
 /// What can be done to an object.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[derive(strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
@@ -134,17 +135,23 @@ impl Cloud {
 
     fn record(&mut self, operation: Operation, kind: &str, id: &str, inputs: &Value) {
         let found = operation == Operation::Create || self.objects.contains_key(id);
-        let inputs = if inputs.is_null() { Value::Null } else { self.block(kind).conform(&known(inputs)) };
+        let inputs =
+            if inputs.is_null() { Value::Null } else { self.block(kind).conform(&known(inputs)) };
         self.calls.push(Call { operation, id: id.to_owned(), inputs, found });
     }
 
     fn store(&mut self, kind: &str, id: &str, inputs: &Value) -> Value {
         let mut values = self.block(kind).rebuild(&known(inputs), &mut |attribute, value| {
-            if attribute.is_computed() && value.is_null() { compute(&attribute.kind, id) } else { value }
+            if attribute.is_computed() && value.is_null() {
+                compute(&attribute.kind, id)
+            } else {
+                value
+            }
         });
         values.insert(ID, id.into());
         values.insert(LABEL, label_of(id).into());
-        self.objects.insert(id.to_owned(), Object { kind: kind.to_owned(), values: values.clone() });
+        self.objects
+            .insert(id.to_owned(), Object { kind: kind.to_owned(), values: values.clone() });
         values
     }
 

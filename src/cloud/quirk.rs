@@ -6,7 +6,9 @@ use crate::scenario::{Quirk, Type, Value};
 /// What the API says about an object that holds `values`.
 pub(crate) fn answer(block: &Type, values: &Value) -> Value {
     block.rebuild(values, &mut |attribute, value| match (attribute.quirk, value) {
-        (Some(Quirk::Reorders), Value::Set(items)) => Value::List(items.into_iter().rev().collect()),
+        (Some(Quirk::Reorders), Value::Set(items)) => {
+            Value::List(items.into_iter().rev().collect())
+        }
         (Some(Quirk::EmptyForAbsent), Value::Null) => attribute.kind.zero(),
         (Some(Quirk::UpperCases), Value::String(text)) => Value::String(text.to_ascii_uppercase()),
         (_, value) => value,

@@ -14,8 +14,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 pub(crate) use spec::{Family, Spec};
-pub(crate) use subject::{Leeway, Recipe, Setting, TIME_LIMIT, identify};
 pub use subject::{Identity, Layer, Subject};
+pub(crate) use subject::{Leeway, Recipe, Setting, TIME_LIMIT, identify};
 
 use crate::cloud::{SharedCloud, without_quirks};
 use crate::error::{Error, Result};
@@ -41,7 +41,12 @@ pub trait Workspace {
 
     /// Runs the engine's binary in `folder` with `args`, beside a provider for `batch`, and
     /// returns what it printed and whether it succeeded. Reproductions use this.
-    fn lend(&mut self, _batch: &Batch<'_>, _folder: &Path, _args: &[String]) -> Result<(String, bool)> {
+    fn lend(
+        &mut self,
+        _batch: &Batch<'_>,
+        _folder: &Path,
+        _args: &[String],
+    ) -> Result<(String, bool)> {
         Err(Error::Input("this engine has no binary to run; name one that has".into()))
     }
 }
@@ -69,7 +74,11 @@ impl Traits {
     pub(crate) fn blur(&self, block: &Type, values: &Value) -> Value {
         let values = without_quirks(block, values);
         block.rebuild(&values, &mut |attribute, value| {
-            if self.has_no_null && value.is_zero() && !attribute.kind.is_block() { Value::Null } else { value }
+            if self.has_no_null && value.is_zero() && !attribute.kind.is_block() {
+                Value::Null
+            } else {
+                value
+            }
         })
     }
 }
@@ -192,7 +201,8 @@ impl Batch<'_> {
     /// An exit code speaks for the whole call: "no changes" for everyone in it, and "changes"
     /// for whoever has some, or for all if nobody has.
     pub(crate) fn signal_changes(&mut self, changes: bool) {
-        let busy = |member: &Member<'_>| member.said.plan.iter().any(|c| !c.action.writes().is_empty());
+        let busy =
+            |member: &Member<'_>| member.said.plan.iter().any(|c| !c.action.writes().is_empty());
         let quiet = !self.members.iter().any(busy);
         for member in &mut self.members {
             member.said.signals_changes = (!changes || quiet || busy(member)).then_some(changes);

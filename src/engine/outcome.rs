@@ -24,9 +24,11 @@ pub(super) fn abnormal(output: &Output, limit: Duration) -> Option<Failure> {
 /// A Go panic in `log`, summed up by its message and the function that raised it.
 pub(crate) fn go_panic(log: &str) -> Option<Failure> {
     let lines: Vec<&str> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    let stack = lines.iter().position(|line| line.starts_with("goroutine ") && line.ends_with("]:"))?;
-    let is_message =
-        |line: &&str| ["panic: ", "fatal error: ", "Panic: "].iter().any(|lead| line.starts_with(lead));
+    let stack =
+        lines.iter().position(|line| line.starts_with("goroutine ") && line.ends_with("]:"))?;
+    let is_message = |line: &&str| {
+        ["panic: ", "fatal error: ", "Panic: "].iter().any(|lead| line.starts_with(lead))
+    };
     let start = lines[..stack].iter().position(is_message).unwrap_or(stack.saturating_sub(1));
     let raised = lines[stack..].iter().rposition(|line| line.starts_with("panic("));
     let is_library = |frame: &&str| {
@@ -40,7 +42,11 @@ pub(crate) fn go_panic(log: &str) -> Option<Failure> {
     });
     let message = lines[start].trim_start_matches("panic: ").trim_start_matches("Panic:").trim();
     let summary = format!("in {}: {message}", culprit.unwrap_or("an unknown function"));
-    Some(Failure::new(FailureKind::Panic, &summary, log.find(lines[start]).map_or(log, |at| &log[at..])))
+    Some(Failure::new(
+        FailureKind::Panic,
+        &summary,
+        log.find(lines[start]).map_or(log, |at| &log[at..]),
+    ))
 }
 
 #[cfg(test)]

@@ -29,19 +29,27 @@ enum Running {
 }
 
 impl Provider {
-    pub(super) fn open(source: &Source, engine: &Launcher, native: fn(Shelf) -> Result<Server>) -> Result<Self> {
+    pub(super) fn open(
+        source: &Source,
+        engine: &Launcher,
+        native: fn(Shelf) -> Result<Server>,
+    ) -> Result<Self> {
         let shelf = Shelf::default();
         let server = match source {
             Source::Native => Running::Native(native(shelf.clone())?),
-            Source::Host(binary) => {
-                Running::Host(Host::open(Launcher { binary: binary.clone(), ..engine.clone() }, shelf.clone())?.into())
-            }
+            Source::Host(binary) => Running::Host(
+                Host::open(Launcher { binary: binary.clone(), ..engine.clone() }, shelf.clone())?
+                    .into(),
+            ),
         };
         Ok(Self { shelf, server })
     }
 
     /// Offers the batch's resource types, unless one of them makes the provider crash.
-    pub(super) fn stock(&mut self, batch: &Batch<'_>) -> Result<Result<(Arc<Catalogue>, SocketAddr), Failure>> {
+    pub(super) fn stock(
+        &mut self,
+        batch: &Batch<'_>,
+    ) -> Result<Result<(Arc<Catalogue>, SocketAddr), Failure>> {
         let catalogue = self.shelf.stock(batch.catalogue());
         let address = match &mut self.server {
             Running::Native(server) => Ok(server.address),

@@ -11,8 +11,18 @@ use strum::VariantNames;
 use crate::error::suggest;
 
 /// The engines that we know how to drive.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[derive(strum::Display, strum::EnumString, strum::VariantNames)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Family {
     Terraform,
@@ -39,7 +49,10 @@ impl FromStr for Spec {
             _ if text.is_empty() => Err("name an engine, such as tofu@1.11.5".into()),
             Some((name, version)) if !text.contains('/') => {
                 let family = name.replace("opentofu", "tofu").parse().map_err(|_| {
-                    format!("`{name}` is no engine; {}", suggest(name, Family::VARIANTS.iter().copied()))
+                    format!(
+                        "`{name}` is no engine; {}",
+                        suggest(name, Family::VARIANTS.iter().copied())
+                    )
                 })?;
                 Ok(Self::Release(family, parse_version(version)?))
             }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use itertools::Itertools;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -21,8 +22,20 @@ use crate::process::Process;
 use crate::scenario::{Feature, Scenario, is_default};
 
 /// What sits between the engine and the cloud.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[derive(clap::ValueEnum, strum::Display)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
@@ -117,7 +130,14 @@ pub(crate) enum Leeway {
 
 impl Recipe {
     pub(crate) fn of(engine: Spec) -> Self {
-        Self { engine, layer: Layer::Native, bridge: None, env: BTreeMap::new(), args: Vec::new(), cell: BTreeMap::new() }
+        Self {
+            engine,
+            layer: Layer::Native,
+            bridge: None,
+            env: BTreeMap::new(),
+            args: Vec::new(),
+            cell: BTreeMap::new(),
+        }
     }
 
     /// The flags that ask for it.
@@ -134,6 +154,29 @@ impl Recipe {
 }
 
 impl Identity {
+    /// Whether it is `subject` on another layer, or the same layer without Pulumi.
+    pub(crate) fn sheds_light_on(&self, subject: &Self) -> bool {
+        let is_sibling = (&self.engine, &self.version, &self.env)
+            == (&subject.engine, &subject.version, &subject.env);
+        (is_sibling && self.layer == Layer::Native)
+            || (subject.is_pulumi() && !self.is_pulumi() && self.layer == subject.layer)
+    }
+
+    /// What it is made of, by name. An unset variable has no entry.
+    pub(crate) fn settings(&self) -> BTreeMap<String, String> {
+        let own = [
+            ("engine", Some(self.engine.clone())),
+            ("version", Some(self.version.to_string())),
+            ("layer", Some(self.layer.to_string())),
+            ("bridge", self.bridge.clone()),
+            ("args", Some(self.args.join(" ")).filter(|args| !args.is_empty())),
+        ];
+        own.into_iter()
+            .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+            .chain(self.env.clone())
+            .collect()
+    }
+
     pub(crate) fn is_pulumi(&self) -> bool {
         self.engine.parse() == Ok(Family::Pulumi)
     }
@@ -142,7 +185,13 @@ impl Identity {
     pub(crate) fn recipe(&self) -> Recipe {
         let release = |family| Spec::Release(family, self.version.clone());
         let Self { layer, bridge, env, args, .. } = self.clone();
-        Recipe { layer, bridge, env, args, ..Recipe::of(self.engine.parse().map_or(Spec::Builtin, release)) }
+        Recipe {
+            layer,
+            bridge,
+            env,
+            args,
+            ..Recipe::of(self.engine.parse().map_or(Spec::Builtin, release))
+        }
     }
 }
 
@@ -157,7 +206,10 @@ pub(crate) struct Launcher {
 impl Launcher {
     /// The subject's own variables come last, so that they win.
     pub(crate) fn process(&self, home: &Path, env: &[(&str, &str)]) -> Process {
-        Process::isolated(&self.binary, home).env(QUIET).env(env.iter().copied()).env(&self.identity.env)
+        Process::isolated(&self.binary, home)
+            .env(QUIET)
+            .env(env.iter().copied())
+            .env(&self.identity.env)
     }
 }
 
@@ -192,7 +244,11 @@ impl Subject {
         Self { identity, traits: engine.traits(), engine: Box::new(engine), recipe, binary: None }
     }
 
-    pub(crate) fn prepare(recipe: &Recipe, installer: &Installer, time_limit: Duration) -> Result<Self> {
+    pub(crate) fn prepare(
+        recipe: &Recipe,
+        installer: &Installer,
+        time_limit: Duration,
+    ) -> Result<Self> {
         let binary = match &recipe.engine {
             Spec::Builtin => return Self::builtin(recipe),
             Spec::Release(family, version) => installer.engine(*family, version)?,
@@ -200,7 +256,8 @@ impl Subject {
         };
         let (family, version) = identify(&binary)?;
         let is_bridged = family == Family::Pulumi && recipe.layer != Layer::Native;
-        let bridge = is_bridged.then(|| build::normalise_bridge(recipe.bridge.as_deref().unwrap_or(DEFAULT_BRIDGE)));
+        let bridge = is_bridged
+            .then(|| build::normalise_bridge(recipe.bridge.as_deref().unwrap_or(DEFAULT_BRIDGE)));
         let recipe = Recipe { bridge: bridge.transpose()?, ..recipe.clone() };
         let provider = match (&recipe.bridge, recipe.layer) {
             (_, Layer::Native) => Source::Native,
@@ -233,6 +290,27 @@ impl Subject {
     /// What it can do, and how it means to behave.
     pub fn traits(&self) -> &Traits {
         &self.traits
+    }
+
+    /// In how many settings it differs from `other`. Another layer counts for most.
+    pub(crate) fn distance(&self, other: &Self) -> usize {
+        let (ours, theirs) = (self.identity.settings(), other.identity.settings());
+        let differing = ours
+            .keys()
+            .chain(theirs.keys())
+            .unique()
+            .filter(|name| ours.get(*name) != theirs.get(*name));
+        differing.count() + 3 * usize::from(self.identity.layer != other.identity.layer)
+    }
+
+    /// What the axes on which it differs from `other` are declared to change.
+    pub(crate) fn leeway(&self, other: &Self) -> Leeway {
+        let differing = self
+            .recipe
+            .cell
+            .iter()
+            .filter(|(axis, setting)| other.recipe.cell.get(*axis) != Some(setting));
+        differing.map(|(_, setting)| setting.may_change).max().unwrap_or_default()
     }
 
     /// Whether it has every feature that `scenario` uses.
@@ -282,7 +360,14 @@ pub(crate) fn identify(binary: &Path) -> Result<(Family, Version)> {
             "{} is not Terraform, OpenTofu or Pulumi: asked for its `version`, it said {:?}; \
              give --engine one of those",
             binary.display(),
-            output.complaint().lines().next().unwrap_or_default().chars().take(100).collect::<String>()
+            output
+                .complaint()
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .chars()
+                .take(100)
+                .collect::<String>()
         ))
     })
 }

@@ -29,6 +29,8 @@ pub(crate) struct Expected {
     pub action: Action,
     /// False where the language leaves the action, and so the values, to the engine.
     pub certain: bool,
+    /// The action if null and empty, and every spelling of a text, are told apart.
+    pub literal_action: Action,
     /// What a provider's SDK may decide instead.
     pub alternatives: BTreeSet<Action>,
     /// Its config holds a value that is not known until apply.
@@ -49,6 +51,13 @@ pub(crate) struct Expected {
 }
 
 impl Expected {
+    /// Whether what refers to it can be foretold.
+    fn is_settled(&self) -> bool {
+        self.certain
+            && (self.action == Action::Replace) == self.allows(Action::Replace)
+            && (self.action != Action::Replace || !self.allows(Action::Update))
+    }
+
     pub(crate) fn allows(&self, action: Action) -> bool {
         self.action == action || self.alternatives.contains(&action)
     }
@@ -104,15 +113,18 @@ impl Situation<'_> {
             expected.block = schemas.get(&resource.kind).cloned().unwrap_or_default().block();
             let source = |reference: &Reference| forecast.resources.get(&reference.resource);
             expected.config = evaluate(resource, &expected.block, &|reference| {
-                let settled = outcome.and_then(|state| state.current(&reference.resource));
+                let label = step.resource(&reference.resource).map_or("", Resource::label);
+                let settled = outcome
+                    .and_then(|state| state.current(&reference.resource).or(state.current(label)));
                 let planned = source(reference).map(|source| source.after(source.action));
                 let values = settled.map(|instance| &instance.values).or(planned);
                 values.unwrap_or(&NULL).field(&reference.attribute).clone()
             });
             let mut references = resource.values.references();
             expected.certain = outcome.is_some()
-                || references.all(|reference| source(reference).is_some_and(|s| s.certain));
+                || references.all(|reference| source(reference).is_some_and(Expected::is_settled));
             self.decide(resource, &mut expected);
+            self.take_along(resource, &mut expected, &forecast);
             forecast.resources.insert(resource.name.clone(), expected);
         }
         forecast.refusals = self.refusals(&forecast);
@@ -126,7 +138,8 @@ impl Situation<'_> {
         let live = self.world.get(&instance.id).map_or(&NULL, |object| &object.values);
         let refreshes = step.refresh && self.is_targeted(&instance.name);
         let prior = block.conform(if refreshes { live } else { &instance.values });
-        let stays = prior.is_null() || step.command == Command::RefreshOnly || !step.targets.is_empty();
+        let stays =
+            prior.is_null() || step.command == Command::RefreshOnly || !step.targets.is_empty();
         Expected {
             action: if stays { Action::Same } else { Action::Delete },
             certain: true,
@@ -148,10 +161,14 @@ impl Situation<'_> {
         let Expected { block, prior, config, .. } = &*expected;
         let ignored = ignore::apply(block, prior, config, &resource.ignore_changes);
         let is_targeted = self.is_targeted(&resource.name);
-        let kept = if is_targeted { provider::plan(block, prior, &ignored.config) } else { prior.clone() };
+        let kept =
+            if is_targeted { provider::plan(block, prior, &ignored.config) } else { prior.clone() };
         let decide = |prior: &Value, kept: &Value| {
             let forced = self.step().replace.contains(&resource.name)
-                || resource.replace_on_changes.iter().any(|name| prior.field(name) != kept.field(name))
+                || resource
+                    .replace_on_changes
+                    .iter()
+                    .any(|name| prior.field(name) != kept.field(name))
                 || !provider::replacing(block, prior, kept).is_empty();
             match () {
                 () if !is_targeted => Action::Same,
@@ -163,21 +180,35 @@ impl Situation<'_> {
             }
         };
         let action = decide(&self.traits.blur(block, prior), &self.traits.blur(block, &kept));
-        let mut alternatives = BTreeSet::from([decide(prior, &kept)]);
+        let literal_action = decide(prior, &kept);
+        let mut alternatives = BTreeSet::from([literal_action]);
         // Such an SDK has its own idea of which changes around a force-new attribute count.
         let is_near_force_new = |(name, attribute): (&String, &Attribute)| {
             attribute.kind.holds(&|inner| inner.force_new) && prior.field(name) != kept.field(name)
         };
         if self.traits.has_no_null && !prior.is_null() && is_targeted {
             let differs = action != Action::Same || alternatives.contains(&Action::Replace);
-            alternatives.extend(differs.then_some(Action::Update).filter(|_| action != Action::Replace));
+            alternatives
+                .extend(differs.then_some(Action::Update).filter(|_| action != Action::Replace));
             if block.fields().into_iter().flatten().any(is_near_force_new) {
                 alternatives.extend([Action::Update, Action::Replace]);
             }
         }
-        let is_unsettled = ignored.lopsided && !prior.is_null() && !self.traits.ignores_lopsided_paths;
+        // An import has no prior value to tell the API's spelling from the config's.
+        if action == Action::Import
+            && (block.holds(&|inner| inner.quirk.is_some()) || self.traits.has_no_null)
+        {
+            alternatives.insert(Action::Update);
+        }
+        // Whether a default may fill an ignored null is up to the provider's SDK.
+        let refills =
+            || ignore::apply(block, prior, &kept, &resource.ignore_changes).config != kept;
+        let is_unsettled = !prior.is_null()
+            && ((ignored.lopsided && !self.traits.ignores_lopsided_paths)
+                || (self.traits.has_no_null && refills()));
         *expected = Expected {
             action,
+            literal_action,
             alternatives,
             certain: expected.certain && !is_unsettled,
             rests_on_unknown: !config.is_known(),
@@ -189,13 +220,50 @@ impl Situation<'_> {
         };
     }
 
+    /// Where a plan does not bind, a resource that deletes first makes unknown whatever took a
+    /// value from it, or is deleted with it, and so may take that along.
+    fn take_along(&self, resource: &Resource, expected: &mut Expected, forecast: &Forecast) {
+        let deletes_first = |name: &str| {
+            let source = forecast.resources.get(name);
+            source.is_some_and(|s| {
+                (s.allows(Action::Replace) || !s.certain) && (!s.create_first || s.rests_on_unknown)
+            })
+        };
+        let history = self.scenario.steps[..=self.index].iter().flat_map(|step| &step.resources);
+        for version in
+            history.filter(|other| other.label() == resource.label() && !self.traits.binding_plan)
+        {
+            let mut may_go = version.deleted_with.as_deref().is_some_and(|other| {
+                forecast.resources.get(other).is_some_and(|s| s.allows(Action::Replace))
+            });
+            for (name, attribute) in expected.block.fields().into_iter().flatten() {
+                if version
+                    .values
+                    .field(name)
+                    .references()
+                    .any(|reference| deletes_first(&reference.resource))
+                {
+                    expected.rests_on_unknown = true;
+                    may_go |= attribute.force_new
+                        || attribute.kind.holds(&|inner| inner.force_new)
+                        || resource.replace_on_changes.contains(name);
+                }
+            }
+            if may_go && !expected.prior.is_null() {
+                expected.rests_on_unknown = true;
+                expected.alternatives.insert(Action::Replace);
+            }
+        }
+    }
+
     fn creates_first(&self, resource: &Resource) -> bool {
         let step = self.step();
         let passes_it_on = |other: &Resource| {
             other.create_before_destroy && step.needs(&other.name).contains(resource.name.as_str())
         };
         resource.create_before_destroy
-            || (self.traits.spreads_create_before_destroy && step.resources.iter().any(passes_it_on))
+            || (self.traits.spreads_create_before_destroy
+                && step.resources.iter().any(passes_it_on))
     }
 
     /// Whether the configs so far differ in where this resource takes in sensitive values.
@@ -206,7 +274,8 @@ impl Situation<'_> {
                 Some(Value::Reference(reference)) => self.is_sensitive(step, reference),
                 _ => false,
             };
-            let marked: BTreeSet<Path> = resource.values.paths().into_iter().filter(is_marked).collect();
+            let marked: BTreeSet<Path> =
+                resource.values.paths().into_iter().filter(is_marked).collect();
             Some((marked, resource.secrets.clone()))
         };
         !self.scenario.steps[..=self.index].iter().filter_map(marks).all_equal()
@@ -226,7 +295,7 @@ impl Situation<'_> {
         let guarded = forecast.resources.iter().any(|(name, expected)| {
             let protected = expected.instance.as_ref().is_some_and(|instance| instance.protect)
                 || step.resource(name).is_some_and(|resource| resource.protect);
-            let deletes = matches!(expected.action, Action::Delete | Action::Replace);
+            let deletes = expected.action == Action::Delete || expected.allows(Action::Replace);
             protected && (deletes || !expected.certain)
         });
         // Without a refresh, the engine may update an object that is no longer there.
@@ -235,13 +304,21 @@ impl Situation<'_> {
             let may_update = matches!(expected.action, Action::Update | Action::Replace)
                 && (expected.action == Action::Update || !expected.config.is_known());
             let stale = !expected.prior.is_null() && expected.instance.as_ref().is_some_and(gone);
-            stale && (may_update || !expected.certain || expected.may_remark)
+            stale
+                && (may_update
+                    || expected.allows(Action::Update)
+                    || !expected.certain
+                    || expected.may_remark)
         };
         let updates_nothing = step.command.applies() && forecast.resources.values().any(vanished);
+        let is_unborn = |name: &String| {
+            self.state.current(name).is_none() || forecast.resources[name].prior.is_null()
+        };
         let grounds = [
             (guarded, "protect"),
             (updates_nothing, NO_SUCH_OBJECT),
             (self.reaches_beyond_targets(forecast), "--target"),
+            (step.replace.iter().any(is_unborn), "could not be found in the stack"),
         ];
         grounds.into_iter().filter_map(|(holds, phrase)| holds.then_some(phrase)).collect()
     }
@@ -251,11 +328,14 @@ impl Situation<'_> {
         let step = self.step();
         step.targets.iter().any(|target| {
             let mut needed = step.needs(target);
-            needed.extend(step.resource(target).and_then(|resource| resource.deleted_with.as_deref()));
+            needed.extend(
+                step.resource(target).and_then(|resource| resource.deleted_with.as_deref()),
+            );
             let is_missing = |name: &&str| {
-                !self.is_targeted(name) && forecast.resources.get(*name).is_none_or(|e| e.prior.is_null())
+                !self.is_targeted(name)
+                    && forecast.resources.get(*name).is_none_or(|e| e.prior.is_null())
             };
-            let replaced = |e: &Expected| e.action == Action::Replace || !e.certain;
+            let replaced = |e: &Expected| e.allows(Action::Replace) || !e.certain;
             needed.iter().any(is_missing) || forecast.resources.get(target).is_some_and(replaced)
         })
     }

@@ -13,7 +13,12 @@ pub(crate) struct Ignored {
     pub lopsided: bool,
 }
 
-pub(crate) fn apply(block: &Type, prior: &Value, config: &Value, paths: &BTreeSet<Path>) -> Ignored {
+pub(crate) fn apply(
+    block: &Type,
+    prior: &Value,
+    config: &Value,
+    paths: &BTreeSet<Path>,
+) -> Ignored {
     let mut ignored = Ignored { config: config.clone(), lopsided: false };
     for path in paths {
         restore(block, prior, &mut ignored.config, path.segments(), &mut ignored.lopsided);
@@ -42,10 +47,17 @@ fn restore(kind: &Type, prior: &Value, config: &mut Value, path: &[Segment], lop
         let attribute = kind.attribute(&segment).filter(|attribute| attribute.is_filled_in());
         match (old, config.child_mut(&segment)) {
             (Some(old), Some(new)) => {
+                // State may have such a value although the config never did.
+                *lopsided |= attribute.is_some() && !rest.is_empty();
                 // Ignoring one key of an unset map must not lose the others that are filled in.
-                if let (Some(attribute), Type::Map(_), Value::Null, [_]) = (attribute, inner, &*new, rest) {
-                    *lopsided = true;
-                    *new = if attribute.is_computed() { old.clone() } else { attribute.default.clone() };
+                if let (Some(attribute), Type::Map(_), Value::Null, [_]) =
+                    (attribute, inner, &*new, rest)
+                {
+                    *new = if attribute.is_computed() {
+                        old.clone()
+                    } else {
+                        attribute.default.clone()
+                    };
                 }
                 restore(inner, old, new, rest, lopsided);
             }

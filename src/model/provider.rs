@@ -14,17 +14,19 @@ pub(crate) fn plan(block: &Type, prior: &Value, config: &Value) -> Value {
 
 fn fill(kind: &Type, prior: &Value, config: &Value) -> Value {
     match (kind, config) {
-        (Type::Block(fields), Value::Map(_)) => Value::map(fields.iter().map(|(name, attribute)| {
-            let (prior, config) = (prior.field(name), config.field(name));
-            let value = match config {
-                _ if attribute.kind.is_block() => fill(&attribute.kind, prior, config),
-                Value::Null if attribute.is_computed() && prior.is_null() => Value::Unknown,
-                Value::Null if attribute.is_computed() => prior.clone(),
-                Value::Null => attribute.kind.conform(&attribute.default),
-                set => set.clone(),
-            };
-            (name, value)
-        })),
+        (Type::Block(fields), Value::Map(_)) => {
+            Value::map(fields.iter().map(|(name, attribute)| {
+                let (prior, config) = (prior.field(name), config.field(name));
+                let value = match config {
+                    _ if attribute.kind.is_block() => fill(&attribute.kind, prior, config),
+                    Value::Null if attribute.is_computed() && prior.is_null() => Value::Unknown,
+                    Value::Null if attribute.is_computed() => prior.clone(),
+                    Value::Null => attribute.kind.conform(&attribute.default),
+                    set => set.clone(),
+                };
+                (name, value)
+            }))
+        }
         (Type::List(of), Value::List(blocks)) => {
             let each = |(at, block)| fill(of, prior.items().get(at).unwrap_or(&NULL), block);
             Value::List(blocks.iter().enumerate().map(each).collect())
@@ -64,7 +66,8 @@ fn forcing(kind: &Type, value: &Value) -> Value {
         }
         Type::List(of) => {
             let mut blocks: Vec<Value> = each(of).collect();
-            blocks.truncate(blocks.iter().rposition(|block| !block.is_null()).map_or(0, |at| at + 1));
+            blocks
+                .truncate(blocks.iter().rposition(|block| !block.is_null()).map_or(0, |at| at + 1));
             Value::List(blocks)
         }
         Type::Set(of) => Value::set(each(of).filter(|block| !block.is_null()).collect()),
@@ -87,7 +90,8 @@ mod tests {
             "zone": {"type": "string", "force_new": true},
             "size": {"type": "number", "default": 3},
         });
-        serde_json::from_value(json!({"block": {"rule": {"type": {"set": {"block": fields}}}}})).unwrap()
+        serde_json::from_value(json!({"block": {"rule": {"type": {"set": {"block": fields}}}}}))
+            .unwrap()
     }
 
     fn with(blocks: serde_json::Value) -> Value {

@@ -5,7 +5,8 @@ use crate::trace::Action;
 rule! {
     /// A refresh straight after an apply reports no change and makes none, and null is not empty.
     ///
-    /// It does not apply where the apply, having no refresh of its own, missed some drift.
+    /// It does not apply where the apply, having no refresh of its own, missed some drift. On an
+    /// SDK that has no null, it does not judge a report that comes without its values.
     CleanRefresh = "clean-refresh"
 }
 
@@ -15,28 +16,48 @@ impl Oracle for CleanRefresh {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in case.successes().filter(|moment| moment.step.refresh && moment.is_undisturbed()) {
+        for moment in
+            case.successes().filter(|moment| moment.step.refresh && moment.is_undisturbed())
+        {
             if case.apply_before(moment).is_none() || moment.prior.0.is_empty() {
                 continue;
             }
             verdict.applies();
-            for change in moment.record.said.drift.iter().filter(|change| change.action != Action::Same) {
-                let violation = Violation::new(moment.index, &change.name, "a refresh after an apply is dirty");
-                let sides = change.before.as_ref().zip(change.after.as_ref());
-                let stored = moment.prior.current(&change.name).filter(|_| moment.step.command == Command::RefreshOnly);
-                let sides = sides.or(stored.map(|instance| (&instance.values, moment.stored(&change.name))));
-                verdict.violate(match sides.and_then(|(old, new)| old.differences(new).into_iter().next()) {
-                    Some(changed) => violation.at(&changed.path).seeing(changed.left, changed.right),
-                    None => violation.seeing(Action::Same, change.action),
-                });
-            }
-            // Where a refresh answers for the program, what it stores beyond that is its own affair.
-            if moment.step.command == Command::RefreshOnly && !case.traits.refresh_diffs_program {
-                for instance in &moment.prior.0 {
-                    for changed in instance.values.differences(moment.stored(&instance.name)) {
-                        verdict.violate(Violation::of_value(moment.index, &instance.name, "refreshed state", &changed));
-                    }
-                }
+            for instance in &moment.prior.0 {
+                let (name, said) = (&instance.name, &moment.record.said);
+                let reported = said
+                    .drift
+                    .iter()
+                    .find(|change| change.name == *name && change.action != Action::Same);
+                let is_stored =
+                    moment.step.command != Command::Plan && said.action(name) == Action::Same;
+                let stored = is_stored
+                    .then(|| (&instance.values, moment.stored(name)))
+                    .filter(|(_, new)| !new.is_null());
+                // Where a refresh answers for the program, what it stores beyond that is its own affair.
+                let answers_for_state = moment.step.command == Command::RefreshOnly
+                    && !case.traits.refresh_diffs_program;
+                let sides = reported
+                    .and_then(|change| change.before.as_ref().zip(change.after.as_ref()))
+                    .or(stored);
+                let changes = sides
+                    .map(|(old, new)| old.differences(new))
+                    .filter(|_| reported.is_some() || answers_for_state);
+                let violation = |changed| {
+                    Violation::of_value(moment.index, name, "a refresh after an apply", changed)
+                };
+                changes.iter().flatten().for_each(|changed| verdict.violate(violation(changed)));
+                let Some(reported) =
+                    reported.filter(|_| changes.as_ref().is_none_or(Vec::is_empty))
+                else {
+                    continue;
+                };
+                // An apply that goes on to change the object leaves no record of what it first read.
+                let untold = (changes.is_none() && case.traits.has_no_null)
+                    .then_some("its report cannot be told from null against empty");
+                let violation =
+                    Violation::new(moment.index, name, "a refresh after an apply reports a change");
+                verdict.violate_unless(untold, violation.seeing(Action::Same, reported.action));
             }
         }
     }
@@ -53,7 +74,9 @@ mod tests {
 
     fn refresh() -> Fixture {
         let config = json!([note("a", "x")]);
-        Fixture::run(json!([{"resources": config}, {"command": "refresh-only", "resources": config}]))
+        Fixture::run(
+            json!([{"resources": config}, {"command": "refresh-only", "resources": config}]),
+        )
     }
 
     #[test]
@@ -61,13 +84,13 @@ mod tests {
         let mut run = refresh();
         run.assert_passes(&CleanRefresh);
         run.trace[1].said.drift.push(Change::new("a", Action::Update));
-        run.assert_fails(&CleanRefresh, "a refresh after an apply is dirty");
+        run.assert_fails(&CleanRefresh, "a refresh after an apply reports a change");
     }
 
     #[test]
     fn null_is_not_empty() {
         let mut run = refresh();
         run.trace[1].said.state.0[0].values.insert("tags", Value::empty_map());
-        run.assert_fails(&CleanRefresh, "refreshed state has an empty value in place of null");
+        run.assert_fails(&CleanRefresh, "a refresh after an apply mixes up null and empty");
     }
 }

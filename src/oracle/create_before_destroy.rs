@@ -23,7 +23,9 @@ impl Oracle for CreateBeforeDestroy {
 
     /// The same history, always with refresh.
     fn twin(&self, case: &Case<'_>) -> Option<Scenario> {
-        let deletes = |moment: &&Moment<'_>| moment.record.said.plan.iter().any(|c| c.action.writes().contains(&Delete));
+        let deletes = |moment: &&Moment<'_>| {
+            moment.record.said.plan.iter().any(|c| c.action.writes().contains(&Delete))
+        };
         let mut twin = case.scenario.through(case.successes().rfind(deletes)?.index);
         let skips_refresh = twin.steps.iter().any(|step| !step.refresh && step.command.applies());
         let has_flag = twin.resources().any(|resource| resource.create_before_destroy);
@@ -44,15 +46,26 @@ impl Oracle for CreateBeforeDestroy {
             for (name, _) in moment.resources() {
                 let (without, with) = (moment.operations(name), refreshed.operations(name));
                 if without != with {
-                    let violation = Violation::new(moment.index, name, "the writes depend on refresh");
-                    verdict.violate(violation.seeing(format!("as with refresh: {}", list(&with)), list(&without)).echo());
+                    let violation =
+                        Violation::new(moment.index, name, "the writes depend on refresh");
+                    verdict.violate(
+                        violation
+                            .seeing(format!("as with refresh: {}", list(&with)), list(&without))
+                            .echo(),
+                    );
                 }
             }
         }
     }
 }
 
-fn check_replacement(case: &Case<'_>, moment: &Moment<'_>, name: &str, expected: &Expected, verdict: &mut Verdict) {
+fn check_replacement(
+    case: &Case<'_>,
+    moment: &Moment<'_>,
+    name: &str,
+    expected: &Expected,
+    verdict: &mut Verdict,
+) {
     let old = expected.instance.as_ref().filter(|old| moment.record.before.contains_key(&old.id));
     let Some((old, created)) = old.zip(moment.position(name, Create)) else { return };
     verdict.applies();
@@ -65,13 +78,25 @@ fn check_replacement(case: &Case<'_>, moment: &Moment<'_>, name: &str, expected:
     };
     if (created < deleted) != expected.create_first {
         let order = if created < deleted { [Create, Delete] } else { [Delete, Create] };
-        let violation = Violation::new(moment.index, name, format!("a replacement wrongly {}s first", order[0]))
-            .seeing(owed, list(&order))
-            .shown_by(Witness::Precedes(order.map(|operation| (name.to_owned(), operation))));
+        let violation = Violation::new(
+            moment.index,
+            name,
+            format!("a replacement wrongly {}s first", order[0]),
+        )
+        .seeing(owed, list(&order))
+        .shown_by(Witness::Precedes(order.map(|operation| (name.to_owned(), operation))));
         let deletes_first = |other: &str| moment.operations(other) == [Delete, Create];
-        let stored = case.moments[..=moment.index].iter().flat_map(|earlier| earlier.step.needs(name));
-        let taken_along = !case.traits.spreads_create_before_destroy && stored.into_iter().any(deletes_first);
-        verdict.violate_unless((taken_along && expected.create_first).then_some("a dependency deletes first"), violation);
+        let partner = old.deleted_with.as_deref();
+        let stored = case.moments[..=moment.index]
+            .iter()
+            .flat_map(|earlier| earlier.step.needs(name))
+            .chain(partner);
+        let taken_along =
+            !case.traits.spreads_create_before_destroy && stored.into_iter().any(deletes_first);
+        verdict.violate_unless(
+            (taken_along && expected.create_first).then_some("a dependency deletes first"),
+            violation,
+        );
     }
 }
 
@@ -101,7 +126,10 @@ mod tests {
 
     #[test]
     fn the_current_config_sets_the_order() {
-        for (flag, symptom) in [(true, "a replacement wrongly deletes first"), (false, "a replacement wrongly creates first")] {
+        for (flag, symptom) in [
+            (true, "a replacement wrongly deletes first"),
+            (false, "a replacement wrongly creates first"),
+        ] {
             let mut run = replace([!flag, flag]);
             run.assert_passes(&CreateBeforeDestroy);
             run.trace[1].calls.reverse();
@@ -111,11 +139,15 @@ mod tests {
 
     #[test]
     fn a_dependency_takes_its_dependent_along_only_where_the_flag_does_not_spread() {
-        let config = |flag| json!([
-            {"name": "a", "type": "thing"},
-            {"name": "b", "type": "thing", "depends_on": ["a"], "create_before_destroy": flag},
-        ]);
-        let mut run = Fixture::run(json!([{"resources": config(false)}, {"replace": ["a", "b"], "resources": config(false)}]));
+        let config = |flag| {
+            json!([
+                {"name": "a", "type": "thing"},
+                {"name": "b", "type": "thing", "depends_on": ["a"], "create_before_destroy": flag},
+            ])
+        };
+        let mut run = Fixture::run(
+            json!([{"resources": config(false)}, {"replace": ["a", "b"], "resources": config(false)}]),
+        );
         run.scenario.steps[1].resources[1].create_before_destroy = true;
         run.assert_fails(&CreateBeforeDestroy, "a replacement wrongly deletes first");
         run.traits.spreads_create_before_destroy = false;

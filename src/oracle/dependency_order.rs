@@ -10,7 +10,8 @@ rule! {
     ///
     /// Allowed: an ordinary replacement deletes the old object while its dependents still point
     /// at it, even a dependent that waits for its own replacement to be created first. An ignored
-    /// or Optional+Computed value, and a resource outside the targets, keeps a stale id.
+    /// or Optional+Computed value, and a resource outside the targets, keeps a stale id. A
+    /// destroy or a refresh takes note of a dependency that the config has since withdrawn.
     DependencyOrder = "dependency-order"
 }
 
@@ -39,15 +40,25 @@ struct Order<'a> {
 
 impl<'a> Order<'a> {
     /// `first` must reach the cloud before `second`, if both do.
-    fn expect(&mut self, first: (&str, Operation), second: (&str, Operation), symptom: &str, excuse: Option<&'static str>) {
+    fn expect(
+        &mut self,
+        first: (&str, Operation),
+        second: (&str, Operation),
+        symptom: &str,
+        excuse: Option<&'static str>,
+    ) {
         let position = |(name, operation)| self.moment.position(name, operation);
         let Some((early, late)) = position(first).zip(position(second)) else { return };
         self.verdict.applies();
         if early > late {
-            let words = |[(a, one), (b, other)]: [(&str, Operation); 2]| format!("{one} {a}, then {other} {b}");
+            let words = |[(a, one), (b, other)]: [(&str, Operation); 2]| {
+                format!("{one} {a}, then {other} {b}")
+            };
             let violation = Violation::new(self.moment.index, second.0, symptom)
                 .seeing(words([first, second]), words([second, first]))
-                .shown_by(Witness::Precedes([second, first].map(|(name, done)| (name.to_owned(), done))));
+                .shown_by(Witness::Precedes(
+                    [second, first].map(|(name, done)| (name.to_owned(), done)),
+                ));
             self.verdict.violate_unless(excuse, violation);
         }
     }
@@ -55,30 +66,70 @@ impl<'a> Order<'a> {
     fn check_writes(&mut self, name: &str) {
         for needed in self.moment.step.needs(name) {
             for (first, second) in itertools::iproduct!([Create, Update], [Create, Update]) {
-                self.expect((needed, first), (name, second), "a dependent is written before its dependency", None);
+                self.expect(
+                    (needed, first),
+                    (name, second),
+                    "a dependent is written before its dependency",
+                    None,
+                );
             }
         }
     }
 
     /// What the resource's old object needs: in the last full apply, and in any targeted one since.
     fn needed(&self, name: &str) -> BTreeSet<&'a str> {
-        let applies = self.case.moments[..self.moment.index].iter().filter(|earlier| earlier.step.command.applies());
-        let since = itertools::Itertools::take_while_inclusive(applies.rev(), |earlier| !earlier.applies_in_full());
+        let applies = self.case.moments[..self.moment.index]
+            .iter()
+            .filter(|earlier| earlier.step.command.applies());
+        let since = itertools::Itertools::take_while_inclusive(applies.rev(), |earlier| {
+            !earlier.applies_in_full()
+        });
         since.map(|earlier| earlier.step.needs(name)).reduce(|a, b| &a & &b).unwrap_or_default()
+    }
+
+    /// Whether the engine has seen a config without the dependency, and the object holds no id of it.
+    fn is_withdrawn(&self, name: &str, needed: &str) -> bool {
+        let earlier = self.case.moments[..self.moment.index].iter().rev();
+        let since = earlier.take_while(|earlier| !earlier.applies_in_full()).chain([self.moment]);
+        let mut noted = since.map(|moment| moment.step).filter(|step| !step.command.plans_config());
+        let id = |name: &str| self.moment.prior.current(name).map(|instance| instance.id.as_str());
+        let object = id(name).and_then(|id| self.moment.record.before.get(id));
+        let holds_id = object.is_some_and(|object| {
+            object.values.any(&mut |part| part.as_str().is_some() && part.as_str() == id(needed))
+        });
+        noted.any(|step| step.resource(name).is_some() && !step.needs(name).contains(needed))
+            && !holds_id
     }
 
     fn check_deletes(&mut self, name: &str) {
         let goes = |name: &str, order: [Operation; 2]| self.moment.operations(name) == order;
         let names = || self.moment.resources().map(|(name, _)| name);
-        let waits = names().any(|o| goes(o, [Create, Delete]) && (o == name || self.needed(o).contains(name)));
+        let waits = names()
+            .any(|o| goes(o, [Create, Delete]) && (o == name || self.needed(o).contains(name)));
         for needed in self.needed(name) {
             let beneath = self.needed(needed).into_iter().chain([needed]);
-            let cannot_wait = waits && beneath.into_iter().any(|other| self.moment.operations(other) == [Delete, Create]);
+            let cannot_wait = waits
+                && beneath
+                    .into_iter()
+                    .any(|other| self.moment.operations(other) == [Delete, Create]);
             let excuse = cannot_wait.then_some("a dependency deletes first");
-            self.expect((name, Delete), (needed, Delete), "a dependency is deleted before its dependent", excuse);
+            let excuse = excuse.or(self
+                .is_withdrawn(name, needed)
+                .then_some("the config has withdrawn the dependency"));
+            self.expect(
+                (name, Delete),
+                (needed, Delete),
+                "a dependency is deleted before its dependent",
+                excuse,
+            );
             let still_needed = self.moment.step.needs(name).contains(needed);
             if still_needed && self.moment.operations(needed) == [Create, Delete] {
-                self.expect((name, Update), (needed, Delete), "an old object is deleted before its dependent is updated", None);
+                self.expect(
+                    (name, Update),
+                    (needed, Delete),
+                    "an old object is deleted before its dependent is updated",
+                    None,
+                );
             }
         }
     }
@@ -90,9 +141,14 @@ impl<'a> Order<'a> {
             let Some(id) = live.get(&path).and_then(|part| part.as_str()) else { continue };
             if record.before.contains_key(id) && !record.after.contains_key(id) {
                 let kept = expected.kept.get(&path) == live.get(&path) || !expected.certain;
-                let violation = Violation::new(self.moment.index, name, "a surviving object refers to a deleted one");
+                let violation = Violation::new(
+                    self.moment.index,
+                    name,
+                    "a surviving object refers to a deleted one",
+                );
                 let violation = violation.at(&path).seeing("the id of a live object", id).echo();
-                self.verdict.violate_unless(kept.then_some("the config lets the stale id stay"), violation);
+                self.verdict
+                    .violate_unless(kept.then_some("the config lets the stale id stay"), violation);
             }
         }
     }
@@ -134,8 +190,28 @@ mod tests {
     }
 
     #[test]
+    fn a_withdrawn_dependency_may_go_first_unless_the_object_still_refers_to_it() {
+        for (link, is_exempt) in [
+            (("depends_on", json!(["a"])), true),
+            (("values", json!({"note": {"$ref": "a.id"}})), false),
+        ] {
+            let config = |(key, value): (&str, Json)| json!([{"name": "a", "type": "thing"}, {"name": "b", "type": "thing", key: value}]);
+            let destroy = json!({"command": "destroy", "refresh": false, "resources": config(("values", json!({})))});
+            let mut run = Fixture::run(json!([{"resources": config(link)}, destroy]));
+            run.trace[1].calls.reverse();
+            if is_exempt {
+                run.assert_exempts(&DependencyOrder, "the config has withdrawn the dependency");
+            } else {
+                run.assert_fails(&DependencyOrder, "a dependency is deleted before its dependent");
+            }
+        }
+    }
+
+    #[test]
     fn only_an_ignored_reference_may_go_stale() {
-        let mut run = Fixture::run(json!([{"resources": pair(&[])}, {"replace": ["a"], "resources": pair(&["note"])}]));
+        let mut run = Fixture::run(
+            json!([{"resources": pair(&[])}, {"replace": ["a"], "resources": pair(&["note"])}]),
+        );
         run.assert_exempts(&DependencyOrder, "the config lets the stale id stay");
         run.scenario.steps[1].resources[1].ignore_changes.clear();
         run.assert_fails(&DependencyOrder, "a surviving object refers to a deleted one");

@@ -25,7 +25,8 @@ fn trace(scenario: &Scenario) -> Trace {
 
 impl Fixture {
     pub(super) fn run(steps: Json) -> Self {
-        let rule = json!({"key": {"type": "string", "mode": "required"}, "weight": {"type": "number"}});
+        let rule =
+            json!({"key": {"type": "string", "mode": "required"}, "weight": {"type": "number"}});
         let attributes = json!({
             "note": {"type": "string"},
             "size": {"type": "number"},
@@ -36,7 +37,8 @@ impl Fixture {
             "token": {"type": "string", "mode": "computed", "sensitive": true},
             "rule": {"type": {"set": {"block": rule}}},
         });
-        let json = json!({"format": 1, "schemas": {"thing": {"attributes": attributes}}, "steps": steps});
+        let json =
+            json!({"format": 1, "schemas": {"thing": {"attributes": attributes}}, "steps": steps});
         let scenario = Scenario::parse("fixture", &json.to_string()).unwrap();
         Self { trace: trace(&scenario), scenario, traits: Traits::default() }
     }
@@ -68,6 +70,9 @@ impl Fixture {
     #[track_caller]
     pub(super) fn assert_exempts(&self, oracle: &dyn Oracle, reason: &str) {
         let verdict = self.verdict(oracle);
-        assert!(verdict.exemptions.contains(reason) && verdict.violations.is_empty(), "{verdict:#?}");
+        assert!(
+            verdict.exemptions.contains(reason) && verdict.violations.is_empty(),
+            "{verdict:#?}"
+        );
     }
 }

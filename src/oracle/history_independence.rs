@@ -1,5 +1,5 @@
 use super::{About, Case, Moment, Oracle, Verdict, Violation};
-use crate::cloud::{without_quirks, without_identities};
+use crate::cloud::{without_identities, without_quirks};
 use crate::scenario::{Attribute, Mode, NULL, Path, Resource, Scenario, Step, Type, Value};
 
 rule! {
@@ -35,20 +35,26 @@ impl Oracle for HistoryIndependence {
         let Some(last) = last_apply(case) else { return };
         let fresh = twin.and_then(|twin| twin.successes().next());
         for resource in &last.step.resources {
-            let (name, expected) = (resource.name.as_str(), &last.settled.resources[&resource.name]);
+            let (name, expected) =
+                (resource.name.as_str(), &last.settled.resources[&resource.name]);
             let mut compare = |holder: &str, expected: &Value, actual: &Value, is_echo: bool| {
                 for difference in expected.differences(actual) {
                     let violation = Violation::of_value(last.index, name, holder, &difference);
-                    verdict.violate_unless(excuse(last, resource, &difference.path), Violation { is_echo, ..violation });
+                    verdict.violate_unless(
+                        excuse(last, resource, &difference.path),
+                        Violation { is_echo, ..violation },
+                    );
                 }
             };
-            let (block, plain) = (&expected.block, |values: &Value| without_identities(&without_quirks(&expected.block, values)));
+            let (block, plain) = (&expected.block, |values: &Value| {
+                without_identities(&without_quirks(&expected.block, values))
+            });
             if let Some(fresh) = fresh {
                 compare("state", &plain(fresh.stored(name)), &plain(last.stored(name)), false);
                 compare("the cloud", &plain(fresh.live(name)), &plain(last.live(name)), false);
             }
             let own = |values: &Value| case.traits.blur(block, &configurable(block, values));
-            compare("state, against config,", &own(&expected.config), &own(last.stored(name)), true);
+            compare("state", &own(&expected.config), &own(last.stored(name)), true);
         }
         if fresh.is_some() {
             verdict.applies();
@@ -58,7 +64,9 @@ impl Oracle for HistoryIndependence {
 
 /// `values` without what the provider may fill in.
 fn configurable(block: &Type, values: &Value) -> Value {
-    block.rebuild(values, &mut |attribute, value| if attribute.is_filled_in() { Value::Null } else { value })
+    block.rebuild(values, &mut |attribute, value| {
+        if attribute.is_filled_in() { Value::Null } else { value }
+    })
 }
 
 /// Why the value at `path` may depend on history, if it may.
@@ -68,7 +76,8 @@ fn excuse(moment: &Moment<'_>, resource: &Resource, path: &Path) -> Option<&'sta
         return Some("an ignored path keeps its first value");
     }
     let is_left_open = |(at, attribute): &(Path, &Attribute)| {
-        attribute.mode == Mode::OptionalComputed && expected.config.get(at).is_some_and(Value::is_null)
+        attribute.mode == Mode::OptionalComputed
+            && expected.config.get(at).is_some_and(Value::is_null)
     };
     if expected.block.attributes_along(path).iter().any(is_left_open) {
         return Some("an Optional+Computed value stays");
@@ -83,7 +92,9 @@ fn excuse(moment: &Moment<'_>, resource: &Resource, path: &Path) -> Option<&'sta
     }
     let inherits = reached.references().any(|reference| {
         let source = moment.step.resource(&reference.resource);
-        source.and_then(|source| excuse(moment, source, &Path::attribute(&reference.attribute))).is_some()
+        source
+            .and_then(|source| excuse(moment, source, &Path::attribute(&reference.attribute)))
+            .is_some()
     });
     inherits.then_some("it refers to a value that may depend on history")
 }
@@ -97,19 +108,25 @@ mod tests {
 
     #[test]
     fn a_removed_value_must_not_linger_as_zero() {
-        let mut run = Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [{"name": "a", "type": "thing"}]}]));
+        let mut run = Fixture::run(
+            json!([{"resources": [note("a", "x")]}, {"resources": [{"name": "a", "type": "thing"}]}]),
+        );
         run.assert_passes(&HistoryIndependence);
         run.trace[1].said.state.0[0].values.insert("note", "".into());
-        run.assert_fails(&HistoryIndependence, "state has an empty value in place of null");
+        run.assert_fails(&HistoryIndependence, "state mixes up null and empty");
     }
 
     #[test]
     fn exemptions_follow_the_data_and_spare_nothing_else() {
-        let config = |zone, note| json!([
-            {"name": "a", "type": "thing", "values": {"zone": zone, "note": note}, "ignore_changes": ["note"]},
-            {"name": "b", "type": "thing", "values": {"note": {"$ref": "a.zone"}}},
-        ]);
-        let mut run = Fixture::run(json!([{"resources": config(json!("z"), "x")}, {"resources": config(json!(null), "y")}]));
+        let config = |zone, note| {
+            json!([
+                {"name": "a", "type": "thing", "values": {"zone": zone, "note": note}, "ignore_changes": ["note"]},
+                {"name": "b", "type": "thing", "values": {"note": {"$ref": "a.zone"}}},
+            ])
+        };
+        let mut run = Fixture::run(
+            json!([{"resources": config(json!("z"), "x")}, {"resources": config(json!(null), "y")}]),
+        );
         run.assert_exempts(&HistoryIndependence, "an ignored path keeps its first value");
         run.assert_exempts(&HistoryIndependence, "an Optional+Computed value stays");
         run.assert_exempts(&HistoryIndependence, "it refers to a value that may depend on history");

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use super::{About, Case, Moment, Oracle, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::{Expected, provider};
-use crate::scenario::{Difference, Path, Resource, Type, Value};
+use crate::scenario::{Command, Difference, Path, Resource, Type, Value};
 use crate::trace::Action;
 
 rule! {
@@ -28,15 +28,26 @@ impl Oracle for IgnoreChanges {
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
         for moment in case.successes() {
             for resource in ignoring(moment).filter(|_| moment.step.command.plans_config()) {
-                let (planned, settled) = (&moment.forecast.resources[&resource.name], &moment.settled.resources[&resource.name]);
-                let is_targeted = moment.step.targets.is_empty() || moment.step.targets.contains(&resource.name);
-                if !planned.prior.is_null() && is_targeted && !moment.step.replace.contains(&resource.name) {
+                let (planned, settled) = (
+                    &moment.forecast.resources[&resource.name],
+                    &moment.settled.resources[&resource.name],
+                );
+                let is_targeted =
+                    moment.step.targets.is_empty() || moment.step.targets.contains(&resource.name);
+                if !planned.prior.is_null()
+                    && is_targeted
+                    && !moment.step.replace.contains(&resource.name)
+                {
                     check_plan(case, moment, resource, planned, verdict);
                     check_update(case, moment, resource, settled, verdict);
                 }
             }
-            if let Some(applied) = case.apply_before(moment).filter(|_| case.traits.refresh_diffs_program) {
-                for resource in ignoring(applied).filter(|_| moment.step.refresh && moment.step.targets.is_empty()) {
+            if let Some(applied) =
+                case.apply_before(moment).filter(|_| case.traits.refresh_diffs_program)
+            {
+                for resource in ignoring(applied)
+                    .filter(|_| moment.step.refresh && moment.step.targets.is_empty())
+                {
                     check_refresh(case, applied, moment, resource, verdict);
                 }
             }
@@ -59,18 +70,27 @@ enum Gap {
     Neither,
 }
 
-fn gap(case: &Case<'_>, block: &Type, object: &Value, config: &Value, ignored: &BTreeSet<Path>) -> Gap {
+fn gap(
+    case: &Case<'_>,
+    block: &Type,
+    object: &Value,
+    config: &Value,
+    ignored: &BTreeSet<Path>,
+) -> Gap {
     let wanted = provider::plan(block, object, config);
     let is_apart = |found: &&Difference<'_>| !ignored.iter().any(|path| path.overlaps(&found.path));
-    let (blurred_object, blurred_wanted) = (case.traits.blur(block, object), case.traits.blur(block, &wanted));
+    let (blurred_object, blurred_wanted) =
+        (case.traits.blur(block, object), case.traits.blur(block, &wanted));
     let certain = blurred_object.differences(&blurred_wanted);
     if let Some(real) = certain.iter().filter(|found| found.right.is_known()).find(is_apart) {
         return Gap::Real(real.path.clone());
     }
     let is_ignored = |found: &Difference<'_>| {
         ignored.iter().filter(|path| path.covers(&found.path)).any(|path| {
-            let exact = Path::new(found.path.segments()[..path.segments().len()].iter().cloned());
-            let in_map = exact.split_last().is_some_and(|(parent, _)| matches!(block.at(&parent), Some(Type::Map(_))));
+            let exact = found.path.prefix(path.segments().len());
+            let in_map = exact
+                .split_last()
+                .is_some_and(|(parent, _)| matches!(block.at(&parent), Some(Type::Map(_))));
             in_map || (object.get(&exact).is_some() && wanted.get(&exact).is_some())
         })
     };
@@ -81,7 +101,13 @@ fn gap(case: &Case<'_>, block: &Type, object: &Value, config: &Value, ignored: &
     }
 }
 
-fn check_plan(case: &Case<'_>, moment: &Moment<'_>, resource: &Resource, planned: &Expected, verdict: &mut Verdict) {
+fn check_plan(
+    case: &Case<'_>,
+    moment: &Moment<'_>,
+    resource: &Resource,
+    planned: &Expected,
+    verdict: &mut Verdict,
+) {
     let (name, action) = (&resource.name, moment.record.said.action(&resource.name));
     if !planned.certain && resource.values.references().next().is_some() {
         return verdict.exempt("it refers to a value that the model cannot tell");
@@ -93,22 +119,37 @@ fn check_plan(case: &Case<'_>, moment: &Moment<'_>, resource: &Resource, planned
     match gap {
         Gap::Ignored(path) if action != Action::Same => {
             let excuse = match () {
+                () if !planned.certain => Some("an ignored path is missing on one side"),
                 () if planned.action != Action::Same => Some("a default fills an ignored null"),
-                () if planned.may_remark && action == Action::Update => Some("only sensitivity changes"),
+                () if planned.allows(action) => Some("the model leaves the choice open"),
+                () if planned.may_remark && action == Action::Update => {
+                    Some("only sensitivity changes")
+                }
                 () => None,
             };
-            let violation = Violation::new(moment.index, name, "an ignored difference is planned").at(&path);
-            verdict.violate_unless(excuse, violation.seeing(Action::Same, action).shown_by(Witness::Plans(action)));
+            let violation =
+                Violation::new(moment.index, name, "an ignored difference is planned").at(&path);
+            verdict.violate_unless(
+                excuse,
+                violation.seeing(Action::Same, action).shown_by(Witness::Plans(action)),
+            );
         }
         Gap::Real(path) if action == Action::Same => {
-            let violation = Violation::new(moment.index, name, "a difference elsewhere is swallowed").at(&path);
+            let violation =
+                Violation::new(moment.index, name, "a difference elsewhere is swallowed").at(&path);
             verdict.violate(violation.seeing("a change", action).echo());
         }
         _ => {}
     }
 }
 
-fn check_update(case: &Case<'_>, moment: &Moment<'_>, resource: &Resource, settled: &Expected, verdict: &mut Verdict) {
+fn check_update(
+    case: &Case<'_>,
+    moment: &Moment<'_>,
+    resource: &Resource,
+    settled: &Expected,
+    verdict: &mut Verdict,
+) {
     if moment.operations(&resource.name) != [Operation::Update] {
         return;
     }
@@ -117,33 +158,61 @@ fn check_update(case: &Case<'_>, moment: &Moment<'_>, resource: &Resource, settl
     let (prior, sent) = (blur(&settled.prior), blur(moment.live(&resource.name)));
     for difference in prior.differences(&sent) {
         let is_on_both_sides = |ignored: &Path| {
-            let exact = Path::new(difference.path.segments()[..ignored.segments().len()].iter().cloned());
+            let exact = difference.path.prefix(ignored.segments().len());
             [&settled.prior, &settled.config].iter().all(|side| side.get(&exact).is_some())
         };
-        if resource.ignore_changes.iter().any(|ignored| ignored.covers(&difference.path) && is_on_both_sides(ignored)) {
-            let filled = difference.left.is_null() && blur(&settled.kept).get(&difference.path) == Some(difference.right);
-            let violation = Violation::new(moment.index, &resource.name, "an update changes an ignored value");
-            let violation = violation.at(&difference.path).seeing(difference.left, difference.right);
+        if resource
+            .ignore_changes
+            .iter()
+            .any(|ignored| ignored.covers(&difference.path) && is_on_both_sides(ignored))
+        {
+            let filled = difference.left.is_null()
+                && blur(&settled.kept).get(&difference.path) == Some(difference.right);
+            let violation =
+                Violation::new(moment.index, &resource.name, "an update changes an ignored value");
+            let violation =
+                violation.at(&difference.path).seeing(difference.left, difference.right);
             verdict.violate_unless(filled.then_some("a default fills an ignored null"), violation);
         }
     }
 }
 
-fn check_refresh(case: &Case<'_>, applied: &Moment<'_>, moment: &Moment<'_>, resource: &Resource, verdict: &mut Verdict) {
+fn check_refresh(
+    case: &Case<'_>,
+    applied: &Moment<'_>,
+    moment: &Moment<'_>,
+    resource: &Resource,
+    verdict: &mut Verdict,
+) {
     let name = &resource.name;
-    let live = moment.prior.current(name).and_then(|instance| moment.record.before.get(&instance.id));
-    let Some(live) = live.filter(|live| live.values != *applied.live(name) && moment.was_in_sync) else { return };
-    let Expected { block, config, certain: true, .. } = &applied.settled.resources[name] else { return };
+    let live =
+        moment.prior.current(name).and_then(|instance| moment.record.before.get(&instance.id));
+    let Some(live) = live.filter(|live| live.values != *applied.live(name) && moment.was_in_sync)
+    else {
+        return;
+    };
+    let Expected { block, config, certain: true, .. } = &applied.settled.resources[name] else {
+        return;
+    };
     let reported = moment.record.said.drift.iter().find(|change| change.name == *name);
     let action = reported.map_or(Action::Same, |change| change.action);
     verdict.applies();
     // The program that a refresh knows is the config with the ignored values that state holds.
-    let program = crate::model::ignore::apply(block, applied.live(name), config, &resource.ignore_changes).config;
-    let (symptom, path, expected) = match gap(case, block, &live.values, &program, &resource.ignore_changes) {
-        Gap::Ignored(path) if action != Action::Same => ("a refresh reports ignored drift", path, Action::Same),
-        Gap::Real(path) if action == Action::Same => ("a refresh swallows drift elsewhere", path, Action::Update),
-        _ => return,
-    };
+    let program =
+        crate::model::ignore::apply(block, applied.live(name), config, &resource.ignore_changes)
+            .config;
+    let (symptom, path, expected) =
+        match gap(case, block, &live.values, &program, &resource.ignore_changes) {
+            Gap::Ignored(path) if action != Action::Same => {
+                ("a refresh reports ignored drift", path, Action::Same)
+            }
+            Gap::Real(path)
+                if action == Action::Same && moment.step.command == Command::RefreshOnly =>
+            {
+                ("a refresh swallows drift elsewhere", path, Action::Update)
+            }
+            _ => return,
+        };
     let violation = Violation::new(moment.index, name, symptom).at(&path);
     verdict.violate(violation.seeing(format!("as a preview decides: {expected}"), action));
 }
@@ -160,7 +229,9 @@ mod tests {
     }
 
     fn edit(old: Json, new: Json, ignored: &str) -> Fixture {
-        Fixture::run(json!([{"resources": config(old, ignored)}, {"resources": config(new, ignored)}]))
+        Fixture::run(
+            json!([{"resources": config(old, ignored)}, {"resources": config(new, ignored)}]),
+        )
     }
 
     #[test]
@@ -173,7 +244,8 @@ mod tests {
 
     #[test]
     fn an_edit_beside_it_is_not_swallowed() {
-        let mut run = edit(json!({"tags": {"k": "x"}}), json!({"tags": {"k": "y", "m": "y"}}), "tags.k");
+        let mut run =
+            edit(json!({"tags": {"k": "x"}}), json!({"tags": {"k": "y", "m": "y"}}), "tags.k");
         run.assert_passes(&IgnoreChanges);
         run.trace[1].said.plan[0].action = Action::Same;
         run.assert_fails(&IgnoreChanges, "a difference elsewhere is swallowed");
@@ -193,7 +265,8 @@ mod tests {
     fn only_a_refresh_that_diffs_against_state_may_report_ignored_drift() {
         let config = config(json!({"note": "x"}), "note");
         let drift = json!([{"set": {"resource": "a", "attribute": "note", "value": "y"}}]);
-        let mut run = Fixture::run(json!([{"resources": config}, {"drift": drift, "resources": config}]));
+        let mut run =
+            Fixture::run(json!([{"resources": config}, {"drift": drift, "resources": config}]));
         run.assert_passes(&IgnoreChanges);
         run.traits.refresh_diffs_program = true;
         run.assert_fails(&IgnoreChanges, "a refresh reports ignored drift");

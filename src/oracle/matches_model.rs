@@ -34,33 +34,56 @@ impl Oracle for MatchesModel {
     }
 }
 
-fn check_action(case: &Case<'_>, moment: &Moment<'_>, name: &str, planned: &Expected, verdict: &mut Verdict) -> bool {
+fn check_action(
+    case: &Case<'_>,
+    moment: &Moment<'_>,
+    name: &str,
+    planned: &Expected,
+    verdict: &mut Verdict,
+) -> bool {
     let action = moment.record.said.action(name);
     if action == planned.action {
         return true;
     }
-    let afresh = !case.traits.binding_plan && planned.rests_on_unknown && moment.step.command == Command::Apply;
+    let afresh = !case.traits.binding_plan
+        && planned.rests_on_unknown
+        && moment.step.command == Command::Apply;
     let excuse = match () {
-        () if planned.allows(action) => Some("the provider's SDK leaves the choice open"),
-        () if planned.may_remark && planned.allows(Action::Same) && action == Action::Update => Some("only sensitivity changes"),
-        () if afresh && moment.settled.resources[name].allows(action) => Some("decided afresh once known"),
+        () if planned.allows(action) => Some("the model leaves the choice open"),
+        () if planned.may_remark && planned.allows(Action::Same) && action == Action::Update => {
+            Some("only sensitivity changes")
+        }
+        () if afresh && moment.settled.resources[name].allows(action) => {
+            Some("decided afresh once known")
+        }
         () => None,
     };
-    let symptom = format!("it plans {} in place of {}", action.with_article(), planned.action.with_article());
+    let symptom =
+        format!("it plans {} in place of {}", action.with_article(), planned.action.with_article());
     let violation = Violation::new(moment.index, name, symptom).seeing(planned.action, action);
     verdict.violate_unless(excuse, violation.shown_by(Witness::Plans(action)).echo());
     excuse.is_some()
 }
 
-fn check_values(case: &Case<'_>, moment: &Moment<'_>, name: &str, planned: &Expected, verdict: &mut Verdict) {
+fn check_values(
+    case: &Case<'_>,
+    moment: &Moment<'_>,
+    name: &str,
+    planned: &Expected,
+    verdict: &mut Verdict,
+) {
     let mut compare = |holder: &str, expected: &Value, actual: &Value| {
-        let (expected, actual) = (case.traits.blur(&planned.block, expected), case.traits.blur(&planned.block, actual));
-        for surprise in expected.surprises(&actual).iter().filter(|surprise| surprise.right.is_known()) {
+        let (expected, actual) =
+            (case.traits.blur(&planned.block, expected), case.traits.blur(&planned.block, actual));
+        for surprise in
+            expected.surprises(&actual).iter().filter(|surprise| surprise.right.is_known())
+        {
             verdict.violate(Violation::of_value(moment.index, name, holder, surprise).echo());
         }
     };
     let (action, settled) = (moment.record.said.action(name), &moment.settled.resources[name]);
-    if let Some(promised) = moment.record.said.change(name).and_then(|change| change.after.as_ref()) {
+    if let Some(promised) = moment.record.said.change(name).and_then(|change| change.after.as_ref())
+    {
         compare("the plan", planned.after(action), promised);
     }
     if moment.step.command == Command::Plan {
@@ -90,7 +113,9 @@ mod tests {
 
     #[test]
     fn actions_and_values_are_held() {
-        let update = || Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [note("a", "y")]}]));
+        let update = || {
+            Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [note("a", "y")]}]))
+        };
         update().assert_passes(&MatchesModel);
         let mut run = update();
         run.trace[1].said.plan[0].action = Action::Replace;

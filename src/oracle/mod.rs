@@ -7,15 +7,17 @@ macro_rules! rule {
         $(#[doc = $line])+
         pub(super) struct $oracle;
 
-        const ABOUT: super::About = super::About::new($name, concat!($($line, "\n"),+));
+        pub(super) const ABOUT: super::About = super::About::new($name, concat!($($line, "\n"),+));
     };
 }
 
+mod agreement;
 mod case;
 mod clean_refresh;
 mod convergence;
 mod create_before_destroy;
 mod dependency_order;
+mod diff_presentation;
 #[cfg(test)]
 mod fixture;
 mod history_independence;
@@ -26,8 +28,8 @@ mod no_leak;
 mod plan_matches_apply;
 mod verdict;
 
-pub use case::Case;
 pub(crate) use case::Moment;
+pub use case::{Case, Comparison};
 pub(crate) use verdict::Witness;
 pub use verdict::{Severity, Verdict, Violation};
 
@@ -46,6 +48,9 @@ pub trait Oracle: Send + Sync {
 
     /// Notes every violation, and whether the rule applied at all.
     fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict);
+
+    /// As `check`, for two subjects that ran the same scenario. Each gets a turn as `own`.
+    fn compare(&self, _comparison: &Comparison<'_>, _verdict: &mut Verdict) {}
 }
 
 /// What an oracle is.
@@ -63,7 +68,10 @@ impl About {
 
     /// The rule, with what it allows.
     pub(crate) fn explanation(&self) -> String {
-        self.rule.lines().map(|line| line.strip_prefix(' ').unwrap_or(line).to_owned() + "\n").collect()
+        self.rule
+            .lines()
+            .map(|line| line.strip_prefix(' ').unwrap_or(line).to_owned() + "\n")
+            .collect()
     }
 
     /// The rule alone, on one line.
@@ -79,12 +87,16 @@ pub(crate) const ALL: &[&dyn Oracle] = &[
     &clean_refresh::CleanRefresh,
     &ignore_changes::IgnoreChanges,
     &convergence::Convergence,
+    &agreement::Agreement,
     &no_leak::NoLeak,
     &plan_matches_apply::PlanMatchesApply,
     &dependency_order::DependencyOrder,
     &history_independence::HistoryIndependence,
     &matches_model::MatchesModel,
+    &diff_presentation::DiffPresentation,
 ];
+
+pub(crate) const MODEL: &str = matches_model::ABOUT.name;
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn Oracle> {
     ALL.iter().copied().find(|oracle| oracle.about().name == name).ok_or_else(|| {

@@ -7,8 +7,9 @@ rule! {
     /// A valid scenario gives no panic, hang, cycle or error, under any option.
     ///
     /// Allowed: a refusal that the model predicts, and that says so. Those are an update, without
-    /// a refresh, of an object that was deleted outside; a delete of a protected resource; and a
-    /// targeted run that needs something outside its targets.
+    /// a refresh, of an object that was deleted outside; a delete of a protected resource; a
+    /// targeted run that needs something outside its targets; and a request to replace what does
+    /// not exist.
     NoCrash = "no-crash"
 }
 
@@ -21,12 +22,17 @@ impl Oracle for NoCrash {
         for moment in &case.moments {
             verdict.applies();
             let Some(failure) = &moment.record.said.failure else { continue };
-            let says = |phrase: &&str| failure.summary.contains(phrase) || failure.detail.contains(phrase);
-            let predicted = failure.kind == FailureKind::Error && moment.forecast.refusals.iter().any(says);
-            let violation = Violation::new(moment.index, "", format!("{}: {}", failure.kind, gist(failure)))
-                .seeing("success", &failure.summary);
+            let says =
+                |phrase: &&str| failure.summary.contains(phrase) || failure.detail.contains(phrase);
+            let predicted =
+                failure.kind == FailureKind::Error && moment.forecast.refusals.iter().any(says);
+            let violation =
+                Violation::new(moment.index, "", format!("{}: {}", failure.kind, gist(failure)))
+                    .seeing("success", &failure.summary);
             let shown = match failure.kind {
-                FailureKind::Error => violation.shown_by(Witness::Prints(format!("Error: {}", lead(failure)))),
+                FailureKind::Error => {
+                    violation.shown_by(Witness::Prints(format!("Error: {}", lead(failure))))
+                }
                 FailureKind::Panic => violation.shown_by(Witness::Prints("goroutine ".into())),
                 _ => violation,
             };
@@ -46,7 +52,10 @@ fn gist(failure: &Failure) -> String {
     }
     let outside = failure.summary.split(['(', ')', '"']).step_by(2).join(" ");
     let words = outside.split(' ').map(|word| word.trim_end_matches([':', ',', ';', '.']));
-    words.filter(|word| word.len() > 1 && word.chars().all(|letter| letter.is_ascii_alphabetic())).take(12).join(" ")
+    words
+        .filter(|word| word.len() > 1 && word.chars().all(|letter| letter.is_ascii_alphabetic()))
+        .take(12)
+        .join(" ")
 }
 
 #[cfg(test)]
@@ -67,7 +76,8 @@ mod tests {
     fn an_error_fails_and_its_symptom_holds_no_names() {
         let mut run = Fixture::run(json!([{"resources": [note("a", "x")]}]));
         run.assert_passes(&NoCrash);
-        run.trace[0].said.failure = Some(Failure::new(FailureKind::Error, "Cycle: sim_thing.a", ""));
+        run.trace[0].said.failure =
+            Some(Failure::new(FailureKind::Error, "Cycle: sim_thing.a", ""));
         run.assert_fails(&NoCrash, "error: Cycle");
     }
 

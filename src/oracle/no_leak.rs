@@ -17,7 +17,12 @@ impl Oracle for NoLeak {
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
         for moment in &case.moments {
             let (record, state) = (moment.record, &moment.record.said.state);
-            if record.said.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Error) {
+            if record
+                .said
+                .failure
+                .as_ref()
+                .is_some_and(|failure| failure.kind != FailureKind::Error)
+            {
                 continue;
             }
             for id in record.after.keys() {
@@ -25,17 +30,27 @@ impl Oracle for NoLeak {
                 let was_adrift = record.before.contains_key(id) && !moment.prior.tracks(id);
                 if !state.tracks(id) && !was_adrift {
                     let name = moment.owner(id);
-                    let violation = Violation::new(moment.index, name, "a live object is not in state")
-                        .seeing(format!("{id} is deleted, or in state"), format!("{id} lives on, untracked"));
-                    let excuse = moment.excuse_for_keeping(name).filter(|_| moment.prior.tracks(id));
+                    let violation =
+                        Violation::new(moment.index, name, "a live object is not in state").seeing(
+                            format!("{id} is deleted, or in state"),
+                            format!("{id} lives on, untracked"),
+                        );
+                    let excuse =
+                        moment.excuse_for_keeping(name).filter(|_| moment.prior.tracks(id));
                     verdict.violate_unless(excuse, violation);
                 }
             }
-            for instance in state.0.iter().filter(|instance| !record.after.contains_key(&instance.id)) {
+            for instance in
+                state.0.iter().filter(|instance| !record.after.contains_key(&instance.id))
+            {
                 let id = &instance.id;
                 let was_gone = moment.prior.tracks(id) && !record.before.contains_key(id);
-                let violation = Violation::new(moment.index, &instance.name, "state has an object that is gone")
-                    .seeing(format!("{id} lives, or leaves state"), format!("{id} is only in state"));
+                let violation = Violation::new(
+                    moment.index,
+                    &instance.name,
+                    "state has an object that is gone",
+                )
+                .seeing(format!("{id} lives, or leaves state"), format!("{id} is only in state"));
                 verdict.violate_unless(was_gone.then_some("deleted outside"), violation);
             }
         }

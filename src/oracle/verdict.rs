@@ -6,8 +6,11 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::Operation;
+use crate::engine::Traits;
 use crate::scenario::{Difference, Path, Value};
 use crate::trace::Action;
+
+pub(super) const MIXES_UP_NULL: &str = "mixes up null and empty";
 
 /// One oracle's conclusion about one scenario.
 #[derive(Debug, Clone, Default)]
@@ -32,6 +35,14 @@ impl Verdict {
     pub fn violate(&mut self, violation: Violation) {
         self.applied = true;
         self.violations.push(violation);
+    }
+
+    /// Signs its violations with the oracle's name.
+    pub(crate) fn sign(&mut self, oracle: &'static str, traits: &Traits) {
+        for violation in &mut self.violations {
+            violation.oracle = oracle;
+            violation.is_aside = traits.has_no_null && violation.symptom.ends_with(MIXES_UP_NULL);
+        }
     }
 
     /// Notes a violation, unless there is a reason to let it pass.
@@ -77,7 +88,12 @@ pub struct Violation {
     pub severity: Severity,
     /// It is likely to follow from something else, so any other violation names the bug first.
     pub(crate) is_echo: bool,
+    /// It is all around on this subject and leads to nothing else, so it neither names nor hides
+    /// another violation.
+    pub(crate) is_aside: bool,
     pub(crate) witness: Option<Witness>,
+    /// The subject that it shows in comparison with, by its place in the run.
+    pub(crate) peer: Option<usize>,
 }
 
 /// How a violation shows in an engine's own output, for a reproduction that has no ledger.
@@ -93,7 +109,12 @@ pub(crate) enum Witness {
 impl Violation {
     /// A violation in a step, counting from 0.
     pub fn new(step: usize, resource: &str, symptom: impl Display) -> Self {
-        Self { step, resource: resource.to_owned(), symptom: symptom.to_string(), ..Self::default() }
+        Self {
+            step,
+            resource: resource.to_owned(),
+            symptom: symptom.to_string(),
+            ..Self::default()
+        }
     }
 
     /// Adds what was expected and what was seen.
@@ -103,17 +124,25 @@ impl Violation {
     }
 
     /// `holder` has the right side of `difference` where it should have the left.
-    pub(crate) fn of_value(step: usize, resource: &str, holder: &str, difference: &Difference<'_>) -> Self {
+    pub(crate) fn of_value(
+        step: usize,
+        resource: &str,
+        holder: &str,
+        difference: &Difference<'_>,
+    ) -> Self {
         let class = |value: &Value| match value {
             Value::Null => "null",
             _ if value.is_zero() => "an empty value",
             _ => "a value",
         };
         let symptom = match (class(difference.left), class(difference.right)) {
+            _ if difference.is_null_against_empty() => format!("{holder} {MIXES_UP_NULL}"),
             (expected, actual) if expected == actual => format!("{holder} has the wrong value"),
             (expected, actual) => format!("{holder} has {actual} in place of {expected}"),
         };
-        Self::new(step, resource, symptom).at(&difference.path).seeing(difference.left, difference.right)
+        Self::new(step, resource, symptom)
+            .at(&difference.path)
+            .seeing(difference.left, difference.right)
     }
 
     pub(crate) fn at(self, path: &Path) -> Self {

@@ -19,7 +19,9 @@ pub(crate) type PendingReply = Pin<Box<dyn Future<Output = Reply> + Send>>;
 pub(crate) fn serve(
     handler: impl Fn(&str, Bytes) -> Reply + Send + Sync + 'static,
 ) -> Result<Server> {
-    serve_async(Arc::new(move |method, message| Box::pin(std::future::ready(handler(method, message)))))
+    serve_async(Arc::new(move |method, message| {
+        Box::pin(std::future::ready(handler(method, message)))
+    }))
 }
 
 type Handler = dyn Fn(&str, Bytes) -> PendingReply + Send + Sync;
@@ -54,14 +56,28 @@ pub(crate) struct Client(tonic::client::Grpc<Channel>);
 impl Client {
     pub(crate) async fn connect(address: &str) -> Result<Self, Status> {
         let unreachable = |cause: tonic::transport::Error| Status::unavailable(cause.to_string());
-        let endpoint = tonic::transport::Endpoint::from_shared(format!("http://{address}")).map_err(unreachable)?;
-        endpoint.connect().await.map(|channel| Self(tonic::client::Grpc::new(channel))).map_err(unreachable)
+        let endpoint = tonic::transport::Endpoint::from_shared(format!("http://{address}"))
+            .map_err(unreachable)?;
+        endpoint
+            .connect()
+            .await
+            .map(|channel| Self(tonic::client::Grpc::new(channel)))
+            .map_err(unreachable)
     }
 
-    pub(crate) async fn call<Out: Message + Default>(&mut self, path: &'static str, request: &impl Message) -> Result<Out, Status> {
+    pub(crate) async fn call<Out: Message + Default>(
+        &mut self,
+        path: &'static str,
+        request: &impl Message,
+    ) -> Result<Out, Status> {
         self.0.ready().await.map_err(|cause| Status::unavailable(cause.to_string()))?;
         let request = tonic::Request::new(request.encode_to_vec().into());
-        decode(self.0.unary(request, http::uri::PathAndQuery::from_static(path), Raw).await?.into_inner())
+        decode(
+            self.0
+                .unary(request, http::uri::PathAndQuery::from_static(path), Raw)
+                .await?
+                .into_inner(),
+        )
     }
 }
 

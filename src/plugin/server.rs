@@ -66,7 +66,9 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(crate) fn start(respond: impl Fn(Method, Bytes) -> Bytes + Clone + Send + 'static) -> Result<Self> {
+    pub(crate) fn start(
+        respond: impl Fn(Method, Bytes) -> Bytes + Clone + Send + 'static,
+    ) -> Result<Self> {
         let path = format!("/{:x}", RandomState::new().hash_one(0));
         let secret = path.clone();
         let server = Server::start(move |request| {
@@ -75,7 +77,9 @@ impl Endpoint {
                 let (head, body) = request.into_parts();
                 let mut response = Response::new(Full::default());
                 match body.collect().await {
-                    Ok(body) if is_allowed => *response.body_mut() = respond(head.method, body.to_bytes()).into(),
+                    Ok(body) if is_allowed => {
+                        *response.body_mut() = respond(head.method, body.to_bytes()).into()
+                    }
                     _ => *response.status_mut() = StatusCode::FORBIDDEN,
                 }
                 response

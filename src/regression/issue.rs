@@ -4,8 +4,9 @@ use std::fmt::Write;
 
 use itertools::Itertools;
 
-use super::Finding;
-use super::repro::{Reproduction, Transcript, command_line};
+use super::repro::{self, Reproduction, Transcript, command_line};
+use super::{Finding, attribution};
+use crate::engine::Identity;
 use crate::error::Result;
 use crate::oracle;
 use crate::report::story;
@@ -50,12 +51,33 @@ pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<S
         let details = record.said.failure.iter().filter(|failure| !failure.detail.is_empty());
         text.extend(details.map(|failure| fenced("text", &failure.detail)));
     }
+    let elsewhere = attribution::lines(finding);
+    if !elsewhere.is_empty() {
+        text += "## Where it shows\n\n";
+        text += &fenced("text", &elsewhere.join("\n"));
+    }
+    let is_counterpart = |other: &&Identity| finding.subject.is_pulumi() && !other.is_pulumi();
+    let clean = finding.elsewhere.iter().filter(|(_, shows)| !shows).map(|(other, _)| other);
+    if let Some(other) = finding.peer.iter().map(|(peer, _)| peer).chain(clean).find(is_counterpart)
+    {
+        let _ = write!(
+            text,
+            "## The same on {}, which behaves as expected\n\n",
+            code(&other.to_string())
+        );
+        text += &steps(&repro::terraform_steps(&finding.scenario, Some(""), other), &other.engine);
+    }
     let rule = oracle::named(violation.oracle)?.about().rule();
     let _ = write!(text, "## The rule\n\n**{}**: {rule}\n\n", violation.oracle);
     if !finding.also_violates.is_empty() {
-        let _ = write!(text, "It also breaks {}.\n\n", finding.also_violates.iter().map(|name| code(name)).join(", "));
+        let _ = write!(
+            text,
+            "It also breaks {}.\n\n",
+            finding.also_violates.iter().map(|name| code(name)).join(", ")
+        );
     }
-    let needs = if reproduction.needs_provider { "samestate, for the provider" } else { "only the engine" };
+    let needs =
+        if reproduction.needs_provider { "samestate, for the provider" } else { "only the engine" };
     let _ = writeln!(
         text,
         "It shows in {}. `repro.sh ENGINE` takes these steps, and needs {needs}. Found by samestate.",
@@ -74,7 +96,14 @@ fn steps(steps: &[Transcript], engine: &str) -> String {
             Some(config) => fenced(step.language, config),
             None => "The config is unchanged.\n\n".to_owned(),
         };
-        text += &fenced("sh", &step.commands.iter().map(|words| format!("{engine} {}", command_line(words))).join("\n"));
+        text += &fenced(
+            "sh",
+            &step
+                .commands
+                .iter()
+                .map(|words| format!("{engine} {}", command_line(words)))
+                .join("\n"),
+        );
     }
     text
 }

@@ -1,5 +1,6 @@
 //! Findings, and their life as regressions: fingerprints, the store and the write-up.
 
+pub(crate) mod attribution;
 mod issue;
 mod record;
 pub(crate) mod repro;
@@ -20,7 +21,7 @@ use crate::engine::{Identity, Recipe};
 use crate::error::Result;
 use crate::files;
 use crate::oracle::Violation;
-use crate::scenario::{Feature, Scenario};
+use crate::scenario::{Feature, Scenario, is_default};
 use crate::trace::Trace;
 
 pub(crate) const SCENARIO_FILE: &str = "scenario.json";
@@ -39,6 +40,10 @@ pub(crate) struct Finding {
     pub recipe: Recipe,
     pub binary: Option<PathBuf>,
     pub reproduces: Rate,
+    /// The subject that it disagrees with, if that is the finding.
+    pub peer: Option<(Identity, Recipe)>,
+    /// Other subjects that ran its scenario, and whether it showed on each.
+    pub elsewhere: Vec<(Identity, bool)>,
 }
 
 impl Finding {
@@ -76,22 +81,36 @@ pub(crate) struct Fingerprint {
     pub symptom: String,
     /// Those that survived shrinking.
     pub features: Vec<String>,
+    /// It also stands for findings that have these features and more. Only triage sets this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub or_more: bool,
 }
 
 impl Fingerprint {
     pub(crate) fn of(finding: &Finding) -> Self {
         // These come and go with the order in which a shrink happened to take its edits.
         let incidental = [Feature::Revert, Feature::ChangeValue];
-        let features = finding.scenario.features().into_iter().filter(|feature| !incidental.contains(feature));
+        let features =
+            finding.scenario.features().into_iter().filter(|feature| !incidental.contains(feature));
         Self {
             oracle: finding.violation.oracle.to_owned(),
             symptom: finding.violation.symptom.clone(),
             features: features.map(|feature| feature.to_string()).sorted().collect(),
+            or_more: false,
         }
     }
 
+    pub(crate) fn stands_for(&self, found: &Self) -> bool {
+        let is_part =
+            self.or_more && self.features.iter().all(|feature| found.features.contains(feature));
+        (&self.oracle, &self.symptom) == (&found.oracle, &found.symptom)
+            && (is_part || self.features == found.features)
+    }
+
     pub(crate) fn id(&self) -> String {
-        let digest = Sha256::digest([&self.oracle, &self.symptom].into_iter().chain(&self.features).join("\n"));
+        let digest = Sha256::digest(
+            [&self.oracle, &self.symptom].into_iter().chain(&self.features).join("\n"),
+        );
         format!("{}-{:02x}", self.oracle, digest[..4].iter().format(""))
     }
 }
@@ -121,6 +140,9 @@ impl WriteUp {
         files::write(&folder.join(SCENARIO_FILE), &self.scenario)?;
         files::write(&folder.join(ISSUE_FILE), &self.issue)?;
         files::write_executable(&folder.join(SCRIPT_FILE), &self.script)?;
-        files::write_json(&folder.join(RECORD_FILE), &Regression { id: id.to_owned(), ..self.record.clone() })
+        files::write_json(
+            &folder.join(RECORD_FILE),
+            &Regression { id: id.to_owned(), ..self.record.clone() },
+        )
     }
 }

@@ -5,13 +5,25 @@ use serde::{Deserialize, Serialize};
 
 use super::{Finding, Fingerprint, Rate};
 use crate::engine::Identity;
+use crate::error::suggest;
 use crate::oracle::Severity;
 use crate::scenario::is_default;
 
 pub(super) const FORMAT: u32 = 1;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[derive(clap::ValueEnum, strum::Display)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Status {
@@ -40,6 +52,9 @@ pub(crate) struct Regression {
     /// Its own first, then those of findings that were merged into it.
     pub fingerprints: Vec<Fingerprint>,
     pub sightings: Vec<Sighting>,
+    /// The subject to compare with, for a finding of disagreement.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub peer: Option<Identity>,
 }
 
 /// A fact about one subject, which holds for its later versions until another says otherwise.
@@ -52,7 +67,10 @@ pub(crate) struct Sighting {
 
 /// The bridge's version counts for more, since it is the likelier culprit. A checkout is newest.
 fn age(subject: &Identity) -> (Option<Version>, &Version) {
-    let bridge = subject.bridge.as_ref().map(|bridge| bridge.parse().unwrap_or(Version::new(u64::MAX, 0, 0)));
+    let bridge = subject
+        .bridge
+        .as_ref()
+        .map(|bridge| bridge.parse().unwrap_or(Version::new(u64::MAX, 0, 0)));
     (bridge, &subject.version)
 }
 
@@ -79,6 +97,7 @@ impl Regression {
             reproduces: finding.reproduces,
             fingerprints: vec![fingerprint],
             sightings: vec![Sighting { status: Status::New, subject: finding.subject.clone() }],
+            peer: finding.peer.as_ref().map(|(identity, _)| identity.clone()),
         }
     }
 
@@ -87,8 +106,13 @@ impl Regression {
     pub(crate) fn status_on(&self, subject: &Identity) -> Option<Status> {
         let relevant = || self.sightings.iter().filter(|sighting| sighting.speaks_for(subject));
         let earlier = relevant().filter(|sighting| age(&sighting.subject) <= age(subject));
-        let nearest = earlier.max_by_key(|sighting| (age(&sighting.subject), sighting.subject.env.len()));
-        let first = || relevant().filter(|sighting| sighting.status != Status::Fixed).min_by_key(|s| age(&s.subject));
+        let nearest =
+            earlier.max_by_key(|sighting| (age(&sighting.subject), sighting.subject.env.len()));
+        let first = || {
+            relevant()
+                .filter(|sighting| sighting.status != Status::Fixed)
+                .min_by_key(|s| age(&s.subject))
+        };
         nearest.or_else(first).map(|sighting| sighting.status)
     }
 
@@ -99,9 +123,31 @@ impl Regression {
         self.sightings.sort_by(|a, b| a.subject.cmp(&b.subject));
     }
 
+    /// Lets it stand for findings like its own that have at least `features`.
+    pub(crate) fn broaden(&mut self, features: &[String]) -> Result<(), String> {
+        let own = self.fingerprints.first().cloned().ok_or("it has no fingerprint; delete it")?;
+        if let Some(stray) = features.iter().find(|feature| !own.features.contains(feature)) {
+            return Err(format!(
+                "{} has no feature `{stray}`; {}",
+                self.id,
+                suggest(stray, own.features.iter().map(String::as_str))
+            ));
+        }
+        let features =
+            own.features.iter().filter(|feature| features.contains(feature)).cloned().collect();
+        let broad = Fingerprint { features, or_more: true, ..own };
+        self.fingerprints.retain(|other| *other != broad);
+        self.fingerprints.push(broad);
+        Ok(())
+    }
+
     /// How many runs a replay needs to be fairly sure of seeing it.
     pub(crate) fn attempts(&self) -> u32 {
-        if self.reproduces.is_certain() { 1 } else { (5 * self.reproduces.runs.min(20)).div_ceil(self.reproduces.failures.max(1)) }
+        if self.reproduces.is_certain() {
+            1
+        } else {
+            (5 * self.reproduces.runs.min(20)).div_ceil(self.reproduces.failures.max(1))
+        }
     }
 }
 
@@ -113,7 +159,8 @@ mod tests {
 
     #[test]
     fn a_status_holds_for_one_engine_a_range_of_versions_and_its_flags() {
-        let subject = |engine, version, env| json!({"engine": engine, "version": version, "env": env});
+        let subject =
+            |engine, version, env| json!({"engine": engine, "version": version, "env": env});
         let flag = || json!({"FLAG": "on"});
         let regression: Regression = serde_json::from_value(json!({
             "format": 1, "id": "x", "summary": "", "severity": "major", "fingerprints": [],
@@ -124,7 +171,9 @@ mod tests {
             ],
         }))
         .unwrap();
-        let on = |engine, version, env| regression.status_on(&serde_json::from_value(subject(engine, version, env)).unwrap());
+        let on = |engine, version, env| {
+            regression.status_on(&serde_json::from_value(subject(engine, version, env)).unwrap())
+        };
         assert_eq!(on("terraform", "1.3.9", flag()), Some(Status::Known));
         assert_eq!(on("terraform", "1.9.0", flag()), Some(Status::Known));
         assert_eq!(on("terraform", "1.15.5", flag()), Some(Status::Fixed));

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use itertools::Itertools;
 
-use super::{Finding, SCENARIO_FILE};
+use super::{Finding, RECORD_FILE, Regression, SCENARIO_FILE};
 use crate::engine::terraform::{self, hcl};
 use crate::engine::{Identity, pulumi};
 use crate::report::story;
@@ -43,9 +43,18 @@ pub(crate) fn command_line(words: &[String]) -> String {
 }
 
 /// `prefix` is as for [`hcl::Writer`].
-pub(super) fn terraform_steps(scenario: &Scenario, prefix: Option<&str>, subject: &Identity) -> Vec<Transcript> {
+pub(super) fn terraform_steps(
+    scenario: &Scenario,
+    prefix: Option<&str>,
+    subject: &Identity,
+) -> Vec<Transcript> {
     transcribe(scenario, ("main.tf", "hcl"), |index, step| {
-        let writer = hcl::Writer { step, schemas: &scenario.schemas_at(index), prefix, layer: subject.layer };
+        let writer = hcl::Writer {
+            step,
+            schemas: &scenario.schemas_at(index),
+            prefix,
+            layer: subject.layer,
+        };
         let options = subject.args.iter().cloned().chain(terraform::options(&writer)).collect_vec();
         (writer.config(), terraform::commands(step.invocation(), &options))
     })
@@ -114,7 +123,9 @@ pub(super) fn body(steps: &[Transcript], run: impl Fn(usize, &str, bool) -> Stri
         script.extend(step.events.iter().map(|event| format!("# First, {event}.\n")));
         script.extend(step.config.iter().map(|config| write_file(step.file, config)));
         let is_last = index + 1 == steps.len();
-        script.extend(step.commands.iter().map(|command| run(index, &command_line(command), is_last) + "\n"));
+        script.extend(
+            step.commands.iter().map(|command| run(index, &command_line(command), is_last) + "\n"),
+        );
     }
     script
 }
@@ -122,29 +133,49 @@ pub(super) fn body(steps: &[Transcript], run: impl Fn(usize, &str, bool) -> Stri
 pub(super) fn verdicts(finding: &Finding) -> (String, String) {
     let violation = &finding.violation;
     let say = |text: String| format!("printf '%s\\n' {}", quote(&text));
-    (say(format!("BUG: {} ({}).", violation.symptom, violation.place())), say("OK: the bug did not show.".into()))
+    (
+        say(format!("BUG: {} ({}).", violation.symptom, violation.place())),
+        say("OK: the bug did not show.".into()),
+    )
 }
 
 /// A script that runs each command beside our provider, and has the oracle give the verdict.
 pub(super) fn with_provider(finding: &Finding) -> Reproduction {
     let (scenario, subject) = (&finding.scenario, &finding.subject);
-    let steps = if subject.is_pulumi() { pulumi_steps(scenario, subject) } else { terraform_steps(scenario, Some(""), subject) };
+    let steps = if subject.is_pulumi() {
+        pulumi_steps(scenario, subject)
+    } else {
+        terraform_steps(scenario, Some(""), subject)
+    };
     let flags = command_line(&finding.recipe.flags()[2..]);
-    let mut script = prologue(finding, "Needs samestate, on PATH or in $SAMESTATE, as the provider.");
+    let mut script =
+        prologue(finding, "Needs samestate, on PATH or in $SAMESTATE, as the provider.");
     script += "samestate=$(locate \"${SAMESTATE:-samestate}\") || exit 125\n";
-    script += "case $1 in builtin | *@*) engine=$1 ;; *) engine=$(locate \"$1\") || exit 125 ;; esac\n";
+    script +=
+        "case $1 in builtin | *@*) engine=$1 ;; *) engine=$(locate \"$1\") || exit 125 ;; esac\n";
     script += ENTER_SCRATCH;
     let _ = writeln!(script, "set -- --engine \"$engine\" {flags}");
     script += &write_file(SCENARIO_FILE, &finding.scenario.to_json());
     if finding.binary.is_some() {
-        script.extend((!subject.is_pulumi()).then(|| write_file("terraform.tf", &hcl::preamble(false))));
+        script.extend(
+            (!subject.is_pulumi()).then(|| write_file("terraform.tf", &hcl::preamble(false))),
+        );
         script += &body(&steps, |index, command, is_last| {
-            let fallback = if is_last { String::new() } else { format!(" || give_up 'step {}'", index + 1) };
-            format!("\"$samestate\" provide \"$@\" --step {} {SCENARIO_FILE} -- {command}{fallback}", index + 1)
+            let fallback =
+                if is_last { String::new() } else { format!(" || give_up 'step {}'", index + 1) };
+            format!(
+                "\"$samestate\" provide \"$@\" --step {} {SCENARIO_FILE} -- {command}{fallback}",
+                index + 1
+            )
         });
     }
     let (bug, fine) = verdicts(finding);
     let oracle = finding.violation.oracle;
+    if finding.peer.is_some() {
+        // The record beside a scenario tells `replay` which subject to compare with.
+        let record = serde_json::to_string_pretty(&Regression::of(finding)).unwrap_or_default();
+        script += &write_file(RECORD_FILE, &format!("{record}\n"));
+    }
     let _ = write!(
         script,
         "\n# The verdict takes the cloud's ledger, so the oracle gives it.\n\

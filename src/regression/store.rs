@@ -32,24 +32,39 @@ pub(crate) struct Standing {
     pub has_returned: bool,
     pub summary: Option<String>,
     pub link: Option<String>,
+    /// The fingerprint on record, if it stands for more than itself.
+    pub broad: Option<Fingerprint>,
 }
 
 impl Store {
     pub(crate) fn open(folder: &Path) -> Result<Self> {
         let mut store = Self { folder: Some(folder.to_owned()), regressions: BTreeMap::new() };
-        for file in SHIPPED.dirs().filter_map(|shipped| shipped.get_file(shipped.path().join(RECORD_FILE))) {
+        for file in
+            SHIPPED.dirs().filter_map(|shipped| shipped.get_file(shipped.path().join(RECORD_FILE)))
+        {
             let origin = file.path().display().to_string();
-            store.insert(files::parse_json(&origin, file.contents_utf8().unwrap_or_default(), FORMAT)?);
+            store.insert(files::parse_json(
+                &origin,
+                file.contents_utf8().unwrap_or_default(),
+                FORMAT,
+            )?);
         }
         if folder.exists() {
             let listing = fs::read_dir(folder).map_err(|cause| {
                 Error::Input(format!("{}: {cause}; give --regressions a folder", folder.display()))
             })?;
-            for own in listing.flatten().map(|entry| entry.path()).filter(|own| own.join(RECORD_FILE).is_file()) {
+            for own in listing
+                .flatten()
+                .map(|entry| entry.path())
+                .filter(|own| own.join(RECORD_FILE).is_file())
+            {
                 let regression = Self::read(&own)?;
                 if !own.ends_with(&regression.id) {
                     let id = &regression.id;
-                    return Err(Error::Input(format!("{}: its id is `{id}`; name the folder so", own.display())));
+                    return Err(Error::Input(format!(
+                        "{}: its id is `{id}`; name the folder so",
+                        own.display()
+                    )));
                 }
                 store.insert(regression);
             }
@@ -103,19 +118,34 @@ impl Store {
     /// Those that nobody has triaged on one of `subjects`.
     pub(crate) fn untriaged(&self, subjects: &[Subject]) -> Result<Vec<Replay>> {
         let is_new = |regression: &&Regression| {
-            subjects.iter().any(|subject| regression.status_on(subject.identity()) == Some(Status::New))
+            subjects
+                .iter()
+                .any(|subject| regression.status_on(subject.identity()) == Some(Status::New))
         };
         self.all().filter(is_new).map(|regression| self.replay(regression)).collect()
     }
 
     pub(crate) fn standing(&self, fingerprint: &Fingerprint, subject: &Identity) -> Standing {
-        // A merged finding may still ship under its own id; the record that absorbed it wins.
-        let holders = self.all().filter(|regression| regression.fingerprints.contains(fingerprint));
-        let known = holders.max_by_key(|regression| regression.fingerprints.len());
+        // One that is on record for this subject wins, then an exact fingerprint. A merged
+        // finding may still ship under its own id, so last, the record that absorbed it.
+        let holders = self.all().filter(|regression| {
+            regression.fingerprints.iter().any(|own| own.stands_for(fingerprint))
+        });
+        let known = holders.max_by_key(|regression| {
+            let is_exact = regression.fingerprints.contains(fingerprint);
+            (regression.status_on(subject).is_some(), is_exact, regression.fingerprints.len())
+        });
         let status = known.and_then(|regression| regression.status_on(subject));
         Standing {
             id: known.map_or_else(|| fingerprint.id(), |regression| regression.id.clone()),
             status: status.filter(|status| *status != Status::Fixed).unwrap_or(Status::New),
+            broad: known.and_then(|known| {
+                known
+                    .fingerprints
+                    .iter()
+                    .find(|own| own.or_more && own.stands_for(fingerprint))
+                    .cloned()
+            }),
             has_returned: status == Some(Status::Fixed),
             summary: known.map(|regression| regression.summary.clone()),
             link: known.and_then(|regression| regression.link.clone()),
@@ -126,7 +156,11 @@ impl Store {
     pub(crate) fn file(&mut self, standing: &Standing, write_up: &WriteUp) -> Result<()> {
         let Some(folder) = self.own_folder(&standing.id) else { return Ok(()) };
         if self.regressions.contains_key(&standing.id) {
-            return write_up.record.sightings.iter().try_for_each(|new| self.note(standing, &new.subject));
+            return write_up
+                .record
+                .sightings
+                .iter()
+                .try_for_each(|new| self.note(standing, &new.subject));
         }
         write_up.save(&folder, &standing.id)?;
         self.insert(write_up.record.clone());
@@ -135,7 +169,8 @@ impl Store {
 
     /// Adds a sighting, if nothing on record speaks for `subject`.
     pub(crate) fn note(&mut self, standing: &Standing, subject: &Identity) -> Result<()> {
-        let unsighted = self.regressions.get(&standing.id).filter(|known| known.status_on(subject).is_none());
+        let unsighted =
+            self.regressions.get(&standing.id).filter(|known| known.status_on(subject).is_none());
         let Some(mut regression) = unsighted.cloned() else { return Ok(()) };
         regression.sight(Status::New, subject);
         self.update(regression)
@@ -146,7 +181,11 @@ impl Store {
         let Some(folder) = self.own_folder(&regression.id) else { return Ok(()) };
         for file in SHIPPED.get_dir(&regression.id).into_iter().flat_map(Dir::files) {
             let path = folder.join(file.path().file_name().unwrap_or_default());
-            let write = if path.ends_with(super::SCRIPT_FILE) { files::write_executable } else { files::write };
+            let write = if path.ends_with(super::SCRIPT_FILE) {
+                files::write_executable
+            } else {
+                files::write
+            };
             if !path.exists() {
                 write(&path, file.contents())?;
             }
@@ -158,9 +197,12 @@ impl Store {
 
     /// Makes one regression of two that are the same bug. `into` keeps its scenario.
     pub(crate) fn merge(&mut self, duplicate: &Regression, mut into: Regression) -> Result<()> {
-        let fresh = duplicate.fingerprints.iter().filter(|print| !into.fingerprints.contains(print));
+        let fresh =
+            duplicate.fingerprints.iter().filter(|print| !into.fingerprints.contains(print));
         into.fingerprints.extend(fresh.cloned().collect::<Vec<_>>());
-        for sighting in duplicate.sightings.iter().filter(|sighting| sighting.status != Status::Fixed) {
+        for sighting in
+            duplicate.sightings.iter().filter(|sighting| sighting.status != Status::Fixed)
+        {
             if into.status_on(&sighting.subject).is_none() {
                 into.sight(sighting.status, &sighting.subject);
             }

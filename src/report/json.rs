@@ -69,4 +69,10 @@ pub(crate) struct Entry {
     pub repeats: u64,
     /// Its status on each subject that it was found on.
     pub shows_on: BTreeMap<String, Status>,
+    /// Whether its shrunk scenario fails, on each subject that ran it.
+    pub grid: BTreeMap<String, bool>,
+    /// The smallest setting that switches it on, among the run's subjects.
+    pub setting: Option<String>,
+    /// The engine, the SDK or the bridge.
+    pub culprit: Option<String>,
 }

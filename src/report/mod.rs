@@ -10,15 +10,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use self::json::{Entry, SubjectCounts};
 pub(crate) use self::json::Report;
+use self::json::{Entry, SubjectCounts};
 use crate::campaign::Judged;
 use crate::campaign::schedule::Shard;
-use crate::engine::Subject;
+use crate::engine::{Identity, Subject};
 use crate::error::Result;
 use crate::files;
 use crate::oracle::{Oracle, Severity, Violation};
-use crate::regression::{Finding, Standing, Status};
+use crate::regression::{Finding, Standing, Status, attribution};
 use crate::scenario::Scenario;
 
 const REPORT_FILE: &str = "report.json";
@@ -51,14 +51,26 @@ impl Drop for Shrinking<'_> {
 }
 
 impl Reporter {
-    pub(crate) fn start<'a>(out: &Path, seed: u64, shard: Option<Shard>, subjects: impl IntoIterator<Item = &'a Subject>, oracles: &[&dyn Oracle]) -> Result<Self> {
-        let named = |subject: &Subject| SubjectCounts { subject: subject.identity().to_string(), ..SubjectCounts::default() };
+    pub(crate) fn start<'a>(
+        out: &Path,
+        seed: u64,
+        shard: Option<Shard>,
+        subjects: impl IntoIterator<Item = &'a Subject>,
+        oracles: &[&dyn Oracle],
+    ) -> Result<Self> {
+        let named = |subject: &Subject| SubjectCounts {
+            subject: subject.identity().to_string(),
+            ..SubjectCounts::default()
+        };
         let report = Report {
             format: json::FORMAT,
             seed,
             shard,
             subjects: subjects.into_iter().map(named).collect(),
-            oracles: oracles.iter().map(|oracle| (oracle.about().name.to_owned(), Default::default())).collect(),
+            oracles: oracles
+                .iter()
+                .map(|oracle| (oracle.about().name.to_owned(), Default::default()))
+                .collect(),
             ..Report::default()
         };
         let started = Instant::now();
@@ -86,22 +98,39 @@ impl Reporter {
 
     fn show_progress(&self, tally: &Tally) {
         let (report, elapsed) = (&tally.report, self.started.elapsed());
-        let rate = report.steps * 1000 / u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX).max(1);
-        let shrinking = if tally.shrinking > 0 { format!(", shrinking {}", tally.shrinking) } else { String::new() };
-        let (scenarios, findings) = (summary::counted(report.scenarios, "scenario"), summary::findings(report));
+        let rate =
+            report.steps * 1000 / u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX).max(1);
+        let shrinking = if tally.shrinking > 0 {
+            format!(", shrinking {}", tally.shrinking)
+        } else {
+            String::new()
+        };
+        let (scenarios, findings) =
+            (summary::counted(report.scenarios, "scenario"), summary::findings(report));
         console::progress(elapsed, &format!("{scenarios}, {rate} steps/s, {findings}{shrinking}"));
     }
 
     /// `rows` has one row for each of `subjects`, and one column for each scenario.
-    pub(crate) fn count(&self, subjects: &[Subject], scenarios: &[Scenario], rows: &[Vec<Option<Judged>>]) -> Result<()> {
+    pub(crate) fn count(
+        &self,
+        subjects: &[Subject],
+        scenarios: &[Scenario],
+        rows: &[Vec<Option<Judged>>],
+    ) -> Result<()> {
         let features: Vec<_> = scenarios.iter().map(Scenario::features).collect();
         let tally = &mut *self.tally();
         let report = &mut tally.report;
         for (column, features) in features.iter().enumerate() {
-            let Some(steps) = rows.iter().filter_map(|row| Some(row[column].as_ref()?.trace.len())).max() else { continue };
+            let Some(steps) =
+                rows.iter().filter_map(|row| Some(row[column].as_ref()?.trace.len())).max()
+            else {
+                continue;
+            };
             report.scenarios += 1;
             report.steps += steps as u64;
-            features.iter().for_each(|feature| *report.features.entry(feature.to_string()).or_default() += 1);
+            features
+                .iter()
+                .for_each(|feature| *report.features.entry(feature.to_string()).or_default() += 1);
         }
         for (subject, row) in subjects.iter().zip(rows) {
             let (name, checked) = (subject.identity().to_string(), row.iter().flatten().count());
@@ -114,7 +143,9 @@ impl Reporter {
             let counts = report.oracles.entry((*name).to_owned()).or_default();
             counts.checked += u64::from(verdict.applied);
             counts.violated += u64::from(!verdict.violations.is_empty());
-            verdict.exemptions.iter().for_each(|reason| *counts.exemptions.entry((*reason).to_owned()).or_default() += 1);
+            verdict.exemptions.iter().for_each(|reason| {
+                *counts.exemptions.entry((*reason).to_owned()).or_default() += 1
+            });
         }
         self.show_progress(tally);
         if tally.saved.elapsed() >= SAVE_INTERVAL { self.save(tally) } else { Ok(()) }
@@ -135,13 +166,20 @@ impl Reporter {
         self.tally().report.unexamined += 1;
     }
 
-    pub(crate) fn keep_unconfirmed(&self, scenario: &Scenario, violation: &Violation) -> Result<()> {
+    pub(crate) fn keep_unconfirmed(
+        &self,
+        scenario: &Scenario,
+        violation: &Violation,
+    ) -> Result<()> {
         let report = &mut self.tally().report;
         report.unconfirmed += 1;
         if report.unconfirmed > MAX_UNCONFIRMED_FILES {
             return Ok(());
         }
-        let path = self.out.join(UNCONFIRMED).join(format!("{}-{}.json", violation.oracle, report.unconfirmed));
+        let path = self
+            .out
+            .join(UNCONFIRMED)
+            .join(format!("{}-{}.json", violation.oracle, report.unconfirmed));
         files::write(&path.with_extension("txt"), format!("{violation}\n"))?;
         files::write(&path, scenario.to_json())
     }
@@ -171,6 +209,9 @@ impl Reporter {
             dir: format!("findings/{}", standing.id),
             reproduces: finding.reproduces,
             repeats: 0,
+            grid: BTreeMap::new(),
+            setting: None,
+            culprit: None,
         };
         let folder = self.out.join(&entry.dir);
         tally.findings.insert(standing.id.clone(), (entry, None));
@@ -182,14 +223,32 @@ impl Reporter {
         let tally = &mut *self.tally();
         if let Some((entry, first)) = tally.findings.get_mut(id) {
             (entry.found_after_s, entry.reproduces) = (self.seconds(), finding.reproduces);
+            let cells =
+                [(finding.subject.clone(), true)].into_iter().chain(finding.elsewhere.clone());
+            entry.grid = cells.clone().map(|(cell, shows)| (cell.to_string(), shows)).collect();
+            let is_tested = |(cell, _): &(Identity, bool)| {
+                tally.report.subjects.iter().any(|counts| counts.subject == cell.to_string())
+            };
+            entry.setting =
+                attribution::smallest_setting(&cells.filter(is_tested).collect::<Vec<_>>());
+            entry.culprit = attribution::culprit(&finding).map(str::to_owned);
             *first = Some(finding);
-            console::notice(&format!("{:>4.0}s  {}", entry.found_after_s, summary::headline(entry)));
+            console::notice(&format!(
+                "{:>4.0}s  {}",
+                entry.found_after_s,
+                summary::headline(entry)
+            ));
         }
         self.save(tally)
     }
 
     /// Prints the summary, and returns the report and whether it fails the run.
-    pub(crate) fn finish(&self, complete: bool, fail_on_minor: bool, with_oracles: bool) -> Result<(Report, bool)> {
+    pub(crate) fn finish(
+        &self,
+        complete: bool,
+        fail_on_minor: bool,
+        with_oracles: bool,
+    ) -> Result<(Report, bool)> {
         let tally = &mut *self.tally();
         tally.report.complete = complete;
         self.save(tally)?;
@@ -198,12 +257,22 @@ impl Reporter {
         if with_oracles {
             console::print(&summary::oracles(report));
         }
+        let has_grid = with_oracles && report.subjects.len() > 1 && !report.findings.is_empty();
         // New ones last, where the eye lands.
-        for entry in itertools::Itertools::sorted_by_key(report.findings.iter(), |entry| std::cmp::Reverse(entry.status)) {
+        for entry in itertools::Itertools::sorted_by_key(report.findings.iter(), |entry| {
+            std::cmp::Reverse(entry.status)
+        }) {
             let first = tally.findings.get(&entry.id).and_then(|(_, first)| first.as_ref());
-            first.into_iter().for_each(|first| console::print(&summary::finding(entry, first, &self.out)));
+            first.into_iter().for_each(|first| {
+                console::print(&summary::finding(entry, first, &self.out, has_grid))
+            });
         }
-        let counts = |entry: &Entry| entry.status == Status::New && (fail_on_minor || entry.severity == Severity::Major);
+        if has_grid {
+            console::print(&summary::grid(report));
+        }
+        let counts = |entry: &Entry| {
+            entry.status == Status::New && (fail_on_minor || entry.severity == Severity::Major)
+        };
         let fails = report.findings.iter().any(counts);
         console::print(&summary::totals(report, fails || report.scenarios == 0, &self.out));
         Ok((report.clone(), fails))

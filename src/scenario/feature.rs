@@ -7,13 +7,25 @@ use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
 use super::{
-    Attribute, Command, Drift, KEY, Mode, Path, Quirk, Resource, Scenario, Segment, Step, Type,
-    Value,
+    Attribute, Command, Drift, KEY, Mode, Path, Quirk, Resource, Scenario, Schema, Segment, Step,
+    Type, Value,
 };
 
 /// One thing that a scenario can use.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[derive(strum::EnumIter, strum::Display)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::EnumIter,
+    strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
@@ -96,8 +108,15 @@ impl Feature {
             Secret, Target,
         };
         let beyond = [
-            IgnoreWildcard, ReplaceOnChanges, Secret, Alias, Protect, RetainOnDelete, DeletedWith,
-            Import, Target,
+            IgnoreWildcard,
+            ReplaceOnChanges,
+            Secret,
+            Alias,
+            Protect,
+            RetainOnDelete,
+            DeletedWith,
+            Import,
+            Target,
         ];
         Self::iter().filter(|feature| !beyond.contains(feature)).collect()
     }
@@ -118,10 +137,16 @@ impl Scenario {
         for (index, step) in self.steps.iter().enumerate() {
             survey.step(step);
             let schemas = self.schemas_at(index);
-            for resource in &step.resources {
-                let schema = schemas.get(&resource.kind).cloned().unwrap_or_default();
-                survey.resource(resource, &schema.block());
-            }
+            let block = |name: &str| {
+                self.kind_of(name)
+                    .and_then(|kind| schemas.get(kind))
+                    .map(Schema::block)
+                    .unwrap_or_default()
+            };
+            step.resources
+                .iter()
+                .for_each(|resource| survey.resource(resource, &block(&resource.name)));
+            step.drift.iter().for_each(|drift| survey.drift(drift, &block(drift.resource())));
             if let Some(previous) = index.checked_sub(1) {
                 survey.edits(&self.steps[..index], step);
                 survey.schema_changes(self, previous, step);
@@ -152,7 +177,7 @@ impl Survey {
         ]);
         self.kind(&attribute.kind);
         if has_default {
-            self.value(&attribute.default);
+            self.value(&attribute.kind, &attribute.default);
         }
     }
 
@@ -175,21 +200,22 @@ impl Survey {
         }
     }
 
-    fn value(&mut self, value: &Value) {
+    fn value(&mut self, kind: &Type, value: &Value) {
         let awkward = |text: &str| !text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        for part in value.parts() {
-            let mut texts = part.as_str().into_iter().chain(part.entries().map(|(key, _)| &**key));
-            self.note([
-                (Feature::Null, part.is_null()),
-                (Feature::Zero, part.is_zero()),
-                (Feature::AwkwardText, texts.any(awkward)),
-                (Feature::Reference, matches!(part, Value::Reference(_))),
-            ]);
+        let mut texts = value.as_str().into_iter().chain(value.entries().map(|(key, _)| &**key));
+        self.note([
+            (Feature::Null, value.is_null()),
+            (Feature::Zero, value.is_zero() && kind.fields().is_none() && !kind.is_block()),
+            (Feature::AwkwardText, texts.any(awkward)),
+            (Feature::Reference, matches!(value, Value::Reference(_))),
+        ]);
+        for (segment, part) in value.children() {
+            kind.child(&segment).into_iter().for_each(|kind| self.value(kind, part));
         }
     }
 
     fn resource(&mut self, resource: &Resource, block: &Type) {
-        resource.values.entries().for_each(|(_, value)| self.value(value));
+        self.value(block, &resource.values);
         self.note([
             (Feature::DependsOn, !resource.depends_on.is_empty()),
             (Feature::CreateBeforeDestroy, resource.create_before_destroy),
@@ -214,15 +240,15 @@ impl Survey {
             (Feature::Replace, !step.replace.is_empty()),
             (Feature::Target, !step.targets.is_empty()),
         ]);
-        for drift in &step.drift {
-            if let Drift::Set { value, .. } = drift {
-                self.0.insert(Feature::Drift);
-                if !value.is_null() {
-                    self.value(value);
-                }
-            } else {
-                self.0.insert(Feature::Deletion);
-            }
+    }
+
+    fn drift(&mut self, drift: &Drift, block: &Type) {
+        let Drift::Set { attribute, value, .. } = drift else {
+            return self.note([(Feature::Deletion, true)]);
+        };
+        self.0.insert(Feature::Drift);
+        if let Some(kind) = block.at(&Path::attribute(attribute)).filter(|_| !value.is_null()) {
+            self.value(kind, value);
         }
     }
 
@@ -267,7 +293,9 @@ impl Survey {
             let old = old.all_attributes();
             for (names, attribute) in new.all_attributes() {
                 match old.iter().find(|(old_names, _)| *old_names == names) {
-                    Some((_, old)) => self.note([(Feature::NewDefault, old.default != attribute.default)]),
+                    Some((_, old)) => {
+                        self.note([(Feature::NewDefault, old.default != attribute.default)])
+                    }
                     None => self.note([(Feature::NewAttribute, true)]),
                 }
             }

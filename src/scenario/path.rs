@@ -53,6 +53,10 @@ impl Path {
         self.join(Segment::Key(key.to_owned()))
     }
 
+    pub(crate) fn prefix(&self, length: usize) -> Self {
+        Self::new(self.0.iter().take(length).cloned())
+    }
+
     pub(crate) fn concat(&self, rest: &Self) -> Self {
         Self::new(self.0.iter().chain(&rest.0).cloned())
     }
@@ -108,7 +112,9 @@ impl FromStr for Path {
         let mut rest = if text == "*" { "" } else { text };
         while !rest.is_empty() || text.is_empty() {
             let (segment, after) = next_segment(rest, segments.is_empty()).ok_or_else(|| {
-                format!(r#"`{text}` is not a path; write it like rule[0].tags["a b"] or rule[*].size"#)
+                format!(
+                    r#"`{text}` is not a path; write it like rule[0].tags["a b"] or rule[*].size"#
+                )
             })?;
             segments.push(segment);
             rest = after;

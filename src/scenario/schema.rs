@@ -209,7 +209,10 @@ impl Type {
         let (mut found, mut here, mut kind) = (Vec::new(), Path::default(), Some(self));
         for segment in path.segments() {
             here = here.join(segment.clone());
-            found.extend(kind.and_then(|kind| kind.attribute(segment)).map(|attribute| (here.clone(), attribute)));
+            found.extend(
+                kind.and_then(|kind| kind.attribute(segment))
+                    .map(|attribute| (here.clone(), attribute)),
+            );
             kind = kind.and_then(|kind| kind.child(segment));
         }
         found
@@ -238,9 +241,10 @@ impl Type {
         value: &Value,
         edit: &mut dyn FnMut(&Attribute, Value) -> Value,
     ) -> Value {
-        let is_sequence = matches!(value, Value::List(_) | Value::Set(_))
-            || (value.is_null() && self.is_block());
-        let mut each = |of: &Type| value.items().iter().map(|item| of.rebuild(item, edit)).collect();
+        let is_sequence =
+            matches!(value, Value::List(_) | Value::Set(_)) || (value.is_null() && self.is_block());
+        let mut each =
+            |of: &Type| value.items().iter().map(|item| of.rebuild(item, edit)).collect();
         match (self, value) {
             (Self::List(of), _) if is_sequence => Value::List(each(of)),
             (Self::Set(of), _) if is_sequence => Value::set(each(of)),

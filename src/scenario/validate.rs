@@ -13,8 +13,23 @@ const MAX_RESOURCES: usize = 1000;
 
 /// Words that HCL, an SDK or we give a meaning of our own.
 const RESERVED: &[&str] = &[
-    ID, LABEL, "count", "for_each", "provider", "lifecycle", "depends_on", "provisioner",
-    "connection", "dynamic", "timeouts", "urn", "all", "for", "null", "true", "false",
+    ID,
+    LABEL,
+    "count",
+    "for_each",
+    "provider",
+    "lifecycle",
+    "depends_on",
+    "provisioner",
+    "connection",
+    "dynamic",
+    "timeouts",
+    "urn",
+    "all",
+    "for",
+    "null",
+    "true",
+    "false",
 ];
 
 /// The place and the cure.
@@ -79,7 +94,9 @@ impl Scenario {
             let old = before.get(name).ok_or_else(|| unknown("schema", name, before.keys()))?;
             let grows = extends(&old.attributes, &schema.attributes);
             ensure(grows && old.version <= schema.version, || {
-                format!("schema `{name}`: only add optional attributes, change defaults or raise the version")
+                format!(
+                    "schema `{name}`: only add optional attributes, change defaults or raise the version"
+                )
             })?;
         }
         for (position, resource) in step.resources.iter().enumerate() {
@@ -87,7 +104,9 @@ impl Scenario {
             let checked = self.check_identity(index, resource).and_then(|()| scope.check(resource));
             within(|| format!("resource `{}`", resource.name), checked)?;
         }
-        step.drift.iter().try_for_each(|drift| within(|| "drift".into(), self.check_drift(drift, &schemas)))
+        step.drift
+            .iter()
+            .try_for_each(|drift| within(|| "drift".into(), self.check_drift(drift, &schemas)))
     }
 
     /// State outlives a config, so a name must mean one thing throughout the history.
@@ -97,7 +116,8 @@ impl Scenario {
         ensure(first.kind == resource.kind && first.alias == resource.alias, || {
             "its type or alias differs in an earlier step; give it another name".into()
         })?;
-        let declares = |steps: &[Step], name: &str| steps.iter().any(|s| s.resource(name).is_some());
+        let declares =
+            |steps: &[Step], name: &str| steps.iter().any(|s| s.resource(name).is_some());
         let (past, future) = self.steps.split_at(index);
         if let Some(alias) = &resource.alias {
             let mut rivals = self.resources().filter(|other| other.label() == alias);
@@ -152,13 +172,16 @@ fn check_fields(fields: &Fields) -> Checked {
 fn check_declaration(attribute: &Attribute) -> Checked {
     let kind = &attribute.kind;
     if kind.is_block() {
-        let plain = attribute.mode == Mode::Optional && !attribute.sensitive && !attribute.force_new;
+        let plain =
+            attribute.mode == Mode::Optional && !attribute.sensitive && !attribute.force_new;
         ensure(plain && attribute.default.is_null() && !matches!(kind, Type::Map(_)), || {
-            "a block is single, a list or a set, and has no settings; put them on its attributes".into()
+            "a block is single, a list or a set, and has no settings; put them on its attributes"
+                .into()
         })?;
         let ambiguous = matches!(kind, Type::Set(_)) && kind.holds(&Attribute::is_filled_in);
         ensure(!ambiguous || kind.is_keyed_set(), || {
-            "a set with computed or default attributes needs a required string `key`; add one".into()
+            "a set with computed or default attributes needs a required string `key`; add one"
+                .into()
         })?;
         let key = kind.inner_fields().and_then(|fields| fields.get(KEY));
         ensure(key.is_none_or(|key| kind.is_keyed_set() && key.quirk.is_none()), || {
@@ -167,6 +190,9 @@ fn check_declaration(attribute: &Attribute) -> Checked {
     } else {
         check_plain(kind)?;
     }
+    ensure(kind.inner_fields().is_none_or(|fields| !fields.is_empty()), || {
+        "it has no attributes; give it one".into()
+    })?;
     kind.inner_fields().map_or(Ok(()), check_fields)?;
     let fits = match attribute.quirk {
         None => true,
@@ -182,10 +208,14 @@ fn check_declaration(attribute: &Attribute) -> Checked {
 }
 
 fn check_plain(kind: &Type) -> Checked {
-    ensure(!matches!(kind, Type::Block(_)), || "a value cannot hold a block; use an object".into())?;
+    ensure(!matches!(kind, Type::Block(_)), || {
+        "a value cannot hold a block; use an object".into()
+    })?;
     for (name, field) in kind.fields().into_iter().flatten() {
         ensure(*field == Attribute::of(field.kind.clone()) && name != KEY, || {
-            format!("`{name}`: an object's field has only a type, and is not called `key`; use a block")
+            format!(
+                "`{name}`: an object's field has only a type, and is not called `key`; use a block"
+            )
         })?;
         check_plain(&field.kind)?;
     }
@@ -209,7 +239,8 @@ impl Scope<'_> {
     fn check(&self, resource: &Resource) -> Checked {
         ensure(self.find(&resource.name).is_err(), || "it is declared twice; rename one".into())?;
         let schema = self.schemas.get(&resource.kind);
-        let schema = schema.ok_or_else(|| unknown("schema", &resource.kind, self.schemas.keys()))?;
+        let schema =
+            schema.ok_or_else(|| unknown("schema", &resource.kind, self.schemas.keys()))?;
         let block = Type::Block(schema.attributes.clone());
         ensure(matches!(resource.values, Value::Map(_)), || "write `values` as an object".into())?;
         self.check_value(&block, &resource.values, &Path::default())?;
@@ -235,7 +266,9 @@ impl Scope<'_> {
 
     fn check_attribute(&self, attribute: &Attribute, value: Option<&Value>, at: &Path) -> Checked {
         let is_set = value.is_some_and(|value| !value.is_null());
-        ensure(is_set || attribute.mode != Mode::Required, || format!("`{at}` is required; set it"))?;
+        ensure(is_set || attribute.mode != Mode::Required, || {
+            format!("`{at}` is required; set it")
+        })?;
         ensure(value.is_none() || attribute.mode != Mode::Computed, || {
             format!("`{at}` is computed; leave it out")
         })?;
@@ -283,7 +316,9 @@ impl Scope<'_> {
             None => reference.attribute == ID && *kind == Type::String,
         };
         ensure(fits, || {
-            format!("cannot use {reference}; refer to `id`, or to an attribute of the same type that is never null")
+            format!(
+                "cannot use {reference}; refer to `id`, or to an attribute of the same type that is never null"
+            )
         })
     }
 }
@@ -302,7 +337,8 @@ impl Type {
         path.segments().iter().all(|segment| {
             let allowed = match (kind, segment) {
                 (Self::Object(fields) | Self::Block(fields), Segment::Key(name)) => {
-                    name != KEY && fields.get(name).is_some_and(|field| field.mode != Mode::Computed)
+                    name != KEY
+                        && fields.get(name).is_some_and(|field| field.mode != Mode::Computed)
                 }
                 (Self::List(_), Segment::Index(_) | Segment::Any)
                 | (Self::Map(_), Segment::Key(_) | Segment::Any) => true,
@@ -310,6 +346,8 @@ impl Type {
                 _ => false,
             };
             kind.child(segment).inspect(|child| kind = child).is_some() && allowed
-        }) && !path.split_last().is_some_and(|(parent, _)| matches!(self.at(&parent), Some(Self::Set(_))))
+        }) && !path
+            .split_last()
+            .is_some_and(|(parent, _)| matches!(self.at(&parent), Some(Self::Set(_))))
     }
 }

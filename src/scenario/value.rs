@@ -55,6 +55,13 @@ pub(crate) struct Difference<'a> {
     pub right: &'a Value,
 }
 
+impl Difference<'_> {
+    /// Whether it is only one of null against `""`, `0`, `false` or empty.
+    pub(crate) fn is_null_against_empty(&self) -> bool {
+        self.left.without_zeros() == self.right.without_zeros()
+    }
+}
+
 pub(crate) static NULL: Value = Value::Null;
 
 impl Value {
@@ -88,6 +95,21 @@ impl Value {
             Self::Map(entries) => entries.is_empty(),
             Self::Null | Self::Unknown | Self::Reference(_) => false,
         }
+    }
+
+    /// This, with every part that is null or zero left out; null if nothing is left.
+    pub(crate) fn without_zeros(&self) -> Value {
+        let items = || self.items().iter().map(Self::without_zeros).collect();
+        let pruned = match self {
+            Self::List(_) => Self::List(items()),
+            Self::Set(_) => Self::set(items()),
+            Self::Map(entries) => {
+                let entries = entries.iter().map(|(key, entry)| (key, entry.without_zeros()));
+                Self::map(entries.filter(|(_, entry)| !entry.is_null()))
+            }
+            other => other.clone(),
+        };
+        if pruned.is_zero() { Self::Null } else { pruned }
     }
 
     /// Whether no part of this is unknown.
@@ -318,7 +340,9 @@ impl TryFrom<Json> for Value {
             Json::Number(number) => parse_number(number.as_str())
                 .map(Self::Number)
                 .ok_or_else(|| "a number has over 1000 digits; shorten it".to_owned()),
-            Json::Array(items) => items.into_iter().map(Self::try_from).try_collect().map(Self::List),
+            Json::Array(items) => {
+                items.into_iter().map(Self::try_from).try_collect().map(Self::List)
+            }
             Json::Object(entries) if entries.len() == 1 && entries.contains_key("$unknown") => {
                 Ok(Self::Unknown)
             }
@@ -354,7 +378,9 @@ impl From<Value> for Json {
             Value::List(items) | Value::Set(items) => items.into_iter().collect(),
             Value::Map(entries) => entries
                 .into_iter()
-                .map(|(key, value)| (if key.starts_with('$') { format!("${key}") } else { key }, value))
+                .map(|(key, value)| {
+                    (if key.starts_with('$') { format!("${key}") } else { key }, value)
+                })
                 .collect(),
             Value::Reference(reference) => serde_json::json!({ "$ref": reference.to_string() }),
         }

@@ -72,10 +72,19 @@ pub(crate) fn weight(scenario: &Scenario) -> (usize, usize, usize, usize) {
 fn cost(feature: Feature) -> usize {
     match feature {
         Feature::Revert => 0,
-        Feature::Replace | Feature::DependsOn | Feature::ChangeValue | Feature::IgnoreAttribute
-        | Feature::RemoveResource | Feature::Zero => 1,
-        Feature::UnsetValue | Feature::SingleBlock | Feature::List | Feature::IgnoreKey
-        | Feature::IgnoreIndex | Feature::ToggleLifecycle | Feature::AddResource => 2,
+        Feature::Replace
+        | Feature::DependsOn
+        | Feature::ChangeValue
+        | Feature::IgnoreAttribute
+        | Feature::RemoveResource
+        | Feature::Zero => 1,
+        Feature::UnsetValue
+        | Feature::SingleBlock
+        | Feature::List
+        | Feature::IgnoreKey
+        | Feature::IgnoreIndex
+        | Feature::ToggleLifecycle
+        | Feature::AddResource => 2,
         Feature::SetBlock | Feature::Drift | Feature::Deletion | Feature::ForceNew => 5,
         _ => 4,
     }
@@ -87,11 +96,18 @@ pub(crate) fn with_fitting_names(scenario: &Scenario) -> Scenario {
     let attributes = scenario.all_schemas().flat_map(|(_, schema)| schema.all_attributes());
     for (path, attribute) in attributes {
         let (json, fitting) = (renamed.to_json(), super::schema::names(&attribute.kind));
-        let is_generated = |name: &&String| super::schema::is_stock_name(name) && !fitting.contains(&name.as_str());
+        let is_generated = |name: &&String| {
+            super::schema::is_stock_name(name) && !fitting.contains(&name.as_str())
+        };
         let free = fitting.into_iter().find(|name| !json.contains(name));
         let Some((old, new)) = path.last().filter(is_generated).zip(free) else { continue };
-        let words = json.split_inclusive(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
-        let swap = |word: &str| word.strip_prefix(old).filter(|end| end.len() == 1 && !end.starts_with(char::is_alphanumeric)).map_or(word.to_owned(), |end| format!("{new}{end}"));
+        let words =
+            json.split_inclusive(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+        let swap = |word: &str| {
+            word.strip_prefix(old)
+                .filter(|end| end.len() == 1 && !end.starts_with(char::is_alphanumeric))
+                .map_or(word.to_owned(), |end| format!("{new}{end}"))
+        };
         renamed = Scenario::parse("", &words.map(swap).collect::<String>()).unwrap_or(renamed);
     }
     renamed
@@ -103,16 +119,27 @@ pub(crate) fn slice(scenario: &Scenario, name: &str) -> Scenario {
     for _ in 0..resources::names(scenario).len() {
         for resource in scenario.resources() {
             let mut tied = resource.dependencies();
-            tied.extend([resource.name.as_str(), resource.label()].into_iter().chain(resource.deleted_with.as_deref()));
+            tied.extend(
+                [resource.name.as_str(), resource.label()]
+                    .into_iter()
+                    .chain(resource.deleted_with.as_deref()),
+            );
             if !tied.is_disjoint(&kept) {
                 kept.extend(tied);
             }
         }
     }
     let mut sliced = scenario.clone();
-    sliced.steps.iter_mut().for_each(|step| step.resources.retain(|resource| kept.contains(resource.name.as_str())));
+    sliced
+        .steps
+        .iter_mut()
+        .for_each(|step| step.resources.retain(|resource| kept.contains(resource.name.as_str())));
     repair::scenario(&mut sliced);
-    if scenario.kind_of(name).is_some() && sliced.validate().is_ok() { sliced } else { scenario.clone() }
+    if scenario.kind_of(name).is_some() && sliced.validate().is_ok() {
+        sliced
+    } else {
+        scenario.clone()
+    }
 }
 
 /// One scenario that does all that `scenario` and its `company` do, for as many steps as
@@ -121,13 +148,16 @@ pub(crate) fn join(scenario: &Scenario, company: &[Scenario]) -> Scenario {
     let mut joined = scenario.clone();
     for (number, other) in company.iter().enumerate() {
         let own = |name: &str| format!("{name}_{number}");
-        let own_schemas = |schemas: &Schemas| schemas.iter().map(|(kind, schema)| (own(kind), schema.clone())).collect::<Schemas>();
+        let own_schemas = |schemas: &Schemas| {
+            schemas.iter().map(|(kind, schema)| (own(kind), schema.clone())).collect::<Schemas>()
+        };
         let names: BTreeSet<&String> = other.resources().map(|resource| &resource.name).collect();
         joined.schemas.extend(own_schemas(&other.schemas));
         for (into, mut step) in joined.steps.iter_mut().zip(other.steps.iter().cloned()) {
             names.iter().for_each(|name| repair::rename(&mut step, name, &own(name)));
             for resource in &mut step.resources {
-                (resource.kind, resource.alias) = (own(&resource.kind), resource.alias.as_deref().map(own));
+                (resource.kind, resource.alias) =
+                    (own(&resource.kind), resource.alias.as_deref().map(own));
             }
             into.schemas.extend(own_schemas(&step.schemas));
             into.resources.extend(step.resources);

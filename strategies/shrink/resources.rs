@@ -37,8 +37,15 @@ impl Edits {
     ) {
         let name = name.to_owned();
         self.add(grain, format!("{what} of {name} in {index:?}"), move |scenario| {
-            let steps = scenario.steps.iter_mut().enumerate().filter(|(at, _)| index.is_none_or(|only| only == *at));
-            steps.flat_map(|(_, step)| &mut step.resources).filter(|r| r.label() == name).for_each(&change);
+            let steps = scenario
+                .steps
+                .iter_mut()
+                .enumerate()
+                .filter(|(at, _)| index.is_none_or(|only| only == *at));
+            steps
+                .flat_map(|(_, step)| &mut step.resources)
+                .filter(|r| r.label() == name)
+                .for_each(&change);
         });
     }
 }
@@ -46,7 +53,8 @@ impl Edits {
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     let all: Vec<String> = names(scenario).into_iter().collect();
     // Halves first, for the scenario that has a whole pack's company in it.
-    let sizes = std::iter::successors(Some(all.len() / 2), |size| Some(size / 2)).take_while(|size| *size > 1);
+    let sizes = std::iter::successors(Some(all.len() / 2), |size| Some(size / 2))
+        .take_while(|size| *size > 1);
     for group in sizes.chain([1]).flat_map(|size| all.chunks(size)) {
         for hands_down in [false, true] {
             let group = group.to_vec();
@@ -59,7 +67,9 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     }
     for name in &all {
         for (what, copy) in SETTINGS {
-            edits.of_resource(Grain::Coarse, (name, None), what, move |r| copy(r, &Resource::default()));
+            edits.of_resource(Grain::Coarse, (name, None), what, move |r| {
+                copy(r, &Resource::default())
+            });
         }
         let label = name.clone();
         edits.add(Grain::Coarse, format!("no rename of {name}"), move |scenario| {
@@ -78,7 +88,10 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
 
 /// With `hands_down`, what it passed on to its neighbours stays with them.
 fn remove(step: &mut Step, label: &str, hands_down: bool) {
-    let Some(position) = step.resources.iter().position(|resource| resource.label() == label) else { return };
+    let Some(position) = step.resources.iter().position(|resource| resource.label() == label)
+    else {
+        return;
+    };
     let removed = step.resources.remove(position);
     for other in step.resources.iter_mut().filter(|_| hands_down) {
         let is_needed = removed.dependencies().contains(other.name.as_str());
@@ -97,35 +110,55 @@ fn in_one_step(scenario: &Scenario, index: usize, resource: &Resource, edits: &m
     });
     for (what, copy) in SETTINGS {
         let model = resource.clone();
-        edits.of_resource(Grain::Medium, (name, None), &format!("{what} {index}"), move |r| copy(r, &model));
+        edits.of_resource(Grain::Medium, (name, None), &format!("{what} {index}"), move |r| {
+            copy(r, &model)
+        });
         edits.of_resource(Grain::Fine, here, what, move |r| copy(r, &Resource::default()));
     }
-    for neighbour in [index.wrapping_sub(1), index + 1].into_iter().filter(|at| *at < scenario.steps.len()) {
+    for neighbour in
+        [index.wrapping_sub(1), index + 1].into_iter().filter(|at| *at < scenario.steps.len())
+    {
         let model = resource.clone();
         edits.add(Grain::Fine, format!("{name} of step {index} in {neighbour}"), move |scenario| {
             let absent = |step: &&mut Step| step.resource(&model.name).is_none();
-            scenario.steps.get_mut(neighbour).filter(absent).into_iter().for_each(|step| step.resources.push(model.clone()));
+            scenario
+                .steps
+                .get_mut(neighbour)
+                .filter(absent)
+                .into_iter()
+                .for_each(|step| step.resources.push(model.clone()));
         });
     }
     let replaced = resource.clone();
-    edits.add(Grain::Medium, format!("replace {name} on request in step {index}"), move |scenario| {
-        let schemas = scenario.all_schemas_mut().filter(|(kind, _)| **kind == replaced.kind);
-        schemas.for_each(|(_, schema)| calm(&mut schema.attributes));
-        scenario.resources_mut().for_each(|resource| resource.replace_on_changes.clear());
-        scenario.steps.get_mut(index).map(|step| step.replace.insert(replaced.name.clone()));
-    });
+    edits.add(
+        Grain::Medium,
+        format!("replace {name} on request in step {index}"),
+        move |scenario| {
+            let schemas = scenario.all_schemas_mut().filter(|(kind, _)| **kind == replaced.kind);
+            schemas.for_each(|(_, schema)| calm(&mut schema.attributes));
+            scenario.resources_mut().for_each(|resource| resource.replace_on_changes.clear());
+            scenario.steps.get_mut(index).map(|step| step.replace.insert(replaced.name.clone()));
+        },
+    );
     for needed in resource.depends_on.clone() {
-        edits.of_resource(Grain::Fine, (name, None), &format!("not {needed}"), move |r| r.depends_on.retain(|n| *n != needed));
+        edits.of_resource(Grain::Fine, (name, None), &format!("not {needed}"), move |r| {
+            r.depends_on.retain(|n| *n != needed)
+        });
     }
     let block = scenario.schemas_at(index).remove(&resource.kind).unwrap_or_default().block();
     for path in &resource.ignore_changes {
         for plainer in plainer_paths(path, resource, &block).into_iter().map(Some).chain([None]) {
             let path = path.clone();
-            edits.of_resource(Grain::Medium, (name, None), &format!("{plainer:?} for {path}"), move |r| {
-                if r.ignore_changes.remove(&path) {
-                    r.ignore_changes.extend(plainer.clone());
-                }
-            });
+            edits.of_resource(
+                Grain::Medium,
+                (name, None),
+                &format!("{plainer:?} for {path}"),
+                move |r| {
+                    if r.ignore_changes.remove(&path) {
+                        r.ignore_changes.extend(plainer.clone());
+                    }
+                },
+            );
         }
     }
 }
@@ -140,11 +173,20 @@ fn calm(fields: &mut crate::scenario::Fields) {
 /// What might be ignored in place of `path`.
 fn plainer_paths(path: &Path, resource: &Resource, block: &Type) -> Vec<Path> {
     if path.is_whole() {
-        return block.fields().into_iter().flatten().map(|(name, _)| Path::attribute(name)).collect();
+        return block
+            .fields()
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| Path::attribute(name))
+            .collect();
     }
     let segments = path.segments();
-    let shorter = (1..segments.len()).map(|length| Path::new(segments[..length].iter().cloned()));
+    let shorter = (1..segments.len()).map(|length| path.prefix(length));
     let matches = |exact: &Path| exact.segments().len() == segments.len() && path.covers(exact);
-    let exact = resource.values.paths().into_iter().filter(|exact| segments.contains(&Segment::Any) && matches(exact));
+    let exact = resource
+        .values
+        .paths()
+        .into_iter()
+        .filter(|exact| segments.contains(&Segment::Any) && matches(exact));
     shorter.chain(exact).collect()
 }

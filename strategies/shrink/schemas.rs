@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::values::rewrite;
 use super::{Edits, Grain};
 use crate::scenario::{Attribute, Fields, KEY, Mode, Path, Scenario, Segment, Type, Value};
+use crate::strategies::repair::{plain, put};
 
 /// An attribute: its resource type, and the names that lead to it.
 #[derive(Clone, Debug)]
@@ -14,6 +15,9 @@ struct Place {
     kind: String,
     names: Vec<String>,
 }
+
+type Change = Box<dyn Fn(&Place, &mut Scenario)>;
+type Reset = fn(&mut Attribute);
 
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     for (kind, schema) in scenario.schemas_at(scenario.steps.len()) {
@@ -28,12 +32,16 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
 }
 
 fn propose_for(place: &Place, attribute: &Attribute, edits: &mut Edits) {
-    let mut add = |grain, what: &str, change: Box<dyn Fn(&Place, &mut Scenario)>| {
+    let mut add = |grain, what: &str, change: Change| {
         let place = place.clone();
         edits.add(grain, format!("{what} {place:?}"), move |scenario| change(&place, scenario));
     };
-    add(if place.names.len() == 1 { Grain::Coarse } else { Grain::Medium }, "remove", Box::new(Place::remove));
-    let settings: [(&str, fn(&mut Attribute)); 5] = [
+    add(
+        if place.names.len() == 1 { Grain::Coarse } else { Grain::Medium },
+        "remove",
+        Box::new(Place::remove),
+    );
+    let settings: [(&str, Reset); 5] = [
         ("optional", |attribute| attribute.mode = Mode::Optional),
         ("no default", |attribute| attribute.default = Value::Null),
         ("in place", |attribute| attribute.force_new = false),
@@ -45,13 +53,26 @@ fn propose_for(place: &Place, attribute: &Attribute, edits: &mut Edits) {
     }
     add(Grain::Medium, "text", Box::new(Place::make_text));
     if matches!(attribute.kind, Type::Set(_)) {
-        add(Grain::Fine, "list", Box::new(|place, scenario| {
-            place.inside(KEY).remove(scenario);
-            place.edit(scenario, &|attribute| {
-                attribute.kind = Type::List(attribute.kind.element().cloned().unwrap_or_default().into());
-                attribute.quirk.take_if(|quirk| *quirk == crate::scenario::Quirk::Reorders);
-            });
-        }));
+        add(
+            Grain::Fine,
+            "list",
+            Box::new(|place, scenario| {
+                place.inside(KEY).remove(scenario);
+                place.edit(scenario, &|attribute| {
+                    attribute.kind =
+                        Type::List(attribute.kind.element().cloned().unwrap_or_default().into());
+                    attribute.quirk.take_if(|quirk| *quirk == crate::scenario::Quirk::Reorders);
+                });
+            }),
+        );
+    }
+    if let Type::Object(fields) = &attribute.kind {
+        let fields = fields.clone();
+        add(
+            Grain::Fine,
+            "list",
+            Box::new(move |place, scenario| place.make_list(scenario, &fields)),
+        );
     }
     let parts: Vec<Part> = match attribute.kind.fields() {
         Some(fields) => fields.keys().cloned().map(Part::Field).collect(),
@@ -59,7 +80,11 @@ fn propose_for(place: &Place, attribute: &Attribute, edits: &mut Edits) {
         None => vec![Part::First, Part::Last, Part::FirstOrZero],
     };
     for part in parts {
-        add(Grain::Medium, &format!("{part:?}"), Box::new(move |place, scenario| place.unwrap(scenario, &part)));
+        add(
+            Grain::Medium,
+            &format!("{part:?}"),
+            Box::new(move |place, scenario| place.unwrap(scenario, &part)),
+        );
     }
 }
 
@@ -88,7 +113,9 @@ impl Place {
     }
 
     fn edit(&self, scenario: &mut Scenario, edit: &dyn Fn(&mut Attribute)) {
-        self.with_siblings(scenario, &|fields, name| fields.get_mut(name).into_iter().for_each(edit));
+        self.with_siblings(scenario, &|fields, name| {
+            fields.get_mut(name).into_iter().for_each(edit)
+        });
     }
 
     /// The start of `path` that ends at this attribute.
@@ -103,11 +130,16 @@ impl Place {
     /// Converts its values and defaults; `None` removes one. Call before editing its type.
     fn convert(&self, scenario: &mut Scenario, convert: &dyn Fn(&Value) -> Option<Value>) {
         let block = self.block(scenario);
-        let owners: BTreeMap<String, String> = scenario.resources().map(|r| (r.name.clone(), r.kind.clone())).collect();
+        let owners: BTreeMap<String, String> =
+            scenario.resources().map(|r| (r.name.clone(), r.kind.clone())).collect();
         let in_values = |place: &Self, block: &Type, values: &mut Value| {
-            for path in values.paths().into_iter().filter(|path| place.reached_by(block, path).as_ref() == Some(path)) {
+            for path in values
+                .paths()
+                .into_iter()
+                .filter(|path| place.reached_by(block, path).as_ref() == Some(path))
+            {
                 match values.get(&path).and_then(convert) {
-                    Some(value) => crate::strategies::repair::put(values, &path, value),
+                    Some(value) => put(values, &path, value),
                     None => drop(values.remove(&path)),
                 }
             }
@@ -123,7 +155,9 @@ impl Place {
             let inner = Self { kind: self.kind.clone(), names: self.names[depth - 1..].to_vec() };
             outer.with_siblings(scenario, &|fields, name| {
                 let block = Type::Block(fields.clone());
-                let Some(attribute) = fields.get_mut(name).filter(|a| !a.default.is_null()) else { return };
+                let Some(attribute) = fields.get_mut(name).filter(|a| !a.default.is_null()) else {
+                    return;
+                };
                 let mut values = Value::map([(name, std::mem::take(&mut attribute.default))]);
                 in_values(&inner, &block, &mut values);
                 attribute.default = values.field(name).clone();
@@ -160,11 +194,54 @@ impl Place {
         self.convert(scenario, &|value| {
             Some(value.replace(&mut |part| match part {
                 Value::Number(_) | Value::Bool(_) if part.is_zero() => Some("".into()),
-                Value::Number(_) | Value::Bool(_) => Some(Value::String(format!("n{part}").replace(['-', '.'], "_"))),
+                Value::Number(_) | Value::Bool(_) => {
+                    Some(Value::String(format!("n{part}").replace(['-', '.'], "_")))
+                }
                 _ => None,
             }))
         });
         self.edit(scenario, &|attribute| textual(&mut attribute.kind));
+    }
+
+    /// Turns an object whose fields are of one type into a list of them.
+    fn make_list(&self, scenario: &mut Scenario, fields: &Fields) {
+        let Ok(element) = fields.values().map(|field| &field.kind).all_equal_value() else {
+            return;
+        };
+        self.convert(scenario, &|object| {
+            let filled = |name: &String| {
+                Some(object.field(name).clone())
+                    .filter(|field| !field.is_null())
+                    .unwrap_or_else(|| plain(element))
+            };
+            Some(if object.is_null() {
+                Value::Null
+            } else {
+                Value::List(fields.keys().map(filled).collect())
+            })
+        });
+        self.edit_paths(scenario, &|segment| {
+            fields
+                .keys()
+                .position(|name| *segment == Segment::Key(name.clone()))
+                .map(Segment::Index)
+        });
+        self.edit(scenario, &|attribute| attribute.kind = Type::List(element.clone().into()));
+    }
+
+    /// Replaces or drops the segment by which each ignored path enters this attribute.
+    fn edit_paths(&self, scenario: &mut Scenario, edit: &dyn Fn(&Segment) -> Option<Segment>) {
+        let block = self.block(scenario);
+        let edited = |path: &Path| {
+            let entry = self.reached_by(&block, path).map(|start| start.segments().len());
+            let segments = path.segments().iter().enumerate();
+            Path::new(segments.filter_map(|(at, segment)| {
+                if Some(at) == entry { edit(segment) } else { Some(segment.clone()) }
+            }))
+        };
+        for resource in scenario.resources_mut().filter(|resource| resource.kind == self.kind) {
+            resource.ignore_changes = resource.ignore_changes.iter().map(edited).collect();
+        }
     }
 
     /// Puts one part in the place of the whole.
@@ -182,21 +259,16 @@ impl Place {
                 Part::FirstOrZero => elements.next().or(zero.clone().filter(|_| !value.is_null())),
             }
         });
-        let block = self.block(scenario);
-        let shortened = |path: &Path| {
-            let skipped = self.reached_by(&block, path).map(|start| start.segments().len());
-            let kept = path.segments().iter().enumerate().filter(|(at, _)| Some(*at) != skipped);
-            Path::new(kept.map(|(_, segment)| segment.clone()).collect_vec())
-        };
-        for resource in scenario.resources_mut().filter(|resource| resource.kind == self.kind) {
-            resource.ignore_changes = resource.ignore_changes.iter().map(shortened).collect();
-        }
+        self.edit_paths(scenario, &|_| None);
         self.edit(scenario, &|attribute| {
             let field = |name| attribute.kind.fields().and_then(|fields| fields.get(name)).cloned();
             match (part, attribute.kind.is_block()) {
                 (Part::Field(name), true) => *attribute = field(name).unwrap_or_default(),
                 (Part::Field(name), false) => attribute.kind = field(name).unwrap_or_default().kind,
-                _ => (attribute.kind, attribute.quirk) = (attribute.kind.element().cloned().unwrap_or_default(), None),
+                _ => {
+                    (attribute.kind, attribute.quirk) =
+                        (attribute.kind.element().cloned().unwrap_or_default(), None)
+                }
             }
             if attribute.mode == Mode::Required {
                 attribute.mode = Mode::Optional;

@@ -11,20 +11,36 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
             });
         };
         add(Grain::Medium, "refresh", Box::new(|step| step.refresh = true));
-        add(Grain::Medium, "apply", Box::new(|step| {
-            if step.command == Command::Destroy {
-                step.resources.clear();
-            }
-            step.command = Command::Apply;
-        }));
+        add(
+            Grain::Medium,
+            "apply",
+            Box::new(|step| {
+                if step.command == Command::Destroy {
+                    step.resources.clear();
+                }
+                step.command = Command::Apply;
+            }),
+        );
         add(Grain::Coarse, "no targets", Box::new(|step| step.targets.clear()));
         for name in step.replace.clone() {
-            add(Grain::Coarse, &format!("keep {name}"), Box::new(move |step| step.replace.retain(|n| *n != name)));
+            add(
+                Grain::Coarse,
+                &format!("keep {name}"),
+                Box::new(move |step| step.replace.retain(|n| *n != name)),
+            );
         }
         for drift in step.drift.clone() {
             let edit = drift.clone();
-            add(Grain::Coarse, &format!("no {drift:?}"), Box::new(move |step| step.drift.retain(|d| *d != drift)));
-            add(Grain::Fine, &format!("edit for {edit:?}"), Box::new(move |step| edit_instead(step, &edit)));
+            add(
+                Grain::Coarse,
+                &format!("no {drift:?}"),
+                Box::new(move |step| step.drift.retain(|d| *d != drift)),
+            );
+            add(
+                Grain::Fine,
+                &format!("edit for {edit:?}"),
+                Box::new(move |step| edit_instead(step, &edit)),
+            );
         }
         edits.add(Grain::Coarse, format!("old schemas in step {index}"), move |scenario| {
             scenario.steps.iter_mut().skip(index).for_each(|step| step.schemas.clear());
@@ -45,7 +61,9 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
 
 fn edit_instead(step: &mut Step, drift: &Drift) {
     step.drift.retain(|other| other != drift);
-    if let (Drift::Set { attribute, value, .. }, Some(resource)) = (drift, step.resource_mut(drift.resource())) {
+    if let (Drift::Set { attribute, value, .. }, Some(resource)) =
+        (drift, step.resource_mut(drift.resource()))
+    {
         resource.values.insert(attribute, value.clone());
     }
 }
@@ -56,7 +74,8 @@ fn remove(scenario: &mut Scenario, index: usize, keeps_drift: bool) {
     }
     let removed = scenario.steps.remove(index);
     if let Some(next) = scenario.steps.get_mut(index) {
-        next.schemas = removed.schemas.into_iter().chain(std::mem::take(&mut next.schemas)).collect();
+        next.schemas =
+            removed.schemas.into_iter().chain(std::mem::take(&mut next.schemas)).collect();
         next.drift.splice(0..0, removed.drift.into_iter().filter(|_| keeps_drift));
     }
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Edits, Grain};
-use crate::scenario::{Drift, Fields, Path, Resource, Scenario, Value};
+use crate::scenario::{Drift, Fields, Path, Scenario, Segment, Value};
 use crate::strategies::repair;
 
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
@@ -11,44 +11,82 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
         for resource in &step.resources {
             let (everywhere, here) = ((resource.label(), None), (resource.label(), Some(index)));
             let model = resource.values.clone();
-            edits.of_resource(Grain::Coarse, everywhere, &format!("values {index}"), move |r| r.values = model.clone());
+            edits.of_resource(Grain::Coarse, everywhere, &format!("values {index}"), move |r| {
+                r.values = model.clone()
+            });
             // Later elements first, so that removing one does not renumber the next.
             for path in resource.values.paths().into_iter().rev() {
                 let value = resource.values.get(&path).cloned().unwrap_or_default();
                 let (at, model) = (path.clone(), value.clone());
-                edits.of_resource(Grain::Fine, everywhere, &format!("{path} {index}"), move |r| set(&mut r.values, &at, &model));
+                edits.of_resource(Grain::Fine, everywhere, &format!("{path} {index}"), move |r| {
+                    set(&mut r.values, &at, &model)
+                });
                 let at = path.clone();
-                edits.of_resource(Grain::Fine, here, &format!("no {path}"), move |r| drop(r.values.remove(&at)));
+                edits.of_resource(Grain::Fine, here, &format!("no {path}"), move |r| {
+                    drop(r.values.remove(&at))
+                });
                 let (at, name) = (path.clone(), resource.name.clone());
                 edits.add(Grain::Medium, format!("no {path} of {name}"), move |scenario| {
-                    rewrite(scenario, &|owner, values| drop((owner == name).then(|| values.remove(&at))));
+                    rewrite(scenario, &|owner, values| {
+                        drop((owner == name).then(|| values.remove(&at)))
+                    });
                 });
-                let is_unset_next = |next: &Resource| next.values.get(&path).is_none_or(Value::is_null);
-                let next = scenario.steps.get(index + 1).and_then(|next| next.resource(&resource.name));
-                if value.as_str().is_some() && next.is_some_and(is_unset_next) {
-                    let (at, other) = (path.clone(), Value::from(if value == "y".into() { "z" } else { "y" }));
-                    let next = (resource.label(), Some(index + 1));
-                    edits.of_resource(Grain::Fine, next, &format!("change {path}"), move |r| set(&mut r.values, &at, &other));
+                for neighbour in [index.wrapping_sub(1), index + 1]
+                    .into_iter()
+                    .filter(|_| value.as_str().is_some())
+                {
+                    let there = scenario
+                        .steps
+                        .get(neighbour)
+                        .and_then(|step| step.resource(&resource.name));
+                    if there.is_some_and(|there| there.values.get(&path).is_none_or(Value::is_null))
+                    {
+                        let (at, other) = (
+                            path.clone(),
+                            Value::from(if value == "y".into() { "z" } else { "y" }),
+                        );
+                        let there = (resource.label(), Some(neighbour));
+                        edits.of_resource(
+                            Grain::Fine,
+                            there,
+                            &format!("change {path}"),
+                            move |r| set(&mut r.values, &at, &other),
+                        );
+                    }
                 }
                 if let Value::Reference(to) = value {
-                    edits.of_resource(Grain::Medium, everywhere, &format!("wait for {to}"), move |r| {
-                        if r.values.references().contains(&to) {
-                            r.depends_on.insert(to.resource.clone());
-                            r.values = r.values.replace(&mut |part| (*part == Value::Reference(to.clone())).then(|| "x".into()));
-                        }
-                    });
+                    edits.of_resource(
+                        Grain::Medium,
+                        everywhere,
+                        &format!("wait for {to}"),
+                        move |r| {
+                            if r.values.references().contains(&to) {
+                                r.depends_on.insert(to.resource.clone());
+                                r.values = r.values.replace(&mut |part| {
+                                    (*part == Value::Reference(to.clone())).then(|| "x".into())
+                                });
+                            }
+                        },
+                    );
                 }
             }
         }
         for (position, drift) in step.drift.iter().enumerate() {
             let Drift::Set { value, .. } = drift else { continue };
             for path in value.paths().into_iter().rev() {
-                edits.add(Grain::Fine, format!("no {path} in drift {position} of {index}"), move |scenario| {
-                    let drift = scenario.steps.get_mut(index).and_then(|step| step.drift.get_mut(position));
-                    if let Some(Drift::Set { value, .. }) = drift {
-                        value.remove(&path);
-                    }
-                });
+                edits.add(
+                    Grain::Fine,
+                    format!("no {path} in drift {position} of {index}"),
+                    move |scenario| {
+                        let drift = scenario
+                            .steps
+                            .get_mut(index)
+                            .and_then(|step| step.drift.get_mut(position));
+                        if let Some(Drift::Set { value, .. }) = drift {
+                            value.remove(&path);
+                        }
+                    },
+                );
             }
         }
     }
@@ -56,9 +94,11 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
 }
 
 fn set(values: &mut Value, path: &Path, value: &Value) {
-    match path.root().filter(|_| path.segments().len() == 1) {
-        Some(name) => values.insert(name, value.clone()),
-        None => repair::put(values, path, value.clone()),
+    match path.split_last() {
+        Some((parent, Segment::Key(name))) => {
+            values.get_mut(&parent).into_iter().for_each(|map| map.insert(name, value.clone()))
+        }
+        _ => repair::put(values, path, value.clone()),
     }
 }
 
@@ -78,34 +118,48 @@ pub(super) fn rewrite(scenario: &mut Scenario, edit: &dyn Fn(&str, &mut Value)) 
 
 /// Swaps a literal or a map key for a plain one, everywhere at once, so equal values stay equal.
 fn plainer_literals(scenario: &Scenario, edits: &mut Edits) {
-    let defaults = scenario.all_schemas().flat_map(|(_, schema)| schema.all_attributes()).map(|(_, a)| &a.default);
-    let drifted = scenario.steps.iter().flat_map(|step| &step.drift).filter_map(|drift| match drift {
-        Drift::Set { value, .. } => Some(value),
-        _ => None,
-    });
-    let configured = scenario.resources().flat_map(|resource| resource.values.entries()).map(|(_, value)| value);
-    let parts: Vec<&Value> = configured.chain(drifted).chain(defaults).flat_map(Value::parts).unique().collect();
+    let defaults = scenario
+        .all_schemas()
+        .flat_map(|(_, schema)| schema.all_attributes())
+        .map(|(_, a)| &a.default);
+    let drifted =
+        scenario.steps.iter().flat_map(|step| &step.drift).filter_map(|drift| match drift {
+            Drift::Set { value, .. } => Some(value),
+            _ => None,
+        });
+    let configured =
+        scenario.resources().flat_map(|resource| resource.values.entries()).map(|(_, value)| value);
+    let parts: Vec<&Value> =
+        configured.chain(drifted).chain(defaults).flat_map(Value::parts).unique().collect();
     for old in parts.iter().filter(|old| old.as_str().is_none_or(|text| !is_plain(text))) {
         let plain: Vec<Value> = match old {
-            Value::String(_) => "xyzuvw".chars().map(|letter| Value::String(letter.into())).collect(),
+            Value::String(_) => {
+                "xyzuvw".chars().map(|letter| Value::String(letter.into())).collect()
+            }
             Value::Number(_) => (1..=6).map(Value::from).collect(),
             Value::Bool(false) => vec![Value::Bool(true)],
             Value::List(items) if items.is_empty() => vec![Value::List(vec!["x".into()])],
             Value::Map(entries) if entries.is_empty() => vec![Value::map([("k", "x".into())])],
             _ => Vec::new(),
         };
-        if let Some(new) = plain.iter().find(|new| !parts.contains(new)).or(plain.first()).cloned() {
+        if let Some(new) = plain.iter().find(|new| !parts.contains(new)).or(plain.first()).cloned()
+        {
             let old = (*old).clone();
-            swap_everywhere(edits, format!("{new} for {old}"), move |part| (*part == old).then(|| new.clone()));
+            swap_everywhere(edits, format!("{new} for {old}"), move |part| {
+                (*part == old).then(|| new.clone())
+            });
         }
     }
-    let keys: Vec<&String> = parts.iter().flat_map(|part| part.entries()).map(|(key, _)| key).unique().collect();
-    let mut free = ["k", "m", "n", "j", "h"].into_iter().filter(|key| !keys.iter().any(|used| used == key));
+    let keys: Vec<&String> =
+        parts.iter().flat_map(|part| part.entries()).map(|(key, _)| key).unique().collect();
+    let mut free =
+        ["k", "m", "n", "j", "h"].into_iter().filter(|key| !keys.iter().any(|used| used == key));
     for old in keys.iter().filter(|key| !key.chars().all(|letter| letter.is_ascii_lowercase())) {
         let (old, Some(new)) = ((*old).clone(), free.next()) else { break };
         edits.add(Grain::Medium, format!("key for {old}"), move |scenario| {
             let quoted = |key: &str| serde_json::Value::from(key).to_string();
-            let in_path = |key: &str| quoted(&format!("[{}]", quoted(key))).trim_matches('"').to_owned();
+            let in_path =
+                |key: &str| quoted(&format!("[{}]", quoted(key))).trim_matches('"').to_owned();
             let stored = if old.starts_with('$') { format!("${old}") } else { old.clone() };
             let json = scenario.to_json().replace(&in_path(&old), &format!(".{new}"));
             let json = json.replace(&format!("{}:", quoted(&stored)), &format!("{}:", quoted(new)));
@@ -118,17 +172,29 @@ fn is_plain(text: &str) -> bool {
     text.len() == 1 && text.chars().all(|letter| letter.is_ascii_lowercase())
 }
 
-fn swap_everywhere(edits: &mut Edits, label: String, swap: impl Fn(&Value) -> Option<Value> + 'static) {
+fn swap_everywhere(
+    edits: &mut Edits,
+    label: String,
+    swap: impl Fn(&Value) -> Option<Value> + 'static,
+) {
     fn in_defaults(fields: &mut Fields, swap: &dyn Fn(&Value) -> Option<Value>) {
         for attribute in fields.values_mut() {
             attribute.default = attribute.default.replace(&mut |part| swap(part));
-            attribute.kind.inner_fields_mut().into_iter().for_each(|inner| in_defaults(inner, swap));
+            attribute
+                .kind
+                .inner_fields_mut()
+                .into_iter()
+                .for_each(|inner| in_defaults(inner, swap));
         }
     }
     edits.add(Grain::Medium, label, move |scenario| {
         rewrite(scenario, &|_, values| {
-            *values = Value::map(values.entries().map(|(name, value)| (name, value.replace(&mut |part| swap(part)))));
+            *values = Value::map(
+                values.entries().map(|(name, value)| (name, value.replace(&mut |part| swap(part)))),
+            );
         });
-        scenario.all_schemas_mut().for_each(|(_, schema)| in_defaults(&mut schema.attributes, &swap));
+        scenario
+            .all_schemas_mut()
+            .for_each(|(_, schema)| in_defaults(&mut schema.attributes, &swap));
     });
 }

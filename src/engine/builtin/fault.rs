@@ -10,8 +10,9 @@ use crate::error::{Error, Result, suggest};
 pub(crate) const FAULTS: &str = "SAMESTATE_FAULTS";
 
 /// Each is named after the oracle that is meant to catch it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[derive(strum::EnumString, strum::VariantNames)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::VariantNames,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Fault {
     /// Without a refresh, `ignore_changes` does not count.
@@ -34,6 +35,10 @@ pub(crate) enum Fault {
     MatchesModel,
     /// A refresh-only run panics on an object that is gone.
     NoCrash,
+    /// A diff leaves out a changed number.
+    DiffPresentation,
+    /// A plan shows a changed list as a whole, where an apply shows the element.
+    Agreement,
 }
 
 pub(super) fn parse(list: &str) -> Result<BTreeSet<Fault>> {

@@ -13,8 +13,8 @@ use self::schedule::Task;
 use super::{Batch, Engine, Member, Traits, Workspace};
 use crate::cloud::{NO_SUCH_OBJECT, Operation, World};
 use crate::error::Result;
-use crate::model::{Expected, Forecast, Situation};
-use crate::scenario::{Command, ID, Scenario, Type, Value};
+use crate::model::{Expected, Forecast, Situation, provider};
+use crate::scenario::{Command, ID, Path, Scenario, Segment, Type, Value};
 use crate::trace::{Action, Change, Event, Failure, FailureKind, Instance, State};
 
 #[derive(Debug, Clone, Default)]
@@ -91,7 +91,8 @@ impl Run<'_, '_> {
 
     fn forecast(&self, outcome: Option<&State>) -> Forecast {
         let (scenario, index, traits) = (&self.scenario, self.member.index, &Traits::default());
-        Situation { scenario, index, state: &self.prior, world: &self.world, traits }.forecast(outcome)
+        Situation { scenario, index, state: &self.prior, world: &self.world, traits }
+            .forecast(outcome)
     }
 
     fn step(&mut self) -> Result<(), Failure> {
@@ -102,7 +103,8 @@ impl Run<'_, '_> {
             state.0.retain(|instance| step.resource(&instance.name).is_some());
             self.prior = state.clone();
         }
-        let plan: Vec<Change> = self.forecast(None).resources.iter().map(|(name, e)| self.plan(name, e)).collect();
+        let plan: Vec<Change> =
+            self.forecast(None).resources.iter().map(|(name, e)| self.plan(name, e)).collect();
         self.member.said.plan.clone_from(&plan);
         if step.command == Command::Plan {
             return Ok(());
@@ -144,7 +146,11 @@ impl Run<'_, '_> {
             }
             if values != block.conform(&instance.values) {
                 let (before, after) = (Some(instance.values.clone()), Some(values.clone()));
-                self.member.said.drift.push(Change { before, after, ..Change::new(&instance.name, Action::Update) });
+                self.member.said.drift.push(Change {
+                    before,
+                    after,
+                    ..Change::new(&instance.name, Action::Update)
+                });
             }
             refreshed.0.push(Instance { values, ..instance.clone() });
         }
@@ -166,18 +172,49 @@ impl Run<'_, '_> {
             create_first: (action == Action::Replace).then_some(expected.create_first),
             before: in_full.then(|| expected.prior.clone()),
             after: in_full.then(|| expected.after(action).clone()),
+            shown: Some(self.diff(expected)),
+            causes: Some(
+                provider::replacing(&expected.block, &expected.prior, &expected.kept)
+                    .into_iter()
+                    .map(Path::attribute)
+                    .collect(),
+            ),
             ..Change::new(name, action)
         }
+    }
+
+    fn diff(&self, expected: &Expected) -> Vec<Path> {
+        let paths = expected
+            .prior
+            .differences(&expected.kept)
+            .into_iter()
+            .map(|difference| difference.path);
+        let is_left_out = |path: &Path| {
+            self.has(Fault::DiffPresentation)
+                && expected.block.at(path) == Some(&Type::Number)
+                && path.segments().len() == 1
+        };
+        let is_coarse = self.has(Fault::Agreement) && self.member.step().command == Command::Plan;
+        let coarsen = |path: Path| {
+            if is_coarse && matches!(path.segments(), [_, Segment::Index(_), ..]) {
+                path.prefix(1)
+            } else {
+                path
+            }
+        };
+        paths.filter(|path| !is_left_out(path) && !expected.prior.is_null()).map(coarsen).collect()
     }
 
     fn write(&mut self, change: &Change) -> Result<(), Failure> {
         let (step, name) = (self.member.step(), &change.name);
         let settled = self.forecast(Some(&self.member.said.state));
-        let (Some(expected), Some(resource)) = (settled.resources.get(name), step.resource(name)) else {
+        let (Some(expected), Some(resource)) = (settled.resources.get(name), step.resource(name))
+        else {
             return Ok(());
         };
         let old = expected.instance.as_ref().filter(|_| change.action == Action::Update);
-        if old.is_some() && self.has(Fault::PlanMatchesApply) && step.command == Command::SavedPlan {
+        if old.is_some() && self.has(Fault::PlanMatchesApply) && step.command == Command::SavedPlan
+        {
             return Ok(());
         }
         let (kind, inputs) = (&resource.kind, expected.after(change.action));
@@ -188,11 +225,16 @@ impl Run<'_, '_> {
         .ok_or_else(|| Failure::new(FailureKind::Error, NO_SUCH_OBJECT, ""))?;
         if old.is_some() && self.has(Fault::HistoryIndependence) {
             zero_out(&expected.block, &mut values, |name, kind, values| {
-                *kind == Type::String && values.field(name).is_null() && !expected.prior.field(name).is_null()
+                *kind == Type::String
+                    && values.field(name).is_null()
+                    && !expected.prior.field(name).is_null()
             });
         }
         let said = &mut self.member.said;
-        said.events.push(Event::new(name, if old.is_some() { Operation::Update } else { Operation::Create }));
+        said.events.push(Event::new(
+            name,
+            if old.is_some() { Operation::Update } else { Operation::Create },
+        ));
         said.state.0.retain(|instance| Some(instance.id.as_str()) != values.field(ID).as_str());
         said.state.0.iter_mut().for_each(|instance| instance.deposed |= instance.name == *name);
         said.state.0.push(Instance::new(name, kind, values));
@@ -203,7 +245,8 @@ impl Run<'_, '_> {
         let name = &task.change.name;
         let Some(old) = self.prior.current(name) else { return };
         self.member.said.state.0.retain(|instance| instance.id != old.id);
-        let dropped_flag = task.change.create_first == Some(false) && self.memory.created_first.contains(name);
+        let dropped_flag =
+            task.change.create_first == Some(false) && self.memory.created_first.contains(name);
         if !(self.has(Fault::CreateBeforeDestroy) && dropped_flag && !self.member.step().refresh) {
             self.member.cloud.lock().delete(&old.id);
             self.member.said.events.push(Event::new(name, Operation::Delete));

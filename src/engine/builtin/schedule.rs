@@ -21,12 +21,19 @@ pub(super) fn order<'a>(
     let halves = |change: &'a Change| {
         let writes = matches!(change.action, Action::Create | Action::Update | Action::Replace);
         let deletes = matches!(change.action, Action::Delete | Action::Replace);
-        [(writes, false), (deletes, true)].into_iter().filter(|half| half.0).map(move |half| Task { change, deletes: half.1 })
+        [(writes, false), (deletes, true)]
+            .into_iter()
+            .filter(|half| half.0)
+            .map(move |half| Task { change, deletes: half.1 })
     };
-    let needs = |a: &Task<'_>, b: &Task<'_>| step.needs(&a.change.name).contains(b.change.name.as_str());
-    let needed = |a: &Task<'_>, b: &Task<'_>| needed.get(&a.change.name).is_some_and(|all| all.contains(&b.change.name));
+    let needs =
+        |a: &Task<'_>, b: &Task<'_>| step.needs(&a.change.name).contains(b.change.name.as_str());
+    let needed = |a: &Task<'_>, b: &Task<'_>| {
+        needed.get(&a.change.name).is_some_and(|all| all.contains(&b.change.name))
+    };
     let must_wait = |task: &Task<'_>, other: &Task<'_>| {
-        let (same, create_first) = (task.change == other.change, task.change.create_first == Some(true));
+        let (same, create_first) =
+            (task.change == other.change, task.change.create_first == Some(true));
         match (task.deletes, other.deletes) {
             (false, false) => needs(task, other),
             (false, true) => same && !create_first,
@@ -35,7 +42,8 @@ pub(super) fn order<'a>(
         }
     };
     // Dependents go first where they can; a replacement's own order outranks that.
-    let would_wait = |task: &Task<'_>, other: &Task<'_>| task.deletes && other.deletes && needed(other, task);
+    let would_wait =
+        |task: &Task<'_>, other: &Task<'_>| task.deletes && other.deletes && needed(other, task);
     let mut pending: Vec<Task<'a>> = plan.iter().flat_map(halves).collect();
     let mut ordered = Vec::new();
     while !pending.is_empty() {
@@ -43,7 +51,9 @@ pub(super) fn order<'a>(
         let is_free = |task: &Task<'_>| !pending.iter().any(|other| would_wait(task, other));
         let unblocks = |task: &Task<'_>| task.change.create_first == Some(false) && can_go(task);
         let next = pending.iter().position(|task| can_go(task) && is_free(task));
-        let next = next.or_else(|| pending.iter().position(unblocks)).or_else(|| pending.iter().position(can_go));
+        let next = next
+            .or_else(|| pending.iter().position(unblocks))
+            .or_else(|| pending.iter().position(can_go));
         ordered.push(pending.remove(next.unwrap_or_default()));
     }
     ordered

@@ -23,7 +23,8 @@ struct Request {
 
 pub(super) fn serve(shelf: Shelf) -> Result<Endpoint> {
     Endpoint::start(move |_, body| {
-        let response = respond(&shelf.catalogue(), &body).unwrap_or_else(|error| json!({ "error": error }));
+        let response =
+            respond(&shelf.catalogue(), &body).unwrap_or_else(|error| json!({ "error": error }));
         response.to_string().into()
     })
 }
@@ -41,9 +42,14 @@ fn respond(catalogue: &Catalogue, body: &[u8]) -> Result<Json, String> {
             Value::Null
         }
         _ => {
-            let prior = if request.prior.is_null() { Value::Null } else { block.conform(&request.prior) };
+            let prior =
+                if request.prior.is_null() { Value::Null } else { block.conform(&request.prior) };
             let planned = provider::plan(block, &prior, &block.conform(&request.values));
-            let replacing = if prior.is_null() { Vec::new() } else { provider::replacing(block, &prior, &planned) };
+            let replacing = if prior.is_null() {
+                Vec::new()
+            } else {
+                provider::replacing(block, &prior, &planned)
+            };
             return Ok(json!({"values": planned, "replacing": replacing}));
         }
     };

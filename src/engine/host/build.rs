@@ -21,7 +21,10 @@ pub(crate) const DEFAULT_BRIDGE: &str = "3.133.0";
 
 fn digest(more: &str) -> String {
     fn feed(folder: &Dir<'_>, hasher: &mut Sha256) {
-        folder.files().sorted_by_key(|file| file.path()).for_each(|file| hasher.update(file.contents()));
+        folder
+            .files()
+            .sorted_by_key(|file| file.path())
+            .for_each(|file| hasher.update(file.contents()));
         folder.dirs().sorted_by_key(|inner| inner.path()).for_each(|inner| feed(inner, hasher));
     }
     let mut hasher = Sha256::new_with_prefix(more);
@@ -29,9 +32,16 @@ fn digest(more: &str) -> String {
     format!("{:02x}", hasher.finalize()[..6].iter().format(""))
 }
 
-fn build(installer: &Installer, name: &str, what: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+fn build(
+    installer: &Installer,
+    name: &str,
+    what: &str,
+    make: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
     installer.cached(installer.cache.join("hosts").join(name).join("host"), |workshop| {
-        (installer.announce)(&format!("Building the provider host for {what} with Go; a first build takes minutes"));
+        (installer.announce)(&format!(
+            "Building the provider host for {what} with Go; a first build takes minutes"
+        ));
         SOURCE.extract(workshop).at(workshop)?;
         make(workshop).map(|()| workshop.join("host"))
     })
@@ -39,7 +49,8 @@ fn build(installer: &Installer, name: &str, what: &str, make: impl FnOnce(&Path)
 
 pub(crate) fn for_terraform(installer: &Installer) -> Result<PathBuf> {
     build(installer, &format!("terraform-{}", digest("")), "Terraform and OpenTofu", |workshop| {
-        go::run(workshop, &["build", "-mod=mod", "-ldflags=-s -w", "-o", "host", "./cmd/terraform"]).map(drop)
+        go::run(workshop, &["build", "-mod=mod", "-ldflags=-s -w", "-o", "host", "./cmd/terraform"])
+            .map(drop)
     })
 }
 
@@ -64,23 +75,37 @@ pub(crate) fn for_pulumi(installer: &Installer, bridge: &str) -> Result<PathBuf>
             Some(checkout) => ("3.0.0", checkout.to_owned()),
             None => (bridge, download(workshop, bridge)?),
         };
-        let mut manifest = format!("module samestate.test/hosts\n\ngo 1.22\n\nrequire {BRIDGE} v{version}\n");
+        let mut manifest =
+            format!("module samestate.test/hosts\n\ngo 1.22\n\nrequire {BRIDGE} v{version}\n");
         manifest.extend(checkout.map(|checkout| format!("replace {BRIDGE} => {checkout:?}\n")));
         // The bridge needs Pulumi's fork of the SDK, and a dependency's `replace` does not carry over.
         let theirs = files::read_text(&source.join("go.mod"))?;
-        let fork = theirs.lines().map(|line| line.trim().trim_start_matches("replace ")).find(|line| line.starts_with(&format!("{SDK} =>")));
+        let fork = theirs
+            .lines()
+            .map(|line| line.trim().trim_start_matches("replace "))
+            .find(|line| line.starts_with(&format!("{SDK} =>")));
         manifest.extend(fork.map(|fork| format!("replace {fork}\n")));
         files::write(&workshop.join("go.mod"), manifest)?;
         let tags = format!("-tags={}", tags(&source).join(","));
-        go::run(workshop, &["build", "-mod=mod", &tags, "-ldflags=-s -w", "-o", "host", "./cmd/bridge"]).map(drop)
+        go::run(
+            workshop,
+            &["build", "-mod=mod", &tags, "-ldflags=-s -w", "-o", "host", "./cmd/bridge"],
+        )
+        .map(drop)
     })
 }
 
 fn download(workshop: &Path, version: &str) -> Result<PathBuf> {
-    let listing = go::run(workshop, &["mod", "download", "-json", &format!("{BRIDGE}@v{version}")]).map_err(|error| {
-        if go::is_unknown_version(&error) { Error::Input(format!("found no bridge {version}; check the version")) } else { error }
-    })?;
-    let listing: serde_json::Value = serde_json::from_str(&listing).while_trying_to("read what Go downloaded")?;
+    let listing = go::run(workshop, &["mod", "download", "-json", &format!("{BRIDGE}@v{version}")])
+        .map_err(|error| {
+            if go::is_unknown_version(&error) {
+                Error::Input(format!("found no bridge {version}; check the version"))
+            } else {
+                error
+            }
+        })?;
+    let listing: serde_json::Value =
+        serde_json::from_str(&listing).while_trying_to("read what Go downloaded")?;
     Ok(listing["Dir"].as_str().unwrap_or_default().into())
 }
 
@@ -100,6 +125,15 @@ fn tags(source: &Path) -> Vec<&'static str> {
 fn last_edit(checkout: &Path) -> String {
     let files = walkdir::WalkDir::new(checkout).sort_by_file_name().into_iter();
     let sources = files.filter_entry(|entry| entry.file_name() != ".git").flatten();
-    let sources = sources.filter(|entry| entry.path().extension().is_some_and(|end| end == "go" || end == "mod"));
-    sources.map(|entry| format!("{:?}{:?}", entry.path(), entry.metadata().ok().and_then(|data| data.modified().ok()))).collect()
+    let sources = sources
+        .filter(|entry| entry.path().extension().is_some_and(|end| end == "go" || end == "mod"));
+    sources
+        .map(|entry| {
+            format!(
+                "{:?}{:?}",
+                entry.path(),
+                entry.metadata().ok().and_then(|data| data.modified().ok())
+            )
+        })
+        .collect()
 }

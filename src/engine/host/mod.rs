@@ -52,7 +52,8 @@ impl Host {
             return Ok(Ok(running.address));
         }
         self.running = None;
-        let spec = json!({"layer": self.launcher.identity.layer, "cloud": self.cloud.url, "types": types});
+        let spec =
+            json!({"layer": self.launcher.identity.layer, "cloud": self.cloud.url, "types": types});
         files::write(&self.scratch.path().join("spec.json"), spec.to_string())?;
         let process = self.launcher.process(self.scratch.path(), &NO_LOGS).args(["spec.json"]);
         let (mut process, greeting) = process.start(self.launcher.time_limit)?;
@@ -61,13 +62,22 @@ impl Host {
             return Ok(Ok(address));
         }
         let log = process.last_words();
-        let refusal = || Error::Unavailable(format!("the provider of {} would not start: {}", self.launcher.identity, log.trim()));
+        let refusal = || {
+            Error::Unavailable(format!(
+                "the provider of {} would not start: {}",
+                self.launcher.identity,
+                log.trim()
+            ))
+        };
         outcome::go_panic(&log).map(Err).ok_or_else(refusal)
     }
 
     pub(super) fn crash(&mut self) -> Option<Failure> {
         let log = self.running.take_if(|running| running.process.has_ended())?.process.last_words();
-        Some(outcome::go_panic(&log).unwrap_or_else(|| Failure::new(FailureKind::Panic, "the provider died", &log)))
+        Some(
+            outcome::go_panic(&log)
+                .unwrap_or_else(|| Failure::new(FailureKind::Panic, "the provider died", &log)),
+        )
     }
 }
 

@@ -12,8 +12,10 @@ use crate::error::{Context, Error};
 use crate::process::Process;
 
 pub(super) fn install(family: Family, version: &Version, workshop: &Path) -> Result<PathBuf, Miss> {
-    let client = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| which::which(name).ok());
-    let client = client.ok_or(Error::Unavailable("no micromamba, mamba or conda on PATH".into()))?;
+    let client =
+        ["micromamba", "mamba", "conda"].into_iter().find_map(|name| which::which(name).ok());
+    let client =
+        client.ok_or(Error::Unavailable("no micromamba, mamba or conda on PATH".into()))?;
     let package = if family == Family::Tofu { "opentofu" } else { "terraform" };
     let prefix = workshop.join("conda");
     let output = Process::tool(client)

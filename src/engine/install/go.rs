@@ -13,7 +13,9 @@ use crate::process::Process;
 /// Runs `go` in `folder` and returns what it printed.
 pub(crate) fn run(folder: &Path, args: &[&str]) -> Result<String> {
     let go = which::which("go").map_err(|_| {
-        Error::Unavailable("this needs Go, which is not on PATH; install it from https://go.dev/dl".into())
+        Error::Unavailable(
+            "this needs Go, which is not on PATH; install it from https://go.dev/dl".into(),
+        )
     })?;
     let process = Process::tool(go).in_folder(folder).args(args).env([("GOWORK", "off")]);
     let output = process.env([("GOTMPDIR", folder)]).run(Duration::from_secs(3600))?;
@@ -26,11 +28,17 @@ pub(crate) fn run(folder: &Path, args: &[&str]) -> Result<String> {
 /// Whether `error` is the module proxy saying that it has no such version.
 pub(crate) fn is_unknown_version(error: &Error) -> bool {
     let said = error.to_string();
-    ["unknown revision", "invalid version", "404 Not Found", "410 Gone"].iter().any(|sign| said.contains(sign))
+    ["unknown revision", "invalid version", "404 Not Found", "410 Gone"]
+        .iter()
+        .any(|sign| said.contains(sign))
 }
 
 /// `go install` refuses Pulumi's module, but builds it as the dependency of another.
-pub(super) fn build_pulumi(version: &Version, workshop: &Path, announce: fn(&str)) -> Result<PathBuf, Miss> {
+pub(super) fn build_pulumi(
+    version: &Version,
+    workshop: &Path,
+    announce: fn(&str),
+) -> Result<PathBuf, Miss> {
     const MODULE: &str = "github.com/pulumi/pulumi/pkg/v3";
     let mut manifest = format!("module cli\n\ngo 1.22\n\nrequire {MODULE} v{version}\n");
     if version.minor < 130 {

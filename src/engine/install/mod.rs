@@ -78,7 +78,9 @@ impl Installer {
     pub(crate) fn installed(&self) -> Vec<(Family, Version, PathBuf)> {
         let folders = fs::read_dir(self.cache.join("engines")).into_iter().flatten().flatten();
         let release = |folder: fs::DirEntry| match folder.file_name().to_str()?.parse().ok()? {
-            Spec::Release(family, version) => Some((family, version, folder.path().join(family.to_string()))),
+            Spec::Release(family, version) => {
+                Some((family, version, folder.path().join(family.to_string())))
+            }
             _ => None,
         };
         folders.filter_map(release).filter(|(_, _, binary)| binary.is_file()).sorted().collect()
@@ -130,9 +132,13 @@ impl Installer {
         let (mut reasons, mut is_unknown) = (Vec::new(), false);
         for source in &self.sources {
             let attempt = match (source, family) {
-                (Source::Conda, Family::Terraform | Family::Tofu) => conda::install(family, version, workshop),
+                (Source::Conda, Family::Terraform | Family::Tofu) => {
+                    conda::install(family, version, workshop)
+                }
                 (Source::Go, Family::Pulumi) => go::build_pulumi(version, workshop, self.announce),
-                (Source::Release, _) => release::download(family, version, self.mirror.as_deref(), workshop),
+                (Source::Release, _) => {
+                    release::download(family, version, self.mirror.as_deref(), workshop)
+                }
                 _ => continue,
             };
             match attempt {
@@ -147,9 +153,13 @@ impl Installer {
         }
         let reasons = reasons.concat();
         Err(if is_unknown {
-            Error::Input(format!("found no {family} {version}; check the version, or give --engine a path{reasons}"))
+            Error::Input(format!(
+                "found no {family} {version}; check the version, or give --engine a path{reasons}"
+            ))
         } else {
-            Error::Unavailable(format!("cannot install {family} {version}; give --engine a path instead{reasons}"))
+            Error::Unavailable(format!(
+                "cannot install {family} {version}; give --engine a path instead{reasons}"
+            ))
         })
     }
 }

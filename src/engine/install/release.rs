@@ -35,7 +35,9 @@ fn layout(family: Family, version: &Version) -> Layout {
         checksums: format!("{family}_{version}_SHA256SUMS"),
     };
     match family {
-        Family::Terraform => zipped("https://releases.hashicorp.com", format!("terraform/{version}")),
+        Family::Terraform => {
+            zipped("https://releases.hashicorp.com", format!("terraform/{version}"))
+        }
         Family::Tofu => {
             zipped("https://github.com", format!("opentofu/opentofu/releases/download/v{version}"))
         }
@@ -55,7 +57,8 @@ pub(super) fn download(
     workshop: &Path,
 ) -> Result<PathBuf, Miss> {
     let Layout { site, folder, archive, checksums } = layout(family, version);
-    let url = |file: &str| format!("{}/{folder}/{file}", mirror.unwrap_or(site).trim_end_matches('/'));
+    let url =
+        |file: &str| format!("{}/{folder}/{file}", mirror.unwrap_or(site).trim_end_matches('/'));
     let listed = get(url(&checksums))?;
     let packed = get(url(&archive))?;
     let digest = format!("{:02x}", Sha256::digest(&packed).iter().format(""));
@@ -80,9 +83,10 @@ fn get(url: String) -> Result<Vec<u8>, Miss> {
             .timeout_global(Some(Duration::from_secs(900)))
             .build()
             .new_agent();
-        let body = agent.get(&url).call().and_then(|response| {
-            response.into_body().with_config().limit(MAX_BYTES).read_to_vec()
-        });
+        let body = agent
+            .get(&url)
+            .call()
+            .and_then(|response| response.into_body().with_config().limit(MAX_BYTES).read_to_vec());
         match body {
             Err(ureq::Error::StatusCode(404)) => Err(Miss::NoSuchVersion),
             other => Ok(other.while_trying_to(&format!("get {url}"))?),

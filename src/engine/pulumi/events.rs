@@ -78,14 +78,24 @@ struct Course {
     outputs: Option<Json>,
 }
 
-pub(super) fn read(text: &str, reading: Reading, catalogue: &Catalogue, batch: &mut Batch<'_>) -> Log {
+pub(super) fn read(
+    text: &str,
+    reading: Reading,
+    catalogue: &Catalogue,
+    batch: &mut Batch<'_>,
+) -> Log {
     let (mut log, mut courses) = (Log::default(), BTreeMap::<String, Course>::new());
-    let owner = |urn: &str| parse_urn(urn).and_then(|(kind, name)| Some((catalogue.get(kind)?, name.to_owned())));
+    let owner = |urn: &str| {
+        parse_urn(urn).and_then(|(kind, name)| Some((catalogue.get(kind)?, name.to_owned())))
+    };
     for line in text.lines().filter_map(|line| serde_json::from_str::<Line>(line).ok()) {
         log.summed_up |= line.summary_event.is_some();
-        if let Some(error) = line.diagnostic_event.filter(|diagnostic| diagnostic.severity == "error") {
+        if let Some(error) =
+            line.diagnostic_event.filter(|diagnostic| diagnostic.severity == "error")
+        {
             let summary = error.message.trim_start_matches("error: ").split_whitespace().join(" ");
-            let failure = outcome::go_panic(&error.message).unwrap_or_else(|| Failure::new(FailureKind::Error, &summary, &error.message));
+            let failure = outcome::go_panic(&error.message)
+                .unwrap_or_else(|| Failure::new(FailureKind::Error, &summary, &error.message));
             let named = if owner(&error.urn).is_some() { &error.urn } else { &error.message };
             log.stray = log.stray.or(batch.blame(failure, named));
         }
@@ -95,13 +105,18 @@ pub(super) fn read(text: &str, reading: Reading, catalogue: &Catalogue, batch: &
             course.begun.push(step);
         }
         let Some(StepEvent { metadata: step }) = line.res_outputs_event else { continue };
-        let (Some((served, name)), Some(course)) = (owner(&step.urn), courses.get_mut(&step.urn)) else { continue };
+        let (Some((served, name)), Some(course)) = (owner(&step.urn), courses.get_mut(&step.urn))
+        else {
+            continue;
+        };
         let said = &mut batch.members[served.member].said;
         if std::mem::take(&mut course.is_refreshing) {
             said.drift.extend(refreshed(&name, &step, served).filter(|_| reading.is_plan));
             continue;
         }
-        said.events.extend(write(&step.op).filter(|_| !reading.is_preview).map(|write| Event::new(&name, write)));
+        said.events.extend(
+            write(&step.op).filter(|_| !reading.is_preview).map(|write| Event::new(&name, write)),
+        );
         if step.op != "replace" {
             course.outputs = step.new.map(|new| new.outputs).or(course.outputs.take());
         }
@@ -123,7 +138,12 @@ fn write(op: &str) -> Option<Operation> {
 }
 
 fn paths<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<Path> {
-    texts.into_iter().map(|text| text.parse().unwrap_or_else(|_| Path::attribute(text))).sorted().dedup().collect()
+    texts
+        .into_iter()
+        .map(|text| text.parse().unwrap_or_else(|_| Path::attribute(text)))
+        .sorted()
+        .dedup()
+        .collect()
 }
 
 impl Step {
@@ -146,14 +166,26 @@ fn refreshed(name: &str, step: &Step, served: &Served) -> Option<Change> {
         "refresh" if !shown.is_empty() => Action::Update,
         _ => return None,
     };
-    let values = |side: &Option<Side>| side.as_ref().map(|side| served.block.conform(&state::read(&side.outputs)));
-    Some(Change { before: values(&step.old), after: values(&step.new), shown: Some(shown), ..Change::new(name, action) })
+    let values = |side: &Option<Side>| {
+        side.as_ref().map(|side| served.block.conform(&state::read(&side.outputs)))
+    };
+    Some(Change {
+        before: values(&step.old),
+        after: values(&step.new),
+        shown: Some(shown),
+        ..Change::new(name, action)
+    })
 }
 
 impl Course {
     fn changes(&self, name: &str, served: &Served, reading: Reading) -> Vec<Change> {
-        let is_leftover = |step: &Step| step.op == "delete" && step.old.as_ref().is_some_and(|old| old.delete);
-        let (leftovers, steps): (Vec<&Step>, Vec<&Step>) = self.begun.iter().filter(|step| step.op != "refresh").partition(|step| is_leftover(step));
+        let is_leftover =
+            |step: &Step| step.op == "delete" && step.old.as_ref().is_some_and(|old| old.delete);
+        let (leftovers, steps): (Vec<&Step>, Vec<&Step>) = self
+            .begun
+            .iter()
+            .filter(|step| step.op != "refresh")
+            .partition(|step| is_leftover(step));
         let position = |operation| steps.iter().position(|step| write(&step.op) == Some(operation));
         let (created, deleted) = (position(Operation::Create), position(Operation::Delete));
         let action = match (created, deleted) {
@@ -164,16 +196,23 @@ impl Course {
             _ if steps.iter().any(|step| step.op == "import") => Action::Import,
             _ => Action::Same,
         };
-        let telling = steps.iter().find(|step| ["replace", "update", "same"].contains(&step.op.as_str()));
-        let promises = reading.is_preview && matches!(action, Action::Create | Action::Update | Action::Replace);
+        let telling =
+            steps.iter().find(|step| ["replace", "update", "same"].contains(&step.op.as_str()));
+        let promises = reading.is_preview
+            && matches!(action, Action::Create | Action::Update | Action::Replace);
         let change = Change {
             create_first: created.zip(deleted).map(|(created, deleted)| created < deleted),
-            after: self.outputs.as_ref().filter(|_| promises).and_then(|outputs| previewed(outputs, served)),
+            after: self
+                .outputs
+                .as_ref()
+                .filter(|_| promises)
+                .and_then(|outputs| previewed(outputs, served)),
             shown: telling.map(|step| step.shown()),
             causes: telling.map(|step| paths(step.keys.iter().flatten())),
             ..Change::new(name, action)
         };
-        let leftovers = leftovers.iter().map(|_| Change { deposed: true, ..Change::new(name, Action::Delete) });
+        let leftovers =
+            leftovers.iter().map(|_| Change { deposed: true, ..Change::new(name, Action::Delete) });
         leftovers.chain((!steps.is_empty()).then_some(change)).collect()
     }
 }

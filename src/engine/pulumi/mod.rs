@@ -36,7 +36,8 @@ impl Engine for Pulumi {
     fn traits(&self) -> Traits {
         let identity = &self.launcher.identity;
         let is_true = |value: &String| value == "1" || value.eq_ignore_ascii_case("true");
-        let diffs_state = identity.env.get("PULUMI_ENABLE_LEGACY_REFRESH_DIFF").is_some_and(is_true);
+        let diffs_state =
+            identity.env.get("PULUMI_ENABLE_LEGACY_REFRESH_DIFF").is_some_and(is_true);
         identity.layer.limit(Traits {
             features: Feature::all(),
             spreads_create_before_destroy: false,
@@ -48,8 +49,14 @@ impl Engine for Pulumi {
     }
 
     fn open(&self) -> Result<Box<dyn Workspace>> {
-        let provider = Provider::open(&self.provider, &self.launcher, plugin::pulumi::provider::serve)?;
-        Ok(Box::new(Bench { launcher: self.launcher.clone(), scratch: files::scratch()?, program: Program::serve()?, provider }))
+        let provider =
+            Provider::open(&self.provider, &self.launcher, plugin::pulumi::provider::serve)?;
+        Ok(Box::new(Bench {
+            launcher: self.launcher.clone(),
+            scratch: files::scratch()?,
+            program: Program::serve()?,
+            provider,
+        }))
     }
 }
 
@@ -66,16 +73,29 @@ pub(crate) fn commands(invocation: Invocation, options: &[String]) -> Vec<Vec<St
         let consent = ["--yes", "--skip-preview"].into_iter().filter(|_| *verb != "preview");
         let refresh = (invocation.refresh && *verb != "refresh").then_some("--refresh");
         let options = options.iter().filter(|_| invocation.command.plans_config()).cloned();
-        [*verb].into_iter().chain(consent).chain(refresh).map(str::to_owned).chain(options).collect()
+        [*verb]
+            .into_iter()
+            .chain(consent)
+            .chain(refresh)
+            .map(str::to_owned)
+            .chain(options)
+            .collect()
     };
     verbs.iter().map(command).collect()
 }
 
 /// The options by which a step names resources.
 pub(crate) fn options(step: &Step, prefix: &str) -> Vec<String> {
-    let named = step.replace.iter().map(|name| ("replace", name)).chain(step.targets.iter().map(|name| ("target", name)));
+    let named = step
+        .replace
+        .iter()
+        .map(|name| ("replace", name))
+        .chain(step.targets.iter().map(|name| ("target", name)));
     let option = |(flag, name): (&str, &String)| {
-        Some(format!("--{flag}={}", urn(&token(&type_name(prefix, &step.resource(name)?.kind)), name)))
+        Some(format!(
+            "--{flag}={}",
+            urn(&token(&type_name(prefix, &step.resource(name)?.kind)), name)
+        ))
     };
     named.filter_map(option).collect()
 }
@@ -102,12 +122,20 @@ impl Workspace for Bench {
         };
         self.prepare(batch, &folder)?;
         let failure = self.run_commands(batch, &catalogue, &folder, address)?;
-        let unreadable = state::part(&fs::read(checkpoint(&folder)).unwrap_or_default(), &catalogue, batch).err();
-        let unreadable = unreadable.map(|why| Failure::new(FailureKind::Garbage, "unreadable state", &why));
+        let unreadable =
+            state::part(&fs::read(checkpoint(&folder)).unwrap_or_default(), &catalogue, batch)
+                .err();
+        let unreadable =
+            unreadable.map(|why| Failure::new(FailureKind::Garbage, "unreadable state", &why));
         Ok(self.provider.crash(batch).or(failure).or(unreadable))
     }
 
-    fn lend(&mut self, batch: &Batch<'_>, folder: &Path, args: &[String]) -> Result<(String, bool)> {
+    fn lend(
+        &mut self,
+        batch: &Batch<'_>,
+        folder: &Path,
+        args: &[String],
+    ) -> Result<(String, bool)> {
         let address = self.provider.stock_or_refuse(batch)?;
         self.prepare(batch, folder)?;
         let output = self.call(folder, address, Tuning::Plain, args)?;
@@ -119,18 +147,32 @@ impl Bench {
     /// Makes the project, and its stack unless `folder` has one.
     fn prepare(&self, batch: &Batch<'_>, folder: &Path) -> Result<()> {
         self.program.load(batch);
-        let runtime = format!("{{name: client, options: {{address: \"{}\"}}}}", self.program.server.address);
-        files::write(&folder.join("Pulumi.yaml"), format!("name: {PROJECT}\nruntime: {runtime}\n"))?;
+        let runtime =
+            format!("{{name: client, options: {{address: \"{}\"}}}}", self.program.server.address);
+        files::write(
+            &folder.join("Pulumi.yaml"),
+            format!("name: {PROJECT}\nruntime: {runtime}\n"),
+        )?;
         if !checkpoint(folder).exists() {
-            files::write(&folder.join(format!("Pulumi.{STACK}.yaml")), format!("encryptionsalt: {}\n", secrets::salt()))?;
+            files::write(
+                &folder.join(format!("Pulumi.{STACK}.yaml")),
+                format!("encryptionsalt: {}\n", secrets::salt()),
+            )?;
             files::write(&folder.join(".pulumi/meta.yaml"), "version: 1\n")?;
             files::write(&checkpoint(folder), state::join(batch))?;
         }
         Ok(())
     }
 
-    fn call(&self, folder: &Path, provider: SocketAddr, tuning: Tuning, args: &[String]) -> Result<Output> {
-        let (attached, home) = (format!("{PROVIDER}:{}", provider.port()), self.scratch.path().join("home"));
+    fn call(
+        &self,
+        folder: &Path,
+        provider: SocketAddr,
+        tuning: Tuning,
+        args: &[String],
+    ) -> Result<Output> {
+        let (attached, home) =
+            (format!("{PROVIDER}:{}", provider.port()), self.scratch.path().join("home"));
         fs::create_dir_all(&home).at(&home)?;
         let home = home.to_string_lossy();
         let mut env = vec![
@@ -146,16 +188,28 @@ impl Bench {
         ];
         if tuning == Tuning::Fast {
             // Otherwise the whole state is written twice for each resource.
-            env.extend([("PULUMI_SKIP_CHECKPOINTS", "true"), ("PULUMI_EXPERIMENTAL", "false"), ("GOMAXPROCS", "1")]);
+            env.extend([
+                ("PULUMI_SKIP_CHECKPOINTS", "true"),
+                ("PULUMI_EXPERIMENTAL", "false"),
+                ("GOMAXPROCS", "1"),
+            ]);
         }
         let common = ["--stack", STACK, "--non-interactive", "--color=never"];
         self.launcher.process(folder, &env).args(args).args(common).run(self.launcher.time_limit)
     }
 
-    fn run_commands(&self, batch: &mut Batch<'_>, catalogue: &Catalogue, folder: &Path, provider: SocketAddr) -> Result<Option<Failure>> {
+    fn run_commands(
+        &self,
+        batch: &mut Batch<'_>,
+        catalogue: &Catalogue,
+        folder: &Path,
+        provider: SocketAddr,
+    ) -> Result<Option<Failure>> {
         let named = batch.members.iter().flat_map(|member| options(member.step(), &member.prefix));
-        let options: Vec<String> = self.launcher.identity.args.iter().cloned().chain(named).collect();
-        for (position, mut command) in commands(batch.invocation, &options).into_iter().enumerate() {
+        let options: Vec<String> =
+            self.launcher.identity.args.iter().cloned().chain(named).collect();
+        for (position, mut command) in commands(batch.invocation, &options).into_iter().enumerate()
+        {
             let reading = Reading { is_preview: command[0] == "preview", is_plan: position == 0 };
             command.push(format!("--event-log={EVENT_LOG}"));
             let _ = fs::remove_file(folder.join(EVENT_LOG));
@@ -171,8 +225,10 @@ impl Bench {
             }
             if !output.succeeded() || !log.summed_up {
                 let said = output.stderr.lines().find_map(|line| line.strip_prefix("error: "));
-                let refusal = said.map(|line| Failure::new(FailureKind::Error, line, &output.stderr));
-                let silence = || Failure::new(FailureKind::Garbage, outcome::SILENCE, &output.complaint());
+                let refusal =
+                    said.map(|line| Failure::new(FailureKind::Error, line, &output.stderr));
+                let silence =
+                    || Failure::new(FailureKind::Garbage, outcome::SILENCE, &output.complaint());
                 let failure = log.stray.or(refusal).unwrap_or_else(silence);
                 return Ok(batch.blame(failure.clone(), &failure.summary));
             }

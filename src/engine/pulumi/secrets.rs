@@ -22,21 +22,27 @@ static KEY: LazyLock<LessSafeKey> = LazyLock::new(|| {
 /// The salt, and a known word encrypted, by which Pulumi checks the passphrase.
 pub(super) fn salt() -> String {
     let (nonce, mut sealed) = ([0; NONCE_LEN], b"pulumi".to_vec());
-    KEY.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut sealed).expect("the word is short");
+    KEY.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut sealed)
+        .expect("the word is short");
     format!("v1:{}:v1:{}:{}", BASE64.encode(SALT), BASE64.encode(nonce), BASE64.encode(sealed))
 }
 
 pub(super) fn decrypt(ciphertext: &str) -> Option<serde_json::Value> {
     let (nonce, sealed) = ciphertext.strip_prefix("v1:")?.split_once(':')?;
     let nonce = Nonce::try_assume_unique_for_key(&BASE64.decode(nonce).ok()?).ok()?;
-    serde_json::from_slice(KEY.open_in_place(nonce, Aad::empty(), &mut BASE64.decode(sealed).ok()?).ok()?).ok()
+    serde_json::from_slice(
+        KEY.open_in_place(nonce, Aad::empty(), &mut BASE64.decode(sealed).ok()?).ok()?,
+    )
+    .ok()
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn rubbish_does_not_decrypt() {
-        for rubbish in ["", "[secret]", "v1:AAAA:AAAA", "v1:AAAAAAAAAAAAAAAA:AAAAAAAAAAAAAAAAAAAAAAAA"] {
+        for rubbish in
+            ["", "[secret]", "v1:AAAA:AAAA", "v1:AAAAAAAAAAAAAAAA:AAAAAAAAAAAAAAAAAAAAAAAA"]
+        {
             assert_eq!(super::decrypt(rubbish), None);
         }
     }

@@ -19,7 +19,11 @@ fn resource(resource: &Resource) -> String {
     let kind = token(&type_name("", &resource.kind));
     let mut text = format!("  {}:\n    type: {kind}\n    properties:\n", resource.name);
     for (name, value) in resource.labelled_values().entries() {
-        let value = if resource.secrets.contains(name) { json!({"fn::secret": expression(value)}) } else { expression(value) };
+        let value = if resource.secrets.contains(name) {
+            json!({"fn::secret": expression(value)})
+        } else {
+            expression(value)
+        };
         let _ = writeln!(text, "      {name}: {value}");
     }
     let named = |name: &String| format!("${{{name}}}");
@@ -35,7 +39,11 @@ fn resource(resource: &Resource) -> String {
         ("import", json!(resource.import.then(|| imported_id(resource.label())))),
     ];
     let is_set = |value: &Json| ![json!(false), json!([]), Json::Null].contains(value);
-    let options = options.iter().filter(|(_, value)| is_set(value)).map(|(name, value)| format!("      {name}: {value}\n")).join("");
+    let options = options
+        .iter()
+        .filter(|(_, value)| is_set(value))
+        .map(|(name, value)| format!("      {name}: {value}\n"))
+        .join("");
     if options.is_empty() { text } else { format!("{text}    options:\n{options}") }
 }
 
@@ -46,7 +54,9 @@ fn expression(value: &Value) -> Json {
         Value::Reference(to) => format!("${{{to}}}").into(),
         Value::String(text) => literal(text).into(),
         Value::List(items) | Value::Set(items) => items.iter().map(expression).collect(),
-        Value::Map(entries) => entries.iter().map(|(key, entry)| (literal(key), expression(entry))).collect(),
+        Value::Map(entries) => {
+            entries.iter().map(|(key, entry)| (literal(key), expression(entry))).collect()
+        }
         scalar => scalar.clone().into(),
     }
 }

@@ -43,7 +43,11 @@ impl Writer<'_> {
 
     fn resource(&self, resource: &Resource) -> String {
         let block = self.schemas.get(&resource.kind).cloned().unwrap_or_default().block();
-        let values = if self.prefix.is_some() { resource.labelled_values() } else { resource.values.clone() };
+        let values = if self.prefix.is_some() {
+            resource.labelled_values()
+        } else {
+            resource.values.clone()
+        };
         let mut sections = self.sections(&block, &values);
         if !resource.depends_on.is_empty() {
             let needed = resource.depends_on.iter().map(|name| self.address(name)).join(", ");
@@ -56,13 +60,20 @@ impl Writer<'_> {
         if resource.ignore_changes.contains(&Path::default()) {
             lifecycle.push(("ignore_changes", "all".to_owned()));
         } else if !resource.ignore_changes.is_empty() {
-            let paths = resource.ignore_changes.iter().map(|path| traversal(&block, path, self.layer)).join(", ");
+            let paths = resource
+                .ignore_changes
+                .iter()
+                .map(|path| traversal(&block, path, self.layer))
+                .join(", ");
             lifecycle.push(("ignore_changes", format!("[{paths}]")));
         }
         if !lifecycle.is_empty() {
             sections.push(braces("lifecycle", &[aligned(&lifecycle)]));
         }
-        braces(&format!("resource \"{}\" \"{}\"", self.type_name(&resource.kind), resource.name), &sections)
+        braces(
+            &format!("resource \"{}\" \"{}\"", self.type_name(&resource.kind), resource.name),
+            &sections,
+        )
     }
 
     /// A body's arguments, then each of its blocks.
@@ -73,7 +84,8 @@ impl Writer<'_> {
             match kind.filter(|kind| kind.is_block()) {
                 None => arguments.push((name.as_str(), self.expression(kind, value))),
                 Some(kind) => {
-                    let single = std::iter::once(value).filter(|value| matches!(value, Value::Map(_)));
+                    let single =
+                        std::iter::once(value).filter(|value| matches!(value, Value::Map(_)));
                     let inner = kind.element().unwrap_or(kind);
                     let bodies = single.chain(value.items()).map(|body| self.sections(inner, body));
                     blocks.extend(bodies.map(|body| braces(name, &body)));
@@ -93,10 +105,12 @@ impl Writer<'_> {
             }
             Value::Map(entries) => {
                 // An object must name every field, if only to say null.
-                let fields = kind.and_then(Type::fields).into_iter().flat_map(|fields| fields.keys());
+                let fields =
+                    kind.and_then(Type::fields).into_iter().flat_map(|fields| fields.keys());
                 let entry = |key: &String| {
                     let inner = kind.and_then(|kind| kind.child(&Segment::Key(key.clone())));
-                    let is_bare = is_identifier(key) && !["for", "null", "true", "false"].contains(&&**key);
+                    let is_bare =
+                        is_identifier(key) && !["for", "null", "true", "false"].contains(&&**key);
                     let name = if is_bare { key.clone() } else { quote(key) };
                     format!("{name} = {}", self.expression(inner, value.field(key)))
                 };
@@ -125,14 +139,18 @@ fn traversal(block: &Type, path: &Path, layer: Layer) -> String {
     let (mut text, mut kind, mut is_single) = (String::new(), Some(block), false);
     for segment in path.segments() {
         let _ = match segment {
-            Segment::Key(key) if matches!(kind, Some(Type::Map(_))) => write!(text, "[{}]", quote(key)),
+            Segment::Key(key) if matches!(kind, Some(Type::Map(_))) => {
+                write!(text, "[{}]", quote(key))
+            }
             // SDKv2 has a list of at most one block in place of a single one.
             Segment::Key(key) if is_single && layer == Layer::Sdkv2 => write!(text, "[0].{key}"),
             Segment::Key(key) => write!(text, ".{key}"),
             Segment::Index(index) => write!(text, "[{index}]"),
             Segment::Any => write!(text, "[*]"),
         };
-        is_single = kind.and_then(|kind| kind.attribute(segment)).is_some_and(|found| matches!(found.kind, Type::Block(_)));
+        is_single = kind
+            .and_then(|kind| kind.attribute(segment))
+            .is_some_and(|found| matches!(found.kind, Type::Block(_)));
         kind = kind.and_then(|kind| kind.child(segment));
     }
     text.trim_start_matches('.').to_owned()

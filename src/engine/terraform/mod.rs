@@ -36,8 +36,14 @@ impl Engine for Terraform {
     }
 
     fn open(&self) -> Result<Box<dyn Workspace>> {
-        let provider = Provider::open(&self.provider, &self.launcher, plugin::terraform::provider::serve)?;
-        Ok(Box::new(Bench { launcher: self.launcher.clone(), scratch: files::scratch()?, provider, backend: None }))
+        let provider =
+            Provider::open(&self.provider, &self.launcher, plugin::terraform::provider::serve)?;
+        Ok(Box::new(Bench {
+            launcher: self.launcher.clone(),
+            scratch: files::scratch()?,
+            provider,
+            backend: None,
+        }))
     }
 }
 
@@ -53,7 +59,8 @@ pub(crate) fn commands(invocation: Invocation, options: &[String]) -> Vec<Vec<St
     };
     first.extend((!invocation.refresh).then(|| "-refresh=false".to_owned()));
     first.extend_from_slice(options);
-    let second = (invocation.command == Command::SavedPlan).then(|| words(&format!("apply {PLAN_FILE}")));
+    let second =
+        (invocation.command == Command::SavedPlan).then(|| words(&format!("apply {PLAN_FILE}")));
     std::iter::once(first).chain(second).collect()
 }
 
@@ -112,7 +119,9 @@ impl Workspace for Bench {
             self.backend = Some(session.start_backend()?);
         }
         let backend = self.backend.as_ref().filter(|_| remote);
-        session.env.extend(backend.map(|backend| ("TF_HTTP_ADDRESS", backend.endpoint.url.clone())));
+        session
+            .env
+            .extend(backend.map(|backend| ("TF_HTTP_ADDRESS", backend.endpoint.url.clone())));
 
         let state_file = session.folder.join("terraform.tfstate");
         match backend {
@@ -122,16 +131,25 @@ impl Workspace for Bench {
         let (configs, options) = session.write_configs(batch)?;
         let failure = session.run(batch, &options)?;
         configs.iter().try_for_each(|config| fs::remove_file(config).at(config))?;
-        let state = backend.map_or_else(|| fs::read(&state_file).unwrap_or_default().into(), Backend::get);
+        let state =
+            backend.map_or_else(|| fs::read(&state_file).unwrap_or_default().into(), Backend::get);
         let unreadable = state::part(&state, &session.catalogue, batch).err();
-        let unreadable = unreadable.map(|why| Failure::new(FailureKind::Garbage, "unreadable state", &why));
+        let unreadable =
+            unreadable.map(|why| Failure::new(FailureKind::Garbage, "unreadable state", &why));
         Ok(self.provider.crash(batch).or(failure).or(unreadable))
     }
 
-    fn lend(&mut self, batch: &Batch<'_>, folder: &Path, args: &[String]) -> Result<(String, bool)> {
-        let (name, value) = attachment(self.provider.stock_or_refuse(batch)?, self.launcher.identity.layer);
+    fn lend(
+        &mut self,
+        batch: &Batch<'_>,
+        folder: &Path,
+        args: &[String],
+    ) -> Result<(String, bool)> {
+        let (name, value) =
+            attachment(self.provider.stock_or_refuse(batch)?, self.launcher.identity.layer);
         let env = [(name, value.as_str()), ("TF_CLI_ARGS", "-no-color")];
-        let output = self.launcher.process(folder, &env).args(args).run(self.launcher.time_limit)?;
+        let output =
+            self.launcher.process(folder, &env).args(args).run(self.launcher.time_limit)?;
         Ok((format!("{}{}", output.stdout, output.stderr), output.succeeded()))
     }
 }
@@ -149,14 +167,23 @@ impl Session<'_> {
         if output.succeeded() {
             return Ok(backend);
         }
-        Err(Error::Unavailable(format!("{} init failed: {}", self.launcher.identity, output.complaint())))
+        Err(Error::Unavailable(format!(
+            "{} init failed: {}",
+            self.launcher.identity,
+            output.complaint()
+        )))
     }
 
     /// A file apiece, so that an error with only a place still names its scenario.
     fn write_configs(&self, batch: &Batch<'_>) -> Result<(Vec<PathBuf>, Vec<String>)> {
         let (mut configs, mut all_options) = (Vec::new(), self.launcher.identity.args.clone());
         for member in &batch.members {
-            let writer = hcl::Writer { step: member.step(), schemas: &member.schemas, prefix: Some(&member.prefix), layer: self.launcher.identity.layer };
+            let writer = hcl::Writer {
+                step: member.step(),
+                schemas: &member.schemas,
+                prefix: Some(&member.prefix),
+                layer: self.launcher.identity.layer,
+            };
             configs.push(self.write(super::type_name(&member.prefix, "main.tf"), writer.config())?);
             all_options.extend(options(&writer));
         }
@@ -164,7 +191,8 @@ impl Session<'_> {
     }
 
     fn call<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Result<Output> {
-        let env: Vec<(&str, &str)> = self.env.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        let env: Vec<(&str, &str)> =
+            self.env.iter().map(|(name, value)| (*name, value.as_str())).collect();
         self.launcher.process(&self.folder, &env).args(args).run(self.launcher.time_limit)
     }
 
@@ -179,18 +207,26 @@ impl Session<'_> {
             let output = self.call(args.into_iter().chain(rest.iter().map(String::as_str)))?;
             let stream = output::read_stream(&output.stdout, position == 0, &self.catalogue, batch);
             let has_changes = verb == "plan" && output.ending == Ending::Exited(2);
-            if let Some(failure) = outcome::abnormal(&output, self.launcher.time_limit).or(stream.stray) {
+            if let Some(failure) =
+                outcome::abnormal(&output, self.launcher.time_limit).or(stream.stray)
+            {
                 return Ok(Some(failure));
             }
             if batch.members.iter().any(|member| member.said.failure.is_some()) {
                 return Ok(None);
             }
             if !(output.succeeded() || has_changes) || !stream.summed_up {
-                return Ok(Some(Failure::new(FailureKind::Garbage, outcome::SILENCE, &output.complaint())));
+                return Ok(Some(Failure::new(
+                    FailureKind::Garbage,
+                    outcome::SILENCE,
+                    &output.complaint(),
+                )));
             }
             if verb == "plan" {
                 let drifted = batch.members.iter().any(|member| !member.said.drift.is_empty());
-                if let Some(failure) = (has_changes || drifted).then(|| self.show(batch)).transpose()?.flatten() {
+                if let Some(failure) =
+                    (has_changes || drifted).then(|| self.show(batch)).transpose()?.flatten()
+                {
                     return Ok(Some(failure));
                 }
                 batch.signal_changes(has_changes);
@@ -203,7 +239,11 @@ impl Session<'_> {
         let output = self.call(["show", "-json", "-no-color", PLAN_FILE])?;
         Ok(outcome::abnormal(&output, self.launcher.time_limit).or_else(|| {
             let why = output::read_plan(&output.stdout, &self.catalogue, batch).err()?;
-            Some(Failure::new(FailureKind::Garbage, "unreadable plan", &format!("{why}\n{}", output.stderr)))
+            Some(Failure::new(
+                FailureKind::Garbage,
+                "unreadable plan",
+                &format!("{why}\n{}", output.stderr),
+            ))
         }))
     }
 }

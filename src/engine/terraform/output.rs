@@ -58,13 +58,21 @@ fn action(verb: &str) -> Action {
 }
 
 /// Notes each member's events and errors, and with `with_plan` its planned changes and drift.
-pub(super) fn read_stream(text: &str, with_plan: bool, catalogue: &Catalogue, batch: &mut Batch<'_>) -> Stream {
+pub(super) fn read_stream(
+    text: &str,
+    with_plan: bool,
+    catalogue: &Catalogue,
+    batch: &mut Batch<'_>,
+) -> Stream {
     let mut stream = Stream::default();
     for line in text.lines() {
         let Ok(message) = serde_json::from_str::<Message>(line) else { continue };
         stream.summed_up |= message.kind == "change_summary";
-        if let Some(error) = message.diagnostic.filter(|diagnostic| diagnostic.severity == "error") {
-            let failure = outcome::go_panic(&error.detail).or_else(|| outcome::go_panic(&error.summary)).unwrap_or_else(|| Failure::new(FailureKind::Error, &error.summary, &error.detail));
+        if let Some(error) = message.diagnostic.filter(|diagnostic| diagnostic.severity == "error")
+        {
+            let failure = outcome::go_panic(&error.detail)
+                .or_else(|| outcome::go_panic(&error.summary))
+                .unwrap_or_else(|| Failure::new(FailureKind::Error, &error.summary, &error.detail));
             stream.stray = batch.blame(failure, line).or(stream.stray);
         }
         let Some(Subject { resource, action: verb }) = message.change else { continue };
@@ -75,7 +83,9 @@ pub(super) fn read_stream(text: &str, with_plan: bool, catalogue: &Catalogue, ba
             ("planned_change", action) if with_plan => said.plan.push(Change::new(name, action)),
             ("resource_drift", action) if with_plan => said.drift.push(Change::new(name, action)),
             ("apply_complete", action) => {
-                said.events.extend(action.writes().iter().map(|write: &Operation| Event::new(name, *write)));
+                said.events.extend(
+                    action.writes().iter().map(|write: &Operation| Event::new(name, *write)),
+                );
             }
             _ => {}
         }
@@ -111,7 +121,11 @@ struct Detail {
 }
 
 /// Replaces what the stream said of each member's plan with the plan in full.
-pub(super) fn read_plan(text: &str, catalogue: &Catalogue, batch: &mut Batch<'_>) -> Result<(), String> {
+pub(super) fn read_plan(
+    text: &str,
+    catalogue: &Catalogue,
+    batch: &mut Batch<'_>,
+) -> Result<(), String> {
     let plan: Plan = serde_json::from_str(text).map_err(|cause| cause.to_string())?;
     for member in &mut batch.members {
         (member.said.plan, member.said.drift) = (Vec::new(), Vec::new());
@@ -136,13 +150,16 @@ fn change(entry: &Entry, served: &Served) -> Change {
         Some(index) => Segment::Index(index),
         None => Segment::Key(step.as_str().unwrap_or_default().to_owned()),
     };
-    let whole = |value: Value| Some(if value.is_null() { value } else { served.block.conform(&value) });
+    let whole =
+        |value: Value| Some(if value.is_null() { value } else { served.block.conform(&value) });
     Change {
         deposed: entry.deposed.is_some(),
         create_first,
         before: whole(Value::from_plain(&detail.before)),
         after: whole(with_unknowns(&detail.after, &detail.after_unknown)),
-        causes: Some(detail.replace_paths.iter().map(|path| Path::new(path.iter().map(segment))).collect()),
+        causes: Some(
+            detail.replace_paths.iter().map(|path| Path::new(path.iter().map(segment))).collect(),
+        ),
         ..Change::new(&entry.name, action)
     }
 }
@@ -151,9 +168,9 @@ fn change(entry: &Entry, served: &Served) -> Change {
 fn with_unknowns(known: &Json, unknown: &Json) -> Value {
     match (known, unknown) {
         (_, Json::Bool(true)) => Value::Unknown,
-        (Json::Array(items), Json::Array(_)) => {
-            Value::List(items.iter().enumerate().map(|(at, item)| with_unknowns(item, &unknown[at])).collect())
-        }
+        (Json::Array(items), Json::Array(_)) => Value::List(
+            items.iter().enumerate().map(|(at, item)| with_unknowns(item, &unknown[at])).collect(),
+        ),
         (Json::Object(entries), Json::Object(marks)) => {
             let keys = entries.keys().chain(marks.keys());
             Value::map(keys.map(|key| (key, with_unknowns(&known[key], &unknown[key]))))

@@ -35,7 +35,9 @@ fn property(value: &Value) -> Property {
         Value::Bool(flag) => Kind::BoolValue(*flag),
         Value::Number(number) => Kind::NumberValue(number.to_f64().unwrap_or_default()),
         Value::String(text) => Kind::StringValue(text.clone()),
-        Value::List(items) | Value::Set(items) => Kind::ListValue(ListValue { values: items.iter().map(property).collect() }),
+        Value::List(items) | Value::Set(items) => {
+            Kind::ListValue(ListValue { values: items.iter().map(property).collect() })
+        }
         Value::Map(_) => Kind::StructValue(encode(value)),
     };
     Property { kind: Some(kind) }
@@ -50,7 +52,9 @@ fn value(property: &Property) -> Value {
     match &property.kind {
         None | Some(Kind::NullValue(_)) => Value::Null,
         Some(Kind::BoolValue(flag)) => Value::Bool(*flag),
-        Some(Kind::NumberValue(number)) => parse_number(&number.to_string()).map_or(Value::Null, Value::Number),
+        Some(Kind::NumberValue(number)) => {
+            parse_number(&number.to_string()).map_or(Value::Null, Value::Number)
+        }
         Some(Kind::StringValue(text)) if UNKNOWNS.contains(&text.as_str()) => Value::Unknown,
         Some(Kind::StringValue(text)) => text.as_str().into(),
         Some(Kind::ListValue(list)) => Value::List(list.values.iter().map(value).collect()),

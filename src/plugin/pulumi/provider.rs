@@ -38,7 +38,9 @@ impl Provider<'_> {
     }
 
     fn served(&self, urn: &str) -> Result<&Served, Status> {
-        parse_urn(urn).and_then(|(type_name, _)| self.0.get(type_name)).ok_or_else(|| Status::not_found(urn))
+        parse_urn(urn)
+            .and_then(|(type_name, _)| self.0.get(type_name))
+            .ok_or_else(|| Status::not_found(urn))
     }
 
     /// Defaults are filled in when planning, so the inputs stay as the program wrote them.
@@ -52,7 +54,8 @@ impl Provider<'_> {
         let prior = decode(served, &request.olds);
         let planned = plan(served, &prior, &request.news, paths(&request.ignore_changes).collect());
         let replaces = provider::replacing(&served.block, &prior, &planned);
-        let mut diffed = wire::Diffed { has_detailed: true, changes: wire::NO_CHANGES, ..Default::default() };
+        let mut diffed =
+            wire::Diffed { has_detailed: true, changes: wire::NO_CHANGES, ..Default::default() };
         for (name, new) in planned.entries().filter(|(name, new)| prior.field(name) != *new) {
             let kind = match (prior.field(name), new) {
                 (Value::Null, _) => wire::ADDED,
@@ -70,16 +73,23 @@ impl Provider<'_> {
     fn create(&self, request: &wire::Create) -> Result<wire::Created, Status> {
         let served = self.served(&request.urn)?;
         let planned = plan(served, &NULL, &request.inputs, BTreeSet::new());
-        let values = if request.preview { planned } else { served.cloud.lock().create(&served.kind, &planned) };
+        let values = if request.preview {
+            planned
+        } else {
+            served.cloud.lock().create(&served.kind, &planned)
+        };
         let id = values.field(ID).as_str().unwrap_or_default().to_owned();
         Ok(wire::Created { id, outputs: encode(&served.block, &values) })
     }
 
     fn read(&self, request: &wire::Read) -> Result<wire::WasRead, Status> {
         let served = self.served(&request.urn)?;
-        let Some(live) = served.cloud.lock().read(&request.id) else { return Ok(wire::WasRead::default()) };
+        let Some(live) = served.cloud.lock().read(&request.id) else {
+            return Ok(wire::WasRead::default());
+        };
         let inputs = live_inputs(&served.block, &live, &decode(served, &request.inputs));
-        let (outputs, inputs) = (Some(encode(&served.block, &live)), Some(encode(&served.block, &inputs)));
+        let (outputs, inputs) =
+            (Some(encode(&served.block, &live)), Some(encode(&served.block, &inputs)));
         Ok(wire::WasRead { id: request.id.clone(), outputs, inputs })
     }
 
@@ -93,8 +103,14 @@ impl Provider<'_> {
         };
         let ignored = paths(&request.ignore_changes).filter(enters_set).collect();
         let planned = plan(served, &decode(served, &request.olds), &request.news, ignored);
-        let values = if request.preview { Some(planned) } else { served.cloud.lock().update(&served.kind, &request.id, &planned) };
-        Ok(wire::Updated { outputs: encode(&served.block, &values.ok_or(Status::unknown(NO_SUCH_OBJECT))?) })
+        let values = if request.preview {
+            Some(planned)
+        } else {
+            served.cloud.lock().update(&served.kind, &request.id, &planned)
+        };
+        Ok(wire::Updated {
+            outputs: encode(&served.block, &values.ok_or(Status::unknown(NO_SUCH_OBJECT))?),
+        })
     }
 
     fn delete(&self, request: &wire::Delete) -> Result<(), Status> {
@@ -119,7 +135,9 @@ fn decode(served: &Served, properties: &Struct) -> Value {
 fn encode(block: &Type, values: &Value) -> Struct {
     fn without_nulls(value: &Value) -> Option<Value> {
         let present = value.entries().filter(|(_, entry)| !entry.is_null());
-        matches!(value, Value::Map(_)).then(|| Value::map(present.map(|(key, entry)| (key, entry.replace(&mut without_nulls)))))
+        matches!(value, Value::Map(_)).then(|| {
+            Value::map(present.map(|(key, entry)| (key, entry.replace(&mut without_nulls))))
+        })
     }
     property::encode(&block.conform(values).replace(&mut without_nulls))
 }
@@ -133,10 +151,14 @@ fn live_inputs(kind: &Type, live: &Value, old: &Value) -> Value {
                 Mode::OptionalComputed => !old.field(name).is_null(),
                 _ => true,
             });
-            Value::map(inputs.map(|(name, attribute)| (name, live_inputs(&attribute.kind, live.field(name), old.field(name)))))
+            Value::map(inputs.map(|(name, attribute)| {
+                (name, live_inputs(&attribute.kind, live.field(name), old.field(name)))
+            }))
         }
         (Type::List(of) | Type::Set(of), _) if kind.is_block() && !live.children().is_empty() => {
-            let each = |(at, block): (Segment, &Value)| live_inputs(of, block, old.child(&at).unwrap_or(&NULL));
+            let each = |(at, block): (Segment, &Value)| {
+                live_inputs(of, block, old.child(&at).unwrap_or(&NULL))
+            };
             Value::List(live.children().into_iter().map(each).collect())
         }
         _ => live.clone(),

@@ -51,8 +51,12 @@ fn from_wire(kind: &Type, wire: &Wire) -> Result<Value, String> {
         (Type::Map(_) | Type::Object(_) | Type::Block(_), Wire::Map(entries)) => {
             let entry = |(key, value): &(Wire, Wire)| {
                 let key = key.as_str().ok_or_else(misfit)?;
-                let field = kind.fields().and_then(|fields| fields.get(key)).map(|field| &field.kind);
-                Ok((key.to_owned(), from_wire(field.or(kind.element()).ok_or_else(misfit)?, value)?))
+                let field =
+                    kind.fields().and_then(|fields| fields.get(key)).map(|field| &field.kind);
+                Ok((
+                    key.to_owned(),
+                    from_wire(field.or(kind.element()).ok_or_else(misfit)?, value)?,
+                ))
             };
             entries.iter().map(entry).collect::<Result<_, _>>().map(Value::Map)
         }

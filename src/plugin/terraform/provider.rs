@@ -28,7 +28,9 @@ impl Provider<'_> {
             "ReadResource" => answer(message, |request| self.read(&request)),
             "PlanResourceChange" => answer(message, |request| self.plan(&request)),
             "ApplyResourceChange" => answer(message, |request| self.apply(&request)),
-            "ValidateProviderConfig" | "ValidateResourceConfig" | "ConfigureProvider"
+            "ValidateProviderConfig"
+            | "ValidateResourceConfig"
+            | "ConfigureProvider"
             | "StopProvider" => Ok(Bytes::new()),
             _ => Err(Status::unimplemented(method)),
         }
@@ -67,7 +69,9 @@ impl Provider<'_> {
         let served = self.served(&request.type_name)?;
         let (prior, config) = (decode(served, &request.prior)?, decode(served, &request.config)?);
         let planned = provider::plan(&served.block, &prior, &config);
-        let path = |name: &str| wire::AttributePath { steps: vec![wire::PathStep { attribute: name.into() }] };
+        let path = |name: &str| wire::AttributePath {
+            steps: vec![wire::PathStep { attribute: name.into() }],
+        };
         let causes = provider::replacing(&served.block, &prior, &planned).into_iter();
         let requires_replace = causes.filter(|_| !prior.is_null()).map(path).collect();
         Ok(wire::Planned { state: encode(&planned), requires_replace })

@@ -1,0 +1,257 @@
+use itertools::Itertools;
+
+use super::diff_presentation::list;
+use super::{About, Case, Comparison, Moment, Oracle, Severity, Verdict, Violation};
+use crate::cloud::without_identities;
+use crate::engine::Leeway;
+use crate::model::Expected;
+use crate::scenario::{Command, Step, Value};
+use crate::trace::Action;
+
+rule! {
+    /// Two subjects make the same decisions, send the cloud the same inputs and leave the same
+    /// world. One subject, asked twice, plans the same.
+    ///
+    /// A difference of presentation is a finding apart from one of decision. It is minor, unless
+    /// the flag that causes it is declared to change nothing.
+    ///
+    /// Allowed, after which the two are compared no further: a difference where one plan binds
+    /// and the other is decided afresh; where an ignored path is missing on one side; where only
+    /// sensitivity changes; and between layers, where one SDK cannot tell null from empty.
+    Agreement = "agreement"
+}
+
+impl Oracle for Agreement {
+    fn about(&self) -> About {
+        ABOUT
+    }
+
+    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
+        for (first, second) in case.successes().tuple_windows() {
+            let again = Step {
+                command: second.step.command,
+                drift: Vec::new(),
+                schemas: Default::default(),
+                ..first.step.clone()
+            };
+            let decides_late = !case.traits.binding_plan && second.step.command == Command::Apply;
+            if first.step.command != Command::Plan
+                || !again.command.plans_config()
+                || again != *second.step
+            {
+                continue;
+            }
+            verdict.applies();
+            for (name, expected) in &first.forecast.resources {
+                let told = |moment: &Moment<'_>| {
+                    let shown =
+                        moment.record.said.change(name).and_then(|change| change.shown.as_deref());
+                    format!(
+                        "{}{}",
+                        moment.record.said.action(name),
+                        shown
+                            .filter(|paths| !paths.is_empty())
+                            .map(|paths| format!(", with {}", list(paths)))
+                            .unwrap_or_default()
+                    )
+                };
+                if told(first) != told(second) {
+                    let violation =
+                        Violation::new(second.index, name, "asked twice, it plans differently");
+                    let excuse = (decides_late && expected.rests_on_unknown)
+                        .then_some("decided afresh once known");
+                    verdict
+                        .violate_unless(excuse, violation.seeing(told(first), told(second)).echo());
+                }
+            }
+        }
+    }
+
+    fn compare(&self, comparison: &Comparison<'_>, verdict: &mut Verdict) {
+        for (own, theirs) in comparison.own.successes().zip(comparison.peer.successes()) {
+            verdict.applies();
+            let mut pair = Pair { comparison, own, theirs, verdict };
+            // Once they have parted, every later difference follows from that one.
+            if own.resources().filter(|(name, _)| !pair.agree_on(name)).count() > 0 {
+                return;
+            }
+        }
+    }
+}
+
+struct Pair<'a> {
+    comparison: &'a Comparison<'a>,
+    own: &'a Moment<'a>,
+    theirs: &'a Moment<'a>,
+    verdict: &'a mut Verdict,
+}
+
+impl Pair<'_> {
+    /// A difference belongs to the side that the model does not back, or else to the later one.
+    fn blame(&mut self, is_backed: [bool; 2], excuse: Option<&'static str>, violation: Violation) {
+        let [we_are, they_are] = is_backed;
+        if if we_are == they_are { self.comparison.is_later } else { they_are } {
+            self.verdict.violate_unless(excuse, violation);
+        }
+    }
+
+    fn excuse(&self, own: &Expected, theirs: &Expected) -> Option<&'static str> {
+        let (our_traits, their_traits) = (self.comparison.own.traits, self.comparison.peer.traits);
+        let either = |test: fn(&Expected) -> bool| test(own) || test(theirs);
+        let differences = [
+            (
+                our_traits.binding_plan != their_traits.binding_plan
+                    && either(|e| e.rests_on_unknown),
+                "only one plan binds",
+            ),
+            (own.certain != theirs.certain, "an ignored path is missing on one side"),
+            (either(|e| e.may_remark), "only sensitivity changes"),
+            (
+                our_traits.has_no_null != their_traits.has_no_null
+                    && either(|e| e.alternatives.iter().any(|other| *other != e.action)),
+                "only one SDK can tell null from empty",
+            ),
+        ];
+        differences.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+    }
+
+    fn agree_on(&mut self, name: &str) -> bool {
+        let (own, theirs, index) = (self.own, self.theirs, self.own.index);
+        let (Some(ours), Some(peers)) =
+            (own.forecast.resources.get(name), theirs.forecast.resources.get(name))
+        else {
+            return false;
+        };
+        let excuse = self.excuse(ours, peers);
+        let (action, their_action) =
+            (own.record.said.action(name), theirs.record.said.action(name));
+        if action != their_action {
+            let symptom = format!(
+                "it decides on {} where its peer decides on {}",
+                action.with_article(),
+                their_action.with_article()
+            );
+            let violation = Violation::new(index, name, symptom)
+                .seeing(format!("as its peer decides: {their_action}"), action);
+            // An SDK that has no null backs both, but the config's own meaning backs only one.
+            let is_backed = |action, expected: &Expected| expected.literal_action == action;
+            self.blame(
+                [is_backed(action, ours), is_backed(their_action, peers)],
+                excuse,
+                violation,
+            );
+            return false;
+        }
+        let blur = |values: &Value| {
+            let traits = [self.comparison.own.traits, self.comparison.peer.traits];
+            without_identities(
+                &traits
+                    .iter()
+                    .fold(values.clone(), |values, traits| traits.blur(&ours.block, &values)),
+            )
+        };
+        let (live, their_live) = (blur(own.live(name)), blur(theirs.live(name)));
+        if let Some(difference) = their_live.differences(&live).first() {
+            let wanted = blur(own.settled.resources[name].after(action));
+            let violation =
+                Violation::of_value(index, name, "the cloud, against its peer's,", difference);
+            self.blame(
+                [wanted.admits(&live), wanted.admits(&their_live)],
+                excuse,
+                violation.echo(),
+            );
+            return false;
+        }
+        self.compare_presentation(name, action);
+        own.operations(name).into_iter().sorted().eq(theirs.operations(name).into_iter().sorted())
+    }
+
+    fn compare_presentation(&mut self, name: &str, action: Action) {
+        let shown = |moment: &Moment<'_>| {
+            moment.record.said.change(name).and_then(|change| change.shown.clone())
+        };
+        let Some((ours, theirs)) = shown(self.own).zip(shown(self.theirs)) else { return };
+        if ours != theirs && action != Action::Same && self.comparison.is_same_layer {
+            let severity = if self.comparison.leeway == Leeway::Nothing {
+                Severity::Major
+            } else {
+                Severity::Minor
+            };
+            let violation =
+                Violation::new(self.own.index, name, "it presents the same decision differently");
+            let violation =
+                violation.seeing(format!("as its peer shows: {}", list(&theirs)), list(&ours));
+            self.blame([true, true], None, Violation { severity, ..violation });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::{Fixture, note};
+
+    fn update() -> Fixture {
+        let edited = json!([note("a", "y")]);
+        Fixture::run(
+            json!([{"resources": [note("a", "x")]}, {"command": "plan", "resources": edited}, {"resources": edited}]),
+        )
+    }
+
+    fn compare(own: &Fixture, peer: &Fixture, is_later: bool, leeway: Leeway) -> Verdict {
+        let mut verdict = Verdict::default();
+        let (own, peer) = (&own.case(), &peer.case());
+        Agreement.compare(
+            &Comparison { own, peer, is_later, is_same_layer: true, leeway },
+            &mut verdict,
+        );
+        verdict
+    }
+
+    #[test]
+    fn a_second_asking_must_get_the_same_answer() {
+        let mut run = update();
+        run.assert_passes(&Agreement);
+        run.trace[2].said.plan[0].action = Action::Replace;
+        run.assert_fails(&Agreement, "asked twice, it plans differently");
+    }
+
+    #[test]
+    fn a_decision_is_blamed_on_the_side_that_the_model_does_not_back() {
+        let (right, mut wrong) = (update(), update());
+        assert_eq!(compare(&wrong, &right, true, Leeway::Nothing).violations, []);
+        wrong.trace[1].said.plan[0].action = Action::Same;
+        assert_eq!(compare(&right, &wrong, true, Leeway::Nothing).violations, []);
+        let found = compare(&wrong, &right, false, Leeway::Nothing).violations;
+        assert_eq!(found[0].symptom, "it decides on no change where its peer decides on an update");
+    }
+
+    #[test]
+    fn presentation_is_minor_unless_nothing_was_to_change() {
+        let (plain, mut other) = (update(), update());
+        other.trace[1].said.plan[0].shown = Some(Vec::new());
+        for (leeway, severity) in
+            [(Leeway::Presentation, Severity::Minor), (Leeway::Nothing, Severity::Major)]
+        {
+            assert_eq!(compare(&other, &plain, true, leeway).violations[0].severity, severity);
+        }
+    }
+
+    #[test]
+    fn an_unknown_excuses_a_difference_only_between_a_binding_plan_and_another() {
+        let config = json!([note("a", "x"), {"name": "b", "type": "thing", "values": {"size": {"$ref": "a.serial"}}}]);
+        let run = || {
+            Fixture::run(json!([{"resources": config}, {"replace": ["a"], "resources": config}]))
+        };
+        let mut late = run();
+        late.trace[1].said.plan[1].action = Action::Same;
+        assert_eq!(compare(&late, &run(), true, Leeway::Nothing).violations.len(), 1);
+        late.traits.binding_plan = false;
+        assert_eq!(
+            compare(&late, &run(), true, Leeway::Nothing).exemptions,
+            ["only one plan binds"].into()
+        );
+    }
+}

@@ -1,0 +1,207 @@
+use itertools::Itertools;
+
+use super::{About, Case, Moment, Oracle, Verdict, Violation};
+use crate::model::Expected;
+use crate::scenario::{Command, NULL, Path, Resource, Type, Value};
+use crate::trace::{Action, Change};
+
+rule! {
+    /// The decision (same, update, replace) agrees with the detailed diff. A change shows a path;
+    /// no path shown is ignored, or equal on both sides; every changed path is shown; a
+    /// replacement names its cause. The exit code and the plan agree on whether there are changes.
+    ///
+    /// Allowed: a change of sensitivity alone is an update, and a replacement on request has no
+    /// cause. A set's elements have no fixed positions, so a path into a set stands for the set.
+    DiffPresentation = "diff-presentation"
+}
+
+impl Oracle for DiffPresentation {
+    fn about(&self) -> About {
+        ABOUT
+    }
+
+    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
+        for moment in case.successes() {
+            let said = &moment.record.said;
+            let has_changes = said.plan.iter().any(|change| change.action != Action::Same);
+            if let Some(signal) = said.signals_changes {
+                verdict.applies();
+                if signal != has_changes {
+                    let words = |changes| if changes { "changes" } else { "no changes" };
+                    let symptom = format!("the exit code says {}, unlike the plan", words(signal));
+                    verdict.violate(
+                        Violation::new(moment.index, "", symptom)
+                            .seeing(words(has_changes), words(signal)),
+                    );
+                }
+            }
+            // An apply that decides as it goes shows values that have become known.
+            let decides_late = !case.traits.binding_plan && moment.step.command == Command::Apply;
+            let forecast = if decides_late { &moment.settled } else { &moment.forecast };
+            for resource in
+                moment.step.resources.iter().filter(|_| moment.step.command.plans_config())
+            {
+                let expected =
+                    Some(&forecast.resources[&resource.name]).filter(|expected| expected.certain);
+                let kept = |change: &&Change| change.action <= Action::Replace;
+                if let Some((change, expected)) =
+                    said.change(&resource.name).filter(kept).zip(expected)
+                {
+                    Diff { case, moment, resource, change, expected, verdict }.check();
+                }
+            }
+        }
+    }
+}
+
+struct Diff<'a> {
+    case: &'a Case<'a>,
+    moment: &'a Moment<'a>,
+    resource: &'a Resource,
+    change: &'a Change,
+    expected: &'a Expected,
+    verdict: &'a mut Verdict,
+}
+
+impl Diff<'_> {
+    fn violation(&self, symptom: &str) -> Violation {
+        Violation::new(self.moment.index, &self.resource.name, symptom)
+    }
+
+    fn check(&mut self) {
+        let (change, name) = (self.change, &self.resource.name);
+        let sides = change.before.as_ref().zip(change.after.as_ref());
+        let implied = sides.map(|(before, after)| {
+            before.differences(after).into_iter().map(|found| found.path).collect()
+        });
+        let Some(shown): Option<Vec<Path>> = change.shown.clone().or(implied) else { return };
+        self.verdict.applies();
+        let is_forced = self.moment.step.replace.contains(name)
+            || (!self.case.traits.binding_plan
+                && self.moment.forecast.resources[name].rests_on_unknown);
+        let excuse = match change.action {
+            Action::Update if self.expected.may_remark => Some("only sensitivity changes"),
+            Action::Replace if is_forced => Some("replaced on request, or along with a dependency"),
+            _ => None,
+        };
+        if (change.action == Action::Same) != shown.is_empty() {
+            let symptom =
+                if shown.is_empty() { "a change shows no path" } else { "no change shows a path" };
+            let violation = self
+                .violation(symptom)
+                .seeing(format!("a diff that says {}", change.action), list(&shown));
+            return self.verdict.violate_unless(excuse, violation);
+        }
+        if change.action == Action::Replace && change.causes.as_ref().is_some_and(Vec::is_empty) {
+            let violation =
+                self.violation("a replacement names no cause").seeing("a cause", "none");
+            self.verdict.violate_unless(excuse, violation);
+        }
+        if change.shown.is_some() && change.action != Action::Same && !is_forced {
+            self.check_paths(&shown);
+        }
+    }
+
+    fn check_paths(&mut self, shown: &[Path]) {
+        let Expected { block, prior, config, kept, .. } = self.expected;
+        for path in shown {
+            let outer = up_to_set(block, path);
+            let at = |side: &'_ Value| side.get(&outer).unwrap_or(&NULL).clone();
+            let is_on_both_sides = [prior, config].iter().all(|side| side.get(&outer).is_some());
+            let is_ignored = self
+                .resource
+                .ignore_changes
+                .iter()
+                .any(|ignored| ignored.covers(path) && !ignored.has_wildcard());
+            let symptom = match at(prior) == at(kept) {
+                true if is_ignored && is_on_both_sides && at(prior) != at(config) => {
+                    "an ignored path is shown"
+                }
+                true => "a path that is equal on both sides is shown",
+                false => continue,
+            };
+            // A replacement takes the configured values, so it may show those.
+            let is_remade =
+                self.change.action == Action::Replace && at(prior) != at(&self.expected.made);
+            let excuse = is_remade.then_some("a replacement starts from its config");
+            let excuse = excuse.or(self.expected.may_remark.then_some("only sensitivity changes"));
+            let violation = self
+                .violation(symptom)
+                .at(path)
+                .seeing(format!("no diff, since it stays {}", at(prior)), list(shown));
+            self.verdict.violate_unless(excuse, violation);
+        }
+        let (prior, kept) =
+            (self.case.traits.blur(block, prior), self.case.traits.blur(block, kept));
+        for changed in prior.differences(&kept) {
+            let outer = up_to_set(block, &changed.path);
+            if !shown.iter().any(|path| path.overlaps(&outer)) {
+                let violation = self.violation("a changed path is not shown").at(&changed.path);
+                self.verdict.violate(violation.seeing(
+                    format!("a diff from {} to {}", changed.left, changed.right),
+                    list(shown),
+                ));
+            }
+        }
+    }
+}
+
+fn up_to_set(block: &Type, path: &Path) -> Path {
+    let prefixes = (1..path.segments().len()).map(|length| path.prefix(length));
+    prefixes
+        .into_iter()
+        .find(|prefix| matches!(block.at(prefix), Some(Type::Set(_))))
+        .unwrap_or_else(|| path.clone())
+}
+
+pub(super) fn list(paths: &[Path]) -> String {
+    if paths.is_empty() {
+        "an empty diff".to_owned()
+    } else {
+        format!("a diff of {}", paths.iter().join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::{Fixture, note};
+
+    fn showing(paths: &[&str]) -> Fixture {
+        let config = |text| json!([{"name": "a", "type": "thing", "values": {"note": text, "zone": text, "tags": {"k": text}}, "ignore_changes": ["zone"]}]);
+        let mut run = Fixture::run(json!([{"resources": config("x")}, {"resources": config("y")}]));
+        run.trace[1].said.plan[0].shown =
+            Some(paths.iter().map(|path| path.parse().unwrap()).collect());
+        run
+    }
+
+    #[test]
+    fn the_diff_shows_what_changes_and_nothing_else() {
+        showing(&["note", "tags"]).assert_passes(&DiffPresentation);
+        showing(&[]).assert_fails(&DiffPresentation, "a change shows no path");
+        showing(&["note"]).assert_fails(&DiffPresentation, "a changed path is not shown");
+        showing(&["note", "tags.k", "zone"])
+            .assert_fails(&DiffPresentation, "an ignored path is shown");
+        showing(&["note", "tags.k", "size"])
+            .assert_fails(&DiffPresentation, "a path that is equal on both sides is shown");
+    }
+
+    #[test]
+    fn only_a_requested_replacement_needs_no_cause() {
+        let mut run = Fixture::run(
+            json!([{"resources": [note("a", "x")]}, {"replace": ["a"], "resources": [note("a", "y")]}]),
+        );
+        run.assert_exempts(&DiffPresentation, "replaced on request, or along with a dependency");
+        run.scenario.steps[1].replace.clear();
+        run.assert_fails(&DiffPresentation, "a replacement names no cause");
+    }
+
+    #[test]
+    fn the_exit_code_must_agree_with_the_plan() {
+        let mut run = showing(&["note", "tags"]);
+        run.trace[1].said.signals_changes = Some(false);
+        run.assert_fails(&DiffPresentation, "the exit code says no changes, unlike the plan");
+    }
+}

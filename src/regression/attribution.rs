@@ -1,0 +1,86 @@
+//! Whose finding it is, going by where it does and does not show.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::Finding;
+use crate::engine::{Identity, Layer};
+
+/// The code base that it points at, if the other subjects that ran it can tell.
+pub(crate) fn culprit(finding: &Finding) -> Option<&'static str> {
+    let own = &finding.subject;
+    let shows_on = |is_it: &dyn Fn(&Identity) -> bool| {
+        let there = finding.elsewhere.iter().filter(|(other, _)| is_it(other));
+        there.map(|(_, shows)| *shows).max()
+    };
+    let without_sdk = shows_on(&|other| other.engine == own.engine && other.layer == Layer::Native);
+    let without_bridge = shows_on(&|other| !other.is_pulumi() && other.layer == own.layer);
+    match (without_sdk, without_bridge) {
+        _ if own.layer == Layer::Native => Some("the engine"),
+        (Some(true), _) => Some("the engine"),
+        (Some(false), _) if !own.is_pulumi() => Some("the SDK"),
+        (Some(false), Some(true)) => Some("the SDK"),
+        (Some(false), _) => Some("the bridge"),
+        (None, _) => None,
+    }
+}
+
+/// The fewest settings that every subject where it shows has, and that no other has all of.
+pub(crate) fn smallest_setting(cells: &[(Identity, bool)]) -> Option<String> {
+    let settings: Vec<(BTreeMap<String, String>, bool)> =
+        cells.iter().map(|(cell, shows)| (cell.settings(), *shows)).collect();
+    let (showing, clean): (Vec<_>, Vec<_>) = settings.iter().partition(|(_, shows)| *shows);
+    let names = settings.iter().flat_map(|(cell, _)| cell.keys()).unique();
+    let shared = names.filter_map(|name| {
+        Some((name, showing.iter().map(|(cell, _)| cell.get(name)).all_equal_value().ok()?))
+    });
+    let explains = |chosen: &Vec<(&String, Option<&String>)>| {
+        !clean.iter().any(|(cell, _)| chosen.iter().all(|(name, value)| cell.get(*name) == *value))
+    };
+    let smallest =
+        shared.powerset().take(1 << 16).find(explains).filter(|chosen| !chosen.is_empty())?;
+    let words = |(name, value): &(&String, Option<&String>)| {
+        value.map_or(format!("{name} unset"), |value| format!("{name}={value}"))
+    };
+    Some(format!("only with {}", smallest.iter().map(words).join(" and ")))
+}
+
+/// Where it shows and whose it is, a line each.
+pub(crate) fn lines(finding: &Finding) -> Vec<String> {
+    let row = |(other, shows): &(Identity, bool)| {
+        format!("{:9}{other}", if *shows { "also on" } else { "not on" })
+    };
+    let peer = finding.peer.iter().map(|(peer, _)| format!("peer     {peer}"));
+    let rows = finding.elsewhere.iter().sorted_by_key(|(_, shows)| !shows).map(row);
+    let culprit = culprit(finding).filter(|_| !finding.elsewhere.is_empty());
+    peer.chain(rows).chain(culprit.map(|culprit| format!("lies in  {culprit}"))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_smallest_setting_names_only_what_matters() {
+        let grid = |shows: fn(bool, bool) -> bool| {
+            let cell = |(is_new, flag): (bool, bool)| {
+                let env = if flag { json!({"FLAG": "true"}) } else { json!({}) };
+                let identity = json!({"engine": "pulumi", "version": if is_new { "3.2.0" } else { "3.1.0" }, "env": env});
+                (serde_json::from_value(identity).unwrap(), shows(is_new, flag))
+            };
+            smallest_setting(
+                &itertools::iproduct!([false, true], [false, true]).map(cell).collect_vec(),
+            )
+        };
+        assert_eq!(grid(|_, flag| flag).unwrap(), "only with FLAG=true");
+        assert_eq!(
+            grid(|is_new, flag| is_new && !flag).unwrap(),
+            "only with version=3.2.0 and FLAG unset"
+        );
+        assert_eq!(grid(|_, _| true), None);
+        assert_eq!(grid(|is_new, flag| is_new != flag), None);
+    }
+}

@@ -1,0 +1,91 @@
+//! The oracles against `builtin`: silent when it is right, and each catches the fault meant for it.
+
+use itertools::Itertools;
+
+use crate::support::Sandbox;
+
+/// `builtin` has a fault named after each oracle.
+fn oracles() -> Vec<String> {
+    let listing = Sandbox::new().run("explain").exits(0).stdout;
+    listing.lines().filter(|line| !line.starts_with(' ')).map(str::to_owned).sorted().collect()
+}
+
+fn oracles_that_fire(faults: &[String]) -> Vec<String> {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run(&format!(
+            "run --engine builtin --env SAMESTATE_FAULTS={} --fresh --seed 1 --cases 2500",
+            faults.join(",")
+        ))
+        .exits(1);
+    sandbox
+        .findings()
+        .iter()
+        .map(|finding| finding["oracle"].as_str().unwrap().to_owned())
+        .sorted()
+        .collect()
+}
+
+#[test]
+fn with_no_fault_it_is_clean_and_every_oracle_applies() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run --engine builtin --fresh --seed 1 --cases 4000").exits(0);
+    for (oracle, counts) in sandbox.report()["oracles"].as_object().unwrap() {
+        assert_eq!(counts["violated"], 0, "{oracle}");
+        assert!(
+            counts["checked"].as_u64().unwrap() >= 40,
+            "{oracle} applied to {} scenarios",
+            counts["checked"]
+        );
+    }
+}
+
+#[test]
+fn each_fault_is_one_finding_of_its_own_oracle() {
+    for fault in oracles().chunks(1) {
+        assert_eq!(oracles_that_fire(fault), fault);
+    }
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn any_two_faults_are_two_findings() {
+    for faults in oracles().into_iter().combinations(2) {
+        assert_eq!(oracles_that_fire(&faults), faults);
+    }
+}
+
+#[test]
+fn jobs_do_not_change_what_is_checked() {
+    let counts = |jobs: u8| {
+        let sandbox = Sandbox::new();
+        sandbox
+            .run(&format!("run --engine builtin --fresh --seed 5 --cases 500 --jobs {jobs}"))
+            .exits(0);
+        ["scenarios", "steps", "oracles", "features"].map(|key| sandbox.report()[key].clone())
+    };
+    assert_eq!(counts(1), counts(3));
+}
+
+#[test]
+fn a_matrix_names_the_setting_that_switches_a_finding_on() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "samestate.toml",
+        r#"
+        [matrix]
+        engine = ["builtin"]
+        env.SAMESTATE_FAULTS.values = ["", "no-leak"]
+        env.HARMLESS = { changes = "nothing" }
+    "#,
+    );
+    assert_eq!(sandbox.run("matrix --list").exits(0).stdout.lines().count(), 4);
+    sandbox.run("matrix --fresh --seed 1 --cases 600 --oracle no-leak").exits(1);
+    let findings = sandbox.findings();
+    assert_eq!(findings.len(), 1);
+    assert_eq!(findings[0]["setting"], "only with SAMESTATE_FAULTS=no-leak");
+    assert_eq!(
+        findings[0]["grid"].as_object().unwrap().values().filter(|shows| **shows == true).count(),
+        2
+    );
+}

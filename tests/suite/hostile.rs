@@ -1,0 +1,110 @@
+//! Engines that hang, crash or print rubbish, and users who press Ctrl-C.
+
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::support::{Ran, Sandbox, small_scenario};
+
+/// Real OpenTofu, but for what `trouble` does first.
+fn troubled(trouble: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let (tofu, here) = (sandbox.binary("tofu@1.11.5"), sandbox.path("").display().to_string());
+    sandbox.script(
+        "engine",
+        &format!(
+            "here='{here}'\nif [ \"$1\" != version ]; then\n{trouble}\nfi\nexec '{tofu}' \"$@\""
+        ),
+    );
+    sandbox.write("small.json", small_scenario().to_string());
+    sandbox
+}
+
+#[test]
+fn a_hang_is_a_finding() {
+    let sandbox = troubled("exec sleep 600");
+    sandbox
+        .run("replay small.json --fresh --engine ./engine --call-timeout 200ms")
+        .exits(1)
+        .says("hang");
+}
+
+#[test]
+fn rubbish_is_a_finding() {
+    let sandbox = troubled("printf '\\377{\"type\":7}\\n\\033[2J'; exit 0");
+    let ran = sandbox.run("replay small.json --fresh --engine ./engine").exits(1).says("garbage");
+    assert!(!ran.stdout.contains('\u{1b}'));
+}
+
+#[test]
+fn a_crash_that_names_nobody_is_bisected_and_costs_the_others_nothing() {
+    let crash =
+        "printf 'panic: boom\\n\\ngoroutine 1 [running]:\\nengine.plan(0x1)\\n' >&2; exit 11";
+    let sandbox =
+        troubled(&format!("if grep -qs 'ignore_changes *= all' ./*.tf; then {crash}; fi"));
+    sandbox.run("run --fresh --engine ./engine --seed 1 --cases 96 --oracle no-crash").exits(1);
+    let report = sandbox.report();
+    assert_eq!(report["scenarios"], 96);
+    assert!(report["oracles"]["no-crash"]["violated"].as_u64().unwrap() < 10);
+    let issue = std::fs::read_to_string(sandbox.only_finding("no-crash").join("issue.md")).unwrap();
+    assert!(
+        issue.starts_with("# panic: in engine.plan (ignore-all)") && issue.contains("goroutine 1"),
+        "{issue}"
+    );
+}
+
+#[test]
+fn a_failure_that_needs_a_crowd_keeps_its_company() {
+    let sandbox =
+        troubled("if [ \"$(cat ./*.tf | grep -c '^resource')\" -ge 7 ]; then kill -9 $$; fi");
+    sandbox.run(
+        "run --fresh --engine ./engine --seed 1 --cases 6 --pack 6 --jobs 1 --oracle no-crash",
+    );
+    // Bisecting the pack parts the crowd, and that must not pass for success.
+    let scenario =
+        samestate::Scenario::load(sandbox.only_finding("no-crash").join("scenario.json")).unwrap();
+    assert_eq!(scenario.steps.iter().map(|step| step.resources.len()).collect::<Vec<_>>(), [7]);
+}
+
+fn wait_for(child: &mut Child, is_ready: impl Fn() -> bool) {
+    while !is_ready() {
+        assert!(child.try_wait().unwrap().is_none(), "it ended first");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+fn interrupt(child: Child) -> Ran {
+    kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
+    child.wait_with_output().unwrap().into()
+}
+
+fn start(sandbox: &Sandbox, line: &str) -> Child {
+    sandbox.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+#[test]
+fn ctrl_c_leaves_no_process_and_no_folder() {
+    let sandbox =
+        troubled("echo $$ >\"$here/pid.new\"; mv \"$here/pid.new\" \"$here/pid\"; exec sleep 600");
+    let mut child = start(&sandbox, "run --fresh --engine ./engine --jobs 1 --time 1h");
+    wait_for(&mut child, || sandbox.path("pid").exists());
+    interrupt(child).exits(3).says("interrupted");
+    let engine = std::fs::read_to_string(sandbox.path("pid")).unwrap().trim().parse().unwrap();
+    assert!(kill(Pid::from_raw(engine), None).is_err());
+    sandbox.assert_tidy();
+}
+
+#[test]
+fn ctrl_c_keeps_what_was_found() {
+    let sandbox = Sandbox::new();
+    let mut child =
+        start(&sandbox, "run --fresh --engine builtin --env SAMESTATE_FAULTS=no-leak --time 1h");
+    wait_for(&mut child, || {
+        sandbox.path("samestate-out/report.json").exists() && !sandbox.findings().is_empty()
+    });
+    interrupt(child).exits(1).says("Cut short");
+    assert_eq!(sandbox.report()["complete"], false);
+    assert!(sandbox.only_finding("no-leak").join("repro.sh").exists());
+}

@@ -1,0 +1,66 @@
+//! Pulumi, the bridge and the SDK layers.
+
+use crate::engines::conforms;
+use crate::support::{Ran, Sandbox};
+
+const PULUMI: &str = "--engine pulumi@3.246.0";
+/// SDKv2 cannot keep null apart from empty, which the other oracles would report.
+const WITHOUT_NULLS: &str = "--oracle matches-model --oracle no-crash --oracle no-leak --oracle plan-matches-apply --oracle dependency-order";
+
+#[test]
+#[ignore = "builds Pulumi and the Go host"]
+fn every_layer_conforms_under_both_engines() {
+    for engine in [PULUMI, "--engine tofu@1.11.5"] {
+        conforms(engine, "");
+        conforms(&format!("{engine} --layer framework"), "");
+        conforms(&format!("{engine} --layer sdkv2"), WITHOUT_NULLS);
+    }
+}
+
+#[test]
+#[ignore = "builds Pulumi and the Go host"]
+fn a_bridge_finding_says_whose_it_is_and_reproduces() {
+    let sandbox = Sandbox::new();
+    let config = serde_json::json!([{"name": "a", "type": "thing", "values": {"items": ["x"]}, "ignore_changes": ["items[*]"]}]);
+    let drift =
+        serde_json::json!([{"set": {"resource": "a", "attribute": "items", "value": ["y"]}}]);
+    let steps = serde_json::json!([{"resources": config}, {"command": "refresh-only", "drift": drift, "resources": config}]);
+    let schemas =
+        serde_json::json!({"thing": {"attributes": {"items": {"type": {"list": "string"}}}}});
+    sandbox.write(
+        "s.json",
+        serde_json::json!({"format": 1, "schemas": schemas, "steps": steps}).to_string(),
+    );
+    sandbox.run(&format!("shrink s.json --fresh {PULUMI} --layer sdkv2")).exits(1);
+    assert_eq!(sandbox.findings()[0]["culprit"], "the bridge");
+    let folder = sandbox.only_finding("ignore-changes");
+    let issue = std::fs::read_to_string(folder.join("issue.md")).unwrap();
+    assert!(
+        issue.contains("items: list of string") && issue.contains("ignoreChanges: [\"items[*]\"]"),
+        "{issue}"
+    );
+    sandbox.reproduce(&folder, "pulumi@3.246.0", true).exits(1).says("cloud: read a@1");
+}
+
+#[test]
+fn without_go_it_says_what_to_install() {
+    let sandbox = Sandbox::new();
+    let mut command =
+        sandbox.command(&format!("run --layer sdkv2 --engine '{}'", sandbox.binary("tofu@1.11.5")));
+    let ran: Ran = command
+        .env("PATH", "")
+        .env("SAMESTATE_CACHE", sandbox.path("cache"))
+        .output()
+        .unwrap()
+        .into();
+    ran.exits(3).says("this needs Go");
+}
+
+#[test]
+fn the_shipped_matrix_lists_its_cells() {
+    let listed = Sandbox::new().run(&format!(
+        "matrix --list --config '{}/matrix/pulumi-flags.toml'",
+        env!("CARGO_MANIFEST_DIR")
+    ));
+    listed.exits(0).says("PULUMI_ENABLE_LEGACY_REFRESH_DIFF=true").says("--bridge 3.101.0");
+}

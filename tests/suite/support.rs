@@ -1,0 +1,138 @@
+//! Runs the `samestate` binary in a folder of its own.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::{Value as Json, json};
+use tempfile::TempDir;
+
+pub const SAMESTATE: &str = env!("CARGO_BIN_EXE_samestate");
+
+pub struct Sandbox(TempDir);
+
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no {text:?} in\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+}
+
+impl Sandbox {
+    /// Its name has a space, so that every test checks that such paths work.
+    pub fn new() -> Self {
+        let sandbox = Self(tempfile::Builder::new().prefix("same state").tempdir().unwrap());
+        fs::create_dir(sandbox.path("tmp")).unwrap();
+        sandbox
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn script(&self, name: &str, body: &str) {
+        self.write(name, format!("#!/bin/sh\n{body}\n"));
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(SAMESTATE);
+        command
+            .args(shlex::split(line).unwrap())
+            .current_dir(self.path(""))
+            .env("TMPDIR", self.path("tmp"));
+        command
+    }
+
+    #[track_caller]
+    pub fn run(&self, line: &str) -> Ran {
+        let ran = self.command(line).output().unwrap().into();
+        self.assert_tidy();
+        ran
+    }
+
+    #[track_caller]
+    pub fn assert_tidy(&self) {
+        let left: Vec<_> =
+            fs::read_dir(self.path("tmp")).unwrap().flatten().map(|entry| entry.path()).collect();
+        assert!(left.is_empty(), "left behind: {left:?}");
+    }
+
+    pub fn json(&self, name: impl AsRef<Path>) -> Json {
+        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
+    }
+
+    pub fn report(&self) -> Json {
+        self.json("samestate-out/report.json")
+    }
+
+    pub fn findings(&self) -> Vec<Json> {
+        self.report()["findings"].as_array().unwrap().clone()
+    }
+
+    /// The folder of the one finding of `oracle`.
+    #[track_caller]
+    pub fn only_finding(&self, oracle: &str) -> PathBuf {
+        let found: Vec<_> =
+            self.findings().into_iter().filter(|finding| finding["oracle"] == oracle).collect();
+        assert_eq!(found.len(), 1, "{:#}", self.report());
+        self.path("samestate-out").join(found[0]["dir"].as_str().unwrap())
+    }
+
+    /// Runs a finding's `repro.sh`, with samestate at hand or not.
+    pub fn reproduce(&self, folder: &Path, engine: &str, has_samestate: bool) -> Ran {
+        let mut script = Command::new(folder.join("repro.sh"));
+        script.arg(self.binary(engine)).env("TMPDIR", self.path("tmp"));
+        script
+            .env("SAMESTATE", if has_samestate { SAMESTATE } else { "/nonexistent" })
+            .output()
+            .unwrap()
+            .into()
+    }
+
+    pub fn binary(&self, engine: &str) -> String {
+        self.run(&format!("engines {engine}")).exits(0).stdout.trim().to_owned()
+    }
+}
+
+/// A history in which one resource is created, then updated.
+pub fn small_scenario() -> Json {
+    let step =
+        |note| json!({"resources": [{"name": "a", "type": "thing", "values": {"note": note}}]});
+    json!({"format": 1, "schemas": {"thing": {"attributes": {"note": {"type": "string"}}}}, "steps": [step("x"), step("y")]})
+}
