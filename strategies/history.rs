@@ -1,11 +1,12 @@
 //! Histories: a first config, then edits, drift and options for each command of a [`Shape`].
 
 use super::lifecycle::Lifecycle;
-use super::shape::Beat;
+use super::shape::{Beat, Mood};
 use super::value::Values;
 use super::{Dice, Shape, repair, schema};
 use crate::scenario::{
-    Drift, Feature, ID, Mode, Path, Reference, Resource, Scenario, Schemas, Step, Type, Value,
+    Command, Drift, Feature, ID, Mode, Path, Reference, Resource, Scenario, Schemas, Step, Type,
+    Value,
 };
 
 const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
@@ -50,16 +51,20 @@ struct History<'a, 'd> {
 }
 
 impl History<'_, '_> {
-    fn advance(&mut self, Beat { invocation, quiet }: Beat) {
-        self.step = Step::apply(std::mem::take(&mut self.step.resources));
+    fn advance(&mut self, Beat { invocation, mood }: Beat) {
+        let previous = std::mem::replace(&mut self.step, Step::apply(Vec::new()));
+        self.step.resources = previous.resources;
+        if mood == Mood::Again {
+            (self.step.replace, self.step.targets) = (previous.replace, previous.targets);
+        }
         (self.step.command, self.step.refresh) = (invocation.command, invocation.refresh);
         self.step.resources.iter_mut().for_each(|resource| resource.import = false);
         if self.scenario.steps.is_empty() {
             (0..self.dice.count(&[0, 9, 7, 4])).for_each(|_| self.add());
-        } else if !quiet {
+        } else if mood == Mood::Busy {
             self.change();
         }
-        if invocation.targeted {
+        if invocation.targeted && self.step.targets.is_empty() {
             if self.step.resources.is_empty() {
                 self.add();
             }
@@ -111,7 +116,11 @@ impl History<'_, '_> {
             Some(Feature::Revert) => return self.revert(),
             Some(Feature::Reorder) => return self.step.resources[..=focus].rotate_right(1),
             Some(Feature::Alias) => return self.rename(&resource),
-            Some(Feature::Replace) if self.step.command.plans_config() => {
+            // Mostly of something that exists; the rest is a refusal on some engines.
+            Some(Feature::Replace)
+                if self.step.command.plans_config()
+                    && (self.exists(&resource) || self.dice.percent(5)) =>
+            {
                 self.step.replace.insert(resource.name.clone());
             }
             Some(Feature::ToggleLifecycle) => {
@@ -128,6 +137,15 @@ impl History<'_, '_> {
             }
         }
         self.step.resources[focus] = resource;
+    }
+
+    fn exists(&self, resource: &Resource) -> bool {
+        let writes = |step: &&Step| step.command.applies() || step.command == Command::Destroy;
+        self.scenario
+            .steps
+            .iter()
+            .rfind(writes)
+            .is_some_and(|last| last.command.applies() && last.resource(&resource.name).is_some())
     }
 
     fn block(&self, resource: &Resource) -> Type {

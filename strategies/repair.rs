@@ -103,14 +103,11 @@ pub(super) fn plain(kind: &Type) -> Value {
     }
 }
 
-/// Renames a resource and every mention of it in the step.
+/// Renames a resource and every mention of it in the config and the options.
 pub(super) fn rename(step: &mut Step, old: &str, new: &str) {
     let renamed = |name: &String| if name == old { new.to_owned() } else { name.clone() };
     step.replace = step.replace.iter().map(renamed).collect();
     step.targets = step.targets.iter().map(renamed).collect();
-    for Drift::Set { resource, .. } | Drift::Delete { resource } in &mut step.drift {
-        *resource = renamed(resource);
-    }
     for resource in &mut step.resources {
         resource.name = renamed(&resource.name);
         resource.depends_on = resource.depends_on.iter().map(renamed).collect();

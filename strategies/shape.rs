@@ -12,8 +12,16 @@ pub(crate) struct Shape {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Beat {
     pub invocation: Invocation,
-    /// No scenario changes anything here, so what the call says as a whole can be judged.
-    pub quiet: bool,
+    pub mood: Mood,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mood {
+    Busy,
+    /// No scenario changes anything, so what the call says as a whole can be judged.
+    Quiet,
+    /// The same config and options as the step before.
+    Again,
 }
 
 impl Shape {
@@ -29,22 +37,30 @@ impl Shape {
         let first =
             if dice.uses(Feature::SavedPlan, 15) { Command::SavedPlan } else { Command::Apply };
         let mut beats: Vec<Beat> =
-            opening.into_iter().chain([first]).map(|c| plain(c, false)).collect();
+            opening.into_iter().chain([first]).map(|c| plain(c, Mood::Busy)).collect();
         for _ in 0..dice.count(&[0, 9, 8, 3]) {
-            beats.push(beat(dice));
+            let beat = beat(dice);
+            beats.push(beat);
+            // People apply what they have just planned.
+            if beat.invocation.command == Command::Plan && dice.percent(75) {
+                beats.push(Beat {
+                    invocation: Invocation { command: Command::Apply, ..beat.invocation },
+                    mood: Mood::Again,
+                });
+            }
         }
         if beats.last().is_some_and(|last| last.invocation.command.applies()) && dice.percent(60) {
             let checks = [(3, Feature::Plan), (1, Feature::RefreshOnly)];
             let check =
                 dice.weighted(checks.into_iter().filter(|(_, check)| offered.contains(check)));
-            beats.extend(check.map(|check| plain(command(check), true)));
+            beats.extend(check.map(|check| plain(command(check), Mood::Quiet)));
         }
         Self { features: dice.features.clone(), beats }
     }
 }
 
-fn plain(command: Command, quiet: bool) -> Beat {
-    Beat { invocation: Invocation { command, refresh: true, targeted: false }, quiet }
+fn plain(command: Command, mood: Mood) -> Beat {
+    Beat { invocation: Invocation { command, refresh: true, targeted: false }, mood }
 }
 
 fn command(feature: Feature) -> Command {
@@ -59,7 +75,7 @@ fn command(feature: Feature) -> Command {
 fn beat(dice: &mut Dice<'_>) -> Beat {
     let others = [
         (5, Feature::SavedPlan),
-        (3, Feature::Plan),
+        (5, Feature::Plan),
         (5, Feature::RefreshOnly),
         (2, Feature::Destroy),
     ];
@@ -68,5 +84,8 @@ fn beat(dice: &mut Dice<'_>) -> Beat {
     let refresh = command == Command::RefreshOnly || !dice.uses(Feature::NoRefresh, 45);
     let quiet = dice.percent(8);
     let targeted = command.plans_config() && !quiet && dice.uses(Feature::Target, 12);
-    Beat { invocation: Invocation { command, refresh, targeted }, quiet }
+    Beat {
+        invocation: Invocation { command, refresh, targeted },
+        mood: if quiet { Mood::Quiet } else { Mood::Busy },
+    }
 }

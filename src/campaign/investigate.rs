@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::lab::{Judged, Lab, Site, Trial};
 use super::shrink::{self, Shrinker};
 use super::sieve::Lead;
+use crate::engine::Tuning;
 use crate::error::Result;
 use crate::oracle::{self, Oracle, Violation};
 use crate::regression::{Finding, Rate};
@@ -13,6 +14,8 @@ use crate::strategies::shrink::{join, with_fitting_names};
 
 /// Runs that a violation gets to show itself again.
 const ATTEMPTS: usize = 4;
+/// Further runs that it must show in to count as certain.
+const COPIES: u32 = 4;
 
 /// What a lead came to.
 pub(crate) struct Conclusion {
@@ -108,12 +111,14 @@ impl Investigator<'_, '_> {
                 break;
             };
             tried.push(target.clone());
-            let Some(Some(shrunk)) =
-                self.shrink(&[Lead::new(self.site, &scenario, &target, &lead.company)])?.pop()
-            else {
-                continue;
-            };
-            (scenario, judged) = shrunk;
+            let mut shrinkers = [shrinker(&scenario, &target)?];
+            shrink::in_packs(self.lab, self.site, &mut shrinkers)?;
+            let smaller = with_fitting_names(&shrinkers[0].best);
+            if smaller != scenario
+                && let Some(shown) = self.show(&smaller, &target)?
+            {
+                (scenario, judged) = (smaller, shown);
+            }
             violation = judged.ranked().first().map_or(target, |first| (*first).clone());
         }
         Ok(self.finding(scenario, judged, violation))
@@ -148,10 +153,19 @@ impl Investigator<'_, '_> {
         }
     }
 
-    /// How often it shows alone, counting the run that has just shown it.
+    /// How often it shows, counting the run that has just shown it.
     pub(crate) fn rate(&mut self, scenario: &Scenario, target: &Violation) -> Result<Rate> {
         let (oracles, mut rate) = ([oracle::named(target.oracle)?], Rate { failures: 1, runs: 1 });
-        while rate.runs < if rate.is_certain() { 3 } else { 10 } {
+        // Copies in one pack cost one run, and if they all fail, that settles it.
+        let copies = self.lab.judge_at(
+            self.site,
+            &[Trial { scenario, oracles: &oracles }; COPIES as usize],
+            Tuning::Plain,
+        )?;
+        if copies.iter().all(|copy| copy.find(target).is_some()) {
+            return Ok(Rate { failures: 1 + COPIES, runs: 1 + COPIES });
+        }
+        while rate.runs < if rate.is_certain() { 1 + COPIES } else { 10 } {
             let judged = self.lab.judge_alone(self.site, Trial { scenario, oracles: &oracles })?;
             rate.failures += u32::from(judged.find(target).is_some());
             rate.runs += 1;

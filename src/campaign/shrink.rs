@@ -9,10 +9,12 @@ use crate::engine::Tuning;
 use crate::error::Result;
 use crate::oracle::{Oracle, Violation};
 use crate::scenario::Scenario;
-use crate::strategies::shrink::{self, Edit, weight};
+use crate::strategies::shrink::{self, Edit, Grain, weight};
 
 /// Candidates a round. More would mostly be overtaken by the edits that succeed.
-const ROUND: usize = 32;
+const ROUND: usize = 48;
+/// A candidate that breaks its call makes the others run again, so such rounds are small.
+const FRAGILE_ROUND: usize = 12;
 /// A scenario that is still shrinking after this many rounds is small enough to read.
 const MAX_ROUNDS: usize = 60;
 
@@ -21,6 +23,8 @@ pub(crate) struct Shrinker {
     pub best: Scenario,
     /// Any candidate has failed, so the violation does show when packed.
     pub has_reproduced: bool,
+    /// What the current round's edits start from.
+    base: Scenario,
     target: Violation,
     oracle: [&'static dyn Oracle; 1],
     tried: HashSet<Scenario>,
@@ -42,6 +46,7 @@ impl Shrinker {
         let best = scenario.through(target.step);
         Self {
             combinations: vec![shrink::slice(&best, &target.resource), best.clone()],
+            base: best.clone(),
             best,
             has_reproduced: false,
             target: target.clone(),
@@ -51,31 +56,32 @@ impl Shrinker {
         }
     }
 
+    /// The last round's edits combined, and on the bet that all of them hold, new edits of that.
     fn candidates(&mut self, limit: usize) -> Vec<Candidate> {
         let mut combined = std::mem::take(&mut self.combinations);
         combined.retain(|scenario| self.tried.insert(scenario.clone()));
-        if !combined.is_empty() {
-            return combined.into_iter().map(|scenario| (scenario, None)).collect();
-        }
-        let edits = shrink::edits(&self.best).into_iter().enumerate();
+        self.base = combined.first().unwrap_or(&self.best).clone();
+        let edits = shrink::edits(&self.base).into_iter().enumerate();
         let edits =
             edits.sorted_by_key(|(_, edit)| (self.doubtful.contains(&edit.label), edit.grain));
         let applied =
-            edits.filter_map(|(order, edit)| Some((edit.apply(&self.best)?, Some((order, edit)))));
+            edits.filter_map(|(order, edit)| Some((edit.apply(&self.base)?, Some((order, edit)))));
         let untried = applied.filter(|(scenario, _)| self.tried.insert(scenario.clone()));
-        untried.take(if self.has_reproduced { limit } else { 0 }).collect()
+        let is_worth_it = self.has_reproduced || !combined.is_empty();
+        let edited = untried.take(if is_worth_it { limit } else { 0 });
+        combined.into_iter().map(|scenario| (scenario, None)).chain(edited).collect()
     }
 
     /// `outcomes` has the step at which each candidate failed, if it did.
     fn learn(&mut self, candidates: Vec<Candidate>, outcomes: impl Iterator<Item = Option<usize>>) {
-        let (base, mut good) = (self.best.clone(), Vec::new());
+        let (base, mut good) = (self.base.clone(), Vec::new());
         for ((scenario, edit), failed_at) in candidates.into_iter().zip(outcomes) {
             let Some(step) = failed_at else {
                 self.doubtful.extend(edit.map(|(_, edit)| edit.label));
                 continue;
             };
             self.has_reproduced = true;
-            good.extend(edit);
+            good.extend(edit.filter(|(_, edit)| edit.grain != Grain::Stock));
             let scenario = scenario.through(step);
             if weight(&scenario) < weight(&self.best) {
                 self.best = scenario;
@@ -98,7 +104,16 @@ impl Shrinker {
 /// Shrinks each as far as it goes, with the candidates packed.
 pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]) -> Result<()> {
     for _ in 0..MAX_ROUNDS {
-        let rounds = shrinkers.iter_mut().map(|shrinker| shrinker.candidates(ROUND)).collect_vec();
+        let rounds = shrinkers
+            .iter_mut()
+            .map(|shrinker| {
+                shrinker.candidates(if shrinker.target.resource.is_empty() {
+                    FRAGILE_ROUND
+                } else {
+                    ROUND
+                })
+            })
+            .collect_vec();
         let oracles = shrinkers.iter().map(|shrinker| shrinker.oracle).collect_vec();
         let trials = rounds.iter().zip(&oracles).flat_map(|(round, oracles)| {
             round.iter().map(move |(scenario, _)| Trial { scenario, oracles })

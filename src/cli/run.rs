@@ -15,7 +15,7 @@ use crate::engine::{Family, Spec, Subject};
 use crate::error::{Error, Result};
 use crate::regression::Store;
 use crate::regression::repro::command_line;
-use crate::report::{Reporter, console};
+use crate::report::{Reporter, console, counted};
 
 pub(super) fn engines_on_path() -> Vec<Spec> {
     let found = Family::VARIANTS.iter().filter(|name| which::which(name).is_ok());
@@ -97,7 +97,7 @@ fn search(
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
     let jobs = flags.jobs.or(config.jobs).map_or_else(cores, |jobs| jobs.get().into());
     let (cases, extent) = match budget {
-        Budget::Cases(cases) => (Some(cases), format!("{cases} scenarios")),
+        Budget::Cases(cases) => (Some(cases), counted(cases, "scenario")),
         Budget::Time(time) => (None, humantime::format_duration(time).to_string()),
     };
     let names = if subjects.len() > 3 {

@@ -67,13 +67,19 @@ pub struct Traits {
     pub ignores_lopsided_paths: bool,
     /// Its provider's SDK reads null as `""`, `0`, `false` or empty.
     pub has_no_null: bool,
+    /// Its provider sees the cloud only through the API, quirks and all.
+    pub sees_quirks: bool,
 }
 
 impl Traits {
+    /// `values`, without the distinctions that the API hides from this subject's provider.
+    pub(crate) fn respell(&self, block: &Type, values: &Value) -> Value {
+        if self.sees_quirks { without_quirks(block, values) } else { values.clone() }
+    }
+
     /// `values`, without the distinctions that this subject's provider cannot keep.
     pub(crate) fn blur(&self, block: &Type, values: &Value) -> Value {
-        let values = without_quirks(block, values);
-        block.rebuild(&values, &mut |attribute, value| {
+        block.rebuild(&self.respell(block, values), &mut |attribute, value| {
             if self.has_no_null && value.is_zero() && !attribute.kind.is_block() {
                 Value::Null
             } else {
@@ -93,6 +99,7 @@ impl Default for Traits {
             refresh_diffs_program: false,
             ignores_lopsided_paths: true,
             has_no_null: false,
+            sees_quirks: false,
         }
     }
 }

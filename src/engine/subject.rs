@@ -52,6 +52,7 @@ pub enum Layer {
 impl Layer {
     /// What is left of an engine's traits under this layer.
     pub(super) fn limit(self, mut traits: Traits) -> Traits {
+        traits.sees_quirks = self != Self::Native;
         if self == Self::Sdkv2 {
             let lacks = [Feature::Object, Feature::NestedCollection, Feature::CollectionDefault];
             traits.features.retain(|feature| !lacks.contains(feature));

@@ -196,7 +196,8 @@ impl Situation<'_> {
         }
         // An import has no prior value to tell the API's spelling from the config's.
         if action == Action::Import
-            && (block.holds(&|inner| inner.quirk.is_some()) || self.traits.has_no_null)
+            && (self.traits.sees_quirks && block.holds(&|inner| inner.quirk.is_some())
+                || self.traits.has_no_null)
         {
             alternatives.insert(Action::Update);
         }
@@ -318,7 +319,13 @@ impl Situation<'_> {
             (guarded, "protect"),
             (updates_nothing, NO_SUCH_OBJECT),
             (self.reaches_beyond_targets(forecast), "--target"),
-            (step.replace.iter().any(is_unborn), "could not be found in the stack"),
+            (
+                step.replace
+                    .iter()
+                    .chain(step.targets.iter().filter(|_| step.refresh))
+                    .any(is_unborn),
+                "could not be found in the stack",
+            ),
         ];
         grounds.into_iter().filter_map(|(holds, phrase)| holds.then_some(phrase)).collect()
     }

@@ -107,7 +107,7 @@ impl Pair<'_> {
             (own.certain != theirs.certain, "an ignored path is missing on one side"),
             (either(|e| e.may_remark), "only sensitivity changes"),
             (
-                our_traits.has_no_null != their_traits.has_no_null
+                !self.comparison.is_same_layer
                     && either(|e| e.alternatives.iter().any(|other| *other != e.action)),
                 "only one SDK can tell null from empty",
             ),

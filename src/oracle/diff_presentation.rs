@@ -65,7 +65,8 @@ struct Diff<'a> {
 
 impl Diff<'_> {
     fn violation(&self, symptom: &str) -> Violation {
-        Violation::new(self.moment.index, &self.resource.name, symptom)
+        // A wrong decision drags its presentation along.
+        Violation::new(self.moment.index, &self.resource.name, symptom).echo()
     }
 
     fn check(&mut self) {
@@ -86,7 +87,7 @@ impl Diff<'_> {
         };
         if (change.action == Action::Same) != shown.is_empty() {
             let symptom =
-                if shown.is_empty() { "a change shows no path" } else { "no change shows a path" };
+                if shown.is_empty() { "a change is not shown" } else { "no change shows a path" };
             let violation = self
                 .violation(symptom)
                 .seeing(format!("a diff that says {}", change.action), list(&shown));
@@ -136,7 +137,7 @@ impl Diff<'_> {
         for changed in prior.differences(&kept) {
             let outer = up_to_set(block, &changed.path);
             if !shown.iter().any(|path| path.overlaps(&outer)) {
-                let violation = self.violation("a changed path is not shown").at(&changed.path);
+                let violation = self.violation("a change is not shown").at(&changed.path);
                 self.verdict.violate(violation.seeing(
                     format!("a diff from {} to {}", changed.left, changed.right),
                     list(shown),
@@ -180,8 +181,8 @@ mod tests {
     #[test]
     fn the_diff_shows_what_changes_and_nothing_else() {
         showing(&["note", "tags"]).assert_passes(&DiffPresentation);
-        showing(&[]).assert_fails(&DiffPresentation, "a change shows no path");
-        showing(&["note"]).assert_fails(&DiffPresentation, "a changed path is not shown");
+        showing(&[]).assert_fails(&DiffPresentation, "a change is not shown");
+        showing(&["note"]).assert_fails(&DiffPresentation, "a change is not shown");
         showing(&["note", "tags.k", "zone"])
             .assert_fails(&DiffPresentation, "an ignored path is shown");
         showing(&["note", "tags.k", "size"])

@@ -1,5 +1,5 @@
 use super::{About, Case, Moment, Oracle, Verdict, Violation};
-use crate::cloud::{without_identities, without_quirks};
+use crate::cloud::without_identities;
 use crate::scenario::{Attribute, Mode, NULL, Path, Resource, Scenario, Step, Type, Value};
 
 rule! {
@@ -47,7 +47,7 @@ impl Oracle for HistoryIndependence {
                 }
             };
             let (block, plain) = (&expected.block, |values: &Value| {
-                without_identities(&without_quirks(&expected.block, values))
+                without_identities(&case.traits.respell(&expected.block, values))
             });
             if let Some(fresh) = fresh {
                 compare("state", &plain(fresh.stored(name)), &plain(last.stored(name)), false);

@@ -8,8 +8,8 @@ rule! {
     ///
     /// Allowed: a refusal that the model predicts, and that says so. Those are an update, without
     /// a refresh, of an object that was deleted outside; a delete of a protected resource; a
-    /// targeted run that needs something outside its targets; and a request to replace what does
-    /// not exist.
+    /// targeted run that needs something outside its targets; and a request to replace or
+    /// refresh what is not in state.
     NoCrash = "no-crash"
 }
 

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use self::json::Report;
 use self::json::{Entry, SubjectCounts};
+pub(crate) use self::summary::counted;
 use crate::campaign::Judged;
 use crate::campaign::schedule::Shard;
 use crate::engine::{Identity, Subject};

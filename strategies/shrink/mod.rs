@@ -6,12 +6,13 @@
 mod resources;
 mod schemas;
 mod steps;
+mod stock;
 mod values;
 
 use std::collections::BTreeSet;
 
 use super::repair;
-use crate::scenario::{Feature, Scenario, Schemas};
+use crate::scenario::{Drift, Feature, Scenario, Schemas};
 
 /// One way to shrink. It names what it edits, so that several can be applied in a row.
 pub(crate) struct Edit {
@@ -27,6 +28,8 @@ pub(crate) enum Grain {
     Coarse,
     Medium,
     Fine,
+    /// It rewrites the scenario, so it does not combine with others.
+    Stock,
 }
 
 impl Edit {
@@ -58,6 +61,7 @@ pub(crate) fn edits(scenario: &Scenario) -> Vec<Edit> {
     values::propose(scenario, &mut edits);
     schemas::propose(scenario, &mut edits);
     steps::propose(scenario, &mut edits);
+    stock::propose(scenario, &mut edits);
     edits.0
 }
 
@@ -161,6 +165,9 @@ pub(crate) fn join(scenario: &Scenario, company: &[Scenario]) -> Scenario {
             }
             into.schemas.extend(own_schemas(&step.schemas));
             into.resources.extend(step.resources);
+            for Drift::Set { resource, .. } | Drift::Delete { resource } in &mut step.drift {
+                *resource = own(resource);
+            }
             into.drift.extend(step.drift);
             into.replace.extend(step.replace);
             into.targets.extend(step.targets);

@@ -55,6 +55,11 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
                     }
                 }
                 if let Value::Reference(to) = value {
+                    let block = scenario
+                        .schemas_at(scenario.steps.len())
+                        .remove(&resource.kind)
+                        .unwrap_or_default()
+                        .block();
                     edits.of_resource(
                         Grain::Medium,
                         everywhere,
@@ -62,9 +67,8 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
                         move |r| {
                             if r.values.references().contains(&to) {
                                 r.depends_on.insert(to.resource.clone());
-                                r.values = r.values.replace(&mut |part| {
-                                    (*part == Value::Reference(to.clone())).then(|| "x".into())
-                                });
+                                r.values =
+                                    repair::literal(&block, &r.values, &|(_, other)| *other != to);
                             }
                         },
                     );

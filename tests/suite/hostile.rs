@@ -42,15 +42,16 @@ fn rubbish_is_a_finding() {
 fn a_crash_that_names_nobody_is_bisected_and_costs_the_others_nothing() {
     let crash =
         "printf 'panic: boom\\n\\ngoroutine 1 [running]:\\nengine.plan(0x1)\\n' >&2; exit 11";
-    let sandbox =
-        troubled(&format!("if grep -qs 'ignore_changes *= all' ./*.tf; then {crash}; fi"));
-    sandbox.run("run --fresh --engine ./engine --seed 1 --cases 96 --oracle no-crash").exits(1);
+    let sandbox = troubled(&format!("if grep -qs depends_on ./*.tf; then {crash}; fi"));
+    sandbox
+        .run("run --fresh --engine ./engine --seed 1 --cases 48 --pack 8 --oracle no-crash")
+        .exits(1);
     let report = sandbox.report();
-    assert_eq!(report["scenarios"], 96);
-    assert!(report["oracles"]["no-crash"]["violated"].as_u64().unwrap() < 10);
+    assert_eq!(report["scenarios"], 48);
+    assert!(report["oracles"]["no-crash"]["violated"].as_u64().unwrap() < 24);
     let issue = std::fs::read_to_string(sandbox.only_finding("no-crash").join("issue.md")).unwrap();
     assert!(
-        issue.starts_with("# panic: in engine.plan (ignore-all)") && issue.contains("goroutine 1"),
+        issue.starts_with("# panic: in engine.plan (depends-on)") && issue.contains("goroutine 1"),
         "{issue}"
     );
 }

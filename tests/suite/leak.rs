@@ -19,7 +19,7 @@ fn the_leak_is_found_shrunk_and_reproduced() {
         "create_before_destroy = true",
         "-refresh=false",
         "## Expected",
-        "3 of 3 runs",
+        "5 of 5 runs",
     ] {
         assert!(issue.contains(part), "no {part} in\n{issue}");
     }

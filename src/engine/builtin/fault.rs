@@ -15,7 +15,7 @@ pub(crate) const FAULTS: &str = "SAMESTATE_FAULTS";
 )]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Fault {
-    /// Without a refresh, `ignore_changes` does not count.
+    /// Without a refresh, an ignored difference is planned as an update.
     IgnoreChanges,
     /// An update stores `""` for text that was removed.
     HistoryIndependence,
@@ -31,7 +31,7 @@ pub(crate) enum Fault {
     NoLeak,
     /// A destroy goes in the order of creation.
     DependencyOrder,
-    /// A plan overlooks `-replace`.
+    /// A plan overlooks `-replace` of a resource that has no other change.
     MatchesModel,
     /// A refresh-only run panics on an object that is gone.
     NoCrash,

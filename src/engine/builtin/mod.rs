@@ -14,7 +14,7 @@ use super::{Batch, Engine, Member, Traits, Workspace};
 use crate::cloud::{NO_SUCH_OBJECT, Operation, World};
 use crate::error::Result;
 use crate::model::{Expected, Forecast, Situation, provider};
-use crate::scenario::{Command, ID, Path, Scenario, Segment, Type, Value};
+use crate::scenario::{Command, ID, Path, Segment, Type, Value};
 use crate::trace::{Action, Change, Event, Failure, FailureKind, Instance, State};
 
 #[derive(Debug, Clone, Default)]
@@ -48,12 +48,10 @@ impl Engine for Builtin {
 impl Workspace for Builtin {
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
         for member in &mut batch.members {
-            let mut scenario = member.scenario.through(member.index);
-            self.misread(&mut scenario);
             let world = member.cloud.lock().world().clone();
             let memory = serde_json::from_value(member.saved.take()).unwrap_or_default();
             let prior = member.prior.clone();
-            let mut run = Run { faults: &self.faults, scenario, world, prior, memory, member };
+            let mut run = Run { faults: &self.faults, world, prior, memory, member };
             run.member.said.failure = run.step().err();
             run.member.saved = serde_json::to_value(&run.memory).unwrap_or_default();
         }
@@ -61,23 +59,9 @@ impl Workspace for Builtin {
     }
 }
 
-impl Builtin {
-    /// The faults that amount to overlooking part of the last step.
-    fn misread(&self, scenario: &mut Scenario) {
-        let Some(step) = scenario.steps.last_mut() else { return };
-        if self.faults.contains(&Fault::IgnoreChanges) && !step.refresh {
-            step.resources.iter_mut().for_each(|resource| resource.ignore_changes.clear());
-        }
-        if self.faults.contains(&Fault::MatchesModel) && step.command == Command::Plan {
-            step.replace.clear();
-        }
-    }
-}
-
 /// One step of one scenario.
 struct Run<'a, 'b> {
     faults: &'a BTreeSet<Fault>,
-    scenario: Scenario,
     world: World,
     prior: State,
     memory: Memory,
@@ -90,7 +74,8 @@ impl Run<'_, '_> {
     }
 
     fn forecast(&self, outcome: Option<&State>) -> Forecast {
-        let (scenario, index, traits) = (&self.scenario, self.member.index, &Traits::default());
+        let (scenario, index, traits) =
+            (self.member.scenario, self.member.index, &Traits::default());
         Situation { scenario, index, state: &self.prior, world: &self.world, traits }
             .forecast(outcome)
     }
@@ -157,16 +142,45 @@ impl Run<'_, '_> {
         Ok(refreshed)
     }
 
+    fn decide(&self, name: &str, expected: &Expected) -> Action {
+        let (step, Expected { block, prior, config, kept, .. }) = (self.member.step(), expected);
+        let is_live = expected
+            .instance
+            .as_ref()
+            .is_some_and(|instance| self.world.contains_key(&instance.id));
+        let is_calm = step.command.plans_config() && is_live && prior == kept && !config.is_null();
+        let has_empty_set = || {
+            config.entries().any(|(name, value)| {
+                *value == Value::Set(Vec::new())
+                    && block.at(&Path::attribute(name)).is_some_and(|kind| !kind.is_block())
+            })
+        };
+        match expected.action {
+            Action::Same if is_calm && self.has(Fault::Convergence) && has_empty_set() => {
+                Action::Update
+            }
+            Action::Same
+                if is_calm
+                    && self.has(Fault::IgnoreChanges)
+                    && !step.refresh
+                    && provider::plan(block, prior, config) != *prior =>
+            {
+                Action::Update
+            }
+            Action::Replace
+                if is_calm
+                    && self.has(Fault::MatchesModel)
+                    && step.command == Command::Plan
+                    && step.replace.contains(name) =>
+            {
+                Action::Same
+            }
+            action => action,
+        }
+    }
+
     fn plan(&self, name: &str, expected: &Expected) -> Change {
-        let command = self.member.step().command;
-        let restless = self.has(Fault::Convergence)
-            && command.plans_config()
-            && expected.action == Action::Same
-            && expected.config.entries().any(|(name, value)| {
-                let kind = expected.block.fields().and_then(|fields| fields.get(name));
-                *value == Value::Set(Vec::new()) && kind.is_some_and(|field| !field.kind.is_block())
-            });
-        let action = if restless { Action::Update } else { expected.action };
+        let (command, action) = (self.member.step().command, self.decide(name, expected));
         let in_full = matches!(command, Command::Plan | Command::SavedPlan);
         Change {
             create_first: (action == Action::Replace).then_some(expected.create_first),

@@ -44,7 +44,7 @@ impl Engine for Pulumi {
             binding_plan: false,
             refresh_diffs_program: identity.version >= Version::new(3, 120, 0) && !diffs_state,
             ignores_lopsided_paths: false,
-            has_no_null: false,
+            ..Traits::default()
         })
     }
 
@@ -188,14 +188,17 @@ impl Bench {
         ];
         if tuning == Tuning::Fast {
             // Otherwise the whole state is written twice for each resource.
-            env.extend([
-                ("PULUMI_SKIP_CHECKPOINTS", "true"),
-                ("PULUMI_EXPERIMENTAL", "false"),
-                ("GOMAXPROCS", "1"),
-            ]);
+            env.extend([("PULUMI_SKIP_CHECKPOINTS", "true"), ("GOMAXPROCS", "1")]);
         }
         let common = ["--stack", STACK, "--non-interactive", "--color=never"];
-        self.launcher.process(folder, &env).args(args).args(common).run(self.launcher.time_limit)
+        // With every operation under way at once, one call names all the members that fail.
+        let parallel = (tuning == Tuning::Fast).then_some("--parallel=256");
+        self.launcher
+            .process(folder, &env)
+            .args(args)
+            .args(common)
+            .args(parallel)
+            .run(self.launcher.time_limit)
     }
 
     fn run_commands(
