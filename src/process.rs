@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
@@ -27,7 +27,7 @@ pub(crate) static RUNTIME: LazyLock<Runtime> =
 
 /// From now on, Ctrl-C ends every child and makes its caller return [`Error::Interrupted`].
 pub(crate) fn catch_interrupts() -> Result<()> {
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
+    for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
         signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED))
             .while_trying_to("catch Ctrl-C")?;
     }

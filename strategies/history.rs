@@ -11,11 +11,13 @@ use crate::scenario::{
 
 const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 
+/// `ForceNew` is a change of value that is aimed at a force-new attribute.
 const EDITS: &[(usize, Feature)] = &[
     (30, Feature::ChangeValue),
     (10, Feature::UnsetValue),
     (20, Feature::ToggleLifecycle),
     (9, Feature::Replace),
+    (8, Feature::ForceNew),
     (6, Feature::AddResource),
     (7, Feature::RemoveResource),
     (6, Feature::Revert),
@@ -24,7 +26,8 @@ const EDITS: &[(usize, Feature)] = &[
 ];
 
 /// A setting shows its effect only when something happens to its resource.
-const SEQUELS: &[(usize, Feature)] = &[(1, Feature::ChangeValue), (1, Feature::Replace)];
+const SEQUELS: &[(usize, Feature)] =
+    &[(1, Feature::ChangeValue), (1, Feature::Replace), (3, Feature::ForceNew)];
 
 pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
     dice.features.clone_from(&shape.features);
@@ -71,6 +74,11 @@ impl History<'_, '_> {
             let names = || self.step.resources.iter().map(|resource| resource.name.clone());
             let targets: Vec<_> = (0..2).filter_map(|_| self.dice.pick(names())).collect();
             self.step.targets.extend(targets.into_iter().chain(self.step.replace.clone()));
+            // Without what they need, targets are mostly just refused.
+            let needed = self.step.targets.iter().flat_map(|target| self.step.needs(target));
+            let needed: Vec<String> =
+                needed.filter(|_| self.dice.percent(80)).map(str::to_owned).collect();
+            self.step.targets.extend(needed);
         }
         repair::step(&mut self.step, &self.schemas);
         self.scenario.steps.push(self.step.clone());
@@ -99,7 +107,7 @@ impl History<'_, '_> {
             }
             let edit = self.dice.feature(EDITS);
             self.edit(focus, edit);
-            if edit == Some(Feature::ToggleLifecycle) && self.dice.percent(60) {
+            if edit == Some(Feature::ToggleLifecycle) && self.dice.percent(75) {
                 let sequel = self.dice.feature(SEQUELS);
                 self.edit(focus, sequel);
             }
@@ -128,7 +136,16 @@ impl History<'_, '_> {
                     .toggle(self.dice, &mut resource);
             }
             _ => {
-                let (aim, sources) = (self.aim(&resource), self.sources(focus));
+                let forcing = |path: &Path| {
+                    block
+                        .attributes_along(path)
+                        .last()
+                        .is_some_and(|(_, attribute)| attribute.force_new)
+                };
+                let paths = block.conform(&resource.values).paths().into_iter().filter(forcing);
+                let aim = self.dice.pick(paths).filter(|_| edit == Some(Feature::ForceNew));
+                let (aim, sources) =
+                    (aim.unwrap_or_else(|| self.aim(&resource)), self.sources(focus));
                 Values { dice: self.dice, sources }.edit(
                     &block,
                     &mut resource.values,

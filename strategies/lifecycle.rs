@@ -14,7 +14,7 @@ const IGNORING: [Feature; 5] = [
 /// Each setting, with its chance in a hundred of being on at first, which is also its weight
 /// among toggles. `IgnoreAttribute` stands for every kind of ignored path.
 const SETTINGS: [(usize, Feature); 8] = [
-    (40, Feature::CreateBeforeDestroy),
+    (48, Feature::CreateBeforeDestroy),
     (30, Feature::DependsOn),
     (40, Feature::IgnoreAttribute),
     (8, Feature::ReplaceOnChanges),

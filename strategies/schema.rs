@@ -79,7 +79,7 @@ fn attribute(dice: &mut Dice<'_>) -> Attribute {
         Some(_) => give_default(dice, &mut attribute),
         None => {}
     }
-    attribute.force_new = attribute.mode != Mode::Computed && dice.uses(Feature::ForceNew, 22);
+    attribute.force_new = attribute.mode != Mode::Computed && dice.uses(Feature::ForceNew, 30);
     attribute.sensitive = dice.uses(Feature::Sensitive, 12);
     attribute.quirk = match attribute.kind {
         Type::String if dice.uses(Feature::ApiUpperCases, 10) => Some(Quirk::UpperCases),

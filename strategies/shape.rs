@@ -28,7 +28,7 @@ impl Shape {
     /// Switches on a random part of `offered`, so that rare combinations come up and a shallow
     /// bug cannot mask a deep one.
     pub(crate) fn generate(dice: &mut Dice<'_>, offered: &Features) -> Self {
-        let density = 50 + dice.below(45);
+        let density = 58 + dice.below(38);
         dice.features = offered.iter().copied().filter(|_| dice.percent(density)).collect();
         let opening = match dice.feature(&[(1, Feature::Plan), (1, Feature::RefreshOnly)]) {
             Some(feature) if dice.percent(5) => Some(command(feature)),
@@ -83,7 +83,7 @@ fn beat(dice: &mut Dice<'_>) -> Beat {
         dice.feature(&others).filter(|_| dice.percent(45)).map_or(Command::Apply, command);
     let refresh = command == Command::RefreshOnly || !dice.uses(Feature::NoRefresh, 45);
     let quiet = dice.percent(8);
-    let targeted = command.plans_config() && !quiet && dice.uses(Feature::Target, 12);
+    let targeted = command.plans_config() && !quiet && dice.uses(Feature::Target, 7);
     Beat {
         invocation: Invocation { command, refresh, targeted },
         mood: if quiet { Mood::Quiet } else { Mood::Busy },

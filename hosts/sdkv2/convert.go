@@ -40,6 +40,11 @@ func fromSDK(t sim.Type, value any) any {
 	return value
 }
 
+var zeros = map[string]any{
+	"string": "", "number": 0.0, "bool": false,
+	"list": []any{}, "set": []any{}, "block": []any{}, "map": map[string]any{},
+}
+
 // toSDK converts for ResourceData.Set.
 func toSDK(t sim.Type, value any) any {
 	if value == nil || !t.IsBlock() {
@@ -53,6 +58,8 @@ func toSDK(t sim.Type, value any) any {
 	for _, block := range blocks {
 		entries := map[string]any{}
 		for name, field := range fields {
+			// The SDK loses a block that is set with no values at all.
+			entries[name] = zeros[field.Type.Kind]
 			if inner := sim.Field(block, name); inner != nil {
 				entries[name] = toSDK(field.Type, inner)
 			}

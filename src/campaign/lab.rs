@@ -37,11 +37,16 @@ impl Judged {
         self.verdicts.iter().flat_map(|(_, verdict)| &verdict.violations)
     }
 
+    pub(crate) fn fails(&self) -> bool {
+        self.violations().next().is_some()
+    }
+
     /// The earliest first, since later ones may only follow from it; then the most specific.
     pub(crate) fn ranked(&self) -> Vec<&Violation> {
-        let specificity = |name| oracle::ALL.iter().position(|oracle| oracle.about().name == name);
         self.violations()
-            .sorted_by_key(|v| (v.severity, v.is_aside, v.step, v.is_echo, specificity(v.oracle)))
+            .sorted_by_key(|v| {
+                (v.severity, v.is_aside, v.step, v.is_echo, oracle::specificity(v.oracle))
+            })
             .collect()
     }
 

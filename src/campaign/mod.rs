@@ -10,7 +10,7 @@ mod search;
 mod shrink;
 mod sieve;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use self::investigate::Investigator;
@@ -72,56 +72,98 @@ pub(crate) struct Replay {
     pub attempts: u32,
 }
 
+impl Replay {
+    /// What came of it on each subject, in the first attempt in which `fails` holds, or the last.
+    pub(crate) fn run(
+        &self,
+        subjects: &[Subject],
+        oracles: &[&dyn Oracle],
+        fails: impl Fn(&[Option<Judged>]) -> bool,
+    ) -> Result<Vec<Option<Judged>>> {
+        let (mut lab, everyone) = (Lab::new(subjects), (0..subjects.len()).collect::<Vec<_>>());
+        let mut attempt = 1;
+        loop {
+            let rows = lab.judge(
+                &everyone,
+                &[Trial { scenario: &self.scenario, oracles }],
+                Tuning::Plain,
+            )?;
+            let outcomes: Vec<_> = rows.into_iter().flatten().collect();
+            if fails(&outcomes) || attempt >= self.attempts {
+                return Ok(outcomes);
+            }
+            attempt += 1;
+        }
+    }
+}
+
+/// What to make of a stored scenario that fails.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Treatment {
+    /// Report its first violation as it is.
+    AsItIs,
+    /// Shrink whatever is not on record, to tell whether it is new.
+    Recognise,
+    Shrink,
+}
+
 impl Campaign<'_> {
+    fn store(&self) -> MutexGuard<'_, Store> {
+        self.store.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Checks random scenarios until the budget is spent. An untriaged regression fails every
     /// run, so those are replayed first.
     pub(crate) fn search(&self, schedule: Schedule, budget: Budget, jobs: usize) -> Result<()> {
-        let untriaged =
-            self.store.lock().unwrap_or_else(PoisonError::into_inner).untriaged(self.subjects)?;
+        let untriaged = self.store().untriaged(self.subjects)?;
         for replay in untriaged {
-            self.replay(&replay, false)?;
+            self.replay(&replay, Treatment::Recognise, 0)?;
         }
         Search::run(self, schedule, budget, jobs)
     }
 
-    /// Runs a scenario alone on each subject, and records what it violates, shrunk or as it is.
-    /// Returns for each subject whether it failed, or none if the subject cannot express it.
-    pub(crate) fn replay(&self, replay: &Replay, shrinks: bool) -> Result<Vec<Option<bool>>> {
+    /// Runs a scenario alone on each subject, and records what it violates. The first `peers`
+    /// subjects are only there to compare with, and get no outcome.
+    pub(crate) fn replay(
+        &self,
+        replay: &Replay,
+        treatment: Treatment,
+        peers: usize,
+    ) -> Result<Vec<Option<Judged>>> {
+        let fails =
+            |outcomes: &[Option<Judged>]| outcomes[peers..].iter().flatten().any(Judged::fails);
+        let mut outcomes = replay.run(self.subjects, self.oracles, fails)?;
         let (scenario, mut lab) = (&replay.scenario, Lab::new(self.subjects));
-        let (everyone, trials) = (
-            (0..self.subjects.len()).collect::<Vec<_>>(),
-            [Trial { scenario, oracles: self.oracles }],
-        );
-        let fails = |row: &Vec<Option<Judged>>| {
-            row[0].as_ref().map(|judged| judged.violations().next().is_some())
-        };
-        let mut rows = lab.judge(&everyone, &trials, Tuning::Plain)?;
-        for _ in 1..replay.attempts {
-            if !rows.iter().any(|row| fails(row) == Some(true)) {
-                rows = lab.judge(&everyone, &trials, Tuning::Plain)?;
-            }
-        }
-        self.reporter.count(self.subjects, std::slice::from_ref(scenario), &rows)?;
-        for (subject, judged) in
-            rows.iter().enumerate().filter_map(|(at, row)| Some((at, row[0].as_ref()?)))
-        {
-            for lead in Lead::all_in(subject, scenario, judged, &Arc::default())
-                .into_iter()
-                .take(if shrinks { usize::MAX } else { 1 })
+        for (subject, judged) in outcomes.iter().enumerate().skip(peers) {
+            let Some(judged) = judged else { continue };
+            for (rank, lead) in
+                Lead::all_in(subject, scenario, judged, &Arc::default()).into_iter().enumerate()
             {
+                if rank > 0 && (treatment == Treatment::AsItIs || lead.violation.is_aside) {
+                    continue;
+                }
                 let mut investigator =
                     Investigator { lab: &mut lab, site: lead.site, oracles: self.oracles };
-                let as_it_is =
+                let mut finding =
                     investigator.finding(scenario.clone(), judged.clone(), lead.violation.clone());
-                let shrunk = if shrinks {
-                    investigator.conclude(vec![lead])?.pop().and_then(|c| c.found)
-                } else {
-                    None
-                };
-                self.record(&mut investigator, shrunk.map_or(as_it_is, |(_, finding)| finding))?;
+                let is_on_record = self
+                    .store()
+                    .standing(&Fingerprint::of(&finding), &finding.subject)
+                    .summary
+                    .is_some();
+                if treatment == Treatment::Shrink
+                    || (treatment == Treatment::Recognise && !is_on_record)
+                {
+                    let shrunk = investigator
+                        .conclude(vec![lead])?
+                        .pop()
+                        .and_then(|concluded| concluded.found);
+                    finding = shrunk.map_or(finding, |(_, shrunk)| shrunk);
+                }
+                self.record(&mut investigator, finding)?;
             }
         }
-        Ok(rows.iter().map(fails).collect())
+        Ok(outcomes.split_off(peers))
     }
 
     /// Runs a finding's scenario on the run's other subjects, and on those that tell whose it is.
@@ -176,16 +218,23 @@ impl Campaign<'_> {
         investigator: &mut Investigator<'_, '_>,
         mut finding: Finding,
     ) -> Result<Standing> {
-        let store = || self.store.lock().unwrap_or_else(PoisonError::into_inner);
-        let standing: Standing = store().standing(&Fingerprint::of(&finding), &finding.subject);
+        let standing = self.store().standing(&Fingerprint::of(&finding), &finding.subject);
         let Some(folder) = self.reporter.sight(&standing, &finding) else {
-            return store().note(&standing, &finding.subject).map(|()| standing);
+            return self.store().note(&standing, &finding.subject).map(|()| standing);
         };
-        finding.reproduces = investigator.rate(&finding.scenario, &finding.violation)?;
-        finding.elsewhere = self.look_elsewhere(investigator.lab, &finding)?;
-        let write_up = regression::write_up(&finding)?;
+        let mut in_full = || {
+            finding.reproduces = investigator.rate(&finding.scenario, &finding.violation)?;
+            finding.elsewhere = self.look_elsewhere(investigator.lab, &finding)?;
+            regression::write_up(&finding, true)
+        };
+        // That takes more engine calls. If they are cut short, the finding is kept all the same.
+        let (write_up, cut_short) = match in_full() {
+            Ok(write_up) => (write_up, None),
+            Err(error) => (regression::write_up(&finding, false)?, Some(error)),
+        };
         write_up.save(&folder, &standing.id)?;
-        store().file(&standing, &write_up)?;
-        self.reporter.publish(&standing.id, finding).map(|()| standing)
+        self.store().file(&standing, &write_up)?;
+        self.reporter.publish(&standing.id, finding)?;
+        cut_short.map_or(Ok(standing), Err)
     }
 }

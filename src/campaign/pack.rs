@@ -142,9 +142,13 @@ impl Pack<'_, '_> {
         self.step(invocation, left)?;
         self.step(invocation, right)?;
         // If neither half fails, it takes a crowd. Someone must carry it, or it would be lost.
-        if !group.iter().any(|slot| self.runners[*slot].has_failed()) {
-            let carried = self.runners[group[0]].trace.last_mut();
-            carried.into_iter().for_each(|record| record.said.failure = Some(failure.clone()));
+        let ended = |slot: &usize| {
+            self.runners[*slot].trace.last().and_then(|record| record.said.failure.as_ref())
+        };
+        let is_explained = group.iter().filter_map(ended).any(|own| own.kind == failure.kind);
+        let carrier = group.iter().find(|slot| !is_explained && ended(slot).is_none());
+        if let Some(record) = carrier.and_then(|slot| self.runners[*slot].trace.last_mut()) {
+            record.said.failure = Some(failure);
         }
         Ok(())
     }

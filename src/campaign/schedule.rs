@@ -28,8 +28,10 @@ impl FromStr for Shard {
         let shard = text
             .split_once('/')
             .and_then(parse)
-            .filter(|shard| (1..=shard.of).contains(&shard.index));
-        shard.ok_or_else(|| "write K/N with K from 1 to N, such as 1/4".to_owned())
+            .filter(|shard| (1..=shard.of).contains(&shard.index) && shard.of <= 10_000);
+        shard.ok_or_else(|| {
+            "write K/N with K from 1 to N and N at most 10000, such as 1/4".to_owned()
+        })
     }
 }
 

@@ -11,6 +11,7 @@ use super::schedule::{PackPlan, Schedule};
 use super::sieve::{Lead, Sieve};
 use super::{Budget, Campaign};
 use crate::error::Result;
+use crate::oracle::{self, Violation};
 use crate::scenario::{Features, Scenario};
 use crate::strategies::shrink::weight;
 
@@ -26,6 +27,7 @@ struct Board {
     /// Being looked into. Their like wait, to be recognised afterwards.
     claimed: Vec<Lead>,
     busy_jobs: usize,
+    shrinking_jobs: usize,
     investigating: Duration,
     has_failed: bool,
 }
@@ -40,6 +42,7 @@ enum Task {
 pub(super) struct Search<'a> {
     campaign: &'a Campaign<'a>,
     budget: Budget,
+    jobs: usize,
     started: Instant,
     board: Mutex<Board>,
 }
@@ -57,10 +60,11 @@ impl<'a> Search<'a> {
             waiting: Vec::new(),
             claimed: Vec::new(),
             busy_jobs: 0,
+            shrinking_jobs: 0,
             investigating: Duration::ZERO,
             has_failed: false,
         });
-        let search = Self { campaign, budget, started: Instant::now(), board };
+        let search = Self { campaign, budget, jobs, started: Instant::now(), board };
         std::thread::scope(|scope| {
             let jobs = (0..jobs).map(|_| scope.spawn(|| search.work())).collect_vec();
             jobs.into_iter().try_for_each(|job| {
@@ -107,15 +111,29 @@ impl<'a> Search<'a> {
         let has_time = !is_timed || (!is_late && board.investigating * 3 < elapsed);
         let mut taken: Vec<Lead> = Vec::new();
         let waiting = std::mem::take(&mut board.waiting).into_iter();
-        for lead in waiting
-            .sorted_by_key(|lead| (board.sieve.has_seen_the_like_of(lead), lead.violation.is_echo))
-        {
-            let fits = taken.first().is_none_or(|first| first.site == lead.site)
+        let urgency = |lead: &Lead| {
+            let Violation { oracle, is_echo, .. } = lead.violation;
+            // A crash is slow to shrink, since each candidate that has it breaks its call.
+            (
+                board.sieve.has_seen_the_like_of(lead),
+                is_echo,
+                oracle == oracle::CRASH,
+                oracle::specificity(oracle),
+            )
+        };
+        // Half the jobs keep searching, or a subject with many shallow bugs would starve it.
+        let may_shrink =
+            !is_timed || is_late || self.jobs == 1 || board.shrinking_jobs * 2 < self.jobs;
+        for lead in waiting.sorted_by_key(urgency) {
+            let fits = may_shrink
+                && taken.first().is_none_or(|first| first.site == lead.site)
                 && taken.len() < LEADS_AT_ONCE;
             if !fits || board.claimed.iter().chain(&taken).any(|other| other.is_like(&lead)) {
                 board.waiting.push(lead);
             } else if let Some(finding) = board.sieve.recognise(&lead, has_time) {
                 reporter.count_repeat(finding);
+            } else if board.sieve.is_hopeless(&lead) {
+                reporter.count_unexamined();
             } else if has_time || !board.sieve.has_seen_the_like_of(&lead) {
                 taken.push(lead);
             } else if is_late || board.waiting.len() >= MAX_BACKLOG / 2 {
@@ -129,6 +147,7 @@ impl<'a> Search<'a> {
             return Task::Stop;
         } else if !taken.is_empty() {
             board.claimed.extend(taken.iter().cloned());
+            board.shrinking_jobs += 1;
             Task::Investigate(taken)
         } else if let Some(plan) = may_go_on.then(|| board.schedule.next()).flatten() {
             // A run with a fixed number of cases takes no feedback, so that it can be repeated.
@@ -176,11 +195,16 @@ impl<'a> Search<'a> {
                     let standing = self.campaign.record(&mut investigator, finding)?;
                     self.board().sieve.learn(&lead, &own, &standing);
                 }
-                None => self.campaign.reporter.keep_unconfirmed(&lead.scenario, &lead.violation)?,
+                None => {
+                    self.campaign.reporter.keep_unconfirmed(&lead.scenario, &lead.violation)?;
+                    self.board().sieve.learn_phantom(&lead);
+                }
             }
             self.board().claimed.retain(|claimed| !claimed.is_like(&lead));
         }
-        self.board().investigating += started.elapsed();
+        let mut board = self.board();
+        board.investigating += started.elapsed();
+        board.shrinking_jobs -= 1;
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::lab::{Judged, Site};
-use crate::oracle::Violation;
+use crate::oracle::{self, Violation};
 use crate::regression::Standing;
 use crate::scenario::{Feature, Features, Scenario};
 use crate::strategies::{Dice, shrink};
@@ -74,21 +74,27 @@ struct Pattern {
 }
 
 #[derive(Default)]
-pub(crate) struct Sieve(Vec<Pattern>);
+pub(crate) struct Sieve {
+    patterns: Vec<Pattern>,
+    /// Leads that never showed again.
+    phantoms: Vec<Lead>,
+}
 
 impl Sieve {
     /// Only the features that the lead itself had, since shrinking swaps some for others.
     pub(crate) fn learn(&mut self, lead: &Lead, shrunk: &Scenario, standing: &Standing) {
         let mut features = &shrunk.features() & &lead.features;
-        if let Some(broad) =
-            standing.broad.as_ref().filter(|broad| broad.symptom == lead.violation.symptom)
+        if let Some(broad) = standing
+            .broad
+            .as_ref()
+            .filter(|broad| broad.covers(lead.violation.oracle, &lead.violation.symptom))
         {
             features.retain(|feature| broad.features.contains(&feature.to_string()));
         }
-        if !self.0.iter().any(|known| known.resembles(lead) && known.features == features) {
+        if !self.patterns.iter().any(|known| known.resembles(lead) && known.features == features) {
             let (site, violation, finding) =
                 (lead.site, lead.violation.clone(), standing.id.clone());
-            self.0.push(Pattern { site, violation, features, finding, hits: 0 });
+            self.patterns.push(Pattern { site, violation, features, finding, hits: 0 });
         }
     }
 
@@ -96,23 +102,34 @@ impl Sieve {
     /// repeats gets through, since another bug may be hiding among them.
     pub(crate) fn recognise(&mut self, lead: &Lead, may_sample: bool) -> Option<&str> {
         let fitting = self
-            .0
+            .patterns
             .iter_mut()
             .filter(|known| known.resembles(lead) && known.features.is_subset(&lead.features));
         let pattern = fitting.max_by_key(|known| known.features.len())?;
         pattern.hits += 1;
         let is_sample =
             pattern.hits >= 16 && pattern.hits.is_power_of_two() && pattern.hits.ilog2() % 2 == 0;
+        // Different crashes can share their few words, such as "Cycle", so they get more looks.
+        let is_sample = is_sample || (lead.violation.oracle == oracle::CRASH && pattern.hits <= 4);
         (!(may_sample && is_sample)).then_some(&pattern.finding)
     }
 
+    pub(crate) fn learn_phantom(&mut self, lead: &Lead) {
+        self.phantoms.push(Lead { company: Arc::default(), ..lead.clone() });
+    }
+
+    /// Whether so many of its like have come to nothing that it is not worth another try.
+    pub(crate) fn is_hopeless(&self, lead: &Lead) -> bool {
+        self.phantoms.iter().filter(|phantom| phantom.is_like(lead)).count() >= 5
+    }
+
     pub(crate) fn has_seen_the_like_of(&self, lead: &Lead) -> bool {
-        self.0.iter().any(|known| known.resembles(lead))
+        self.patterns.iter().any(|known| known.resembles(lead))
     }
 
     /// Features to leave out of one pack: for each frequent repeat, half the time, one it needs.
     pub(crate) fn steer(&self, dice: &mut Dice<'_>) -> Features {
-        let frequent = self.0.iter().filter(|known| known.hits >= 20);
+        let frequent = self.patterns.iter().filter(|known| known.hits >= 20);
         let avoid = |known: &Pattern| {
             let optional =
                 known.features.iter().copied().filter(|feature| *feature != Feature::ChangeValue);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 
 use crate::campaign::schedule::Shard;
-use crate::engine::{Layer, Spec};
+use crate::engine::{Layer, Recipe, Spec};
 use crate::regression::Status;
 
 const EXAMPLES: &str = "\
@@ -128,6 +128,19 @@ pub(super) struct SubjectArgs {
     pub call_timeout: Option<Duration>,
 }
 
+impl SubjectArgs {
+    /// `recipe`, with whatever these flags say besides the engine.
+    pub(super) fn vary(&self, recipe: &Recipe) -> Vec<Recipe> {
+        let mut varied =
+            Recipe { bridge: self.bridge.clone().or(recipe.bridge.clone()), ..recipe.clone() };
+        varied.env.extend(self.env.clone());
+        varied.args.extend(self.args.clone());
+        let layers =
+            if self.layers.is_empty() { std::slice::from_ref(&recipe.layer) } else { &self.layers };
+        layers.iter().map(|layer| Recipe { layer: *layer, ..varied.clone() }).collect()
+    }
+}
+
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Budget")]
 pub(super) struct BudgetArgs {
@@ -190,6 +203,9 @@ pub(super) struct TriageArgs {
     /// Let it stand for every finding with its symptom and at least these features
     #[arg(long, value_name = "FEATURE,...", value_delimiter = ',', num_args = 0..=1, requires = "id")]
     pub needs: Option<Vec<String>>,
+    /// With --needs: whatever the symptom, short of a crash
+    #[arg(long, requires = "needs")]
+    pub any_symptom: bool,
     /// Merge it into another regression that is the same bug
     #[arg(long, value_name = "ID", requires = "id")]
     pub same_as: Option<String>,

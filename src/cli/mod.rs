@@ -30,8 +30,15 @@ enum Exit {
 
 /// The `samestate` command.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let bisects = matches!(cli.command, Action::Replay { bisect: true, .. });
+    let bisects = std::env::args_os().any(|arg| arg == "--bisect");
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) if bisects && usage.use_stderr() => {
+            let _ = usage.print();
+            return ExitCode::from(Exit::Skip as u8);
+        }
+        Err(usage) => usage.exit(),
+    };
     let outcome = std::panic::catch_unwind(|| dispatch(&cli));
     console::end_progress();
     let complain = |text: &str| console::notice(&format!("{RED}error{RED:#}: {text}"));
@@ -58,14 +65,17 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
     match &cli.command {
         Action::Run { subjects, budget, output } => run::run(&config, subjects, budget, output),
         Action::Replay { scenarios, bisect, subjects, output } => {
-            let mode = replay::Mode { fresh: *bisect || output.fresh, shrinks: false };
-            replay::replay(&config, scenarios, subjects, output, mode)
+            replay::replay(&config, scenarios, subjects, output, *bisect || output.fresh, false)
         }
         Action::Matrix { list, budget, output } => run::matrix(&config, *list, budget, output),
-        Action::Shrink { scenario, subjects, output } => {
-            let mode = replay::Mode { fresh: output.fresh, shrinks: true };
-            replay::replay(&config, std::slice::from_ref(scenario), subjects, output, mode)
-        }
+        Action::Shrink { scenario, subjects, output } => replay::replay(
+            &config,
+            std::slice::from_ref(scenario),
+            subjects,
+            output,
+            output.fresh,
+            true,
+        ),
         Action::Provide { subjects, step, scenario, args } => {
             replay::provide(&config, subjects, scenario, *step, args)
         }

@@ -8,19 +8,13 @@ use itertools::Itertools;
 use super::args::{OutputArgs, SubjectArgs};
 use super::config::Config;
 use super::{Exit, run};
-use crate::campaign::{self, Campaign, Replay};
+use crate::campaign::{self, Campaign, Replay, Treatment};
 use crate::engine::{Identity, Recipe};
 use crate::error::{Context, Error, Result};
 use crate::regression::repro::command_line;
 use crate::regression::{RECORD_FILE, Regression, SCENARIO_FILE, Status, Store};
 use crate::report::{Reporter, console};
 use crate::scenario::Scenario;
-
-#[derive(Clone, Copy)]
-pub(super) struct Mode {
-    pub fresh: bool,
-    pub shrinks: bool,
-}
 
 struct Stored {
     name: String,
@@ -48,25 +42,23 @@ fn load(name: &str, store: &Store) -> Result<Stored> {
     Ok(Stored { name: name.to_owned(), replay: Replay { scenario, attempts }, record })
 }
 
-/// A disagreement needs its peer beside whatever it is replayed on.
-fn recipes(config: &Config, flags: &SubjectArgs, stored: &Stored) -> Option<Vec<Recipe>> {
+/// The subjects to run a scenario on.
+#[derive(PartialEq)]
+struct Cast {
+    /// None for the default ones.
+    recipes: Option<Vec<Recipe>>,
+    /// A disagreement needs its peer beside whatever it is replayed on.
+    peer: Option<Recipe>,
+}
+
+fn cast(config: &Config, flags: &SubjectArgs, stored: &Stored) -> Cast {
     let record = stored.record.as_ref();
-    let mut recipes = config.recipes(flags, &[]);
-    if recipes.is_empty() {
-        recipes.push(
-            record?
-                .sightings
-                .iter()
-                .find(|sighting| sighting.status != Status::Fixed)?
-                .subject
-                .recipe(),
-        );
-    }
-    let peer = record
-        .and_then(|record| record.peer.as_ref())
-        .map(Identity::recipe)
-        .filter(|peer| !recipes.contains(peer));
-    Some(peer.into_iter().chain(recipes).collect())
+    let seen =
+        record.and_then(|record| record.sightings.iter().find(|seen| seen.status != Status::Fixed));
+    let named = Some(config.recipes(flags, &[])).filter(|named| !named.is_empty());
+    let recipes = named.or_else(|| seen.map(|seen| flags.vary(&seen.subject.recipe())));
+    let peer = record.and_then(|record| record.peer.as_ref()).map(Identity::recipe);
+    Cast { peer: peer.filter(|peer| !recipes.iter().flatten().contains(peer)), recipes }
 }
 
 pub(super) fn replay(
@@ -74,10 +66,17 @@ pub(super) fn replay(
     names: &[String],
     flags: &SubjectArgs,
     output: &OutputArgs,
-    mode: Mode,
+    fresh: bool,
+    shrinks: bool,
 ) -> Result<Exit> {
     let oracles = config.oracles(&output.oracles)?;
-    let store = Store::open(&config.regressions(output.regressions.as_deref()))?;
+    let needs_store =
+        !fresh || names.is_empty() || names.iter().any(|name| !Path::new(name).exists());
+    let store = if needs_store {
+        Store::open(&config.regressions(output.regressions.as_deref()))?
+    } else {
+        Store::default()
+    };
     let every = store
         .all()
         .map(|regression| regression.id.clone())
@@ -85,19 +84,24 @@ pub(super) fn replay(
         .collect_vec();
     let stored: Vec<Stored> =
         names.iter().chain(&every).map(|name| load(name, &store)).try_collect()?;
-    let mut groups: Vec<(Option<Vec<Recipe>>, Vec<&Stored>)> = Vec::new();
+    let mut groups: Vec<(Cast, Vec<&Stored>)> = Vec::new();
     for one in &stored {
-        let home = recipes(config, flags, one);
-        match groups.iter_mut().find(|(other, _)| *other == home) {
+        let cast = cast(config, flags, one);
+        match groups.iter_mut().find(|(other, _)| *other == cast) {
             Some((_, group)) => group.push(one),
-            None => groups.push((home, vec![one])),
+            None => groups.push((cast, vec![one])),
         }
     }
-    let prepare = |home: &Option<Vec<Recipe>>| match home {
-        Some(recipes) => config.prepare(flags, recipes),
-        None => run::subjects(config, flags),
-    };
-    let subjects: Vec<_> = groups.iter().map(|(home, _)| prepare(home)).try_collect()?;
+    let prepare =
+        |cast: &Cast| {
+            let mut subjects = config.prepare(flags, cast.peer.as_slice())?;
+            subjects.extend(cast.recipes.as_ref().map_or_else(
+                || run::subjects(config, flags),
+                |named| config.prepare(flags, named),
+            )?);
+            Ok::<_, Error>(subjects)
+        };
+    let subjects: Vec<_> = groups.iter().map(|(cast, _)| prepare(cast)).try_collect()?;
     let reporter = Reporter::start(
         &config.out(output.out.as_deref()),
         0,
@@ -105,44 +109,35 @@ pub(super) fn replay(
         subjects.iter().flatten(),
         &oracles,
     )?;
-    // What is not shrunk is not fit to be filed.
-    let store = Mutex::new(if mode.fresh {
-        Store::default()
-    } else if mode.shrinks {
-        store
-    } else {
-        store.read_only()
-    });
-    let outcome = groups.iter().zip(&subjects).try_for_each(|((_, group), subjects)| {
-        let bystanders =
-            &if mode.shrinks { config.bystanders(flags, subjects)? } else { Vec::new() };
-        let campaign = Campaign {
-            subjects,
-            bystanders,
-            oracles: &oracles,
-            store: &store,
-            reporter: &reporter,
-        };
+    let (treatment, store) = match (shrinks, fresh) {
+        (true, true) => (Treatment::Shrink, Store::default()),
+        (true, false) => (Treatment::Shrink, store),
+        (false, true) => (Treatment::AsItIs, Store::default()),
+        (false, false) => (Treatment::Recognise, store.read_only()),
+    };
+    let store = &Mutex::new(store);
+    let outcome = groups.iter().zip(&subjects).try_for_each(|((cast, group), subjects)| {
+        let bystanders = &if shrinks { config.bystanders(flags, subjects)? } else { Vec::new() };
+        let campaign =
+            Campaign { subjects, bystanders, oracles: &oracles, store, reporter: &reporter };
+        let peers = cast.peer.iter().count();
         group.iter().try_for_each(|one| {
-            for (subject, fails) in subjects.iter().zip(campaign.replay(&one.replay, mode.shrinks)?)
-            {
-                let verdict =
-                    fails.map_or("skipped", |fails| if fails { "fails" } else { "passes" });
+            let outcomes = campaign.replay(&one.replay, treatment, peers)?;
+            for (subject, judged) in subjects[peers..].iter().zip(&outcomes) {
+                let verdict = judged
+                    .as_ref()
+                    .map_or("skipped", |judged| if judged.fails() { "fails" } else { "passes" });
                 console::print(&console::inert(&format!(
                     "{verdict:8}{} on {}",
                     one.name,
                     subject.identity()
                 )));
             }
-            Ok(())
+            let rows = outcomes.into_iter().map(|judged| vec![judged]).collect_vec();
+            reporter.count(&subjects[peers..], std::slice::from_ref(&one.replay.scenario), &rows)
         })
     });
-    run::conclude(
-        &reporter,
-        outcome,
-        mode.fresh || output.fail_on_minor || config.fail_on_minor,
-        false,
-    )
+    run::conclude(&reporter, outcome, fresh || output.fail_on_minor || config.fail_on_minor, false)
 }
 
 pub(super) fn provide(

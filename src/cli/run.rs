@@ -133,7 +133,9 @@ pub(super) fn conclude(
         }
         Err(error) => Err(error),
         Ok(()) if fails => Ok(Exit::Finding),
-        Ok(()) if report.scenarios == 0 => Err(Error::Unavailable("nothing was checked".into())),
+        Ok(()) if report.oracles.values().all(|counts| counts.checked == 0) => {
+            Err(Error::Unavailable("nothing was checked".into()))
+        }
         Ok(()) => Ok(Exit::NothingNew),
     }
 }

@@ -3,8 +3,10 @@
 use super::Exit;
 use super::args::TriageArgs;
 use super::config::Config;
-use crate::campaign;
+use crate::campaign::Judged;
+use crate::engine::Identity;
 use crate::error::{Error, Result};
+use crate::oracle::{self, Violation};
 use crate::regression::{Regression, Status, Store};
 use crate::report::console::{self, BOLD, inert};
 
@@ -22,7 +24,7 @@ pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
         ..stored.clone()
     };
     if let Some(features) = &args.needs {
-        regression.broaden(features).map_err(Error::Input)?;
+        regression.broaden(features, args.any_symptom).map_err(Error::Input)?;
     }
     if let Some(other) = &args.same_as {
         let into = store.get(other)?.clone();
@@ -66,10 +68,27 @@ fn set_status(
         return Ok(());
     }
     let replay = store.replay(regression)?;
-    for subject in config.prepare(&args.subjects, &config.recipes(&args.subjects, &[]))? {
-        let mut runs = (0..replay.attempts)
-            .map(|_| campaign::check(&subject, &replay.scenario).map(|found| !found.is_empty()));
-        let fails = runs.find(|fails| *fails != Ok(false)).unwrap_or(Ok(false))?;
+    for recipe in config.recipes(&args.subjects, &[]) {
+        let recipes: Vec<_> =
+            regression.peer.iter().map(Identity::recipe).chain([recipe]).collect();
+        let subjects = config.prepare(&args.subjects, &recipes)?;
+        let is_it = |found: &Violation| {
+            regression
+                .fingerprints
+                .iter()
+                .any(|own| own.oracle == found.oracle && own.symptom == found.symptom)
+        };
+        let shows = |outcomes: &[Option<Judged>]| {
+            outcomes.last().into_iter().flatten().flat_map(Judged::violations).any(is_it)
+        };
+        let outcomes = replay.run(&subjects, oracle::ALL, shows)?;
+        let (Some(subject), Some(Some(_))) = (subjects.last(), outcomes.last()) else {
+            return Err(Error::Input(format!(
+                "that subject cannot express {}; name another",
+                regression.id
+            )));
+        };
+        let fails = shows(&outcomes);
         if fails == (status == Status::Fixed) {
             let verb = if fails { "still fails" } else { "passes" };
             return Err(Error::Input(format!(

@@ -172,13 +172,13 @@ impl Pair<'_> {
         };
         let Some((ours, theirs)) = shown(self.own).zip(shown(self.theirs)) else { return };
         if ours != theirs && action != Action::Same && self.comparison.is_same_layer {
-            let severity = if self.comparison.leeway == Leeway::Nothing {
-                Severity::Major
-            } else {
-                Severity::Minor
+            let (severity, symptom) = match self.comparison.leeway {
+                Leeway::Nothing => {
+                    (Severity::Major, "a flag that should change nothing changes the diff")
+                }
+                _ => (Severity::Minor, "it presents the same decision differently"),
             };
-            let violation =
-                Violation::new(self.own.index, name, "it presents the same decision differently");
+            let violation = Violation::new(self.own.index, name, symptom);
             let violation =
                 violation.seeing(format!("as its peer shows: {}", list(&theirs)), list(&ours));
             self.blame([true, true], None, Violation { severity, ..violation });

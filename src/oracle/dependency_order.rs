@@ -9,7 +9,9 @@ rule! {
     /// successful apply, no surviving object refers to one that the apply deleted.
     ///
     /// Allowed: an ordinary replacement deletes the old object while its dependents still point
-    /// at it, even a dependent that waits for its own replacement to be created first. An ignored
+    /// at it, even a dependent that waits for its own replacement to be created first, or, where
+    /// decisions are made as the program runs, one whose fate is not decided yet.
+    /// An ignored
     /// or Optional+Computed value, and a resource outside the targets, keeps a stale id. A
     /// destroy or a refresh takes note of a dependency that the config has since withdrawn.
     DependencyOrder = "dependency-order"
@@ -108,7 +110,7 @@ impl<'a> Order<'a> {
             .any(|o| goes(o, [Create, Delete]) && (o == name || self.needed(o).contains(name)));
         for needed in self.needed(name) {
             let beneath = self.needed(needed).into_iter().chain([needed]);
-            let cannot_wait = waits
+            let cannot_wait = (waits || !self.case.traits.binding_plan)
                 && beneath
                     .into_iter()
                     .any(|other| self.moment.operations(other) == [Delete, Create]);

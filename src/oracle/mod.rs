@@ -96,7 +96,13 @@ pub(crate) const ALL: &[&dyn Oracle] = &[
     &diff_presentation::DiffPresentation,
 ];
 
+pub(crate) const CRASH: &str = no_crash::ABOUT.name;
 pub(crate) const MODEL: &str = matches_model::ABOUT.name;
+
+/// The lower, the more specific. An oracle of the user's own comes first.
+pub(crate) fn specificity(name: &str) -> Option<usize> {
+    ALL.iter().position(|oracle| oracle.about().name == name)
+}
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn Oracle> {
     ALL.iter().copied().find(|oracle| oracle.about().name == name).ok_or_else(|| {

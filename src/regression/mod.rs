@@ -20,12 +20,14 @@ pub(crate) use store::{Standing, Store};
 use crate::engine::{Identity, Recipe};
 use crate::error::Result;
 use crate::files;
-use crate::oracle::Violation;
+use crate::oracle::{self, Violation};
 use crate::scenario::{Feature, Scenario, is_default};
 use crate::trace::Trace;
 
 pub(crate) const SCENARIO_FILE: &str = "scenario.json";
 pub(crate) const RECORD_FILE: &str = "regression.json";
+/// As a fingerprint's oracle and symptom, stands for all but crashes.
+const ANY: &str = "*";
 const ISSUE_FILE: &str = "issue.md";
 const SCRIPT_FILE: &str = "repro.sh";
 
@@ -100,11 +102,15 @@ impl Fingerprint {
         }
     }
 
+    pub(crate) fn covers(&self, oracle: &str, symptom: &str) -> bool {
+        (self.oracle == oracle && self.symptom == symptom)
+            || (self.oracle == ANY && oracle != oracle::CRASH)
+    }
+
     pub(crate) fn stands_for(&self, found: &Self) -> bool {
         let is_part =
             self.or_more && self.features.iter().all(|feature| found.features.contains(feature));
-        (&self.oracle, &self.symptom) == (&found.oracle, &found.symptom)
-            && (is_part || self.features == found.features)
+        self.covers(&found.oracle, &found.symptom) && (is_part || self.features == found.features)
     }
 
     pub(crate) fn id(&self) -> String {
@@ -123,8 +129,8 @@ pub(crate) struct WriteUp {
     script: String,
 }
 
-pub(crate) fn write_up(finding: &Finding) -> Result<WriteUp> {
-    let standalone = standalone::find(finding)?;
+pub(crate) fn write_up(finding: &Finding, may_run_engine: bool) -> Result<WriteUp> {
+    let standalone = if may_run_engine { standalone::find(finding)? } else { None };
     let reproduction = standalone.unwrap_or_else(|| repro::with_provider(finding));
     Ok(WriteUp {
         record: Regression::of(finding),

@@ -3,7 +3,7 @@
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Fingerprint, Rate};
+use super::{ANY, Finding, Fingerprint, Rate};
 use crate::engine::Identity;
 use crate::error::suggest;
 use crate::oracle::Severity;
@@ -124,7 +124,7 @@ impl Regression {
     }
 
     /// Lets it stand for findings like its own that have at least `features`.
-    pub(crate) fn broaden(&mut self, features: &[String]) -> Result<(), String> {
+    pub(crate) fn broaden(&mut self, features: &[String], any_symptom: bool) -> Result<(), String> {
         let own = self.fingerprints.first().cloned().ok_or("it has no fingerprint; delete it")?;
         if let Some(stray) = features.iter().find(|feature| !own.features.contains(feature)) {
             return Err(format!(
@@ -135,7 +135,10 @@ impl Regression {
         }
         let features =
             own.features.iter().filter(|feature| features.contains(feature)).cloned().collect();
-        let broad = Fingerprint { features, or_more: true, ..own };
+        let mut broad = Fingerprint { features, or_more: true, ..own };
+        if any_symptom {
+            (broad.oracle, broad.symptom) = (ANY.to_owned(), ANY.to_owned());
+        }
         self.fingerprints.retain(|other| *other != broad);
         self.fingerprints.push(broad);
         Ok(())

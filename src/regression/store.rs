@@ -167,10 +167,12 @@ impl Store {
         Ok(())
     }
 
-    /// Adds a sighting, if nothing on record speaks for `subject`.
+    /// Adds a sighting, unless the record already says that `subject` has the bug.
     pub(crate) fn note(&mut self, standing: &Standing, subject: &Identity) -> Result<()> {
-        let unsighted =
-            self.regressions.get(&standing.id).filter(|known| known.status_on(subject).is_none());
+        let unsighted = self
+            .regressions
+            .get(&standing.id)
+            .filter(|known| known.status_on(subject).is_none_or(|status| status == Status::Fixed));
         let Some(mut regression) = unsighted.cloned() else { return Ok(()) };
         regression.sight(Status::New, subject);
         self.update(regression)

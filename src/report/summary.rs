@@ -137,7 +137,7 @@ pub(super) fn totals(report: &Report, fails: bool, out: &Path) -> String {
     }
     if report.unexamined > 0 {
         lines.push(format!(
-            "Time ran out on {} with a familiar symptom.",
+            "{} with a familiar symptom went unexamined.",
             counted(report.unexamined, "violation")
         ));
     }

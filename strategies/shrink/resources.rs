@@ -82,6 +82,17 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
         });
     }
     for (index, step) in scenario.steps.iter().enumerate() {
+        edits.add(
+            Grain::Medium,
+            format!("replace all on request in step {index}"),
+            move |scenario| {
+                scenario.all_schemas_mut().for_each(|(_, schema)| calm(&mut schema.attributes));
+                if let Some(step) = scenario.steps.get_mut(index) {
+                    step.replace =
+                        step.resources.iter().map(|resource| resource.name.clone()).collect();
+                }
+            },
+        );
         step.resources.iter().for_each(|resource| in_one_step(scenario, index, resource, edits));
     }
 }

@@ -55,6 +55,17 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
                     }
                 }
                 if let Value::Reference(to) = value {
+                    let (from, other) = (Value::Reference(to.clone()), Value::from("w"));
+                    edits.of_resource(
+                        Grain::Medium,
+                        everywhere,
+                        &format!("text for {to}"),
+                        move |r| {
+                            r.values = r
+                                .values
+                                .replace(&mut |part| (*part == from).then(|| other.clone()));
+                        },
+                    );
                     let block = scenario
                         .schemas_at(scenario.steps.len())
                         .remove(&resource.kind)

@@ -38,14 +38,14 @@ fn replay_all(with_go: bool) {
             let (status, subject) =
                 (sighting["status"].as_str().unwrap(), flags(&sighting["subject"]));
             let ran = sandbox.run(&format!("replay '{}' {subject}", folder.display())).exits(0);
-            let found: Vec<_> = sandbox
-                .findings()
-                .iter()
-                .map(|found| (found["id"].clone(), found["status"].clone()))
-                .collect();
-            let expected =
-                Vec::from_iter((status != "fixed").then(|| (record["id"].clone(), status.into())));
-            assert_eq!(found, expected, "{subject}\n{}", ran.stdout);
+            let found = sandbox.findings().into_iter().find(|found| found["id"] == record["id"]);
+            let expected = (status != "fixed").then(|| status.into());
+            assert_eq!(
+                found.map(|found| found["status"].clone()),
+                expected,
+                "{subject}\n{}",
+                ran.stdout
+            );
             replayed += 1;
         }
     }

@@ -8,8 +8,8 @@ use serde_json::Value as Json;
 
 use super::state;
 use crate::cloud::Operation;
-use crate::engine::{Batch, Catalogue, Served, outcome};
-use crate::plugin::pulumi::parse_urn;
+use crate::engine::{Batch, Catalogue, Served, outcome, type_name};
+use crate::plugin::pulumi::{parse_urn, token, urn};
 use crate::scenario::{ID, Path, Value};
 use crate::trace::{Action, Change, Event, Failure, FailureKind};
 
@@ -88,6 +88,7 @@ pub(super) fn read(
     let owner = |urn: &str| {
         parse_urn(urn).and_then(|(kind, name)| Some((catalogue.get(kind)?, name.to_owned())))
     };
+    let aliases = aliases(batch);
     for line in text.lines().filter_map(|line| serde_json::from_str::<Line>(line).ok()) {
         log.summed_up |= line.summary_event.is_some();
         if let Some(error) =
@@ -99,12 +100,15 @@ pub(super) fn read(
             let named = if owner(&error.urn).is_some() { &error.urn } else { &error.message };
             log.stray = log.stray.or(batch.blame(failure, named));
         }
-        if let Some(StepEvent { metadata: step }) = line.resource_pre_event {
+        if let Some(step) = line.resource_pre_event.map(|event| event.metadata.renamed(&aliases)) {
             let course = courses.entry(step.urn.clone()).or_default();
             course.is_refreshing = step.op == "refresh";
             course.begun.push(step);
         }
-        let Some(StepEvent { metadata: step }) = line.res_outputs_event else { continue };
+        let Some(step) = line.res_outputs_event.map(|event| event.metadata.renamed(&aliases))
+        else {
+            continue;
+        };
         let (Some((served, name)), Some(course)) = (owner(&step.urn), courses.get_mut(&step.urn))
         else {
             continue;
@@ -128,6 +132,20 @@ pub(super) fn read(
     log
 }
 
+/// The new URN of each old one.
+fn aliases(batch: &Batch<'_>) -> BTreeMap<String, String> {
+    let mut aliases = BTreeMap::new();
+    for member in batch.members.iter().filter(|member| member.step().command.plans_config()) {
+        for resource in &member.step().resources {
+            let token = token(&type_name(&member.prefix, &resource.kind));
+            aliases.extend(
+                resource.alias.iter().map(|old| (urn(&token, old), urn(&token, &resource.name))),
+            );
+        }
+    }
+    aliases
+}
+
 fn write(op: &str) -> Option<Operation> {
     match op {
         "create" | "create-replacement" => Some(Operation::Create),
@@ -147,6 +165,14 @@ fn paths<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<Path> {
 }
 
 impl Step {
+    /// The delete of a renamed resource's old object goes by the old name.
+    fn renamed(mut self, aliases: &BTreeMap<String, String>) -> Self {
+        if let Some(new) = aliases.get(&self.urn).filter(|_| self.op == "delete-replaced") {
+            self.urn.clone_from(new);
+        }
+        self
+    }
+
     /// As the display does, it falls back on the plain list of keys.
     fn shown(&self) -> Vec<Path> {
         match &self.detailed_diff {
