@@ -99,7 +99,7 @@ impl Investigator<'_, '_> {
         let mut violation = judged.find(&lead.violation).unwrap_or(&lead.violation).clone();
         let mut tried = vec![violation.clone()];
         while tried.len() < 5 {
-            let first = judged.ranked().first().map_or(violation.clone(), |first| (*first).clone());
+            let first = judged.foremost(&violation).clone();
             let is_untried = |other: &&Violation| !tried.iter().any(|old| old.is_like(other));
             let Some(target) = [Some(&first), plainest(&judged, &first)]
                 .into_iter()
@@ -119,7 +119,7 @@ impl Investigator<'_, '_> {
             {
                 (scenario, judged) = (smaller, shown);
             }
-            violation = judged.ranked().first().map_or(target, |first| (*first).clone());
+            violation = judged.foremost(&violation).clone();
         }
         Ok(self.finding(scenario, judged, violation))
     }

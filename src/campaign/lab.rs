@@ -32,6 +32,12 @@ pub(crate) struct Judged {
     pub verdicts: Vec<(&'static str, Verdict)>,
 }
 
+/// The earliest first, since later ones may only follow from it; then the most specific.
+fn rank(violation: &Violation) -> impl Ord + use<> {
+    let Violation { severity, is_aside, step, is_echo, oracle, .. } = *violation;
+    (severity, is_aside, step, is_echo, oracle::specificity(oracle))
+}
+
 impl Judged {
     pub(crate) fn violations(&self) -> impl Iterator<Item = &Violation> {
         self.verdicts.iter().flat_map(|(_, verdict)| &verdict.violations)
@@ -41,13 +47,14 @@ impl Judged {
         self.violations().next().is_some()
     }
 
-    /// The earliest first, since later ones may only follow from it; then the most specific.
     pub(crate) fn ranked(&self) -> Vec<&Violation> {
-        self.violations()
-            .sorted_by_key(|v| {
-                (v.severity, v.is_aside, v.step, v.is_echo, oracle::specificity(v.oracle))
-            })
-            .collect()
+        self.violations().sorted_by_key(|violation| rank(violation)).collect()
+    }
+
+    /// The one that ranks first; among equals, one that is like `favourite`.
+    pub(crate) fn foremost<'a>(&'a self, favourite: &'a Violation) -> &'a Violation {
+        let key = |violation: &&Violation| (rank(violation), !violation.is_like(favourite));
+        self.violations().min_by_key(key).unwrap_or(favourite)
     }
 
     pub(crate) fn find(&self, target: &Violation) -> Option<&Violation> {

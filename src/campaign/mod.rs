@@ -172,7 +172,7 @@ impl Campaign<'_> {
         lab: &mut Lab<'_>,
         finding: &Finding,
     ) -> Result<Vec<(Identity, bool)>> {
-        let trials = [Trial { scenario: &finding.scenario, oracles: self.oracles }];
+        let trials = [Trial { scenario: &finding.scenario, oracles: oracle::ALL }];
         // With no peer at hand, a disagreement shows as one with the model.
         let shows = |judged: &Judged, is_compared: bool| match finding.peer.is_some() && is_compared
         {

@@ -107,8 +107,10 @@ impl<'a> Search<'a> {
         let (elapsed, reporter) = (self.started.elapsed(), self.campaign.reporter);
         let is_timed = matches!(self.budget, Budget::Time(_));
         let is_late = matches!(self.budget, Budget::Time(time) if elapsed >= time);
-        // A new symptom is always worth a shrink; a variant of an old one only with time to spare.
-        let has_time = !is_timed || (!is_late && board.investigating * 3 < elapsed);
+        // A new symptom is always worth a shrink, and a variant of an old one while there is time.
+        let has_time =
+            |share: u32| !is_timed || (!is_late && board.investigating * share < elapsed);
+        let (may_vary, may_sample) = (has_time(if self.jobs == 1 { 2 } else { 0 }), has_time(3));
         let mut taken: Vec<Lead> = Vec::new();
         let waiting = std::mem::take(&mut board.waiting).into_iter();
         let urgency = |lead: &Lead| {
@@ -128,15 +130,21 @@ impl<'a> Search<'a> {
             let fits = may_shrink
                 && taken.first().is_none_or(|first| first.site == lead.site)
                 && taken.len() < LEADS_AT_ONCE;
-            if !fits || board.claimed.iter().chain(&taken).any(|other| other.is_like(&lead)) {
+            if board.waiting.len() >= MAX_BACKLOG / 2
+                && is_timed
+                && board.sieve.has_seen_the_like_of(&lead)
+            {
+                reporter.count_unexamined();
+            } else if !fits || board.claimed.iter().chain(&taken).any(|other| other.is_like(&lead))
+            {
                 board.waiting.push(lead);
-            } else if let Some(finding) = board.sieve.recognise(&lead, has_time) {
+            } else if let Some(finding) = board.sieve.recognise(&lead, may_sample) {
                 reporter.count_repeat(finding);
             } else if board.sieve.is_hopeless(&lead) {
                 reporter.count_unexamined();
-            } else if has_time || !board.sieve.has_seen_the_like_of(&lead) {
+            } else if may_vary || !board.sieve.has_seen_the_like_of(&lead) {
                 taken.push(lead);
-            } else if is_late || board.waiting.len() >= MAX_BACKLOG / 2 {
+            } else if is_late {
                 reporter.count_unexamined();
             } else {
                 board.waiting.push(lead);

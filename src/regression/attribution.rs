@@ -52,7 +52,13 @@ pub(crate) fn lines(finding: &Finding) -> Vec<String> {
         format!("{:9}{other}", if *shows { "also on" } else { "not on" })
     };
     let peer = finding.peer.iter().map(|(peer, _)| format!("peer     {peer}"));
-    let rows = finding.elsewhere.iter().sorted_by_key(|(_, shows)| !shows).map(row);
+    let is_peer = |other: &Identity| finding.peer.as_ref().is_some_and(|(peer, _)| peer == other);
+    let rows = finding
+        .elsewhere
+        .iter()
+        .filter(|(other, _)| !is_peer(other))
+        .sorted_by_key(|(_, shows)| !shows)
+        .map(row);
     let culprit = culprit(finding).filter(|_| !finding.elsewhere.is_empty());
     peer.chain(rows).chain(culprit.map(|culprit| format!("lies in  {culprit}"))).collect()
 }

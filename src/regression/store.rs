@@ -126,11 +126,17 @@ impl Store {
     }
 
     pub(crate) fn standing(&self, fingerprint: &Fingerprint, subject: &Identity) -> Standing {
+        // A broad fingerprint holds only where triage vouched for it; elsewhere its scenario may pass.
+        let holds = |regression: &&Regression| {
+            let is_vouched = regression.status_on(subject).is_some();
+            regression
+                .fingerprints
+                .iter()
+                .any(|own| own.stands_for(fingerprint) && (is_vouched || !own.or_more))
+        };
         // One that is on record for this subject wins, then an exact fingerprint. A merged
         // finding may still ship under its own id, so last, the record that absorbed it.
-        let holders = self.all().filter(|regression| {
-            regression.fingerprints.iter().any(|own| own.stands_for(fingerprint))
-        });
+        let holders = self.all().filter(holds);
         let known = holders.max_by_key(|regression| {
             let is_exact = regression.fingerprints.contains(fingerprint);
             (regression.status_on(subject).is_some(), is_exact, regression.fingerprints.len())

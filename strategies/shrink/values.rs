@@ -105,6 +105,14 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
             }
         }
     }
+    edits.add(Grain::Medium, "wait for everything".into(), |scenario| {
+        let schemas = scenario.schemas_at(scenario.steps.len());
+        for resource in scenario.resources_mut() {
+            resource.depends_on = resource.dependencies().into_iter().map(str::to_owned).collect();
+            let block = schemas.get(&resource.kind).cloned().unwrap_or_default().block();
+            resource.values = repair::literal(&block, &resource.values, &|_| false);
+        }
+    });
     plainer_literals(scenario, edits);
 }
 

@@ -192,8 +192,11 @@ fn refreshed(name: &str, step: &Step, served: &Served) -> Option<Change> {
         "refresh" if !shown.is_empty() => Action::Update,
         _ => return None,
     };
+    // Events mask secrets, and then only state can say what changed.
     let values = |side: &Option<Side>| {
-        side.as_ref().map(|side| served.block.conform(&state::read(&side.outputs)))
+        side.as_ref()
+            .map(|side| served.block.conform(&state::read(&side.outputs)))
+            .filter(Value::is_known)
     };
     Some(Change {
         before: values(&step.old),
