@@ -2,6 +2,7 @@
 
 pub(crate) mod builtin;
 mod host;
+mod identity;
 pub(crate) mod install;
 mod outcome;
 mod provider;
@@ -13,9 +14,11 @@ pub(crate) mod terraform;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub use identity::{Identity, Layer};
+pub(crate) use identity::{Leeway, Recipe, Setting};
 pub(crate) use spec::{Family, Spec};
-pub use subject::{Identity, Layer, Subject};
-pub(crate) use subject::{Leeway, Recipe, Setting, TIME_LIMIT, identify};
+pub use subject::Subject;
+pub(crate) use subject::{TIME_LIMIT, identify};
 
 use crate::cloud::{SharedCloud, without_quirks};
 use crate::error::{Error, Result};

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use crate::process::{Ending, Output};
 use crate::trace::{Failure, FailureKind};
 
@@ -42,11 +44,17 @@ pub(crate) fn go_panic(log: &str) -> Option<Failure> {
     });
     let message = lines[start].trim_start_matches("panic: ").trim_start_matches("Panic:").trim();
     let summary = format!("in {}: {message}", culprit.unwrap_or("an unknown function"));
-    Some(Failure::new(
-        FailureKind::Panic,
-        &summary,
-        log.find(lines[start]).map_or(log, |at| &log[at..]),
-    ))
+    let trace = log.find(lines[start]).map_or(log, |at| &log[at..]);
+    Some(Failure::new(FailureKind::Panic, &summary, &trace.lines().map(portable).join("\n")))
+}
+
+/// A frame's file without the folder that it was built in, since reports get pasted in public.
+fn portable(line: &str) -> String {
+    let mut roots =
+        ["/pkg/mod/", "/workshop/", "/go/src/"].into_iter().filter(|_| line.starts_with("\t/"));
+    roots
+        .find_map(|root| line.split_once(root))
+        .map_or(line.to_owned(), |(_, file)| format!("\t{file}"))
 }
 
 #[cfg(test)]
@@ -57,10 +65,11 @@ mod tests {
     fn a_panic_is_named_after_the_first_frame_that_is_no_library() {
         let log = "noise\npanic: value is null\n\ngoroutine 7 [running]:\n\
             example.test/go-cty/cty.Value.Index({0x1, 0x2})\n\t/src/value.go:9 +0x1\n\
-            example.test/engine/plan.(*Node).Diff(0xc0)\n\t/src/plan.go:4 +0x2\n";
+            example.test/engine/plan.(*Node).Diff(0xc0)\n\t/build/pkg/mod/engine/plan.go:4 +0x2\n";
         let failure = go_panic(log).unwrap();
         assert_eq!(failure.summary, "in plan.(*Node).Diff: value is null");
         assert!(failure.detail.starts_with("panic: value is null"));
+        assert!(failure.detail.ends_with("\tengine/plan.go:4 +0x2"));
     }
 
     #[test]

@@ -88,6 +88,16 @@ mod tests {
     }
 
     #[test]
+    fn a_report_without_its_values_passes_only_on_an_sdk_with_no_null() {
+        let mut run =
+            Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [note("a", "y")]}]));
+        run.trace[1].said.drift.push(Change::new("a", Action::Update));
+        run.assert_fails(&CleanRefresh, "a refresh after an apply reports a change");
+        run.traits.has_no_null = true;
+        run.assert_exempts(&CleanRefresh, "its report cannot be told from null against empty");
+    }
+
+    #[test]
     fn null_is_not_empty() {
         let mut run = refresh();
         run.trace[1].said.state.0[0].values.insert("tags", Value::empty_map());

@@ -210,6 +210,18 @@ mod tests {
     }
 
     #[test]
+    fn a_dependency_may_delete_first_only_where_its_dependents_fate_is_still_open() {
+        let config = json!([{"name": "a", "type": "thing"}, {"name": "b", "type": "thing", "depends_on": ["a"]}]);
+        let mut run = Fixture::run(
+            json!([{"resources": config}, {"replace": ["a", "b"], "refresh": false, "resources": config}]),
+        );
+        run.trace[1].calls.swap(0, 1);
+        run.assert_fails(&DependencyOrder, "a dependency is deleted before its dependent");
+        run.traits.binding_plan = false;
+        run.assert_exempts(&DependencyOrder, "a dependency deletes first");
+    }
+
+    #[test]
     fn only_an_ignored_reference_may_go_stale() {
         let mut run = Fixture::run(
             json!([{"resources": pair(&[])}, {"replace": ["a"], "resources": pair(&["note"])}]),

@@ -243,6 +243,20 @@ mod tests {
     }
 
     #[test]
+    fn a_path_that_one_side_lacks_is_judged_only_where_the_engine_defines_that() {
+        let values = |note| json!({"note": note, "tags": {"k": "x"}});
+        let mut run = edit(values("x"), values("y"), "note");
+        run.trace[1].said.plan[0].action = Action::Update;
+        run.traits.ignores_lopsided_paths = false;
+        run.assert_fails(&IgnoreChanges, "an ignored difference is planned");
+        let tags =
+            run.scenario.schemas.get_mut("thing").unwrap().attributes.get_mut("tags").unwrap();
+        tags.mode = crate::scenario::Mode::OptionalComputed;
+        run.scenario.steps[1].resources[0].ignore_changes.insert("tags.k".parse().unwrap());
+        run.assert_exempts(&IgnoreChanges, "an ignored path is missing on one side");
+    }
+
+    #[test]
     fn an_edit_beside_it_is_not_swallowed() {
         let mut run =
             edit(json!({"tags": {"k": "x"}}), json!({"tags": {"k": "y", "m": "y"}}), "tags.k");

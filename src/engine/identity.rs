@@ -1,0 +1,185 @@
+//! What a subject is, and how to ask for one.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::{Family, Spec, Traits};
+use crate::scenario::{Feature, is_default};
+
+/// What sits between the engine and the cloud.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Layer {
+    /// Our own provider, so that a finding is the engine's
+    #[default]
+    Native,
+    /// HashiCorp's SDKv2; under Pulumi, through the bridge
+    Sdkv2,
+    /// HashiCorp's Plugin Framework; under Pulumi, through the bridge
+    Framework,
+}
+
+impl Layer {
+    /// What is left of an engine's traits under this layer.
+    pub(super) fn limit(self, mut traits: Traits) -> Traits {
+        traits.sees_quirks = self != Self::Native;
+        if self == Self::Sdkv2 {
+            let lacks = [Feature::Object, Feature::NestedCollection, Feature::CollectionDefault];
+            traits.features.retain(|feature| !lacks.contains(feature));
+            traits.has_no_null = true;
+        }
+        traits
+    }
+}
+
+/// What a subject is, in terms that mean the same on any machine.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Identity {
+    /// `terraform`, `tofu`, `pulumi`, `builtin`, or the name of your own.
+    pub engine: String,
+    /// The engine's version.
+    pub version: Version,
+    /// The provider layer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub layer: Layer,
+    /// The bridge's version, or the path of its checkout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bridge: Option<String>,
+    /// Variables set for the engine and the provider.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, String>,
+    /// Arguments added to the engine's planning commands.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Vec<String>,
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.engine)?;
+        if self.engine != Spec::Builtin.to_string() {
+            write!(f, "@{}", self.version)?;
+        }
+        if self.layer != Layer::Native {
+            write!(f, " {}", self.layer)?;
+        }
+        self.bridge.iter().try_for_each(|bridge| write!(f, " bridge@{bridge}"))?;
+        self.env.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))?;
+        self.args.iter().try_for_each(|arg| write!(f, " {arg}"))
+    }
+}
+
+/// How to get a subject.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Recipe {
+    pub engine: Spec,
+    pub layer: Layer,
+    pub bridge: Option<String>,
+    pub env: BTreeMap<String, String>,
+    pub args: Vec<String>,
+    /// Its place in a matrix, by axis.
+    pub cell: BTreeMap<String, Setting>,
+}
+
+/// A value on one axis of a matrix.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Setting {
+    pub value: String,
+    pub may_change: Leeway,
+}
+
+/// What two subjects are allowed to differ in.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Leeway {
+    Nothing,
+    #[default]
+    Presentation,
+    Anything,
+}
+
+impl Recipe {
+    pub(crate) fn of(engine: Spec) -> Self {
+        Self {
+            engine,
+            layer: Layer::Native,
+            bridge: None,
+            env: BTreeMap::new(),
+            args: Vec::new(),
+            cell: BTreeMap::new(),
+        }
+    }
+
+    /// The flags that ask for it.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        let mut flags = vec!["--engine".to_owned(), self.engine.to_string()];
+        if self.layer != Layer::Native {
+            flags.extend(["--layer".to_owned(), self.layer.to_string()]);
+        }
+        flags.extend(self.bridge.iter().flat_map(|bridge| ["--bridge".to_owned(), bridge.clone()]));
+        flags.extend(self.env.iter().flat_map(|(k, v)| ["--env".to_owned(), format!("{k}={v}")]));
+        flags.extend(self.args.iter().map(|arg| format!("--arg={arg}")));
+        flags
+    }
+}
+
+impl Identity {
+    /// Whether it is `subject` on another layer, or the same layer without Pulumi.
+    pub(crate) fn sheds_light_on(&self, subject: &Self) -> bool {
+        let is_sibling = (&self.engine, &self.version, &self.env)
+            == (&subject.engine, &subject.version, &subject.env);
+        (is_sibling && self.layer == Layer::Native)
+            || (subject.is_pulumi() && !self.is_pulumi() && self.layer == subject.layer)
+    }
+
+    /// What it is made of, by name. An unset variable has no entry.
+    pub(crate) fn settings(&self) -> BTreeMap<String, String> {
+        let own = [
+            ("engine", Some(self.engine.clone())),
+            ("version", Some(self.version.to_string())),
+            ("layer", Some(self.layer.to_string())),
+            ("bridge", self.bridge.clone()),
+            ("args", Some(self.args.join(" ")).filter(|args| !args.is_empty())),
+        ];
+        own.into_iter()
+            .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+            .chain(self.env.clone())
+            .collect()
+    }
+
+    pub(crate) fn is_pulumi(&self) -> bool {
+        self.engine.parse() == Ok(Family::Pulumi)
+    }
+
+    /// The release that it names.
+    pub(crate) fn recipe(&self) -> Recipe {
+        let release = |family| Spec::Release(family, self.version.clone());
+        let Self { layer, bridge, env, args, .. } = self.clone();
+        Recipe {
+            layer,
+            bridge,
+            env,
+            args,
+            ..Recipe::of(self.engine.parse().map_or(Spec::Builtin, release))
+        }
+    }
+}
