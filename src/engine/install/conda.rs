@@ -19,7 +19,7 @@ pub(super) fn install(family: Family, version: &Version, workshop: &Path) -> Res
     let package = if family == Family::Tofu { "opentofu" } else { "terraform" };
     let prefix = workshop.join("conda");
     let output = Process::tool(client)
-        .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"])
+        .args(["create", "--yes", "--override-channels", "--channel", "conda-forge"])
         .args([format!("{package}=={version}"), "--prefix".into()])
         .args([&prefix])
         .run(Duration::from_secs(900))?;
