@@ -112,6 +112,8 @@ impl Investigator<'_, '_> {
             };
             tried.push(target.clone());
             let mut shrinkers = [shrinker(&scenario, &target)?];
+            // The model's word fits many bugs, and a stock edit could reach any of them.
+            shrinkers[0].may_use_stock = target.is_like(&first);
             shrink::in_packs(self.lab, self.site, &mut shrinkers)?;
             let smaller = with_fitting_names(&shrinkers[0].best);
             if smaller != scenario

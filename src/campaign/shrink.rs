@@ -23,6 +23,7 @@ pub(crate) struct Shrinker {
     pub best: Scenario,
     /// Any candidate has failed, so the violation does show when packed.
     pub has_reproduced: bool,
+    pub may_use_stock: bool,
     /// What the current round's edits start from.
     base: Scenario,
     target: Violation,
@@ -49,6 +50,7 @@ impl Shrinker {
             base: best.clone(),
             best,
             has_reproduced: false,
+            may_use_stock: true,
             target: target.clone(),
             oracle: [oracle],
             tried: HashSet::new(),
@@ -61,15 +63,28 @@ impl Shrinker {
         let mut combined = std::mem::take(&mut self.combinations);
         combined.retain(|scenario| self.tried.insert(scenario.clone()));
         self.base = combined.first().unwrap_or(&self.best).clone();
-        let edits = shrink::edits(&self.base).into_iter().enumerate();
+        let is_worth_it = self.has_reproduced || !combined.is_empty();
+        let limit = if is_worth_it { limit } else { 0 };
+        let mut candidates = combined.into_iter().map(|scenario| (scenario, None)).collect_vec();
+        candidates.extend(self.edited(limit, false));
+        // A stock edit can bring in another bug, so it waits until this one is cornered.
+        if candidates.is_empty() && self.may_use_stock {
+            self.edited(limit, true)
+        } else {
+            candidates
+        }
+    }
+
+    fn edited(&mut self, limit: usize, stock: bool) -> Vec<Candidate> {
+        let edits = shrink::edits(&self.base)
+            .into_iter()
+            .enumerate()
+            .filter(|(_, edit)| (edit.grain == Grain::Stock) == stock);
         let edits =
             edits.sorted_by_key(|(_, edit)| (self.doubtful.contains(&edit.label), edit.grain));
         let applied =
             edits.filter_map(|(order, edit)| Some((edit.apply(&self.base)?, Some((order, edit)))));
-        let untried = applied.filter(|(scenario, _)| self.tried.insert(scenario.clone()));
-        let is_worth_it = self.has_reproduced || !combined.is_empty();
-        let edited = untried.take(if is_worth_it { limit } else { 0 });
-        combined.into_iter().map(|scenario| (scenario, None)).chain(edited).collect()
+        applied.filter(|(scenario, _)| self.tried.insert(scenario.clone())).take(limit).collect()
     }
 
     /// `outcomes` has the step at which each candidate failed, if it did.

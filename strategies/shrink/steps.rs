@@ -50,6 +50,9 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
             scenario.steps.iter_mut().take(index + 1).for_each(|step| step.schemas.clear());
         });
     }
+    edits.add(Grain::Medium, "refresh throughout".into(), |scenario| {
+        scenario.steps.iter_mut().for_each(|step| step.refresh = true);
+    });
     for index in (0..scenario.steps.len()).rev() {
         for keeps_drift in [false, true] {
             edits.add(Grain::Coarse, format!("no step {index} {keeps_drift}"), move |scenario| {

@@ -9,7 +9,7 @@ use crate::strategies::schema;
 
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     let names = super::resources::names(scenario);
-    if names.len() > 2 || scenario.steps.len() > 3 {
+    if names.len() > 2 || scenario.steps.len() > 5 {
         return;
     }
     let text = || Box::new(Type::String);
@@ -20,7 +20,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
         let changes = second
             .into_iter()
             .map(|new| [Some(value(&kind, 0)), new])
-            .chain([[Some(kind.zero()), Some(kind.zero())]]);
+            .chain([[Some(kind.zero()), Some(kind.zero())], [None, None]]);
         for values in changes {
             let (name, kind) = (name.clone(), kind.clone());
             edits.add(

@@ -50,9 +50,9 @@ fn each_fault_is_one_finding_of_its_own_oracle() {
 #[test]
 #[ignore = "takes minutes"]
 fn any_two_faults_are_two_findings() {
-    for faults in oracles().into_iter().combinations(2) {
-        assert_eq!(oracles_that_fire(&faults), faults);
-    }
+    let outcomes =
+        oracles().into_iter().combinations(2).map(|faults| (oracles_that_fire(&faults), faults));
+    assert_eq!(outcomes.filter(|(fired, faults)| fired != faults).collect_vec(), []);
 }
 
 #[test]
