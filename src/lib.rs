@@ -38,3 +38,8 @@ pub use cli::main;
 pub use engine::Subject;
 pub use error::{Error, Result};
 pub use scenario::Scenario;
+
+/// A thread that panicked has stopped the run already, so what it held is still fit to read.
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

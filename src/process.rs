@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::runtime::Runtime;
+use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use crate::error::{Context, Error, Result};
@@ -55,6 +56,7 @@ pub(crate) enum Ending {
 #[derive(Debug)]
 pub(crate) struct Output {
     pub ending: Ending,
+    pub was_interrupted: bool,
     pub stdout: String,
     pub stderr: String,
 }
@@ -72,7 +74,8 @@ impl Output {
     }
 }
 
-pub(crate) struct Process(tokio::process::Command);
+/// A command, and what wakes when it is to be sent Ctrl-C.
+pub(crate) struct Process(tokio::process::Command, Option<Arc<Notify>>);
 
 impl Process {
     /// A tool of the user's, which needs their environment: proxies, caches, credentials.
@@ -80,7 +83,7 @@ impl Process {
         let mut command = tokio::process::Command::new(program);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.process_group(0);
-        Self(command)
+        Self(command, None)
     }
 
     /// A subject, which runs in `home` and sees nothing of the user's but `PATH`.
@@ -106,6 +109,10 @@ impl Process {
     ) -> Self {
         self.0.envs(variables);
         self
+    }
+
+    pub(crate) fn interrupted_by(self, alarm: Option<Arc<Notify>>) -> Self {
+        Self(self.0, alarm)
     }
 
     fn spawn(&mut self) -> Result<(tokio::process::Child, Group)> {
@@ -134,8 +141,17 @@ impl Process {
                     Err(ending) => ending,
                 }
             };
+            let mut was_interrupted = false;
+            let press_ctrl_c = async {
+                if let (Some(alarm), Some(leader)) = (&self.1, group.0) {
+                    alarm.notified().await;
+                    was_interrupted = kill(leader, Signal::SIGINT).is_ok();
+                }
+                std::future::pending().await
+            };
             let ending = tokio::select! {
                 ending = finish => ending,
+                ending = press_ctrl_c => ending,
                 () = tokio::time::sleep(limit) => Ending::TimedOut,
                 () = interrupt() => Ending::Killed,
             };
@@ -143,7 +159,7 @@ impl Process {
             let _ = child.wait().await;
             check_interrupt()?;
             let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-            Ok(Output { ending, stdout: text(&stdout), stderr: text(&stderr) })
+            Ok(Output { ending, was_interrupted, stdout: text(&stdout), stderr: text(&stderr) })
         })
     }
 }

@@ -6,11 +6,11 @@ use proptest::strategy::{NewTree, Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 
 use super::shrink::{self, Edit};
-use super::{Dice, Shape};
+use super::{Dice, Shape, Steering};
 use crate::scenario::{Feature, Features, Scenario};
 
 fn generate(mut dice: Dice<'_>, offered: &Features) -> Scenario {
-    let shape = Shape::generate(&mut dice, offered);
+    let shape = Shape::generate(&mut dice, offered, &Steering::default());
     super::scenario(&mut dice, &shape)
 }
 

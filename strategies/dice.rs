@@ -10,11 +10,13 @@ pub(crate) struct Dice<'a> {
     source: Box<dyn FnMut(usize) -> usize + 'a>,
     /// The features that are switched on.
     pub features: Features,
+    /// Those that are used far more often than usual.
+    pub focus: Features,
 }
 
 impl<'a> Dice<'a> {
     pub(crate) fn new(source: impl FnMut(usize) -> usize + 'a) -> Self {
-        Self { source: Box::new(source), features: Features::new() }
+        Self { source: Box::new(source), features: Features::new(), focus: Features::new() }
     }
 
     /// Each `stream` of a seed is independent of the others.
@@ -39,7 +41,19 @@ impl<'a> Dice<'a> {
 
     /// Whether to use a feature here.
     pub(crate) fn uses(&mut self, feature: Feature, chance: usize) -> bool {
-        self.has(feature) && self.percent(chance)
+        self.sometimes(&[(1, feature)], chance).is_some()
+    }
+
+    /// With this chance, one of the features that are switched on.
+    pub(crate) fn sometimes(
+        &mut self,
+        choices: &[(usize, Feature)],
+        chance: usize,
+    ) -> Option<Feature> {
+        let chosen = self.feature(choices)?;
+        let chance =
+            if self.focus.contains(&chosen) { (3 * chance).min(65).max(chance) } else { chance };
+        self.percent(chance).then_some(chosen)
     }
 
     pub(crate) fn pick<T>(&mut self, choices: impl IntoIterator<Item = T>) -> Option<T> {
@@ -68,8 +82,11 @@ impl<'a> Dice<'a> {
 
     /// One of the features that are switched on, by weight.
     pub(crate) fn feature(&mut self, choices: &[(usize, Feature)]) -> Option<Feature> {
+        let boosted = |(weight, feature): &(usize, Feature)| {
+            (if self.focus.contains(feature) { 3 * weight } else { *weight }, *feature)
+        };
         let on: Vec<_> =
-            choices.iter().copied().filter(|(_, feature)| self.has(*feature)).collect();
+            choices.iter().filter(|(_, feature)| self.has(*feature)).map(boosted).collect();
         self.weighted(on)
     }
 }

@@ -5,32 +5,32 @@ use super::shape::{Beat, Mood};
 use super::value::Values;
 use super::{Dice, Shape, repair, schema};
 use crate::scenario::{
-    Command, Drift, Feature, ID, Mode, Path, Reference, Resource, Scenario, Schemas, Step, Type,
-    Value,
+    Command, Feature, Path, Resource, Rewrite, Scenario, Schemas, Scope, Step, Type,
 };
-
-const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 
 /// `ForceNew` is a change of value that is aimed at a force-new attribute.
 const EDITS: &[(usize, Feature)] = &[
     (30, Feature::ChangeValue),
     (10, Feature::UnsetValue),
     (20, Feature::ToggleLifecycle),
-    (9, Feature::Replace),
+    (11, Feature::Replace),
     (8, Feature::ForceNew),
     (6, Feature::AddResource),
-    (7, Feature::RemoveResource),
+    (10, Feature::RemoveResource),
     (6, Feature::Revert),
     (3, Feature::Reorder),
-    (4, Feature::Alias),
+    (8, Feature::Move),
+    (14, Feature::Resize),
+    (4, Feature::Output),
 ];
-
 /// A setting shows its effect only when something happens to its resource.
 const SEQUELS: &[(usize, Feature)] =
-    &[(1, Feature::ChangeValue), (1, Feature::Replace), (3, Feature::ForceNew)];
+    &[(1, Feature::ChangeValue), (2, Feature::Replace), (3, Feature::ForceNew)];
+const REWRITES: [Rewrite; 5] =
+    [Rewrite::Wrapped, Rewrite::Renamed, Rewrite::Reordered, Rewrite::Redundant, Rewrite::InParts];
 
 pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
-    dice.features.clone_from(&shape.features);
+    (dice.features, dice.focus) = (shape.features.clone(), shape.focus.clone());
     let kinds = ["thing", "other"].into_iter().take(dice.count(&[0, 4, 1]));
     let schemas: Schemas = kinds.map(|kind| (kind.to_owned(), schema::schema(dice))).collect();
     let mut history = History {
@@ -40,137 +40,227 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
         step: Step::apply(Vec::new()),
     };
     shape.beats.iter().for_each(|beat| history.advance(*beat));
-    repair::drop_unused_schemas(&mut history.scenario);
-    history.scenario
+    let History { dice, mut scenario, .. } = history;
+    // Slowness tells only where something has to wait for something else.
+    let is_tied = |name: &str| {
+        scenario.resources().any(|other| {
+            other.dependencies().contains(name)
+                || (other.name == name && !other.dependencies().is_empty())
+        })
+    };
+    let tied = scenario
+        .resources()
+        .filter(|one| one.is_managed() && is_tied(&one.name))
+        .map(|one| one.name.clone());
+    scenario.slow = dice.pick(tied).filter(|_| dice.uses(Feature::Slow, 45)).into_iter().collect();
+    scenario.rewrite = dice.pick(REWRITES).filter(|_| dice.uses(Feature::Rewrite, 20));
+    repair::drop_unused_schemas(&mut scenario);
+    scenario
 }
 
-struct History<'a, 'd> {
-    dice: &'a mut Dice<'d>,
+pub(super) struct History<'a, 'd> {
+    pub dice: &'a mut Dice<'d>,
     /// The steps that are finished.
-    scenario: Scenario,
-    schemas: Schemas,
+    pub scenario: Scenario,
+    pub schemas: Schemas,
     /// The step in the making.
-    step: Step,
+    pub step: Step,
 }
 
 impl History<'_, '_> {
     fn advance(&mut self, Beat { invocation, mood }: Beat) {
-        let previous = std::mem::replace(&mut self.step, Step::apply(Vec::new()));
-        self.step.resources = previous.resources;
+        let previous = self.step.clone();
+        let crate::scenario::Invocation { command, refresh, interrupted, before_upgrade, .. } =
+            invocation;
+        self.step = Step { command, refresh, interrupted, before_upgrade, ..previous.config() };
+        let aftermath = (mood == Mood::Aftermath).then(|| self.dice.count(&[3, 3, 3]));
+        if mood == Mood::Again || aftermath == Some(0) {
+            self.step.replace.clone_from(&previous.replace);
+        }
         if mood == Mood::Again {
-            (self.step.replace, self.step.targets) = (previous.replace, previous.targets);
+            (self.step.targets, self.step.excludes) =
+                (previous.targets.clone(), previous.excludes.clone());
         }
-        (self.step.command, self.step.refresh) = (invocation.command, invocation.refresh);
-        self.step.resources.iter_mut().for_each(|resource| resource.import = false);
-        if self.scenario.steps.is_empty() {
-            (0..self.dice.count(&[0, 9, 7, 4])).for_each(|_| self.add());
-        } else if mood == Mood::Busy {
-            self.change();
+        if matches!(mood, Mood::Busy | Mood::Stormy) && previous.command.applies() {
+            self.tidy_config();
         }
-        if invocation.targeted && self.step.targets.is_empty() {
-            if self.step.resources.is_empty() {
-                self.add();
+        match (mood, aftermath) {
+            _ if self.scenario.steps.is_empty() => self.begin(),
+            _ if command.edits_state() => self.edit_state(),
+            (Mood::Cosmetic, _) => self.edit_outputs(),
+            (_, Some(1)) => self.revert(),
+            (Mood::Busy | Mood::Stormy, _) | (_, Some(2)) => self.change(mood == Mood::Stormy),
+            _ => {}
+        }
+        self.repair();
+        self.narrow(invocation.extent, &previous);
+        if mood == Mood::Stormy {
+            self.inject_faults(&previous);
+        }
+        if aftermath.is_some() {
+            self.drift_deposed(&previous);
+        }
+        self.repair();
+        self.finish_step();
+    }
+
+    fn begin(&mut self) {
+        (0..self.dice.count(&[0, 7, 7, 6, 1])).for_each(|_| self.add());
+        for _ in 0..2 {
+            if self.dice.uses(Feature::Output, 40) {
+                self.edit_outputs();
             }
-            let names = || self.step.resources.iter().map(|resource| resource.name.clone());
-            let targets: Vec<_> = (0..2).filter_map(|_| self.dice.pick(names())).collect();
-            self.step.targets.extend(targets.into_iter().chain(self.step.replace.clone()));
-            // Without what they need, targets are mostly just refused.
-            let needed = self.step.targets.iter().flat_map(|target| self.step.needs(target));
-            let needed: Vec<String> =
-                needed.filter(|_| self.dice.percent(80)).map(str::to_owned).collect();
-            self.step.targets.extend(needed);
         }
-        repair::step(&mut self.step, &self.schemas);
+    }
+
+    /// People clear out, sooner or later, what has done its work.
+    fn tidy_config(&mut self) {
+        self.step.moved.retain(|_| self.dice.percent(50));
+        self.step.removed.retain(|_, _| self.dice.percent(50));
+        self.step
+            .resources
+            .iter_mut()
+            .for_each(|resource| resource.import &= self.dice.percent(70));
+    }
+
+    pub(super) fn repair(&mut self) {
+        let index = self.scenario.steps.len();
+        self.scenario.steps.push(std::mem::replace(&mut self.step, Step::apply(Vec::new())));
+        repair::config(&mut self.scenario.steps[index], &self.schemas);
+        repair::mentions(&mut self.scenario, index, &self.schemas);
+        self.step = self.scenario.steps.remove(index);
+    }
+
+    fn finish_step(&mut self) {
+        let index = self.scenario.steps.len();
         self.scenario.steps.push(self.step.clone());
+        for resource in self.step.resources.iter_mut().filter(|resource| resource.import) {
+            resource.import = self.dice.has(Feature::ImportBlock)
+                || self.scenario.is_plain_import(index, resource);
+        }
+        self.scenario.steps[index].clone_from(&self.step);
     }
 
     /// Several edits in one step, mostly of one resource, since bugs need features to meet.
-    fn change(&mut self) {
+    fn change(&mut self, must_write: bool) {
         let plans = self.step.command.plans_config();
-        let drifts = self.dice.uses(Feature::Drift, if plans { 22 } else { 70 });
-        if drifts {
-            self.drift();
-        }
-        if self.dice.uses(Feature::Deletion, 7) {
-            let resource =
-                self.dice.pick(&self.step.resources).map(|resource| resource.name.clone());
-            self.step.drift.extend(resource.map(|resource| Drift::Delete { resource }));
-        }
+        let drifts = self.drift();
         if self.dice.percent(14) {
             self.evolve();
         }
         let is_busy = drifts || !plans || !self.step.schemas.is_empty();
         let mut focus = self.dice.below(self.step.resources.len());
-        for _ in 0..self.dice.count(if is_busy { &[6, 3, 1] } else { &[0, 9, 7, 3, 1] }) {
+        for _ in
+            0..self.dice.count(if is_busy || must_write { &[6, 3, 1] } else { &[0, 9, 7, 3, 1] })
+        {
             if self.dice.percent(25) {
                 focus = self.dice.below(self.step.resources.len());
             }
             let edit = self.dice.feature(EDITS);
             self.edit(focus, edit);
-            if edit == Some(Feature::ToggleLifecycle) && self.dice.percent(75) {
-                let sequel = self.dice.feature(SEQUELS);
-                self.edit(focus, sequel);
+            if edit == Some(Feature::RemoveResource) {
+                focus = self.dice.below(focus.min(self.step.resources.len()));
             }
-            repair::step(&mut self.step, &self.schemas);
+            let chance = match edit {
+                Some(Feature::ToggleLifecycle) => 75,
+                Some(Feature::RemoveResource | Feature::Move) => 40,
+                _ => 0,
+            };
+            if self.dice.percent(chance) && !self.step.resources.is_empty() {
+                self.sequel(focus);
+            }
         }
+        if must_write && plans {
+            self.sequel(focus);
+        }
+    }
+
+    fn sequel(&mut self, focus: usize) {
+        let sequel = self.dice.feature(SEQUELS);
+        self.edit(focus, sequel);
     }
 
     fn edit(&mut self, focus: usize, edit: Option<Feature>) {
-        let Some(mut resource) = self.step.resources.get(focus).cloned() else { return self.add() };
-        let block = self.block(&resource);
-        match edit {
-            Some(Feature::AddResource) => return self.add(),
-            Some(Feature::RemoveResource) => return drop(self.step.resources.remove(focus)),
-            Some(Feature::Revert) => return self.revert(),
-            Some(Feature::Reorder) => return self.step.resources[..=focus].rotate_right(1),
-            Some(Feature::Alias) => return self.rename(&resource),
+        let resource = self.step.resources.get(focus).cloned();
+        match (edit, resource) {
+            (Some(Feature::AddResource), _) | (_, None) => self.add(),
+            (Some(Feature::RemoveResource), Some(resource)) => self.remove(&resource),
+            (Some(Feature::Revert), _) => self.revert(),
+            (Some(Feature::Reorder), Some(_)) => self.reorder(focus),
+            (Some(Feature::Move), Some(_)) => self.refactor(focus),
+            (Some(Feature::Resize), Some(_)) => self.resize(),
+            (Some(Feature::Output), _) => self.edit_outputs(),
             // Mostly of something that exists; the rest is a refusal on some engines.
-            Some(Feature::Replace)
-                if self.step.command.plans_config()
+            (Some(Feature::Replace), Some(resource))
+                if resource.is_managed()
+                    && self.step.command.plans_config()
                     && (self.exists(&resource) || self.dice.percent(5)) =>
             {
-                self.step.replace.insert(resource.name.clone());
+                let instances = self.step.instances(&resource.name);
+                self.step
+                    .replace
+                    .extend((0..2).filter_map(|_| self.dice.pick(&instances).cloned()));
             }
-            Some(Feature::ToggleLifecycle) => {
-                Lifecycle { block, earlier: &self.step.resources[..focus] }
-                    .toggle(self.dice, &mut resource);
+            (Some(Feature::ToggleLifecycle), Some(mut resource)) => {
+                Lifecycle {
+                    block: self.block(&resource),
+                    scope: Scope::of(&self.step, focus, &self.schemas),
+                }
+                .toggle(self.dice, &mut resource);
+                self.step.resources[focus] = resource.fit_for_role();
             }
-            _ => {
-                let forcing = |path: &Path| {
-                    block
-                        .attributes_along(path)
-                        .last()
-                        .is_some_and(|(_, attribute)| attribute.force_new)
-                };
-                let paths = block.conform(&resource.values).paths().into_iter().filter(forcing);
-                let aim = self.dice.pick(paths).filter(|_| edit == Some(Feature::ForceNew));
-                let (aim, sources) =
-                    (aim.unwrap_or_else(|| self.aim(&resource)), self.sources(focus));
-                Values { dice: self.dice, sources }.edit(
-                    &block,
-                    &mut resource.values,
-                    aim.segments(),
-                );
+            (_, Some(resource)) if resource.is_module() => self.edit(focus + 1, edit),
+            (_, Some(resource)) => {
+                self.edit_values(focus, resource, edit == Some(Feature::ForceNew))
             }
         }
+        self.repair();
+    }
+
+    fn edit_values(&mut self, focus: usize, mut resource: Resource, aims_to_replace: bool) {
+        let block = self.block(&resource);
+        let forcing = |path: &Path| {
+            block.attributes_along(path).last().is_some_and(|(_, attribute)| attribute.force_new)
+        };
+        let paths = block.conform(&resource.values).paths().into_iter().filter(forcing);
+        let aim = self
+            .dice
+            .pick(paths)
+            .filter(|_| aims_to_replace)
+            .unwrap_or_else(|| self.aim(&resource));
+        Values::at(self.dice, Scope::of(&self.step, focus, &self.schemas)).edit(
+            &block,
+            &mut resource.values,
+            aim.segments(),
+        );
         self.step.resources[focus] = resource;
     }
 
-    fn exists(&self, resource: &Resource) -> bool {
-        let writes = |step: &&Step| step.command.applies() || step.command == Command::Destroy;
-        self.scenario
-            .steps
-            .iter()
-            .rfind(writes)
-            .is_some_and(|last| last.command.applies() && last.resource(&resource.name).is_some())
+    fn edit_outputs(&mut self) {
+        let name = ["result", "extra"][self.dice.count(&[3, 2])];
+        if self.step.outputs.remove(name).is_none() || self.dice.percent(80) {
+            let scope = Scope::of(&self.step, self.step.resources.len(), &self.schemas);
+            let value = Values::at(self.dice, scope).output();
+            self.step.outputs.insert(name.to_owned(), value);
+        }
     }
 
-    fn block(&self, resource: &Resource) -> Type {
-        Type::Block(self.schemas[&resource.kind].attributes.clone())
+    pub(super) fn exists(&self, resource: &Resource) -> bool {
+        let last = self.scenario.steps.iter().rfind(|step| step.command.writes());
+        last.is_some_and(|last| last.command.applies() && last.resource(&resource.name).is_some())
+    }
+
+    pub(super) fn block(&self, resource: &Resource) -> Type {
+        Type::Block(
+            self.schemas
+                .get(&resource.kind)
+                .map(|schema| schema.attributes.clone())
+                .unwrap_or_default(),
+        )
     }
 
     /// A change says most where a setting has something to say about it.
-    fn aim(&mut self, resource: &Resource) -> Path {
+    pub(super) fn aim(&mut self, resource: &Resource) -> Path {
         let named = resource
             .replace_on_changes
             .iter()
@@ -180,82 +270,14 @@ impl History<'_, '_> {
         self.dice.pick(aims).filter(|_| self.dice.percent(70)).unwrap_or_default()
     }
 
-    fn sources(&self, position: usize) -> Vec<(Type, Reference)> {
-        let mut sources = Vec::new();
-        for resource in &self.step.resources[..position] {
-            let to =
-                |name: &str| Reference { resource: resource.name.clone(), attribute: name.into() };
-            sources.push((Type::String, to(ID)));
-            let attributes = self.schemas[&resource.kind].attributes.iter();
-            let solid = attributes.filter(|(_, attribute)| attribute.can_be_referred_to());
-            sources.extend(solid.map(|(name, attribute)| (attribute.kind.clone(), to(name))));
-        }
-        sources
-    }
-
-    fn known(&self) -> impl Iterator<Item = &Resource> {
-        self.scenario.resources().chain(&self.step.resources)
-    }
-
-    fn add(&mut self) {
-        let is_renamed =
-            |name: &str| self.known().any(|known| known.alias.as_deref() == Some(name));
-        let is_free = |name: &&str| self.step.resource(name).is_none() && !is_renamed(name);
-        let fallback = format!("r{}", self.scenario.steps.len());
-        let Some(name) = NAMES.into_iter().chain([fallback.as_str()]).find(is_free) else { return };
-        let former = self.scenario.kind_of(name).map(str::to_owned);
-        let is_new = former.is_none();
-        let Some(kind) = former.or_else(|| self.dice.pick(self.schemas.keys().cloned())) else {
+    fn revert(&mut self) {
+        let older = self.scenario.steps.iter().rev().skip(1).take(2);
+        let Some(old) = self.dice.pick(older).filter(|old| old.command != Command::StateMove)
+        else {
             return;
         };
-        let mut resource = Resource::new(name, &kind);
-        resource.import = is_new && self.dice.uses(Feature::Import, 8);
-        let position = self.step.resources.len();
-        let sources = if resource.import { Vec::new() } else { self.sources(position) };
-        resource.values = Values { dice: self.dice, sources }.body(&self.schemas[&kind].attributes);
-        Lifecycle { block: self.block(&resource), earlier: &self.step.resources }
-            .generate(self.dice, &mut resource);
-        self.step.resources.push(resource);
-    }
-
-    fn revert(&mut self) {
-        let has_renamed = self.known().any(|known| known.alias.is_some());
-        let older = self.scenario.steps.iter().rev().skip(1).filter(|_| !has_renamed);
-        if let Some(old) = self.dice.pick(older) {
-            self.step.resources.clone_from(&old.resources);
-            self.step.resources.iter_mut().for_each(|resource| resource.import = false);
-        }
-    }
-
-    fn rename(&mut self, resource: &Resource) {
-        let (old, new) = (&resource.name, format!("{}_renamed", resource.name));
-        if resource.alias.is_none() && self.scenario.kind_of(old).is_some() {
-            repair::rename(&mut self.step, old, &new);
-            self.step
-                .resource_mut(&new)
-                .into_iter()
-                .for_each(|renamed| renamed.alias = Some(old.clone()));
-        }
-    }
-
-    fn drift(&mut self) {
-        let likely = |resource: &Resource| if resource.ignore_changes.is_empty() { 1 } else { 3 };
-        let resources = self.step.resources.iter().map(|resource| (likely(resource), resource));
-        let Some(resource) = self.dice.weighted(resources).cloned() else { return };
-        let (aim, block) = (self.aim(&resource), self.block(&resource));
-        let settable =
-            || block.fields().into_iter().flatten().filter(|(_, a)| a.mode != Mode::Computed);
-        let aimed = settable().find(|(name, _)| aim.root() == Some(name));
-        let Some((name, attribute)) = aimed.or_else(|| self.dice.pick(settable())) else { return };
-        let mut values: Value = repair::literal(&block, &resource.values, &|_| false);
-        let rest = aim.segments().get(1..).unwrap_or_default();
-        Values::literal(self.dice).edit_attribute(&mut values, name, attribute, rest);
-        let value = values.field(name).clone();
-        self.step.drift.push(Drift::Set {
-            resource: resource.name,
-            attribute: name.clone(),
-            value,
-        });
+        (self.step.resources, self.step.outputs) = (old.resources.clone(), old.outputs.clone());
+        self.step.resources.iter_mut().for_each(|resource| resource.import = false);
     }
 
     fn evolve(&mut self) {

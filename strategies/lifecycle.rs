@@ -1,7 +1,11 @@
 //! A resource's settings: dependencies, replacement order, ignored paths and the like.
 
 use super::Dice;
-use crate::scenario::{Feature, Mode, Path, Resource, Segment, Type};
+use super::value::Values;
+use crate::scenario::{
+    FORBIDDEN, Feature, ID, Mode, OBJECTS, Path, Pick, Reference, Resource, Scope, Segment,
+    Spelling, Type, Value,
+};
 
 const IGNORING: [Feature; 5] = [
     Feature::IgnoreAttribute,
@@ -13,20 +17,25 @@ const IGNORING: [Feature; 5] = [
 
 /// Each setting, with its chance in a hundred of being on at first, which is also its weight
 /// among toggles. `IgnoreAttribute` stands for every kind of ignored path.
-const SETTINGS: [(usize, Feature); 8] = [
+const SETTINGS: [(usize, Feature); 13] = [
     (48, Feature::CreateBeforeDestroy),
-    (30, Feature::DependsOn),
+    (40, Feature::DependsOn),
     (40, Feature::IgnoreAttribute),
     (8, Feature::ReplaceOnChanges),
+    (14, Feature::ReplaceTriggeredBy),
     (8, Feature::Secret),
     (3, Feature::Protect),
+    (2, Feature::PreventDestroy),
     (6, Feature::RetainOnDelete),
     (6, Feature::DeletedWith),
+    (10, Feature::Precondition),
+    (18, Feature::Postcondition),
+    (3, Feature::Provisioner),
 ];
 
 pub(super) struct Lifecycle<'a> {
     pub block: Type,
-    pub earlier: &'a [Resource],
+    pub scope: Scope<'a>,
 }
 
 fn offered(dice: &Dice<'_>) -> Vec<(usize, Feature)> {
@@ -38,9 +47,17 @@ fn offered(dice: &Dice<'_>) -> Vec<(usize, Feature)> {
 }
 
 impl Lifecycle<'_> {
-    pub(super) fn generate(&self, dice: &mut Dice<'_>, resource: &mut Resource) {
+    /// Each setting has `eagerness` times its usual chance, but for one that starts a process.
+    pub(super) fn generate(&self, dice: &mut Dice<'_>, resource: &mut Resource, eagerness: usize) {
         for (chance, setting) in offered(dice) {
-            if dice.percent(chance) {
+            let is_on = match setting {
+                Feature::IgnoreAttribute => dice.percent(chance),
+                Feature::Provisioner | Feature::PreventDestroy => {
+                    eagerness == 1 && dice.uses(setting, chance)
+                }
+                _ => dice.uses(setting, (chance * eagerness).min(75)),
+            };
+            if is_on {
                 self.flip(dice, resource, setting);
             }
         }
@@ -52,7 +69,14 @@ impl Lifecycle<'_> {
     }
 
     fn flip(&self, dice: &mut Dice<'_>, resource: &mut Resource, setting: Feature) {
-        let other = dice.pick(self.earlier).map(|other| other.name.clone());
+        // Mostly the block just before, so that chains grow long.
+        let siblings =
+            self.scope.earlier.iter().rev().filter(|one| self.scope.sibling(&one.name).is_ok());
+        let other = dice.weighted(
+            siblings
+                .zip(std::iter::once(3).chain(std::iter::repeat(1)))
+                .map(|(one, weight)| (weight, one.name.clone())),
+        );
         let fields = self.block.fields().into_iter().flatten();
         let attribute = dice
             .pick(fields.filter(|(_, a)| a.mode != Mode::Computed))
@@ -63,6 +87,12 @@ impl Lifecycle<'_> {
             Feature::Secret => (&mut resource.secrets, attribute),
             Feature::CreateBeforeDestroy => return resource.create_before_destroy ^= true,
             Feature::Protect => return resource.protect ^= true,
+            Feature::PreventDestroy => return resource.prevent_destroy ^= true,
+            Feature::Postcondition => return resource.postcondition ^= true,
+            Feature::Provisioner if dice.percent(50) => return resource.create_provisioner ^= true,
+            Feature::Provisioner => return resource.destroy_provisioner ^= true,
+            Feature::Precondition => return self.flip_precondition(dice, resource),
+            Feature::ReplaceTriggeredBy => return self.flip_trigger(dice, resource, other),
             Feature::RetainOnDelete => return resource.retain_on_delete ^= true,
             Feature::DeletedWith => {
                 return resource.deleted_with = other.xor(resource.deleted_with.take());
@@ -74,6 +104,34 @@ impl Lifecycle<'_> {
         }
     }
 
+    fn flip_precondition(&self, dice: &mut Dice<'_>, resource: &mut Resource) {
+        resource.precondition = match () {
+            () if !resource.precondition.is_null() => Value::Null,
+            () if dice.uses(Feature::FailingCondition, 8) => FORBIDDEN.into(),
+            () => Values::at(dice, self.scope).derived(&Type::String, 3).unwrap_or("x".into()),
+        };
+    }
+
+    fn flip_trigger(&self, dice: &mut Dice<'_>, resource: &mut Resource, source: Option<String>) {
+        let source = source.filter(|_| resource.replace_triggered_by.pop_first().is_none());
+        let Some(source) = source.and_then(|name| self.scope.sibling(&name).ok()) else { return };
+        let attributes = self
+            .scope
+            .attributes_of(source)
+            .map(|(name, _)| (1, name.as_str()))
+            .chain([(2, ID), (4, OBJECTS)]);
+        let each = itertools::iproduct!(
+            attributes.collect::<Vec<_>>(),
+            [Pick::First, Pick::Last, Pick::Own, Pick::All]
+        );
+        let triggers = each.map(|((weight, attribute), pick)| {
+            (weight, Reference { pick, ..Reference::to(&source.name, attribute) })
+        });
+        resource
+            .replace_triggered_by
+            .extend(dice.weighted(triggers.filter(|(_, to)| self.scope.check_trigger(to).is_ok())));
+    }
+
     fn flip_ignored(&self, dice: &mut Dice<'_>, resource: &mut Resource) {
         if resource.ignore_changes.pop_first().is_some() {
             return;
@@ -81,6 +139,11 @@ impl Lifecycle<'_> {
         if dice.uses(Feature::IgnoreAll, 8) {
             resource.ignore_changes.insert(Path::default());
             return;
+        }
+        if dice.uses(Feature::Spelling, 35) {
+            resource.spelling = dice
+                .pick([Spelling::Dots, Spelling::Brackets, Spelling::Quoted])
+                .unwrap_or_default();
         }
         for _ in 0..dice.count(&[0, 4, 1]) {
             let paths = self.ignorable(dice, resource);

@@ -4,16 +4,19 @@
 //! a proptest runner and a fuzzer's bytes.
 
 mod adapters;
+mod derived;
 mod dice;
+mod events;
 mod history;
 mod lifecycle;
 mod repair;
 mod schema;
 mod shape;
 pub(crate) mod shrink;
+mod structure;
 mod value;
 
 pub use adapters::{ScenarioStrategy, ScenarioTree, scenarios_with};
 pub(crate) use dice::Dice;
 pub(crate) use history::scenario;
-pub(crate) use shape::Shape;
+pub(crate) use shape::{Shape, Steering};

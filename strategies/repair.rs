@@ -3,25 +3,21 @@
 use std::collections::BTreeSet;
 
 use crate::scenario::{
-    Drift, ID, Mode, Path, Reference, Resource, Scenario, Schemas, Step, Type, Value,
+    Function, Mode, Path, Pick, Reference, Resource, Scenario, Schemas, Scope, Step, Type, Value,
+    address,
 };
 
 pub(super) fn scenario(scenario: &mut Scenario) {
-    let before = scenario.clone();
-    for (index, current) in scenario.steps.iter_mut().enumerate() {
-        let schemas = before.schemas_at(index);
-        step(current, &schemas);
-        current.drift.retain(|drift| {
-            let schema = before.kind_of(drift.resource()).and_then(|kind| schemas.get(kind));
-            schema.is_some_and(|schema| match drift {
-                Drift::Set { attribute, .. } => schema.attributes.contains_key(attribute),
-                _ => true,
-            })
-        });
-        let previous =
-            index.checked_sub(1).map_or(before.schemas.clone(), |at| before.schemas_at(at));
-        current.schemas.retain(|kind, schema| previous.get(kind) != Some(schema));
+    let schemas: Vec<Schemas> =
+        (0..scenario.steps.len()).map(|index| scenario.schemas_at(index)).collect();
+    let earlier = std::iter::once(&scenario.schemas).chain(&schemas);
+    for ((step, schemas), previous) in scenario.steps.iter_mut().zip(&schemas).zip(earlier) {
+        config(step, schemas);
+        step.schemas.retain(|kind, schema| previous.get(kind) != Some(schema));
     }
+    schemas.iter().enumerate().for_each(|(index, schemas)| mentions(scenario, index, schemas));
+    scenario.slow =
+        scenario.slow.iter().filter(|name| scenario.check_mention(name).is_ok()).cloned().collect();
     drop_unused_schemas(scenario);
 }
 
@@ -34,54 +30,120 @@ pub(super) fn drop_unused_schemas(scenario: &mut Scenario) {
         .for_each(|schemas| schemas.retain(|kind, _| used.contains(kind)));
 }
 
-pub(super) fn step(step: &mut Step, schemas: &Schemas) {
-    let names: BTreeSet<String> =
-        step.resources.iter().map(|resource| resource.name.clone()).collect();
-    for named in [&mut step.replace, &mut step.targets] {
-        named.retain(|name| step.command.plans_config() && names.contains(name));
+/// Drops the options, events and refactorings that name what they may not.
+pub(super) fn mentions(scenario: &mut Scenario, index: usize, schemas: &Schemas) {
+    let (mut step, old) = (scenario.steps[index].clone(), &scenario.steps[index]);
+    for named in [&mut step.targets, &mut step.excludes] {
+        named.retain(|one| scenario.check_target(old, one).is_ok());
     }
-    let may_import = step.command.applies() && step.replace.is_empty() && step.targets.is_empty();
-    for position in 0..step.resources.len() {
-        let (earlier, rest) = step.resources.split_at_mut(position);
-        resource(&mut rest[0], earlier, schemas);
-        rest[0].import &= may_import && rest[0].values.references().next().is_none();
+    step.with_dependents &= !step.targets.is_empty();
+    step.interrupted &= step.command.writes();
+    step.replace = old
+        .replace
+        .iter()
+        .filter(|one| scenario.check_replace(&step, one).is_ok())
+        .cloned()
+        .collect();
+    step.faults.retain(|fault| scenario.check_fault(old, fault).is_ok());
+    step.drift.retain(|drift| scenario.check_drift(drift, schemas).is_ok());
+    // Newest first, since an old move holds only as long as a newer one takes it further.
+    step.moved.clear();
+    for one in old.moved.iter().rev() {
+        if scenario.check_move(old, one, &step.moved.iter().collect::<Vec<_>>()).is_ok() {
+            step.moved.insert(0, one.clone());
+        }
     }
+    step.removed = old
+        .removed
+        .iter()
+        .filter(|(name, _)| scenario.check_removal(&step, name).is_ok())
+        .map(|(name, how)| (name.clone(), *how))
+        .collect();
+    scenario.steps[index] = step;
 }
 
-fn resource(resource: &mut Resource, earlier: &[Resource], schemas: &Schemas) {
-    let find = |name: &str| earlier.iter().find(|other| other.name == name);
+pub(super) fn config(step: &mut Step, schemas: &Schemas) {
+    let mut names = BTreeSet::from([String::new()]);
+    step.resources
+        .retain(|one| names.contains(address::parent(&one.name)) && names.insert(one.name.clone()));
+    for position in 0..step.resources.len() {
+        let scope = Scope::of(step, position, schemas);
+        if step.resources[position]
+            .repeat
+            .as_ref()
+            .is_some_and(|repeat| scope.check_repeat(repeat).is_err())
+        {
+            step.resources[position].repeat = None;
+        }
+        step.resources[position] = resource(
+            Scope::of(step, position, schemas),
+            step.resources[position].fit_for_role(),
+            schemas,
+        );
+    }
+    let root = Scope::of(step, step.resources.len(), schemas);
+    step.outputs = step
+        .outputs
+        .iter()
+        .map(|(name, output)| (name.clone(), value(root, &Type::Dynamic, output)))
+        .collect();
+}
+
+fn resource(scope: Scope<'_>, mut resource: Resource, schemas: &Schemas) -> Resource {
     let fields = schemas.get(&resource.kind).cloned().unwrap_or_default().attributes;
     let settable =
         |name: &String| fields.get(name).is_some_and(|found| found.mode != Mode::Computed);
-    resource.depends_on.retain(|name| find(name).is_some());
-    resource.deleted_with.take_if(|name| find(name).is_none());
+    resource.depends_on.retain(|name| scope.sibling(name).is_ok());
+    resource.deleted_with.take_if(|name| scope.check_partner(name).is_err());
+    resource.replace_triggered_by.retain(|to| scope.check_trigger(to).is_ok());
     resource.replace_on_changes.retain(settable);
     resource.secrets.retain(settable);
-    let block = Type::Block(fields.clone());
+    let block = Type::Block(fields);
     resource.ignore_changes.retain(|path| block.can_ignore(path));
-    let stands = |(kind, to): (&Type, &Reference)| {
-        let Some(source) = find(&to.resource).and_then(|source| schemas.get(&source.kind)) else {
-            return false;
-        };
-        let attribute =
-            source.attributes.get(&to.attribute).filter(|found| found.can_be_referred_to());
-        attribute.map_or(to.attribute == ID && *kind == Type::String, |found| found.kind == *kind)
-    };
-    resource.values = literal(&block, &resource.values, &stands);
+    if resource.ignore_changes.is_empty() {
+        resource.spelling = Default::default();
+    }
+    resource.values = value(scope, &block, &resource.values);
+    resource.precondition = value(scope, &Type::String, &resource.precondition);
+    resource
 }
 
-/// `values`, with a literal in place of each reference that `keep` does not want.
-pub(super) fn literal(
-    block: &Type,
-    values: &Value,
-    keep: &dyn Fn((&Type, &Reference)) -> bool,
-) -> Value {
+/// `written`, with the nearest thing that will do in place of each part that will not.
+fn value(scope: Scope<'_>, kind: &Type, written: &Value) -> Value {
+    replace_derived(kind, written, &|kind, part| {
+        let nearest = match part {
+            _ if scope.admits(kind, part) => return part.clone(),
+            Value::Reference(to) => Value::Reference(Reference { pick: Pick::First, ..to.clone() }),
+            Value::Expression(call) if call.function != Function::Length => {
+                let kinds = [kind, &Type::String, &Type::Number]
+                    .into_iter()
+                    .find_map(|kind| call.function.parameters(kind));
+                let each = kinds.iter().flatten().zip(&call.arguments);
+                call.function.of(each
+                    .map(|(kind, one)| value(scope.inside(call.function), kind, one))
+                    .collect::<Vec<_>>())
+            }
+            _ => plain(kind),
+        };
+        if scope.admits(kind, &nearest) { nearest } else { plain(kind) }
+    })
+}
+
+/// `values`, with a literal in place of each derived value that `keep` does not want.
+pub(super) fn literal(block: &Type, values: &Value, keep: &dyn Fn(&Value) -> bool) -> Value {
+    replace_derived(block, values, &|kind, part| {
+        if keep(part) { part.clone() } else { plain(kind) }
+    })
+}
+
+fn replace_derived(kind: &Type, values: &Value, swap: &dyn Fn(&Type, &Value) -> Value) -> Value {
+    if values.is_derived() {
+        return swap(kind, values);
+    }
     let mut repaired = values.clone();
-    for path in values.paths() {
-        if let (Some(Value::Reference(to)), Some(kind)) = (values.get(&path), block.at(&path))
-            && !keep((kind, to))
-        {
-            put(&mut repaired, &path, plain(kind));
+    for (segment, part) in values.children() {
+        if let Some((inner, place)) = kind.child(&segment).zip(repaired.child_mut(&segment)) {
+            *place = replace_derived(inner, part, swap);
         }
     }
     repaired
@@ -96,27 +158,9 @@ pub(super) fn put(values: &mut Value, path: &Path, value: Value) {
 /// The least remarkable value of a type.
 pub(super) fn plain(kind: &Type) -> Value {
     match kind {
-        Type::String => "x".into(),
+        Type::String | Type::Dynamic => "x".into(),
         Type::Number => 1.into(),
         Type::Bool => Value::Bool(true),
         other => other.zero(),
-    }
-}
-
-/// Renames a resource and every mention of it in the config and the options.
-pub(super) fn rename(step: &mut Step, old: &str, new: &str) {
-    let renamed = |name: &String| if name == old { new.to_owned() } else { name.clone() };
-    step.replace = step.replace.iter().map(renamed).collect();
-    step.targets = step.targets.iter().map(renamed).collect();
-    for resource in &mut step.resources {
-        resource.name = renamed(&resource.name);
-        resource.depends_on = resource.depends_on.iter().map(renamed).collect();
-        resource.deleted_with = resource.deleted_with.as_ref().map(renamed);
-        resource.values = resource.values.replace(&mut |part| match part {
-            Value::Reference(to) => {
-                Some(Value::Reference(Reference { resource: renamed(&to.resource), ..to.clone() }))
-            }
-            _ => None,
-        });
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Dice;
 use super::value::Values;
-use crate::scenario::{Attribute, Feature, Fields, KEY, Mode, Quirk, Schema, Type};
+use crate::scenario::{Attribute, Feature, Fields, KEY, Mode, Quirk, Schema, Scope, Type};
 
 const MAX_BLOCK_DEPTH: usize = 3;
 
@@ -20,7 +20,17 @@ const NAMES: [[&str; 3]; 8] = [
 pub(super) fn schema(dice: &mut Dice<'_>) -> Schema {
     // Left to chance, three levels of blocks would hardly ever come up.
     let spine = dice.count(&[10, 6, 2, 2]);
-    Schema { version: 0, attributes: fields(dice, 0, spine) }
+    let mut attributes = fields(dice, 0, spine);
+    if dice.uses(Feature::Dynamic, 25) {
+        add(
+            &mut attributes,
+            Attribute {
+                force_new: dice.uses(Feature::ForceNew, 30),
+                ..Attribute::of(Type::Dynamic)
+            },
+        );
+    }
+    Schema { version: 0, attributes }
 }
 
 /// `spine` is how many levels of blocks must lie below.
@@ -96,7 +106,8 @@ fn attribute(dice: &mut Dice<'_>) -> Attribute {
 
 fn give_default(dice: &mut Dice<'_>, attribute: &mut Attribute) {
     if attribute.kind.is_scalar() || dice.has(Feature::CollectionDefault) {
-        attribute.default = Values::literal(dice).other_than(&attribute.kind, &attribute.default);
+        attribute.default =
+            Values::at(dice, Scope::literal()).other_than(&attribute.kind, &attribute.default);
     }
 }
 
@@ -136,7 +147,7 @@ pub(super) fn names(kind: &Type) -> [&'static str; 3] {
         Type::List(_) => 4,
         Type::Set(_) => 5,
         Type::Map(_) => 6,
-        Type::Object(_) | Type::Block(_) => 7,
+        Type::Object(_) | Type::Block(_) | Type::Dynamic => 7,
     }]
 }
 

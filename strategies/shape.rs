@@ -1,12 +1,21 @@
 //! What the scenarios of a pack share: their features and their sequence of commands.
 
 use super::Dice;
-use crate::scenario::{Command, Feature, Features, Invocation};
+use crate::scenario::{Command, Extent, Feature, Features, Invocation};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Shape {
     pub features: Features,
+    /// Those of its features that are used far more often than usual.
+    pub focus: Features,
     pub beats: Vec<Beat>,
+}
+
+/// What a run has learnt, as advice for one pack.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Steering {
+    pub avoided: Features,
+    pub wanted: Features,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -20,72 +29,188 @@ pub(crate) enum Mood {
     Busy,
     /// No scenario changes anything, so what the call says as a whole can be judged.
     Quiet,
+    /// As quiet, but for outputs.
+    Cosmetic,
     /// The same config and options as the step before.
     Again,
+    /// As busy, and the cloud fails calls.
+    Stormy,
+    /// What people do after a failure: retry, revert, or go on.
+    Aftermath,
+}
+
+/// What a feature cannot come up without.
+fn prerequisites(feature: Feature) -> &'static [Feature] {
+    use Feature::*;
+    match feature {
+        Chained | NoInstances | Crowd | Resize | Length => &[Count],
+        Splat => &[Count, Reference, Function],
+        OwnKey => &[ForEach, Reference],
+        WholeObject => &[Reference],
+        NestedModule => &[Module],
+        RepeatedModule => &[Module, Count],
+        MoveInstance => &[Move, Count],
+        MoveModule => &[Move, Module],
+        Forget | Removed => &[RemoveResource],
+        FailingCondition => &[Precondition],
+        ImportBlock => &[Import],
+        TargetState | TargetDependents => &[Target],
+        SavedRefresh => &[RefreshOnly],
+        SavedDestroy => &[Destroy],
+        DeposedDrift => &[FailBefore, CreateBeforeDestroy, Replace],
+        SensitiveFunction | SensitiveVariable | SensitiveOutput => &[SecretText],
+        SecretText => &[Sensitive],
+        EdgeNumber | Arithmetic => &[Number],
+        Spelling => &[IgnoreKey, IgnoreIndex],
+        IgnoreKey => &[Map],
+        CollectionDefault | NewDefault => &[Default],
+        _ => &[],
+    }
 }
 
 impl Shape {
     /// Switches on a random part of `offered`, so that rare combinations come up and a shallow
     /// bug cannot mask a deep one.
-    pub(crate) fn generate(dice: &mut Dice<'_>, offered: &Features) -> Self {
-        let density = 58 + dice.below(38);
-        dice.features = offered.iter().copied().filter(|_| dice.percent(density)).collect();
-        let opening = match dice.feature(&[(1, Feature::Plan), (1, Feature::RefreshOnly)]) {
-            Some(feature) if dice.percent(5) => Some(command(feature)),
-            _ => None,
-        };
-        let first =
-            if dice.uses(Feature::SavedPlan, 15) { Command::SavedPlan } else { Command::Apply };
-        let mut beats: Vec<Beat> =
-            opening.into_iter().chain([first]).map(|c| plain(c, Mood::Busy)).collect();
-        for _ in 0..dice.count(&[0, 9, 8, 3]) {
-            let beat = beat(dice);
-            beats.push(beat);
-            // People apply what they have just planned.
-            if beat.invocation.command == Command::Plan && dice.percent(75) {
-                beats.push(Beat {
-                    invocation: Invocation { command: Command::Apply, ..beat.invocation },
-                    mood: Mood::Again,
-                });
-            }
+    pub(crate) fn generate(dice: &mut Dice<'_>, offered: &Features, steering: &Steering) -> Self {
+        let offered = &(offered - &steering.avoided);
+        let (plain, structural) =
+            (58 + dice.below(38), if dice.percent(80) { 25 + dice.below(65) } else { 0 });
+        let density = |feature: Feature| if feature.is_structural() { structural } else { plain };
+        let mut features: Features =
+            offered.iter().copied().filter(|one| dice.percent(density(*one))).collect();
+        let mut focus: Features = (0..dice.count(&[2, 1, 1, 2, 2, 2]))
+            .filter_map(|_| dice.pick(features.iter().copied()))
+            .collect();
+        focus.extend(&steering.wanted & offered);
+        features.extend(&focus);
+        for set in [&mut features, &mut focus] {
+            set.extend(
+                set.clone().into_iter().flat_map(prerequisites).filter(|one| offered.contains(one)),
+            );
         }
-        if beats.last().is_some_and(|last| last.invocation.command.applies()) && dice.percent(60) {
-            let checks = [(3, Feature::Plan), (1, Feature::RefreshOnly)];
-            let check =
-                dice.weighted(checks.into_iter().filter(|(_, check)| offered.contains(check)));
-            beats.extend(check.map(|check| plain(command(check), Mood::Quiet)));
-        }
-        Self { features: dice.features.clone(), beats }
+        (dice.features, dice.focus) = (features.clone(), focus.clone());
+        Self { features, focus, beats: beats(dice, offered) }
+    }
+}
+
+fn beats(dice: &mut Dice<'_>, offered: &Features) -> Vec<Beat> {
+    let opening =
+        dice.sometimes(&[(2, Feature::Plan), (2, Feature::RefreshOnly), (1, Feature::Destroy)], 5);
+    let mut beats: Vec<Beat> =
+        opening.map(|feature| plain(command(feature), Mood::Busy)).into_iter().collect();
+    let mut first = plain(
+        if dice.uses(Feature::SavedPlan, 15) { Command::SavedPlan } else { Command::Apply },
+        Mood::Busy,
+    );
+    if dice.percent(25) {
+        vary(dice, &mut first);
+    }
+    beats.push(first);
+    for _ in 0..dice.count(&[0, 9, 8, 3]) {
+        follow_up(dice, &mut beats);
+        beats.push(beat(dice));
+    }
+    follow_up(dice, &mut beats);
+    if beats.last().is_some_and(|last| last.invocation.command.applies()) && dice.percent(60) {
+        let checks = [(3, Feature::Plan), (1, Feature::RefreshOnly)];
+        let check = dice.weighted(checks.into_iter().filter(|(_, check)| offered.contains(check)));
+        beats.extend(check.map(|check| plain(command(check), Mood::Quiet)));
+    }
+    let old = if dice.uses(Feature::Upgrade, 80) { 1 + dice.below(beats.len() - 1) } else { 0 };
+    beats.iter_mut().take(old).for_each(|beat| beat.invocation.before_upgrade = true);
+    beats
+}
+
+/// People apply what they have just planned, and see to what they have left unfinished.
+fn follow_up(dice: &mut Dice<'_>, beats: &mut Vec<Beat>) {
+    let Some(&Beat { invocation, mood }) = beats.last() else { return };
+    if invocation.command == Command::Plan && dice.percent(75) {
+        beats.push(Beat {
+            invocation: Invocation { command: Command::Apply, ..invocation },
+            mood: Mood::Again,
+        });
+    } else if mood == Mood::Stormy || invocation.interrupted {
+        let mut next = plain(
+            if dice.uses(Feature::Destroy, 12) { Command::Destroy } else { Command::Apply },
+            Mood::Aftermath,
+        );
+        next.invocation.refresh = !dice.uses(Feature::NoRefresh, 45);
+        beats.extend(dice.percent(75).then_some(next));
+    } else if (invocation.command.edits_state() || invocation.extent != Extent::Whole)
+        && dice.percent(50)
+    {
+        beats.push(plain(
+            if invocation.command.destroys() { invocation.command } else { Command::Apply },
+            Mood::Quiet,
+        ));
     }
 }
 
 fn plain(command: Command, mood: Mood) -> Beat {
-    Beat { invocation: Invocation { command, refresh: true, targeted: false }, mood }
+    let invocation = Invocation {
+        command,
+        refresh: true,
+        extent: Extent::Whole,
+        interrupted: false,
+        before_upgrade: false,
+    };
+    Beat { invocation, mood }
 }
 
+const COMMANDS: [(usize, Command); 10] = [
+    (10, Command::SavedPlan),
+    (10, Command::Plan),
+    (8, Command::RefreshOnly),
+    (5, Command::SavedRefresh),
+    (5, Command::Destroy),
+    (3, Command::SavedDestroy),
+    (1, Command::Import),
+    (1, Command::StateMove),
+    (1, Command::StateRemove),
+    (1, Command::Taint),
+];
+
 fn command(feature: Feature) -> Command {
-    match feature {
-        Feature::Plan => Command::Plan,
-        Feature::SavedPlan => Command::SavedPlan,
-        Feature::RefreshOnly => Command::RefreshOnly,
-        _ => Command::Destroy,
-    }
+    let mut all = COMMANDS.into_iter().map(|(_, command)| command);
+    all.find(|command| Feature::of_command(*command) == Some(feature)).unwrap_or_default()
 }
 
 fn beat(dice: &mut Dice<'_>) -> Beat {
-    let others = [
-        (5, Feature::SavedPlan),
-        (5, Feature::Plan),
-        (5, Feature::RefreshOnly),
-        (2, Feature::Destroy),
-    ];
+    let others: Vec<_> = COMMANDS
+        .into_iter()
+        .filter_map(|(weight, one)| Some((weight, Feature::of_command(one)?)))
+        .collect();
     let command =
-        dice.feature(&others).filter(|_| dice.percent(45)).map_or(Command::Apply, command);
-    let refresh = command == Command::RefreshOnly || !dice.uses(Feature::NoRefresh, 45);
-    let quiet = dice.percent(8);
-    let targeted = command.plans_config() && !quiet && dice.uses(Feature::Target, 7);
-    Beat {
-        invocation: Invocation { command, refresh, targeted },
-        mood: if quiet { Mood::Quiet } else { Mood::Busy },
+        dice.feature(&others).filter(|_| dice.percent(47)).map_or(Command::Apply, command);
+    let mut beat = plain(command, Mood::Busy);
+    if command.edits_state() {
+        return beat;
     }
+    beat.invocation.refresh = command.only_refreshes() || !dice.uses(Feature::NoRefresh, 45);
+    match () {
+        () if dice.uses(Feature::Output, if command.only_refreshes() { 35 } else { 8 }) => {
+            beat.mood = Mood::Cosmetic
+        }
+        () if dice.percent(8) => beat.mood = Mood::Quiet,
+        () => vary(dice, &mut beat),
+    }
+    beat
+}
+
+/// Narrows what a command acts on, or has something go wrong in it.
+fn vary(dice: &mut Dice<'_>, Beat { invocation, mood }: &mut Beat) {
+    let may_narrow = invocation.command.plans_config() || dice.has(Feature::TargetState);
+    let narrowing = [(4, Feature::Target), (3, Feature::Exclude), (2, Feature::TargetDependents)];
+    let chance = if dice.has(Feature::TargetState) { 22 } else { 10 };
+    invocation.extent = match dice.sometimes(&narrowing, chance).filter(|_| may_narrow) {
+        Some(Feature::Target) => Extent::Targets,
+        Some(Feature::Exclude) => Extent::AllBut,
+        Some(_) => Extent::TargetsAndDependents,
+        None => Extent::Whole,
+    };
+    let chance = if invocation.command.writes() { 28 } else { 4 };
+    if dice.sometimes(&[(1, Feature::FailBefore), (1, Feature::FailAfter)], chance).is_some() {
+        *mood = Mood::Stormy;
+    }
+    invocation.interrupted = invocation.command.writes() && dice.uses(Feature::Interrupt, 5);
 }

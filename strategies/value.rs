@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Dice;
-use crate::scenario::{Attribute, Feature, Fields, KEY, Mode, Reference, Segment, Type, Value};
+use crate::scenario::{Attribute, Feature, Fields, KEY, Mode, SECRET, Scope, Segment, Type, Value};
 
 /// Few, so that values recur and collide. No two differ only in case.
 const WORDS: &[&str] = &["x", "y", "z", "blue"];
@@ -31,13 +31,48 @@ const BLOCK_KEYS: &[&str] = &["p", "q", "r", "s"];
 
 pub(super) struct Values<'a, 'd> {
     pub dice: &'a mut Dice<'d>,
-    /// What may be referred to, and the type of each.
-    pub sources: Vec<(Type, Reference)>,
+    pub scope: Scope<'a>,
+    /// Whether what is written here is sensitive.
+    pub is_marked: bool,
+    /// How many functions it is inside.
+    pub depth: usize,
 }
 
 impl<'a, 'd> Values<'a, 'd> {
-    pub(super) fn literal(dice: &'a mut Dice<'d>) -> Self {
-        Self { dice, sources: Vec::new() }
+    pub(super) fn at(dice: &'a mut Dice<'d>, scope: Scope<'a>) -> Self {
+        Self { dice, scope, is_marked: false, depth: 0 }
+    }
+
+    pub(super) fn is_literal(&self) -> bool {
+        self.scope.is_literal
+    }
+
+    fn within<T>(
+        &mut self,
+        attribute: &Attribute,
+        work: impl FnOnce(&mut Values<'_, 'd>) -> T,
+    ) -> T {
+        let is_marked = self.is_marked || (attribute.sensitive && !self.is_literal());
+        work(&mut Values { dice: self.dice, scope: self.scope, is_marked, depth: self.depth })
+    }
+
+    /// A scalar, or a list or a map of values that each have a type of their own.
+    fn dynamic(&mut self) -> Value {
+        let shape = if self.depth < 2 { self.dice.count(&[5, 3, 1, 2, 2]) } else { 0 };
+        let mut inner = Values {
+            dice: self.dice,
+            scope: self.scope,
+            is_marked: self.is_marked,
+            depth: self.depth + 1,
+        };
+        let size = inner.dice.count(&[1, 2, 3]);
+        match shape {
+            0 => self.value(&Type::String),
+            1 => self.value(&Type::Number),
+            2 => Value::Bool(self.dice.percent(50)),
+            3 => Value::List((0..size).map(|_| inner.dynamic()).collect()),
+            _ => Value::map(KEYS.iter().take(size).map(|key| (*key, inner.dynamic()))),
+        }
     }
 
     fn text(&mut self, plain: &[&'static str], awkward: &[&'static str]) -> &'static str {
@@ -47,17 +82,23 @@ impl<'a, 'd> Values<'a, 'd> {
 
     /// Never null.
     pub(super) fn value(&mut self, kind: &Type) -> Value {
-        if self.dice.uses(Feature::Reference, 30) {
-            let fitting = self.sources.iter().filter(|(source, _)| source == kind);
-            if let Some((_, reference)) = self.dice.pick(fitting) {
-                return Value::Reference(reference.clone());
-            }
+        if *kind == Type::Dynamic {
+            return self.dynamic();
+        }
+        if let Some(derived) = self.derived(kind, 1) {
+            return derived;
         }
         let mut value = kind.zero();
         match kind {
             Type::Object(fields) | Type::Block(fields) => value = self.body(fields),
             _ if self.dice.uses(Feature::Zero, 20) => {}
-            Type::String => value = self.text(WORDS, AWKWARD_TEXT).into(),
+            Type::String if self.is_marked && self.dice.uses(Feature::SecretText, 75) => {
+                value = Value::String(format!("{SECRET}{}", 2 + self.dice.below(2)))
+            }
+            Type::Number if self.dice.uses(Feature::EdgeNumber, 30) => {
+                value = Value::Number(self.edge_number())
+            }
+            Type::String | Type::Dynamic => value = self.text(WORDS, AWKWARD_TEXT).into(),
             Type::Number => {
                 value = Value::Number(self.text(NUMBERS, NUMBERS).parse().unwrap_or_default())
             }
@@ -85,7 +126,10 @@ impl<'a, 'd> Values<'a, 'd> {
                 _ => 68,
             };
             if self.dice.percent(chance) {
-                body.insert(name.clone(), self.value(&attribute.kind));
+                body.insert(
+                    name.clone(),
+                    self.within(attribute, |values| values.value(&attribute.kind)),
+                );
             } else if !attribute.kind.is_block() && self.dice.uses(Feature::Null, 25) {
                 body.insert(name.clone(), Value::Null);
             }
@@ -112,6 +156,9 @@ impl<'a, 'd> Values<'a, 'd> {
 
     /// Makes one small change, most likely at or near the end of `aim`.
     pub(super) fn edit(&mut self, kind: &Type, value: &mut Value, aim: &[Segment]) {
+        if let Some(toggled) = self.toggle_mark(kind, value) {
+            return *value = toggled;
+        }
         let (next, rest) = match aim.split_first().filter(|_| self.dice.percent(85)) {
             Some((next, rest)) => (Some(next), rest),
             None => (None, &[][..]),
@@ -145,14 +192,14 @@ impl<'a, 'd> Values<'a, 'd> {
         let mut value = body.remove(name).unwrap_or_default();
         let chance = if aim.is_empty() && !attribute.kind.is_block() { 30 } else { 8 };
         if value.is_null() {
-            value = self.value(&attribute.kind);
+            value = self.within(attribute, |values| values.value(&attribute.kind));
         } else if attribute.mode != Mode::Required && self.dice.uses(Feature::UnsetValue, chance) {
             if attribute.kind.is_block() || !self.dice.uses(Feature::Null, 30) {
                 return;
             }
             value = Value::Null;
         } else {
-            self.edit(&attribute.kind, &mut value, aim);
+            self.within(attribute, |values| values.edit(&attribute.kind, &mut value, aim));
         }
         body.insert(name.to_owned(), value);
     }

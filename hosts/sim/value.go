@@ -2,6 +2,8 @@ package sim
 
 import (
 	"encoding/json"
+	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -137,9 +139,13 @@ func Reconcile(t Type, had, answer any, inSet bool, keep func(a Attribute, had, 
 		return answer
 	}
 	if t.Element != nil {
-		blocks := []any{}
+		blocks, unpaired := []any{}, slices.Clone(Items(had))
 		for i, block := range Items(answer) {
-			other := Counterpart(t, Items(had), i, block)
+			other := Counterpart(t, unpaired, i, block)
+			// The API may answer alike for two blocks of a set that were sent differently.
+			if at := slices.IndexFunc(unpaired, func(one any) bool { return reflect.DeepEqual(one, other) }); at >= 0 && t.Kind == "set" {
+				unpaired = slices.Delete(unpaired, at, at+1)
+			}
 			blocks = append(blocks, Reconcile(*t.Element, other, block, inSet || t.Kind == "set", keep))
 		}
 		return blocks

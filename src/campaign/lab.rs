@@ -77,7 +77,7 @@ impl<'a> Lab<'a> {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(place) => place.insert(self.subjects[subject].engine.open()?),
         };
-        pack::run(workspace.as_mut(), scenarios, tuning)
+        pack::run(workspace.as_mut(), self.subjects[subject].traits(), scenarios, tuning)
     }
 
     /// For each of `subjects`, what came of each trial that it can express.

@@ -10,7 +10,7 @@ mod search;
 mod shrink;
 mod sieve;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use self::investigate::Investigator;
@@ -109,7 +109,7 @@ pub(crate) enum Treatment {
 
 impl Campaign<'_> {
     fn store(&self) -> MutexGuard<'_, Store> {
-        self.store.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::locked(&self.store)
     }
 
     /// Checks random scenarios until the budget is spent. An untriaged regression fails every

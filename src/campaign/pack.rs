@@ -6,31 +6,45 @@
 use std::collections::BTreeMap;
 
 use crate::cloud::{Cloud, SharedCloud};
-use crate::engine::{Batch, Member, Tuning, Workspace};
+use crate::engine::{Batch, Member, Traits, Tuning, Workspace};
 use crate::error::Result;
 use crate::process::check_interrupt;
-use crate::scenario::{Invocation, Scenario};
-use crate::trace::{Failure, Observation, Record, State, Trace};
+use crate::scenario::{Invocation, Layout, Scenario};
+use crate::trace::{Failure, FailureKind, Observation, Record, State, Trace};
+
+/// When this many scenarios of a step have each been hunted down for the same nameless failure,
+/// the rest that have it are given up: most of the pack may, and each costs several calls.
+const ENOUGH_CULPRITS: usize = 4;
 
 /// A scenario part of the way through.
 struct Runner<'a> {
     scenario: &'a Scenario,
+    layouts: &'a [Layout],
     cloud: Cloud,
     saved: serde_json::Value,
     trace: Trace,
+    is_given_up: bool,
 }
 
 impl<'a> Runner<'a> {
-    fn has_failed(&self) -> bool {
-        self.trace.last().is_some_and(|record| record.said.failure.is_some())
+    fn failure(&self) -> Option<&Failure> {
+        self.trace.last()?.said.failure.as_ref()
     }
 
+    /// An engine has to recover from an error, but not from a crash.
     fn next(&self) -> Option<Invocation> {
-        self.scenario
-            .steps
-            .get(self.trace.len())
-            .filter(|_| !self.has_failed())
-            .map(|step| step.invocation())
+        let is_over = self.is_given_up
+            || self.failure().is_some_and(|failure| failure.kind != FailureKind::Error);
+        self.scenario.steps.get(self.trace.len()).filter(|_| !is_over).map(|step| step.invocation())
+    }
+
+    /// Takes a step that names nothing to do.
+    fn idle(&mut self) {
+        let mut member = self.member(String::new());
+        member.said.state = self.state();
+        member.said.outputs =
+            self.trace.last().map(|record| record.said.outputs.clone()).unwrap_or_default();
+        self.commit(member);
     }
 
     fn state(&self) -> State {
@@ -48,6 +62,7 @@ impl<'a> Runner<'a> {
             scenario: self.scenario,
             index,
             schemas,
+            layouts: self.layouts,
             cloud,
             prior: self.state(),
             saved,
@@ -66,27 +81,33 @@ impl<'a> Runner<'a> {
 
 pub(crate) fn run(
     workspace: &mut dyn Workspace,
+    traits: &Traits,
     scenarios: &[&Scenario],
     tuning: Tuning,
 ) -> Result<Vec<Trace>> {
-    let start = |&scenario| Runner {
+    let layouts: Vec<Vec<Layout>> =
+        scenarios.iter().map(|scenario| traits.layouts(scenario)).collect();
+    let runners = scenarios.iter().zip(&layouts).map(|(scenario, layouts)| Runner {
         scenario,
+        layouts,
         cloud: Cloud::default(),
         saved: serde_json::Value::Null,
         trace: Trace::new(),
-    };
-    let mut pack = Pack { workspace, runners: scenarios.iter().map(start).collect(), tuning };
-    while let Some((invocation, group)) = pack.next_group() {
-        for &slot in &group {
+        is_given_up: false,
+    });
+    let mut pack = Pack { workspace, runners: runners.collect(), tuning, culprits: Vec::new() };
+    while let Some((invocation, mut group)) = pack.next_group() {
+        group.retain(|&slot| {
             let runner = &mut pack.runners[slot];
             let (index, state) = (runner.trace.len(), runner.state());
-            runner.cloud.prepare(
-                &runner.scenario.steps[index],
-                runner.scenario.schemas_at(index),
-                &state,
-            );
-        }
-        pack.step(invocation, &group)?;
+            runner.cloud.prepare(runner.scenario, index, &runner.layouts[index], &state);
+            let is_idle = runner.scenario.steps[index].is_idle();
+            is_idle.then(|| runner.idle()).is_none()
+        });
+        pack.culprits.clear();
+        // A state command takes one address.
+        let size = if invocation.command.edits_state() { 1 } else { usize::MAX };
+        group.chunks(size).try_for_each(|group| pack.step(invocation, group))?;
     }
     Ok(pack.runners.into_iter().map(|runner| runner.trace).collect())
 }
@@ -95,6 +116,8 @@ struct Pack<'a, 'w> {
     workspace: &'w mut dyn Workspace,
     runners: Vec<Runner<'a>>,
     tuning: Tuning,
+    /// The summary of each nameless failure that this step has traced to one scenario.
+    culprits: Vec<String>,
 }
 
 impl Pack<'_, '_> {
@@ -118,17 +141,20 @@ impl Pack<'_, '_> {
         let prefix =
             |slot: usize| if self.runners.len() == 1 { String::new() } else { format!("s{slot}_") };
         let members = group.iter().map(|&slot| self.runners[slot].member(prefix(slot))).collect();
-        let mut batch = Batch { invocation, tuning: self.tuning, members };
+        let mut batch = Batch { invocation, tuning: self.tuning, members, spared: false };
         let stray = self.workspace.run(&mut batch)?;
-        let is_named = batch.members.iter().any(|member| member.said.failure.is_some());
+        let spoils = batch.has_failures() && !batch.spared;
         match (stray, batch.members.as_mut_slice()) {
-            (Some(failure), [only]) => only.said.failure = Some(failure),
+            (Some(failure), [only]) => {
+                self.culprits.push(failure.summary.clone());
+                only.said.failure = Some(failure);
+            }
             (Some(failure), _) => return self.bisect(invocation, group, failure),
             (None, _) => {}
         }
         let mut again = Vec::new();
         for (&slot, member) in group.iter().zip(batch.members) {
-            if is_named && member.said.failure.is_none() {
+            if spoils && member.said.failure.is_none() {
                 again.push(slot);
             } else {
                 self.runners[slot].commit(member);
@@ -138,15 +164,21 @@ impl Pack<'_, '_> {
     }
 
     fn bisect(&mut self, invocation: Invocation, group: &[usize], failure: Failure) -> Result<()> {
+        if self.culprits.iter().filter(|summary| **summary == failure.summary).count()
+            >= ENOUGH_CULPRITS
+        {
+            group.iter().for_each(|slot| self.runners[*slot].is_given_up = true);
+            return Ok(());
+        }
         let (left, right) = group.split_at(group.len() / 2);
         self.step(invocation, left)?;
         self.step(invocation, right)?;
         // If neither half fails, it takes a crowd. Someone must carry it, or it would be lost.
-        let ended = |slot: &usize| {
-            self.runners[*slot].trace.last().and_then(|record| record.said.failure.as_ref())
-        };
+        let ended = |slot: &usize| self.runners[*slot].failure();
         let is_explained = group.iter().filter_map(ended).any(|own| own.kind == failure.kind);
-        let carrier = group.iter().find(|slot| !is_explained && ended(slot).is_none());
+        let carrier = group.iter().find(|slot| {
+            !is_explained && ended(slot).is_none() && !self.runners[**slot].is_given_up
+        });
         if let Some(record) = carrier.and_then(|slot| self.runners[*slot].trace.last_mut()) {
             record.said.failure = Some(failure);
         }
@@ -160,7 +192,7 @@ mod tests {
     use crate::campaign::schedule::Schedule;
     use crate::engine::builtin::Builtin;
     use crate::scenario::Feature;
-    use crate::trace::FailureKind;
+    use crate::strategies::Steering;
 
     /// Runs `builtin`, but one scenario's second step wrecks the call after it has taken effect.
     struct Saboteur {
@@ -182,11 +214,14 @@ mod tests {
     #[test]
     fn a_scenario_that_breaks_a_call_costs_the_others_nothing() {
         let mut schedule = Schedule::new(1, None, None, Some(20));
-        let scenarios = schedule.next().unwrap().generate(&[Feature::core()]);
+        let scenarios = schedule.next().unwrap().generate(&[Feature::core()], &Steering::default());
         let scenarios: Vec<&Scenario> = scenarios.iter().collect();
-        let calm = run(&mut Builtin::default(), &scenarios, Tuning::Fast).unwrap();
+        let calm =
+            run(&mut Builtin::default(), &Traits::default(), &scenarios, Tuning::Fast).unwrap();
         for names_it in [true, false] {
-            let traces = run(&mut Saboteur { names_it }, &scenarios, Tuning::Fast).unwrap();
+            let traces =
+                run(&mut Saboteur { names_it }, &Traits::default(), &scenarios, Tuning::Fast)
+                    .unwrap();
             assert_eq!(
                 traces[5].last().unwrap().said.failure.as_ref().unwrap().summary,
                 "sabotage"

@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::{Call, Cloud, SharedCloud, label_of};
@@ -49,19 +50,31 @@ pub(crate) fn provide(
         true => files::parse_json(&path.display().to_string(), &files::read_text(&path)?, FORMAT)?,
         false => Stored::default(),
     };
-    let schemas = scenario.schemas_at(index);
+    let (schemas, layouts) = (scenario.schemas_at(index), &subject.traits().layouts(scenario));
+    let state = likely_state(scenario, index, &stored.cloud);
     stored.cloud.adopt(schemas.clone());
-    if stored.step != number {
-        let state = newest_objects(scenario, &stored.cloud);
-        stored.cloud.prepare(step, schemas.clone(), &state);
+    if stored.step == number {
+        stored.cloud.expect(scenario, index, &state);
+    } else {
+        stored.cloud.prepare(scenario, index, &layouts[index], &state);
     }
     let cloud = SharedCloud::default();
     *cloud.lock() = stored.cloud;
     let (prefix, prior, saved, said) =
         (String::new(), State::default(), serde_json::Value::Null, Observation::default());
-    let members =
-        vec![Member { prefix, scenario, index, schemas, cloud: cloud.clone(), prior, saved, said }];
-    let batch = Batch { invocation: step.invocation(), tuning: Tuning::Plain, members };
+    let members = vec![Member {
+        prefix,
+        scenario,
+        index,
+        schemas,
+        layouts,
+        cloud: cloud.clone(),
+        prior,
+        saved,
+        said,
+    }];
+    let batch =
+        Batch { invocation: step.invocation(), tuning: Tuning::Plain, members, spared: false };
     let (printed, succeeded) = subject.engine.open()?.lend(&batch, folder, args)?;
     let mut cloud = std::mem::take(&mut *cloud.lock());
     let calls = cloud.take_calls();
@@ -69,12 +82,21 @@ pub(crate) fn provide(
     Ok(Provided { printed, succeeded, calls })
 }
 
-/// Stands in for state, which drift needs only to find each resource's object.
-fn newest_objects(scenario: &Scenario, cloud: &Cloud) -> State {
-    let instance = |resource: &crate::scenario::Resource| {
-        let own = cloud.world().iter().filter(|(id, _)| label_of(id) == resource.label());
-        let (_, object) = own.max_by_key(|(id, _)| (id.len(), *id))?;
-        Some(Instance::new(&resource.name, &resource.kind, object.values.clone()))
-    };
-    State(scenario.resources().filter_map(instance).collect())
+/// Stands in for state, which drift and faults need only to find each resource's objects: each is
+/// where the moves so far took its label, and all but the newest are deposed.
+fn likely_state(scenario: &Scenario, index: usize, cloud: &Cloud) -> State {
+    let newest_first =
+        cloud.world().iter().sorted_by_key(|(id, _)| std::cmp::Reverse((id.len(), *id)));
+    let mut state = State::default();
+    for (id, object) in newest_first {
+        let name = scenario.steps[..index]
+            .iter()
+            .fold(label_of(id).to_owned(), |at, step| step.destination(&at));
+        let deposed = state.current(&name).is_some();
+        state.0.push(Instance {
+            deposed,
+            ..Instance::new(&name, &object.kind, object.values.clone())
+        });
+    }
+    state
 }

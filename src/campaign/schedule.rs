@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::Tuning;
 use crate::scenario::{Features, Scenario};
-use crate::strategies::{self, Dice, Shape};
+use crate::strategies::{self, Dice, Shape, Steering};
 
 /// Past this, a pack gains little speed, and a run sees fewer shapes.
 const PACK_SIZE: usize = 48;
@@ -100,12 +100,15 @@ impl PackPlan {
     }
 
     /// Draws on the features that all subjects share, or on those of one of them.
-    pub(crate) fn generate(&self, offers: &[Features]) -> Vec<Scenario> {
+    pub(crate) fn generate(&self, offers: &[Features], steering: &Steering) -> Vec<Scenario> {
         let mut dice = self.dice(0);
         let shared = offers.iter().cloned().reduce(|a, b| &a & &b).unwrap_or_default();
         let (one, just_one) = (dice.below(1 << 20) % offers.len().max(1), dice.percent(30));
-        let shape =
-            Shape::generate(&mut dice, offers.get(one).filter(|_| just_one).unwrap_or(&shared));
+        let shape = Shape::generate(
+            &mut dice,
+            offers.get(one).filter(|_| just_one).unwrap_or(&shared),
+            steering,
+        );
         (1..=self.size as u64)
             .map(|part| strategies::scenario(&mut self.dice(part), &shape))
             .collect()
@@ -122,7 +125,7 @@ mod tests {
     fn scenarios(shard: Option<Shard>) -> Vec<String> {
         let packs = Schedule::new(7, Some(500), shard, None);
         packs
-            .flat_map(|pack| pack.generate(&[Feature::core()]))
+            .flat_map(|pack| pack.generate(&[Feature::core()], &Steering::default()))
             .map(|s| s.to_json())
             .sorted()
             .collect()

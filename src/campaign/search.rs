@@ -1,6 +1,6 @@
 //! A run: jobs take turns at checking packs and at looking into what those turn up.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -12,7 +12,8 @@ use super::sieve::{Lead, Sieve};
 use super::{Budget, Campaign};
 use crate::error::Result;
 use crate::oracle::{self, Violation};
-use crate::scenario::{Features, Scenario};
+use crate::scenario::Scenario;
+use crate::strategies::Steering;
 use crate::strategies::shrink::weight;
 
 /// Leads that are shrunk together, sharing engine calls.
@@ -33,7 +34,7 @@ struct Board {
 }
 
 enum Task {
-    Check(PackPlan, Features),
+    Check(PackPlan, Steering),
     Investigate(Vec<Lead>),
     Wait,
     Stop,
@@ -74,7 +75,7 @@ impl<'a> Search<'a> {
     }
 
     fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::locked(&self.board)
     }
 
     fn work(&self) -> Result<()> {
@@ -88,7 +89,7 @@ impl<'a> Search<'a> {
         let (mut lab, mut alarm) = (Lab::new(self.campaign.subjects), Alarm(self, true));
         loop {
             match self.next_task() {
-                Task::Check(plan, avoided) => self.check(&mut lab, plan, &avoided)?,
+                Task::Check(plan, steering) => self.check(&mut lab, plan, &steering)?,
                 Task::Investigate(leads) => self.investigate(&mut lab, leads)?,
                 Task::Wait => {
                     std::thread::sleep(Duration::from_millis(10));
@@ -159,10 +160,12 @@ impl<'a> Search<'a> {
             Task::Investigate(taken)
         } else if let Some(plan) = may_go_on.then(|| board.schedule.next()).flatten() {
             // A run with a fixed number of cases takes no feedback, so that it can be repeated.
-            Task::Check(
-                plan,
-                if is_timed { board.sieve.steer(&mut plan.spare_dice()) } else { Features::new() },
-            )
+            let dice = &mut plan.spare_dice();
+            let steering = is_timed.then(|| Steering {
+                avoided: board.sieve.steer(dice),
+                wanted: reporter.least_met(dice),
+            });
+            Task::Check(plan, steering.unwrap_or_default())
         } else {
             return if board.busy_jobs > 0 { Task::Wait } else { Task::Stop };
         };
@@ -170,11 +173,11 @@ impl<'a> Search<'a> {
         task
     }
 
-    fn check(&self, lab: &mut Lab<'_>, plan: PackPlan, avoided: &Features) -> Result<()> {
+    fn check(&self, lab: &mut Lab<'_>, plan: PackPlan, steering: &Steering) -> Result<()> {
         let Campaign { subjects, oracles, reporter, .. } = *self.campaign;
-        let offers =
-            subjects.iter().map(|subject| &subject.traits().features - avoided).collect_vec();
-        let scenarios: Arc<[Scenario]> = plan.generate(&offers).into();
+        let started = Instant::now();
+        let offers = subjects.iter().map(|subject| subject.traits().features.clone()).collect_vec();
+        let scenarios: Arc<[Scenario]> = plan.generate(&offers, steering).into();
         let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
         let judged = lab.judge(&(0..subjects.len()).collect_vec(), &trials, plan.tuning)?;
         reporter.count(subjects, &scenarios, &judged)?;
@@ -190,6 +193,7 @@ impl<'a> Search<'a> {
         }
         leads.sort_by_cached_key(|lead| weight(&lead.scenario));
         self.board().waiting.extend(leads);
+        reporter.count_time(started.elapsed(), Duration::ZERO);
         Ok(())
     }
 
@@ -210,6 +214,7 @@ impl<'a> Search<'a> {
             }
             self.board().claimed.retain(|claimed| !claimed.is_like(&lead));
         }
+        self.campaign.reporter.count_time(Duration::ZERO, started.elapsed());
         let mut board = self.board();
         board.investigating += started.elapsed();
         board.shrinking_jobs -= 1;

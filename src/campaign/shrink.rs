@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::lab::{Lab, Site, Trial};
 use crate::engine::Tuning;
 use crate::error::Result;
-use crate::oracle::{Oracle, Violation};
+use crate::oracle::{CRASH, Oracle, Violation, Witness};
 use crate::scenario::Scenario;
 use crate::strategies::shrink::{self, Edit, Grain, weight};
 
@@ -44,7 +44,7 @@ impl Shrinker {
         target: &Violation,
         oracle: &'static dyn Oracle,
     ) -> Self {
-        let best = scenario.through(target.step);
+        let best = shrink::cut(scenario, target.step);
         Self {
             combinations: vec![shrink::slice(&best, &target.resource), best.clone()],
             base: best.clone(),
@@ -76,10 +76,10 @@ impl Shrinker {
     }
 
     fn edited(&mut self, limit: usize, stock: bool) -> Vec<Candidate> {
-        let edits = shrink::edits(&self.base)
-            .into_iter()
-            .enumerate()
-            .filter(|(_, edit)| (edit.grain == Grain::Stock) == stock);
+        let is_of_order = matches!(self.target.witness, Some(Witness::Precedes(_)));
+        let edits = shrink::edits(&self.base).into_iter().enumerate().filter(|(_, edit)| {
+            (edit.grain == Grain::Stock) == stock && !(is_of_order && edit.grain == Grain::Timing)
+        });
         let edits =
             edits.sorted_by_key(|(_, edit)| (self.doubtful.contains(&edit.label), edit.grain));
         let applied =
@@ -97,7 +97,7 @@ impl Shrinker {
             };
             self.has_reproduced = true;
             good.extend(edit.filter(|(_, edit)| edit.grain != Grain::Stock));
-            let scenario = scenario.through(step);
+            let scenario = shrink::cut(&scenario, step);
             if weight(&scenario) < weight(&self.best) {
                 self.best = scenario;
             }
@@ -122,7 +122,7 @@ pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]
         let rounds = shrinkers
             .iter_mut()
             .map(|shrinker| {
-                shrinker.candidates(if shrinker.target.resource.is_empty() {
+                shrinker.candidates(if shrinker.target.oracle == CRASH {
                     FRAGILE_ROUND
                 } else {
                     ROUND

@@ -28,7 +28,7 @@ impl Lead {
         violation: &Violation,
         company: &Arc<[Scenario]>,
     ) -> Self {
-        let scenario = scenario.through(violation.step);
+        let scenario = shrink::cut(scenario, violation.step);
         let features = shrink::slice(&scenario, &violation.resource).features();
         Self {
             site,
@@ -84,6 +84,7 @@ impl Sieve {
     /// Only the features that the lead itself had, since shrinking swaps some for others.
     pub(crate) fn learn(&mut self, lead: &Lead, shrunk: &Scenario, standing: &Standing) {
         let mut features = &shrunk.features() & &lead.features;
+        features.retain(|feature| lead.violation.cause.may_be(*feature));
         if let Some(broad) = standing
             .broad
             .as_ref()

@@ -117,6 +117,9 @@ pub(super) struct SubjectArgs {
     /// The bridge for Pulumi's SDK layers: a version, or the path of a checkout
     #[arg(long, value_name = "VERSION")]
     pub bridge: Option<String>,
+    /// An older engine that runs the first steps of some histories, such as terraform@1.5.7
+    #[arg(long, value_name = "SPEC")]
+    pub upgrade_from: Option<Spec>,
     /// A variable for the engine and the provider; may repeat
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     pub env: Vec<(String, String)>,
@@ -133,6 +136,7 @@ impl SubjectArgs {
     pub(super) fn vary(&self, recipe: &Recipe) -> Vec<Recipe> {
         let mut varied =
             Recipe { bridge: self.bridge.clone().or(recipe.bridge.clone()), ..recipe.clone() };
+        varied.upgrade_from = self.upgrade_from.clone().or(varied.upgrade_from);
         varied.env.extend(self.env.clone());
         varied.args.extend(self.args.clone());
         let layers =

@@ -34,6 +34,7 @@ pub(super) struct Config {
     engines: Vec<Spec>,
     layers: Vec<Layer>,
     bridge: Option<String>,
+    upgrade_from: Option<Spec>,
     env: BTreeMap<String, String>,
     args: Vec<String>,
     #[serde(deserialize_with = "duration")]
@@ -112,6 +113,7 @@ impl Config {
         let recipe = |(engine, layer): (&Spec, &Layer)| Recipe {
             layer: *layer,
             bridge: flags.bridge.clone().or(self.bridge.clone()),
+            upgrade_from: flags.upgrade_from.clone().or(self.upgrade_from.clone()),
             env: self.env.clone().into_iter().chain(flags.env.clone()).collect(),
             args: flag_or(&flags.args, &self.args).to_vec(),
             ..Recipe::of(engine.clone())

@@ -13,7 +13,7 @@ use crate::engine::{Identity, Recipe};
 use crate::error::{Context, Error, Result};
 use crate::regression::repro::command_line;
 use crate::regression::{RECORD_FILE, Regression, SCENARIO_FILE, Status, Store};
-use crate::report::{Reporter, console};
+use crate::report::{Reporter, console, story};
 use crate::scenario::Scenario;
 
 struct Stored {
@@ -158,7 +158,7 @@ pub(super) fn provide(
     for call in &provided.calls {
         let inputs =
             if call.inputs.is_null() { String::new() } else { format!(" {}", call.inputs) };
-        console::print(&format!("cloud: {} {}{inputs}", call.operation, call.id));
+        console::print(&format!("cloud: {}{inputs}", story::call(call)));
     }
     Ok(if provided.succeeded { Exit::NothingNew } else { Exit::Finding })
 }

@@ -1,18 +1,19 @@
 //! A simulated API with a ledger of every call and every live object: the ground truth that
 //! state files cannot give.
 
+mod fault;
+mod outside;
 mod quirk;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use fault::{Answer, INJECTED};
 pub(crate) use quirk::{answer, without_quirks};
 
-use crate::model::provider;
-use crate::scenario::{Drift, ID, LABEL, Schemas, Step, Type, Value};
-use crate::trace::State;
+use crate::scenario::{ID, LABEL, Schemas, Type, Value, block_of};
 
 /// What a provider says when asked to update an object that is gone.
 pub(crate) const NO_SUCH_OBJECT: &str = "the object does not exist";
@@ -32,7 +33,7 @@ pub struct Object {
 
 /// What can be done to an object.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -43,6 +44,30 @@ pub enum Operation {
     Read,
     Update,
     Delete,
+    /// A create provisioner ran.
+    Provision,
+    /// A destroy provisioner ran.
+    Deprovision,
+}
+
+impl Operation {
+    pub(crate) fn is_write(self) -> bool {
+        matches!(self, Self::Create | Self::Update | Self::Delete)
+    }
+}
+
+/// How a call ended.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It succeeded.
+    #[default]
+    Done,
+    /// It failed, and did nothing.
+    FailedBefore,
+    /// It did its work, and then failed.
+    FailedAfter,
 }
 
 /// One line of the ledger.
@@ -57,6 +82,8 @@ pub struct Call {
     pub inputs: Value,
     /// Whether the object existed.
     pub found: bool,
+    /// How it ended.
+    pub outcome: Outcome,
 }
 
 /// One scenario's cloud.
@@ -64,6 +91,10 @@ pub struct Call {
 pub struct Cloud {
     objects: World,
     generations: BTreeMap<String, u32>,
+    /// The labels that have had an object made for them to import.
+    stocked: BTreeSet<String>,
+    #[serde(skip)]
+    weather: fault::Weather,
     #[serde(skip)]
     schemas: Schemas,
     #[serde(skip)]
@@ -84,12 +115,23 @@ pub(crate) fn imported_id(label: &str) -> String {
     id_of(label, 0)
 }
 
-/// `value` with every id reduced to its label, to compare histories that made different objects.
-pub(crate) fn without_identities(value: &Value) -> Value {
-    value.replace(&mut |part| {
-        let (label, generation) = part.as_str()?.rsplit_once('@')?;
-        generation.parse::<u32>().is_ok().then(|| format!("{label}@").as_str().into())
-    })
+/// What a data source with these inputs finds, whatever exists.
+pub(crate) fn looked_up(block: &Type, inputs: &Value) -> Value {
+    let id = format!("{}@data", inputs.field(LABEL).as_str().unwrap_or_default());
+    filled(block, &id, inputs)
+}
+
+fn filled(block: &Type, id: &str, inputs: &Value) -> Value {
+    let mut values = block.rebuild(&known(inputs), &mut |attribute, value| {
+        if attribute.is_computed() && value.is_null() {
+            compute(&attribute.kind, id)
+        } else {
+            value
+        }
+    });
+    values.insert(ID, id.into());
+    values.insert(LABEL, label_of(id).into());
+    values
 }
 
 impl Cloud {
@@ -130,62 +172,45 @@ impl Cloud {
     }
 
     pub(crate) fn block(&self, kind: &str) -> Type {
-        self.schemas.get(kind).cloned().unwrap_or_default().block()
+        block_of(&self.schemas, kind)
+    }
+
+    fn look_up(&mut self, kind: &str, inputs: &Value) -> Value {
+        let values = looked_up(&self.block(kind), inputs);
+        self.record(Operation::Read, kind, values.field(ID).as_str().unwrap_or_default(), inputs);
+        values
+    }
+
+    /// Notes that a provisioner ran.
+    pub(crate) fn note(&mut self, operation: Operation, id: &str) {
+        self.record(operation, "", id, &Value::Null);
+    }
+
+    /// Whether a read in this step found the object gone.
+    pub(crate) fn was_missed(&self, id: &str) -> bool {
+        self.calls
+            .iter()
+            .any(|call| call.operation == Operation::Read && call.id == id && !call.found)
     }
 
     fn record(&mut self, operation: Operation, kind: &str, id: &str, inputs: &Value) {
         let found = operation == Operation::Create || self.objects.contains_key(id);
         let inputs =
             if inputs.is_null() { Value::Null } else { self.block(kind).conform(&known(inputs)) };
-        self.calls.push(Call { operation, id: id.to_owned(), inputs, found });
+        self.calls.push(Call {
+            operation,
+            id: id.to_owned(),
+            inputs,
+            found,
+            outcome: Outcome::Done,
+        });
     }
 
     fn store(&mut self, kind: &str, id: &str, inputs: &Value) -> Value {
-        let mut values = self.block(kind).rebuild(&known(inputs), &mut |attribute, value| {
-            if attribute.is_computed() && value.is_null() {
-                compute(&attribute.kind, id)
-            } else {
-                value
-            }
-        });
-        values.insert(ID, id.into());
-        values.insert(LABEL, label_of(id).into());
+        let values = filled(&self.block(kind), id, inputs);
         self.objects
             .insert(id.to_owned(), Object { kind: kind.to_owned(), values: values.clone() });
         values
-    }
-
-    /// Takes on new schemas, and brings every object into line with them.
-    pub(crate) fn adopt(&mut self, schemas: Schemas) {
-        if self.schemas != schemas {
-            for object in self.objects.values_mut() {
-                let schema = schemas.get(&object.kind).cloned().unwrap_or_default();
-                object.values = schema.block().conform(&object.values);
-            }
-            self.schemas = schemas;
-        }
-    }
-
-    /// Does all that happens to the world before `step`'s command, without a line in the ledger.
-    pub(crate) fn prepare(&mut self, step: &Step, schemas: Schemas, state: &State) {
-        self.adopt(schemas);
-        for resource in step.resources.iter().filter(|resource| resource.import) {
-            let block = self.block(&resource.kind);
-            let values = provider::plan(&block, &Value::Null, &block.conform(&resource.values));
-            self.store(&resource.kind, &imported_id(resource.label()), &values);
-        }
-        for drift in &step.drift {
-            let Some(instance) = state.current(drift.resource()) else { continue };
-            let Some(object) = self.objects.remove(&instance.id) else { continue };
-            if let Drift::Set { attribute, value, .. } = drift {
-                let (block, mut values) = (self.block(&object.kind), object.values.clone());
-                values.insert(attribute, value.clone());
-                let planned = provider::plan(&block, &object.values, &block.conform(&values));
-                values = object.values;
-                values.insert(attribute, planned.field(attribute).clone());
-                self.store(&object.kind, &instance.id, &values);
-            }
-        }
     }
 }
 
@@ -197,7 +222,7 @@ fn known(inputs: &Value) -> Value {
 /// Text depends on the object, so that whatever refers to it has to follow a replacement.
 fn compute(kind: &Type, id: &str) -> Value {
     match kind {
-        Type::String => Value::String(format!("auto:{id}")),
+        Type::String | Type::Dynamic => Value::String(format!("auto:{id}")),
         Type::Number => 77.into(),
         Type::Bool => Value::Bool(true),
         Type::List(of) => Value::List(vec![compute(of, id)]),
@@ -216,6 +241,6 @@ pub struct SharedCloud(Arc<Mutex<Cloud>>);
 impl SharedCloud {
     /// Takes its turn at the cloud.
     pub fn lock(&self) -> MutexGuard<'_, Cloud> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::locked(&self.0)
     }
 }

@@ -41,6 +41,8 @@ impl Layer {
     /// What is left of an engine's traits under this layer.
     pub(super) fn limit(self, mut traits: Traits) -> Traits {
         traits.sees_quirks = self != Self::Native;
+        // What is around the resources never reaches an SDK, and would only thin out what does.
+        traits.features.retain(|feature| self == Self::Native || !feature.is_structural());
         if self == Self::Sdkv2 {
             let lacks = [Feature::Object, Feature::NestedCollection, Feature::CollectionDefault];
             traits.features.retain(|feature| !lacks.contains(feature));
@@ -71,6 +73,9 @@ pub struct Identity {
     /// Arguments added to the engine's planning commands.
     #[serde(default, skip_serializing_if = "is_default")]
     pub args: Vec<String>,
+    /// The engine that it takes over from in mid-history, as `--engine` names a release.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub upgrade_from: Option<String>,
 }
 
 impl fmt::Display for Identity {
@@ -83,6 +88,7 @@ impl fmt::Display for Identity {
             write!(f, " {}", self.layer)?;
         }
         self.bridge.iter().try_for_each(|bridge| write!(f, " bridge@{bridge}"))?;
+        self.upgrade_from.iter().try_for_each(|earlier| write!(f, " after {earlier}"))?;
         self.env.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))?;
         self.args.iter().try_for_each(|arg| write!(f, " {arg}"))
     }
@@ -96,6 +102,7 @@ pub(crate) struct Recipe {
     pub bridge: Option<String>,
     pub env: BTreeMap<String, String>,
     pub args: Vec<String>,
+    pub upgrade_from: Option<Spec>,
     /// Its place in a matrix, by axis.
     pub cell: BTreeMap<String, Setting>,
 }
@@ -125,6 +132,7 @@ impl Recipe {
             bridge: None,
             env: BTreeMap::new(),
             args: Vec::new(),
+            upgrade_from: None,
             cell: BTreeMap::new(),
         }
     }
@@ -136,6 +144,11 @@ impl Recipe {
             flags.extend(["--layer".to_owned(), self.layer.to_string()]);
         }
         flags.extend(self.bridge.iter().flat_map(|bridge| ["--bridge".to_owned(), bridge.clone()]));
+        flags.extend(
+            self.upgrade_from
+                .iter()
+                .flat_map(|spec| ["--upgrade-from".to_owned(), spec.to_string()]),
+        );
         flags.extend(self.env.iter().flat_map(|(k, v)| ["--env".to_owned(), format!("{k}={v}")]));
         flags.extend(self.args.iter().map(|arg| format!("--arg={arg}")));
         flags
@@ -158,6 +171,7 @@ impl Identity {
             ("version", Some(self.version.to_string())),
             ("layer", Some(self.layer.to_string())),
             ("bridge", self.bridge.clone()),
+            ("upgrade-from", self.upgrade_from.clone()),
             ("args", Some(self.args.join(" ")).filter(|args| !args.is_empty())),
         ];
         own.into_iter()
@@ -179,6 +193,7 @@ impl Identity {
             bridge,
             env,
             args,
+            upgrade_from: self.upgrade_from.as_ref().and_then(|spec| spec.parse().ok()),
             ..Recipe::of(self.engine.parse().map_or(Spec::Builtin, release))
         }
     }

@@ -10,7 +10,7 @@ use super::{Batch, Catalogue};
 use crate::error::{Error, Result};
 use crate::plugin::Shelf;
 use crate::plugin::server::Server;
-use crate::trace::Failure;
+use crate::trace::{Failure, FailureKind};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Source {
@@ -63,11 +63,20 @@ impl Provider {
         stocked.map(|(_, address)| address)
     }
 
-    /// How it died, if it did. The engine then blames whoever was waiting, so that is forgotten.
-    pub(super) fn crash(&mut self, batch: &mut Batch<'_>) -> Option<Failure> {
-        let Running::Host(host) = &mut self.server else { return None };
-        let failure = host.crash()?;
-        batch.members.iter_mut().for_each(|member| member.said.failure = None);
-        Some(failure)
+    /// The failure of a call as a whole: the provider's death, the engine's own, or its state's.
+    pub(super) fn conclude(
+        &mut self,
+        batch: &mut Batch<'_>,
+        failure: Option<Failure>,
+        state: Result<(), String>,
+    ) -> Option<Failure> {
+        let crash = if let Running::Host(host) = &mut self.server { host.crash() } else { None };
+        if crash.is_some() {
+            // The engine blames whoever was waiting.
+            batch.members.iter_mut().for_each(|member| member.said.failure = None);
+        }
+        let unreadable =
+            state.err().map(|why| Failure::new(FailureKind::Garbage, "unreadable state", &why));
+        crash.or(failure).or(unreadable)
     }
 }

@@ -12,6 +12,7 @@ use super::host::build::{self, DEFAULT_BRIDGE};
 use super::install::Installer;
 use super::provider::Source;
 use super::pulumi::Pulumi;
+use super::succession::Succession;
 use super::terraform::Terraform;
 use super::{Engine, Family, Identity, Layer, Leeway, Recipe, Spec, Traits, spec};
 use crate::error::{Context, Error, Result};
@@ -73,6 +74,16 @@ impl Subject {
         installer: &Installer,
         time_limit: Duration,
     ) -> Result<Self> {
+        if let Some(earlier) = &recipe.upgrade_from {
+            let plain = |engine: &Spec| Recipe {
+                engine: engine.clone(),
+                upgrade_from: None,
+                ..recipe.clone()
+            };
+            let [earlier, later] = [earlier, &recipe.engine]
+                .map(|engine| Self::prepare(&plain(engine), installer, time_limit));
+            return later?.after(earlier?);
+        }
         let binary = match &recipe.engine {
             Spec::Builtin => return Self::builtin(recipe),
             Spec::Release(family, version) => installer.engine(*family, version)?,
@@ -95,6 +106,25 @@ impl Subject {
             Family::Terraform | Family::Tofu => Box::new(Terraform { launcher, provider }),
         };
         Ok(Self { identity, traits: engine.traits(), engine, recipe, binary: Some(binary) })
+    }
+
+    /// This, taking over the state that `earlier` leaves.
+    fn after(mut self, earlier: Self) -> Result<Self> {
+        let (old, new) = (&earlier.identity, &self.identity);
+        let goes_back = old.engine == new.engine && old.version > new.version;
+        if goes_back
+            || old.is_pulumi() != new.is_pulumi()
+            || earlier.binary.is_none()
+            || self.binary.is_none()
+        {
+            return Err(Error::Input(format!(
+                "{new} cannot take over from {old}; give --upgrade-from an older engine of its kind"
+            )));
+        }
+        self.identity.upgrade_from = Some(format!("{}@{}", old.engine, old.version));
+        self.recipe.upgrade_from = Some(earlier.recipe.engine);
+        let engine = Box::new(Succession { earlier: earlier.engine, later: self.engine });
+        Ok(Self { traits: engine.traits(), engine, ..self })
     }
 
     fn builtin(recipe: &Recipe) -> Result<Self> {
@@ -151,7 +181,7 @@ impl fmt::Debug for Subject {
 
 fn identity(engine: &str, version: Version, recipe: &Recipe) -> Identity {
     let Recipe { layer, bridge, env, args, .. } = recipe.clone();
-    Identity { engine: engine.to_owned(), version, layer, bridge, env, args }
+    Identity { engine: engine.to_owned(), version, layer, bridge, env, args, upgrade_from: None }
 }
 
 fn locate(path: &Path) -> Result<PathBuf> {

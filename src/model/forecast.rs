@@ -1,14 +1,14 @@
-//! The decision that a step should reach for each resource.
+//! What a step should come to, for each instance and each output.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use itertools::Itertools;
-
-use super::{ignore, provider};
-use crate::cloud::{NO_SUCH_OBJECT, World};
+use super::reach::Reach;
+use super::{Expected, provider};
+use crate::cloud::{World, imported_id, looked_up};
 use crate::engine::Traits;
 use crate::scenario::{
-    Attribute, Command, NULL, Path, Reference, Resource, Scenario, Schemas, Step, Type, Value,
+    Command, Layout, NULL, Reference, Removal, Resource, Role, Scenario, Schemas, Step, Value,
+    address, block_of,
 };
 use crate::trace::{Action, Instance, State};
 
@@ -16,133 +16,138 @@ use crate::trace::{Action, Instance, State};
 #[derive(Clone, Copy)]
 pub(crate) struct Situation<'a> {
     pub scenario: &'a Scenario,
+    /// One for each step, at least up to this one.
+    pub layouts: &'a [Layout],
     pub index: usize,
     pub state: &'a State,
     pub world: &'a World,
     pub traits: &'a Traits,
 }
 
-/// What should become of one resource.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Expected {
-    pub block: Type,
-    pub action: Action,
-    /// False where the language leaves the action, and so the values, to the engine.
-    pub certain: bool,
-    /// The action if null and empty, and every spelling of a text, are told apart.
-    pub literal_action: Action,
-    /// What a provider's SDK may decide instead.
-    pub alternatives: BTreeSet<Action>,
-    /// Its config holds a value that is not known until apply.
-    pub rests_on_unknown: bool,
-    /// Its sensitivity may have changed, which alone is an update.
-    pub may_remark: bool,
-    pub create_first: bool,
-    /// Its entry in state before the step.
-    pub instance: Option<Instance>,
-    /// Its values once refreshed; null if it has no object.
-    pub prior: Value,
-    /// Its config, evaluated, with nothing ignored.
-    pub config: Value,
-    /// Its values if its object is kept.
-    pub kept: Value,
-    /// Its values if an object is made.
-    pub made: Value,
-}
-
-impl Expected {
-    /// Whether what refers to it can be foretold.
-    fn is_settled(&self) -> bool {
-        self.certain
-            && (self.action == Action::Replace) == self.allows(Action::Replace)
-            && (self.action != Action::Replace || !self.allows(Action::Update))
-    }
-
-    pub(crate) fn allows(&self, action: Action) -> bool {
-        self.action == action || self.alternatives.contains(&action)
-    }
-
-    /// Its values after `action`.
-    pub(crate) fn after(&self, action: Action) -> &Value {
-        match action {
-            Action::Create | Action::Replace | Action::Import => &self.made,
-            Action::Same | Action::Update => &self.kept,
-            Action::Delete => &NULL,
-        }
-    }
-}
-
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Forecast {
-    /// Every resource of the config or of state.
+    /// Every instance of the config or of state, by the address that it comes to have.
     pub resources: BTreeMap<String, Expected>,
+    pub reads: BTreeMap<String, Read>,
+    /// None where the language leaves them to the engine.
+    pub outputs: Option<BTreeMap<String, Value>>,
     /// The engine is entitled to refuse the step, with an error that has one of these phrases.
     pub refusals: Vec<&'static str>,
+    /// A guard of the config that obliges it to refuse, and whose guard that is.
+    pub obstacle: Option<(&'static str, String)>,
+    /// The history has put two objects at one address, or one at two. That is the user's mistake,
+    /// and nothing is promised from here on.
+    pub is_muddled: bool,
 }
 
-/// A resource's config, conformed, with references replaced by what `look_up` finds.
-pub(crate) fn evaluate(
-    resource: &Resource,
-    block: &Type,
-    look_up: &dyn Fn(&Reference) -> Value,
-) -> Value {
-    block.conform(&resource.labelled_values().replace(&mut |part| match part {
-        Value::Reference(reference) => Some(look_up(reference)),
-        _ => None,
-    }))
+/// What should become of a data source.
+#[derive(Debug, Clone)]
+pub(crate) struct Read {
+    /// Whether it waits for the apply; none where the engine may choose.
+    pub is_deferred: Option<bool>,
+    pub values: Value,
 }
 
-impl Situation<'_> {
-    fn step(&self) -> &Step {
+impl Forecast {
+    /// Whether the values of an instance can be foretold.
+    pub(super) fn is_settled(&self, address: &str) -> bool {
+        let read = || self.reads.get(address).is_some_and(|read| read.is_deferred.is_some());
+        self.resources.get(address).map_or_else(read, Expected::is_settled)
+    }
+}
+
+impl<'a> Situation<'a> {
+    pub(super) fn step(&self) -> &'a Step {
         &self.scenario.steps[self.index]
+    }
+
+    pub(super) fn layout(&self) -> &'a Layout {
+        &self.layouts[self.index]
     }
 
     /// The plan; or, given the state that the apply reached, the plan as it would have been had
     /// every reference been known.
     pub(crate) fn forecast(&self, outcome: Option<&State>) -> Forecast {
-        let (step, schemas) = (self.step(), self.scenario.schemas_at(self.index));
-        let mut forecast = Forecast::default();
+        let (step, schemas, reach) =
+            (self.step(), self.scenario.schemas_at(self.index), self.reach());
+        let mut forecast = Forecast { is_muddled: self.has_blocked_move(), ..Forecast::default() };
         for instance in self.state.0.iter().filter(|instance| !instance.deposed) {
-            let renamed = step.resources.iter().find(|new| new.label() == instance.name);
-            let name = renamed.filter(|_| step.command.plans_config()).map(|new| &new.name);
-            let expected = self.undeclared(instance, &schemas);
-            forecast.resources.insert(name.unwrap_or(&instance.name).clone(), expected);
+            let address = self.destination(&instance.name);
+            let expected = self.undeclared(instance, &address, &schemas, reach(&address));
+            forecast.is_muddled |= forecast.resources.insert(address, expected).is_some();
         }
-        for resource in step.resources.iter().filter(|_| step.command.plans_config()) {
-            let mut expected = forecast.resources.remove(&resource.name).unwrap_or_default();
-            expected.block = schemas.get(&resource.kind).cloned().unwrap_or_default().block();
-            let source = |reference: &Reference| forecast.resources.get(&reference.resource);
-            expected.config = evaluate(resource, &expected.block, &|reference| {
-                let label = step.resource(&reference.resource).map_or("", Resource::label);
-                let settled = outcome
-                    .and_then(|state| state.current(&reference.resource).or(state.current(label)));
-                let planned = source(reference).map(|source| source.after(source.action));
-                let values = settled.map(|instance| &instance.values).or(planned);
-                values.unwrap_or(&NULL).field(&reference.attribute).clone()
-            });
-            let mut references = resource.values.references();
-            expected.certain = outcome.is_some()
-                || references.all(|reference| source(reference).is_some_and(Expected::is_settled));
-            self.decide(resource, &mut expected);
-            self.take_along(resource, &mut expected, &forecast);
-            forecast.resources.insert(resource.name.clone(), expected);
+        for resource in &self.layout().instances {
+            match resource.role {
+                Role::Managed if step.command.plans_config() => {
+                    self.declared(
+                        resource,
+                        &schemas,
+                        reach(&resource.name),
+                        outcome,
+                        &mut forecast,
+                    );
+                }
+                Role::Managed
+                    if step.command == Command::Import && step.targets.contains(&resource.name) =>
+                {
+                    let mut expected = self.take(resource, true, &schemas, &mut forecast);
+                    expected.made.clone_from(&expected.prior);
+                    (expected.action, expected.certain) = (Action::Import, true);
+                    forecast.resources.insert(resource.name.clone(), expected);
+                }
+                Role::Data if step.command.plans_config() => {
+                    let read = self.read(resource, &schemas, outcome, &forecast);
+                    forecast.reads.insert(resource.name.clone(), read);
+                }
+                _ => {}
+            }
         }
+        forecast.outputs = self.outputs(outcome, &forecast);
         forecast.refusals = self.refusals(&forecast);
+        forecast.obstacle = self.obstacle(&forecast);
         forecast
     }
 
     /// What becomes of an object unless the config declares it.
-    fn undeclared(&self, instance: &Instance, schemas: &Schemas) -> Expected {
-        let step = self.step();
-        let block = schemas.get(&instance.kind).cloned().unwrap_or_default().block();
+    fn undeclared(
+        &self,
+        instance: &Instance,
+        address: &str,
+        schemas: &Schemas,
+        reach: Reach,
+    ) -> Expected {
+        let (step, block) = (self.step(), block_of(schemas, &instance.kind));
         let live = self.world.get(&instance.id).map_or(&NULL, |object| &object.values);
-        let refreshes = step.refresh && self.is_targeted(&instance.name);
-        let prior = block.conform(if refreshes { live } else { &instance.values });
-        let stays =
-            prior.is_null() || step.command == Command::RefreshOnly || !step.targets.is_empty();
+        let refreshes = step.refreshes() && reach != Reach::Out;
+        let [live, stored] = [live, &instance.values].map(|values| if values.is_null() { Value::Null } else { block.conform(values) });
+        // Drift that the API hides leaves state as it is.
+        let is_news = self.traits.has_no_null || self.traits.respell(&block, &live) != self.traits.respell(&block, &stored);
+        let prior = if refreshes && is_news { live.clone() } else { stored };
+        let is_forgotten = match step.command {
+            Command::StateRemove => {
+                step.targets.iter().any(|target| address::covers(target, address))
+            }
+            command if command.edits_state() || command.only_refreshes() => false,
+            _ => step
+                .removed
+                .iter()
+                .any(|(name, how)| *how == Removal::Forget && address::covers(name, address)),
+        };
+        let stays = prior.is_null() || step.command.only_refreshes() || step.command.edits_state();
+        let action = match () {
+            () if reach == Reach::Out => Action::Same,
+            () if is_forgotten => Action::Forget,
+            () if stays => Action::Same,
+            () => Action::Delete,
+        };
+        // Engines differ in whether a destroy heeds a `removed` block, and in whether they look first.
+        let is_open =
+            is_forgotten && (step.command.destroys() || (step.refreshes() && live.is_null()));
         Expected {
-            action: if stays { Action::Same } else { Action::Delete },
-            certain: true,
+            action,
+            literal_action: action,
+            certain: reach != Reach::Unsure && !is_open,
+            is_targeted: reach != Reach::Out,
             instance: Some(instance.clone()),
             kept: prior.clone(),
             prior,
@@ -151,199 +156,121 @@ impl Situation<'_> {
         }
     }
 
-    fn is_targeted(&self, name: &str) -> bool {
-        let step = self.step();
-        let is_named = |target: &String| step.resource(target).is_some_and(|r| r.label() == name);
-        step.targets.is_empty() || step.targets.contains(name) || step.targets.iter().any(is_named)
-    }
-
-    fn decide(&self, resource: &Resource, expected: &mut Expected) {
-        let Expected { block, prior, config, .. } = &*expected;
-        let ignored = ignore::apply(block, prior, config, &resource.ignore_changes);
-        let is_targeted = self.is_targeted(&resource.name);
-        let kept =
-            if is_targeted { provider::plan(block, prior, &ignored.config) } else { prior.clone() };
-        let decide = |prior: &Value, kept: &Value| {
-            let forced = self.step().replace.contains(&resource.name)
-                || resource
-                    .replace_on_changes
-                    .iter()
-                    .any(|name| prior.field(name) != kept.field(name))
-                || !provider::replacing(block, prior, kept).is_empty();
-            match () {
-                () if !is_targeted => Action::Same,
-                () if prior.is_null() && resource.import => Action::Import,
-                () if prior.is_null() => Action::Create,
-                () if forced => Action::Replace,
-                () if kept != prior => Action::Update,
-                () => Action::Same,
-            }
-        };
-        let action = decide(&self.traits.blur(block, prior), &self.traits.blur(block, &kept));
-        let literal_action = decide(prior, &kept);
-        let mut alternatives = BTreeSet::from([literal_action]);
-        // Such an SDK has its own idea of which changes around a force-new attribute count.
-        let is_near_force_new = |(name, attribute): (&String, &Attribute)| {
-            attribute.kind.holds(&|inner| inner.force_new) && prior.field(name) != kept.field(name)
-        };
-        if self.traits.has_no_null && !prior.is_null() && is_targeted {
-            let differs = action != Action::Same || alternatives.contains(&Action::Replace);
-            alternatives
-                .extend(differs.then_some(Action::Update).filter(|_| action != Action::Replace));
-            if block.fields().into_iter().flatten().any(is_near_force_new) {
-                alternatives.extend([Action::Update, Action::Replace]);
-            }
+    /// Takes a resource out of the forecast, with what it starts from: state, or what it imports.
+    fn take(
+        &self,
+        resource: &Resource,
+        imports: bool,
+        schemas: &Schemas,
+        forecast: &mut Forecast,
+    ) -> Expected {
+        let mut expected = forecast.resources.remove(&resource.name).unwrap_or_default();
+        expected.block = block_of(schemas, &resource.kind);
+        if imports && expected.instance.is_none() {
+            let id = imported_id(&resource.name);
+            forecast.is_muddled |= self.state.tracks(&id);
+            expected.prior =
+                self.world.get(&id).map(|object| object.values.clone()).unwrap_or_default();
+            expected.imports = true;
         }
-        // An import has no prior value to tell the API's spelling from the config's.
-        if action == Action::Import
-            && (self.traits.sees_quirks && block.holds(&|inner| inner.quirk.is_some())
-                || self.traits.has_no_null)
-        {
-            alternatives.insert(Action::Update);
+        expected
+    }
+
+    fn declared(
+        &self,
+        resource: &Resource,
+        schemas: &Schemas,
+        reach: Reach,
+        outcome: Option<&State>,
+        forecast: &mut Forecast,
+    ) {
+        let mut expected =
+            self.take(resource, resource.import && reach != Reach::Out, schemas, forecast);
+        let (config, is_sure) = self.evaluate(&resource.labelled_values(), outcome, forecast);
+        expected.config = expected.block.conform(&config);
+        (expected.certain, expected.is_targeted) =
+            (is_sure && reach != Reach::Unsure, reach != Reach::Out);
+        self.decide(resource, &mut expected, forecast);
+        self.take_along(resource, &mut expected, forecast);
+        forecast.resources.insert(resource.name.clone(), expected);
+    }
+
+    /// What a value comes to, and whether that is sure.
+    fn evaluate(
+        &self,
+        value: &Value,
+        outcome: Option<&State>,
+        forecast: &Forecast,
+    ) -> (Value, bool) {
+        let look_up = |to: &Reference| {
+            let source = forecast.resources.get(&to.resource);
+            let former = source
+                .and_then(|source| source.instance.as_ref())
+                .filter(|_| !self.step().is_whole());
+            let stored = outcome
+                .and_then(|state| state.current(&to.resource).or_else(|| state.current(&former?.name)));
+            let read = || forecast.reads.get(&to.resource).map(|read| &read.values);
+            let planned = source.map(|source| source.after(source.action)).or_else(read);
+            stored
+                .map(|instance| &instance.values)
+                .or(planned)
+                .unwrap_or(&NULL)
+                .field(&to.attribute)
+                .clone()
+        };
+        let mut is_sure =
+            outcome.is_some() || value.references().all(|to| forecast.is_settled(&to.resource));
+        (value.evaluate(&look_up, &mut is_sure), is_sure)
+    }
+
+    /// A data source waits if its config is unknown, or if what it is told to wait for changes.
+    /// It may wait if anything changes that it needs.
+    fn read(
+        &self,
+        source: &Resource,
+        schemas: &Schemas,
+        outcome: Option<&State>,
+        forecast: &Forecast,
+    ) -> Read {
+        let block = block_of(schemas, &source.kind);
+        let (config, is_sure) = self.evaluate(&source.labelled_values(), outcome, forecast);
+        let planned = provider::plan(&block, &NULL, &block.conform(&config));
+        let changes = |name: &String| {
+            forecast.resources.get(name).is_some_and(|e| e.certain && !e.action.writes().is_empty())
+        };
+        let needed: &BTreeSet<String> = self.layout().block_needs(&address::declared(&source.name));
+        let may_wait = forecast.resources.iter().any(|(name, e)| {
+            (e.action != Action::Same || !e.certain || e.may_remark)
+                && needed.contains(&address::declared(name))
+        }) || self.state.0.iter().any(|instance| instance.deposed);
+        let is_deferred = match () {
+            () if !is_sure => None,
+            () if !config.is_known() || source.depends_on.iter().any(changes) => Some(true),
+            () => (!may_wait).then_some(false),
+        };
+        let waits = outcome.is_none() && is_deferred != Some(false);
+        Read { is_deferred, values: if waits { planned } else { looked_up(&block, &planned) } }
+    }
+
+    fn outputs(
+        &self,
+        outcome: Option<&State>,
+        forecast: &Forecast,
+    ) -> Option<BTreeMap<String, Value>> {
+        let (step, layout) = (self.step(), self.layout());
+        let exists =
+            |one: &Resource| forecast.resources.get(&one.name).is_some_and(|e| !e.prior.is_null());
+        let is_complete =
+            || layout.managed().all(exists) && layout.managed().count() == forecast.resources.len();
+        let evaluates = step.command.plans_config()
+            || (step.command.only_refreshes() && self.traits.plans_every_command && is_complete());
+        if step.command.destroys() && step.is_whole() {
+            return Some(BTreeMap::new());
         }
-        // Whether a default may fill an ignored null is up to the provider's SDK.
-        let refills =
-            || ignore::apply(block, prior, &kept, &resource.ignore_changes).config != kept;
-        let is_unsettled = !prior.is_null()
-            && ((ignored.lopsided && !self.traits.ignores_lopsided_paths)
-                || (self.traits.has_no_null && refills()));
-        *expected = Expected {
-            action,
-            literal_action,
-            alternatives,
-            certain: expected.certain && !is_unsettled,
-            rests_on_unknown: !config.is_known(),
-            may_remark: self.may_remark(resource),
-            create_first: self.creates_first(resource),
-            made: provider::plan(block, &NULL, config),
-            kept,
-            ..std::mem::take(expected)
+        let output = |(name, value): (&String, &Value)| {
+            let (value, is_sure) = self.evaluate(value, outcome, forecast);
+            (name.clone(), if is_sure { value } else { Value::Unknown })
         };
-    }
-
-    /// Where a plan does not bind, a resource that deletes first makes unknown whatever took a
-    /// value from it, or is deleted with it, and so may take that along.
-    fn take_along(&self, resource: &Resource, expected: &mut Expected, forecast: &Forecast) {
-        let deletes_first = |name: &str| {
-            let source = forecast.resources.get(name);
-            source.is_some_and(|s| {
-                (s.allows(Action::Replace) || !s.certain) && (!s.create_first || s.rests_on_unknown)
-            })
-        };
-        let history = self.scenario.steps[..=self.index].iter().flat_map(|step| &step.resources);
-        for version in
-            history.filter(|other| other.label() == resource.label() && !self.traits.binding_plan)
-        {
-            let mut may_go = version.deleted_with.as_deref().is_some_and(|other| {
-                forecast.resources.get(other).is_some_and(|s| s.allows(Action::Replace))
-            });
-            for (name, attribute) in expected.block.fields().into_iter().flatten() {
-                if version
-                    .values
-                    .field(name)
-                    .references()
-                    .any(|reference| deletes_first(&reference.resource))
-                {
-                    expected.rests_on_unknown = true;
-                    may_go |= attribute.force_new
-                        || attribute.kind.holds(&|inner| inner.force_new)
-                        || resource.replace_on_changes.contains(name);
-                }
-            }
-            if may_go && !expected.prior.is_null() {
-                expected.rests_on_unknown = true;
-                expected.alternatives.insert(Action::Replace);
-            }
-        }
-    }
-
-    fn creates_first(&self, resource: &Resource) -> bool {
-        let step = self.step();
-        let passes_it_on = |other: &Resource| {
-            other.create_before_destroy && step.needs(&other.name).contains(resource.name.as_str())
-        };
-        resource.create_before_destroy
-            || (self.traits.spreads_create_before_destroy
-                && step.resources.iter().any(passes_it_on))
-    }
-
-    /// Whether the configs so far differ in where this resource takes in sensitive values.
-    fn may_remark(&self, resource: &Resource) -> bool {
-        let marks = |step: &Step| {
-            let resource = step.resources.iter().find(|other| other.label() == resource.label())?;
-            let is_marked = |path: &Path| match resource.values.get(path) {
-                Some(Value::Reference(reference)) => self.is_sensitive(step, reference),
-                _ => false,
-            };
-            let marked: BTreeSet<Path> =
-                resource.values.paths().into_iter().filter(is_marked).collect();
-            Some((marked, resource.secrets.clone()))
-        };
-        !self.scenario.steps[..=self.index].iter().filter_map(marks).all_equal()
-    }
-
-    fn is_sensitive(&self, step: &Step, reference: &Reference) -> bool {
-        let Some(source) = step.resource(&reference.resource) else { return false };
-        let schema = self.scenario.schemas.get(&source.kind);
-        let attribute = schema.and_then(|schema| schema.attributes.get(&reference.attribute));
-        let mut inner = source.values.field(&reference.attribute).references();
-        attribute.is_some_and(|attribute| attribute.sensitive)
-            || inner.any(|reference| self.is_sensitive(step, reference))
-    }
-
-    fn refusals(&self, forecast: &Forecast) -> Vec<&'static str> {
-        let step = self.step();
-        let guarded = forecast.resources.iter().any(|(name, expected)| {
-            let protected = expected.instance.as_ref().is_some_and(|instance| instance.protect)
-                || step.resource(name).is_some_and(|resource| resource.protect);
-            let deletes = expected.action == Action::Delete || expected.allows(Action::Replace);
-            protected && (deletes || !expected.certain)
-        });
-        // Without a refresh, the engine may update an object that is no longer there.
-        let vanished = |expected: &Expected| {
-            let gone = |instance: &Instance| !self.world.contains_key(&instance.id);
-            let may_update = matches!(expected.action, Action::Update | Action::Replace)
-                && (expected.action == Action::Update || !expected.config.is_known());
-            let stale = !expected.prior.is_null() && expected.instance.as_ref().is_some_and(gone);
-            stale
-                && (may_update
-                    || expected.allows(Action::Update)
-                    || !expected.certain
-                    || expected.may_remark)
-        };
-        let updates_nothing = step.command.applies() && forecast.resources.values().any(vanished);
-        let is_unborn = |name: &String| {
-            self.state.current(name).is_none() || forecast.resources[name].prior.is_null()
-        };
-        let grounds = [
-            (guarded, "protect"),
-            (updates_nothing, NO_SUCH_OBJECT),
-            (self.reaches_beyond_targets(forecast), "--target"),
-            (
-                step.replace
-                    .iter()
-                    .chain(step.targets.iter().filter(|_| step.refresh))
-                    .any(is_unborn),
-                "could not be found in the stack",
-            ),
-        ];
-        grounds.into_iter().filter_map(|(holds, phrase)| holds.then_some(phrase)).collect()
-    }
-
-    /// Whether acting on the targets alone would take an action on something else.
-    fn reaches_beyond_targets(&self, forecast: &Forecast) -> bool {
-        let step = self.step();
-        step.targets.iter().any(|target| {
-            let mut needed = step.needs(target);
-            needed.extend(
-                step.resource(target).and_then(|resource| resource.deleted_with.as_deref()),
-            );
-            let is_missing = |name: &&str| {
-                !self.is_targeted(name)
-                    && forecast.resources.get(*name).is_none_or(|e| e.prior.is_null())
-            };
-            let replaced = |e: &Expected| e.allows(Action::Replace) || !e.certain;
-            needed.iter().any(is_missing) || forecast.resources.get(target).is_some_and(replaced)
-        })
+        (evaluates && step.is_whole()).then(|| layout.outputs.iter().map(output).collect())
     }
 }

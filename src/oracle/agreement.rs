@@ -2,7 +2,6 @@ use itertools::Itertools;
 
 use super::diff_presentation::list;
 use super::{About, Case, Comparison, Moment, Oracle, Severity, Verdict, Violation};
-use crate::cloud::without_identities;
 use crate::engine::Leeway;
 use crate::model::Expected;
 use crate::scenario::{Command, Step, Value};
@@ -17,7 +16,8 @@ rule! {
     ///
     /// Allowed, after which the two are compared no further: a difference where one plan binds
     /// and the other is decided afresh; where an ignored path is missing on one side; where only
-    /// sensitivity changes; and between layers, where one SDK cannot tell null from empty.
+    /// sensitivity changes; where engines are meant to differ, as in what a target takes along;
+    /// and between layers, where one SDK cannot tell null from empty.
     Agreement = "agreement"
 }
 
@@ -27,11 +27,18 @@ impl Oracle for Agreement {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for (first, second) in case.successes().tuple_windows() {
+        for (first, second) in case
+            .moments
+            .iter()
+            .tuple_windows()
+            .filter(|(first, second)| first.succeeded() && second.succeeded())
+        {
             let again = Step {
                 command: second.step.command,
                 drift: Vec::new(),
                 schemas: Default::default(),
+                faults: second.step.faults.clone(),
+                interrupted: second.step.interrupted,
                 ..first.step.clone()
             };
             let decides_late = !case.traits.binding_plan && second.step.command == Command::Apply;
@@ -68,7 +75,7 @@ impl Oracle for Agreement {
     }
 
     fn compare(&self, comparison: &Comparison<'_>, verdict: &mut Verdict) {
-        for (own, theirs) in comparison.own.successes().zip(comparison.peer.successes()) {
+        for (own, theirs) in comparison.own.alongside(comparison.peer) {
             verdict.applies();
             let mut pair = Pair { comparison, own, theirs, verdict };
             // Once they have parted, every later difference follows from that one.
@@ -105,6 +112,15 @@ impl Pair<'_> {
                 "only one plan binds",
             ),
             (own.certain != theirs.certain, "an ignored path is missing on one side"),
+            (
+                !self.own.step.is_whole()
+                    && (!own.certain || own.is_targeted != theirs.is_targeted),
+                "engines draw the line around targets differently",
+            ),
+            (
+                self.comparison.is_same_layer && own.action != theirs.action,
+                "the engines are meant to differ",
+            ),
             (either(|e| e.may_remark), "only sensitivity changes"),
             (
                 !self.comparison.is_same_layer
@@ -142,17 +158,17 @@ impl Pair<'_> {
             );
             return false;
         }
-        let blur = |values: &Value| {
+        let blur = |moment: &Moment<'_>, values: &Value| {
             let traits = [self.comparison.own.traits, self.comparison.peer.traits];
-            without_identities(
+            moment.anonymous(
                 &traits
                     .iter()
                     .fold(values.clone(), |values, traits| traits.blur(&ours.block, &values)),
             )
         };
-        let (live, their_live) = (blur(own.live(name)), blur(theirs.live(name)));
+        let (live, their_live) = (blur(own, own.live(name)), blur(theirs, theirs.live(name)));
         if let Some(difference) = their_live.differences(&live).first() {
-            let wanted = blur(own.settled.resources[name].after(action));
+            let wanted = blur(own, own.settled.resources[name].after(action));
             let violation =
                 Violation::of_value(index, name, "the cloud, against its peer's,", difference);
             self.blame(

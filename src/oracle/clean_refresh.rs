@@ -17,7 +17,7 @@ impl Oracle for CleanRefresh {
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
         for moment in
-            case.successes().filter(|moment| moment.step.refresh && moment.is_undisturbed())
+            case.successes().filter(|moment| moment.step.refreshes() && moment.is_undisturbed())
         {
             if case.apply_before(moment).is_none() || moment.prior.0.is_empty() {
                 continue;
@@ -35,8 +35,8 @@ impl Oracle for CleanRefresh {
                     .then(|| (&instance.values, moment.stored(name)))
                     .filter(|(_, new)| !new.is_null());
                 // Where a refresh answers for the program, what it stores beyond that is its own affair.
-                let answers_for_state = moment.step.command == Command::RefreshOnly
-                    && !case.traits.refresh_diffs_program;
+                let answers_for_state =
+                    moment.step.command.only_refreshes() && !case.traits.refresh_diffs_program;
                 let sides = reported
                     .and_then(|change| change.before.as_ref().zip(change.after.as_ref()))
                     .or(stored);

@@ -1,5 +1,5 @@
 use super::{About, Case, Oracle, Verdict, Violation, Witness};
-use crate::scenario::Resource;
+use crate::scenario::Step;
 use crate::trace::Action;
 
 rule! {
@@ -18,28 +18,53 @@ impl Oracle for Convergence {
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
         for moment in case.successes().filter(|moment| moment.step.command.plans_config()) {
             let (step, Some(applied)) = (moment.step, case.apply_before(moment)) else { continue };
-            let adopted =
-                applied.step.resources.iter().map(|old| Resource { import: false, ..old.clone() });
-            let is_same_config =
-                adopted.eq(step.resources.iter().cloned()) && step.replace.is_empty();
-            if !is_same_config || (step.refresh && !moment.is_undisturbed()) {
+            if adopted(applied.step) != adopted(step)
+                || !step.replace.is_empty()
+                || (step.refresh && !moment.is_undisturbed())
+            {
                 continue;
             }
             verdict.applies();
-            for change in
-                moment.record.said.plan.iter().filter(|change| change.action != Action::Same)
-            {
-                let symptom =
-                    format!("the same config plans {} again", change.action.with_article());
-                let violation = Violation::new(moment.index, &change.name, symptom);
+            let said = &moment.record.said;
+            for change in said.plan.iter().filter(|change| change.is_news()) {
+                let news = if change.action == Action::Same {
+                    "a move"
+                } else {
+                    change.action.with_article()
+                };
+                let violation = Violation::new(
+                    moment.index,
+                    &change.name,
+                    format!("the same config plans {news} again"),
+                );
                 verdict.violate(
                     violation
                         .seeing(Action::Same, change.action)
                         .shown_by(Witness::Plans(change.action)),
                 );
             }
+            let reads = said
+                .deferred
+                .iter()
+                .map(|name| (name.as_str(), "the same config defers a read again"));
+            let outputs =
+                said.changes_outputs.then_some(("", "the same config changes an output again"));
+            for (name, symptom) in
+                reads.chain(outputs).filter(|_| !said.plan.iter().any(|change| change.is_news()))
+            {
+                verdict.violate(
+                    Violation::new(moment.index, name, symptom).seeing(Action::Same, "a change"),
+                );
+            }
         }
     }
+}
+
+/// A step's config, without what says only how its objects came to be in state.
+fn adopted(step: &Step) -> Step {
+    let mut config = step.config();
+    config.resources.iter_mut().for_each(|resource| resource.import = false);
+    config
 }
 
 #[cfg(test)]

@@ -29,7 +29,9 @@ impl Oracle for CreateBeforeDestroy {
         let mut twin = case.scenario.through(case.successes().rfind(deletes)?.index);
         let skips_refresh = twin.steps.iter().any(|step| !step.refresh && step.command.applies());
         let has_flag = twin.resources().any(|resource| resource.create_before_destroy);
-        let is_calm = twin.steps.iter().all(|step: &Step| step.drift.is_empty());
+        let is_calm = twin.steps.iter().all(|step: &Step| {
+            step.drift.is_empty() && step.faults.is_empty() && !step.interrupted
+        });
         twin.steps.iter_mut().for_each(|step| step.refresh = true);
         (skips_refresh && has_flag && is_calm).then_some(twin)
     }
@@ -40,8 +42,7 @@ impl Oracle for CreateBeforeDestroy {
                 check_replacement(case, moment, name, expected, verdict);
             }
         }
-        let refreshed = twin.into_iter().flat_map(Case::successes);
-        for (moment, refreshed) in case.successes().zip(refreshed) {
+        for (moment, refreshed) in twin.into_iter().flat_map(|twin| case.alongside(twin)).take_while(|(own, _)| knows_the_cloud(case, own)) {
             verdict.applies();
             for (name, _) in moment.resources() {
                 let (without, with) = (moment.operations(name), refreshed.operations(name));
@@ -59,6 +60,14 @@ impl Oracle for CreateBeforeDestroy {
     }
 }
 
+/// Where state has gone wrong of itself, a refresh has something to find, as if by drift.
+fn knows_the_cloud(case: &Case<'_>, moment: &Moment<'_>) -> bool {
+    moment.resources().filter_map(|(_, expected)| Some((&expected.block, expected.instance.as_ref()?))).all(|(block, held)| {
+        let live = moment.record.before.get(&held.id);
+        live.is_some_and(|live| case.traits.blur(block, &live.values) == case.traits.blur(block, &held.values))
+    })
+}
+
 fn check_replacement(
     case: &Case<'_>,
     moment: &Moment<'_>,
@@ -74,7 +83,7 @@ fn check_replacement(
         let violation = Violation::new(moment.index, name, "a replaced object is never deleted")
             .seeing(owed, format!("only a create; {} lives on", old.id))
             .shown_by(Witness::Skips(Action::Replace, Delete));
-        return verdict.violate_unless(moment.excuse_for_keeping(name), violation);
+        return verdict.violate_unless(moment.excuse_for_keeping(&old.id), violation);
     };
     if (created < deleted) != expected.create_first {
         let order = if created < deleted { [Create, Delete] } else { [Delete, Create] };
@@ -85,12 +94,19 @@ fn check_replacement(
         )
         .seeing(owed, list(&order))
         .shown_by(Witness::Precedes(order.map(|operation| (name.to_owned(), operation))));
-        let deletes_first = |other: &str| moment.operations(other) == [Delete, Create];
+        let deletes_first =
+            |other: &str| {
+            let other = moment.step.destination(other);
+            let is_kept = moment.old(&other).is_some_and(|old| moment.excuse_for_keeping(&old.id).is_some());
+            let done = moment.operations(&other);
+            done == [Delete, Create] || (done == [Create] && is_kept && !moment.forecast.resources[&other].create_first)
+        };
         let partner = old.deleted_with.as_deref();
-        let stored = case.moments[..=moment.index]
+        let names = [name, old.name.as_str()];
+        let needed = case.moments[..=moment.index]
             .iter()
-            .flat_map(|earlier| earlier.step.needs(name))
-            .chain(partner);
+            .flat_map(|earlier| names.map(|name| earlier.layout.needs(name)));
+        let stored = needed.flatten().chain(&old.needs).map(String::as_str).chain(partner);
         let taken_along =
             !case.traits.spreads_create_before_destroy && stored.into_iter().any(deletes_first);
         verdict.violate_unless(

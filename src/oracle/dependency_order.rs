@@ -1,19 +1,24 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{About, Case, Moment, Oracle, Verdict, Violation, Witness};
-use crate::cloud::Operation::{self, Create, Delete, Update};
+use itertools::Itertools;
+
+use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
+use crate::cloud::Operation::{self, Create, Delete, Read, Update};
+use crate::cloud::{Call, Outcome};
+use crate::scenario::{Command, address};
 
 rule! {
-    /// Dependencies are written first, and dependents that are being deleted go first. Under
-    /// `create_before_destroy`, dependents are updated before the old object's delete. After a
-    /// successful apply, no surviving object refers to one that the apply deleted.
+    /// Dependencies are written first, and dependents that are being deleted go first. Nothing is
+    /// written after what it needs has failed. Under `create_before_destroy`, dependents are updated
+    /// before the old object's delete. After a successful apply, no surviving object refers to one
+    /// that the apply deleted.
     ///
     /// Allowed: an ordinary replacement deletes the old object while its dependents still point
     /// at it, even a dependent that waits for its own replacement to be created first, or, where
-    /// decisions are made as the program runs, one whose fate is not decided yet.
-    /// An ignored
-    /// or Optional+Computed value, and a resource outside the targets, keeps a stale id. A
-    /// destroy or a refresh takes note of a dependency that the config has since withdrawn.
+    /// decisions are made as the program runs, one whose fate is not decided yet. An ignored or
+    /// Optional+Computed value keeps a stale id, and so does a resource outside the targets, if what
+    /// it refers to was replaced or was named in an apply. A destroy or a refresh takes note of a
+    /// dependency that the config has since withdrawn, and a move by hand erases dependencies.
     DependencyOrder = "dependency-order"
 }
 
@@ -23,24 +28,62 @@ impl Oracle for DependencyOrder {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in case.successes() {
-            let mut order = Order { case, moment, verdict };
+        for moment in case.moments.iter().filter(|moment| moment.step.command.writes()) {
+            let needed =
+                moment.resources().map(|(name, _)| (name, needed(case, moment, name))).collect();
+            let mut order = Order { case, moment, needed, verdict };
+            moment.record.said.deferred.iter().for_each(|name| order.check_writes(name, &[Read]));
             for (name, _) in moment.resources() {
-                order.check_writes(name);
-                order.check_deletes(name);
-                order.check_references(name);
+                order.check_writes(name, &[Create, Update]);
+                if moment.succeeded() {
+                    order.check_deletes(name);
+                    order.check_references(name);
+                }
             }
         }
     }
 }
 
+/// The instances whose objects an instance's old object needs: in the last full apply, and in
+/// every apply since.
+fn needed<'a>(case: &'a Case<'_>, moment: &'a Moment<'_>, name: &str) -> BTreeSet<&'a str> {
+    let since = case.moments[..moment.index]
+        .iter()
+        .rev()
+        .take_while_inclusive(|earlier| !earlier.applies_in_full());
+    let ids = |earlier: &'a Moment<'_>| {
+        let state = &earlier.record.said.state;
+        let holder =
+            state.0.iter().find(|held| moment.old(name).is_some_and(|old| old.id == held.id))?;
+        let needs =
+            earlier.layout.needs(&holder.name).iter().filter(|_| earlier.step.command.applies());
+        Some(
+            needs
+                .filter_map(|other| state.current(other))
+                .map(|other| other.id.as_str())
+                .collect::<BTreeSet<_>>(),
+        )
+    };
+    let counts = |earlier: &&Moment<'_>| {
+        earlier.step.command.applies() || earlier.step.command == Command::StateMove
+    };
+    let ids = since.filter(counts).filter_map(ids).reduce(|a, b| &a & &b).unwrap_or_default();
+    let is_current = |id: &&str| moment.old(moment.owner(id)).is_some_and(|old| old.id == *id);
+    ids.into_iter().filter(is_current).map(|id| moment.owner(id)).collect()
+}
+
 struct Order<'a> {
     case: &'a Case<'a>,
     moment: &'a Moment<'a>,
+    needed: BTreeMap<&'a str, BTreeSet<&'a str>>,
     verdict: &'a mut Verdict,
 }
 
 impl<'a> Order<'a> {
+    fn needed(&self, name: &str) -> impl Iterator<Item = &'a str> {
+        self.needed.get(name).into_iter().flatten().copied()
+    }
+
     /// `first` must reach the cloud before `second`, if both do.
     fn expect(
         &mut self,
@@ -65,56 +108,70 @@ impl<'a> Order<'a> {
         }
     }
 
-    fn check_writes(&mut self, name: &str) {
-        for needed in self.moment.step.needs(name) {
-            for (first, second) in itertools::iproduct!([Create, Update], [Create, Update]) {
-                self.expect(
-                    (needed, first),
-                    (name, second),
-                    "a dependent is written before its dependency",
-                    None,
-                );
+    fn check_writes(&mut self, name: &str, operations: &[Operation]) {
+        let moment = self.moment;
+        for second in
+            operations.iter().copied().filter(|second| moment.position(name, *second).is_some())
+        {
+            for needed in moment.layout.needs(name) {
+                for first in [Create, Update] {
+                    self.expect(
+                        (needed, first),
+                        (name, second),
+                        "a dependent is written before its dependency",
+                        None,
+                    );
+                }
+                let has_failed = |(_, call): &(usize, &Call)| {
+                    matches!(call.operation, Create | Update) && call.outcome != Outcome::Done
+                };
+                if let Some((_, call)) = moment.calls(needed).find(has_failed) {
+                    let violation = Violation::new(
+                        moment.index,
+                        name,
+                        "a dependent is written although its dependency failed",
+                    );
+                    self.verdict.violate(violation.seeing(
+                        format!("nothing, since {} {needed} failed", call.operation),
+                        format!("{second} {name}"),
+                    ));
+                }
             }
         }
-    }
-
-    /// What the resource's old object needs: in the last full apply, and in any targeted one since.
-    fn needed(&self, name: &str) -> BTreeSet<&'a str> {
-        let applies = self.case.moments[..self.moment.index]
-            .iter()
-            .filter(|earlier| earlier.step.command.applies());
-        let since = itertools::Itertools::take_while_inclusive(applies.rev(), |earlier| {
-            !earlier.applies_in_full()
-        });
-        since.map(|earlier| earlier.step.needs(name)).reduce(|a, b| &a & &b).unwrap_or_default()
     }
 
     /// Whether the engine has seen a config without the dependency, and the object holds no id of it.
     fn is_withdrawn(&self, name: &str, needed: &str) -> bool {
         let earlier = self.case.moments[..self.moment.index].iter().rev();
         let since = earlier.take_while(|earlier| !earlier.applies_in_full()).chain([self.moment]);
-        let mut noted = since.map(|moment| moment.step).filter(|step| !step.command.plans_config());
-        let id = |name: &str| self.moment.prior.current(name).map(|instance| instance.id.as_str());
+        let mut noted =
+            since.filter(|moment| !moment.step.command.plans_config()).map(|moment| &moment.layout);
+        let id = |name: &str| self.moment.old(name).map(|instance| instance.id.as_str());
         let object = id(name).and_then(|id| self.moment.record.before.get(id));
         let holds_id = object.is_some_and(|object| {
             object.values.any(&mut |part| part.as_str().is_some() && part.as_str() == id(needed))
         });
-        noted.any(|step| step.resource(name).is_some() && !step.needs(name).contains(needed))
+        noted.any(|layout| layout.instance(name).is_some() && !layout.needs(name).contains(needed))
             && !holds_id
     }
 
     fn check_deletes(&mut self, name: &str) {
-        let goes = |name: &str, order: [Operation; 2]| self.moment.operations(name) == order;
-        let names = || self.moment.resources().map(|(name, _)| name);
-        let waits = names()
-            .any(|o| goes(o, [Create, Delete]) && (o == name || self.needed(o).contains(name)));
-        for needed in self.needed(name) {
-            let beneath = self.needed(needed).into_iter().chain([needed]);
-            let cannot_wait = (waits || !self.case.traits.binding_plan)
-                && beneath
-                    .into_iter()
-                    .any(|other| self.moment.operations(other) == [Delete, Create]);
-            let excuse = cannot_wait.then_some("a dependency deletes first");
+        let moment = self.moment;
+        let goes = |name: &str, order: [Operation; 2]| moment.operations(name) == order;
+        let deleted = self
+            .needed(name)
+            .filter(|needed| moment.position(needed, Delete).is_some())
+            .collect_vec();
+        let waits = !deleted.is_empty()
+            && moment.resources().any(|(other, _)| {
+                goes(other, [Create, Delete])
+                    && (other == name || self.needed(other).contains(&name))
+            });
+        for needed in deleted {
+            let deletes_first =
+                self.needed(needed).chain([needed]).any(|other| goes(other, [Delete, Create]));
+            let excuse = ((waits || !self.case.traits.binding_plan) && deletes_first)
+                .then_some("a dependency deletes first");
             let excuse = excuse.or(self
                 .is_withdrawn(name, needed)
                 .then_some("the config has withdrawn the dependency"));
@@ -124,8 +181,7 @@ impl<'a> Order<'a> {
                 "a dependency is deleted before its dependent",
                 excuse,
             );
-            let still_needed = self.moment.step.needs(name).contains(needed);
-            if still_needed && self.moment.operations(needed) == [Create, Delete] {
+            if moment.layout.needs(name).contains(needed) && goes(needed, [Create, Delete]) {
                 self.expect(
                     (name, Update),
                     (needed, Delete),
@@ -137,21 +193,37 @@ impl<'a> Order<'a> {
     }
 
     fn check_references(&mut self, name: &str) {
-        let (record, live) = (self.moment.record, self.moment.live(name));
-        let Some(expected) = self.moment.settled.resources.get(name) else { return };
+        let (moment, live) = (self.moment, self.moment.live(name));
+        let Some(expected) = moment.settled.resources.get(name) else { return };
         for path in live.paths() {
             let Some(id) = live.get(&path).and_then(|part| part.as_str()) else { continue };
-            if record.before.contains_key(id) && !record.after.contains_key(id) {
-                let kept = expected.kept.get(&path) == live.get(&path) || !expected.certain;
-                let violation = Violation::new(
-                    self.moment.index,
-                    name,
-                    "a surviving object refers to a deleted one",
-                );
-                let violation = violation.at(&path).seeing("the id of a live object", id).echo();
-                self.verdict
-                    .violate_unless(kept.then_some("the config lets the stale id stay"), violation);
+            if !moment.record.before.contains_key(id) || moment.record.after.contains_key(id) {
+                continue;
             }
+            let (owner, step) = (moment.owner(id), moment.step);
+            let is_named = step.command.applies()
+                && step.targets.iter().any(|target| address::covers(target, owner));
+            let is_left_behind = !step.is_whole()
+                && moment.record.said.change(name).is_none_or(|change| !change.is_news());
+            let is_pulled_away = is_left_behind
+                && !is_named
+                && moment.operations(owner) == [Delete]
+                && self.needed(name).contains(&owner)
+                && moment
+                    .layout
+                    .instance(name)
+                    .is_none_or(|_| !expected.is_targeted || !expected.certain);
+            let may_stay = !is_pulled_away
+                && (expected.kept.get(&path) == live.get(&path) || !expected.certain);
+            let violation =
+                Violation::new(moment.index, name, "a surviving object refers to a deleted one");
+            let violation = violation
+                .at(&path)
+                .seeing("the id of a live object", id)
+                .caused_by(Cause::Lifecycle)
+                .echo();
+            self.verdict
+                .violate_unless(may_stay.then_some("the config lets the stale id stay"), violation);
         }
     }
 }

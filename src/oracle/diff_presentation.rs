@@ -11,7 +11,9 @@ rule! {
     /// replacement names its cause. The exit code and the plan agree on whether there are changes.
     ///
     /// Allowed: a change of sensitivity alone is an update, and a replacement on request has no
-    /// cause. A set's elements have no fixed positions, so a path into a set stands for the set.
+    /// cause. A set's elements have no fixed positions, so a path into a set stands for the set,
+    /// and so does one into a list of scalars where an SDK shows the fewest edits. An unfinished
+    /// write is an update with nothing to show.
     DiffPresentation = "diff-presentation"
 }
 
@@ -23,7 +25,7 @@ impl Oracle for DiffPresentation {
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
         for moment in case.successes() {
             let said = &moment.record.said;
-            let has_changes = said.plan.iter().any(|change| change.action != Action::Same);
+            let has_changes = said.has_changes();
             if let Some(signal) = said.signals_changes {
                 verdict.applies();
                 if signal != has_changes {
@@ -38,9 +40,7 @@ impl Oracle for DiffPresentation {
             // An apply that decides as it goes shows values that have become known.
             let decides_late = !case.traits.binding_plan && moment.step.command == Command::Apply;
             let forecast = if decides_late { &moment.settled } else { &moment.forecast };
-            for resource in
-                moment.step.resources.iter().filter(|_| moment.step.command.plans_config())
-            {
+            for resource in moment.layout.managed().filter(|_| moment.step.command.plans_config()) {
                 let expected =
                     Some(&forecast.resources[&resource.name]).filter(|expected| expected.certain);
                 let kept = |change: &&Change| change.action <= Action::Replace;
@@ -77,11 +77,14 @@ impl Diff<'_> {
         });
         let Some(shown): Option<Vec<Path>> = change.shown.clone().or(implied) else { return };
         self.verdict.applies();
-        let is_forced = self.moment.step.replace.contains(name)
+        let is_forced = self.moment.forecast.resources[name].is_forced
             || (!self.case.traits.binding_plan
                 && self.moment.forecast.resources[name].rests_on_unknown);
         let excuse = match change.action {
             Action::Update if self.expected.may_remark => Some("only sensitivity changes"),
+            Action::Update if self.expected.instance.as_ref().is_some_and(|old| old.unfinished) => {
+                Some("its last write is finished")
+            }
             Action::Replace if is_forced => Some("replaced on request, or along with a dependency"),
             _ => None,
         };
@@ -106,7 +109,7 @@ impl Diff<'_> {
     fn check_paths(&mut self, shown: &[Path]) {
         let Expected { block, prior, config, kept, .. } = self.expected;
         for path in shown {
-            let outer = up_to_set(block, path);
+            let outer = self.up_to_set(path);
             let at = |side: &'_ Value| side.get(&outer).unwrap_or(&NULL).clone();
             let is_on_both_sides = [prior, config].iter().all(|side| side.get(&outer).is_some());
             let is_ignored = self
@@ -135,7 +138,7 @@ impl Diff<'_> {
         let (prior, kept) =
             (self.case.traits.blur(block, prior), self.case.traits.blur(block, kept));
         for changed in prior.differences(&kept) {
-            let outer = up_to_set(block, &changed.path);
+            let outer = self.up_to_set(&changed.path);
             if !shown.iter().any(|path| path.overlaps(&outer)) {
                 let violation = self.violation("a change is not shown").at(&changed.path);
                 self.verdict.violate(violation.seeing(
@@ -145,14 +148,17 @@ impl Diff<'_> {
             }
         }
     }
-}
 
-fn up_to_set(block: &Type, path: &Path) -> Path {
-    let prefixes = (1..path.segments().len()).map(|length| path.prefix(length));
-    prefixes
-        .into_iter()
-        .find(|prefix| matches!(block.at(prefix), Some(Type::Set(_))))
-        .unwrap_or_else(|| path.clone())
+    fn up_to_set(&self, path: &Path) -> Path {
+        let is_shifty = |prefix: &Path| match self.expected.block.at(prefix) {
+            Some(Type::List(of)) => of.is_scalar() && self.case.traits.sees_quirks,
+            kind => matches!(kind, Some(Type::Set(_))),
+        };
+        (1..path.segments().len())
+            .map(|length| path.prefix(length))
+            .find(is_shifty)
+            .unwrap_or_else(|| path.clone())
+    }
 }
 
 pub(super) fn list(paths: &[Path]) -> String {

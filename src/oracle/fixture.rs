@@ -20,7 +20,9 @@ pub(super) fn note(name: &str, text: &str) -> Json {
 }
 
 fn trace(scenario: &Scenario) -> Trace {
-    pack::run(&mut Builtin::default(), &[scenario], Tuning::Plain).unwrap().remove(0)
+    pack::run(&mut Builtin::default(), &Traits::default(), &[scenario], Tuning::Plain)
+        .unwrap()
+        .remove(0)
 }
 
 impl Fixture {
@@ -47,7 +49,7 @@ impl Fixture {
         Case::new(&self.scenario, &self.trace, &self.traits)
     }
 
-    fn verdict(&self, oracle: &dyn Oracle) -> Verdict {
+    pub(super) fn verdict(&self, oracle: &dyn Oracle) -> Verdict {
         let (case, mut verdict) = (self.case(), Verdict::default());
         let twin = oracle.twin(&case).map(|twin| (trace(&twin), twin));
         let twin = twin.as_ref().map(|(trace, twin)| Case::new(twin, trace, &self.traits));

@@ -1,10 +1,10 @@
-use super::{About, Case, Moment, Oracle, Verdict, Violation};
-use crate::cloud::without_identities;
+use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation};
 use crate::scenario::{Attribute, Mode, NULL, Path, Resource, Scenario, Step, Type, Value};
 
 rule! {
     /// After a history that ends in a full, refreshed, successful apply, state and the cloud equal
-    /// those of a fresh apply of the last config, but for identities. Where nothing is computed,
+    /// those of a fresh apply of the last config, but for identities. So do the outputs, and
+    /// the dependencies and the order of replacement that state remembers. Where nothing is computed,
     /// state equals config. Absent, zero and set stay distinct.
     ///
     /// Allowed: an ignored path keeps its first value, an Optional+Computed attribute keeps its
@@ -26,19 +26,20 @@ impl Oracle for HistoryIndependence {
     /// The last config, applied fresh.
     fn twin(&self, case: &Case<'_>) -> Option<Scenario> {
         let last = last_apply(case).filter(|last| !last.prior.0.is_empty())?;
-        let anew = |resource: &Resource| Resource { import: false, ..resource.clone() };
-        let step = Step::apply(last.step.resources.iter().map(anew).collect());
+        let mut step =
+            Step { outputs: last.step.outputs.clone(), ..Step::apply(last.step.resources.clone()) };
+        step.resources.iter_mut().for_each(|resource| resource.import = false);
         Some(Scenario::new(case.scenario.schemas_at(last.index), vec![step]))
     }
 
     fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
         let Some(last) = last_apply(case) else { return };
         let fresh = twin.and_then(|twin| twin.successes().next());
-        for resource in &last.step.resources {
+        for resource in last.layout.managed() {
             let (name, expected) =
                 (resource.name.as_str(), &last.settled.resources[&resource.name]);
             let mut compare = |holder: &str, expected: &Value, actual: &Value, is_echo: bool| {
-                for difference in expected.differences(actual) {
+                for difference in expected.surprises(actual) {
                     let violation = Violation::of_value(last.index, name, holder, &difference);
                     verdict.violate_unless(
                         excuse(last, resource, &difference.path),
@@ -46,19 +47,79 @@ impl Oracle for HistoryIndependence {
                     );
                 }
             };
-            let (block, plain) = (&expected.block, |values: &Value| {
-                without_identities(&case.traits.respell(&expected.block, values))
-            });
+            let block = &expected.block;
+            let plain = |moment: &Moment<'_>, values: &Value| {
+                moment.anonymous(&case.traits.respell(block, values))
+            };
             if let Some(fresh) = fresh {
-                compare("state", &plain(fresh.stored(name)), &plain(last.stored(name)), false);
-                compare("the cloud", &plain(fresh.live(name)), &plain(last.live(name)), false);
+                compare(
+                    "state",
+                    &plain(fresh, fresh.stored(name)),
+                    &plain(last, last.stored(name)),
+                    false,
+                );
+                compare(
+                    "the cloud",
+                    &plain(fresh, fresh.live(name)),
+                    &plain(last, last.live(name)),
+                    false,
+                );
             }
-            let own = |values: &Value| case.traits.blur(block, &configurable(block, values));
+            let own = |values: &Value| {
+                last.anonymous(&case.traits.blur(block, &configurable(block, values)))
+            };
             compare("state", &own(&expected.config), &own(last.stored(name)), true);
         }
-        if fresh.is_some() {
+        if let Some(fresh) = fresh {
             verdict.applies();
+            check_outputs(last, fresh, verdict);
+            last.layout
+                .managed()
+                .for_each(|resource| check_bookkeeping(last, fresh, &resource.name, verdict));
         }
+    }
+}
+
+fn check_outputs(last: &Moment<'_>, fresh: &Moment<'_>, verdict: &mut Verdict) {
+    let [expected, actual] = [fresh, last]
+        .map(|moment| moment.anonymous(&Value::Map(moment.record.said.outputs.clone())));
+    for difference in expected.differences(&actual) {
+        let written =
+            difference.path.root().and_then(|name| last.layout.outputs.get(name)).unwrap_or(&NULL);
+        verdict.violate_unless(
+            inherited(last, written),
+            Violation::of_value(last.index, "", "an output", &difference).echo(),
+        );
+    }
+}
+
+/// What state remembers of an instance's lifecycle orders its delete, long after its config is gone.
+fn check_bookkeeping(last: &Moment<'_>, fresh: &Moment<'_>, name: &str, verdict: &mut Verdict) {
+    let Some((kept, anew)) = last.instance(name).zip(fresh.instance(name)) else { return };
+    let violation =
+        |symptom: &str| Violation::new(last.index, name, symptom).caused_by(Cause::Lifecycle);
+    if let Some((kept, anew)) = kept
+        .create_before_destroy
+        .zip(anew.create_before_destroy)
+        .filter(|(kept, anew)| kept != anew)
+    {
+        let symptom = if anew {
+            "state loses create_before_destroy"
+        } else {
+            "state keeps create_before_destroy"
+        };
+        let is_inherited = kept && last.forecast.resources[name].create_first;
+        verdict.violate_unless(is_inherited.then_some("a create stores an inherited flag only for the instances that are referred to"), violation(symptom).seeing(anew, kept));
+    }
+    if kept.needs != anew.needs {
+        let symptom = if kept.needs.is_superset(&anew.needs) {
+            "state keeps an old dependency"
+        } else {
+            "state lacks a dependency"
+        };
+        verdict.violate(
+            violation(symptom).seeing(format!("{:?}", anew.needs), format!("{:?}", kept.needs)),
+        );
     }
 }
 
@@ -71,7 +132,9 @@ fn configurable(block: &Type, values: &Value) -> Value {
 
 /// Why the value at `path` may depend on history, if it may.
 fn excuse(moment: &Moment<'_>, resource: &Resource, path: &Path) -> Option<&'static str> {
-    let expected = moment.settled.resources.get(&resource.name)?;
+    let Some(expected) = moment.settled.resources.get(&resource.name) else {
+        return inherited(moment, resource.values.field(path.root()?));
+    };
     if resource.ignore_changes.iter().any(|ignored| ignored.overlaps(path)) {
         return Some("an ignored path keeps its first value");
     }
@@ -85,13 +148,17 @@ fn excuse(moment: &Moment<'_>, resource: &Resource, path: &Path) -> Option<&'sta
     let written = expected.block.conform(&resource.values);
     let mut reached = &written;
     for segment in path.segments() {
-        if matches!(reached, Value::Reference(_)) {
+        if reached.is_derived() {
             break;
         }
         reached = reached.child(segment).unwrap_or(&NULL);
     }
-    let inherits = reached.references().any(|reference| {
-        let source = moment.step.resource(&reference.resource);
+    inherited(moment, reached)
+}
+
+fn inherited(moment: &Moment<'_>, written: &Value) -> Option<&'static str> {
+    let inherits = written.references().any(|reference| {
+        let source = moment.layout.instance(&reference.resource);
         source
             .and_then(|source| excuse(moment, source, &Path::attribute(&reference.attribute)))
             .is_some()

@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
 
-use super::{About, Case, Moment, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::{Expected, provider};
-use crate::scenario::{Command, Difference, Path, Resource, Type, Value};
+use crate::scenario::{Difference, NULL, Path, Resource, Type, Value};
 use crate::trace::Action;
 
 rule! {
@@ -11,11 +11,12 @@ rule! {
     /// both sides, no update or replacement is planned, with refresh or without. Where a refresh
     /// diffs against the program, it decides as a plan does. An update sends the prior state's
     /// value at an ignored path, never the new config's, and in a set it keeps that value with the
-    /// same element. A difference elsewhere is never swallowed.
+    /// same element. A difference elsewhere is never swallowed. A replacement takes the configured
+    /// value.
     ///
     /// Allowed: a refresh records drift at an ignored path in state, and one that diffs against
     /// state reports it. Without refresh, an unrelated update sends the stale value. Dropping an
-    /// ignored list element is an update. A replacement takes the configured value. A default
+    /// ignored list element is an update. A default
     /// fills an ignored null. A change of sensitivity alone is an update.
     IgnoreChanges = "ignore-changes"
 }
@@ -32,11 +33,15 @@ impl Oracle for IgnoreChanges {
                     &moment.forecast.resources[&resource.name],
                     &moment.settled.resources[&resource.name],
                 );
-                let is_targeted =
-                    moment.step.targets.is_empty() || moment.step.targets.contains(&resource.name);
+                if moment.operations(&resource.name).contains(&Operation::Create)
+                    || moment.record.said.action(&resource.name) == Action::Replace
+                {
+                    check_replacement(case, moment, resource, verdict);
+                }
                 if !planned.prior.is_null()
-                    && is_targeted
-                    && !moment.step.replace.contains(&resource.name)
+                    && planned.is_targeted
+                    && !planned.is_forced
+                    && (planned.certain || moment.step.is_whole())
                 {
                     check_plan(case, moment, resource, planned, verdict);
                     check_update(case, moment, resource, settled, verdict);
@@ -45,8 +50,8 @@ impl Oracle for IgnoreChanges {
             if let Some(applied) =
                 case.apply_before(moment).filter(|_| case.traits.refresh_diffs_program)
             {
-                for resource in ignoring(applied)
-                    .filter(|_| moment.step.refresh && moment.step.targets.is_empty())
+                for resource in
+                    ignoring(applied).filter(|_| moment.step.refreshes() && moment.step.is_whole())
                 {
                     check_refresh(case, applied, moment, resource, verdict);
                 }
@@ -55,8 +60,8 @@ impl Oracle for IgnoreChanges {
     }
 }
 
-fn ignoring<'a>(moment: &Moment<'a>) -> impl Iterator<Item = &'a Resource> {
-    moment.step.resources.iter().filter(|resource| !resource.ignore_changes.is_empty())
+fn ignoring<'a>(moment: &'a Moment<'_>) -> impl Iterator<Item = &'a Resource> {
+    moment.layout.managed().filter(|resource| !resource.ignore_changes.is_empty())
 }
 
 /// How an object differs from a config.
@@ -117,7 +122,7 @@ fn check_plan(
         verdict.applies();
     }
     match gap {
-        Gap::Ignored(path) if action != Action::Same => {
+        Gap::Ignored(path) if ![Action::Same, Action::Import].contains(&action) => {
             let excuse = match () {
                 () if !planned.certain => Some("an ignored path is missing on one side"),
                 () if planned.action != Action::Same => Some("a default fills an ignored null"),
@@ -177,6 +182,44 @@ fn check_update(
     }
 }
 
+/// The old object's value is no business of the new one's.
+fn check_replacement(
+    case: &Case<'_>,
+    moment: &Moment<'_>,
+    resource: &Resource,
+    verdict: &mut Verdict,
+) {
+    let (name, settled) = (&resource.name, &moment.settled.resources[&resource.name]);
+    let promised = moment.record.said.change(name).and_then(|change| change.after.as_ref());
+    let made = moment.operations(name).contains(&Operation::Create).then(|| moment.live(name));
+    let Some(made) = made.or(promised).filter(|_| !settled.prior.is_null()) else { return };
+    let [wanted, made, kept] =
+        [&settled.made, made, &settled.kept].map(|values| case.traits.blur(&settled.block, values));
+    for difference in
+        wanted.surprises(&made).iter().filter(|difference| difference.right.is_known())
+    {
+        let Some(ignored) =
+            resource.ignore_changes.iter().find(|ignored| ignored.overlaps(&difference.path))
+        else {
+            continue;
+        };
+        if kept.get(&difference.path).unwrap_or(&NULL).admits(difference.right) {
+            let depth = if ignored.segments().len() > 1 { "a nested" } else { "a top-level" };
+            let violation = Violation::new(
+                moment.index,
+                name,
+                format!("a replacement keeps the old value at {depth} ignored path"),
+            );
+            verdict.violate(
+                violation
+                    .at(&difference.path)
+                    .seeing(difference.left, difference.right)
+                    .caused_by(Cause::Symptom),
+            );
+        }
+    }
+}
+
 fn check_refresh(
     case: &Case<'_>,
     applied: &Moment<'_>,
@@ -198,17 +241,17 @@ fn check_refresh(
     let action = reported.map_or(Action::Same, |change| change.action);
     verdict.applies();
     // The program that a refresh knows is the config with the ignored values that state holds.
-    let program =
-        crate::model::ignore::apply(block, applied.live(name), config, &resource.ignore_changes)
-            .config;
+let program = crate::model::ignore::apply(block, applied.live(name), config, &resource.ignore_changes);
+    if program.lopsided && !case.traits.ignores_lopsided_paths {
+        return verdict.exempt("an ignored path is missing on one side");
+    }
+    let program = program.config;
     let (symptom, path, expected) =
         match gap(case, block, &live.values, &program, &resource.ignore_changes) {
             Gap::Ignored(path) if action != Action::Same => {
                 ("a refresh reports ignored drift", path, Action::Same)
             }
-            Gap::Real(path)
-                if action == Action::Same && moment.step.command == Command::RefreshOnly =>
-            {
+            Gap::Real(path) if action == Action::Same && moment.step.command.only_refreshes() => {
                 ("a refresh swallows drift elsewhere", path, Action::Update)
             }
             _ => return,

@@ -5,8 +5,9 @@ use crate::scenario::{Command, Value};
 use crate::trace::Action;
 
 rule! {
-    /// Actions and values are those that the model predicts: in the plan, in state and in the
-    /// cloud.
+    /// Actions and values are those that the model predicts: in the plan, in state, in the outputs
+    /// and in the cloud. A data source waits for the apply when it must, and only when it may. A
+    /// guard stops what it forbids.
     ///
     /// Allowed: whatever the model says it cannot tell. A change of sensitivity alone is an
     /// update. A provider whose SDK has no null may hold an empty value for one.
@@ -20,6 +21,14 @@ impl Oracle for MatchesModel {
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
         for moment in case.successes() {
+            if let Some((guard, name)) = &moment.forecast.obstacle {
+                verdict.violate(
+                    Violation::new(moment.index, name, format!("{guard} does not stop it"))
+                        .seeing("a refusal", "success"),
+                );
+            }
+            check_reads(moment, verdict);
+            check_outputs(moment, verdict);
             for (name, planned) in &moment.forecast.resources {
                 if !planned.certain {
                     verdict.exempt("the model cannot tell");
@@ -34,6 +43,46 @@ impl Oracle for MatchesModel {
     }
 }
 
+fn check_reads(moment: &Moment<'_>, verdict: &mut Verdict) {
+    let words = |is_deferred| if is_deferred { "in the apply" } else { "in the plan" };
+    for (name, read) in moment.forecast.reads.iter().filter(|_| moment.step.is_whole()) {
+        let is_deferred = moment.record.said.deferred.contains(name);
+        if read.is_deferred == Some(!is_deferred) {
+            let violation = Violation::new(
+                moment.index,
+                name,
+                format!("a data source is wrongly read {}", words(is_deferred)),
+            );
+            verdict.violate(violation.seeing(words(!is_deferred), words(is_deferred)).echo());
+        }
+    }
+}
+
+fn check_outputs(moment: &Moment<'_>, verdict: &mut Verdict) {
+    let said = &moment.record.said;
+    let stored = Some(&said.outputs).filter(|_| moment.step.command != Command::Plan);
+    let sides = [
+        ("a planned output", &moment.forecast, said.planned_outputs.as_ref()),
+        ("an output", &moment.settled, stored),
+    ];
+    for (holder, forecast, actual) in sides {
+        let Some((expected, actual)) = forecast.outputs.clone().zip(actual.cloned()) else {
+            continue;
+        };
+        let (expected, actual) = (Value::Map(expected), Value::Map(actual));
+        for surprise in
+            expected.surprises(&actual).iter().filter(|surprise| surprise.right.is_known())
+        {
+            verdict.violate(Violation::of_value(moment.index, "", holder, surprise).echo());
+        }
+    }
+}
+
+/// A state command has no plan, so only what it leaves can be judged.
+fn action_of(moment: &Moment<'_>, name: &str, planned: &Expected) -> Action {
+    if moment.step.command.edits_state() { planned.action } else { moment.record.said.action(name) }
+}
+
 fn check_action(
     case: &Case<'_>,
     moment: &Moment<'_>,
@@ -41,7 +90,16 @@ fn check_action(
     planned: &Expected,
     verdict: &mut Verdict,
 ) -> bool {
-    let action = moment.record.said.action(name);
+    let action = action_of(moment, name, planned);
+    if moment.step.command == Command::Taint
+        && moment.step.targets.contains(name)
+        && moment.instance(name).is_some_and(|held| !held.tainted)
+    {
+        verdict.violate(
+            Violation::new(moment.index, name, "a taint leaves no mark")
+                .seeing("tainted", "not tainted"),
+        );
+    }
     if action == planned.action {
         return true;
     }
@@ -50,7 +108,10 @@ fn check_action(
         && moment.step.command == Command::Apply;
     let excuse = match () {
         () if planned.allows(action) => Some("the model leaves the choice open"),
-        () if planned.may_remark && planned.allows(Action::Same) && action == Action::Update => {
+        () if planned.may_remark
+            && (planned.allows(Action::Same) || planned.allows(Action::Import))
+            && action == Action::Update =>
+        {
             Some("only sensitivity changes")
         }
         () if afresh && moment.settled.resources[name].allows(action) => {
@@ -81,7 +142,7 @@ fn check_values(
             verdict.violate(Violation::of_value(moment.index, name, holder, surprise).echo());
         }
     };
-    let (action, settled) = (moment.record.said.action(name), &moment.settled.resources[name]);
+    let (action, settled) = (action_of(moment, name, planned), &moment.settled.resources[name]);
     if let Some(promised) = moment.record.said.change(name).and_then(|change| change.after.as_ref())
     {
         compare("the plan", planned.after(action), promised);

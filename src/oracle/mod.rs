@@ -18,19 +18,25 @@ mod convergence;
 mod create_before_destroy;
 mod dependency_order;
 mod diff_presentation;
+mod equivalence;
 #[cfg(test)]
 mod fixture;
+mod hands_off;
 mod history_independence;
 mod ignore_changes;
 mod matches_model;
+mod moment;
 mod no_crash;
 mod no_leak;
 mod plan_matches_apply;
+mod recovery;
+mod secrecy;
+mod state_integrity;
 mod verdict;
 
-pub(crate) use case::Moment;
 pub use case::{Case, Comparison};
-pub(crate) use verdict::Witness;
+pub(crate) use moment::Moment;
+pub(crate) use verdict::{Cause, Witness};
 pub use verdict::{Severity, Verdict, Violation};
 
 use crate::error::{Error, Result, suggest};
@@ -83,6 +89,10 @@ impl About {
 /// Every oracle, the most specific first: of those that a bug breaks, the first names it.
 pub(crate) const ALL: &[&dyn Oracle] = &[
     &no_crash::NoCrash,
+    &secrecy::Secrecy,
+    &state_integrity::StateIntegrity,
+    &hands_off::HandsOff,
+    &recovery::Recovery,
     &create_before_destroy::CreateBeforeDestroy,
     &clean_refresh::CleanRefresh,
     &ignore_changes::IgnoreChanges,
@@ -94,6 +104,7 @@ pub(crate) const ALL: &[&dyn Oracle] = &[
     &history_independence::HistoryIndependence,
     &matches_model::MatchesModel,
     &diff_presentation::DiffPresentation,
+    &equivalence::Equivalence,
 ];
 
 pub(crate) const CRASH: &str = no_crash::ABOUT.name;

@@ -1,15 +1,17 @@
 use itertools::Itertools;
 
-use super::{About, Case, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Oracle, Verdict, Violation, Witness};
 use crate::trace::{Failure, FailureKind};
 
 rule! {
     /// A valid scenario gives no panic, hang, cycle or error, under any option.
     ///
-    /// Allowed: a refusal that the model predicts, and that says so. Those are an update, without
-    /// a refresh, of an object that was deleted outside; a delete of a protected resource; a
-    /// targeted run that needs something outside its targets; and a request to replace or
-    /// refresh what is not in state.
+    /// Allowed: a refusal that the model predicts, and that says so. Those are a call that the
+    /// scenario fails, and an interrupt; `prevent_destroy`, `protect` and a failing precondition; an
+    /// update, without a refresh, of an object that was deleted outside; an import of what does not
+    /// exist, or of what must then be replaced; a targeted run that needs or moves something outside
+    /// its targets; a request that names what is not in state; and, on an SDK, a program that lists
+    /// an element of a set twice.
     NoCrash = "no-crash"
 }
 
@@ -31,7 +33,14 @@ impl Oracle for NoCrash {
                     .seeing("success", &failure.summary);
             let shown = match failure.kind {
                 FailureKind::Error => {
-                    violation.shown_by(Witness::Prints(format!("Error: {}", lead(failure))))
+                    // These few words stand for a flaw anywhere in a graph, or in any value.
+                    let is_vague = ["Cycle", "Provider produced"]
+                        .iter()
+                        .any(|start| failure.summary.starts_with(start));
+                    let cause = if is_vague { Cause::Anything } else { Cause::Request };
+                    violation
+                        .caused_by(cause)
+                        .shown_by(Witness::Prints(format!("Error: {}", lead(failure))))
                 }
                 FailureKind::Panic => violation.shown_by(Witness::Prints("goroutine ".into())),
                 _ => violation,

@@ -1,11 +1,12 @@
 use super::{About, Case, Oracle, Verdict, Violation};
+use crate::cloud::{Call, Operation, Outcome};
 use crate::trace::FailureKind;
 
 rule! {
     /// The cloud and state hold the same objects, after success and after an error.
     ///
-    /// Allowed: state may hold an object that was deleted outside, and the cloud one that was
-    /// retained on delete or deleted with another resource.
+    /// Allowed: state may hold an object that was deleted outside, or by a call that then failed.
+    /// The cloud may hold one that was forgotten, retained on delete or deleted with another resource.
     NoLeak = "no-leak"
 }
 
@@ -35,8 +36,7 @@ impl Oracle for NoLeak {
                             format!("{id} is deleted, or in state"),
                             format!("{id} lives on, untracked"),
                         );
-                    let excuse =
-                        moment.excuse_for_keeping(name).filter(|_| moment.prior.tracks(id));
+                    let excuse = moment.excuse_for_keeping(id);
                     verdict.violate_unless(excuse, violation);
                 }
             }
@@ -51,7 +51,17 @@ impl Oracle for NoLeak {
                     "state has an object that is gone",
                 )
                 .seeing(format!("{id} lives, or leaves state"), format!("{id} is only in state"));
-                verdict.violate_unless(was_gone.then_some("deleted outside"), violation);
+                let is_unsure = |call: &Call| {
+                    call.id == *id
+                        && call.operation == Operation::Delete
+                        && call.outcome == Outcome::FailedAfter
+                };
+                let excuse = record
+                    .calls
+                    .iter()
+                    .any(is_unsure)
+                    .then_some("its delete failed after taking effect");
+                verdict.violate_unless(was_gone.then_some("deleted outside").or(excuse), violation);
             }
         }
     }

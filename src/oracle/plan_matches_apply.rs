@@ -1,18 +1,22 @@
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 
 use super::case::list;
-use super::{About, Case, Moment, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::Expected;
-use crate::scenario::Command;
+use crate::scenario::{Command, Difference, Value, address};
 use crate::trace::Action;
 
 rule! {
     /// Every planned action, and no other, appears in the apply's events and in the cloud's
-    /// ledger. A value that the plan knows is the value in state afterwards. A plan writes nothing.
+    /// ledger. A value that the plan knows is the value in state afterwards, and the planned state and
+    /// outputs are those afterwards. A provisioner runs once for its write. A plan writes nothing.
     ///
     /// Allowed: an update needs no call if its unknowns turn out equal, or if only sensitivity
-    /// changes. A retained object is not deleted. Where a plan does not bind, a decision that
+    /// changes. A retained object is not deleted. A tainted or deposed object may skip its destroy
+    /// provisioner. Where a plan does not bind, a decision that
     /// rested on an unknown may be taken afresh.
     PlanMatchesApply = "plan-matches-apply"
 }
@@ -23,10 +27,14 @@ impl Oracle for PlanMatchesApply {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in case.successes() {
+        for moment in case.successes().filter(|moment| !moment.step.command.edits_state()) {
+            if moment.step.command != Command::Plan {
+                check_planned_state(moment, verdict);
+            }
             for (name, expected) in moment.resources() {
                 verdict.applies();
                 check_writes(case, moment, name, expected, verdict);
+                check_provisioners(moment, name, expected, verdict);
                 let promised =
                     moment.record.said.change(name).and_then(|change| change.after.as_ref());
                 let Some(promised) = promised.filter(|_| moment.step.command.applies()) else {
@@ -42,6 +50,70 @@ impl Oracle for PlanMatchesApply {
                     verdict.violate_unless(may_decide_afresh(case, moment, name), violation.echo());
                 }
             }
+        }
+    }
+}
+
+fn check_planned_state(moment: &Moment<'_>, verdict: &mut Verdict) {
+    let said = &moment.record.said;
+    if let Some(promised) = &said.promised {
+        let held: BTreeSet<String> =
+            said.state.0.iter().map(|instance| instance.name.clone()).collect();
+        let extra = promised
+            .difference(&held)
+            .map(|name| (name, "the planned state has an instance that state then lacks"));
+        let missing = held
+            .difference(promised)
+            .map(|name| (name, "the planned state lacks an instance that state then has"));
+        for (name, symptom) in extra.chain(missing.filter(|_| moment.applies_in_full())) {
+            verdict.violate(
+                Violation::new(moment.index, name, symptom)
+                    .seeing(format!("{held:?}"), format!("{promised:?}"))
+                    .caused_by(Cause::Request),
+            );
+        }
+    }
+    let (promised, stored) = (
+        Value::Map(said.planned_outputs.clone().unwrap_or_default()),
+        Value::Map(said.outputs.clone()),
+    );
+    // Under targets, an output that is left alone is not in the plan.
+    let counts = |surprise: &&Difference<'_>| {
+        said.planned_outputs.is_some() && (moment.step.is_whole() || !surprise.left.is_null())
+    };
+    for surprise in promised.surprises(&stored).iter().filter(counts) {
+        verdict.violate(
+            Violation::of_value(moment.index, "", "an output after a plan", surprise).echo(),
+        );
+    }
+}
+
+/// A destroy provisioner runs while its block is declared, unless the object is tainted or deposed.
+fn check_provisioners(moment: &Moment<'_>, name: &str, expected: &Expected, verdict: &mut Verdict) {
+    let Some(block) = moment.step.resource(&address::declared(name)) else { return };
+    let old = expected.instance.as_ref();
+    let may_skip = expected.create_first
+        || old.is_none_or(|old| old.tainted)
+        || moment.prior.0.iter().any(|held| held.deposed);
+    let pairs = [
+        (Operation::Create, Operation::Provision, block.create_provisioner, false),
+        (Operation::Delete, Operation::Deprovision, block.destroy_provisioner, may_skip),
+    ];
+    for (write, provisioner, is_declared, may_skip) in pairs {
+        let count =
+            |operation| moment.calls(name).filter(|(_, call)| call.operation == operation).count();
+        let (due, runs) = (if is_declared { count(write) } else { 0 }, count(provisioner));
+        if due != runs {
+            let symptom = format!(
+                "a {write} provisioner {}",
+                if runs < due { "does not run" } else { "runs uncalled for" }
+            );
+            let excuse = (may_skip && runs < due)
+                .then_some("a tainted or deposed object skips its provisioner");
+            verdict.violate_unless(
+                excuse,
+                Violation::new(moment.index, name, symptom).seeing(due, runs),
+            );
         }
     }
 }
@@ -65,13 +137,20 @@ fn check_writes(
         .iter()
         .filter(|change| change.name == name && moment.step.command != Command::Plan);
     let planned = changes.flat_map(|change| change.action.writes()).copied().sorted().collect_vec();
+    let mut held = moment.prior.0.iter().filter(|held| moment.owner(&held.id) == name);
+    let kept = held.find_map(|held| moment.excuse_for_keeping(&held.id));
     let reported = said
         .events
         .iter()
         .filter(|event| event.name == name)
         .map(|event| event.operation)
         .collect();
-    for (witness, mut done) in [("the ledger", moment.operations(name)), ("the report", reported)] {
+    let written = moment
+        .calls(name)
+        .map(|(_, call)| call.operation)
+        .filter(|operation| operation.is_write())
+        .collect_vec();
+    for (witness, mut done) in [("the ledger", written), ("the report", reported)] {
         done.sort();
         let missing = planned.iter().copied().find(|write| !done.contains(write));
         let symptom = match missing {
@@ -83,16 +162,22 @@ fn check_writes(
             Violation::new(moment.index, name, symptom).seeing(list(&planned), list(&done));
         let planned_with = &moment.forecast.resources[name];
         let excuse = match missing {
-            Some(Operation::Update) if !expected.allows(Action::Same) => None,
+            Some(Operation::Update)
+                if !expected.allows(Action::Same)
+                    && !expected.allows(Action::Import)
+                    && expected.certain =>
+            {
+                None
+            }
             Some(Operation::Update) if planned_with.rests_on_unknown => {
                 Some("unknowns turned out equal")
             }
             Some(Operation::Update) => expected.may_remark.then_some("only sensitivity changes"),
             Some(write) => {
                 violation = violation.shown_by(Witness::Skips(said.action(name), write));
-                moment.excuse_for_keeping(name).filter(|_| write == Operation::Delete)
+                kept.filter(|_| write == Operation::Delete)
             }
-            None => None,
+            None => kept.filter(|_| done.len() < planned.len()),
         };
         verdict.violate_unless(excuse.or(may_decide_afresh(case, moment, name)), violation);
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cloud::Operation;
 use crate::engine::Traits;
-use crate::scenario::{Difference, Path, Value};
+use crate::scenario::{Difference, Feature, Path, Value};
 use crate::trace::Action;
 
 pub(super) const MIXES_UP_NULL: &str = "mixes up null and empty";
@@ -91,9 +91,62 @@ pub struct Violation {
     /// It is all around on this subject and leads to nothing else, so it neither names nor hides
     /// another violation.
     pub(crate) is_aside: bool,
+    pub(crate) cause: Cause,
     pub(crate) witness: Option<Witness>,
     /// The subject that it shows in comparison with, by its place in the run.
     pub(crate) peer: Option<usize>,
+}
+
+/// Which of a scenario's features tell one bug with this symptom from another.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// Any may.
+    #[default]
+    Anything,
+    /// The symptom says what went wrong, so the shape of the values does not matter.
+    Lifecycle,
+    /// The engine's own words say what went wrong, so only what it was asked to do matters.
+    Request,
+    /// The symptom says it all.
+    Symptom,
+}
+
+impl Cause {
+    pub(crate) fn may_be(self, feature: Feature) -> bool {
+        use Feature::{
+            Destroy, Exclude, FailAfter, FailBefore, Forget, Import, ImportCommand, Interrupt,
+            Move, NoRefresh, RefreshOnly, Removed, StateMove, StateRemove, Taint, Target, Upgrade,
+        };
+        let requests = [
+            Destroy,
+            Exclude,
+            FailAfter,
+            FailBefore,
+            Forget,
+            Import,
+            ImportCommand,
+            Interrupt,
+            Move,
+            NoRefresh,
+            RefreshOnly,
+            Removed,
+            StateMove,
+            StateRemove,
+            Taint,
+            Target,
+            Upgrade,
+        ];
+        // These come and go with the order in which a shrink happened to take its edits.
+        let incidental =
+            [Feature::Revert, Feature::ChangeValue, Feature::Slow, Feature::SecretText];
+        !incidental.contains(&feature)
+            && match self {
+                Self::Anything => true,
+                Self::Lifecycle => !feature.is_of_values(),
+                Self::Request => requests.contains(&feature),
+                Self::Symptom => false,
+            }
+    }
 }
 
 /// How a violation shows in an engine's own output, for a reproduction that has no ledger.
@@ -151,6 +204,10 @@ impl Violation {
 
     pub(crate) fn echo(self) -> Self {
         Self { is_echo: true, ..self }
+    }
+
+    pub(crate) fn caused_by(self, cause: Cause) -> Self {
+        Self { cause, ..self }
     }
 
     pub(crate) fn shown_by(self, witness: Witness) -> Self {

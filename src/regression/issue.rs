@@ -39,6 +39,12 @@ pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<S
     }
     text += "## Steps\n\n";
     text += &steps(&reproduction.steps, &finding.subject.engine);
+    if let Some((rewrite, twin)) = finding.scenario.rewrite.zip(finding.scenario.rewritten()) {
+        text += &format!(
+            "### The same, {rewrite}\n\n{}",
+            fenced("text", &story::steps(&twin).join("\n"))
+        );
+    }
     let _ = write!(
         text,
         "## Expected\n\n{}: {}\n\n## Actual\n\n{}\n\n",
@@ -65,7 +71,10 @@ pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<S
             "## The same on {}, which behaves as expected\n\n",
             code(&other.to_string())
         );
-        text += &steps(&repro::terraform_steps(&finding.scenario, Some(""), other), &other.engine);
+        text += &steps(
+            &repro::terraform_steps(finding, &finding.scenario, Some(""), other),
+            &other.engine,
+        );
     }
     let rule = oracle::named(violation.oracle)?.about().rule();
     let _ = write!(text, "## The rule\n\n**{}**: {rule}\n\n", violation.oracle);
@@ -91,11 +100,20 @@ fn steps(steps: &[Transcript], engine: &str) -> String {
     for (index, step) in steps.iter().enumerate() {
         let _ = write!(text, "### Step {}\n\n", index + 1);
         text.extend(step.events.iter().map(|event| format!("First, {}.\n\n", code(event))));
-        text += &match step.config.as_deref() {
-            Some("") => "The config is empty.\n\n".to_owned(),
-            Some(config) => fenced(step.language, config),
-            None => "The config is unchanged.\n\n".to_owned(),
-        };
+        text.extend(step.files.is_none().then_some("The config is unchanged.\n\n"));
+        for (path, config) in step.files.iter().flatten().sorted_by_key(|(path, _)| path.len()) {
+            text.extend(
+                step.files
+                    .as_ref()
+                    .filter(|all| all.len() > 1)
+                    .map(|_| format!("{}\n\n", code(path))),
+            );
+            text += &if config.is_empty() {
+                "The config is empty.\n\n".to_owned()
+            } else {
+                fenced(step.language, config)
+            };
+        }
         text += &fenced(
             "sh",
             &step

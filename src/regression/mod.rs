@@ -21,7 +21,7 @@ use crate::engine::{Identity, Recipe};
 use crate::error::Result;
 use crate::files;
 use crate::oracle::{self, Violation};
-use crate::scenario::{Feature, Scenario, is_default};
+use crate::scenario::{Scenario, is_default};
 use crate::trace::Trace;
 
 pub(crate) const SCENARIO_FILE: &str = "scenario.json";
@@ -90,10 +90,11 @@ pub(crate) struct Fingerprint {
 
 impl Fingerprint {
     pub(crate) fn of(finding: &Finding) -> Self {
-        // These come and go with the order in which a shrink happened to take its edits.
-        let incidental = [Feature::Revert, Feature::ChangeValue];
-        let features =
-            finding.scenario.features().into_iter().filter(|feature| !incidental.contains(feature));
+        let features = finding
+            .scenario
+            .features()
+            .into_iter()
+            .filter(|feature| finding.violation.cause.may_be(*feature));
         Self {
             oracle: finding.violation.oracle.to_owned(),
             symptom: finding.violation.symptom.clone(),

@@ -1,14 +1,18 @@
 //! `repro.sh`: a finding's steps as plain config and engine commands.
 
 use std::fmt::Write;
+use std::path::Path;
 
 use itertools::Itertools;
 
 use super::{Finding, RECORD_FILE, Regression, SCENARIO_FILE};
-use crate::engine::terraform::{self, hcl};
-use crate::engine::{Identity, pulumi};
+use crate::engine::Identity;
+use crate::engine::pulumi::{language as pulumi, yaml};
+use crate::engine::terraform::hcl::{self, Files};
+use crate::engine::terraform::language as terraform;
 use crate::report::story;
-use crate::scenario::{Scenario, Step};
+use crate::scenario::{Layout, Scenario, Step};
+use crate::trace::State;
 
 /// A script, and the steps that it takes, for a person to read.
 pub(super) struct Reproduction {
@@ -22,10 +26,11 @@ pub(super) struct Reproduction {
 pub(super) struct Transcript {
     /// What happens before the command, in words.
     pub events: Vec<String>,
-    pub file: &'static str,
     pub language: &'static str,
-    /// None if it is the same as in the step before.
-    pub config: Option<String>,
+    /// By path. None if they are the same as in the step before.
+    pub files: Option<Files>,
+    /// The scenario means it to fail.
+    pub may_fail: bool,
     pub commands: Vec<Vec<String>>,
 }
 
@@ -44,42 +49,74 @@ pub(crate) fn command_line(words: &[String]) -> String {
 
 /// `prefix` is as for [`hcl::Writer`].
 pub(super) fn terraform_steps(
+    finding: &Finding,
     scenario: &Scenario,
     prefix: Option<&str>,
     subject: &Identity,
 ) -> Vec<Transcript> {
-    transcribe(scenario, ("main.tf", "hcl"), |index, step| {
-        let writer = hcl::Writer {
-            step,
-            schemas: &scenario.schemas_at(index),
-            prefix,
-            layer: subject.layer,
-        };
-        let options = subject.args.iter().cloned().chain(terraform::options(&writer)).collect_vec();
-        (writer.config(), terraform::commands(step.invocation(), &options))
+    let mut modules = Vec::new();
+    transcribe(finding, "hcl", |index| {
+        let (step, schemas) = (&scenario.steps[index], &scenario.schemas_at(index));
+        let writer =
+            hcl::Writer { scenario, index, schemas, prefix, dialect: terraform::dialect(subject) };
+        let files: Files = writer
+            .files()
+            .into_iter()
+            .map(|(folder, text)| (Path::new(&folder).join("main.tf").display().to_string(), text))
+            .collect();
+        let args = subject.args.iter().filter(|_| !step.command.edits_state()).cloned();
+        let mut commands = terraform::commands(
+            step.command,
+            step.refresh,
+            &args.chain(terraform::options(&writer)).collect_vec(),
+        );
+        if files.keys().skip(usize::from(files.len() == 1)).any(|path| !modules.contains(path)) {
+            commands.insert(0, vec!["get".to_owned()]);
+        }
+        modules = files.keys().cloned().collect();
+        (files, commands)
     })
 }
 
 /// The file is only for reading: samestate serves the same program in its place.
-fn pulumi_steps(scenario: &Scenario, subject: &Identity) -> Vec<Transcript> {
-    transcribe(scenario, ("program.yaml", "yaml"), |_, step| {
-        let options = [subject.args.clone(), pulumi::options(step, "")].concat();
-        (pulumi::yaml::program(step), pulumi::commands(step.invocation(), &options))
+fn pulumi_steps(finding: &Finding) -> Vec<Transcript> {
+    let (scenario, nothing) = (&finding.scenario, State::default());
+    transcribe(finding, "yaml", |index| {
+        let (step, earlier) =
+            (&scenario.steps[index], index.checked_sub(1).and_then(|at| finding.trace.get(at)));
+        let layout = Layout::of(step, false);
+        let named = pulumi::options(
+            scenario,
+            step,
+            &layout,
+            earlier.map_or(&nothing, |record| &record.said.state),
+            "",
+        );
+        let program = [("program.yaml".to_owned(), yaml::program(scenario, step, &layout))];
+        (program.into(), pulumi::commands(step, &finding.subject.args, &named))
     })
 }
 
 fn transcribe(
-    scenario: &Scenario,
-    (file, language): (&'static str, &'static str),
-    render: impl Fn(usize, &Step) -> (String, Vec<Vec<String>>),
+    finding: &Finding,
+    language: &'static str,
+    mut render: impl FnMut(usize) -> (Files, Vec<Vec<String>>),
 ) -> Vec<Transcript> {
     let mut last = None;
-    let transcript = |(index, step)| {
-        let (config, commands) = render(index, step);
-        let config = (last.replace(config.clone()).as_ref() != Some(&config)).then_some(config);
-        Transcript { events: story::events(scenario, index), file, language, config, commands }
+    let transcript = |(index, step): (usize, &Step)| {
+        let (files, mut commands) = render(index);
+        commands.retain(|_| !step.is_idle());
+        let files = (last.replace(files.clone()).as_ref() != Some(&files)).then_some(files);
+        let may_fail = finding.trace.get(index).is_some_and(|record| record.said.failure.is_some());
+        Transcript {
+            events: story::events(&finding.scenario, index),
+            language,
+            files,
+            may_fail,
+            commands,
+        }
     };
-    scenario.steps.iter().enumerate().map(transcript).collect()
+    finding.scenario.steps.iter().enumerate().map(transcript).collect()
 }
 
 /// Everything up to the first step: usage, a scratch folder, and how to give up.
@@ -112,19 +149,21 @@ cd "$work" || give_up 'no temporary folder'
 
 /// No line of `content` can be the delimiter, since text in configs and JSON is escaped.
 pub(super) fn write_file(name: &str, content: &str) -> String {
-    format!("cat >{name} <<'END_OF_FILE'\n{content}END_OF_FILE\n")
+    let folder =
+        name.rsplit_once('/').map(|(folder, _)| format!("mkdir -p {folder}\n")).unwrap_or_default();
+    format!("{folder}cat >{name} <<'END_OF_FILE'\n{content}END_OF_FILE\n")
 }
 
-/// The steps. `run` gives the line for a step's command, knowing whether the step is the last.
+/// The steps. `run` gives the line for a step's command, knowing whether it may fail.
 pub(super) fn body(steps: &[Transcript], run: impl Fn(usize, &str, bool) -> String) -> String {
     let mut script = String::new();
     for (index, step) in steps.iter().enumerate() {
         let _ = writeln!(script, "\n# Step {}", index + 1);
         script.extend(step.events.iter().map(|event| format!("# First, {event}.\n")));
-        script.extend(step.config.iter().map(|config| write_file(step.file, config)));
-        let is_last = index + 1 == steps.len();
+        script.extend(step.files.iter().flatten().map(|(path, text)| write_file(path, text)));
+        let may_fail = step.may_fail || index + 1 == steps.len();
         script.extend(
-            step.commands.iter().map(|command| run(index, &command_line(command), is_last) + "\n"),
+            step.commands.iter().map(|command| run(index, &command_line(command), may_fail) + "\n"),
         );
     }
     script
@@ -143,9 +182,9 @@ pub(super) fn verdicts(finding: &Finding) -> (String, String) {
 pub(super) fn with_provider(finding: &Finding) -> Reproduction {
     let (scenario, subject) = (&finding.scenario, &finding.subject);
     let steps = if subject.is_pulumi() {
-        pulumi_steps(scenario, subject)
+        pulumi_steps(finding)
     } else {
-        terraform_steps(scenario, Some(""), subject)
+        terraform_steps(finding, scenario, Some(""), subject)
     };
     let flags = command_line(&finding.recipe.flags()[2..]);
     let mut script =
@@ -160,9 +199,9 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
         script.extend(
             (!subject.is_pulumi()).then(|| write_file("terraform.tf", &hcl::preamble(false))),
         );
-        script += &body(&steps, |index, command, is_last| {
+        script += &body(&steps, |index, command, may_fail| {
             let fallback =
-                if is_last { String::new() } else { format!(" || give_up 'step {}'", index + 1) };
+                if may_fail { String::new() } else { format!(" || give_up 'step {}'", index + 1) };
             format!(
                 "\"$samestate\" provide \"$@\" --step {} {SCENARIO_FILE} -- {command}{fallback}",
                 index + 1

@@ -6,12 +6,17 @@ use std::time::Duration;
 use super::repro::{self, Reproduction, quote};
 use super::{Finding, SCRIPT_FILE};
 use crate::cloud::Operation;
+use crate::engine::terraform::hcl::Writer;
+use crate::engine::terraform::language;
 use crate::engine::{Family, Layer, Spec};
 use crate::error::Result;
 use crate::files;
 use crate::oracle::Witness;
 use crate::process::{Ending, Process};
-use crate::scenario::{Attribute, Fields, ID, Path, Reference, Scenario, Schema, Type, Value};
+use crate::scenario::{
+    Attribute, Feature, Fields, ID, OBJECTS, Path, Reference, Resource, Scenario, Schema, Type,
+    Value,
+};
 use crate::trace::Action;
 
 const KIND: &str = "terraform_data";
@@ -56,56 +61,87 @@ fn translate(scenario: &Scenario, witness: &Witness) -> Option<Scenario> {
             .resources()
             .all(|resource| resource.values.entries().all(|(_, value)| !value.is_null()))
         && scenario.resources().all(|resource| resource.ignore_changes.is_empty());
-    let needs_cloud =
-        scenario.steps.iter().any(|step| !step.drift.is_empty() || !step.schemas.is_empty());
-    if needs_cloud || (matches!(witness, Witness::Plans(_)) && !is_exact) {
+    // A secret that only the schema marks would be printed by rights.
+    let of_the_cloud = [
+        Feature::Drift,
+        Feature::Deletion,
+        Feature::DeposedDrift,
+        Feature::FailBefore,
+        Feature::FailAfter,
+        Feature::Interrupt,
+        Feature::DataSource,
+        Feature::NewAttribute,
+        Feature::NewDefault,
+        Feature::SchemaUpgrade,
+        Feature::Upgrade,
+        Feature::Slow,
+        Feature::Sensitive,
+    ];
+    if !scenario.features().is_disjoint(&of_the_cloud.into())
+        || (matches!(witness, Witness::Plans(_)) && !is_exact)
+    {
         return None;
     }
-    let argument = |kind: &str, name: &str| {
-        let attribute = scenario.schemas.get(kind).and_then(|schema| schema.attributes.get(name));
-        let forces =
-            attribute.is_some_and(|a| a.force_new || a.kind.holds(&|inner| inner.force_new));
-        if forces { "triggers_replace" } else { "input" }
+    let argument = |block: &str, name: &str| {
+        let schema = scenario.kind_of(block).and_then(|kind| scenario.schemas.get(kind));
+        let attribute = schema.and_then(|schema| schema.attributes.get(name));
+        if attribute.is_some_and(|a| a.force_new || a.kind.holds(&|inner| inner.force_new)) {
+            "triggers_replace"
+        } else {
+            "input"
+        }
+    };
+    let follow = |to: &Reference| match to.attribute.as_str() {
+        ID | OBJECTS => to.clone(),
+        name => Reference {
+            attribute: format!("{}.{name}", argument(&to.resource, name)),
+            ..to.clone()
+        },
+    };
+    let in_value = |value: &Value| {
+        value.replace(&mut |part| {
+            if let Value::Reference(to) = part { Some(Value::Reference(follow(to))) } else { None }
+        })
     };
     let mut translated = scenario.clone();
-    for resource in translated.resources_mut() {
-        let kind = std::mem::replace(&mut resource.kind, KIND.to_owned());
-        let values = resource.values.replace(&mut |part| match part {
-            Value::Reference(to) if to.attribute != ID => {
-                let holder =
-                    argument(scenario.kind_of(&to.resource).unwrap_or_default(), &to.attribute);
-                Some(Value::Reference(Reference {
-                    attribute: format!("{holder}.{}", to.attribute),
-                    ..to.clone()
-                }))
-            }
-            _ => None,
-        });
+    translated
+        .steps
+        .iter_mut()
+        .flat_map(|step| step.outputs.values_mut())
+        .for_each(|output| *output = in_value(output));
+    for resource in translated.resources_mut().filter(|resource| resource.is_managed()) {
+        let (values, own) =
+            (in_value(&resource.values), |name: &str| argument(&resource.name, name));
         let held_by = |holder| {
             Value::map(
                 values
                     .entries()
-                    .filter(|(name, _)| argument(&kind, name) == holder)
+                    .filter(|(name, _)| own(name) == holder)
                     .map(|(k, v)| (k, v.clone())),
             )
         };
         let holders = ["input", "triggers_replace"].map(|holder| (holder, held_by(holder)));
-        resource.values = Value::map(holders.into_iter().filter(|(_, held)| !held.is_zero()));
         let moved = |path: &Path| {
-            path.root().map_or_else(Path::default, |name| {
-                Path::attribute(argument(&kind, name)).concat(path)
-            })
+            path.root().map_or_else(Path::default, |name| Path::attribute(own(name)).concat(path))
         };
-        resource.ignore_changes = resource.ignore_changes.iter().map(moved).collect();
+        *resource = Resource {
+            kind: KIND.to_owned(),
+            values: Value::map(holders.into_iter().filter(|(_, held)| !held.is_zero())),
+            ignore_changes: resource.ignore_changes.iter().map(moved).collect(),
+            precondition: in_value(&resource.precondition),
+            replace_triggered_by: resource.replace_triggered_by.iter().map(follow).collect(),
+            ..resource.clone()
+        };
     }
-    let attributes: Fields =
-        ["input", "triggers_replace"].map(|name| (name.to_owned(), Attribute::default())).into();
+    let attributes: Fields = ["input", "triggers_replace"]
+        .map(|name| (name.to_owned(), Attribute::of(Type::Dynamic)))
+        .into();
     translated.schemas = [(KIND.to_owned(), Schema { attributes, ..Schema::default() })].into();
     Some(translated)
 }
 
 fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduction {
-    let steps = repro::terraform_steps(scenario, None, &finding.subject);
+    let steps = repro::terraform_steps(finding, scenario, None, &finding.subject);
     let mut script = repro::prologue(finding, "Needs only the engine, at 1.4 or later.");
     script += "engine=$(locate \"$1\") || exit 125\n";
     script += repro::ENTER_SCRATCH;
@@ -125,31 +161,38 @@ fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduc
   return "$status"
 }
 "#;
-    script += &repro::body(&steps, |index, command, is_last| match (is_last, witness) {
-        (true, Witness::Prints(_)) => format!("run {command}; cat out >>last"),
-        (true, _) => format!("run {command} || give_up 'step {}'\ncat out >>last", index + 1),
-        (false, _) => format!("run {command} || give_up 'step {}'", index + 1),
+    script += &repro::body(&steps, |index, command, may_fail| {
+        match (index + 1 == steps.len(), witness) {
+            (true, Witness::Prints(_)) => format!("run {command}; cat out >>last"),
+            (true, _) => format!("run {command} || give_up 'step {}'\ncat out >>last", index + 1),
+            (false, _) if may_fail => format!("run {command}"),
+            (false, _) => format!("run {command} || give_up 'step {}'", index + 1),
+        }
     });
+    let dialect = language::dialect(&finding.subject);
+    let writer = Writer { scenario, index: 0, schemas: &scenario.schemas, prefix: None, dialect };
     let (bug, fine) = repro::verdicts(finding);
     let _ = write!(
         script,
         "\necho\nif {}; then\n  {bug}\n  exit 1\nfi\n{fine}\n",
-        test(&finding.violation.resource, witness)
+        test(&writer, &finding.violation.resource, witness)
     );
     Reproduction { script, steps, needs_provider: false }
 }
 
 /// A shell condition on `last`, the output of the last step.
-fn test(name: &str, witness: &Witness) -> String {
+fn test(writer: &Writer<'_>, name: &str, witness: &Witness) -> String {
+    let pattern =
+        |name: &str| writer.address(name).replace('.', "\\.").replace('[', "\\[").replace('/', ".");
     let plans = |action: Action| {
         let verb = match action {
             Action::Create => "will be created",
             Action::Update => "will be updated",
-            Action::Replace => "(must|will) be replaced",
+            Action::Replace => "(must|will|is tainted, so must) be replaced",
             Action::Delete => "will be destroyed",
-            _ => return format!("! grep -qE '# {KIND}\\.{name} (must|will) ' last"),
+            _ => return format!("! grep -qE '# {} (must|will|is tainted)' last", pattern(name)),
         };
-        format!("grep -qE '# {KIND}\\.{name} {verb}' last")
+        format!("grep -qE '# {} {verb}' last", pattern(name))
     };
     let starts = |name: &str, operation: Operation| {
         let verb = match operation {
@@ -157,17 +200,20 @@ fn test(name: &str, witness: &Witness) -> String {
             Operation::Update => "Modifying",
             _ => "Destroying",
         };
-        format!("'^{KIND}\\.{name}( \\(.*\\))?: {verb}'")
+        format!("^{}( \\(.*\\))?: {verb}", pattern(name))
     };
     match witness {
         Witness::Prints(text) => format!("grep -qF -- {} last", quote(text)),
         Witness::Plans(action) => plans(*action),
         Witness::Skips(action, operation) => {
-            format!("{} &&\n  ! grep -qE {} last", plans(*action), starts(name, *operation))
+            format!("{} &&\n  ! grep -qE '{}' last", plans(*action), starts(name, *operation))
         }
         Witness::Precedes([(first, early), (second, late)]) => {
-            let from_first = format!("/{}/,$p", starts(first, *early).trim_matches('\''));
-            format!("sed -nE '{from_first}' last | grep -qE {}", starts(second, *late))
+            format!(
+                "sed -nE '/{}/,$p' last | grep -qE '{}'",
+                starts(first, *early),
+                starts(second, *late)
+            )
         }
     }
 }

@@ -2,7 +2,7 @@
 //! terminal.
 
 use std::io::{IsTerminal, Write};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use anstyle::{AnsiColor, Style};
@@ -57,7 +57,7 @@ pub(crate) fn progress(elapsed: Duration, text: &str) {
         line.set_elapsed(elapsed);
         return show(line, text);
     }
-    let mut last = LAST_PLAIN_LINE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut last = crate::locked(&LAST_PLAIN_LINE);
     if last.get_or_insert_with(Instant::now).elapsed() >= PLAIN_INTERVAL {
         *last = Some(Instant::now());
         notice(&format!("{:>4}s  {text}", elapsed.as_secs()));

@@ -23,8 +23,12 @@ pub(crate) struct Report {
     pub steps: u64,
     pub subjects: Vec<SubjectCounts>,
     pub oracles: BTreeMap<String, OracleCounts>,
-    /// How many of the scenarios used each feature.
+    /// How many of the scenarios used each feature that a subject has.
     pub features: BTreeMap<String, u64>,
+    pub pairs: Pairs,
+    /// How often one decision about an instance followed another, as `create > update`.
+    pub transitions: BTreeMap<String, u64>,
+    pub job_seconds: JobSeconds,
     pub findings: Vec<Entry>,
     /// Violations that were seen once in a pack and never again.
     pub unconfirmed: u64,
@@ -75,4 +79,25 @@ pub(crate) struct Entry {
     pub setting: Option<String>,
     /// The engine, the SDK or the bridge.
     pub culprit: Option<String>,
+}
+
+/// Of features that one subject has both of.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Pairs {
+    pub possible: u64,
+    /// Those that no scenario had both of: under each feature, the later ones that it never met.
+    pub unmet: BTreeMap<String, Vec<String>>,
+}
+
+impl Pairs {
+    pub(crate) fn met(&self) -> u64 {
+        self.possible.saturating_sub(self.unmet.values().map(|others| others.len() as u64).sum())
+    }
+}
+
+/// Summed over jobs.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct JobSeconds {
+    pub searching: f64,
+    pub investigating: f64,
 }

@@ -1,15 +1,17 @@
 //! Tells of a run as it goes: on the terminal, and in `report.json`.
 
 pub(crate) mod console;
+mod coverage;
 mod json;
 pub(crate) mod story;
 mod summary;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use self::coverage::Coverage;
 pub(crate) use self::json::Report;
 use self::json::{Entry, SubjectCounts};
 pub(crate) use self::summary::counted;
@@ -20,7 +22,8 @@ use crate::error::Result;
 use crate::files;
 use crate::oracle::{Oracle, Severity, Violation};
 use crate::regression::{Finding, Standing, Status, attribution};
-use crate::scenario::Scenario;
+use crate::scenario::{Features, Scenario};
+use crate::strategies::Dice;
 
 const REPORT_FILE: &str = "report.json";
 const UNCONFIRMED: &str = "unconfirmed";
@@ -38,6 +41,7 @@ struct Tally {
     report: Report,
     /// Every finding that has been sighted, and its first showing once that is written up.
     findings: BTreeMap<String, (Entry, Option<Finding>)>,
+    coverage: Coverage,
     shrinking: usize,
     saved: Instant,
 }
@@ -59,6 +63,8 @@ impl Reporter {
         subjects: impl IntoIterator<Item = &'a Subject>,
         oracles: &[&dyn Oracle],
     ) -> Result<Self> {
+        let subjects: Vec<&Subject> = subjects.into_iter().collect();
+        let coverage = Coverage::of(&subjects);
         let named = |subject: &Subject| SubjectCounts {
             subject: subject.identity().to_string(),
             ..SubjectCounts::default()
@@ -75,14 +81,15 @@ impl Reporter {
             ..Report::default()
         };
         let started = Instant::now();
-        let tally = Tally { report, findings: BTreeMap::new(), shrinking: 0, saved: started };
+        let tally =
+            Tally { report, findings: BTreeMap::new(), coverage, shrinking: 0, saved: started };
         let reporter = Self { out: out.to_owned(), started, tally: Mutex::new(tally) };
         reporter.save(&mut reporter.tally())?;
         Ok(reporter)
     }
 
     fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::locked(&self.tally)
     }
 
     fn seconds(&self) -> f64 {
@@ -93,6 +100,7 @@ impl Reporter {
         let written = tally.findings.values().filter(|(_, finding)| finding.is_some());
         tally.report.findings = written.map(|(entry, _)| entry.clone()).collect();
         tally.report.findings.sort_by(|a, b| a.found_after_s.total_cmp(&b.found_after_s));
+        tally.coverage.write_into(&mut tally.report);
         (tally.report.seconds, tally.saved) = (self.seconds(), Instant::now());
         files::write_json(&self.out.join(REPORT_FILE), &tally.report)
     }
@@ -129,9 +137,10 @@ impl Reporter {
             };
             report.scenarios += 1;
             report.steps += steps as u64;
-            features
-                .iter()
-                .for_each(|feature| *report.features.entry(feature.to_string()).or_default() += 1);
+            tally.coverage.note(
+                features,
+                rows.iter().filter_map(|row| row[column].as_ref()).map(|judged| &judged.trace),
+            );
         }
         for (subject, row) in subjects.iter().zip(rows) {
             let (name, checked) = (subject.identity().to_string(), row.iter().flatten().count());
@@ -150,6 +159,18 @@ impl Reporter {
         }
         self.show_progress(tally);
         if tally.saved.elapsed() >= SAVE_INTERVAL { self.save(tally) } else { Ok(()) }
+    }
+
+    /// Features for a pack to dwell on: two that have seldom met.
+    pub(crate) fn least_met(&self, dice: &mut Dice<'_>) -> Features {
+        self.tally().coverage.least_met(dice)
+    }
+
+    /// Counts the time that a job spent on new scenarios, or on findings.
+    pub(crate) fn count_time(&self, searching: Duration, investigating: Duration) {
+        let spent = &mut self.tally().report.job_seconds;
+        spent.searching += searching.as_secs_f64();
+        spent.investigating += investigating.as_secs_f64();
     }
 
     pub(crate) fn shrinking(&self, leads: usize) -> Shrinking<'_> {

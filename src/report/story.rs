@@ -1,25 +1,32 @@
 //! A scenario and its trace in a few lines of words, the same for every engine.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 
-use crate::cloud::Operation;
+use crate::cloud::{Call, Operation, Outcome};
 use crate::scenario::{
-    Attribute, Command, Drift, Fields, Mode, Resource, Scenario, Schemas, Step, Type, Value,
+    Attribute, Command, Drift, Fault, Fields, Mode, Removal, Resource, Scenario, Schemas, Step,
+    Type, Value,
 };
 use crate::trace::{Action, Change, Record};
 
 /// Each step's command, with what changed before it beneath.
 pub(crate) fn steps(scenario: &Scenario) -> Vec<String> {
     let mut lines = Vec::new();
-    let mut previous: &[Resource] = &[];
+    let mut previous = &Step::apply(Vec::new());
     for (index, step) in scenario.steps.iter().enumerate() {
         lines.push(format!("{}. {}", index + 1, command(step)));
         let changes = events(scenario, index).into_iter().map(|event| format!("! {event}"));
         lines.extend(
-            changes.chain(edits(previous, &step.resources)).map(|line| format!("     {line}")),
+            changes
+                .chain(edits(&previous.resources, &step.resources))
+                .chain(surroundings(previous, step))
+                .map(|line| format!("     {line}")),
         );
-        previous = &step.resources;
+        previous = step;
     }
+    lines.extend(scenario.rewrite.map(|rewrite| format!("and the same, {rewrite}")));
     lines
 }
 
@@ -29,16 +36,31 @@ fn command(step: &Step) -> String {
         Command::Apply => "apply",
         Command::SavedPlan => "plan, then apply that plan",
         Command::RefreshOnly => "refresh only",
+        Command::SavedRefresh => "plan a refresh, then apply that plan",
         Command::Destroy => "destroy",
+        Command::SavedDestroy => "plan a destroy, then apply that plan",
+        Command::Import => "import by hand",
+        Command::StateMove => "move by hand",
+        Command::StateRemove => "remove from state",
+        Command::Taint => "taint",
     };
-    let options = [
-        (!step.refresh).then(|| "without refresh".to_owned()),
-        (!step.replace.is_empty())
-            .then(|| format!("replacing {}", step.replace.iter().join(" and "))),
-        (!step.targets.is_empty())
-            .then(|| format!("targeting {}", step.targets.iter().join(" and "))),
+    let named = |verb: &str, all: &BTreeSet<String>| {
+        (!all.is_empty()).then(|| format!("{verb} {}", all.iter().join(" and ")))
+    };
+    let flags = [
+        (!step.refresh, "without refresh"),
+        (step.with_dependents, "with dependents"),
+        (step.interrupted, "with Ctrl-C during the first write"),
+        (step.before_upgrade, "on the older engine"),
     ];
-    [verb.to_owned()].into_iter().chain(options.into_iter().flatten()).join(", ")
+    let options = [
+        named("replacing", &step.replace),
+        named("targeting", &step.targets),
+        named("excluding", &step.excludes),
+    ];
+    let options =
+        options.into_iter().chain(flags.map(|(is_on, words)| is_on.then(|| words.to_owned())));
+    [verb.to_owned()].into_iter().chain(options.flatten()).join(", ")
 }
 
 /// What happens to the provider and the cloud before a step's command.
@@ -56,13 +78,54 @@ pub(crate) fn events(scenario: &Scenario, index: usize) -> Vec<String> {
             format!("in the cloud, {resource}.{attribute} becomes {value}")
         }
         Drift::Delete { resource } => format!("in the cloud, {resource} is deleted"),
+        Drift::DeleteDeposed { resource } => {
+            format!("in the cloud, the deposed objects of {resource} are deleted")
+        }
     };
-    step.schemas.iter().map(upgrade).chain(step.drift.iter().map(drift)).collect()
+    let fault = |fault: &Fault| {
+        let when = if fault.takes_effect { "after taking effect" } else { "with no effect" };
+        format!("the cloud is set to fail each {} of {}, {when}", fault.operation, fault.resource)
+    };
+    let slow = scenario
+        .slow
+        .iter()
+        .filter(|_| index == 0)
+        .map(|name| format!("the cloud is set to be slow to write {name}"));
+    itertools::chain!(
+        slow,
+        step.schemas.iter().map(upgrade),
+        step.drift.iter().map(drift),
+        step.faults.iter().map(fault)
+    )
+    .collect()
+}
+
+/// What has changed in the config besides its blocks.
+fn surroundings(old: &Step, new: &Step) -> Vec<String> {
+    let lines = |step: &Step| -> BTreeSet<String> {
+        let moved = step.moved.iter().map(|one| format!("moved {} to {}", one.from, one.to));
+        let removed = step.removed.iter().map(|(name, how)| {
+            format!(
+                "removed {name}, to be {}",
+                if *how == Removal::Forget { "forgotten" } else { "destroyed" }
+            )
+        });
+        moved
+            .chain(removed)
+            .chain(step.outputs.iter().map(|(name, value)| format!("output {name} = {value}")))
+            .collect()
+    };
+    let (old, new) = (lines(old), lines(new));
+    old.difference(&new)
+        .map(|line| format!("- {line}"))
+        .chain(new.difference(&old).map(|line| format!("+ {line}")))
+        .collect()
 }
 
 /// A resource's values and settings, as one map.
 fn flattened(resource: &Resource) -> Value {
-    let settings = Value::from_plain(&serde_json::to_value(resource).unwrap_or_default());
+    let settings =
+        Value::try_from(serde_json::to_value(resource).unwrap_or_default()).unwrap_or_default();
     let settings =
         settings.entries().filter(|(name, _)| !["name", "type", "values"].contains(&name.as_str()));
     Value::map(resource.values.entries().chain(settings).map(|(name, value)| (name, value.clone())))
@@ -129,12 +192,22 @@ fn kind(of: &Type) -> String {
         Type::String => "string".into(),
         Type::Number => "number".into(),
         Type::Bool => "bool".into(),
+        Type::Dynamic => "any".into(),
         Type::List(element) => format!("list of {}", kind(element)),
         Type::Set(element) => format!("set of {}", kind(element)),
         Type::Map(element) => format!("map of {}", kind(element)),
         Type::Object(inner) => format!("object {}", fields(inner)),
         Type::Block(inner) => format!("block {}", fields(inner)),
     }
+}
+
+pub(crate) fn call(call: &Call) -> String {
+    format!(
+        "{} {}{}",
+        call.operation,
+        call.id,
+        if call.outcome == Outcome::Done { "" } else { " (failed)" }
+    )
 }
 
 /// What the engine decided in a step, and what reached the cloud.
@@ -152,7 +225,7 @@ pub(crate) fn outcome(record: &Record) -> Vec<String> {
     let parts = [
         ("refresh", decisions(&record.said.drift)),
         ("planned", decisions(&record.said.plan)),
-        ("cloud", writes.map(|call| format!("{} {}", call.operation, call.id)).join(", ")),
+        ("cloud", writes.map(call).join(", ")),
         ("failure", record.said.failure.iter().map(|failure| &failure.summary).join("")),
     ];
     let said = parts

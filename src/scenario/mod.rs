@@ -1,26 +1,39 @@
 //! The scenario language: schemas and a history of steps, the same for every engine.
 
+pub(crate) mod address;
+mod expression;
 mod feature;
+mod layout;
 mod path;
+mod refactor;
 mod resource;
+mod rewrite;
 mod schema;
 mod step;
+mod survey;
 mod validate;
 pub(crate) mod value;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use expression::{CHOSEN, FORBIDDEN, Function, OBJECTS, Pick, SECRET};
+pub use expression::{Expression, Reference};
 pub use feature::{Feature, Features};
+pub(crate) use layout::Layout;
 pub(crate) use path::is_identifier;
 pub use path::{Path, Segment};
-pub use resource::Resource;
+pub use refactor::{Move, Removal};
+pub use resource::{Repeat, Resource, Role, Spelling};
+pub use rewrite::Rewrite;
 pub use schema::{Attribute, Fields, Mode, Quirk, Schema, Type};
 pub(crate) use schema::{ID, LABEL};
-pub use step::{Command, Drift, Invocation, Step};
+pub use step::{Command, Drift, Extent, Fault, Invocation, Step};
+pub(crate) use survey::CROWD;
+pub(crate) use validate::Scope;
+pub use value::Value;
 pub(crate) use value::{Difference, KEY, NULL};
-pub use value::{Reference, Value};
 
 use crate::error::{Error, Result};
 use crate::files;
@@ -40,11 +53,17 @@ pub struct Scenario {
     pub schemas: Schemas,
     /// What happens, starting from an empty cloud and no state.
     pub steps: Vec<Step>,
+    /// Blocks whose objects are slow to write, so that a missing ordering shows every time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub slow: BTreeSet<String>,
+    /// An equivalent way to write the history, which must do the same.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rewrite: Option<Rewrite>,
 }
 
 impl Scenario {
     pub(crate) fn new(schemas: Schemas, steps: Vec<Step>) -> Self {
-        Self { format: FORMAT, schemas, steps }
+        Self { format: FORMAT, schemas, steps, slow: BTreeSet::new(), rewrite: None }
     }
 
     /// Reads and validates a scenario file.
@@ -89,15 +108,30 @@ impl Scenario {
         self.schemas.iter_mut().chain(self.steps.iter_mut().flat_map(|step| &mut step.schemas))
     }
 
-    /// The type of the resource called `name`, which is the same in every step.
-    pub(crate) fn kind_of(&self, name: &str) -> Option<&str> {
-        self.resources().find(|resource| resource.name == name).map(|found| found.kind.as_str())
+    /// The first declaration of the block at an address. Its type and role never change.
+    pub(crate) fn block_named(&self, address: &str) -> Option<&Resource> {
+        let name = address::declared(address);
+        self.resources().find(|resource| resource.name == name)
+    }
+
+    /// The type of the resource at an address.
+    pub(crate) fn kind_of(&self, address: &str) -> Option<&str> {
+        self.block_named(address).map(|found| found.kind.as_str())
     }
 
     /// The history up to and including step `last`.
     pub(crate) fn through(&self, last: usize) -> Self {
-        Self::new(self.schemas.clone(), self.steps.iter().take(last + 1).cloned().collect())
+        let steps = self.steps.iter().take(last + 1).cloned().collect();
+        let mut shorter = Self { rewrite: self.rewrite, ..Self::new(self.schemas.clone(), steps) };
+        shorter.slow =
+            self.slow.iter().filter(|name| shorter.block_named(name).is_some()).cloned().collect();
+        shorter
     }
+}
+
+/// The type of a whole resource, `id` and `label` included.
+pub(crate) fn block_of(schemas: &Schemas, kind: &str) -> Type {
+    schemas.get(kind).map_or_else(|| Schema::default().block(), Schema::block)
 }
 
 /// Keeps stored files short: a field at its default is left out.

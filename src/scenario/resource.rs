@@ -1,25 +1,31 @@
-//! One resource of a config, with its lifecycle settings.
+//! One block of a config: a resource with its lifecycle settings, a data source or a module.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{LABEL, Path, Value, is_default};
+use super::{LABEL, Path, Reference, Value, is_default};
 
-/// A resource as the config declares it.
+/// A resource, a data source or a module, as the config declares it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Resource {
-    /// Its name, unique in the config.
+    /// Its name, after those of the modules that it is in: `m.a`.
     pub name: String,
-    /// The name of its schema.
-    #[serde(rename = "type")]
+    /// What sort of block it is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub role: Role,
+    /// The name of its schema. A module has none.
+    #[serde(rename = "type", default, skip_serializing_if = "is_default")]
     pub kind: String,
+    /// Its instances, if it has other than one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeat: Option<Repeat>,
     /// A map of its attributes. One that is left out differs from one that is null.
     #[serde(default = "Value::empty_map", skip_serializing_if = "Value::is_zero")]
     pub values: Value,
-    /// Resources that it needs without referring to them.
+    /// Blocks of its own module that it needs without referring to them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub depends_on: BTreeSet<String>,
     /// A replacement creates first. Without this it deletes first, on every engine.
@@ -28,27 +34,88 @@ pub struct Resource {
     /// Paths whose changes do not count; `*` is all of them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_changes: BTreeSet<Path>,
+    /// How those paths are written.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spelling: Spelling,
     /// Attributes whose change forces a replacement, whatever the schema says.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replace_on_changes: BTreeSet<String>,
+    /// Resources of its own module, or their attributes, whose change replaces this one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replace_triggered_by: BTreeSet<Reference>,
     /// Attributes that the config marks as secret.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secrets: BTreeSet<String>,
-    /// Its former name.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub alias: Option<String>,
     /// Once applied, the engine refuses to delete it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub protect: bool,
+    /// While it is declared, the engine refuses to delete it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prevent_destroy: bool,
     /// Once applied, deleting it only forgets it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retain_on_delete: bool,
     /// It needs no delete of its own when this resource is deleted too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deleted_with: Option<String>,
-    /// Its object exists already, with these values, and is adopted.
+    /// The object of its first instance exists already, and is adopted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub import: bool,
+    /// A text that must not be `never`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub precondition: Value,
+    /// It checks, of itself, something that always holds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub postcondition: bool,
+    /// A provisioner runs after each create.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub create_provisioner: bool,
+    /// A provisioner runs before each delete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub destroy_provisioner: bool,
+}
+
+/// What sort of block it is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Role {
+    /// The engine owns its objects.
+    #[default]
+    Managed,
+    /// The engine only reads it.
+    Data,
+    /// It holds the blocks that follow it and have its name before theirs. In Pulumi, a component.
+    Module,
+}
+
+/// How a block comes to have several instances, or none.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Repeat {
+    /// This many.
+    Count(usize),
+    /// One for each key.
+    ForEach(BTreeSet<String>),
+    /// One for each instance of another resource of its module.
+    Like(String),
+}
+
+/// A way to write the paths of `ignore_changes`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Spelling {
+    /// As the engine's docs do.
+    #[default]
+    Usual,
+    /// With dots wherever they can stand: `tags.k`, `rule.0.size`.
+    Dots,
+    /// With brackets wherever they can stand: `rule[0]["size"]`.
+    Brackets,
+    /// In quotes, as in old configs.
+    Quoted,
 }
 
 impl Resource {
@@ -56,21 +123,47 @@ impl Resource {
         Self { name: name.into(), kind: kind.into(), values: Value::empty_map(), ..Self::default() }
     }
 
-    /// What the cloud calls its objects. A rename does not change it.
-    pub(crate) fn label(&self) -> &str {
-        self.alias.as_deref().unwrap_or(&self.name)
+    pub(crate) fn module(name: &str) -> Self {
+        Self { role: Role::Module, ..Self::new(name, "") }
     }
 
-    /// Its values with its label, as an engine is given them.
+    pub(crate) fn is_managed(&self) -> bool {
+        self.role == Role::Managed
+    }
+
+    pub(crate) fn is_module(&self) -> bool {
+        self.role == Role::Module
+    }
+
+    /// An instance's values with its label, as an engine is given them.
     pub(crate) fn labelled_values(&self) -> Value {
         let mut values = self.values.clone();
-        values.insert(LABEL, self.label().into());
+        values.insert(LABEL, self.name.as_str().into());
         values
     }
 
-    /// The resources that it needs directly.
+    pub(crate) fn references(&self) -> impl Iterator<Item = &Reference> {
+        let written = self.values.references().chain(self.precondition.references());
+        written.chain(&self.replace_triggered_by)
+    }
+
+    /// The blocks that it names.
     pub(crate) fn dependencies(&self) -> BTreeSet<&str> {
-        let referred = self.values.references().map(|reference| &reference.resource);
-        self.depends_on.iter().chain(referred).map(String::as_str).collect()
+        let like = if let Some(Repeat::Like(model)) = &self.repeat { Some(model) } else { None };
+        let referred = self.references().map(|reference| &reference.resource);
+        self.depends_on.iter().chain(referred).chain(like).map(String::as_str).collect()
+    }
+
+    /// This without the settings that its role has no use for.
+    pub(crate) fn fit_for_role(&self) -> Self {
+        let Self { name, role, kind, repeat, values, depends_on, precondition, .. } = self.clone();
+        let module = Self { role, repeat, depends_on, ..Self::module(&name) };
+        match role {
+            Role::Managed => self.clone(),
+            Role::Data => {
+                Self { kind, values, precondition, postcondition: self.postcondition, ..module }
+            }
+            Role::Module => module,
+        }
     }
 }

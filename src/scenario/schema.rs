@@ -107,6 +107,8 @@ pub enum Type {
     Object(Fields),
     /// A nested block, whose fields are attributes in full.
     Block(Fields),
+    /// A value of any type.
+    Dynamic,
 }
 
 impl Schema {
@@ -197,7 +199,8 @@ impl Type {
     }
 
     pub(crate) fn child(&self, segment: &Segment) -> Option<&Type> {
-        self.attribute(segment).map(|attribute| &attribute.kind).or(self.element())
+        let dynamic = Some(self).filter(|kind| **kind == Self::Dynamic);
+        self.attribute(segment).map(|attribute| &attribute.kind).or(self.element()).or(dynamic)
     }
 
     pub(crate) fn at(&self, path: &Path) -> Option<&Type> {
@@ -221,7 +224,7 @@ impl Type {
     /// `""`, `0`, `false`, or nothing inside.
     pub(crate) fn zero(&self) -> Value {
         match self {
-            Self::String => "".into(),
+            Self::String | Self::Dynamic => "".into(),
             Self::Number => 0.into(),
             Self::Bool => Value::Bool(false),
             Self::List(_) | Self::Set(_) => Value::List(Vec::new()),

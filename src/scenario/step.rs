@@ -1,10 +1,11 @@
 //! One step of a history: a config, what happens to the world, and a command.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Resource, Schemas, Value, is_default};
+use super::{Move, Removal, Repeat, Resource, Schemas, Value, address, is_default};
+use crate::cloud::Operation;
 
 /// What an engine is asked to do.
 #[derive(
@@ -22,8 +23,20 @@ pub enum Command {
     SavedPlan,
     /// Bring state up to date with the cloud.
     RefreshOnly,
+    /// Plan a refresh, then apply that plan.
+    SavedRefresh,
     /// Delete everything.
     Destroy,
+    /// Plan a destroy, then apply that plan.
+    SavedDestroy,
+    /// Adopt an object that exists already, for the step's one target.
+    Import,
+    /// Make the step's one move in state.
+    StateMove,
+    /// Drop the step's one target from state.
+    StateRemove,
+    /// Mark the step's one target for replacement.
+    Taint,
 }
 
 impl Command {
@@ -36,6 +49,27 @@ impl Command {
     pub fn plans_config(self) -> bool {
         self.applies() || self == Self::Plan
     }
+
+    pub(crate) fn only_refreshes(self) -> bool {
+        matches!(self, Self::RefreshOnly | Self::SavedRefresh)
+    }
+
+    pub(crate) fn destroys(self) -> bool {
+        matches!(self, Self::Destroy | Self::SavedDestroy)
+    }
+
+    pub(crate) fn saves_plan(self) -> bool {
+        matches!(self, Self::SavedPlan | Self::SavedRefresh | Self::SavedDestroy)
+    }
+
+    pub(crate) fn writes(self) -> bool {
+        self.applies() || self.destroys()
+    }
+
+    /// Whether it works on state by hand, with no plan.
+    pub(crate) fn edits_state(self) -> bool {
+        self >= Self::Import
+    }
 }
 
 /// A command with the options that hold for a whole engine call. Steps that agree on these can
@@ -47,37 +81,82 @@ pub struct Invocation {
     pub command: Command,
     /// Whether it reads the cloud first.
     pub refresh: bool,
-    /// Whether it leaves alone all that is not a target.
-    pub targeted: bool,
+    /// What it acts on.
+    pub extent: Extent,
+    /// Whether it gets Ctrl-C during its first write.
+    pub interrupted: bool,
+    /// Whether the engine that the subject upgrades from runs it.
+    pub before_upgrade: bool,
 }
 
-/// A change made to a resource's object behind the engine's back. If there is no object,
-/// nothing happens.
+/// What a command acts on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Extent {
+    /// Everything.
+    Whole,
+    /// Its targets.
+    Targets,
+    /// Its targets, and what needs them.
+    TargetsAndDependents,
+    /// All but what it excludes.
+    AllBut,
+}
+
+/// A change made to objects behind the engine's back. If there are none, nothing happens.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Drift {
     /// One attribute gets a new value.
     Set {
-        /// Whose object.
+        /// Whose objects.
         resource: String,
         /// A top-level attribute.
         attribute: String,
         /// Its value, as a config would write it.
         value: Value,
     },
-    /// The object is deleted.
+    /// The current object is deleted.
     Delete {
         /// Whose object.
+        resource: String,
+    },
+    /// The objects that were replaced and await their delete are deleted.
+    DeleteDeposed {
+        /// Whose objects.
         resource: String,
     },
 }
 
 impl Drift {
     pub(crate) fn resource(&self) -> &str {
-        let (Self::Set { resource, .. } | Self::Delete { resource }) = self;
+        let (Self::Set { resource, .. }
+        | Self::Delete { resource }
+        | Self::DeleteDeposed { resource }) = self;
         resource
     }
+
+    pub(crate) fn resource_mut(&mut self) -> &mut String {
+        let (Self::Set { resource, .. }
+        | Self::Delete { resource }
+        | Self::DeleteDeposed { resource }) = self;
+        resource
+    }
+}
+
+/// A kind of call that the cloud fails, throughout one step.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Fault {
+    /// Whose calls.
+    pub resource: String,
+    /// Which of them.
+    pub operation: Operation,
+    /// The call does its work before it fails.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub takes_effect: bool,
 }
 
 /// The cloud drifts, then the command runs on the config.
@@ -91,20 +170,44 @@ pub struct Step {
     /// Whether it reads the cloud first.
     #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
     pub refresh: bool,
-    /// Resources to replace on request.
+    /// Instances to replace on request.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replace: BTreeSet<String>,
-    /// The only resources to act on, if any are named.
+    /// The only addresses to act on, if any are named.
     #[serde(default, skip_serializing_if = "is_default")]
     pub targets: BTreeSet<String>,
+    /// What needs a target is one too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub with_dependents: bool,
+    /// Addresses to leave alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub excludes: BTreeSet<String>,
+    /// The engine gets Ctrl-C during its first write.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interrupted: bool,
+    /// The engine that the subject upgrades from runs it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub before_upgrade: bool,
     /// Schemas that change, from this step on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub schemas: Schemas,
     /// What happens in the cloud first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drift: Vec<Drift>,
-    /// The whole config. Each resource comes after those that it needs.
+    /// Calls that fail.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub faults: Vec<Fault>,
+    /// Every block of the config. Each comes after those that it needs.
     pub resources: Vec<Resource>,
+    /// The config's moves, oldest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moved: Vec<Move>,
+    /// Blocks that the config declares as removed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub removed: BTreeMap<String, Removal>,
+    /// The config's outputs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outputs: BTreeMap<String, Value>,
 }
 
 fn yes() -> bool {
@@ -119,19 +222,57 @@ impl Step {
             refresh: true,
             replace: BTreeSet::new(),
             targets: BTreeSet::new(),
+            with_dependents: false,
+            excludes: BTreeSet::new(),
+            interrupted: false,
+            before_upgrade: false,
             schemas: Schemas::new(),
             drift: Vec::new(),
+            faults: Vec::new(),
             resources,
+            moved: Vec::new(),
+            removed: BTreeMap::new(),
+            outputs: BTreeMap::new(),
         }
+    }
+
+    /// A plain apply of its config.
+    pub(crate) fn config(&self) -> Self {
+        let moved =
+            if self.command == Command::StateMove { Vec::new() } else { self.moved.clone() };
+        let (removed, outputs) = (self.removed.clone(), self.outputs.clone());
+        Self { moved, removed, outputs, ..Self::apply(self.resources.clone()) }
     }
 
     /// What it must have in common with the other steps of an engine call.
     pub fn invocation(&self) -> Invocation {
-        let targeted = !self.targets.is_empty();
-        Invocation { command: self.command, refresh: self.refresh, targeted }
+        let extent = match (self.targets.is_empty(), self.excludes.is_empty()) {
+            (false, _) if self.with_dependents => Extent::TargetsAndDependents,
+            (false, _) => Extent::Targets,
+            (true, false) => Extent::AllBut,
+            (true, true) => Extent::Whole,
+        };
+        let Self { command, refresh, interrupted, before_upgrade, .. } = *self;
+        Invocation { command, refresh, extent, interrupted, before_upgrade }
     }
 
-    /// A resource of the config.
+    pub(crate) fn refreshes(&self) -> bool {
+        self.refresh && !self.command.edits_state()
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.targets.is_empty() && self.excludes.is_empty()
+    }
+
+    /// Whether it is a state command that names nothing, and so does nothing.
+    pub(crate) fn is_idle(&self) -> bool {
+        match self.command {
+            Command::StateMove => self.moved.is_empty(),
+            command => command.edits_state() && self.targets.is_empty(),
+        }
+    }
+
+    /// A block of the config.
     pub fn resource(&self, name: &str) -> Option<&Resource> {
         self.resources.iter().find(|resource| resource.name == name)
     }
@@ -140,14 +281,101 @@ impl Step {
         self.resources.iter_mut().find(|resource| resource.name == name)
     }
 
-    /// All that `name` needs, directly or through others.
-    pub(crate) fn needs(&self, name: &str) -> BTreeSet<&str> {
-        let mut needed = BTreeSet::new();
-        for resource in self.resources.iter().rev() {
-            if resource.name == name || needed.contains(resource.name.as_str()) {
-                needed.extend(resource.dependencies());
+    /// Every value that the config writes.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &Value> {
+        let own = self.resources.iter().flat_map(|one| [&one.values, &one.precondition]);
+        own.chain(self.outputs.values())
+    }
+
+    /// The keys of a block that is repeated.
+    pub(crate) fn keys(&self, name: &str) -> Option<Vec<String>> {
+        let position = self.resources.iter().position(|resource| resource.name == name)?;
+        match self.resources[position].repeat.as_ref()? {
+            Repeat::Count(count) => Some((0..*count).map(|index| index.to_string()).collect()),
+            Repeat::ForEach(keys) => Some(keys.iter().cloned().collect()),
+            Repeat::Like(model) => {
+                let is_earlier = self.resources[..position].iter().any(|one| one.name == *model);
+                is_earlier.then(|| self.keys(model)).flatten()
             }
         }
-        needed
+    }
+
+    /// Whether a block's keys are numbers.
+    pub(crate) fn is_counted(&self, name: &str) -> bool {
+        match self.resource(name).and_then(|resource| resource.repeat.as_ref()) {
+            Some(Repeat::Like(model)) => self.keys(name).is_some() && self.is_counted(model),
+            repeat => matches!(repeat, Some(Repeat::Count(_))),
+        }
+    }
+
+    /// The address of each instance of a block.
+    pub(crate) fn instances(&self, name: &str) -> Vec<String> {
+        let modules = match address::parent(name) {
+            _ if self.resource(name).is_none() => return Vec::new(),
+            "" => vec![String::new()],
+            module => self.instances(module),
+        };
+        let bare = modules.iter().map(|module| address::inside(module, address::leaf(name)));
+        match self.keys(name) {
+            None => bare.collect(),
+            Some(keys) => {
+                bare.flat_map(|bare| keys.iter().map(move |key| format!("{bare}[{key}]"))).collect()
+            }
+        }
+    }
+
+    /// Where its moves take an address.
+    pub(crate) fn destination(&self, address: &str) -> String {
+        self.moved.iter().fold(address.to_owned(), |at, one| one.apply(&at).unwrap_or(at))
+    }
+
+    /// The addresses that its moves lead to `address` from, latest first.
+    pub(crate) fn origins(&self, address: &str) -> Vec<String> {
+        let mut origins: Vec<String> = Vec::new();
+        for one in self.moved.iter().rev() {
+            origins.extend(one.reversed().apply(origins.last().map_or(address, String::as_str)));
+        }
+        origins
+    }
+
+    /// Every address and name that its options and its events mention.
+    pub(crate) fn edit_mentions(&mut self, edit: &dyn Fn(&str) -> String) {
+        for named in [&mut self.replace, &mut self.targets, &mut self.excludes] {
+            *named = named.iter().map(|address| edit(address)).collect();
+        }
+        let faulty = self.faults.iter_mut().map(|fault| &mut fault.resource);
+        for address in self.drift.iter_mut().map(Drift::resource_mut).chain(faulty) {
+            *address = edit(address);
+        }
+    }
+
+    /// Gives every block, and every mention of one, the name or address that `rename` makes of it.
+    pub(crate) fn rename(&mut self, rename: &dyn Fn(&str) -> String) {
+        let follow = |to: &super::Reference| super::Reference {
+            resource: rename(&to.resource),
+            ..to.clone()
+        };
+        let in_value = |value: &mut Value| {
+            *value = value.replace(&mut |part| match part {
+                Value::Reference(to) => Some(Value::Reference(follow(to))),
+                _ => None,
+            });
+        };
+        for resource in &mut self.resources {
+            resource.name = rename(&resource.name);
+            resource.depends_on = resource.depends_on.iter().map(|name| rename(name)).collect();
+            resource.deleted_with = resource.deleted_with.as_deref().map(rename);
+            resource.replace_triggered_by =
+                resource.replace_triggered_by.iter().map(follow).collect();
+            if let Some(Repeat::Like(model)) = &mut resource.repeat {
+                *model = rename(model);
+            }
+            [&mut resource.values, &mut resource.precondition].into_iter().for_each(in_value);
+        }
+        self.outputs.values_mut().for_each(in_value);
+        self.edit_mentions(rename);
+        self.moved =
+            self.moved.iter().map(|one| Move::new(&rename(&one.from), &rename(&one.to))).collect();
+        self.removed = self.removed.iter().map(|(name, how)| (rename(name), *how)).collect();
     }
 }

@@ -8,13 +8,13 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{Path, Segment};
+use super::{Expression, Path, Reference, Segment};
 
 /// The attribute that tells the blocks of a set apart.
 pub(crate) const KEY: &str = "key";
 
-/// A value. In JSON it is itself, but for `{"$ref": "a.id"}` and `{"$unknown": true}`;
-/// a map key that starts with `$` doubles it.
+/// A value. In JSON it is itself, but for `{"$ref": "a.id"}`, `{"$concat": ["x", "y"]}` and
+/// `{"$unknown": true}`; a map key that starts with `$` doubles it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "Json", into = "Json")]
 #[non_exhaustive]
@@ -38,13 +38,8 @@ pub enum Value {
     Map(BTreeMap<String, Value>),
     /// Another resource's attribute. Only configs hold these.
     Reference(Reference),
-}
-
-/// An attribute of another resource.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Reference {
-    pub(crate) resource: String,
-    pub(crate) attribute: String,
+    /// A function's result. Only configs hold these.
+    Expression(Expression),
 }
 
 /// A place where two values differ.
@@ -93,7 +88,7 @@ impl Value {
             Self::String(text) => text.is_empty(),
             Self::List(items) | Self::Set(items) => items.is_empty(),
             Self::Map(entries) => entries.is_empty(),
-            Self::Null | Self::Unknown | Self::Reference(_) => false,
+            Self::Null | Self::Unknown | Self::Reference(_) | Self::Expression(_) => false,
         }
     }
 
@@ -215,8 +210,9 @@ impl Value {
 
     /// Whether `test` holds for this or any part of it.
     pub(crate) fn any<'a>(&'a self, test: &mut dyn FnMut(&'a Value) -> bool) -> bool {
+        let inner = if let Self::Expression(call) = self { &call.arguments } else { self.items() };
         test(self)
-            || self.items().iter().any(|item| item.any(test))
+            || inner.iter().any(|item| item.any(test))
             || self.entries().any(|(_, value)| value.any(test))
     }
 
@@ -236,6 +232,9 @@ impl Value {
             Self::List(items) => Self::List(items.iter().map(|item| item.replace(swap)).collect()),
             Self::Set(items) => Self::set(items.iter().map(|item| item.replace(swap)).collect()),
             Self::Map(entries) => Self::map(entries.iter().map(|(k, v)| (k, v.replace(swap)))),
+            Self::Expression(call) => {
+                call.function.of(call.arguments.iter().map(|one| one.replace(swap)).collect_vec())
+            }
             other => other.clone(),
         })
     }
@@ -332,6 +331,10 @@ impl Value {
     }
 }
 
+fn is_function(key: &str) -> bool {
+    key.starts_with('$') && !key.starts_with("$$")
+}
+
 impl TryFrom<Json> for Value {
     type Error = String;
 
@@ -346,12 +349,16 @@ impl TryFrom<Json> for Value {
             Json::Object(entries) if entries.len() == 1 && entries.contains_key("$unknown") => {
                 Ok(Self::Unknown)
             }
-            Json::Object(entries) if entries.len() == 1 && entries.contains_key("$ref") => {
-                let target = entries["$ref"].as_str().and_then(|target| target.split_once('.'));
-                let (resource, attribute) =
-                    target.ok_or(r#"write a reference as {"$ref": "resource.attribute"}"#)?;
-                let (resource, attribute) = (resource.into(), attribute.into());
-                Ok(Self::Reference(Reference { resource, attribute }))
+            Json::Object(ref entries) if entries.contains_key("$ref") => {
+                serde_json::from_value(json)
+                    .map(Self::Reference)
+                    .map_err(|cause| crate::files::with_suggestion(&cause.to_string()))
+            }
+            Json::Object(entries)
+                if entries.len() == 1 && entries.keys().all(|key| is_function(key)) =>
+            {
+                let (name, arguments) = entries.into_iter().next().unwrap_or_default();
+                Expression::parse(&name[1..], arguments).map(Self::Expression)
             }
             Json::Object(entries) => entries
                 .into_iter()
@@ -382,14 +389,11 @@ impl From<Value> for Json {
                     (if key.starts_with('$') { format!("${key}") } else { key }, value)
                 })
                 .collect(),
-            Value::Reference(reference) => serde_json::json!({ "$ref": reference.to_string() }),
+            Value::Reference(reference) => serde_json::json!(reference),
+            Value::Expression(call) => {
+                serde_json::json!({ format!("${}", call.function): call.arguments })
+            }
         }
-    }
-}
-
-impl fmt::Display for Reference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.resource, self.attribute)
     }
 }
 
@@ -411,6 +415,7 @@ impl fmt::Display for Value {
                 write!(f, "{{{}}}", entries.iter().map(entry).format(", "))
             }
             Self::Reference(reference) => write!(f, "{reference}"),
+            Self::Expression(call) => write!(f, "{call}"),
         }
     }
 }

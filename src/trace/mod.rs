@@ -1,11 +1,16 @@
 //! All that was observed of one scenario on one subject, in one form for every engine.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::{Call, Operation, World};
 use crate::scenario::{Path, Value};
 
-/// One record for each step that ran. It ends early at a step that failed.
+/// The summary of a command that gave way to Ctrl-C.
+pub(crate) const INTERRUPTED: &str = "it was interrupted";
+
+/// One record for each step that ran. It goes on after an error, and ends at a crash.
 pub type Trace = Vec<Record>;
 
 /// What happened in one step.
@@ -36,11 +41,28 @@ pub struct Observation {
     pub events: Vec<Event>,
     /// Its state afterwards.
     pub state: State,
+    /// Its outputs afterwards.
+    pub outputs: BTreeMap<String, Value>,
+    /// The outputs that its plan promised, if it told.
+    pub planned_outputs: Option<BTreeMap<String, Value>>,
+    /// Whether its plan changes an output.
+    pub changes_outputs: bool,
+    /// The instances that its plan says state will hold, if it told.
+    pub promised: Option<BTreeSet<String>>,
+    /// The data sources that it left for the apply to read.
+    pub deferred: BTreeSet<String>,
+    /// What it printed for people to read, where that was asked for.
+    pub printed: String,
     /// Why it did not succeed.
     pub failure: Option<Failure>,
 }
 
 impl Observation {
+    /// Whether its plan has anything in it.
+    pub(crate) fn has_changes(&self) -> bool {
+        self.changes_outputs || !self.deferred.is_empty() || self.plan.iter().any(Change::is_news)
+    }
+
     /// The planned change of a resource's current object.
     pub fn change(&self, name: &str) -> Option<&Change> {
         self.plan.iter().find(|change| change.name == name && !change.deposed)
@@ -66,6 +88,7 @@ pub enum Action {
     Create,
     Delete,
     Import,
+    Forget,
 }
 
 impl Action {
@@ -77,13 +100,14 @@ impl Action {
             Self::Create => "a create",
             Self::Delete => "a delete",
             Self::Import => "an import",
+            Self::Forget => "a forget",
         }
     }
 
     /// The writes that carry it out, in no particular order.
     pub(crate) fn writes(self) -> &'static [Operation] {
         match self {
-            Self::Same | Self::Import => &[],
+            Self::Same | Self::Import | Self::Forget => &[],
             Self::Update => &[Operation::Update],
             Self::Replace => &[Operation::Create, Operation::Delete],
             Self::Create => &[Operation::Create],
@@ -102,6 +126,10 @@ pub struct Change {
     pub action: Action,
     /// It concerns an object that has been replaced but not yet deleted.
     pub deposed: bool,
+    /// Its object is adopted first.
+    pub imports: bool,
+    /// The address that it had, if it is moved.
+    pub moved_from: Option<String>,
     /// Whether a replacement creates before it deletes.
     pub create_first: Option<bool>,
     /// The values that it starts from.
@@ -115,6 +143,11 @@ pub struct Change {
 }
 
 impl Change {
+    /// Whether it is more than a note that nothing happens.
+    pub(crate) fn is_news(&self) -> bool {
+        self.action != Action::Same || self.imports || self.moved_from.is_some()
+    }
+
     /// A decision, with no detail.
     pub fn new(name: &str, action: Action) -> Self {
         Self { name: name.to_owned(), action, ..Self::default() }
@@ -158,7 +191,7 @@ impl State {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Instance {
-    /// The resource that it belongs to.
+    /// The address of the instance that it belongs to.
     pub name: String,
     /// The name of its schema.
     pub kind: String,
@@ -168,6 +201,16 @@ pub struct Instance {
     pub values: Value,
     /// It has been replaced, and awaits its delete.
     pub deposed: bool,
+    /// It is marked for replacement.
+    pub tainted: bool,
+    /// Its last write failed, and it is marked for an update.
+    pub unfinished: bool,
+    /// What state says that it needs: blocks, or instances, as the engine has it.
+    pub needs: BTreeSet<String>,
+    /// Whether state says that its replacement creates first, where the engine stores that.
+    pub create_before_destroy: Option<bool>,
+    /// What is wrong with its entry, in words that hold no name.
+    pub flaw: Option<String>,
     /// The engine will refuse to delete it.
     pub protect: bool,
     /// The engine will forget it rather than delete it.

@@ -7,12 +7,13 @@ mod resources;
 mod schemas;
 mod steps;
 mod stock;
+mod structure;
 mod values;
 
 use std::collections::BTreeSet;
 
 use super::repair;
-use crate::scenario::{Drift, Feature, Scenario, Schemas};
+use crate::scenario::{Feature, Scenario, Schemas, Step, address};
 
 /// One way to shrink. It names what it edits, so that several can be applied in a row.
 pub(crate) struct Edit {
@@ -28,6 +29,8 @@ pub(crate) enum Grain {
     Coarse,
     Medium,
     Fine,
+    /// It can turn a sure failure into a race, so a bug of order is spared it.
+    Timing,
     /// It rewrites the scenario, so it does not combine with others.
     Stock,
 }
@@ -52,12 +55,29 @@ impl Edits {
     fn add(&mut self, grain: Grain, label: String, change: impl Fn(&mut Scenario) + 'static) {
         self.0.push(Edit { label, grain, change: Box::new(change) });
     }
+
+    /// An edit of one step, or of all.
+    fn of_steps(
+        &mut self,
+        grain: Grain,
+        index: Option<usize>,
+        what: &str,
+        change: impl Fn(&mut Step) + 'static,
+    ) {
+        self.add(grain, format!("{what} in {index:?}"), move |scenario| {
+            let steps = scenario.steps.iter_mut().enumerate();
+            steps
+                .filter(|(at, _)| index.is_none_or(|only| only == *at))
+                .for_each(|(_, step)| change(step));
+        });
+    }
 }
 
 /// In an order in which they can be combined: those that renumber steps come last.
 pub(crate) fn edits(scenario: &Scenario) -> Vec<Edit> {
     let mut edits = Edits::default();
     resources::propose(scenario, &mut edits);
+    structure::propose(scenario, &mut edits);
     values::propose(scenario, &mut edits);
     schemas::propose(scenario, &mut edits);
     steps::propose(scenario, &mut edits);
@@ -68,14 +88,22 @@ pub(crate) fn edits(scenario: &Scenario) -> Vec<Edit> {
 /// Every edit lowers this, so shrinking ends.
 pub(crate) fn weight(scenario: &Scenario) -> (usize, usize, usize, usize) {
     let features = scenario.features().into_iter().map(cost).sum();
-    let size = serde_json::to_vec(scenario).map_or(0, |json| json.len());
+    let instances = |step: &Step| {
+        step.resources
+            .iter()
+            .filter_map(|one| step.keys(&one.name))
+            .map(|keys| keys.len())
+            .sum::<usize>()
+    };
+    let size = serde_json::to_vec(scenario).map_or(0, |json| json.len())
+        + scenario.steps.iter().map(instances).sum::<usize>();
     (scenario.steps.len(), resources::names(scenario).len(), features, size)
 }
 
 /// Where one feature can stand in for another, the cheaper one wins.
 fn cost(feature: Feature) -> usize {
     match feature {
-        Feature::Revert => 0,
+        Feature::Revert | Feature::SecretText => 0,
         Feature::Replace
         | Feature::DependsOn
         | Feature::ChangeValue
@@ -88,8 +116,18 @@ fn cost(feature: Feature) -> usize {
         | Feature::IgnoreKey
         | Feature::IgnoreIndex
         | Feature::ToggleLifecycle
-        | Feature::AddResource => 2,
-        Feature::SetBlock | Feature::Drift | Feature::Deletion | Feature::ForceNew => 5,
+        | Feature::AddResource
+        | Feature::Count
+        | Feature::Output
+        | Feature::Resize => 2,
+        Feature::SavedPlan
+        | Feature::FailAfter
+        | Feature::SetBlock
+        | Feature::Drift
+        | Feature::Deletion
+        | Feature::ForceNew
+        | Feature::Chained
+        | Feature::ForEach => 5,
         _ => 4,
     }
 }
@@ -117,29 +155,41 @@ pub(crate) fn with_fitting_names(scenario: &Scenario) -> Scenario {
     renamed
 }
 
-/// The scenario with only `name` and the resources that are ever connected to it.
-pub(crate) fn slice(scenario: &Scenario, name: &str) -> Scenario {
-    let mut kept = BTreeSet::from([name]);
-    for _ in 0..resources::names(scenario).len() {
-        for resource in scenario.resources() {
-            let mut tied = resource.dependencies();
-            tied.extend(
-                [resource.name.as_str(), resource.label()]
-                    .into_iter()
-                    .chain(resource.deleted_with.as_deref()),
-            );
-            if !tied.is_disjoint(&kept) {
-                kept.extend(tied);
-            }
-        }
+/// The history up to and including step `last`, with no mention of what only came later.
+pub(crate) fn cut(scenario: &Scenario, last: usize) -> Scenario {
+    let mut shorter = scenario.through(last);
+    repair::scenario(&mut shorter);
+    shorter
+}
+
+/// The scenario with only the block at `address` and those that are ever connected to it.
+pub(crate) fn slice(scenario: &Scenario, address: &str) -> Scenario {
+    let mut ties: Vec<BTreeSet<String>> = Vec::new();
+    for step in &scenario.steps {
+        ties.extend(
+            step.moved
+                .iter()
+                .map(|one| [&one.from, &one.to].map(|end| address::declared(end)).into()),
+        );
+        ties.extend(step.resources.iter().map(|one| {
+            let own = [one.name.as_str()]
+                .into_iter()
+                .chain(one.deleted_with.as_deref())
+                .chain(address::ancestors(&one.name));
+            own.chain(one.dependencies()).map(str::to_owned).collect()
+        }));
+    }
+    let mut kept = BTreeSet::from([address::declared(address)]);
+    while let Some(at) = ties.iter().position(|tied| !tied.is_disjoint(&kept)) {
+        kept.extend(ties.swap_remove(at));
     }
     let mut sliced = scenario.clone();
-    sliced
-        .steps
-        .iter_mut()
-        .for_each(|step| step.resources.retain(|resource| kept.contains(resource.name.as_str())));
+    for step in &mut sliced.steps {
+        step.resources.retain(|resource| kept.contains(&resource.name));
+        step.outputs.clear();
+    }
     repair::scenario(&mut sliced);
-    if scenario.kind_of(name).is_some() && sliced.validate().is_ok() {
+    if scenario.block_named(address).is_some() && sliced.validate().is_ok() {
         sliced
     } else {
         scenario.clone()
@@ -151,26 +201,30 @@ pub(crate) fn slice(scenario: &Scenario, name: &str) -> Scenario {
 pub(crate) fn join(scenario: &Scenario, company: &[Scenario]) -> Scenario {
     let mut joined = scenario.clone();
     for (number, other) in company.iter().enumerate() {
-        let own = |name: &str| format!("{name}_{number}");
+        let own = |name: &str| {
+            let (root, rest) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
+            if name.is_empty() { String::new() } else { format!("{root}_{number}{rest}") }
+        };
         let own_schemas = |schemas: &Schemas| {
             schemas.iter().map(|(kind, schema)| (own(kind), schema.clone())).collect::<Schemas>()
         };
-        let names: BTreeSet<&String> = other.resources().map(|resource| &resource.name).collect();
         joined.schemas.extend(own_schemas(&other.schemas));
+        joined.slow.extend(other.slow.iter().map(|name| own(name)));
         for (into, mut step) in joined.steps.iter_mut().zip(other.steps.iter().cloned()) {
-            names.iter().for_each(|name| repair::rename(&mut step, name, &own(name)));
-            for resource in &mut step.resources {
-                (resource.kind, resource.alias) =
-                    (own(&resource.kind), resource.alias.as_deref().map(own));
-            }
+            step.rename(&own);
+            step.resources.iter_mut().for_each(|resource| resource.kind = own(&resource.kind));
             into.schemas.extend(own_schemas(&step.schemas));
             into.resources.extend(step.resources);
-            for Drift::Set { resource, .. } | Drift::Delete { resource } in &mut step.drift {
-                *resource = own(resource);
-            }
+            into.outputs.extend(step.outputs.into_iter().map(|(name, value)| (own(&name), value)));
+            into.removed.extend(step.removed);
             into.drift.extend(step.drift);
+            into.faults.extend(step.faults);
             into.replace.extend(step.replace);
-            into.targets.extend(step.targets);
+            into.excludes.extend(step.excludes);
+            if !step.command.edits_state() {
+                into.moved.extend(step.moved);
+                into.targets.extend(step.targets);
+            }
         }
     }
     repair::scenario(&mut joined);

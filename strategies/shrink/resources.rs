@@ -4,17 +4,15 @@ use std::collections::BTreeSet;
 
 use super::{Edits, Grain};
 use crate::scenario::{Path, Resource, Scenario, Segment, Step, Type};
-use crate::strategies::repair;
 
-/// One for each resource, however often it is renamed.
 pub(super) fn names(scenario: &Scenario) -> BTreeSet<String> {
-    scenario.resources().map(|resource| resource.label().to_owned()).collect()
+    scenario.resources().map(|resource| resource.name.clone()).collect()
 }
 
 /// Copies one setting from the second resource to the first.
 type Setting = fn(&mut Resource, &Resource);
 
-const SETTINGS: [(&str, Setting); 9] = [
+const SETTINGS: [(&str, Setting); 16] = [
     ("order", |to, from| to.create_before_destroy = from.create_before_destroy),
     ("depends_on", |to, from| to.depends_on.clone_from(&from.depends_on)),
     ("ignore_changes", |to, from| to.ignore_changes.clone_from(&from.ignore_changes)),
@@ -23,6 +21,13 @@ const SETTINGS: [(&str, Setting); 9] = [
     ("protect", |to, from| to.protect = from.protect),
     ("retain_on_delete", |to, from| to.retain_on_delete = from.retain_on_delete),
     ("deleted_with", |to, from| to.deleted_with.clone_from(&from.deleted_with)),
+    ("spelling", |to, from| to.spelling = from.spelling),
+    ("triggers", |to, from| to.replace_triggered_by.clone_from(&from.replace_triggered_by)),
+    ("prevent_destroy", |to, from| to.prevent_destroy = from.prevent_destroy),
+    ("precondition", |to, from| to.precondition.clone_from(&from.precondition)),
+    ("postcondition", |to, from| to.postcondition = from.postcondition),
+    ("create provisioner", |to, from| to.create_provisioner = from.create_provisioner),
+    ("destroy provisioner", |to, from| to.destroy_provisioner = from.destroy_provisioner),
     ("import", |to, from| to.import &= from.import),
 ];
 
@@ -36,16 +41,8 @@ impl Edits {
         change: impl Fn(&mut Resource) + 'static,
     ) {
         let name = name.to_owned();
-        self.add(grain, format!("{what} of {name} in {index:?}"), move |scenario| {
-            let steps = scenario
-                .steps
-                .iter_mut()
-                .enumerate()
-                .filter(|(at, _)| index.is_none_or(|only| only == *at));
-            steps
-                .flat_map(|(_, step)| &mut step.resources)
-                .filter(|r| r.label() == name)
-                .for_each(&change);
+        self.of_steps(grain, index, &format!("{what} of {name}"), move |step| {
+            step.resource_mut(&name).into_iter().for_each(&change)
         });
     }
 }
@@ -71,14 +68,9 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
                 copy(r, &Resource::default())
             });
         }
-        let label = name.clone();
-        edits.add(Grain::Coarse, format!("no rename of {name}"), move |scenario| {
-            for step in &mut scenario.steps {
-                let renamed = step.resources.iter_mut().find(|r| r.alias.as_ref() == Some(&label));
-                if let Some(new) = renamed.map(|r| (r.alias.take(), r.name.clone()).1) {
-                    repair::rename(step, &new, &label);
-                }
-            }
+        edits.of_resource(Grain::Medium, (name, None), "wait instead", |r| {
+            r.depends_on = r.dependencies().into_iter().map(str::to_owned).collect();
+            (r.precondition, r.replace_triggered_by) = Default::default();
         });
     }
     for (index, step) in scenario.steps.iter().enumerate() {
@@ -88,8 +80,11 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
             move |scenario| {
                 scenario.all_schemas_mut().for_each(|(_, schema)| calm(&mut schema.attributes));
                 if let Some(step) = scenario.steps.get_mut(index) {
-                    step.replace =
-                        step.resources.iter().map(|resource| resource.name.clone()).collect();
+                    step.replace = step
+                        .resources
+                        .iter()
+                        .flat_map(|resource| step.instances(&resource.name))
+                        .collect();
                 }
             },
         );
@@ -99,8 +94,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
 
 /// With `hands_down`, what it passed on to its neighbours stays with them.
 fn remove(step: &mut Step, label: &str, hands_down: bool) {
-    let Some(position) = step.resources.iter().position(|resource| resource.label() == label)
-    else {
+    let Some(position) = step.resources.iter().position(|resource| resource.name == label) else {
         return;
     };
     let removed = step.resources.remove(position);
@@ -114,7 +108,7 @@ fn remove(step: &mut Step, label: &str, hands_down: bool) {
 }
 
 fn in_one_step(scenario: &Scenario, index: usize, resource: &Resource, edits: &mut Edits) {
-    let (name, here) = (resource.label(), (resource.label(), Some(index)));
+    let (name, here) = (resource.name.as_str(), (resource.name.as_str(), Some(index)));
     let label = name.to_owned();
     edits.add(Grain::Fine, format!("no {name} in step {index}"), move |scenario| {
         scenario.steps.get_mut(index).into_iter().for_each(|step| remove(step, &label, false));
@@ -148,7 +142,11 @@ fn in_one_step(scenario: &Scenario, index: usize, resource: &Resource, edits: &m
             let schemas = scenario.all_schemas_mut().filter(|(kind, _)| **kind == replaced.kind);
             schemas.for_each(|(_, schema)| calm(&mut schema.attributes));
             scenario.resources_mut().for_each(|resource| resource.replace_on_changes.clear());
-            scenario.steps.get_mut(index).map(|step| step.replace.insert(replaced.name.clone()));
+            scenario
+                .steps
+                .get_mut(index)
+                .into_iter()
+                .for_each(|step| step.replace.extend(step.instances(&replaced.name)));
         },
     );
     for needed in resource.depends_on.clone() {

@@ -52,6 +52,16 @@ fn propose_for(place: &Place, attribute: &Attribute, edits: &mut Edits) {
         add(Grain::Medium, what, Box::new(move |place, scenario| place.edit(scenario, &change)));
     }
     add(Grain::Medium, "text", Box::new(Place::make_text));
+    for kind in [Type::Number, Type::String].into_iter().filter(|_| attribute.kind == Type::Dynamic)
+    {
+        add(
+            Grain::Medium,
+            &format!("{kind:?}"),
+            Box::new(move |place, scenario| {
+                place.edit(scenario, &|attribute| attribute.kind = kind.clone())
+            }),
+        );
+    }
     if matches!(attribute.kind, Type::Set(_)) {
         add(
             Grain::Fine,
@@ -251,6 +261,12 @@ impl Place {
         }
         let zero = self.kind(scenario).and_then(|kind| kind.element().map(Type::zero));
         self.convert(scenario, &|value| {
+            if let Value::Expression(call) = value
+                && let [only] = call.arguments.as_slice()
+            {
+                let inner = only.children().into_iter().next().map(|(_, first)| first.clone());
+                return inner.map(|inner| call.function.of([inner]));
+            }
             let mut elements = value.children().into_iter().map(|(_, element)| element.clone());
             match part {
                 Part::Field(name) => value.child(&Segment::Key(name.clone())).cloned(),

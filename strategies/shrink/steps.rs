@@ -1,7 +1,7 @@
 //! Fewer steps, plainer commands, less drift.
 
 use super::{Edits, Grain};
-use crate::scenario::{Command, Drift, Scenario, Step};
+use crate::scenario::{Command, Drift, Scenario, Step, address};
 
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     for (index, step) in scenario.steps.iter().enumerate() {
@@ -15,13 +15,70 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
             Grain::Medium,
             "apply",
             Box::new(|step| {
-                if step.command == Command::Destroy {
-                    step.resources.clear();
+                if step.command.destroys() {
+                    (step.resources, step.outputs) = Default::default();
                 }
                 step.command = Command::Apply;
             }),
         );
-        add(Grain::Coarse, "no targets", Box::new(|step| step.targets.clear()));
+        add(
+            Grain::Medium,
+            "in one call",
+            Box::new(|step| {
+                step.command = match step.command {
+                    Command::SavedRefresh => Command::RefreshOnly,
+                    Command::SavedDestroy => Command::Destroy,
+                    Command::SavedPlan => Command::Plan,
+                    other => other,
+                };
+            }),
+        );
+        add(
+            Grain::Coarse,
+            "whole",
+            Box::new(|step| (step.targets, step.excludes) = Default::default()),
+        );
+        add(Grain::Coarse, "no dependents", Box::new(|step| step.with_dependents = false));
+        add(Grain::Coarse, "no interrupt", Box::new(|step| step.interrupted = false));
+        for named in step.targets.iter().chain(&step.excludes).cloned() {
+            let (bare, dropped) = (named.clone(), named.clone());
+            add(
+                Grain::Medium,
+                &format!("not {named}"),
+                Box::new(move |step| {
+                    [&mut step.targets, &mut step.excludes]
+                        .into_iter()
+                        .for_each(|all| all.retain(|one| *one != dropped));
+                }),
+            );
+            add(
+                Grain::Fine,
+                &format!("all of {named}"),
+                Box::new(move |step| {
+                    step.edit_mentions(&|one| {
+                        if one == bare { address::with_key(one, None) } else { one.to_owned() }
+                    });
+                }),
+            );
+        }
+        for fault in step.faults.clone() {
+            let milder = fault.clone();
+            add(
+                Grain::Coarse,
+                &format!("no {fault:?}"),
+                Box::new(move |step| step.faults.retain(|one| *one != fault)),
+            );
+            add(
+                Grain::Medium,
+                &format!("before {milder:?}"),
+                Box::new(move |step| {
+                    step.faults
+                        .iter_mut()
+                        .filter(|one| **one == milder)
+                        .for_each(|one| one.takes_effect = false);
+                }),
+            );
+        }
         for name in step.replace.clone() {
             add(
                 Grain::Coarse,
@@ -65,7 +122,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
 fn edit_instead(step: &mut Step, drift: &Drift) {
     step.drift.retain(|other| other != drift);
     if let (Drift::Set { attribute, value, .. }, Some(resource)) =
-        (drift, step.resource_mut(drift.resource()))
+        (drift, step.resource_mut(&address::declared(drift.resource())))
     {
         resource.values.insert(attribute, value.clone());
     }

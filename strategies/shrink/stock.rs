@@ -57,7 +57,7 @@ fn replace(
     scenario.all_schemas_mut().for_each(|(_, schema)| schema.clone_from(&plain));
     for (at, step) in scenario.steps.iter_mut().enumerate() {
         step.drift.clear();
-        step.resources.retain(|resource| resource.label() == label);
+        step.resources.retain(|resource| resource.name == label);
         for resource in &mut step.resources {
             resource.values =
                 Value::map(values[usize::from(at >= index)].clone().map(|value| (name, value)));

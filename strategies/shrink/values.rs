@@ -9,7 +9,8 @@ use crate::strategies::repair;
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     for (index, step) in scenario.steps.iter().enumerate() {
         for resource in &step.resources {
-            let (everywhere, here) = ((resource.label(), None), (resource.label(), Some(index)));
+            let (everywhere, here) =
+                ((resource.name.as_str(), None), (resource.name.as_str(), Some(index)));
             let model = resource.values.clone();
             edits.of_resource(Grain::Coarse, everywhere, &format!("values {index}"), move |r| {
                 r.values = model.clone()
@@ -45,7 +46,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
                             path.clone(),
                             Value::from(if value == "y".into() { "z" } else { "y" }),
                         );
-                        let there = (resource.label(), Some(neighbour));
+                        let there = (resource.name.as_str(), Some(neighbour));
                         edits.of_resource(
                             Grain::Fine,
                             there,
@@ -55,17 +56,6 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
                     }
                 }
                 if let Value::Reference(to) = value {
-                    let (from, other) = (Value::Reference(to.clone()), Value::from("w"));
-                    edits.of_resource(
-                        Grain::Medium,
-                        everywhere,
-                        &format!("text for {to}"),
-                        move |r| {
-                            r.values = r
-                                .values
-                                .replace(&mut |part| (*part == from).then(|| other.clone()));
-                        },
-                    );
                     let block = scenario
                         .schemas_at(scenario.steps.len())
                         .remove(&resource.kind)
@@ -78,8 +68,9 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
                         move |r| {
                             if r.values.references().contains(&to) {
                                 r.depends_on.insert(to.resource.clone());
-                                r.values =
-                                    repair::literal(&block, &r.values, &|(_, other)| *other != to);
+                                r.values = repair::literal(&block, &r.values, &|other| {
+                                    *other != Value::Reference(to.clone())
+                                });
                             }
                         },
                     );
@@ -132,7 +123,7 @@ pub(super) fn rewrite(scenario: &mut Scenario, edit: &dyn Fn(&str, &mut Value)) 
         for drift in &mut step.drift {
             if let Drift::Set { resource, attribute, value } = drift {
                 let mut values = Value::map([(attribute.as_str(), std::mem::take(value))]);
-                edit(resource, &mut values);
+                edit(&crate::scenario::address::declared(resource), &mut values);
                 *value = values.field(attribute).clone();
             }
         }
@@ -152,8 +143,13 @@ fn plainer_literals(scenario: &Scenario, edits: &mut Edits) {
         });
     let configured =
         scenario.resources().flat_map(|resource| resource.values.entries()).map(|(_, value)| value);
-    let parts: Vec<&Value> =
-        configured.chain(drifted).chain(defaults).flat_map(Value::parts).unique().collect();
+    let parts: Vec<&Value> = configured
+        .chain(scenario.steps.iter().flat_map(|step| step.outputs.values()))
+        .chain(drifted)
+        .chain(defaults)
+        .flat_map(Value::parts)
+        .unique()
+        .collect();
     for old in parts.iter().filter(|old| old.as_str().is_none_or(|text| !is_plain(text))) {
         let plain: Vec<Value> = match old {
             Value::String(_) => {
@@ -216,6 +212,9 @@ fn swap_everywhere(
                 values.entries().map(|(name, value)| (name, value.replace(&mut |part| swap(part)))),
             );
         });
+        for output in scenario.steps.iter_mut().flat_map(|step| step.outputs.values_mut()) {
+            *output = output.replace(&mut |part| swap(part));
+        }
         scenario
             .all_schemas_mut()
             .for_each(|(_, schema)| in_defaults(&mut schema.attributes, &swap));

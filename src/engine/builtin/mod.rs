@@ -76,8 +76,15 @@ impl Run<'_, '_> {
     fn forecast(&self, outcome: Option<&State>) -> Forecast {
         let (scenario, index, traits) =
             (self.member.scenario, self.member.index, &Traits::default());
-        Situation { scenario, index, state: &self.prior, world: &self.world, traits }
-            .forecast(outcome)
+        Situation {
+            scenario,
+            layouts: self.member.layouts,
+            index,
+            state: &self.prior,
+            world: &self.world,
+            traits,
+        }
+        .forecast(outcome)
     }
 
     fn step(&mut self) -> Result<(), Failure> {
@@ -95,7 +102,7 @@ impl Run<'_, '_> {
             return Ok(());
         }
         self.member.said.state = state;
-        let mut tasks = schedule::order(&plan, step, &self.memory.needed);
+        let mut tasks = schedule::order(&plan, self.member.layout(), &self.memory.needed);
         if self.has(Fault::DependencyOrder) && step.command == Command::Destroy {
             tasks.sort_by_key(|task| self.memory.needed.get(&task.change.name).map(BTreeSet::len));
         }
@@ -103,7 +110,7 @@ impl Run<'_, '_> {
             if task.deletes { self.delete(task) } else { self.write(task.change)? }
         }
         if step.command.applies() {
-            let needs = |name: &str| step.needs(name).into_iter().map(str::to_owned).collect();
+            let needs = |name: &str| self.member.layout().needs(name).clone();
             let flagged = step.resources.iter().filter(|resource| resource.create_before_destroy);
             self.memory = Memory {
                 needed: step.resources.iter().map(|r| (r.name.clone(), needs(&r.name))).collect(),

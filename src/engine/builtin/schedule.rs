@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::scenario::Step;
+use crate::scenario::Layout;
 use crate::trace::{Action, Change};
 
 /// Half of a replacement, or the whole of any other change.
@@ -15,7 +15,7 @@ pub(super) struct Task<'a> {
 /// `needed` is what each object needed when it was last applied.
 pub(super) fn order<'a>(
     plan: &'a [Change],
-    step: &Step,
+    layout: &Layout,
     needed: &BTreeMap<String, BTreeSet<String>>,
 ) -> Vec<Task<'a>> {
     let halves = |change: &'a Change| {
@@ -27,7 +27,7 @@ pub(super) fn order<'a>(
             .map(move |half| Task { change, deletes: half.1 })
     };
     let needs =
-        |a: &Task<'_>, b: &Task<'_>| step.needs(&a.change.name).contains(b.change.name.as_str());
+        |a: &Task<'_>, b: &Task<'_>| layout.needs(&a.change.name).contains(b.change.name.as_str());
     let needed = |a: &Task<'_>, b: &Task<'_>| {
         needed.get(&a.change.name).is_some_and(|all| all.contains(&b.change.name))
     };

@@ -8,8 +8,8 @@ use serde_json::Value as Json;
 
 use super::state;
 use crate::cloud::Operation;
-use crate::engine::{Batch, Catalogue, Served, outcome, type_name};
-use crate::plugin::pulumi::{parse_urn, token, urn};
+use crate::engine::{Batch, Catalogue, Served, outcome};
+use crate::plugin::pulumi::{Names, parse_urn};
 use crate::scenario::{ID, Path, Value};
 use crate::trace::{Action, Change, Event, Failure, FailureKind};
 
@@ -136,10 +136,10 @@ pub(super) fn read(
 fn aliases(batch: &Batch<'_>) -> BTreeMap<String, String> {
     let mut aliases = BTreeMap::new();
     for member in batch.members.iter().filter(|member| member.step().command.plans_config()) {
-        for resource in &member.step().resources {
-            let token = token(&type_name(&member.prefix, &resource.kind));
+        let names = Names { scenario: member.scenario, prefix: &member.prefix };
+        for new in member.layout().managed().map(|resource| &resource.name) {
             aliases.extend(
-                resource.alias.iter().map(|old| (urn(&token, old), urn(&token, &resource.name))),
+                member.step().origins(new).iter().map(|old| (names.urn(old), names.urn(new))),
             );
         }
     }
@@ -236,6 +236,7 @@ impl Course {
                 .as_ref()
                 .filter(|_| promises)
                 .and_then(|outputs| previewed(outputs, served)),
+            imports: steps.iter().any(|step| step.op == "import"),
             shown: telling.map(|step| step.shown()),
             causes: telling.map(|step| paths(step.keys.iter().flatten())),
             ..Change::new(name, action)

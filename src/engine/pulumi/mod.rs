@@ -1,6 +1,7 @@
 //! Drives the Pulumi CLI, offline, on a file backend.
 
 mod events;
+pub(crate) mod language;
 mod secrets;
 mod state;
 pub(crate) mod yaml;
@@ -9,20 +10,18 @@ use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use semver::Version;
 use tempfile::TempDir;
 
 use self::events::Reading;
 use super::provider::{Provider, Source};
 use super::subject::Launcher;
-use super::{Batch, Catalogue, Engine, PROVIDER, Traits, Tuning, Workspace, outcome, type_name};
+use super::{Batch, Catalogue, Engine, Member, PROVIDER, Traits, Tuning, Workspace, outcome};
 use crate::error::{Context, Result};
 use crate::files;
 use crate::plugin;
 use crate::plugin::pulumi::program::Program;
-use crate::plugin::pulumi::{PROJECT, STACK, token, urn};
+use crate::plugin::pulumi::{PROJECT, STACK};
 use crate::process::Output;
-use crate::scenario::{Command, Feature, Invocation, Step};
 use crate::trace::{Failure, FailureKind};
 
 const EVENT_LOG: &str = "events.jsonl";
@@ -34,18 +33,7 @@ pub(crate) struct Pulumi {
 
 impl Engine for Pulumi {
     fn traits(&self) -> Traits {
-        let identity = &self.launcher.identity;
-        let is_true = |value: &String| value == "1" || value.eq_ignore_ascii_case("true");
-        let diffs_state =
-            identity.env.get("PULUMI_ENABLE_LEGACY_REFRESH_DIFF").is_some_and(is_true);
-        identity.layer.limit(Traits {
-            features: Feature::all(),
-            spreads_create_before_destroy: false,
-            binding_plan: false,
-            refresh_diffs_program: identity.version >= Version::new(3, 120, 0) && !diffs_state,
-            ignores_lopsided_paths: false,
-            ..Traits::default()
-        })
+        language::traits(&self.launcher.identity)
     }
 
     fn open(&self) -> Result<Box<dyn Workspace>> {
@@ -58,46 +46,6 @@ impl Engine for Pulumi {
             provider,
         }))
     }
-}
-
-/// The engine commands of one step, as a person would type them.
-pub(crate) fn commands(invocation: Invocation, options: &[String]) -> Vec<Vec<String>> {
-    let verbs: &[&str] = match invocation.command {
-        Command::Plan => &["preview"],
-        Command::Apply => &["up"],
-        Command::SavedPlan => &["preview", "up"],
-        Command::RefreshOnly => &["refresh"],
-        Command::Destroy => &["destroy"],
-    };
-    let command = |verb: &&str| {
-        let consent = ["--yes", "--skip-preview"].into_iter().filter(|_| *verb != "preview");
-        let refresh = (invocation.refresh && *verb != "refresh").then_some("--refresh");
-        let options = options.iter().filter(|_| invocation.command.plans_config()).cloned();
-        [*verb]
-            .into_iter()
-            .chain(consent)
-            .chain(refresh)
-            .map(str::to_owned)
-            .chain(options)
-            .collect()
-    };
-    verbs.iter().map(command).collect()
-}
-
-/// The options by which a step names resources.
-pub(crate) fn options(step: &Step, prefix: &str) -> Vec<String> {
-    let named = step
-        .replace
-        .iter()
-        .map(|name| ("replace", name))
-        .chain(step.targets.iter().map(|name| ("target", name)));
-    let option = |(flag, name): (&str, &String)| {
-        Some(format!(
-            "--{flag}={}",
-            urn(&token(&type_name(prefix, &step.resource(name)?.kind)), name)
-        ))
-    };
-    named.filter_map(option).collect()
 }
 
 struct Bench {
@@ -122,12 +70,9 @@ impl Workspace for Bench {
         };
         self.prepare(batch, &folder)?;
         let failure = self.run_commands(batch, &catalogue, &folder, address)?;
-        let unreadable =
-            state::part(&fs::read(checkpoint(&folder)).unwrap_or_default(), &catalogue, batch)
-                .err();
-        let unreadable =
-            unreadable.map(|why| Failure::new(FailureKind::Garbage, "unreadable state", &why));
-        Ok(self.provider.crash(batch).or(failure).or(unreadable))
+        let parted =
+            state::part(&fs::read(checkpoint(&folder)).unwrap_or_default(), &catalogue, batch);
+        Ok(self.provider.conclude(batch, failure, parted))
     }
 
     fn lend(
@@ -138,7 +83,7 @@ impl Workspace for Bench {
     ) -> Result<(String, bool)> {
         let address = self.provider.stock_or_refuse(batch)?;
         self.prepare(batch, folder)?;
-        let output = self.call(folder, address, Tuning::Plain, args)?;
+        let output = self.call(folder, address, batch, args)?;
         Ok((format!("{}{}", output.stdout, output.stderr), output.succeeded()))
     }
 }
@@ -168,7 +113,7 @@ impl Bench {
         &self,
         folder: &Path,
         provider: SocketAddr,
-        tuning: Tuning,
+        batch: &Batch<'_>,
         args: &[String],
     ) -> Result<Output> {
         let (attached, home) =
@@ -186,18 +131,20 @@ impl Bench {
             ("USER", "samestate"),
             ("GOGC", "800"),
         ];
-        if tuning == Tuning::Fast {
+        if batch.tuning == Tuning::Fast {
             // Otherwise the whole state is written twice for each resource.
             env.extend([("PULUMI_SKIP_CHECKPOINTS", "true"), ("GOMAXPROCS", "1")]);
         }
         let common = ["--stack", STACK, "--non-interactive", "--color=never"];
         // With every operation under way at once, one call names all the members that fail.
-        let parallel = (tuning == Tuning::Fast).then_some("--parallel=256");
+        let parallel = (batch.tuning == Tuning::Fast && !batch.invocation.command.edits_state())
+            .then_some("--parallel=256");
         self.launcher
             .process(folder, &env)
             .args(args)
             .args(common)
             .args(parallel)
+            .interrupted_by(batch.alarm())
             .run(self.launcher.time_limit)
     }
 
@@ -208,25 +155,41 @@ impl Bench {
         folder: &Path,
         provider: SocketAddr,
     ) -> Result<Option<Failure>> {
-        let named = batch.members.iter().flat_map(|member| options(member.step(), &member.prefix));
-        let options: Vec<String> =
-            self.launcher.identity.args.iter().cloned().chain(named).collect();
-        for (position, mut command) in commands(batch.invocation, &options).into_iter().enumerate()
-        {
+        let named = batch.members.iter().flat_map(|member| {
+            language::options(
+                member.scenario,
+                member.step(),
+                member.layout(),
+                &member.prior,
+                &member.prefix,
+            )
+        });
+        let Some(step) = batch.members.first().map(Member::step) else { return Ok(None) };
+        let commands =
+            language::commands(step, &self.launcher.identity.args, &named.collect::<Vec<_>>());
+        let (plans, has_secrets) = (!step.command.edits_state(), batch.has_secrets());
+        for (position, mut command) in commands.into_iter().enumerate() {
             let reading = Reading { is_preview: command[0] == "preview", is_plan: position == 0 };
-            command.push(format!("--event-log={EVENT_LOG}"));
+            command.extend(plans.then(|| format!("--event-log={EVENT_LOG}")));
+            command.extend((plans && has_secrets).then(|| "--diff".to_owned()));
             let _ = fs::remove_file(folder.join(EVENT_LOG));
-            let output = self.call(folder, provider, batch.tuning, &command)?;
+            let output = self.call(folder, provider, batch, &command)?;
+            if has_secrets {
+                batch.note_printed(&output.stdout);
+            }
             let events = fs::read(folder.join(EVENT_LOG)).unwrap_or_default();
             let log = events::read(&String::from_utf8_lossy(&events), reading, catalogue, batch);
             if let Some(failure) = outcome::abnormal(&output, self.launcher.time_limit) {
                 return Ok(Some(failure));
             }
+            if output.was_interrupted && !output.succeeded() {
+                batch.note_interrupt();
+            }
             // A named error brings nameless ones with it, such as "update failed".
-            if batch.members.iter().any(|member| member.said.failure.is_some()) {
+            if batch.has_failures() {
                 return Ok(None);
             }
-            if !output.succeeded() || !log.summed_up {
+            if !output.succeeded() || (plans && !log.summed_up) {
                 let said = output.stderr.lines().find_map(|line| line.strip_prefix("error: "));
                 let refusal =
                     said.map(|line| Failure::new(FailureKind::Error, line, &output.stderr));

@@ -1,11 +1,13 @@
 //! Joins the members' states into one checkpoint for a call, and parts it again afterwards.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value as Json, json};
 
 use super::secrets;
-use crate::engine::{Batch, Catalogue, PROVIDER};
+use crate::engine::{Batch, Catalogue, PROVIDER, Served};
 use crate::plugin::pulumi::property::{SECRET, SIGNATURE, UNKNOWNS};
-use crate::plugin::pulumi::{PROJECT, STACK, STACK_TYPE, parse_urn, stack_name, urn};
+use crate::plugin::pulumi::{COMPONENT, PROJECT, STACK, STACK_TYPE, parse_urn, stack_name, urn};
 use crate::scenario::{ID, Value};
 use crate::trace::Instance;
 
@@ -15,14 +17,18 @@ const PROVIDER_ID: &str = "00000000-0000-4000-8000-000000000000";
 pub(super) fn join(batch: &Batch<'_>) -> String {
     let provider_type = format!("pulumi:providers:{PROVIDER}");
     let provider = urn(&provider_type, "default");
+    let saved = || batch.members.iter().map(|member| &member.saved);
+    let outputs = saved().filter_map(|saved| saved["outputs"].as_object()).flatten();
+    let outputs: Json = outputs.map(|(name, output)| (name, output.clone())).collect();
     let mut resources = vec![
-        json!({"urn": urn(STACK_TYPE, &stack_name()), "custom": false, "type": STACK_TYPE}),
+        json!({"urn": urn(STACK_TYPE, &stack_name()), "custom": false, "type": STACK_TYPE, "outputs": outputs}),
         json!({"urn": provider, "custom": true, "id": PROVIDER_ID, "type": provider_type}),
     ];
-    for mut resource in
-        batch.members.iter().filter_map(|member| member.saved.as_array()).flatten().cloned()
+    for mut resource in saved().filter_map(|saved| saved["resources"].as_array()).flatten().cloned()
     {
-        resource["provider"] = format!("{provider}::{PROVIDER_ID}").into();
+        if resource["custom"] == true {
+            resource["provider"] = format!("{provider}::{PROVIDER_ID}").into();
+        }
         resources.push(resource);
     }
     let latest = json!({
@@ -43,31 +49,85 @@ pub(super) fn part(
         .pointer_mut("/checkpoint/latest")
         .and_then(Json::as_object_mut)
         .ok_or("it has no deployment")?;
-    batch.members.iter_mut().for_each(|member| member.saved = json!([]));
+    batch
+        .members
+        .iter_mut()
+        .for_each(|member| member.saved = json!({"resources": [], "outputs": {}}));
     let Some(Json::Array(resources)) = latest.remove("resources") else { return Ok(()) };
-    for resource in resources {
-        let name = |key: &str| resource[key].as_str().and_then(parse_urn);
-        let Some((served, own)) =
-            name("urn").and_then(|(kind, own)| Some((catalogue.get(kind)?, own)))
-        else {
-            continue;
-        };
-        let (member, flag) = (&mut batch.members[served.member], |key: &str| resource[key] == true);
-        let mut values = served.block.conform(&read(&resource["outputs"]));
-        values.insert(ID, Value::from_plain(&resource["id"]));
-        // One that is pending replacement has been deleted, and only holds its place.
-        member.said.state.0.extend((!flag("pendingReplacement")).then(|| Instance {
-            deposed: flag("delete"),
-            protect: flag("protect"),
-            retain_on_delete: flag("retainOnDelete"),
-            deleted_with: name("deletedWith").map(|(_, other)| other.to_owned()),
-            ..Instance::new(own, &served.kind, values)
-        }));
-        if let Json::Array(saved) = &mut member.saved {
-            saved.push(resource);
+    let mut seen = BTreeSet::new();
+    for resource in &resources {
+        let (own, is_sound) = (
+            resource["urn"].as_str().unwrap_or_default(),
+            needs(resource).all(|urn| seen.contains(urn)),
+        );
+        seen.insert(own);
+        for (name, output) in resource["outputs"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|_| resource["type"] == STACK_TYPE)
+        {
+            let (member, own) = batch.owner_of(name).ok_or("it has an output of no known name")?;
+            member
+                .said
+                .outputs
+                .insert(own.to_owned(), read(&json!({ "value": output })).field("value").clone());
+            member.saved["outputs"][name] = output.clone();
         }
+        let Some((kind, name)) = parse_urn(own) else { continue };
+        let member = match catalogue.get(kind) {
+            Some(served) => {
+                let (member, flaw) =
+                    (&mut batch.members[served.member], (!is_sound).then(|| UNSOUND.to_owned()));
+                // One that is pending replacement has been deleted, and only holds its place.
+                let is_there = resource["pendingReplacement"] != true;
+                member.said.state.0.extend(
+                    is_there.then(|| Instance { flaw, ..instance(name, resource, served) }),
+                );
+                Some(member)
+            }
+            None => {
+                batch.owner_of(kind).filter(|_| kind.ends_with(COMPONENT)).map(|(member, _)| member)
+            }
+        };
+        member
+            .and_then(|member| member.saved["resources"].as_array_mut())
+            .into_iter()
+            .for_each(|saved| saved.push(resource.clone()));
     }
     Ok(())
+}
+
+const UNSOUND: &str = "names a resource that does not come before it";
+
+/// The URNs that an entry names.
+fn needs(resource: &Json) -> impl Iterator<Item = &str> {
+    let by_property =
+        resource["propertyDependencies"].as_object().into_iter().flat_map(|all| all.values());
+    let lists = by_property.chain([&resource["dependencies"]]).filter_map(Json::as_array).flatten();
+    lists.chain([&resource["parent"], &resource["deletedWith"]]).filter_map(Json::as_str)
+}
+
+fn instance(name: &str, resource: &Json, served: &Served) -> Instance {
+    let (flag, name_in) = (
+        |key: &str| resource[key] == true,
+        |urn: &str| parse_urn(urn).map(|(_, name)| name.to_owned()),
+    );
+    let mut values = served.block.conform(&read(&resource["outputs"]));
+    values.insert(ID, Value::from_plain(&resource["id"]));
+    Instance {
+        deposed: flag("delete"),
+        tainted: flag("taint"),
+        unfinished: resource["initErrors"].is_array(),
+        needs: needs(resource)
+            .filter(|urn| resource["parent"] != *urn)
+            .filter_map(name_in)
+            .collect(),
+        protect: flag("protect"),
+        retain_on_delete: flag("retainOnDelete"),
+        deleted_with: resource["deletedWith"].as_str().and_then(name_in),
+        ..Instance::new(name, &served.kind, values)
+    }
 }
 
 /// Properties as state and events write them. A secret that is masked reads as unknown.

@@ -6,37 +6,61 @@ use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use crate::cloud::imported_id;
-use crate::engine::type_name;
-use crate::plugin::pulumi::{token, urn};
-use crate::scenario::{Resource, Step, Value};
+use crate::plugin::pulumi::{Names, spell};
+use crate::scenario::{Function, Layout, Resource, Scenario, Step, Value, address};
 
-pub(crate) fn program(step: &Step) -> String {
-    let resources = step.resources.iter().map(resource).join("");
-    if resources.is_empty() { resources } else { format!("resources:\n{resources}") }
+pub(crate) fn program(scenario: &Scenario, step: &Step, layout: &Layout) -> String {
+    let names = Names { scenario, prefix: "" };
+    let resources = layout.instances.iter().map(|one| resource(names, step, one)).join("");
+    let outputs = layout
+        .outputs
+        .iter()
+        .map(|(name, value)| format!("  {name}: {}\n", expression(value)))
+        .join("");
+    let sections = [("resources", resources), ("outputs", outputs)]
+        .into_iter()
+        .filter(|(_, text)| !text.is_empty());
+    sections.map(|(heading, text)| format!("{heading}:\n{text}")).collect()
 }
 
-fn resource(resource: &Resource) -> String {
-    let kind = token(&type_name("", &resource.kind));
-    let mut text = format!("  {}:\n    type: {kind}\n    properties:\n", resource.name);
-    for (name, value) in resource.labelled_values().entries() {
-        let value = if resource.secrets.contains(name) {
-            json!({"fn::secret": expression(value)})
-        } else {
-            expression(value)
-        };
-        let _ = writeln!(text, "      {name}: {value}");
+/// What the program calls the resource at an address.
+fn variable(address: &str) -> String {
+    address.replace(']', "").replace(|letter: char| !letter.is_alphanumeric(), "_")
+}
+
+fn resource(names: Names<'_>, step: &Step, resource: &Resource) -> String {
+    let mut text =
+        format!("  {}:\n    type: {}\n", variable(&resource.name), names.token(&resource.name));
+    text.extend(
+        (variable(&resource.name) != resource.name)
+            .then(|| format!("    name: {}\n", json!(resource.name))),
+    );
+    if !resource.is_module() {
+        text += "    properties:\n";
+        for (name, value) in resource.labelled_values().entries() {
+            let value = if resource.secrets.contains(name) {
+                json!({"fn::secret": expression(value)})
+            } else {
+                expression(value)
+            };
+            let _ = writeln!(text, "      {name}: {value}");
+        }
     }
-    let named = |name: &String| format!("${{{name}}}");
+    let named = |name: &str| format!("${{{}}}", variable(name));
     let options = [
-        ("deleteBeforeReplace", json!(!resource.create_before_destroy)),
-        ("dependsOn", resource.depends_on.iter().map(named).collect()),
-        ("ignoreChanges", json!(resource.ignore_changes)),
+        ("parent", json!(address::ancestors(&resource.name).next().map(named))),
+        ("deleteBeforeReplace", json!(!resource.create_before_destroy && !resource.is_module())),
+        ("dependsOn", resource.depends_on.iter().map(|name| named(name)).collect()),
+        (
+            "ignoreChanges",
+            resource.ignore_changes.iter().map(|path| spell(path, resource.spelling)).collect(),
+        ),
         ("replaceOnChanges", json!(resource.replace_on_changes)),
-        ("aliases", resource.alias.iter().map(|old| urn(&kind, old)).collect()),
+        ("aliases", step.origins(&resource.name).iter().map(|old| names.urn(old)).collect()),
         ("protect", json!(resource.protect)),
         ("retainOnDelete", json!(resource.retain_on_delete)),
-        ("deletedWith", json!(resource.deleted_with.as_ref().map(named))),
-        ("import", json!(resource.import.then(|| imported_id(resource.label())))),
+        ("deletedWith", json!(resource.deleted_with.as_deref().map(named))),
+        ("import", json!(resource.import.then(|| imported_id(&resource.name)))),
     ];
     let is_set = |value: &Json| ![json!(false), json!([]), Json::Null].contains(value);
     let options = options
@@ -51,7 +75,18 @@ fn resource(resource: &Resource) -> String {
 fn expression(value: &Value) -> Json {
     let literal = |text: &str| text.replace('$', "$$");
     match value {
-        Value::Reference(to) => format!("${{{to}}}").into(),
+        Value::Reference(to) => format!("${{{}.{}}}", variable(&to.resource), to.attribute).into(),
+        Value::Expression(call) => {
+            let arguments: Json = call.arguments.iter().map(expression).collect();
+            match call.function {
+                Function::Sensitive => json!({"fn::secret": arguments[0]}),
+                Function::Concat => json!({"fn::join": ["-", arguments]}),
+                Function::Join => json!({"fn::join": [",", arguments[0]]}),
+                Function::First => json!({"fn::select": [0, arguments]}),
+                // YAML has no like of the rest, which another language would do in an `apply`.
+                function => json!({format!("apply::{function}"): arguments}),
+            }
+        }
         Value::String(text) => literal(text).into(),
         Value::List(items) | Value::Set(items) => items.iter().map(expression).collect(),
         Value::Map(entries) => {

@@ -1,21 +1,18 @@
 //! An `http` state backend in memory. Terraform's local backend rewrites the whole state after
 //! each resource, which makes a pack quadratic.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use http::Method;
 
 use crate::error::Result;
+use crate::locked;
 use crate::plugin::server::Endpoint;
 
 pub(super) struct Backend {
     pub endpoint: Endpoint,
     state: Arc<Mutex<Bytes>>,
-}
-
-fn lock(state: &Mutex<Bytes>) -> MutexGuard<'_, Bytes> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Backend {
@@ -24,19 +21,19 @@ impl Backend {
         let shared = Arc::clone(&state);
         let endpoint = Endpoint::start(move |method, body| {
             if method == Method::GET {
-                return lock(&shared).clone();
+                return locked(&shared).clone();
             }
-            *lock(&shared) = body;
+            *locked(&shared) = body;
             Bytes::new()
         })?;
         Ok(Self { endpoint, state })
     }
 
     pub(super) fn get(&self) -> Bytes {
-        lock(&self.state).clone()
+        locked(&self.state).clone()
     }
 
     pub(super) fn put(&self, state: Vec<u8>) {
-        *lock(&self.state) = state.into();
+        *locked(&self.state) = state.into();
     }
 }

@@ -3,17 +3,25 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::engine::{Batch, Catalogue};
-use crate::scenario::Value;
+use super::hcl::address;
+use crate::engine::{Batch, Catalogue, Member, Served};
+use crate::plugin::terraform::stored;
+use crate::scenario::{Value, address as ours};
 use crate::trace::Instance;
+
+const LISTS: [&str; 2] = ["resources", "check_results"];
 
 /// Empty if no member has any state yet.
 pub(super) fn join(batch: &Batch<'_>) -> Vec<u8> {
     let saved =
         || batch.members.iter().map(|member| &member.saved).filter(|saved| saved.is_object());
     let Some(mut state) = saved().next().cloned() else { return Vec::new() };
-    state["resources"] =
-        saved().filter_map(|saved| saved["resources"].as_array()).flatten().cloned().collect();
+    for list in LISTS {
+        state[list] =
+            saved().filter_map(|saved| saved[list].as_array()).flatten().cloned().collect();
+    }
+    let outputs = saved().filter_map(|saved| saved["outputs"].as_object()).flatten();
+    state["outputs"] = outputs.map(|(name, output)| (name, output.clone())).collect();
     state.to_string().into_bytes()
 }
 
@@ -28,28 +36,65 @@ pub(super) fn part(
     }
     let mut header: serde_json::Map<String, Json> =
         serde_json::from_slice(bytes).map_err(|cause| cause.to_string())?;
-    let resources = header.insert("resources".into(), json!([]));
-    let Some(Json::Array(resources)) = resources else {
-        return Err("it lists no resources".into());
-    };
-    batch.members.iter_mut().for_each(|member| member.saved = Json::Object(header.clone()));
+    let [resources, checks] =
+        LISTS.map(|list| header.insert(list.into(), json!([])).unwrap_or_default());
+    let outputs = header.insert("outputs".into(), json!({})).unwrap_or_default();
+    let Json::Array(resources) = resources else { return Err("it lists no resources".into()) };
+    for member in &mut batch.members {
+        let (tag, all) = (member.tag(), checks.as_array().into_iter().flatten());
+        member.saved = Json::Object(header.clone());
+        member.saved["check_results"] =
+            all.filter(|check| check["config_addr"].to_string().contains(&tag)).cloned().collect();
+    }
+    for (name, output) in outputs.as_object().into_iter().flatten() {
+        let (member, own) = batch.owner_of(name).ok_or("it has an output of no known name")?;
+        member.said.outputs.insert(own.to_owned(), Value::from_plain(&output["value"]));
+        member.saved["outputs"][name] = output.clone();
+    }
     for resource in resources {
         let served = resource["type"].as_str().and_then(|name| catalogue.get(name));
         let served = served.ok_or("it has a resource of no known type")?;
         let member = &mut batch.members[served.member];
-        for object in resource["instances"].as_array().into_iter().flatten() {
-            let values = served.block.conform(&Value::from_plain(&object["attributes"]));
-            let instance =
-                Instance::new(resource["name"].as_str().unwrap_or_default(), &served.kind, values);
-            member
-                .said
-                .state
-                .0
-                .push(Instance { deposed: object["deposed"].is_string(), ..instance });
+        for object in resource["instances"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|_| resource["mode"] == "managed")
+        {
+            let instance = instance(&resource, object, served, member)
+                .ok_or("it has a resource with no address")?;
+            member.said.state.0.push(instance);
         }
         if let Json::Array(own) = &mut member.saved["resources"] {
             own.push(resource);
         }
     }
     Ok(())
+}
+
+fn instance(
+    resource: &Json,
+    object: &Json,
+    served: &Served,
+    member: &Member<'_>,
+) -> Option<Instance> {
+    let local = format!("{}.{}", resource["type"].as_str()?, resource["name"].as_str()?);
+    let parse = |text: &str| address::parse(text).map(|parsed| parsed.ours(&member.tag()));
+    let block = parse(&ours::inside(resource["module"].as_str().unwrap_or_default(), &local))?;
+    let key = object["index_key"]
+        .as_str()
+        .map(str::to_owned)
+        .or(object["index_key"].as_u64().map(|index| index.to_string()));
+    let needs = object["dependencies"].as_array().into_iter().flatten().filter_map(Json::as_str);
+    Some(Instance {
+        deposed: object["deposed"].is_string(),
+        tainted: object["status"] == "tainted",
+        needs: needs.filter_map(parse).collect(),
+        create_before_destroy: Some(object["create_before_destroy"] == true),
+        ..Instance::new(
+            &ours::with_key(&block, key.as_deref()),
+            &served.kind,
+            stored(&served.block, &object["attributes"]),
+        )
+    })
 }

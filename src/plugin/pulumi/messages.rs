@@ -51,6 +51,19 @@ messages! {
     Updated { 1 outputs: Struct [message, required] }
     Delete { 1 id: String [string], 2 urn: String [string] }
 
+    // The details of an error after which the object exists.
+    Unfinished {
+        1 id: String [string],
+        2 outputs: Struct [message, required],
+        3 reasons: Vec<String> [string, repeated],
+    }
+    RichStatus {
+        1 code: i32 [int32],
+        2 message: String [string],
+        3 details: Vec<prost_types::Any> [message, repeated],
+    }
+
+    Outputs { 1 urn: String [string], 2 outputs: Struct [message, required] }
     Run { 7 is_preview: bool [bool], 9 monitor: String [string] }
     Ran { 1 error: String [string] }
     Urns { 1 urns: Vec<String> [string, repeated] }

@@ -5,14 +5,48 @@ pub(crate) mod program;
 pub(crate) mod property;
 pub(crate) mod provider;
 
-use crate::engine::PROVIDER;
+use itertools::Itertools;
+
+use crate::engine::{PROVIDER, type_name};
+use crate::scenario::{Path, Scenario, Segment, Spelling, address};
 
 pub(crate) const PROJECT: &str = "samestate";
 pub(crate) const STACK: &str = "test";
 pub(crate) const STACK_TYPE: &str = "pulumi:pulumi:Stack";
 
-pub(crate) fn token(type_name: &str) -> String {
-    format!("{PROVIDER}:index:{type_name}")
+/// The type of a module's component. No schema has a name with a capital.
+pub(crate) const COMPONENT: &str = "Module";
+
+/// What Pulumi calls one member's resources. A resource's name is its whole address.
+#[derive(Clone, Copy)]
+pub(crate) struct Names<'a> {
+    pub scenario: &'a Scenario,
+    pub prefix: &'a str,
+}
+
+impl Names<'_> {
+    pub(crate) fn token(self, address: &str) -> String {
+        let kind = self.scenario.kind_of(address).filter(|kind| !kind.is_empty());
+        format!("{PROVIDER}:index:{}", type_name(self.prefix, kind.unwrap_or(COMPONENT)))
+    }
+
+    pub(crate) fn urn(self, address: &str) -> String {
+        let parents = address::ancestors(address).map(|module| self.token(module));
+        urn(&parents.chain([self.token(address)]).join("$"), address)
+    }
+}
+
+/// A path of `ignoreChanges`. It has one other spelling, with every name in brackets.
+pub(crate) fn spell(path: &Path, spelling: Spelling) -> String {
+    let bracket = |segment: &Segment| match segment {
+        Segment::Key(key) => format!("[{}]", serde_json::Value::from(key.as_str())),
+        other => Path::new([other.clone()]).to_string(),
+    };
+    if spelling == Spelling::Usual || path.is_whole() {
+        path.to_string()
+    } else {
+        path.segments().iter().map(bracket).collect()
+    }
 }
 
 pub(crate) fn urn(token: &str, name: &str) -> String {

@@ -24,6 +24,12 @@ pub(super) fn secret(value: Value) -> Value {
     Value::map([(SIGNATURE, SECRET.into()), ("value", value)])
 }
 
+pub(super) fn revealed(value: &Value) -> Value {
+    value.replace(&mut |part| {
+        (part.field(SIGNATURE).as_str() == Some(SECRET)).then(|| revealed(part.field("value")))
+    })
+}
+
 pub(super) fn encode(values: &Value) -> Struct {
     Struct { fields: values.entries().map(|(key, value)| (key.clone(), property(value))).collect() }
 }
@@ -31,7 +37,9 @@ pub(super) fn encode(values: &Value) -> Struct {
 fn property(value: &Value) -> Property {
     let kind = match value {
         Value::Null => Kind::NullValue(0),
-        Value::Unknown | Value::Reference(_) => Kind::StringValue(UNKNOWNS[0].into()),
+        Value::Unknown | Value::Reference(_) | Value::Expression(_) => {
+            Kind::StringValue(UNKNOWNS[0].into())
+        }
         Value::Bool(flag) => Kind::BoolValue(*flag),
         Value::Number(number) => Kind::NumberValue(number.to_f64().unwrap_or_default()),
         Value::String(text) => Kind::StringValue(text.clone()),

@@ -3,18 +3,19 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
+use prost::Message;
 use prost_types::Struct;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::{messages as wire, parse_urn, property};
-use crate::cloud::NO_SUCH_OBJECT;
+use crate::cloud::{Answer, Operation};
 use crate::engine::{Catalogue, Served};
 use crate::error::Result;
 use crate::model::{ignore, provider};
 use crate::plugin::Shelf;
 use crate::plugin::grpc::{self, Reply, answer};
 use crate::plugin::server::Server;
-use crate::scenario::{ID, Mode, NULL, Path, Segment, Type, Value};
+use crate::scenario::{Attribute, ID, Mode, NULL, Path, Segment, Type, Value};
 
 pub(crate) fn serve(shelf: Shelf) -> Result<Server> {
     grpc::serve(move |method, message| Provider(&shelf.catalogue()).dispatch(method, message))
@@ -73,20 +74,18 @@ impl Provider<'_> {
     fn create(&self, request: &wire::Create) -> Result<wire::Created, Status> {
         let served = self.served(&request.urn)?;
         let planned = plan(served, &NULL, &request.inputs, BTreeSet::new());
-        let values = if request.preview {
-            planned
-        } else {
-            served.cloud.lock().create(&served.kind, &planned)
-        };
+        let values =
+            if request.preview { planned } else { call(served, Operation::Create, "", &planned)? };
         let id = values.field(ID).as_str().unwrap_or_default().to_owned();
         Ok(wire::Created { id, outputs: encode(&served.block, &values) })
     }
 
     fn read(&self, request: &wire::Read) -> Result<wire::WasRead, Status> {
         let served = self.served(&request.urn)?;
-        let Some(live) = served.cloud.lock().read(&request.id) else {
+        let live = call(served, Operation::Read, &request.id, &NULL)?;
+        if live.is_null() {
             return Ok(wire::WasRead::default());
-        };
+        }
         let inputs = live_inputs(&served.block, &live, &decode(served, &request.inputs));
         let (outputs, inputs) =
             (Some(encode(&served.block, &live)), Some(encode(&served.block, &inputs)));
@@ -94,28 +93,52 @@ impl Provider<'_> {
     }
 
     /// The engine has put back the ignored values already, but by position, which means nothing
-    /// in a set. Only those paths are redone here, so that the engine's own work is tested.
+    /// in a set, and from the old inputs, which lack our defaults. Only those paths are redone
+    /// here, so that the engine's own work is tested.
     fn update(&self, request: &wire::Update) -> Result<wire::Updated, Status> {
         let served = self.served(&request.urn)?;
-        let enters_set = |path: &Path| {
+        let is_beyond_engine = |path: &Path| {
             let mut along = served.block.attributes_along(path).into_iter();
-            along.any(|(at, attribute)| attribute.kind.is_keyed_set() && at != *path)
+            let has_default = |attribute: &Attribute| !attribute.default.is_null();
+            along.any(|(at, attribute)| (attribute.kind.is_keyed_set() && at != *path) || has_default(attribute) || (at == *path && attribute.kind.holds(&has_default)))
         };
-        let ignored = paths(&request.ignore_changes).filter(enters_set).collect();
+        let ignored = paths(&request.ignore_changes).filter(is_beyond_engine).collect();
         let planned = plan(served, &decode(served, &request.olds), &request.news, ignored);
         let values = if request.preview {
-            Some(planned)
+            planned
         } else {
-            served.cloud.lock().update(&served.kind, &request.id, &planned)
+            call(served, Operation::Update, &request.id, &planned)?
         };
-        Ok(wire::Updated {
-            outputs: encode(&served.block, &values.ok_or(Status::unknown(NO_SUCH_OBJECT))?),
-        })
+        Ok(wire::Updated { outputs: encode(&served.block, &values) })
     }
 
     fn delete(&self, request: &wire::Delete) -> Result<(), Status> {
-        self.served(&request.urn).map(|served| served.cloud.lock().delete(&request.id))
+        call(self.served(&request.urn)?, Operation::Delete, &request.id, &NULL).map(drop)
     }
+}
+
+/// The object, or null. An error after which the object exists says so in its details.
+fn call(served: &Served, operation: Operation, id: &str, inputs: &Value) -> Result<Value, Status> {
+    let Answer { values, error } = served.cloud.call(operation, &served.kind, id, inputs);
+    let Some(error) = error else { return Ok(values.unwrap_or_default()) };
+    let details = values.map(|values| {
+        let id = values.field(ID).as_str().unwrap_or_default().to_owned();
+        let unfinished = wire::Unfinished {
+            id,
+            outputs: encode(&served.block, &values),
+            reasons: vec![error.into()],
+        };
+        prost_types::Any {
+            type_url: "type.googleapis.com/pulumirpc.ErrorResourceInitFailed".into(),
+            value: unfinished.encode_to_vec(),
+        }
+    });
+    let rich = wire::RichStatus {
+        code: Code::Unknown.into(),
+        message: error.into(),
+        details: details.into_iter().collect(),
+    };
+    Err(Status::with_details(Code::Unknown, error, rich.encode_to_vec().into()))
 }
 
 fn paths(texts: &[String]) -> impl Iterator<Item = Path> {

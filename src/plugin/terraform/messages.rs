@@ -36,13 +36,19 @@ messages! {
     Schemas {
         1 provider: Schema [message, required],
         2 resources: BTreeMap<String, Schema> [btree_map = "string, message"],
+        3 data_sources: BTreeMap<String, Schema> [btree_map = "string, message"],
         6 capabilities: Capabilities [message, required],
     }
     StoredState { 1 json: Vec<u8> [bytes = "vec"] }
     Upgrade { 1 type_name: String [string], 3 state: StoredState [message, required] }
     Upgraded { 1 state: Encoded [message, required] }
     Read { 1 type_name: String [string], 2 state: Encoded [message, required] }
-    WasRead { 1 state: Encoded [message, required] }
+    WasRead {
+        1 state: Encoded [message, required],
+        2 diagnostics: Vec<Diagnostic> [message, repeated],
+    }
+    Import { 1 type_name: String [string], 2 id: String [string] }
+    Imported { 1 resources: Vec<Read> [message, repeated] }
     Plan {
         1 type_name: String [string],
         2 prior: Encoded [message, required],

@@ -1,15 +1,85 @@
 //! Values as the protocol carries them: msgpack, with an extension for unknowns.
 
-use bigdecimal::ToPrimitive;
+use bigdecimal::{BigDecimal, ToPrimitive};
 use rmpv::Value as Wire;
+use serde_json::{Value as Json, json};
 
 use crate::scenario::value::{parse_number, show_number};
-use crate::scenario::{Type, Value};
+use crate::scenario::{Segment, Type, Value};
 
-pub(super) fn encode(value: &Value) -> Vec<u8> {
+/// `block` is the type of a resource, whose top-level attributes alone may be dynamic.
+pub(super) fn encode(block: &Type, value: &Value) -> Vec<u8> {
+    encode_with(block, value, |_, own| {
+        let constraint = Wire::Binary(type_of(own).to_string().into_bytes());
+        if own.is_null() { Wire::Nil } else { Wire::Array(vec![constraint, to_wire(own)]) }
+    })
+}
+
+/// A dynamic value goes back as it came, since an unknown in it has a type that we do not keep.
+pub(super) fn encode_plan(block: &Type, planned: &Value, mut config: &[u8]) -> Vec<u8> {
+    let config = rmpv::decode::read_value(&mut config).unwrap_or(Wire::Nil);
+    encode_with(block, planned, |name, _| config[name].clone())
+}
+
+fn encode_with(block: &Type, value: &Value, dynamic: impl Fn(&str, &Value) -> Wire) -> Vec<u8> {
+    let entry = |(name, own): (&String, &Value)| {
+        let is_dynamic = block.child(&Segment::Key(name.clone())) == Some(&Type::Dynamic);
+        (name.as_str().into(), if is_dynamic { dynamic(name, own) } else { to_wire(own) })
+    };
+    let wire =
+        if value.is_null() { Wire::Nil } else { Wire::Map(value.entries().map(entry).collect()) };
     let mut bytes = Vec::new();
-    rmpv::encode::write_value(&mut bytes, &to_wire(value)).expect("a Vec takes any write");
+    rmpv::encode::write_value(&mut bytes, &wire).expect("a Vec takes any write");
     bytes
+}
+
+/// The type that HCL gives a literal.
+fn type_of(value: &Value) -> Json {
+    match value {
+        Value::Bool(_) => json!("bool"),
+        Value::Number(_) => json!("number"),
+        Value::List(items) => json!(["tuple", items.iter().map(type_of).collect::<Json>()]),
+        Value::Map(entries) => json!([
+            "object",
+            entries.iter().map(|(key, entry)| (key, type_of(entry))).collect::<Json>()
+        ]),
+        _ => json!("string"),
+    }
+}
+
+fn from_dynamic(constraint: &Json, wire: &Wire) -> Result<Value, String> {
+    let inner = &constraint[1];
+    match (constraint.as_str(), wire) {
+        (Some("dynamic"), _) => from_wire(&Type::Dynamic, wire),
+        (Some("number"), _) => from_wire(&Type::Number, wire),
+        (Some("bool"), _) => from_wire(&Type::Bool, wire),
+        (None, Wire::Array(items)) => items
+            .iter()
+            .enumerate()
+            .map(|(at, item)| from_dynamic(&inner[at], item))
+            .collect::<Result<_, _>>()
+            .map(Value::List),
+        (None, Wire::Map(entries)) => {
+            let entry = |(key, own): &(Wire, Wire)| {
+                let key = key.as_str().unwrap_or_default();
+                from_dynamic(&inner[key], own).map(|own| (key.to_owned(), own))
+            };
+            entries.iter().map(entry).collect::<Result<_, _>>().map(Value::Map)
+        }
+        _ => from_wire(&Type::String, wire),
+    }
+}
+
+/// As HashiCorp's own SDKs do: an integer or a float where that is exact, or else every digit.
+fn number_to_wire(number: &BigDecimal) -> Wire {
+    let float = number
+        .to_f64()
+        .filter(|float| BigDecimal::try_from(*float).is_ok_and(|back| back == *number));
+    match (number.is_integer(), number.to_i64(), float) {
+        (true, Some(integer), _) => integer.into(),
+        (false, _, Some(float)) => float.into(),
+        _ => show_number(number).into(),
+    }
 }
 
 pub(super) fn decode(kind: &Type, mut bytes: &[u8]) -> Result<Value, String> {
@@ -20,13 +90,9 @@ pub(super) fn decode(kind: &Type, mut bytes: &[u8]) -> Result<Value, String> {
 fn to_wire(value: &Value) -> Wire {
     match value {
         Value::Null => Wire::Nil,
-        Value::Unknown | Value::Reference(_) => Wire::Ext(0, vec![0]),
+        Value::Unknown | Value::Reference(_) | Value::Expression(_) => Wire::Ext(0, vec![0]),
         Value::Bool(flag) => (*flag).into(),
-        // Text keeps every digit, where a float would not.
-        Value::Number(number) => match number.to_i64().filter(|_| number.is_integer()) {
-            Some(integer) => integer.into(),
-            None => show_number(number).into(),
-        },
+        Value::Number(number) => number_to_wire(number),
         Value::String(text) => text.as_str().into(),
         Value::List(items) | Value::Set(items) => Wire::Array(items.iter().map(to_wire).collect()),
         Value::Map(entries) => {
@@ -42,7 +108,16 @@ fn from_wire(kind: &Type, wire: &Wire) -> Result<Value, String> {
         (_, Wire::Nil) => Ok(Value::Null),
         (_, Wire::Ext(..)) => Ok(Value::Unknown),
         (Type::Bool, Wire::Boolean(flag)) => Ok(Value::Bool(*flag)),
-        (Type::Number, Wire::Integer(_) | Wire::F32(_) | Wire::F64(_)) => number(&wire.to_string()),
+        (Type::Number, Wire::Integer(_)) => number(&wire.to_string()),
+        (Type::Number, Wire::F32(_) | Wire::F64(_)) => wire
+            .as_f64()
+            .and_then(|float| float.try_into().ok())
+            .map(Value::Number)
+            .ok_or_else(misfit),
+        (Type::Dynamic, Wire::Array(pair)) if pair.len() == 2 => {
+            let constraint = pair[0].as_slice().and_then(|json| serde_json::from_slice(json).ok());
+            from_dynamic(&constraint.ok_or_else(misfit)?, &pair[1])
+        }
         (Type::Number, Wire::String(text)) => number(text.as_str().ok_or_else(misfit)?),
         (Type::String, Wire::String(text)) => text.as_str().map(Value::from).ok_or_else(misfit),
         (Type::List(of) | Type::Set(of), Wire::Array(items)) => {
@@ -69,17 +144,17 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::evaluate;
-    use crate::scenario::Scenario;
+    use crate::scenario::Feature;
+    use crate::strategies::scenarios_with;
 
     proptest! {
         #[test]
-        fn values_survive_the_wire(scenario in any::<Scenario>()) {
+        fn values_survive_the_wire(scenario in scenarios_with(Feature::all())) {
             let schemas = scenario.schemas_at(scenario.steps.len());
-            for resource in scenario.resources() {
+            for resource in scenario.resources().filter(|resource| !resource.is_module()) {
                 let block = schemas[&resource.kind].block();
-                let value = evaluate(resource, &block, &|_| Value::Unknown);
-                prop_assert_eq!(decode(&block, &encode(&value)), Ok(value));
+                let value = block.conform(&resource.labelled_values().evaluate(&|_| Value::Unknown, &mut true));
+                prop_assert_eq!(decode(&block, &encode(&block, &value)), Ok(value));
             }
         }
 

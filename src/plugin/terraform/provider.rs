@@ -6,13 +6,14 @@ use tonic::Status;
 
 use super::messages::{self as wire, Encoded};
 use super::msgpack;
+use crate::cloud::{Answer, Operation};
 use crate::engine::{Catalogue, Served};
 use crate::error::Result;
 use crate::model::provider;
 use crate::plugin::Shelf;
 use crate::plugin::grpc::{self, Reply, answer};
 use crate::plugin::server::Server;
-use crate::scenario::{Fields, ID, Mode, Type, Value};
+use crate::scenario::{Fields, ID, Mode, NULL, Type, Value};
 
 pub(crate) fn serve(shelf: Shelf) -> Result<Server> {
     grpc::serve(move |method, message| Provider(&shelf.catalogue()).dispatch(method, message))
@@ -26,10 +27,13 @@ impl Provider<'_> {
             "GetProviderSchema" => answer(message, |()| Ok(self.schemas())),
             "UpgradeResourceState" => answer(message, |request| self.upgrade(&request)),
             "ReadResource" => answer(message, |request| self.read(&request)),
+            "ReadDataSource" => answer(message, |request| self.look_up(&request)),
+            "ImportResourceState" => answer(message, |request| self.import(request)),
             "PlanResourceChange" => answer(message, |request| self.plan(&request)),
             "ApplyResourceChange" => answer(message, |request| self.apply(&request)),
             "ValidateProviderConfig"
             | "ValidateResourceConfig"
+            | "ValidateDataResourceConfig"
             | "ConfigureProvider"
             | "StopProvider" => Ok(Bytes::new()),
             _ => Err(Status::unimplemented(method)),
@@ -48,6 +52,12 @@ impl Provider<'_> {
         wire::Schemas {
             provider: wire::Schema::default(),
             resources: self.0.iter().map(|(name, served)| (name.clone(), schema(served))).collect(),
+            data_sources: self
+                .0
+                .iter()
+                .filter(|(_, served)| served.is_read)
+                .map(|(name, served)| (name.clone(), schema(served)))
+                .collect(),
             capabilities: wire::Capabilities { schema_is_optional: true },
         }
     }
@@ -55,14 +65,36 @@ impl Provider<'_> {
     fn upgrade(&self, request: &wire::Upgrade) -> Result<wire::Upgraded, Status> {
         let json = serde_json::from_slice(&request.state.json)
             .map_err(|cause| Status::invalid_argument(cause.to_string()))?;
-        let state = self.served(&request.type_name)?.block.conform(&Value::from_plain(&json));
-        Ok(wire::Upgraded { state: encode(&state) })
+        let served = self.served(&request.type_name)?;
+        Ok(wire::Upgraded { state: encode(served, &super::stored(&served.block, &json)) })
     }
 
     fn read(&self, request: &wire::Read) -> Result<wire::WasRead, Status> {
         let served = self.served(&request.type_name)?;
-        let live = served.cloud.lock().read(id(&decode(served, &request.state)?));
-        Ok(wire::WasRead { state: encode(&live.unwrap_or_default()) })
+        let prior = decode(served, &request.state)?;
+        let Answer { values, error } =
+            served.cloud.call(Operation::Read, &served.kind, id(&prior), &NULL);
+        let state = values.or(error.map(|_| prior)).unwrap_or_default();
+        Ok(wire::WasRead { state: encode(served, &state), diagnostics: diagnostics(error) })
+    }
+
+    fn look_up(&self, request: &wire::Read) -> Result<wire::WasRead, Status> {
+        let served = self.served(&request.type_name)?;
+        let inputs = provider::plan(&served.block, &NULL, &decode(served, &request.state)?);
+        let Answer { values, error } =
+            served.cloud.call(Operation::Read, &served.kind, "", &inputs);
+        Ok(wire::WasRead {
+            state: encode(served, &values.unwrap_or_default()),
+            diagnostics: diagnostics(error),
+        })
+    }
+
+    /// Only the id, as most providers do; the engine then reads the rest.
+    fn import(&self, request: wire::Import) -> Result<wire::Imported, Status> {
+        let served = self.served(&request.type_name)?;
+        let state =
+            encode(served, &served.block.conform(&Value::map([(ID, Value::String(request.id))])));
+        Ok(wire::Imported { resources: vec![wire::Read { type_name: request.type_name, state }] })
     }
 
     fn plan(&self, request: &wire::Plan) -> Result<wire::Planned, Status> {
@@ -74,36 +106,38 @@ impl Provider<'_> {
         };
         let causes = provider::replacing(&served.block, &prior, &planned).into_iter();
         let requires_replace = causes.filter(|_| !prior.is_null()).map(path).collect();
-        Ok(wire::Planned { state: encode(&planned), requires_replace })
+        let msgpack = msgpack::encode_plan(&served.block, &planned, &request.config.msgpack);
+        Ok(wire::Planned { state: Encoded { msgpack }, requires_replace })
     }
 
     fn apply(&self, request: &wire::Apply) -> Result<wire::Applied, Status> {
         let served = self.served(&request.type_name)?;
         let (prior, planned) = (decode(served, &request.prior)?, decode(served, &request.planned)?);
-        let mut cloud = served.cloud.lock();
-        let state = if planned.is_null() {
-            cloud.delete(id(&prior));
-            Some(Value::Null)
-        } else if prior.is_null() {
-            Some(cloud.create(&served.kind, &planned))
-        } else {
-            cloud.update(&served.kind, id(&prior), &planned)
+        let operation = match (&prior, &planned) {
+            (_, Value::Null) => Operation::Delete,
+            (Value::Null, _) => Operation::Create,
+            _ => Operation::Update,
         };
-        let missing = state.is_none().then(|| wire::Diagnostic {
-            severity: wire::SEVERITY_ERROR,
-            summary: crate::cloud::NO_SUCH_OBJECT.into(),
-        });
-        let diagnostics = missing.into_iter().collect();
-        Ok(wire::Applied { state: encode(&state.unwrap_or(prior)), diagnostics })
+        let Answer { values, error } =
+            served.cloud.call(operation, &served.kind, id(&prior), &planned);
+        let state = values.or(error.map(|_| prior)).unwrap_or_default();
+        Ok(wire::Applied { state: encode(served, &state), diagnostics: diagnostics(error) })
     }
+}
+
+fn diagnostics(error: Option<&str>) -> Vec<wire::Diagnostic> {
+    error
+        .into_iter()
+        .map(|summary| wire::Diagnostic { severity: wire::SEVERITY_ERROR, summary: summary.into() })
+        .collect()
 }
 
 fn id(state: &Value) -> &str {
     state.field(ID).as_str().unwrap_or_default()
 }
 
-fn encode(value: &Value) -> Encoded {
-    Encoded { msgpack: msgpack::encode(value) }
+fn encode(served: &Served, value: &Value) -> Encoded {
+    Encoded { msgpack: msgpack::encode(&served.block, value) }
 }
 
 fn decode(served: &Served, encoded: &Encoded) -> Result<Value, Status> {
@@ -142,6 +176,7 @@ fn constraint(kind: &Type) -> Json {
         Type::String => json!("string"),
         Type::Number => json!("number"),
         Type::Bool => json!("bool"),
+        Type::Dynamic => json!("dynamic"),
         Type::List(of) => json!(["list", constraint(of)]),
         Type::Set(of) => json!(["set", constraint(of)]),
         Type::Map(of) => json!(["map", constraint(of)]),

@@ -1,0 +1,130 @@
+//! Calls that fail, dawdle, or set off Ctrl-C. Our own providers reach the cloud through here.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::{Call, Cloud, NO_SUCH_OBJECT, Operation, Outcome, SharedCloud, label_of};
+use crate::scenario::{Fault, LABEL, Scenario, Step, Value, address};
+use crate::trace::State;
+
+/// What a provider says of a call that a scenario fails.
+pub(crate) const INJECTED: &str = "the cloud failed this call";
+/// Long enough for an engine to start whatever it thinks need not wait, or to notice a signal.
+const DELAY: Duration = Duration::from_millis(200);
+
+/// What is in store for one step's calls.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Weather {
+    /// Each with the ids that state holds under its address.
+    faults: Vec<(Fault, BTreeSet<String>)>,
+    slow: BTreeSet<String>,
+    pub alarm: Option<Arc<Notify>>,
+}
+
+impl Weather {
+    pub(super) fn of(scenario: &Scenario, step: &Step, state: &State) -> Self {
+        let with_ids = |fault: &Fault| {
+            let held = state
+                .0
+                .iter()
+                .filter(|held| address::covers(&fault.resource, &step.destination(&held.name)));
+            (fault.clone(), held.map(|held| held.id.clone()).collect())
+        };
+        Self {
+            faults: step.faults.iter().map(with_ids).collect(),
+            slow: scenario.slow.clone(),
+            alarm: None,
+        }
+    }
+
+    /// `id` is empty for an object that has none yet.
+    fn outcome(&self, operation: Operation, id: &str, label: &str) -> Outcome {
+        let strikes = |(fault, ids): &&(Fault, BTreeSet<String>)| {
+            let is_its = if id.is_empty() {
+                address::covers(&fault.resource, label)
+            } else {
+                ids.contains(id)
+            };
+            fault.operation == operation && is_its
+        };
+        match self.faults.iter().find(strikes) {
+            None => Outcome::Done,
+            Some((fault, _)) if fault.takes_effect => Outcome::FailedAfter,
+            Some(_) => Outcome::FailedBefore,
+        }
+    }
+}
+
+/// What came of a call.
+pub(crate) struct Answer {
+    /// The object, if the call saw one.
+    pub values: Option<Value>,
+    pub error: Option<&'static str>,
+}
+
+impl SharedCloud {
+    /// Makes a call. A read with no id looks a data source up.
+    pub(crate) fn call(
+        &self,
+        operation: Operation,
+        kind: &str,
+        id: &str,
+        inputs: &Value,
+    ) -> Answer {
+        let label = if id.is_empty() {
+            inputs.field(LABEL).as_str().unwrap_or_default()
+        } else {
+            label_of(id)
+        };
+        let weather = self.lock().weather.clone();
+        let is_slow = weather.slow.iter().any(|slow| address::covers(slow, label));
+        if operation.is_write() && (is_slow || weather.alarm.is_some()) {
+            weather.alarm.iter().for_each(|alarm| alarm.notify_one());
+            tokio::task::block_in_place(|| std::thread::sleep(DELAY));
+        }
+        let (outcome, mut cloud) = (weather.outcome(operation, id, label), self.lock());
+        if outcome == Outcome::FailedBefore {
+            let id = if id.is_empty() { format!("{label}@") } else { id.to_owned() };
+            cloud.calls.push(Call { operation, id, inputs: Value::Null, found: true, outcome });
+            return Answer { values: None, error: Some(INJECTED) };
+        }
+        let values = cloud.carry_out(operation, kind, id, inputs);
+        cloud.calls.last_mut().into_iter().for_each(|call| call.outcome = outcome);
+        let error = match outcome {
+            Outcome::Done => {
+                (operation == Operation::Update && values.is_none()).then_some(NO_SUCH_OBJECT)
+            }
+            _ => Some(INJECTED),
+        };
+        Answer { values, error }
+    }
+}
+
+impl Cloud {
+    fn carry_out(
+        &mut self,
+        operation: Operation,
+        kind: &str,
+        id: &str,
+        inputs: &Value,
+    ) -> Option<Value> {
+        match operation {
+            Operation::Create => Some(self.create(kind, inputs)),
+            Operation::Update => self.update(kind, id, inputs),
+            Operation::Delete => {
+                self.delete(id);
+                None
+            }
+            _ if id.is_empty() => Some(self.look_up(kind, inputs)),
+            _ => self.read(id),
+        }
+    }
+
+    /// From now on, each write wakes whoever waits for `alarm`.
+    pub(crate) fn arm(&mut self, alarm: &Arc<Notify>) {
+        self.weather.alarm = Some(Arc::clone(alarm));
+    }
+}

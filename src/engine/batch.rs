@@ -1,0 +1,204 @@
+//! The steps that share an engine call, and how what the engine says is shared out among them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::Notify;
+
+use crate::cloud::SharedCloud;
+use crate::scenario::{
+    CROWD, Invocation, Layout, Role, SECRET, Scenario, Schemas, Step, Type, Value,
+};
+use crate::trace::{Failure, FailureKind, INTERRUPTED, Observation, State};
+
+/// How an engine is set up for a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tuning {
+    /// As a user would run it, with its threads and its own way of saving state. Races need this.
+    Plain,
+    /// For the most steps a CPU-second.
+    Fast,
+}
+
+/// Steps of unconnected scenarios that share an engine call.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Batch<'a> {
+    /// The command that they all run.
+    pub invocation: Invocation,
+    /// How to set the engine up.
+    pub tuning: Tuning,
+    /// The scenarios.
+    pub members: Vec<Member<'a>>,
+    /// Set by the engine if the failures that it named did no harm to the other members.
+    pub spared: bool,
+}
+
+/// One scenario's part in a [`Batch`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Member<'a> {
+    /// Sets its resource types apart from its neighbours'. Empty when it has none.
+    pub prefix: String,
+    /// The scenario.
+    pub scenario: &'a Scenario,
+    /// Which of its steps to run.
+    pub index: usize,
+    /// Its resource types in that step.
+    pub schemas: Schemas,
+    pub(crate) layouts: &'a [Layout],
+    /// Its cloud.
+    pub cloud: SharedCloud,
+    /// Its state after the step before.
+    pub prior: State,
+    /// Whatever the engine wants to keep between steps; null at first.
+    pub saved: serde_json::Value,
+    /// What the engine said.
+    pub said: Observation,
+}
+
+impl<'a> Member<'a> {
+    /// The step to run.
+    pub fn step(&self) -> &'a Step {
+        &self.scenario.steps[self.index]
+    }
+
+    pub(crate) fn layout(&self) -> &'a Layout {
+        &self.layouts[self.index]
+    }
+
+    /// What sets its modules, variables and outputs apart from its neighbours'.
+    pub(crate) fn tag(&self) -> String {
+        tag(&self.prefix)
+    }
+}
+
+/// A resource type of one member of a batch.
+#[derive(Debug, Clone)]
+pub(crate) struct Served {
+    pub member: usize,
+    pub kind: String,
+    pub version: u32,
+    /// Whether the member has a data source of this type.
+    pub is_read: bool,
+    pub block: Type,
+    pub cloud: SharedCloud,
+}
+
+/// The resource types of a batch, by the names that engines and providers know them by.
+pub(crate) type Catalogue = BTreeMap<String, Served>;
+
+/// The name of our provider.
+pub(crate) const PROVIDER: &str = "sim";
+
+pub(crate) fn type_name(prefix: &str, kind: &str) -> String {
+    format!("{PROVIDER}_{prefix}{kind}")
+}
+
+pub(crate) fn tag(prefix: &str) -> String {
+    if prefix.is_empty() { String::new() } else { type_name(prefix, "") }
+}
+
+impl<'a> Batch<'a> {
+    /// The member whose tag `name` starts with, and the rest of the name.
+    pub(crate) fn owner_of<'n>(&mut self, name: &'n str) -> Option<(&mut Member<'a>, &'n str)> {
+        self.members
+            .iter_mut()
+            .find_map(|member| name.strip_prefix(&member.tag()).map(|rest| (member, rest)))
+    }
+
+    pub(crate) fn has_failures(&self) -> bool {
+        self.members.iter().any(|member| member.said.failure.is_some())
+    }
+
+    /// Whether calls will dawdle, so that it pays to have them all under way at once.
+    pub(crate) fn dawdles(&self) -> bool {
+        self.invocation.interrupted
+            || self.members.iter().any(|member| !member.scenario.slow.is_empty())
+    }
+
+    /// Whether the engine is to have all its threads: dozens of instances are there to race.
+    pub(crate) fn needs_threads(&self) -> bool {
+        self.tuning == Tuning::Plain
+            || self.members.iter().any(|member| member.layout().instances.len() >= CROWD)
+    }
+
+    /// Whether what the engine prints for people is worth asking for.
+    pub(crate) fn has_secrets(&self) -> bool {
+        let is_secret =
+            &mut |part: &Value| part.as_str().is_some_and(|text| text.starts_with(SECRET));
+        let mut steps =
+            self.members.iter().flat_map(|member| &member.scenario.steps[..=member.index]);
+        steps.any(|step| step.values().any(|value| value.any(is_secret)))
+    }
+
+    /// Shares printed text out: a line belongs to the member that was last mentioned.
+    pub(crate) fn note_printed(&mut self, text: &str) {
+        let (tags, mut current) = (self.members.iter().map(Member::tag).collect::<Vec<_>>(), None);
+        for line in text.lines() {
+            current = tags.iter().position(|tag| line.contains(tag)).or(current);
+            current
+                .into_iter()
+                .for_each(|at: usize| self.members[at].said.printed.extend([line, "\n"]));
+        }
+    }
+
+    /// What wakes at the first write, if the command is to be interrupted.
+    pub(crate) fn alarm(&self) -> Option<Arc<Notify>> {
+        let alarm = self.invocation.interrupted.then(Arc::default)?;
+        self.members.iter().for_each(|member| member.cloud.lock().arm(&alarm));
+        Some(alarm)
+    }
+
+    /// Ctrl-C stops everyone, each wherever it had got to.
+    pub(crate) fn note_interrupt(&mut self) {
+        self.spared = true;
+        for member in &mut self.members {
+            member.said.failure = Some(Failure::new(FailureKind::Error, INTERRUPTED, ""));
+        }
+    }
+
+    pub(crate) fn catalogue(&self) -> Catalogue {
+        let mut catalogue = Catalogue::new();
+        for (position, member) in self.members.iter().enumerate() {
+            catalogue.extend(member.schemas.iter().map(|(kind, schema)| {
+                let served = Served {
+                    member: position,
+                    kind: kind.clone(),
+                    version: schema.version,
+                    is_read: member
+                        .scenario
+                        .resources()
+                        .any(|one| one.role == Role::Data && one.kind == *kind),
+                    block: schema.block(),
+                    cloud: member.cloud.clone(),
+                };
+                (type_name(&member.prefix, kind), served)
+            }));
+        }
+        catalogue
+    }
+
+    /// Lays `failure` at every member that `text` mentions; gives it back if it mentions none.
+    pub(crate) fn blame(&mut self, failure: Failure, text: &str) -> Option<Failure> {
+        let mut named = false;
+        for member in &mut self.members {
+            if text.contains(&type_name(&member.prefix, "")) {
+                member.said.failure.get_or_insert_with(|| failure.clone());
+                named = true;
+            }
+        }
+        (!named).then_some(failure)
+    }
+
+    /// An exit code speaks for the whole call: "no changes" for everyone in it, and "changes"
+    /// for whoever has some, or for all if nobody has.
+    pub(crate) fn signal_changes(&mut self, changes: bool) {
+        let busy = |member: &Member<'_>| member.said.has_changes();
+        let quiet = !self.members.iter().any(busy);
+        for member in &mut self.members {
+            member.said.signals_changes = (!changes || quiet || busy(member)).then_some(changes);
+        }
+    }
+}

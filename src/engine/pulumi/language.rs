@@ -1,0 +1,146 @@
+//! Which release has which part of the language, and how a step is asked for on the command line.
+
+use itertools::Itertools;
+use semver::Version;
+
+use crate::engine::{Identity, Traits};
+use crate::plugin::pulumi::Names;
+use crate::scenario::{Command, Feature, Layout, Scenario, Step, address};
+use crate::trace::State;
+
+/// What a program has beyond the core, by the minor release that brought it.
+const SINCE: &[(u64, &[Feature])] = &[
+    (
+        0,
+        &[
+            Feature::IgnoreWildcard,
+            Feature::ReplaceOnChanges,
+            Feature::Secret,
+            Feature::Protect,
+            Feature::RetainOnDelete,
+            Feature::DeletedWith,
+            Feature::Import,
+            Feature::Target,
+            Feature::Move,
+            Feature::Count,
+            Feature::ForEach,
+            Feature::Chained,
+            Feature::NoInstances,
+            Feature::Crowd,
+            Feature::Resize,
+            Feature::Splat,
+            Feature::OwnKey,
+            Feature::Module,
+            Feature::NestedModule,
+            Feature::RepeatedModule,
+            Feature::Output,
+            Feature::Function,
+            Feature::Dynamic,
+            Feature::SecretText,
+            Feature::SensitiveFunction,
+            Feature::MoveInstance,
+            Feature::MoveModule,
+            Feature::StateRemove,
+            Feature::Spelling,
+            Feature::TargetDependents,
+            Feature::TargetState,
+            Feature::FailBefore,
+            Feature::FailAfter,
+            Feature::DeposedDrift,
+            Feature::Slow,
+            Feature::Interrupt,
+            Feature::Rewrite,
+        ],
+    ),
+    (159, &[Feature::Exclude]),
+    (200, &[Feature::Taint]),
+];
+
+pub(super) fn traits(identity: &Identity) -> Traits {
+    let since = |minor| identity.version >= Version::new(3, minor, 0);
+    let is_true = |value: &String| value == "1" || value.eq_ignore_ascii_case("true");
+    let diffs_state = identity.env.get("PULUMI_ENABLE_LEGACY_REFRESH_DIFF").is_some_and(is_true);
+    let beyond =
+        SINCE.iter().filter(|(minor, _)| since(*minor)).flat_map(|(_, features)| *features);
+    identity.layer.limit(Traits {
+        features: Feature::core().into_iter().chain(beyond.copied()).collect(),
+        spreads_create_before_destroy: false,
+        binding_plan: false,
+        refresh_diffs_program: since(120) && !diffs_state,
+        ignores_lopsided_paths: false,
+        depends_by_block: false,
+        targets_dependencies: false,
+        plans_every_command: false,
+        hides_sensitive_inputs: false,
+        ..Traits::default()
+    })
+}
+
+/// The engine commands of one step, as a person would type them.
+pub(crate) fn commands(step: &Step, args: &[String], named: &[String]) -> Vec<Vec<String>> {
+    let verbs: &[&str] = match step.command {
+        Command::Plan => &["preview"],
+        Command::SavedPlan => &["preview", "up"],
+        Command::StateRemove | Command::Taint => {
+            let verb = if step.command == Command::Taint { "taint" } else { "delete" };
+            return named
+                .iter()
+                .map(|urn| ["state", verb, "--yes", urn].map(str::to_owned).into())
+                .collect();
+        }
+        command if command.only_refreshes() => &["refresh"],
+        command if command.destroys() => &["destroy"],
+        _ => &["up"],
+    };
+    let command = |verb: &&str| {
+        let consent = ["--yes", "--skip-preview"].into_iter().filter(|_| *verb != "preview");
+        let refresh = (step.refresh && *verb != "refresh").then_some("--refresh");
+        let dependents = step.with_dependents.then_some("--target-dependents");
+        let options = args.iter().filter(|_| step.command.plans_config()).chain(named).cloned();
+        [*verb]
+            .into_iter()
+            .chain(consent)
+            .chain(refresh)
+            .chain(dependents)
+            .map(str::to_owned)
+            .chain(options)
+            .collect()
+    };
+    verbs.iter().map(command).collect()
+}
+
+/// The words by which a step names resources. An address stands for each instance that it covers.
+pub(crate) fn options(
+    scenario: &Scenario,
+    step: &Step,
+    layout: &Layout,
+    state: &State,
+    prefix: &str,
+) -> Vec<String> {
+    let names = Names { scenario, prefix };
+    let declared =
+        layout.instances.iter().map(|one| &one.name).filter(|_| step.command.plans_config());
+    let declared = declared.collect_vec();
+    let is_renamed = |old: &&String| {
+        **old != step.destination(old) && declared.contains(&&step.destination(old))
+    };
+    let held = state.0.iter().rev().map(|instance| &instance.name).filter(|old| !is_renamed(old));
+    let known = declared.iter().copied().chain(held).unique().collect_vec();
+    let urns = |outer: &String| {
+        let covered =
+            known.iter().copied().filter(|name| address::covers(outer, name)).collect_vec();
+        if covered.is_empty() { vec![outer] } else { covered }
+            .into_iter()
+            .map(|name| names.urn(name))
+            .collect_vec()
+    };
+    if step.command.edits_state() {
+        return step.targets.iter().flat_map(urns).collect();
+    }
+    [("replace", &step.replace), ("target", &step.targets), ("exclude", &step.excludes)]
+        .into_iter()
+        .flat_map(|(flag, named)| {
+            named.iter().flat_map(urns).map(move |urn| format!("--{flag}={urn}")).collect_vec()
+        })
+        .collect()
+}

@@ -1,0 +1,50 @@
+//! A subject that takes over from another engine in mid-history.
+
+use std::path::Path;
+
+use super::{Batch, Engine, Traits, Workspace};
+use crate::error::Result;
+use crate::scenario::Feature;
+use crate::trace::Failure;
+
+pub(super) struct Succession<T> {
+    pub earlier: T,
+    pub later: T,
+}
+
+impl Engine for Succession<Box<dyn Engine>> {
+    fn traits(&self) -> Traits {
+        let (earlier, mut traits) = (self.earlier.traits(), self.later.traits());
+        traits.features.retain(|feature| earlier.features.contains(feature));
+        traits.features.insert(Feature::Upgrade);
+        if earlier.implies_module_moves != traits.implies_module_moves {
+            traits.features.remove(&Feature::RepeatedModule);
+        }
+        traits
+    }
+
+    fn open(&self) -> Result<Box<dyn Workspace>> {
+        Ok(Box::new(Succession { earlier: self.earlier.open()?, later: self.later.open()? }))
+    }
+}
+
+impl Succession<Box<dyn Workspace>> {
+    fn for_batch(&mut self, batch: &Batch<'_>) -> &mut dyn Workspace {
+        if batch.invocation.before_upgrade { self.earlier.as_mut() } else { self.later.as_mut() }
+    }
+}
+
+impl Workspace for Succession<Box<dyn Workspace>> {
+    fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
+        self.for_batch(batch).run(batch)
+    }
+
+    fn lend(
+        &mut self,
+        batch: &Batch<'_>,
+        folder: &Path,
+        args: &[String],
+    ) -> Result<(String, bool)> {
+        self.for_batch(batch).lend(batch, folder, args)
+    }
+}

@@ -1,0 +1,231 @@
+//! Configs as HCL that a person would write.
+
+pub(crate) mod address;
+mod block;
+mod expression;
+mod syntax;
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+pub(crate) use self::block::PROVISIONED;
+use self::syntax::{aligned, braces, quote, simple};
+use crate::cloud::imported_id;
+use crate::engine::{Layer, PROVIDER, tag, type_name};
+use crate::scenario::{
+    Command, Function, Removal, Scenario, Schemas, Step, Type, Value, address as ours,
+};
+
+/// No registry has this, so nothing can be fetched in our provider's place.
+pub(crate) const PROVIDER_SOURCE: &str = "samestate.test/samestate/sim";
+
+pub(crate) fn preamble(on_http_backend: bool) -> String {
+    let backend = if on_http_backend { "  backend \"http\" {}\n" } else { "" };
+    format!(
+        "terraform {{\n{backend}  required_providers {{\n    \
+         {PROVIDER} = {{ source = \"{PROVIDER_SOURCE}\" }}\n  }}\n}}\n"
+    )
+}
+
+/// What a config's spelling depends on.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Dialect {
+    pub layer: Layer,
+    /// Otherwise a `removed` block always forgets.
+    pub removed_has_lifecycle: bool,
+}
+
+/// Writes one step's config.
+pub(crate) struct Writer<'a> {
+    pub scenario: &'a Scenario,
+    pub index: usize,
+    pub schemas: &'a Schemas,
+    /// The prefix of our provider's types; none for the engine's own `terraform_data`.
+    pub prefix: Option<&'a str>,
+    pub dialect: Dialect,
+}
+
+/// The text of each module, by its folder. That of the root is empty.
+pub(crate) type Files = BTreeMap<String, String>;
+
+/// A config in the making. A value that crosses into or out of a module adds to that module.
+struct Draft<'a> {
+    writer: &'a Writer<'a>,
+    modules: BTreeMap<String, Module>,
+}
+
+#[derive(Default)]
+struct Module {
+    /// What its caller passes.
+    arguments: Vec<(String, String)>,
+    variables: Vec<String>,
+    locals: Vec<(String, String)>,
+    blocks: Vec<String>,
+    outputs: Vec<String>,
+    /// The names that have been given out, by their stem and what they stand for.
+    names: BTreeMap<(&'static str, String), String>,
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn step(&self) -> &'a Step {
+        &self.scenario.steps[self.index]
+    }
+
+    fn type_name(&self, kind: &str) -> String {
+        self.prefix.map_or_else(|| kind.to_owned(), |prefix| type_name(prefix, kind))
+    }
+
+    /// A name in `module`. At the root it is shared with the neighbours in a pack.
+    fn local_name(&self, module: &str, name: &str) -> String {
+        if module.is_empty() {
+            tag(self.prefix.unwrap_or_default()) + name
+        } else {
+            name.to_owned()
+        }
+    }
+
+    fn folder(&self, module: &str) -> String {
+        if module.is_empty() {
+            String::new()
+        } else {
+            self.local_name("", &module.replace('.', "/"))
+        }
+    }
+
+    pub(crate) fn files(&self) -> Files {
+        let (step, mut draft) = (self.step(), Draft { writer: self, modules: BTreeMap::new() });
+        let mut written: BTreeMap<&str, String> = BTreeMap::new();
+        for resource in step.resources.iter().filter(|resource| !resource.is_module()) {
+            written.insert(&resource.name, draft.resource(resource));
+        }
+        draft.outputs();
+        // Innermost first, since what a module takes in may have to pass through the one around it.
+        for module in step.resources.iter().rev().filter(|resource| resource.is_module()) {
+            written.insert(&module.name, draft.call(module));
+        }
+        for resource in &step.resources {
+            draft
+                .module(ours::parent(&resource.name))
+                .blocks
+                .extend(written.remove(resource.name.as_str()));
+        }
+        draft.refactorings();
+        draft
+            .modules
+            .iter()
+            .map(|(name, module)| (self.folder(name), self.text(name, module)))
+            .collect()
+    }
+
+    fn text(&self, name: &str, module: &Module) -> String {
+        let uses_provider =
+            |one: &crate::scenario::Resource| !one.is_module() && ours::parent(&one.name) == name;
+        let needs_provider = !name.is_empty()
+            && self.prefix.is_some()
+            && self.step().resources.iter().any(uses_provider);
+        let locals =
+            (!module.locals.is_empty()).then(|| braces("locals", &[aligned(&module.locals)]));
+        let head = needs_provider.then(|| preamble(false));
+        head.iter()
+            .chain(&module.variables)
+            .chain(&locals)
+            .chain(&module.blocks)
+            .chain(&module.outputs)
+            .join("\n")
+    }
+
+    /// State keeps marks that the config has dropped, so any mark so far may reach an output.
+    fn may_be_sensitive(&self, value: &Value) -> bool {
+        let is_marked = |value: &Value| value.functions().any(Function::is_marking);
+        let has_marks = self
+            .schemas
+            .values()
+            .any(|schema| schema.block().holds(&|attribute| attribute.sensitive))
+            || self.scenario.steps[..=self.index].iter().flat_map(Step::values).any(is_marked);
+        is_marked(value) || (has_marks && value.references().next().is_some())
+    }
+}
+
+impl Draft<'_> {
+    fn module(&mut self, name: &str) -> &mut Module {
+        self.modules.entry(name.to_owned()).or_default()
+    }
+
+    fn outputs(&mut self) {
+        let writer = self.writer;
+        self.module("");
+        for (name, value) in &writer.step().outputs {
+            let mut arguments = vec![("value", self.expression("", &Type::Dynamic, value))];
+            arguments
+                .extend(writer.may_be_sensitive(value).then(|| ("sensitive", "true".to_owned())));
+            let header = format!("output \"{}\"", writer.local_name("", name));
+            self.module("").outputs.push(simple(&header, &arguments));
+        }
+    }
+
+    /// Each goes in the innermost module that can say it.
+    fn refactorings(&mut self) {
+        let (writer, step) = (self.writer, self.writer.step());
+        for one in step.moved.iter().filter(|_| step.command != Command::StateMove) {
+            let [from, to] =
+                [&one.from, &one.to].map(|end| writer.address_within(end, one.depth()));
+            let home = ours::spell(ours::hops(&one.to).into_iter().take(one.depth()));
+            self.module(&home).blocks.push(simple("moved", &[("from", from), ("to", to)]));
+        }
+        for (name, how) in &step.removed {
+            let home = ours::ancestors(name)
+                .find(|module| step.resource(module).is_some())
+                .unwrap_or_default();
+            let mut sections =
+                vec![aligned(&[("from", writer.address_within(name, ours::hops(home).len()))])];
+            let destroys = [("destroy", (*how == Removal::Destroy).to_string())];
+            sections.extend(
+                writer.dialect.removed_has_lifecycle.then(|| simple("lifecycle", &destroys)),
+            );
+            self.module(home).blocks.push(braces("removed", &sections));
+        }
+        for resource in step.resources.iter().filter(|resource| resource.import) {
+            let import = |first: &String| {
+                simple(
+                    "import",
+                    &[("to", writer.address(first)), ("id", quote(&imported_id(first)))],
+                )
+            };
+            self.module("").blocks.extend(step.instances(&resource.name).first().map(import));
+        }
+    }
+}
+
+/// What `init` would write of local modules, so that it need not run.
+pub(crate) fn manifest<'a>(folders: impl IntoIterator<Item = &'a String>) -> String {
+    let entry = |folder: &String| {
+        let source = format!("./{}", folder.rsplit('/').next().unwrap_or_default());
+        serde_json::json!({"Key": folder.replace('/', "."), "Source": source, "Dir": folder})
+    };
+    let root = serde_json::json!({"Key": "", "Source": "", "Dir": "."});
+    let modules = folders.into_iter().filter(|folder| !folder.is_empty()).map(entry);
+    serde_json::json!({"Modules": modules.chain([root]).collect_vec()}).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::scenario::Feature;
+    use crate::strategies::scenarios_with;
+
+    proptest! {
+        #[test]
+        fn configs_parse(scenario in scenarios_with(&Feature::all() - &[Feature::EdgeNumber, Feature::Spelling].into())) {
+            let dialect = Dialect { layer: Layer::Native, removed_has_lifecycle: true };
+            for (index, step) in scenario.steps.iter().enumerate() {
+                let files = Writer { scenario: &scenario, index, schemas: &scenario.schemas_at(index), prefix: Some(""), dialect }.files();
+                let bodies = files.values().map(|text| ::hcl::parse(text).unwrap()).collect_vec();
+                let resources = bodies.iter().flat_map(|body| body.blocks()).filter(|block| block.labels.len() == 2);
+                prop_assert_eq!(resources.count(), step.resources.iter().filter(|one| !one.is_module()).count());
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Which release has which part of the language, and how a step is asked for on the command line.
+
+use semver::Version;
+
+use super::hcl::{Dialect, Writer};
+use crate::cloud::imported_id;
+use crate::engine::{Family, Identity, Traits};
+use crate::scenario::{Command, Feature};
+
+pub(super) const PLAN_FILE: &str = "saved.plan";
+const NEVER: u64 = u64::MAX;
+
+/// The minor release that brought each feature to Terraform and to OpenTofu. Any other is in all.
+const SINCE: &[(&[Feature], [u64; 2])] = &[
+    (&[Feature::Move, Feature::MoveInstance, Feature::MoveModule], [1, 0]),
+    (
+        &[
+            Feature::Precondition,
+            Feature::FailingCondition,
+            Feature::Postcondition,
+            Feature::ReplaceTriggeredBy,
+        ],
+        [2, 0],
+    ),
+    (&[Feature::Import, Feature::ImportBlock], [5, 0]),
+    (&[Feature::Forget], [7, 7]),
+    (&[Feature::Removed], [7, 10]),
+    (&[Feature::Exclude], [NEVER, 9]),
+    (
+        &[
+            Feature::IgnoreWildcard,
+            Feature::ReplaceOnChanges,
+            Feature::Secret,
+            Feature::Protect,
+            Feature::RetainOnDelete,
+            Feature::DeletedWith,
+            Feature::TargetDependents,
+            Feature::Upgrade,
+        ],
+        [NEVER, NEVER],
+    ),
+];
+
+fn is_at_least(identity: &Identity, [terraform, tofu]: [u64; 2]) -> bool {
+    let minor = if identity.engine.parse() == Ok(Family::Tofu) { tofu } else { terraform };
+    let Version { major, minor: own, .. } = identity.version;
+    minor != NEVER && (major, own) >= (1, minor)
+}
+
+pub(super) fn traits(identity: &Identity) -> Traits {
+    let lacks = |feature: &Feature| {
+        SINCE.iter().any(|(some, since)| some.contains(feature) && !is_at_least(identity, *since))
+    };
+    identity.layer.limit(Traits {
+        features: Feature::all().into_iter().filter(|feature| !lacks(feature)).collect(),
+        implies_module_moves: is_at_least(identity, [NEVER, 11]),
+        ..Traits::default()
+    })
+}
+
+pub(crate) fn dialect(identity: &Identity) -> Dialect {
+    Dialect { layer: identity.layer, removed_has_lifecycle: is_at_least(identity, [7, 10]) }
+}
+
+/// The engine commands of one step, as a person would type them.
+pub(crate) fn commands(command: Command, refresh: bool, options: &[String]) -> Vec<Vec<String>> {
+    let words = |text: &str| text.split(' ').map(str::to_owned).collect::<Vec<_>>();
+    let mut first = words(match command {
+        Command::Plan | Command::SavedPlan => "plan",
+        Command::SavedRefresh => "plan -refresh-only",
+        Command::SavedDestroy => "plan -destroy",
+        Command::Apply => "apply -auto-approve",
+        Command::RefreshOnly => "apply -auto-approve -refresh-only",
+        Command::Destroy => "destroy -auto-approve",
+        Command::Import => "import",
+        Command::StateMove => "state mv",
+        Command::StateRemove => "state rm",
+        Command::Taint => "taint",
+    });
+    first.extend(command.saves_plan().then(|| format!("-out={PLAN_FILE}")));
+    first.extend((!refresh).then(|| "-refresh=false".to_owned()));
+    first.extend_from_slice(options);
+    std::iter::once(first)
+        .chain(command.saves_plan().then(|| words(&format!("apply {PLAN_FILE}"))))
+        .collect()
+}
+
+/// The words by which a step names resources.
+pub(crate) fn options(writer: &Writer<'_>) -> Vec<String> {
+    let (step, address) = (writer.step(), |address: &String| writer.address(address));
+    match step.command {
+        Command::Import => {
+            step.targets.iter().flat_map(|one| [address(one), imported_id(one)]).collect()
+        }
+        Command::StateMove => {
+            step.moved.iter().flat_map(|one| [&one.from, &one.to].map(address)).collect()
+        }
+        Command::StateRemove | Command::Taint => step.targets.iter().map(address).collect(),
+        _ => [("replace", &step.replace), ("target", &step.targets), ("exclude", &step.excludes)]
+            .into_iter()
+            .flat_map(|(flag, named)| {
+                named.iter().map(move |one| format!("-{flag}={}", address(one)))
+            })
+            .collect(),
+    }
+}

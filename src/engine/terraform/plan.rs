@@ -1,0 +1,147 @@
+//! Reads the plan that `show -json` prints.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::hcl::address;
+use super::stream::action;
+use crate::engine::{Batch, Catalogue, Served};
+use crate::scenario::{Path, Segment, Value};
+use crate::trace::{Action, Change};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Plan {
+    resource_changes: Vec<Entry>,
+    resource_drift: Vec<Entry>,
+    output_changes: BTreeMap<String, Detail>,
+    planned_values: PlannedValues,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PlannedValues {
+    root_module: Module,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Module {
+    resources: Vec<Planned>,
+    child_modules: Vec<Module>,
+}
+
+#[derive(Deserialize)]
+struct Planned {
+    address: String,
+}
+
+impl Module {
+    fn addresses(&self) -> Vec<&str> {
+        let own = self.resources.iter().map(|resource| resource.address.as_str());
+        own.chain(self.child_modules.iter().flat_map(Self::addresses)).collect()
+    }
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    address: String,
+    previous_address: Option<String>,
+    deposed: Option<String>,
+    change: Detail,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Detail {
+    actions: Vec<String>,
+    before: Json,
+    after: Json,
+    after_unknown: Json,
+    replace_paths: Vec<Vec<Json>>,
+    importing: Option<Json>,
+}
+
+/// Replaces what the stream said of each member's plan with the plan in full.
+pub(super) fn read(text: &str, catalogue: &Catalogue, batch: &mut Batch<'_>) -> Result<(), String> {
+    let plan: Plan = serde_json::from_str(text).map_err(|cause| cause.to_string())?;
+    for said in batch.members.iter_mut().map(|member| &mut member.said) {
+        (said.plan, said.drift) = (Vec::new(), Vec::new());
+        (said.planned_outputs, said.promised) = (Some(BTreeMap::new()), Some(BTreeSet::new()));
+    }
+    let find = |text| {
+        let found = address::parse(text)
+            .and_then(|parsed| Some((catalogue.get(parsed.type_name)?, parsed)));
+        found.ok_or("it has a resource of no known type")
+    };
+    for (entries, is_drift) in [(&plan.resource_changes, false), (&plan.resource_drift, true)] {
+        for entry in entries {
+            let (served, parsed) = find(&entry.address)?;
+            let member = &mut batch.members[served.member];
+            let previous = entry.previous_address.as_deref().and_then(address::parse);
+            let moved_from = previous.map(|previous| previous.ours(&member.tag()));
+            let change =
+                Change { moved_from, ..change(&parsed.ours(&member.tag()), entry, served) };
+            if is_drift { &mut member.said.drift } else { &mut member.said.plan }
+                .extend((!parsed.is_data).then_some(change));
+        }
+    }
+    for text in plan.planned_values.root_module.addresses() {
+        let (served, parsed) = find(text)?;
+        let member = &mut batch.members[served.member];
+        let name = parsed.ours(&member.tag());
+        member.said.promised.get_or_insert_default().extend((!parsed.is_data).then_some(name));
+    }
+    for (name, change) in
+        plan.output_changes.iter().filter(|(_, change)| change.actions != ["delete"])
+    {
+        let (member, own) = batch.owner_of(name).ok_or("it has an output of no known name")?;
+        let value = with_unknowns(&change.after, &change.after_unknown);
+        member.said.planned_outputs.get_or_insert_default().insert(own.to_owned(), value);
+    }
+    Ok(())
+}
+
+fn change(name: &str, entry: &Entry, served: &Served) -> Change {
+    let (detail, imports) = (&entry.change, entry.change.importing.is_some());
+    let (action, create_first) = match detail.actions.as_slice() {
+        [first, _] => (Action::Replace, Some(first == "create")),
+        [only] if only == "no-op" && imports => (Action::Import, None),
+        verbs => (verbs.first().map_or(Action::Same, |verb| action(verb)), None),
+    };
+    let segment = |step: &Json| match step.as_u64().and_then(|index| index.try_into().ok()) {
+        Some(index) => Segment::Index(index),
+        None => Segment::Key(step.as_str().unwrap_or_default().to_owned()),
+    };
+    let whole =
+        |value: Value| Some(if value.is_null() { value } else { served.block.conform(&value) });
+    Change {
+        deposed: entry.deposed.is_some(),
+        create_first,
+        before: whole(Value::from_plain(&detail.before)),
+        after: whole(with_unknowns(&detail.after, &detail.after_unknown))
+            .filter(|_| action != Action::Forget),
+        causes: Some(
+            detail.replace_paths.iter().map(|path| Path::new(path.iter().map(segment))).collect(),
+        ),
+        imports,
+        ..Change::new(name, action)
+    }
+}
+
+/// A plan leaves unknown values out, and marks them `true` in a structure of the same shape.
+fn with_unknowns(known: &Json, unknown: &Json) -> Value {
+    match (known, unknown) {
+        (_, Json::Bool(true)) => Value::Unknown,
+        (Json::Array(items), Json::Array(_)) => Value::List(
+            items.iter().enumerate().map(|(at, item)| with_unknowns(item, &unknown[at])).collect(),
+        ),
+        (Json::Object(entries), Json::Object(marks)) => {
+            let keys = entries.keys().chain(marks.keys());
+            Value::map(keys.map(|key| (key, with_unknowns(&known[key], &unknown[key]))))
+        }
+        _ => Value::from_plain(known),
+    }
+}

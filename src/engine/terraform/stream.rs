@@ -1,0 +1,141 @@
+//! Reads the `-json` message stream.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::hcl::address;
+use crate::engine::{Batch, Catalogue, Member, outcome};
+use crate::trace::{Action, Change, Event, Failure, FailureKind};
+
+#[derive(Deserialize)]
+struct Message {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(alias = "hook")]
+    change: Option<Subject>,
+    diagnostic: Option<Diagnostic>,
+    #[serde(default)]
+    outputs: BTreeMap<String, Json>,
+}
+
+#[derive(Deserialize)]
+struct Subject {
+    resource: Address,
+    previous_resource: Option<Address>,
+    importing: Option<Json>,
+    #[serde(default)]
+    action: String,
+}
+
+#[derive(Deserialize)]
+struct Address {
+    addr: String,
+}
+
+#[derive(Deserialize)]
+struct Diagnostic {
+    severity: String,
+    summary: String,
+    #[serde(default)]
+    detail: String,
+}
+
+/// What a stream said besides what it said of members.
+#[derive(Default)]
+pub(super) struct Stream {
+    /// It got as far as a summary of changes.
+    pub summed_up: bool,
+    /// It got as far as a write.
+    pub has_written: bool,
+    /// An error that names no member.
+    pub stray: Option<Failure>,
+}
+
+pub(super) fn action(verb: &str) -> Action {
+    match verb {
+        "create" => Action::Create,
+        "update" => Action::Update,
+        "replace" => Action::Replace,
+        "delete" => Action::Delete,
+        "import" => Action::Import,
+        "remove" | "forget" => Action::Forget,
+        _ => Action::Same,
+    }
+}
+
+/// Notes each member's events and errors, and with `with_plan` its planned changes and drift.
+pub(super) fn read(
+    text: &str,
+    with_plan: bool,
+    catalogue: &Catalogue,
+    batch: &mut Batch<'_>,
+) -> Stream {
+    let mut stream = Stream::default();
+    for line in text.lines() {
+        let Ok(message) = serde_json::from_str::<Message>(line) else { continue };
+        stream.summed_up |= message.kind == "change_summary";
+        if let Some(error) = message.diagnostic.filter(|diagnostic| diagnostic.severity == "error")
+        {
+            let failure = outcome::go_panic(&error.detail)
+                .or_else(|| outcome::go_panic(&error.summary))
+                .unwrap_or_else(|| Failure::new(FailureKind::Error, &error.summary, &error.detail));
+            stream.stray = batch.blame(failure, line).or(stream.stray);
+        }
+        for (name, output) in &message.outputs {
+            let changes = output["action"].as_str().is_some_and(|verb| verb != "noop");
+            batch
+                .owner_of(name)
+                .into_iter()
+                .for_each(|(member, _)| member.said.changes_outputs |= changes);
+        }
+        let Some(subject) = message.change else { continue };
+        let Some(parsed) = address::parse(&subject.resource.addr) else { continue };
+        let Some(served) = catalogue.get(parsed.type_name) else { continue };
+        let member = &mut batch.members[served.member];
+        let (name, action) = (parsed.ours(&member.tag()), action(&subject.action));
+        match message.kind.as_str() {
+            "planned_change" if with_plan && parsed.is_data => {
+                member.said.deferred.extend((subject.action == "read").then_some(name));
+            }
+            _ if parsed.is_data => {}
+            "planned_change" if with_plan => note_change(member, &name, &subject),
+            "resource_drift" if with_plan && action != Action::Same => {
+                member.said.drift.push(Change::new(&name, action))
+            }
+            "apply_start" | "provision_start" => stream.has_written = true,
+            "apply_complete" => member
+                .said
+                .events
+                .extend(action.writes().iter().map(|write| Event::new(&name, *write))),
+            _ => {}
+        }
+    }
+    stream
+}
+
+/// The stream does not say which object of an address it means, so deposed ones are counted off.
+fn note_change(member: &mut Member<'_>, name: &str, subject: &Subject) {
+    let previous =
+        subject.previous_resource.as_ref().and_then(|previous| address::parse(&previous.addr));
+    let moved_from = previous.map(|previous| previous.ours(&member.tag()));
+    let deposed = member
+        .prior
+        .0
+        .iter()
+        .filter(|held| held.deposed && held.name == moved_from.as_deref().unwrap_or(name));
+    let waiting = deposed.filter(|held| !member.cloud.lock().was_missed(&held.id)).count();
+    let noted =
+        member.said.plan.iter().filter(|change| change.deposed && change.name == name).count();
+    let action = action(&subject.action);
+    let is_extra = action == Action::Same && member.said.change(name).is_some();
+    member.said.plan.extend((!is_extra).then(|| Change {
+        deposed: matches!(action, Action::Delete | Action::Forget) && noted < waiting,
+        imports: subject.importing.is_some(),
+        moved_from,
+        ..Change::new(name, action)
+    }));
+    // A deposed object that is gone is listed as a bare move, which must not hide the real change.
+    member.said.plan.sort_by_key(|change| change.action == Action::Same);
+}

@@ -1,0 +1,210 @@
+//! The decision for one instance that the config declares.
+
+use std::collections::BTreeSet;
+
+use super::{Forecast, Situation, ignore, provider};
+use crate::scenario::{Attribute, NULL, OBJECTS, Reference, Resource, Type, Value, address};
+use crate::trace::{Action, Instance};
+
+/// What should become of one instance.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Expected {
+    pub block: Type,
+    pub action: Action,
+    /// False where the language leaves the action, and so the values, to the engine.
+    pub certain: bool,
+    /// The action if null and empty, and every spelling of a text, are told apart.
+    pub literal_action: Action,
+    /// What a provider's SDK may decide instead.
+    pub alternatives: BTreeSet<Action>,
+    /// The command may act on it.
+    pub is_targeted: bool,
+    /// It is replaced, or may be, whatever its values are.
+    pub is_forced: bool,
+    /// Its object is adopted first.
+    pub imports: bool,
+    /// Its config holds a value that is not known until apply.
+    pub rests_on_unknown: bool,
+    /// Its sensitivity may have changed, which alone is an update.
+    pub may_remark: bool,
+    pub create_first: bool,
+    /// Its entry in state before the step.
+    pub instance: Option<Instance>,
+    /// Its values once refreshed; null if it has no object.
+    pub prior: Value,
+    /// Its config, evaluated, with nothing ignored.
+    pub config: Value,
+    /// Its values if its object is kept.
+    pub kept: Value,
+    /// Its values if an object is made.
+    pub made: Value,
+}
+
+impl Expected {
+    /// Whether what refers to it can be foretold.
+    pub(super) fn is_settled(&self) -> bool {
+        self.certain
+            && (self.action == Action::Replace) == self.allows(Action::Replace)
+            && (self.action != Action::Replace || !self.allows(Action::Update))
+    }
+
+    pub(crate) fn allows(&self, action: Action) -> bool {
+        self.action == action || self.alternatives.contains(&action)
+    }
+
+    /// Its values after `action`.
+    pub(crate) fn after(&self, action: Action) -> &Value {
+        match action {
+            Action::Create | Action::Replace => &self.made,
+            Action::Import if self.kept.is_null() => &self.made,
+            Action::Same | Action::Update | Action::Import => &self.kept,
+            Action::Delete | Action::Forget => &NULL,
+        }
+    }
+}
+
+impl Situation<'_> {
+    pub(super) fn decide(&self, resource: &Resource, expected: &mut Expected, forecast: &Forecast) {
+        let Expected { block, prior, config, is_targeted, imports, .. } = &*expected;
+        let ignored = ignore::apply(block, prior, config, &resource.ignore_changes);
+        let kept = if *is_targeted {
+            provider::plan(block, prior, &ignored.config)
+        } else {
+            prior.clone()
+        };
+        let is_tainted = expected.instance.as_ref().is_some_and(|instance| instance.tainted);
+        let triggers: Vec<_> =
+            resource.replace_triggered_by.iter().map(|to| fires(to, forecast)).collect();
+        let is_forced = self.step().replace.contains(&resource.name)
+            || is_tainted
+            || triggers.contains(&Some(true));
+        let decide = |prior: &Value, kept: &Value| {
+            let replaces = is_forced
+                || resource
+                    .replace_on_changes
+                    .iter()
+                    .any(|name| prior.field(name) != kept.field(name))
+                || !provider::replacing(block, prior, kept).is_empty();
+            match () {
+                () if !is_targeted => Action::Same,
+                () if prior.is_null() => Action::Create,
+                () if replaces => Action::Replace,
+                () if kept != prior => Action::Update,
+                () if *imports => Action::Import,
+                () => Action::Same,
+            }
+        };
+        let action = decide(&self.traits.blur(block, prior), &self.traits.blur(block, &kept));
+        let literal_action = decide(prior, &kept);
+        let mut alternatives = BTreeSet::from([literal_action]);
+        // Such an SDK has its own idea of which changes around a force-new attribute count.
+        let is_near_force_new = |(name, attribute): (&String, &Attribute)| {
+            attribute.kind.holds(&|inner| inner.force_new) && prior.field(name) != kept.field(name)
+        };
+        if self.traits.has_no_null && !prior.is_null() && *is_targeted {
+            let differs = action != Action::Same || alternatives.contains(&Action::Replace);
+            alternatives
+                .extend(differs.then_some(Action::Update).filter(|_| action != Action::Replace));
+            if block.fields().into_iter().flatten().any(is_near_force_new) {
+                alternatives.extend([Action::Update, Action::Replace]);
+            }
+        }
+        // An import has no prior value to tell the API's spelling from the config's.
+        let is_respelt = self.traits.sees_quirks && block.holds(&|inner| inner.quirk.is_some());
+        let is_unfinished = expected.instance.as_ref().is_some_and(|instance| instance.unfinished)
+            && action == Action::Same;
+        if action == Action::Import && (is_respelt || self.traits.has_no_null) {
+            alternatives.insert(Action::Update);
+            let can_replace =
+                block.holds(&|inner| inner.force_new) || !resource.replace_on_changes.is_empty();
+            alternatives.extend(can_replace.then_some(Action::Replace));
+        }
+        alternatives.extend(is_unfinished.then_some(Action::Update));
+        // Whether a default may fill an ignored null is up to the provider's SDK.
+        let refills =
+            || ignore::apply(block, prior, &kept, &resource.ignore_changes).config != kept;
+        let is_unsettled = !prior.is_null()
+            && ((ignored.lopsided && !self.traits.ignores_lopsided_paths)
+                || (self.traits.has_no_null && refills())
+                || (!is_forced && triggers.contains(&None)));
+        *expected = Expected {
+            action,
+            literal_action,
+            alternatives,
+            certain: expected.certain && !is_unsettled,
+            is_forced: is_forced || triggers.contains(&None),
+            rests_on_unknown: !config.is_known(),
+            may_remark: self.may_remark(resource),
+            create_first: self.creates_first(resource),
+            made: provider::plan(block, &NULL, config),
+            kept,
+            ..std::mem::take(expected)
+        };
+    }
+
+    /// Where a plan does not bind, a resource that deletes first makes unknown whatever took a
+    /// value from it, or is deleted with it, and so may take that along.
+    pub(super) fn take_along(
+        &self,
+        resource: &Resource,
+        expected: &mut Expected,
+        forecast: &Forecast,
+    ) {
+        if self.traits.binding_plan {
+            return;
+        }
+        // An old version of the config may know the source by another name.
+        let sources = |name: &str| {
+            let lineage = self.lineage(name);
+            forecast
+                .resources
+                .iter()
+                .filter(move |(other, _)| lineage.contains(&address::declared(other)))
+                .map(|(_, e)| e)
+        };
+        let deletes_first = |name: &str| {
+            sources(name).any(|s| {
+                (s.allows(Action::Replace) || !s.certain) && (!s.create_first || s.rests_on_unknown)
+            })
+        };
+        for (_, version) in self.versions(resource) {
+            let mut partners = version.deleted_with.iter().flat_map(|name| sources(name));
+            let mut may_go =
+                partners.any(|partner| partner.allows(Action::Replace) || !partner.certain);
+            for (name, attribute) in expected.block.fields().into_iter().flatten() {
+                if version.values.field(name).references().any(|to| deletes_first(&to.resource)) {
+                    expected.rests_on_unknown = true;
+                    may_go |= attribute.force_new
+                        || attribute.kind.holds(&|inner| inner.force_new)
+                        || resource.replace_on_changes.contains(name);
+                }
+            }
+            if may_go && !expected.prior.is_null() {
+                expected.rests_on_unknown = true;
+                expected.alternatives.insert(Action::Replace);
+            }
+        }
+    }
+
+    fn creates_first(&self, resource: &Resource) -> bool {
+        let name = address::declared(&resource.name);
+        let passes_it_on = |other: &Resource| {
+            other.create_before_destroy && self.layout().block_needs(&other.name).contains(&name)
+        };
+        resource.create_before_destroy
+            || (self.traits.spreads_create_before_destroy
+                && self.step().resources.iter().any(passes_it_on))
+    }
+}
+
+/// Whether a trigger replaces its resource, if that can be told.
+fn fires(trigger: &Reference, forecast: &Forecast) -> Option<bool> {
+    let source = forecast.resources.get(&trigger.resource).filter(|source| source.certain)?;
+    let differs = source.prior.field(&trigger.attribute)
+        != source.after(source.action).field(&trigger.attribute);
+    match source.action {
+        Action::Update | Action::Replace if trigger.attribute == OBJECTS || differs => Some(true),
+        Action::Same | Action::Import | Action::Update if source.may_remark => None,
+        _ => Some(false),
+    }
+}

@@ -1,0 +1,68 @@
+//! Where a config takes in sensitive values.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::Situation;
+use crate::scenario::{Command, Function, Layout, Path, Resource, Segment, Step, Value};
+
+impl Situation<'_> {
+    /// Whether the marks in state may differ from the config's.
+    pub(super) fn may_remark(&self, resource: &Resource) -> bool {
+        let marks = |(layout, version): (&Layout, &Resource)| {
+            let secrets = version.secrets.iter().map(|name| Path::attribute(name));
+            self.marks(layout, &version.values).into_iter().chain(secrets).collect::<BTreeSet<_>>()
+        };
+        // What is imported comes with no marks, and what failed may not have stored them.
+        let unmarks = |step: &Step| {
+            step.command == Command::Import
+                || !step.faults.is_empty()
+                || step.resources.iter().any(|one| one.import)
+        };
+        let unmarked = self.scenario.steps[..=self.index].iter().any(unmarks).then(BTreeSet::new);
+        !self.versions(resource).into_iter().map(marks).chain(unmarked).all_equal()
+    }
+
+    /// Engines differ in which arguments of a function mark its result, so each counts apart.
+    fn marks(&self, layout: &Layout, value: &Value) -> Vec<Path> {
+        let below = |segment: Segment, part: &Value| {
+            let here = Path::new([segment]);
+            self.marks(layout, part).iter().map(|rest| here.concat(rest)).collect_vec()
+        };
+        match value {
+            Value::Reference(to) => {
+                let Some(source) = layout.instance(&to.resource) else { return Vec::new() };
+                let attribute = self
+                    .scenario
+                    .schemas
+                    .get(&source.kind)
+                    .and_then(|schema| schema.attributes.get(&to.attribute));
+                let is_marked = attribute.is_some_and(|found| found.sensitive)
+                    || source.secrets.contains(&to.attribute);
+                let own = is_marked.then(Path::default);
+                own.into_iter()
+                    .chain(self.marks(layout, source.values.field(&to.attribute)))
+                    .collect()
+            }
+            Value::Expression(call) if call.function >= Function::Sensitive => {
+                let own = call.function.is_marking().then(Path::default);
+                own.into_iter()
+                    .chain(call.arguments.iter().flat_map(|only| self.marks(layout, only)))
+                    .collect()
+            }
+            Value::Expression(call) => {
+                let each = call.arguments.iter().enumerate();
+                each.flat_map(|(at, one)| {
+                    below(Segment::Key(format!("{}{at}", call.function)), one)
+                })
+                .collect()
+            }
+            _ => value
+                .children()
+                .into_iter()
+                .flat_map(|(segment, part)| below(segment, part))
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Where the objects in state end up, and which blocks of a history are one under several names.
+
+use std::collections::BTreeSet;
+
+use super::Situation;
+use crate::scenario::{Command, Layout, Move, Resource, address};
+
+impl<'a> Situation<'a> {
+    fn moves(&self) -> bool {
+        let command = self.step().command;
+        command.plans_config()
+            || command == Command::StateMove
+            || (self.traits.plans_every_command && !command.edits_state())
+    }
+
+    /// The address that the step gives to what state holds at `old`.
+    pub(crate) fn destination(&self, old: &str) -> String {
+        let new = self.step().destination(old);
+        match () {
+            () if !self.moves() => old.to_owned(),
+            // An alias is a fact about a resource that the program has.
+            () if !self.traits.plans_every_command && self.layout().instance(&new).is_none() => {
+                old.to_owned()
+            }
+            () if new == old
+                && self.traits.plans_every_command
+                && self.step().command != Command::StateMove =>
+            {
+                self.implied(old)
+            }
+            () => new,
+        }
+    }
+
+    /// Adding or dropping `count` keeps the first object, unless a move speaks of that block.
+    fn implied(&self, old: &str) -> String {
+        let (step, mut hops) = (self.step(), address::hops(old));
+        for at in 0..hops.len() {
+            let name = address::declared(&address::spell(hops[..=at].iter().copied()));
+            let speaks =
+                |one: &Move| [&one.from, &one.to].iter().any(|end| address::declared(end) == name);
+            let Some(block) = step.resource(&name).filter(|_| !step.moved.iter().any(speaks))
+            else {
+                continue;
+            };
+            let key = match hops[at].1 {
+                _ if block.is_module() && !self.traits.implies_module_moves => continue,
+                None if step.is_counted(&name) => Some("0"),
+                Some("0") if block.repeat.is_none() => None,
+                _ => continue,
+            };
+            hops[at].1 = key;
+        }
+        address::spell(hops)
+    }
+
+    /// Whether a move's destination is taken, so that the engine can only warn of it.
+    pub(super) fn has_blocked_move(&self) -> bool {
+        let holds =
+            |one: &Move| self.state.0.iter().any(|instance| one.apply(&instance.name).is_some());
+        self.moves() && self.step().moved.iter().any(|one| holds(one) && holds(&one.reversed()))
+    }
+
+    /// Every name that the block at `address` has had, or shared objects with.
+    pub(super) fn lineage(&self, address: &str) -> BTreeSet<String> {
+        let mut names = BTreeSet::from([address::declared(address)]);
+        let moves = || self.scenario.steps[..=self.index].iter().flat_map(|step| &step.moved);
+        for one in moves().chain(moves().rev()) {
+            let bare = Move::new(&address::declared(&one.from), &address::declared(&one.to));
+            let linked =
+                names.iter().flat_map(|name| [bare.apply(name), bare.reversed().apply(name)]);
+            names.extend(linked.flatten().collect::<Vec<_>>());
+        }
+        names
+    }
+
+    /// The instances, in the configs so far, that may have had the object of `resource`.
+    pub(super) fn versions(&self, resource: &Resource) -> Vec<(&'a Layout, &'a Resource)> {
+        let lineage = self.lineage(&resource.name);
+        let each = self.layouts[..=self.index].iter().flat_map(|layout| {
+            let same = layout.instance(&resource.name).filter(|_| lineage.len() == 1);
+            let kin = layout.managed().filter(|other| {
+                same.is_none() && lineage.contains(&address::declared(&other.name))
+            });
+            same.into_iter().chain(kin).map(|version| (layout, version)).collect::<Vec<_>>()
+        });
+        each.collect()
+    }
+}

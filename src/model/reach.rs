@@ -1,0 +1,94 @@
+//! What a command with targets or exclusions acts on.
+
+use std::collections::BTreeSet;
+
+use super::Situation;
+use crate::scenario::{Resource, address};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    In,
+    Out,
+    /// It is near something named, and engines draw that line in their own ways.
+    Unsure,
+}
+
+impl<'a> Situation<'a> {
+    fn named(&self) -> impl Iterator<Item = &'a String> + Clone + use<'a> {
+        self.step().targets.iter().chain(&self.step().excludes)
+    }
+
+    /// The blocks, of any step, that the targets or exclusions name in whole or in part.
+    fn named_blocks(&self) -> impl Iterator<Item = &'a Resource> + use<'a> {
+        let named: Vec<String> = self.named().map(|one| address::declared(one)).collect();
+        self.scenario
+            .resources()
+            .filter(move |block| named.iter().any(|outer| address::covers(outer, &block.name)))
+    }
+
+    /// The blocks that any chain of dependencies, in any config so far, ties to what is named.
+    pub(super) fn neighbourhood(&self) -> BTreeSet<String> {
+        let mut found: BTreeSet<String> =
+            self.named_blocks().map(|block| block.name.clone()).collect();
+        let mut size = 0;
+        while size < found.len() {
+            size = found.len();
+            for (step, layout) in self.scenario.steps.iter().zip(&self.layouts[..=self.index]) {
+                for block in &step.resources {
+                    let mut tied = self.lineage(&block.name);
+                    tied.extend(
+                        layout.block_needs(&block.name).iter().chain(&block.deleted_with).cloned(),
+                    );
+                    if !tied.is_disjoint(&found) {
+                        found.extend(tied);
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    pub(super) fn reach(&self) -> impl Fn(&str) -> Reach + use<'a> {
+        let (this, step, layout) = (*self, self.step(), self.layout());
+        let near = self.neighbourhood();
+        move |address| {
+            if step.is_whole() || step.command.edits_state() {
+                return Reach::In;
+            }
+            let (named, others) = if step.excludes.is_empty() {
+                (Reach::In, Reach::Out)
+            } else {
+                (Reach::Out, Reach::In)
+            };
+            let name = address::declared(address);
+            let follows = this.traits.targets_dependencies || step.with_dependents;
+            match () {
+                () if this.named().any(|outer| address::covers(outer, address)) => named,
+                () if !follows || !near.contains(&name) => others,
+                () if !step.command.plans_config() || layout.instance(address).is_none() => {
+                    Reach::Unsure
+                }
+                () if step.with_dependents => Reach::Unsure,
+                () => this
+                    .reach_of_neighbour(&name)
+                    .map_or(Reach::Unsure, |is_tied| if is_tied { named } else { others }),
+            }
+        }
+    }
+
+    /// Whether a declared block shares the fate of what is named: a target takes what it needs
+    /// along, and an exclusion what needs it.
+    fn reach_of_neighbour(&self, name: &str) -> Option<bool> {
+        let (step, layout) = (self.step(), self.layout());
+        let is_tied = |block: &&Resource| match step.excludes.is_empty() {
+            true => layout.block_needs(&block.name).contains(name),
+            false => layout.block_needs(name).contains(&block.name),
+        };
+        let tied: Vec<&Resource> = self.named_blocks().filter(is_tied).collect();
+        let is_partly_named = self.named_blocks().any(|block| block.name == name);
+        let is_partial = step.excludes.iter().any(|one| one.contains('['));
+        let is_clear =
+            tied.iter().any(|block| !block.is_module()) && !is_partly_named && !is_partial;
+        (tied.is_empty() || is_clear).then_some(!tied.is_empty())
+    }
+}

@@ -1,0 +1,174 @@
+//! When an engine may refuse a valid step, and when it must.
+
+use super::{Expected, Forecast, Situation};
+use crate::cloud::{INJECTED, NO_SUCH_OBJECT};
+use crate::scenario::{Command, FORBIDDEN, Path, Reference, Resource, Type, address};
+use crate::trace::{Action, INTERRUPTED, Instance};
+
+fn may_delete(expected: &Expected) -> bool {
+    expected.action == Action::Delete || expected.allows(Action::Replace) || !expected.certain
+}
+
+impl Situation<'_> {
+    fn block(&self, address: &str) -> Option<&Resource> {
+        self.step().resource(&address::declared(address))
+    }
+
+    fn failing_conditions(&self) -> impl Iterator<Item = &Resource> {
+        self.layout().instances.iter().filter(|one| one.precondition.as_str() == Some(FORBIDDEN))
+    }
+
+    pub(super) fn refusals(&self, forecast: &Forecast) -> Vec<&'static str> {
+        let (step, all) = (self.step(), || forecast.resources.iter());
+        let is_protected = |(name, expected): (&String, &Expected)| {
+            let stored = expected.instance.as_ref().is_some_and(|instance| instance.protect);
+            (stored || self.block(name).is_some_and(|block| block.protect)) && may_delete(expected)
+        };
+        let is_guarded = |name: &str| self.block(name).is_some_and(|block| block.prevent_destroy);
+        let deposed = || self.state.0.iter().filter(|instance| instance.deposed);
+        // Without a refresh, the engine may update an object that is no longer there.
+        let vanished = |expected: &Expected| {
+            let gone = |instance: &Instance| !self.world.contains_key(&instance.id);
+            let may_update = expected.action == Action::Replace && !expected.config.is_known();
+            let stale = !expected.prior.is_null() && expected.instance.as_ref().is_some_and(gone);
+            stale
+                && (may_update
+                    || expected.allows(Action::Update)
+                    || !expected.certain
+                    || expected.may_remark)
+        };
+        let is_unborn = |name: &String| {
+            let held = self.state.0.iter().filter(|instance| address::covers(name, &instance.name));
+            let live = held
+                .filter(|instance| !step.refresh || self.world.contains_key(&instance.id))
+                .count();
+            live == 0
+                || live
+                    != self
+                        .layout()
+                        .managed()
+                        .filter(|one| address::covers(name, &one.name))
+                        .count()
+        };
+        let named = || step.replace.iter().chain(&step.targets).chain(&step.excludes);
+        let is_moving =
+            self.state.0.iter().any(|instance| self.destination(&instance.name) != instance.name);
+        let imports_nothing = |one: &Resource| {
+            one.import && !self.world.contains_key(&crate::cloud::imported_id(&one.name))
+        };
+        let grounds = [
+            (all().any(is_protected) || deposed().any(|instance| instance.protect), "protect"),
+            (
+                all().any(|(name, e)| is_guarded(name) && may_delete(e))
+                    || deposed().any(|one| is_guarded(&one.name)),
+                "cannot be destroyed",
+            ),
+            (step.command.applies() && forecast.resources.values().any(vanished), NO_SUCH_OBJECT),
+            (!step.faults.is_empty(), INJECTED),
+            (step.interrupted, INTERRUPTED),
+            (all().any(|(_, e)| e.imports && may_delete(e)), "still specify an ID"),
+            (
+                self.traits.sees_quirks && self.repeats_set_element(forecast),
+                "Duplicate Set Element",
+            ),
+            (self.failing_conditions().next().is_some(), "precondition failed"),
+            (
+                self.layout().managed().any(imports_nothing) || step.command == Command::Import,
+                "non-existent",
+            ),
+            (is_moving && !step.is_whole(), "Moved resource instances excluded"),
+            (self.reaches_beyond_targets(forecast), "--target"),
+            (self.reaches_beyond_targets(forecast), "--exclude"),
+            (named().any(is_unborn), "could not be found in the stack"),
+        ];
+        let planned = grounds.into_iter().filter_map(|(holds, phrase)| holds.then_some(phrase));
+        planned.chain(self.state_refusal()).collect()
+    }
+
+    /// A program can list one element of a set twice, which an SDK may refuse.
+    fn repeats_set_element(&self, forecast: &Forecast) -> bool {
+        let repeats = |one: &Resource| {
+            let expected = forecast.resources.get(&one.name)?;
+            let source = |to: &Reference| {
+                forecast
+                    .resources
+                    .get(&to.resource)
+                    .map(|e| e.after(e.action).field(&to.attribute).clone())
+            };
+            let written = one.values.evaluate(&|to| source(to).unwrap_or_default(), &mut true);
+            let shrinks = |path: &Path| match (expected.block.at(path), written.get(path)) {
+                (Some(kind @ Type::Set(_)), Some(set)) => {
+                    !set.is_known() || kind.conform(set).items().len() < set.items().len()
+                }
+                _ => false,
+            };
+            Some(written.paths().iter().any(shrinks))
+        };
+        !self.traits.binding_plan && self.layout().managed().any(|one| repeats(one) == Some(true))
+    }
+
+    /// A state command needs state to be as it assumes.
+    fn state_refusal(&self) -> Option<&'static str> {
+        let (step, held) = (self.step(), || self.state.0.iter());
+        let is_named = |instance: &Instance| {
+            step.targets.iter().any(|target| address::covers(target, &instance.name))
+        };
+        let is_current =
+            |instance: &Instance| step.targets.contains(&instance.name) && !instance.deposed;
+        let can_move = || {
+            held().any(|one| step.destination(&one.name) != one.name) && !self.has_blocked_move()
+        };
+        // Where state names instances, it must not be left naming one that it has lost.
+        let is_in_the_way = |instance: &Instance| {
+            let is_needed =
+                |name: &String| step.targets.iter().any(|target| address::covers(target, name));
+            let is_guarded = is_named(instance) && (instance.protect || instance.deposed);
+            !self.traits.depends_by_block && (is_guarded || instance.needs.iter().any(is_needed))
+        };
+        let (is_refused, phrase) = match step.command {
+            Command::Import => (held().any(is_named), "already managed"),
+            Command::Taint => (!held().any(is_current), ""),
+            Command::StateRemove => (!held().any(is_named) || held().any(is_in_the_way), ""),
+            Command::StateMove => (!can_move(), ""),
+            _ => return None,
+        };
+        is_refused.then_some(phrase)
+    }
+
+    /// Whether acting on the targets alone would take an action on something else.
+    fn reaches_beyond_targets(&self, forecast: &Forecast) -> bool {
+        let (step, near) = (self.step(), self.neighbourhood());
+        let is_left_out =
+            |name: &str| forecast.resources.get(name).is_none_or(|e| !e.is_targeted || !e.certain);
+        let is_missing = |name: &String| {
+            is_left_out(name) && forecast.resources.get(name).is_none_or(|e| e.prior.is_null())
+        };
+        let has_bystanders = forecast
+            .resources
+            .keys()
+            .any(|name| is_left_out(name) && near.contains(&address::declared(name)));
+        let reaches = |(name, expected): (&String, &Expected)| {
+            let partner = self.layout().instance(name).and_then(|one| one.deleted_with.as_ref());
+            let lacks = self.layout().needs(name).iter().chain(partner).any(is_missing)
+                || !address::parent(name).is_empty();
+            expected.is_targeted && (lacks || (may_delete(expected) && has_bystanders))
+        };
+        !step.is_whole() && forecast.resources.iter().any(reaches)
+    }
+
+    pub(super) fn obstacle(&self, forecast: &Forecast) -> Option<(&'static str, String)> {
+        let sure = || forecast.resources.iter().filter(|(_, e)| e.certain && e.is_targeted);
+        let is_guarded = |(name, expected): &(&String, &Expected)| {
+            matches!(expected.action, Action::Delete | Action::Replace)
+                && self.block(name).is_some_and(|block| block.prevent_destroy)
+        };
+        let fails = |(name, _): &(&String, &Expected)| {
+            self.step().command.plans_config()
+                && self.failing_conditions().any(|one| one.name == **name)
+        };
+        let guarded = sure().find(is_guarded).map(|(name, _)| ("prevent_destroy", name.clone()));
+        guarded.or_else(|| {
+            sure().find(fails).map(|(name, _)| ("a failing precondition", name.clone()))
+        })
+    }
+}

@@ -1,0 +1,114 @@
+use super::case::list;
+use super::{About, Case, Moment, Oracle, Severity, Verdict, Violation};
+use crate::cloud::Operation;
+use crate::trace::Action;
+
+rule! {
+    /// A move, an import or a forget never writes to the object, and nor does a command that edits
+    /// state. A destroy only deletes, and touches only what is in state.
+    ///
+    /// Allowed: a write that the config's values or marks call for anyway. A destroy that only
+    /// reads what is not in state is a minor finding.
+    HandsOff = "hands-off"
+}
+
+impl Oracle for HandsOff {
+    fn about(&self) -> About {
+        ABOUT
+    }
+
+    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
+        for moment in &case.moments {
+            check_bookkeeping(moment, verdict);
+            if moment.step.command.destroys() {
+                check_destroy(moment, verdict);
+            }
+        }
+    }
+}
+
+fn check_bookkeeping(moment: &Moment<'_>, verdict: &mut Verdict) {
+    for (name, expected) in &moment.forecast.resources {
+        let task = match expected.action {
+            _ if moment.step.command.edits_state() => "a state command",
+            Action::Forget => "a forget",
+            Action::Import => "an import",
+            Action::Same if expected.instance.as_ref().is_some_and(|old| old.name != *name) => {
+                "a move"
+            }
+            _ => continue,
+        };
+        verdict.applies();
+        let done = moment.operations(name);
+        if !done.is_empty() {
+            let is_due = |action| {
+                expected.allows(action) || (action == Action::Update && expected.may_remark)
+            };
+            let is_called_for = !expected.certain
+                || is_due(moment.record.said.action(name))
+                    && moment.record.said.action(name) != expected.action;
+            let violation =
+                Violation::new(moment.index, name, format!("{task} writes to the object"))
+                    .seeing(list(&[]), list(&done));
+            verdict
+                .violate_unless(is_called_for.then_some("the config calls for a write"), violation);
+        }
+    }
+}
+
+fn check_destroy(moment: &Moment<'_>, verdict: &mut Verdict) {
+    verdict.applies();
+    for call in &moment.record.calls {
+        let is_stranger =
+            moment.record.before.contains_key(&call.id) && !moment.prior.tracks(&call.id);
+        let (symptom, severity) = match call.operation {
+            Operation::Create | Operation::Update => {
+                ("a destroy makes or changes an object", Severity::Major)
+            }
+            Operation::Delete if is_stranger => {
+                ("a destroy deletes an object that is not in state", Severity::Major)
+            }
+            Operation::Read if is_stranger => {
+                ("a destroy reads an object that is not in state", Severity::Minor)
+            }
+            _ => continue,
+        };
+        let violation = Violation::new(moment.index, moment.owner(&call.id), symptom);
+        verdict.violate(Violation {
+            severity,
+            ..violation.seeing("no such call", format!("{} {}", call.operation, call.id))
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::{Fixture, note};
+    use crate::scenario::Move;
+
+    #[test]
+    fn a_move_writes_only_what_its_values_call_for() {
+        for (text, fails) in [("x", true), ("y", false)] {
+            let mut run = Fixture::run(
+                json!([{"resources": [note("a", "x")]}, {"resources": [note("b", text)]}]),
+            );
+            run.scenario.steps[1].moved.push(Move::new("a", "b"));
+            let symptoms: Vec<_> =
+                run.verdict(&HandsOff).violations.into_iter().map(|found| found.symptom).collect();
+            assert_eq!(symptoms == ["a move writes to the object"], fails);
+        }
+    }
+
+    #[test]
+    fn a_destroy_leaves_alone_what_is_not_in_state() {
+        let mut run = Fixture::run(
+            json!([{"resources": [note("a", "x")]}, {"command": "destroy", "resources": []}]),
+        );
+        run.assert_passes(&HandsOff);
+        run.trace[0].said.state.0.clear();
+        run.assert_fails(&HandsOff, "a destroy deletes an object that is not in state");
+    }
+}

@@ -1,0 +1,211 @@
+//! One step that ran, with what the model made of it.
+
+use std::collections::BTreeMap;
+
+use crate::cloud::{Call, Operation, Outcome, label_of};
+use crate::model::{Expected, Forecast, Situation};
+use crate::scenario::{LABEL, Layout, NULL, Path, Removal, Step, Value, address};
+use crate::trace::{Action, Instance, Record, State};
+
+pub(crate) struct Moment<'a> {
+    pub index: usize,
+    pub step: &'a Step,
+    pub layout: Layout,
+    pub record: &'a Record,
+    pub prior: &'a State,
+    pub forecast: Forecast,
+    /// The forecast with each reference at the value that it came to have.
+    pub settled: Forecast,
+    /// Before this step's own drift, state knew of all that had happened in the cloud.
+    pub was_in_sync: bool,
+    /// The address that this step gives each object that state held, by id.
+    owners: BTreeMap<&'a str, String>,
+    /// The places in the ledger of each instance's calls.
+    places: BTreeMap<String, Vec<usize>>,
+}
+
+impl<'a> Moment<'a> {
+    pub(super) fn new(
+        situation: Situation<'_>,
+        step: &'a Step,
+        prior: &'a State,
+        record: &'a Record,
+        was_in_sync: bool,
+    ) -> Self {
+        let (index, forecast) = (situation.index, situation.forecast(None));
+        let applied = step.command.applies() && record.said.failure.is_none();
+        let settled =
+            if applied { situation.forecast(Some(&record.said.state)) } else { forecast.clone() };
+        let owners = prior
+            .0
+            .iter()
+            .map(|held| (held.id.as_str(), situation.destination(&held.name)))
+            .collect();
+        let (layout, places) = (situation.layouts[index].clone(), BTreeMap::new());
+        let mut moment = Self {
+            index,
+            step,
+            layout,
+            record,
+            prior,
+            forecast,
+            settled,
+            was_in_sync,
+            owners,
+            places,
+        };
+        for (place, call) in record.calls.iter().enumerate() {
+            moment.places.entry(moment.owner(&call.id).to_owned()).or_default().push(place);
+        }
+        moment
+    }
+
+    pub(crate) fn succeeded(&self) -> bool {
+        self.record.said.failure.is_none()
+    }
+
+    pub(crate) fn applies_in_full(&self) -> bool {
+        self.step.command.applies() && self.step.is_whole() && self.succeeded()
+    }
+
+    /// Whether state was right about the cloud when this step's command began.
+    pub(crate) fn is_undisturbed(&self) -> bool {
+        self.was_in_sync && self.step.drift.is_empty()
+    }
+
+    /// Each instance of the config or of state, as the model expects it to end up.
+    pub(crate) fn resources(&self) -> impl Iterator<Item = (&str, &Expected)> {
+        self.settled.resources.iter().map(|(name, expected)| (name.as_str(), expected))
+    }
+
+    /// An instance's entry in state before the step, under whatever name.
+    pub(crate) fn old(&self, name: &str) -> Option<&Instance> {
+        self.forecast.resources.get(name)?.instance.as_ref()
+    }
+
+    /// Its entry afterwards. One outside the targets may keep its old name.
+    pub(crate) fn instance(&self, name: &str) -> Option<&'a Instance> {
+        let (state, former) =
+            (&self.record.said.state, self.old(name).filter(|_| !self.step.is_whole()));
+        state.current(name).or_else(|| state.current(&former?.name))
+    }
+
+    /// Its values in state afterwards; null if it has none.
+    pub(crate) fn stored(&self, name: &str) -> &'a Value {
+        self.instance(name).map_or(&NULL, |instance| &instance.values)
+    }
+
+    /// The values of its object in the cloud afterwards; null if it has none.
+    pub(crate) fn live(&self, name: &str) -> &'a Value {
+        let object = self.instance(name).and_then(|found| self.record.after.get(&found.id));
+        object.map_or(&NULL, |object| &object.values)
+    }
+
+    /// The instance that an object belongs to.
+    pub(crate) fn owner<'s>(&'s self, id: &'s str) -> &'s str {
+        self.owners.get(id).map_or(label_of(id), String::as_str)
+    }
+
+    /// An instance's calls, each with its place in the ledger.
+    pub(crate) fn calls(&self, name: &str) -> impl Iterator<Item = (usize, &'a Call)> {
+        self.places
+            .get(name)
+            .into_iter()
+            .flatten()
+            .map(|place| (*place, &self.record.calls[*place]))
+    }
+
+    /// The writes that took effect, but for the deletes of objects that were deposed already.
+    fn writes(&self, name: &str) -> impl Iterator<Item = (usize, &'a Call)> {
+        let is_leftover = |id: &str| self.prior.0.iter().any(|held| held.deposed && held.id == id);
+        self.calls(name).filter(move |(_, call)| {
+            call.operation.is_write()
+                && call.outcome != Outcome::FailedBefore
+                && !is_leftover(&call.id)
+        })
+    }
+
+    pub(crate) fn operations(&self, name: &str) -> Vec<Operation> {
+        self.writes(name).map(|(_, call)| call.operation).collect()
+    }
+
+    /// Where in the ledger an instance first had this written, or was last read.
+    pub(crate) fn position(&self, name: &str, operation: Operation) -> Option<usize> {
+        let is_it = |(_, call): &(usize, &Call)| call.operation == operation;
+        let found = if operation.is_write() {
+            self.writes(name).find(is_it)
+        } else {
+            self.calls(name).filter(is_it).last()
+        };
+        found.map(|(place, _)| place)
+    }
+
+    /// Why an object may leave state without a delete, if it may.
+    pub(crate) fn excuse_for_keeping(&self, id: &str) -> Option<&'static str> {
+        let (name, instance) = (self.owner(id), self.prior.0.iter().find(|held| held.id == id)?);
+        let leaves = |other: &String| {
+            let is_deleted = |call: &Call| {
+                call.operation == Operation::Delete
+                    && self.prior.0.iter().any(|held| held.name == *other && held.id == call.id)
+            };
+            self.record.calls.iter().any(is_deleted)
+                || self
+                    .prior
+                    .current(other)
+                    .is_some_and(|other| !self.record.said.state.tracks(&other.id))
+        };
+        let declared = self.layout.instance(name).filter(|_| self.step.command.applies());
+        let mut removals = self.step.removed.iter().filter(|_| self.step.command.writes());
+        let is_forgotten = self
+            .forecast
+            .resources
+            .get(name)
+            .is_some_and(|expected| expected.action == Action::Forget)
+            || removals.any(|(outer, how)| *how == Removal::Forget && address::covers(outer, name))
+            || (self.step.command == crate::scenario::Command::StateRemove
+                && self.step.targets.iter().any(|outer| address::covers(outer, name)));
+        let reasons = [
+            (is_forgotten, "forgotten"),
+            (
+                instance.retain_on_delete
+                    || declared.is_some_and(|resource| resource.retain_on_delete),
+                "retained on delete",
+            ),
+            (instance.deleted_with.as_ref().is_some_and(leaves), "deleted with another resource"),
+        ];
+        reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+    }
+
+    /// `values` with each id turned into its instance's address, and no label, to compare
+    /// histories that made different objects.
+    pub(crate) fn anonymous(&self, values: &Value) -> Value {
+        let mut values = values.replace(&mut |part| {
+            part.as_str()
+                .filter(|text| text.contains('@'))
+                .map(|text| Value::String(self.without_ids(text)))
+        });
+        values.remove(&Path::attribute(LABEL));
+        values
+    }
+
+    fn without_ids(&self, mut text: &str) -> String {
+        let mut plain = String::new();
+        while let Some(at) = text.find('@') {
+            let digits = text[at + 1..].bytes().take_while(u8::is_ascii_digit).count();
+            let (head, rest) = text.split_at(at + 1 + digits);
+            let held = self
+                .record
+                .said
+                .state
+                .0
+                .iter()
+                .filter(|held| !held.id.is_empty() && head.ends_with(&held.id));
+            match held.max_by_key(|held| held.id.len()) {
+                Some(held) => plain.extend([&head[..head.len() - held.id.len()], &held.name, "@"]),
+                None => plain += &head[..=at],
+            }
+            text = rest;
+        }
+        plain + text
+    }
+}

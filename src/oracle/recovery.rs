@@ -1,0 +1,134 @@
+use std::collections::BTreeSet;
+
+use super::{About, Case, Moment, Oracle, Verdict, Violation};
+use crate::cloud::{Operation, Outcome};
+
+rule! {
+    /// After any failure, the engine's own included, a retry or a revert converges: the next full
+    /// apply that succeeds leaves every instance with a live object, and nothing tainted or deposed.
+    /// No object is deleted twice, and a destroy empties state.
+    ///
+    /// Allowed: a delete that failed is tried again. Without a refresh, an object that was deleted
+    /// unbeknown to the engine stays in state. That no live object leaves state is `no-leak`'s rule.
+    Recovery = "recovery"
+}
+
+impl Oracle for Recovery {
+    fn about(&self) -> About {
+        ABOUT
+    }
+
+    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
+        let (mut deleted, mut has_failed) = (BTreeSet::new(), false);
+        for moment in &case.moments {
+            for call in
+                moment.record.calls.iter().filter(|call| call.operation == Operation::Delete)
+            {
+                if deleted.contains(&call.id) {
+                    let violation = Violation::new(
+                        moment.index,
+                        moment.owner(&call.id),
+                        "an object is deleted twice",
+                    );
+                    verdict.violate(
+                        violation.seeing("one delete", format!("{} is deleted again", call.id)),
+                    );
+                }
+                deleted.extend((call.outcome == Outcome::Done).then_some(&call.id));
+            }
+            if has_failed
+                && moment.succeeded()
+                && moment.step.command.writes()
+                && moment.step.is_whole()
+            {
+                verdict.applies();
+                check_outcome(moment, verdict);
+            }
+            has_failed |= !moment.succeeded();
+        }
+    }
+}
+
+fn check_outcome(moment: &Moment<'_>, verdict: &mut Verdict) {
+    let violation = |name: &str, symptom: &str| {
+        Violation::new(moment.index, name, format!("after a failure, {symptom}"))
+    };
+    for instance in &moment.record.said.state.0 {
+        let symptom = match () {
+            () if moment.step.command.destroys() => "a destroy leaves an object in state",
+            () if instance.deposed => "an apply leaves a deposed object",
+            () if instance.tainted => "an apply leaves a tainted object",
+            () => continue,
+        };
+        let is_forgotten = moment
+            .step
+            .removed
+            .keys()
+            .any(|outer| crate::scenario::address::covers(outer, &instance.name));
+        let excuse = (is_forgotten && moment.step.command.destroys())
+            .then_some("a destroy may leave what is to be forgotten");
+        verdict.violate_unless(
+            excuse,
+            violation(&instance.name, symptom)
+                .seeing(format!("{} is deleted", instance.id), "it is in state"),
+        );
+    }
+    for name in
+        moment.layout.managed().map(|one| &one.name).filter(|_| moment.step.command.applies())
+    {
+        if moment.live(name).is_null() {
+            let is_stale = !moment.step.refresh
+                && !moment.stored(name).is_null()
+                && moment.old(name).is_some();
+            let violation = violation(name, "an apply leaves an instance with no object")
+                .seeing("a live object", "none");
+            verdict
+                .violate_unless(is_stale.then_some("deleted unbeknown to the engine"), violation);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::{Fixture, note};
+
+    /// The second step fails, since it updates what is gone.
+    fn retry(refresh: bool) -> Fixture {
+        Fixture::run(json!([
+            {"resources": [note("a", "x")]},
+            {"refresh": false, "drift": [{"delete": {"resource": "a"}}], "resources": [note("a", "y")]},
+            {"refresh": refresh, "resources": [note("a", "x")]},
+        ]))
+    }
+
+    #[test]
+    fn a_retry_leaves_a_sound_object() {
+        let mut run = retry(true);
+        run.assert_passes(&Recovery);
+        run.trace[2].said.state.0[0].tainted = true;
+        run.assert_fails(&Recovery, "after a failure, an apply leaves a tainted object");
+    }
+
+    #[test]
+    fn only_what_state_still_holds_may_be_gone_without_a_refresh() {
+        let mut run = retry(false);
+        run.assert_exempts(&Recovery, "deleted unbeknown to the engine");
+        run.trace[2].said.state.0.clear();
+        run.assert_fails(&Recovery, "after a failure, an apply leaves an instance with no object");
+    }
+
+    #[test]
+    fn only_a_delete_that_failed_is_made_again() {
+        let mut run = Fixture::run(
+            json!([{"resources": [note("a", "x")]}, {"refresh": false, "resources": []}]),
+        );
+        let again = run.trace[1].calls[0].clone();
+        run.trace[1].calls.push(again);
+        run.assert_fails(&Recovery, "an object is deleted twice");
+        run.trace[1].calls[0].outcome = Outcome::FailedAfter;
+        assert_eq!(run.verdict(&Recovery).violations, []);
+    }
+}

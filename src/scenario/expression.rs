@@ -1,0 +1,294 @@
+//! Values that a config computes: references, functions, and the named values that they pass through.
+
+use std::fmt;
+
+use bigdecimal::BigDecimal;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::value::show_number;
+use super::{Feature, Type, Value};
+
+/// As a reference's attribute, the objects themselves.
+pub(crate) const OBJECTS: &str = "*";
+/// A condition holds unless its value is this.
+pub(crate) const FORBIDDEN: &str = "never";
+/// `choose` takes its first branch when its selector is this.
+pub(crate) const CHOSEN: &str = "x";
+/// Text that starts so is only ever written where it is sensitive.
+pub(crate) const SECRET: &str = "hunter";
+
+/// An attribute of another resource, in any module.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "Spelt", into = "Spelt")]
+pub struct Reference {
+    pub(crate) resource: String,
+    pub(crate) attribute: String,
+    pub(crate) pick: Pick,
+    /// The whole object is passed along, and the attribute taken from it at the end.
+    pub(crate) whole: bool,
+}
+
+/// Which instances a reference means, wherever the way to them is repeated.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Pick {
+    #[default]
+    First,
+    Last,
+    /// The one with the key of the instance that refers to it.
+    Own,
+    /// All of them, as a list.
+    All,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Spelt {
+    #[serde(rename = "$ref")]
+    target: String,
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pick: Pick,
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    whole: bool,
+}
+
+impl TryFrom<Spelt> for Reference {
+    type Error = &'static str;
+
+    fn try_from(Spelt { target, pick, whole }: Spelt) -> Result<Self, Self::Error> {
+        let cure = r#"write a reference as {"$ref": "resource.attribute"}"#;
+        let (resource, attribute) = target.rsplit_once('.').ok_or(cure)?;
+        Ok(Self { pick, whole, ..Self::to(resource, attribute) })
+    }
+}
+
+impl From<Reference> for Spelt {
+    fn from(Reference { resource, attribute, pick, whole }: Reference) -> Self {
+        Self { target: format!("{resource}.{attribute}"), pick, whole }
+    }
+}
+
+impl Reference {
+    pub(crate) fn to(resource: &str, attribute: &str) -> Self {
+        Self { resource: resource.into(), attribute: attribute.into(), ..Self::default() }
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pick =
+            if self.pick == Pick::First { String::new() } else { format!("[{}]", self.pick) };
+        match (self.attribute.as_str(), self.whole) {
+            (OBJECTS, _) => write!(f, "{}{pick}", self.resource),
+            (attribute, true) => write!(f, "({}){pick}.{attribute}", self.resource),
+            (attribute, false) => write!(f, "{}{pick}.{attribute}", self.resource),
+        }
+    }
+}
+
+/// A function, applied.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Expression {
+    pub(crate) function: Function,
+    pub(crate) arguments: Vec<Value>,
+}
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumIter,
+    strum::VariantNames,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Function {
+    /// The key of the instance that it is in.
+    Key,
+    /// Two texts, with a dash between.
+    Concat,
+    /// A list of texts, with commas between.
+    Join,
+    /// How many instances a resource or a module has.
+    Length,
+    /// A number, as text.
+    Text,
+    /// The second argument if the first is [`CHOSEN`], or else the third.
+    Choose,
+    /// The first argument, which the second is only a neighbour of.
+    First,
+    Try,
+    Add,
+    Multiply,
+    Third,
+    // The rest give back their argument, by a way of their own.
+    Sensitive,
+    Local,
+    Variable,
+    ValidatedVariable,
+    SensitiveVariable,
+    Output,
+    SensitiveOutput,
+}
+
+impl Function {
+    pub(crate) fn of(self, arguments: impl Into<Vec<Value>>) -> Value {
+        Value::Expression(Expression { function: self, arguments: arguments.into() })
+    }
+
+    pub(crate) fn feature(self) -> Feature {
+        match self {
+            Self::Key => Feature::OwnKey,
+            Self::Length => Feature::Length,
+            Self::Add | Self::Multiply | Self::Third => Feature::Arithmetic,
+            Self::Sensitive => Feature::SensitiveFunction,
+            Self::Local => Feature::Local,
+            Self::Variable => Feature::Variable,
+            Self::ValidatedVariable => Feature::Validation,
+            Self::SensitiveVariable => Feature::SensitiveVariable,
+            Self::Output => Feature::ModuleOutput,
+            Self::SensitiveOutput => Feature::SensitiveOutput,
+            _ => Feature::Function,
+        }
+    }
+
+    pub(crate) fn is_marking(self) -> bool {
+        matches!(self, Self::Sensitive | Self::SensitiveVariable | Self::SensitiveOutput)
+    }
+
+    /// Whether its argument is written outside the block, where no instance has a key.
+    pub(crate) fn is_named_value(self) -> bool {
+        self >= Self::Local
+    }
+
+    /// The types of its arguments, if it can give a `result`. That of `length` has no type.
+    pub(crate) fn parameters(self, result: &Type) -> Option<Vec<Type>> {
+        let (text, number) = (|| Type::String, || Type::Number);
+        match (self, result) {
+            (Self::Key, Type::String) => Some(vec![]),
+            (Self::Concat, Type::String) => Some(vec![text(), text()]),
+            (Self::Join, Type::String) => Some(vec![Type::List(text().into())]),
+            (Self::Text, Type::String) | (Self::Third, Type::Number) => Some(vec![number()]),
+            (Self::Length, Type::Number) => Some(vec![Type::Dynamic]),
+            (Self::Add | Self::Multiply, Type::Number) => Some(vec![number(), number()]),
+            (Self::Choose, _) if result.is_scalar() => {
+                Some(vec![text(), result.clone(), result.clone()])
+            }
+            (Self::First, _) if result.is_scalar() => Some(vec![result.clone(), text()]),
+            (Self::Try, _) if result.is_scalar() => Some(vec![result.clone()]),
+            _ if self >= Self::Sensitive && !result.is_block() => Some(vec![result.clone()]),
+            _ => None,
+        }
+    }
+
+    /// None where engines may differ: in rounding, and in how much they know of an unknown.
+    pub(crate) fn apply(self, arguments: &[Value]) -> Option<Value> {
+        let integer = |value: &Value| match value {
+            Value::Number(number) if number.is_integer() && number.abs() < exact_below() => {
+                Some(number.clone())
+            }
+            _ => None,
+        };
+        match (self, arguments) {
+            (Self::Choose, [Value::Unknown, ..]) | (Self::Third, _) => None,
+            (Self::Choose, [selector, yes, no]) => {
+                Some(if selector.as_str() == Some(CHOSEN) { yes } else { no }.clone())
+            }
+            (Self::First | Self::Try, [first, ..]) => Some(first.clone()),
+            (_, [only]) if self >= Self::Sensitive => Some(only.clone()),
+            _ if !arguments.iter().all(Value::is_known) => Some(Value::Unknown),
+            (Self::Concat, _) => Some(joined(arguments, "-")),
+            (Self::Join, [list]) => Some(joined(list.items(), ",")),
+            (Self::Text, [Value::Number(number)]) => Some(Value::String(show_number(number))),
+            (Self::Add, [a, b]) => Some(Value::Number(integer(a)? + integer(b)?)),
+            (Self::Multiply, [a, b]) => Some(Value::Number(integer(a)? * integer(b)?)),
+            _ => None,
+        }
+    }
+}
+
+/// The product of two such integers still fits the 512 bits that HCL computes with.
+fn exact_below() -> BigDecimal {
+    BigDecimal::new(1.into(), -70)
+}
+
+fn joined(texts: &[Value], separator: &str) -> Value {
+    Value::String(texts.iter().filter_map(Value::as_str).join(separator))
+}
+
+impl Expression {
+    /// Reads `{"$name": [arguments]}`.
+    pub(super) fn parse(name: &str, arguments: Json) -> Result<Self, String> {
+        let function = name.parse().map_err(|_| {
+            let known = <Function as strum::VariantNames>::VARIANTS.iter().copied();
+            let cure = crate::error::suggest(name, known);
+            format!(
+                "there is no function `{name}`; {cure} (a map key `${name}` is written `$${name}`)"
+            )
+        })?;
+        match Value::try_from(arguments)? {
+            Value::List(arguments) => Ok(Self { function, arguments }),
+            _ => Err(format!("write the arguments of `${name}` as a list")),
+        }
+    }
+}
+
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}({})", self.function, self.arguments.iter().format(", "))
+    }
+}
+
+impl Value {
+    /// Whether this is itself a reference or a function's result.
+    pub(crate) fn is_derived(&self) -> bool {
+        matches!(self, Self::Reference(_) | Self::Expression(_))
+    }
+
+    pub(crate) fn functions(&self) -> impl Iterator<Item = Function> {
+        self.parts().into_iter().filter_map(|part| match part {
+            Self::Expression(expression) => Some(expression.function),
+            _ => None,
+        })
+    }
+
+    /// What this comes to. A part that only the engine can tell is unknown, and clears `is_exact`.
+    pub(crate) fn evaluate(
+        &self,
+        look_up: &dyn Fn(&Reference) -> Value,
+        is_exact: &mut bool,
+    ) -> Value {
+        self.replace(&mut |part| match part {
+            Self::Reference(reference) => Some(look_up(reference)),
+            Self::Expression(Expression { function, arguments }) => {
+                let arguments = arguments.iter().map(|one| one.evaluate(look_up, is_exact));
+                let result = function.apply(&arguments.collect_vec());
+                *is_exact &= result.is_some();
+                Some(result.unwrap_or(Self::Unknown))
+            }
+            _ => None,
+        })
+    }
+}

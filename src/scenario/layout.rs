@@ -1,0 +1,229 @@
+//! A config with its modules and repetitions written out: one entry for each instance.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use super::{Function, Pick, Reference, Resource, Step, Value, address};
+
+type Needs = BTreeMap<String, BTreeSet<String>>;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Layout {
+    /// Named by address, and referring to one another by address. Modules are among them.
+    pub instances: Vec<Resource>,
+    pub outputs: BTreeMap<String, Value>,
+    /// By declared name, directly or through others.
+    block_needs: Needs,
+    needs: Needs,
+}
+
+static NOTHING: BTreeSet<String> = BTreeSet::new();
+
+impl Layout {
+    /// With `by_block`, an instance needs every instance of each block that its own block needs.
+    pub(crate) fn of(step: &Step, by_block: bool) -> Self {
+        let instances = step.resources.iter().flat_map(|block| {
+            let each = step.instances(&block.name).into_iter().enumerate();
+            each.map(|(at, address)| instance(step, block, address, at == 0))
+        });
+        let outputs =
+            step.outputs.iter().map(|(name, value)| (name.clone(), ground(step, "", value)));
+        let mut layout = Self {
+            instances: instances.collect(),
+            outputs: outputs.collect(),
+            block_needs: block_needs(step),
+            needs: Needs::new(),
+        };
+        let declared =
+            layout.instances.iter().map(|one| address::declared(&one.name)).collect_vec();
+        for (own, block) in layout.instances.iter().zip(&declared) {
+            let needed = if by_block {
+                let blocks = layout.block_needs(block);
+                let all = layout
+                    .instances
+                    .iter()
+                    .zip(&declared)
+                    .filter(|(_, name)| blocks.contains(*name));
+                let near = all.filter(|(other, _)| address::are_neighbours(&own.name, &other.name));
+                near.map(|(other, _)| other.name.clone()).collect()
+            } else {
+                close(&layout.needs, own.dependencies())
+            };
+            layout.needs.insert(own.name.clone(), needed);
+        }
+        layout
+    }
+
+    pub(crate) fn managed(&self) -> impl Iterator<Item = &Resource> {
+        self.instances.iter().filter(|instance| instance.is_managed())
+    }
+
+    pub(crate) fn instance(&self, address: &str) -> Option<&Resource> {
+        self.instances.iter().find(|instance| instance.name == address)
+    }
+
+    /// The instances that one needs, directly or through others.
+    pub(crate) fn needs(&self, address: &str) -> &BTreeSet<String> {
+        self.needs.get(address).unwrap_or(&NOTHING)
+    }
+
+    /// The blocks that one needs, directly or through others, be they without instances.
+    pub(crate) fn block_needs(&self, name: &str) -> &BTreeSet<String> {
+        self.block_needs.get(name).unwrap_or(&NOTHING)
+    }
+}
+
+fn close<'a>(needs: &Needs, direct: impl IntoIterator<Item = &'a str>) -> BTreeSet<String> {
+    let with_own = |name: &str| {
+        needs.get(name).into_iter().flatten().cloned().chain([name.to_owned()]).collect_vec()
+    };
+    direct.into_iter().flat_map(with_own).collect()
+}
+
+fn block_needs(step: &Step) -> Needs {
+    let mut needs = Needs::new();
+    for block in &step.resources {
+        // Whoever takes in all of a repeated module waits for everything in it.
+        let in_full = block.references().filter(|to| to.pick == Pick::All).filter_map(|to| {
+            let foreign = address::ancestors(&to.resource)
+                .filter(|module| !address::covers(module, &block.name));
+            foreign.filter(|module| step.keys(module).is_some()).last()
+        });
+        let named = block.dependencies().into_iter().chain(in_full).collect_vec();
+        let is_named = |name: &&str| named.iter().any(|outer| address::covers(outer, name));
+        let direct = step.resources.iter().map(|other| other.name.as_str()).filter(is_named);
+        let own = close(&needs, direct.chain(address::ancestors(&block.name)));
+        needs.insert(block.name.clone(), own);
+    }
+    needs
+}
+
+fn instance(step: &Step, block: &Resource, name: String, is_first: bool) -> Resource {
+    let all = |other: &String| {
+        step.resolve(&name, &Reference { pick: Pick::All, ..Reference::to(other, "") })
+    };
+    let modules = address::ancestors(&block.name).filter_map(|module| step.resource(module));
+    let waits_for = modules.chain([block]).flat_map(|one| &one.depends_on).collect_vec();
+    let inner = step.resources.iter().filter(|other| {
+        !other.is_module() && waits_for.iter().any(|outer| address::covers(outer, &other.name))
+    });
+    let triggers = block.replace_triggered_by.iter().flat_map(|to| {
+        step.resolve(&name, to).into_iter().map(|source| Reference::to(&source, &to.attribute))
+    });
+    Resource {
+        repeat: None,
+        values: ground(step, &name, &block.values),
+        precondition: ground(step, &name, &block.precondition),
+        depends_on: inner.flat_map(|other| all(&other.name)).collect(),
+        deleted_with: block.deleted_with.iter().flat_map(all).next(),
+        replace_triggered_by: triggers.collect(),
+        import: block.import && is_first,
+        name: name.clone(),
+        ..block.clone()
+    }
+}
+
+/// `value` as the instance at `site` has it: with its key, and with references to single instances.
+fn ground(step: &Step, site: &str, value: &Value) -> Value {
+    value.replace(&mut |part| match part {
+        Value::Reference(to) => {
+            let sources = step.resolve(site, to).into_iter();
+            let mut each =
+                sources.map(|source| Value::Reference(Reference::to(&source, &to.attribute)));
+            if to.pick == Pick::All { Some(Value::List(each.collect())) } else { each.next() }
+        }
+        Value::Expression(call) => match (call.function, call.arguments.as_slice()) {
+            (Function::Key, _) => address::key(site).map(Value::from),
+            (Function::Length, [Value::Reference(to)]) => {
+                i64::try_from(step.resolve(site, to).len()).ok().map(Value::from)
+            }
+            _ => None,
+        },
+        _ => None,
+    })
+}
+
+impl Step {
+    /// The keys that `to` takes of the block `name`, on the way to its resource. None if that
+    /// block is not repeated.
+    pub(crate) fn picked(
+        &self,
+        to: &Reference,
+        name: &str,
+        own: Option<&str>,
+    ) -> Option<Vec<String>> {
+        let mut keys = self.keys(name)?.into_iter();
+        Some(match to.pick {
+            Pick::All => keys.collect(),
+            Pick::Own if name == to.resource => {
+                keys.filter(|key| Some(key.as_str()) == own).collect()
+            }
+            Pick::Last => keys.next_back().into_iter().collect(),
+            Pick::First | Pick::Own => keys.next().into_iter().collect(),
+        })
+    }
+
+    /// The instances that a reference means, for the instance at `site`.
+    pub(crate) fn resolve(&self, site: &str, to: &Reference) -> Vec<String> {
+        let (around, mut name) = (address::hops(address::parent(site)), String::new());
+        let (mut found, mut is_shared) = (vec![String::new()], true);
+        for (depth, (hop, _)) in address::hops(&to.resource).into_iter().enumerate() {
+            name = address::inside(&name, hop);
+            is_shared &= around.get(depth).is_some_and(|own| own.0 == hop);
+            let keys = match is_shared {
+                true => around[depth].1.map(|key| vec![key.to_owned()]),
+                false => self.picked(to, &name, address::key(site)),
+            };
+            let steps = keys.map_or(vec![hop.to_owned()], |keys| {
+                keys.iter().map(|key| format!("{hop}[{key}]")).collect()
+            });
+            found = itertools::iproduct!(&found, &steps)
+                .map(|(at, next)| address::inside(at, next))
+                .collect();
+        }
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn layout(by_block: bool) -> Layout {
+        let step = json!({"resources": [
+            {"name": "first", "type": "thing"},
+            {"name": "gap", "type": "thing", "repeat": {"count": 0}, "depends_on": ["first"]},
+            {"name": "m", "role": "module", "repeat": {"for_each": ["x", "y"]}, "depends_on": ["gap"]},
+            {"name": "m.a", "type": "thing", "repeat": {"count": 2}},
+            {"name": "m.b", "type": "thing", "repeat": {"like": "m.a"}, "values": {"note": {"$ref": "m.a.id", "pick": "own"}}},
+            {"name": "last", "type": "thing", "values": {"items": {"$ref": "m.a.id", "pick": "all"}}},
+        ]});
+        Layout::of(&serde_json::from_value(step).unwrap(), by_block)
+    }
+
+    #[test]
+    fn references_stay_in_their_own_instance_of_a_module() {
+        let values = |address| layout(true).instance(address).unwrap().values.to_string();
+        assert_eq!(values("m[y].b[1]"), "{note = m[y].a[1].id}");
+        assert_eq!(
+            values("last"),
+            "{items = [m[x].a[0].id, m[x].a[1].id, m[y].a[0].id, m[y].a[1].id]}"
+        );
+    }
+
+    #[test]
+    fn only_blocks_pass_a_dependency_through_one_that_has_no_instance() {
+        let needs = |by_block| {
+            layout(by_block)
+                .needs("m[y].b[1]")
+                .iter()
+                .filter(|name| !name.ends_with("y]") && !name.ends_with("x]"))
+                .join(" ")
+        };
+        assert_eq!(needs(true), "first m[y].a[0] m[y].a[1]");
+        assert_eq!(needs(false), "m[y].a[1]");
+    }
+}

@@ -1,0 +1,136 @@
+//! What makes a schema valid, and what a config may do with its attributes.
+
+use super::value::Scope;
+use super::{Checked, check_name, ensure, within};
+use crate::scenario::{Attribute, Fields, ID, KEY, LABEL, Mode, Path, Quirk, Segment, Type, Value};
+
+/// Words that HCL, an SDK or we give a meaning of our own.
+const RESERVED: &[&str] = &[
+    ID,
+    LABEL,
+    "count",
+    "for_each",
+    "provider",
+    "lifecycle",
+    "depends_on",
+    "provisioner",
+    "connection",
+    "dynamic",
+    "timeouts",
+    "urn",
+    "all",
+    "for",
+    "null",
+    "true",
+    "false",
+];
+
+pub(super) fn extends(old: &Fields, new: &Fields) -> bool {
+    let same = |old: &Attribute, new: &Attribute| {
+        let shell = |attribute: &Attribute| {
+            let mut shell = Attribute { default: Value::Null, ..attribute.clone() };
+            shell.kind.inner_fields_mut().filter(|_| attribute.kind.is_block()).map(Fields::clear);
+            shell
+        };
+        let inner = old.kind.inner_fields().zip(new.kind.inner_fields());
+        shell(old) == shell(new) && inner.is_none_or(|(old, new)| extends(old, new))
+    };
+    old.iter().all(|(name, old)| new.get(name).is_some_and(|new| same(old, new)))
+        && new.iter().all(|(name, new)| old.contains_key(name) || new.mode == Mode::Optional)
+}
+
+pub(super) fn check_fields(fields: &Fields) -> Checked {
+    fields.iter().try_for_each(|(name, attribute)| {
+        check_name(name)?;
+        ensure(!RESERVED.contains(&name.as_str()), || format!("`{name}` is reserved; rename it"))?;
+        within(|| format!("`{name}`"), check_declaration(attribute))
+    })
+}
+
+fn check_declaration(attribute: &Attribute) -> Checked {
+    let kind = &attribute.kind;
+    let is_nested = kind.element().is_some_and(|of| *of == Type::Dynamic)
+        || kind.holds(&|inner| inner.kind == Type::Dynamic);
+    let is_plain = attribute.mode == Mode::Optional && attribute.default.is_null();
+    ensure(!is_nested && (is_plain || *kind != Type::Dynamic), || {
+        "only an optional top-level attribute with no default is dynamic; give it a type".into()
+    })?;
+    if kind.is_block() {
+        let plain =
+            attribute.mode == Mode::Optional && !attribute.sensitive && !attribute.force_new;
+        ensure(plain && attribute.default.is_null() && !matches!(kind, Type::Map(_)), || {
+            "a block is single, a list or a set, and has no settings; put them on its attributes"
+                .into()
+        })?;
+        let ambiguous = matches!(kind, Type::Set(_)) && kind.holds(&Attribute::is_filled_in);
+        ensure(!ambiguous || kind.is_keyed_set(), || {
+            "a set with computed or default attributes needs a required string `key`; add one"
+                .into()
+        })?;
+        let key = kind.inner_fields().and_then(|fields| fields.get(KEY));
+        ensure(key.is_none_or(|key| kind.is_keyed_set() && key.quirk.is_none()), || {
+            "`key` is a required string without a quirk, in a set of blocks; rename it".into()
+        })?;
+    } else {
+        check_plain(kind)?;
+    }
+    ensure(kind.inner_fields().is_none_or(|fields| !fields.is_empty()), || {
+        "it has no attributes; give it one".into()
+    })?;
+    kind.inner_fields().map_or(Ok(()), check_fields)?;
+    let fits = match attribute.quirk {
+        None => true,
+        Some(Quirk::Reorders) => matches!(kind, Type::Set(_)),
+        Some(Quirk::EmptyForAbsent) => kind.element().is_some() && !kind.is_block(),
+        Some(Quirk::UpperCases) => *kind == Type::String,
+    };
+    ensure(fits, || "its quirk does not suit its type; remove it".into())?;
+    ensure(attribute.default.is_null() || attribute.mode == Mode::Optional, || {
+        "only an optional attribute has a default; remove one of the two".into()
+    })?;
+    Scope::literal().check_value(kind, &attribute.default, &Path::attribute("default"))
+}
+
+fn check_plain(kind: &Type) -> Checked {
+    ensure(!matches!(kind, Type::Block(_)), || {
+        "a value cannot hold a block; use an object".into()
+    })?;
+    for (name, field) in kind.fields().into_iter().flatten() {
+        ensure(*field == Attribute::of(field.kind.clone()) && name != KEY, || {
+            format!(
+                "`{name}`: an object's field has only a type, and is not called `key`; use a block"
+            )
+        })?;
+        check_plain(&field.kind)?;
+    }
+    kind.element().map_or(Ok(()), check_plain)
+}
+
+impl Attribute {
+    /// A reference may stand where null may not, so its source must always have a value.
+    pub(crate) fn can_be_referred_to(&self) -> bool {
+        self.mode != Mode::Optional && self.quirk.is_none()
+    }
+}
+
+impl Type {
+    /// Whether `path` may be listed in `ignore_changes`.
+    pub(crate) fn can_ignore(&self, path: &Path) -> bool {
+        let mut kind = self;
+        path.segments().iter().all(|segment| {
+            let allowed = match (kind, segment) {
+                (Self::Object(fields) | Self::Block(fields), Segment::Key(name)) => {
+                    name != KEY
+                        && fields.get(name).is_some_and(|field| field.mode != Mode::Computed)
+                }
+                (Self::List(_), Segment::Index(_) | Segment::Any)
+                | (Self::Map(_), Segment::Key(_) | Segment::Any) => true,
+                (Self::Set(_), Segment::Any) => kind.is_keyed_set(),
+                _ => false,
+            };
+            kind.child(segment).inspect(|child| kind = child).is_some() && allowed
+        }) && !path
+            .split_last()
+            .is_some_and(|(parent, _)| matches!(self.at(&parent), Some(Self::Set(_))))
+    }
+}

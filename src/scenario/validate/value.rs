@@ -1,0 +1,194 @@
+//! What makes a value valid: its type, and what it may refer to from where it stands.
+
+use itertools::Itertools;
+
+use super::{Checked, ensure, unknown, within};
+use crate::scenario::{
+    Attribute, Expression, Function, ID, KEY, Mode, OBJECTS, Path, Pick, Reference, Resource,
+    Schemas, Step, Type, Value, address,
+};
+
+/// A place in a config.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    pub(super) step: &'a Step,
+    pub(super) schemas: &'a Schemas,
+    pub earlier: &'a [Resource],
+    /// The block that it is in; empty for an output.
+    pub site: &'a str,
+    /// Whether the key of the block's instance can be named here.
+    has_key: bool,
+    /// It is outside any config, where nothing can be computed.
+    pub is_literal: bool,
+}
+
+impl<'a> Scope<'a> {
+    /// The block at `position`, or past the last one, the outputs.
+    pub(crate) fn of(step: &'a Step, position: usize, schemas: &'a Schemas) -> Self {
+        let site = step.resources.get(position).map_or("", |block| &block.name);
+        let (earlier, has_key) = (&step.resources[..position], step.keys(site).is_some());
+        Self { step, schemas, earlier, site, has_key, is_literal: false }
+    }
+
+    /// Where there is nothing to refer to.
+    pub(crate) fn literal() -> Scope<'static> {
+        static EMPTY: std::sync::LazyLock<(Step, Schemas)> =
+            std::sync::LazyLock::new(|| (Step::apply(Vec::new()), Schemas::new()));
+        Scope { is_literal: true, ..Scope::of(&EMPTY.0, 0, &EMPTY.1) }
+    }
+
+    /// Where the arguments of `function` are written.
+    pub(crate) fn inside(self, function: Function) -> Self {
+        Self { has_key: self.has_key && !function.is_named_value(), ..self }
+    }
+
+    pub(crate) fn attributes_of(
+        &self,
+        source: &Resource,
+    ) -> impl Iterator<Item = (&'a String, &'a Attribute)> + use<'a> {
+        self.schemas.get(&source.kind).into_iter().flat_map(|schema| &schema.attributes)
+    }
+
+    pub(super) fn find(&self, name: &str) -> Result<&'a Resource, String> {
+        let found = self.earlier.iter().find(|resource| resource.name == name);
+        found.ok_or_else(|| format!("it needs `{name}`; declare that earlier in the same config"))
+    }
+
+    pub(crate) fn admits(&self, kind: &Type, value: &Value) -> bool {
+        self.check_value(kind, value, &Path::default()).is_ok()
+    }
+
+    pub(super) fn check_attribute(
+        &self,
+        attribute: &Attribute,
+        value: Option<&Value>,
+        at: &Path,
+    ) -> Checked {
+        let is_set = value.is_some_and(|value| !value.is_null());
+        ensure(is_set || attribute.mode != Mode::Required, || {
+            format!("`{at}` is required; set it")
+        })?;
+        ensure(value.is_none() || attribute.mode != Mode::Computed, || {
+            format!("`{at}` is computed; leave it out")
+        })?;
+        value.map_or(Ok(()), |value| self.check_value(&attribute.kind, value, at))
+    }
+
+    pub(super) fn check_value(&self, kind: &Type, value: &Value, at: &Path) -> Checked {
+        let each = |of: &Type| {
+            value.children().into_iter().try_for_each(|(segment, element)| {
+                let at = at.join(segment);
+                ensure(!element.is_null(), || format!("`{at}` is a null element; remove it"))?;
+                self.check_value(of, element, &at)
+            })
+        };
+        match (kind, value) {
+            (_, Value::Null)
+            | (Type::String | Type::Dynamic, Value::String(_))
+            | (Type::Number | Type::Dynamic, Value::Number(_))
+            | (Type::Bool | Type::Dynamic, Value::Bool(_)) => Ok(()),
+            (Type::Dynamic, Value::List(_) | Value::Map(_)) => each(kind),
+            // A provider must echo a dynamic value's type, which only a scalar's value gives away.
+            (Type::Dynamic, Value::Reference(_) | Value::Expression(_)) => self
+                .check_value(&Type::String, value, at)
+                .or_else(|problem| self.check_value(&Type::Number, value, at).map_err(|_| problem)),
+            (_, Value::Reference(to)) if !kind.is_block() => {
+                within(|| format!("`{at}`"), self.check_reference(kind, to))
+            }
+            (_, Value::Expression(call)) => self.check_expression(kind, call, at),
+            (Type::List(of) | Type::Set(of), Value::List(_)) | (Type::Map(of), Value::Map(_)) => {
+                let keys = || value.items().iter().map(|item| item.field(KEY));
+                let distinct = keys().all_unique() && keys().all(|key| key.as_str().is_some());
+                ensure(distinct || !kind.is_keyed_set(), || {
+                    format!("`{at}`: give each block its own literal `key`")
+                })?;
+                each(of)
+            }
+            (Type::Object(fields) | Type::Block(fields), Value::Map(entries)) => {
+                if let Some(stray) = entries.keys().find(|name| !fields.contains_key(*name)) {
+                    return Err(unknown("attribute", stray, fields.keys()));
+                }
+                fields.iter().try_for_each(|(name, attribute)| {
+                    self.check_attribute(attribute, entries.get(name), &at.join_key(name))
+                })
+            }
+            _ => Err(format!("`{at}` holds {value}; write a value like {}", kind.zero())),
+        }
+    }
+
+    fn check_expression(&self, kind: &Type, call: &Expression, at: &Path) -> Checked {
+        let Expression { function, arguments } = call;
+        ensure(!self.is_literal, || format!("`{at}` holds {call}; write a literal"))?;
+        let parameters = function.parameters(kind).filter(|all| all.len() == arguments.len());
+        let parameters =
+            parameters.filter(|_| !arguments.contains(&Value::Null)).ok_or_else(|| {
+                format!(
+                    "`{at}`: {call} does not give a value like {}; check its arguments",
+                    kind.zero()
+                )
+            })?;
+        match (function, arguments.as_slice()) {
+            (Function::Key, _) => ensure(self.has_key, || {
+                format!("`{at}`: there is no key here; use it directly in a repeated block")
+            }),
+            (Function::Length, [Value::Reference(to)]) if self.can_count(to) => Ok(()),
+            (Function::Length, _) => Err(format!(
+                r#"`{at}`: give `length` a repeated block, as {{"$ref": "a.*", "pick": "all"}}"#
+            )),
+            _ => parameters.iter().zip(arguments).try_for_each(|(kind, argument)| {
+                self.inside(*function).check_value(kind, argument, at)
+            }),
+        }
+    }
+
+    /// The repeated blocks on the way to a reference's resource, short of the modules around here.
+    fn repeated<'r>(&self, to: &'r Reference) -> impl Iterator<Item = &'r str> {
+        let way = std::iter::once(to.resource.as_str()).chain(address::ancestors(&to.resource));
+        way.filter(|name| !address::covers(name, self.site) && self.step.keys(name).is_some())
+    }
+
+    fn can_count(&self, to: &Reference) -> bool {
+        let is_plain = to.attribute == OBJECTS && to.pick == Pick::All;
+        is_plain && self.find(&to.resource).is_ok() && self.repeated(to).eq([to.resource.as_str()])
+    }
+
+    pub(super) fn check_pick(&self, to: &Reference) -> Checked {
+        let keys = |name: &str| self.step.keys(name).unwrap_or_default();
+        let is_alike = || {
+            let theirs = self.step.keys(&to.resource).filter(|_| self.has_key);
+            self.step.is_counted(self.site) == self.step.is_counted(&to.resource)
+                && theirs
+                    .is_some_and(|theirs| keys(self.site).iter().all(|key| theirs.contains(key)))
+        };
+        let is_there =
+            |name: &str| (to.pick == Pick::Own && name == to.resource) || !keys(name).is_empty();
+        let fits = match to.pick {
+            Pick::All => self.repeated(to).next().is_some(),
+            Pick::First => self.repeated(to).all(is_there),
+            Pick::Last => self.repeated(to).next().is_some() && self.repeated(to).all(is_there),
+            Pick::Own => is_alike() && self.repeated(to).all(is_there),
+        };
+        ensure(fits, || format!("{to} picks no instance; change `pick`, or the repetition"))
+    }
+
+    fn check_reference(&self, kind: &Type, to: &Reference) -> Checked {
+        let source = self.find(&to.resource)?;
+        self.check_pick(to)?;
+        let is_listed = to.pick == Pick::All;
+        let wanted = match kind {
+            Type::List(of) if is_listed && **of == Type::String => Some(&**of),
+            _ => Some(kind).filter(|_| !is_listed),
+        };
+        let fits = match self.attributes_of(source).find(|(name, _)| **name == to.attribute) {
+            Some((_, attribute)) => {
+                attribute.can_be_referred_to() && Some(&attribute.kind) == wanted
+            }
+            None => to.attribute == ID && wanted == Some(&Type::String) && !source.is_module(),
+        };
+        ensure(fits && !(is_listed && to.whole), || {
+            format!(
+                "cannot use {to}; refer to `id`, or to an attribute of the same type that is never null"
+            )
+        })
+    }
+}
