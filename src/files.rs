@@ -13,6 +13,9 @@ use crate::error::{Context, Error, Result, suggest};
 /// A thousand times the size of a generated scenario.
 const MAX_BYTES: u64 = 16 << 20;
 
+/// What the name of a file or folder starts with until it is whole.
+pub(crate) const DRAFT: &str = ".samestate-draft";
+
 /// Reads UTF-8, or UTF-16 that has a byte-order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let refuse = |why: String| Error::Input(format!("{}: {why}", path.display()));
@@ -91,10 +94,21 @@ fn replace(path: &Path, content: &[u8], mode: u32) -> Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     let folder = folder.unwrap_or(Path::new("."));
     fs::create_dir_all(folder).at(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder).at(folder)?;
+    let mut draft = tempfile::Builder::new().prefix(DRAFT).tempfile_in(folder).at(folder)?;
     draft.write_all(content).at(path)?;
     draft.as_file().set_permissions(fs::Permissions::from_mode(mode)).at(path)?;
     draft.persist(path).at(path).map(drop)
+}
+
+/// Removes the drafts that a killed run left in `folder` and its folders. Nobody may be writing there.
+pub(crate) fn sweep_drafts(folder: &Path) {
+    let entries = walkdir::WalkDir::new(folder).min_depth(1).max_depth(2).into_iter().flatten();
+    for draft in entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(DRAFT))
+        .collect::<Vec<_>>()
+    {
+        let _ = fs::remove_dir_all(draft.path()).or_else(|_| fs::remove_file(draft.path()));
+    }
 }
 
 /// A private folder that is removed when dropped.

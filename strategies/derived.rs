@@ -146,7 +146,7 @@ impl Values<'_, '_> {
         })
         .unwrap_or(64);
         let (power, tens) = (BigInt::from(2).pow(bits), i64::from(bits / 3));
-        let number = match self.dice.count(&[5, 3, 2, 1, 1, 1]) {
+        let number = match self.dice.count(&[10, 6, 4, 3, 3, 1]) {
             0 => BigDecimal::from(power),
             1 => BigDecimal::from(power + if self.dice.percent(50) { 1 } else { -1 }),
             2 => BigDecimal::new(1.into(), -tens),

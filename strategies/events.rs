@@ -45,17 +45,29 @@ impl History<'_, '_> {
             return self.step.excludes.extend(named);
         }
         self.step.targets.extend(named.into_iter().chain(self.step.replace.clone()));
-        // Some engines refuse a target without what it needs, and others take that along.
-        if self.dice.percent(50) {
-            let layout = Layout::of(&self.step, false);
-            let needed = self
+        // Some engines refuse a target unless what it needs exists, and others take that along.
+        let layout = Layout::of(&self.step, false);
+        let covered = layout.instances.iter().filter(|one| {
+            self.step.targets.iter().any(|target| address::covers(target, &one.name))
+        });
+        let needed = covered.flat_map(|one| {
+            layout.needs(&one.name).iter().map(String::as_str).chain(address::ancestors(&one.name))
+        });
+        for name in needed.unique().collect_vec() {
+            let exists = self
                 .step
-                .targets
-                .iter()
-                .flat_map(|target| layout.needs(target))
-                .cloned()
-                .collect_vec();
-            self.step.targets.extend(needed);
+                .resource(&address::declared(name))
+                .is_some_and(|block| self.exists(block));
+            let is_module = layout.instance(name).is_some_and(Resource::is_module);
+            if self.dice.percent(if !exists {
+                85
+            } else if is_module {
+                0
+            } else {
+                25
+            }) {
+                self.step.targets.insert(name.to_owned());
+            }
         }
     }
 

@@ -95,7 +95,7 @@ impl<'a, 'd> Values<'a, 'd> {
             Type::String if self.is_marked && self.dice.uses(Feature::SecretText, 75) => {
                 value = Value::String(format!("{SECRET}{}", 2 + self.dice.below(2)))
             }
-            Type::Number if self.dice.uses(Feature::EdgeNumber, 30) => {
+            Type::Number if !self.is_literal() && self.dice.uses(Feature::EdgeNumber, 30) => {
                 value = Value::Number(self.edge_number())
             }
             Type::String | Type::Dynamic => value = self.text(WORDS, AWKWARD_TEXT).into(),

@@ -16,6 +16,7 @@ use crate::trace::Trace;
 pub(crate) struct Lab<'a> {
     pub subjects: &'a [Subject],
     workspaces: BTreeMap<usize, Box<dyn Workspace>>,
+    baselines: BTreeMap<usize, Lab<'a>>,
 }
 
 /// A scenario, and the oracles that are to judge it.
@@ -64,7 +65,7 @@ impl Judged {
 
 impl<'a> Lab<'a> {
     pub(crate) fn new(subjects: &'a [Subject]) -> Self {
-        Self { subjects, workspaces: BTreeMap::new() }
+        Self { subjects, workspaces: BTreeMap::new(), baselines: BTreeMap::new() }
     }
 
     fn run(
@@ -184,7 +185,42 @@ impl<'a> Lab<'a> {
             let verdicts = trial.oracles.iter().zip(twins).map(verdict).collect();
             judged[*position] = Some(Judged { trace: case.trace.clone(), verdicts });
         }
+        self.spare_what_is_shared(subject, trials, tuning, &mut judged)?;
         Ok(judged)
+    }
+
+    /// Lets pass each violation that the subject's baseline has too. Shrinking sees only the rest,
+    /// so it cannot slip from the candidate's own bug to one that they share.
+    fn spare_what_is_shared(
+        &mut self,
+        subject: usize,
+        trials: &[Trial<'_>],
+        tuning: Tuning,
+        judged: &mut [Option<Judged>],
+    ) -> Result<()> {
+        let Some(baseline) = self.subjects[subject].baseline.as_deref() else { return Ok(()) };
+        let lab = self
+            .baselines
+            .entry(subject)
+            .or_insert_with(|| Lab::new(std::slice::from_ref(baseline)));
+        let failing = trials
+            .iter()
+            .zip(judged)
+            .filter_map(|(trial, own)| Some((*trial, own.as_mut().filter(|own| own.fails())?)));
+        let (trials, failing): (Vec<_>, Vec<_>) = failing.unzip();
+        for (own, theirs) in failing.into_iter().zip(lab.judge_at(Site::of(0), &trials, tuning)?) {
+            for (_, verdict) in &mut own.verdicts {
+                let is_shared = |found: &mut Violation| {
+                    theirs
+                        .violations()
+                        .any(|other| other.is_like(found) && other.step == found.step)
+                };
+                if verdict.violations.extract_if(.., is_shared).count() > 0 {
+                    verdict.exempt("the baseline does it too");
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Trials on one subject, which `peer` runs too where there is one to compare with.
@@ -207,7 +243,7 @@ impl<'a> Lab<'a> {
 }
 
 /// Where a violation shows: on a subject, perhaps only in comparison with another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Site {
     pub subject: usize,
     pub peer: Option<usize>,

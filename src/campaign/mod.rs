@@ -1,10 +1,12 @@
 //! Packing, judging, shrinking and confirming: from subjects and a seed to findings.
 
+pub(crate) mod bisect;
 mod investigate;
 mod lab;
 pub(crate) mod matrix;
 pub(crate) mod pack;
 pub(crate) mod provide;
+mod recheck;
 pub(crate) mod schedule;
 mod search;
 mod shrink;
@@ -112,13 +114,8 @@ impl Campaign<'_> {
         crate::locked(&self.store)
     }
 
-    /// Checks random scenarios until the budget is spent. An untriaged regression fails every
-    /// run, so those are replayed first.
+    /// Replays the stored regressions, and checks random scenarios until the budget is spent.
     pub(crate) fn search(&self, schedule: Schedule, budget: Budget, jobs: usize) -> Result<()> {
-        let untriaged = self.store().untriaged(self.subjects)?;
-        for replay in untriaged {
-            self.replay(&replay, Treatment::Recognise, 0)?;
-        }
         Search::run(self, schedule, budget, jobs)
     }
 
@@ -149,8 +146,7 @@ impl Campaign<'_> {
                 let is_on_record = self
                     .store()
                     .standing(&Fingerprint::of(&finding), &finding.subject)
-                    .summary
-                    .is_some();
+                    .is_on_record();
                 if treatment == Treatment::Shrink
                     || (treatment == Treatment::Recognise && !is_on_record)
                 {
@@ -178,7 +174,11 @@ impl Campaign<'_> {
         {
             true => judged.find(&finding.violation).is_some(),
             false => judged.violations().any(|found| {
+                let is_alongside = !found.is_aside
+                    && (found.step, &found.resource)
+                        == (finding.violation.step, &finding.violation.resource);
                 found.is_like(&finding.violation)
+                    || is_alongside
                     || (finding.peer.is_some() && found.oracle == oracle::MODEL)
             }),
         };
@@ -219,22 +219,22 @@ impl Campaign<'_> {
         mut finding: Finding,
     ) -> Result<Standing> {
         let standing = self.store().standing(&Fingerprint::of(&finding), &finding.subject);
-        let Some(folder) = self.reporter.sight(&standing, &finding) else {
-            return self.store().note(&standing, &finding.subject).map(|()| standing);
+        let Some(folder) = self.reporter.sight(&standing, &finding, false) else {
+            return self.store().note(&standing.id, &finding.subject).map(|()| standing);
         };
         let mut in_full = || {
             finding.reproduces = investigator.rate(&finding.scenario, &finding.violation)?;
             finding.elsewhere = self.look_elsewhere(investigator.lab, &finding)?;
-            regression::write_up(&finding, true)
+            regression::write_up(&finding, &standing.id, true)
         };
         // That takes more engine calls. If they are cut short, the finding is kept all the same.
         let (write_up, cut_short) = match in_full() {
             Ok(write_up) => (write_up, None),
-            Err(error) => (regression::write_up(&finding, false)?, Some(error)),
+            Err(error) => (regression::write_up(&finding, &standing.id, false)?, Some(error)),
         };
-        write_up.save(&folder, &standing.id)?;
-        self.store().file(&standing, &write_up)?;
-        self.reporter.publish(&standing.id, finding)?;
+        regression::folder::save(&folder, &write_up)?;
+        self.reporter.publish(&standing.id, &finding)?;
+        self.store().adopt(&folder)?;
         cut_short.map_or(Ok(standing), Err)
     }
 }

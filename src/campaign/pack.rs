@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use crate::cloud::{Cloud, SharedCloud};
 use crate::engine::{Batch, Member, Traits, Tuning, Workspace};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::process::check_interrupt;
 use crate::scenario::{Invocation, Layout, Scenario};
 use crate::trace::{Failure, FailureKind, Observation, Record, State, Trace};
@@ -15,6 +15,11 @@ use crate::trace::{Failure, FailureKind, Observation, Record, State, Trace};
 /// When this many scenarios of a step have each been hunted down for the same nameless failure,
 /// the rest that have it are given up: most of the pack may, and each costs several calls.
 const ENOUGH_CULPRITS: usize = 4;
+
+/// An engine that names one failure a call would otherwise take a call for each scenario.
+const MAX_RERUNS: usize = 8;
+/// The cost of a call grows faster than its graph, so a larger group takes several.
+const MAX_BATCH: usize = 64;
 
 /// A scenario part of the way through.
 struct Runner<'a> {
@@ -95,7 +100,8 @@ pub(crate) fn run(
         trace: Trace::new(),
         is_given_up: false,
     });
-    let mut pack = Pack { workspace, runners: runners.collect(), tuning, culprits: Vec::new() };
+    let mut pack =
+        Pack { workspace, runners: runners.collect(), tuning, culprits: Vec::new(), reruns: 0 };
     while let Some((invocation, mut group)) = pack.next_group() {
         group.retain(|&slot| {
             let runner = &mut pack.runners[slot];
@@ -104,9 +110,13 @@ pub(crate) fn run(
             let is_idle = runner.scenario.steps[index].is_idle();
             is_idle.then(|| runner.idle()).is_none()
         });
-        pack.culprits.clear();
+        (pack.culprits, pack.reruns) = Default::default();
         // A state command takes one address.
-        let size = if invocation.command.edits_state() { 1 } else { usize::MAX };
+        let size = if invocation.command.edits_state() {
+            1
+        } else {
+            group.len().div_ceil(group.len().div_ceil(MAX_BATCH).max(1)).max(1)
+        };
         group.chunks(size).try_for_each(|group| pack.step(invocation, group))?;
     }
     Ok(pack.runners.into_iter().map(|runner| runner.trace).collect())
@@ -118,6 +128,7 @@ struct Pack<'a, 'w> {
     tuning: Tuning,
     /// The summary of each nameless failure that this step has traced to one scenario.
     culprits: Vec<String>,
+    reruns: usize,
 }
 
 impl Pack<'_, '_> {
@@ -143,6 +154,14 @@ impl Pack<'_, '_> {
         let members = group.iter().map(|&slot| self.runners[slot].member(prefix(slot))).collect();
         let mut batch = Batch { invocation, tuning: self.tuning, members, spared: false };
         let stray = self.workspace.run(&mut batch)?;
+        let mut failures =
+            batch.members.iter().filter_map(|member| member.said.failure.as_ref()).chain(&stray);
+        if let Some(failure) = failures.find(|failure| failure.is_out_of_room()) {
+            return Err(Error::Unavailable(format!(
+                "the disk is full; make room, or set TMPDIR ({})",
+                failure.summary
+            )));
+        }
         let spoils = batch.has_failures() && !batch.spared;
         match (stray, batch.members.as_mut_slice()) {
             (Some(failure), [only]) => {
@@ -159,6 +178,10 @@ impl Pack<'_, '_> {
             } else {
                 self.runners[slot].commit(member);
             }
+        }
+        self.reruns += usize::from(!again.is_empty());
+        if self.reruns > MAX_RERUNS {
+            again.drain(..).for_each(|slot| self.runners[slot].is_given_up = true);
         }
         self.step(invocation, &again)
     }

@@ -9,7 +9,7 @@ use crate::scenario::{Features, Scenario};
 use crate::strategies::{self, Dice, Shape, Steering};
 
 /// Past this, a pack gains little speed, and a run sees fewer shapes.
-const PACK_SIZE: usize = 48;
+const PACK_SIZE: usize = 32;
 
 /// One of several runs that share a seed. It counts from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::investigate::{Conclusion, Investigator};
 use super::lab::{Lab, Trial};
+use super::recheck::{Docket, Lessons};
 use super::schedule::{PackPlan, Schedule};
 use super::sieve::{Lead, Sieve};
 use super::{Budget, Campaign};
@@ -22,6 +23,9 @@ const LEADS_AT_ONCE: usize = 6;
 const MAX_BACKLOG: usize = 2000;
 
 struct Board {
+    dockets: Vec<Docket>,
+    /// Leads wait for these, since they teach the sieve what is known.
+    open_dockets: usize,
     schedule: Schedule,
     sieve: Sieve,
     waiting: Vec<Lead>,
@@ -29,11 +33,13 @@ struct Board {
     claimed: Vec<Lead>,
     busy_jobs: usize,
     shrinking_jobs: usize,
-    investigating: Duration,
+    /// The time that went into leads which came to nothing new.
+    wasted: Duration,
     has_failed: bool,
 }
 
 enum Task {
+    Recheck(Docket),
     Check(PackPlan, Steering),
     Investigate(Vec<Lead>),
     Wait,
@@ -55,14 +61,17 @@ impl<'a> Search<'a> {
         budget: Budget,
         jobs: usize,
     ) -> Result<()> {
+        let dockets = campaign.dockets()?;
         let board = Mutex::new(Board {
+            open_dockets: dockets.len(),
+            dockets,
             schedule,
             sieve: Sieve::default(),
             waiting: Vec::new(),
             claimed: Vec::new(),
             busy_jobs: 0,
             shrinking_jobs: 0,
-            investigating: Duration::ZERO,
+            wasted: Duration::ZERO,
             has_failed: false,
         });
         let search = Self { campaign, budget, jobs, started: Instant::now(), board };
@@ -90,6 +99,7 @@ impl<'a> Search<'a> {
         loop {
             match self.next_task() {
                 Task::Check(plan, steering) => self.check(&mut lab, plan, &steering)?,
+                Task::Recheck(docket) => self.recheck(&mut lab, docket)?,
                 Task::Investigate(leads) => self.investigate(&mut lab, leads)?,
                 Task::Wait => {
                     std::thread::sleep(Duration::from_millis(10));
@@ -105,13 +115,20 @@ impl<'a> Search<'a> {
 
     fn next_task(&self) -> Task {
         let board = &mut *self.board();
+        if let Some(docket) = board.dockets.pop().filter(|_| !board.has_failed) {
+            board.busy_jobs += 1;
+            return Task::Recheck(docket);
+        }
         let (elapsed, reporter) = (self.started.elapsed(), self.campaign.reporter);
         let is_timed = matches!(self.budget, Budget::Time(_));
         let is_late = matches!(self.budget, Budget::Time(time) if elapsed >= time);
-        // A new symptom is always worth a shrink, and a variant of an old one while there is time.
-        let has_time =
-            |share: u32| !is_timed || (!is_late && board.investigating * share < elapsed);
-        let (may_vary, may_sample) = (has_time(if self.jobs == 1 { 2 } else { 0 }), has_time(3));
+        // A new symptom is always worth a shrink, and a variant of an old one while few prove repeats.
+        let is_thrifty = |share: u32| {
+            !is_timed
+                || (!is_late
+                    && board.wasted * share < elapsed * u32::try_from(self.jobs).unwrap_or(1))
+        };
+        let (may_vary, may_sample) = (is_thrifty(8), is_thrifty(16));
         let mut taken: Vec<Lead> = Vec::new();
         let waiting = std::mem::take(&mut board.waiting).into_iter();
         let urgency = |lead: &Lead| {
@@ -125,8 +142,8 @@ impl<'a> Search<'a> {
             )
         };
         // Half the jobs keep searching, or a subject with many shallow bugs would starve it.
-        let may_shrink =
-            !is_timed || is_late || self.jobs == 1 || board.shrinking_jobs * 2 < self.jobs;
+        let may_shrink = board.open_dockets == 0
+            && (!is_timed || is_late || self.jobs == 1 || board.shrinking_jobs * 2 < self.jobs);
         for lead in waiting.sorted_by_key(urgency) {
             let fits = may_shrink
                 && taken.first().is_none_or(|first| first.site == lead.site)
@@ -173,6 +190,17 @@ impl<'a> Search<'a> {
         task
     }
 
+    fn recheck(&self, lab: &mut Lab<'_>, docket: Docket) -> Result<()> {
+        let started = Instant::now();
+        let Lessons { known, leads } = self.campaign.recheck(lab, docket)?;
+        self.campaign.reporter.count_time(Duration::ZERO, started.elapsed());
+        let board = &mut *self.board();
+        known.iter().for_each(|(lead, standing)| board.sieve.learn(lead, &lead.scenario, standing));
+        board.waiting.extend(leads);
+        board.open_dockets -= 1;
+        Ok(())
+    }
+
     fn check(&self, lab: &mut Lab<'_>, plan: PackPlan, steering: &Steering) -> Result<()> {
         let Campaign { subjects, oracles, reporter, .. } = *self.campaign;
         let started = Instant::now();
@@ -198,7 +226,8 @@ impl<'a> Search<'a> {
     }
 
     fn investigate(&self, lab: &mut Lab<'_>, leads: Vec<Lead>) -> Result<()> {
-        let (started, site) = (Instant::now(), leads[0].site);
+        let (started, site, count) = (Instant::now(), leads[0].site, leads.len());
+        let known = self.campaign.reporter.distinct_findings();
         let _shrinking = self.campaign.reporter.shrinking(leads.len());
         let mut investigator = Investigator { lab, site, oracles: self.campaign.oracles };
         for Conclusion { lead, found } in investigator.conclude(leads)? {
@@ -216,7 +245,8 @@ impl<'a> Search<'a> {
         }
         self.campaign.reporter.count_time(Duration::ZERO, started.elapsed());
         let mut board = self.board();
-        board.investigating += started.elapsed();
+        let fruitless = count.saturating_sub(self.campaign.reporter.distinct_findings() - known);
+        board.wasted += started.elapsed().mul_f64(fruitless as f64 / count as f64);
         board.shrinking_jobs -= 1;
         Ok(())
     }

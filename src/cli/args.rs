@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 
 use crate::campaign::schedule::Shard;
-use crate::engine::{Layer, Recipe, Spec};
+use crate::engine::{Layer, Recipe, Spec, parse_version};
 use crate::regression::Status;
 
 const EXAMPLES: &str = "\
@@ -36,6 +36,9 @@ pub(super) enum Action {
     Run {
         #[command(flatten)]
         subjects: SubjectArgs,
+        /// Fail only on what the engine does and this one does not, as for a pull request
+        #[arg(long, value_name = "SPEC", help_heading = "Subjects")]
+        baseline: Option<Spec>,
         #[command(flatten)]
         budget: BudgetArgs,
         #[command(flatten)]
@@ -74,6 +77,20 @@ pub(super) enum Action {
         #[command(flatten)]
         output: OutputArgs,
     },
+    /// Make one report of the shards' reports
+    Merge {
+        /// The --out folder of each shard
+        #[arg(value_name = "DIR", required = true)]
+        shards: Vec<PathBuf>,
+        /// Where the merged report and the findings go
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        /// Also file here what the shards found, and what they saw fixed
+        #[arg(long, value_name = "DIR")]
+        regressions: Option<PathBuf>,
+    },
+    /// Find the releases in which a finding begins and ends, and record them
+    Bisect(BisectArgs),
     /// List the regressions, or say what one is
     Triage(TriageArgs),
     /// Print an oracle's rule, or a regression's story; with no name, list the oracles
@@ -90,6 +107,14 @@ pub(super) enum Action {
         #[arg(value_name = "SPEC")]
         install: Vec<Spec>,
     },
+    /// Write a commented samestate.toml and a nightly workflow
+    Init {
+        /// The action that the workflow uses
+        #[arg(long, value_name = "OWNER/REPO@REF")]
+        action: Option<String>,
+    },
+    /// Say what is installed and what is missing
+    Doctor,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Run one engine command beside our provider, as repro.sh does
@@ -148,8 +173,8 @@ impl SubjectArgs {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Budget")]
 pub(super) struct BudgetArgs {
-    /// Which scenarios to generate [default: random]
-    #[arg(long, value_name = "N")]
+    /// Which scenarios to generate; `today` is the date in UTC [default: random]
+    #[arg(long, value_name = "N", value_parser = seed)]
     pub seed: Option<u64>,
     /// How long to go on generating, such as 90s or 10m [default: 1m]
     #[arg(long, value_parser = duration, conflicts_with = "cases")]
@@ -218,6 +243,44 @@ pub(super) struct TriageArgs {
     pub regressions: Option<PathBuf>,
     #[command(flatten)]
     pub subjects: SubjectArgs,
+}
+
+#[derive(Debug, Args)]
+pub(super) struct BisectArgs {
+    /// A regression, a finding's folder or a scenario file
+    #[arg(value_name = "ID | PATH")]
+    pub scenario: String,
+    /// Whose releases to search
+    #[arg(long, default_value = "engine")]
+    pub over: Over,
+    /// The releases to search [default: all that can be installed]
+    #[arg(long, value_name = "VERSION,...", value_delimiter = ',', value_parser = parse_version)]
+    pub versions: Vec<semver::Version>,
+    /// Where regressions are filed [default: regressions]
+    #[arg(long, value_name = "DIR")]
+    pub regressions: Option<PathBuf>,
+    #[command(flatten)]
+    pub subjects: SubjectArgs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Over {
+    Engine,
+    Bridge,
+}
+
+fn seed(text: &str) -> Result<u64, String> {
+    let today = || {
+        humantime::format_rfc3339(std::time::SystemTime::now())
+            .to_string()
+            .chars()
+            .filter(char::is_ascii_digit)
+            .take(8)
+            .collect()
+    };
+    if text == "today" { today() } else { text.to_owned() }
+        .parse()
+        .map_err(|_| "give a whole number, or `today`".to_owned())
 }
 
 fn variable(text: &str) -> Result<(String, String), String> {

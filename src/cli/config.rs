@@ -17,11 +17,12 @@ use crate::engine::{Family, Layer, Recipe, Spec, Subject, TIME_LIMIT};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::oracle::{self, Oracle};
+use crate::regression::Store;
 use crate::report::console;
 
 /// What is installed when a run needs an engine and none is named.
 pub(super) const DEFAULT_ENGINE: Spec = Spec::Release(Family::Tofu, Version::new(1, 11, 5));
-const FILE: &str = "samestate.toml";
+pub(super) const FILE: &str = "samestate.toml";
 const FORMAT: u32 = 1;
 const DEFAULT_TIME: Duration = Duration::from_secs(60);
 
@@ -47,6 +48,7 @@ pub(super) struct Config {
     pub jobs: Option<NonZeroU16>,
     out: Option<PathBuf>,
     regressions: Option<PathBuf>,
+    shipped_regressions: Option<bool>,
     pub fail_on_minor: bool,
     install: Install,
     pub matrix: Option<Matrix>,
@@ -180,7 +182,10 @@ impl Config {
         flag.or(self.out.as_deref()).unwrap_or(Path::new("samestate-out")).to_owned()
     }
 
-    pub(super) fn regressions(&self, flag: Option<&Path>) -> PathBuf {
-        flag.or(self.regressions.as_deref()).unwrap_or(Path::new("regressions")).to_owned()
+    pub(super) fn store(&self, flag: Option<&Path>) -> Result<Store> {
+        Store::open(
+            flag.or(self.regressions.as_deref()).unwrap_or(Path::new("regressions")),
+            self.shipped_regressions != Some(false),
+        )
     }
 }

@@ -8,7 +8,6 @@ use super::{Exit, run, triage};
 use crate::engine::{Recipe, Spec, identify};
 use crate::error::Result;
 use crate::oracle;
-use crate::regression::Store;
 use crate::report::console::{self, BOLD, inert};
 use crate::report::story;
 
@@ -28,18 +27,19 @@ pub(super) fn explain(
         }
         return Ok(Exit::NothingNew);
     };
-    let store = Store::open(&config.regressions(regressions))?;
+    let store = config.store(regressions)?;
     let oracle = match (oracle::named(name), store.get(name)) {
         (Err(_), Ok(regression)) => {
             triage::describe(regression);
             let scenario = store.replay(regression)?.scenario;
-            let lines =
-                story::schemas(&scenario.schemas).into_iter().chain(story::steps(&scenario));
+            let lines = story::schemas(&scenario.schemas)
+                .into_iter()
+                .chain(story::steps(&story::timeline(&scenario, &[])));
             console::print(&format!(
                 "\n{}",
                 lines.map(|line| format!("  {}\n", inert(&line))).collect::<String>()
             ));
-            oracle::named(regression.fingerprints.first().map_or("", |print| &print.oracle))?
+            oracle::named(regression.oracle())?
         }
         (oracle, _) => oracle?,
     };

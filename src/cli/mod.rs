@@ -1,10 +1,13 @@
 //! Arguments and config in, exit codes out. The work is done elsewhere.
 
 mod args;
+mod bisect;
 mod config;
 mod inform;
+mod merge;
 mod replay;
 mod run;
+mod setup;
 mod triage;
 
 use std::process::ExitCode;
@@ -63,7 +66,15 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
     process::catch_interrupts()?;
     let config = Config::load(cli.config.as_deref())?;
     match &cli.command {
-        Action::Run { subjects, budget, output } => run::run(&config, subjects, budget, output),
+        Action::Run { subjects, baseline, budget, output } => {
+            run::run(&config, subjects, baseline.as_ref(), budget, output)
+        }
+        Action::Merge { shards, out, regressions } => {
+            merge::merge(&config, shards, out, regressions.as_deref())
+        }
+        Action::Bisect(args) => bisect::bisect(&config, args),
+        Action::Init { action } => setup::init(action.as_deref()),
+        Action::Doctor => Ok(setup::doctor(&config)),
         Action::Replay { scenarios, bisect, subjects, output } => {
             replay::replay(&config, scenarios, subjects, output, *bisect || output.fresh, false)
         }

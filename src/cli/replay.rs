@@ -13,16 +13,16 @@ use crate::engine::{Identity, Recipe};
 use crate::error::{Context, Error, Result};
 use crate::regression::repro::command_line;
 use crate::regression::{RECORD_FILE, Regression, SCENARIO_FILE, Status, Store};
-use crate::report::{Reporter, console, story};
+use crate::report::{Reporter, Terms, console, story};
 use crate::scenario::Scenario;
 
-struct Stored {
+pub(super) struct Stored {
     name: String,
-    replay: Replay,
-    record: Option<Regression>,
+    pub replay: Replay,
+    pub record: Option<Regression>,
 }
 
-fn load(name: &str, store: &Store) -> Result<Stored> {
+pub(super) fn load(name: &str, store: &Store) -> Result<Stored> {
     let path = Path::new(name);
     if !path.exists() && !name.contains(['/', '.']) {
         let record = store.get(name)?;
@@ -44,14 +44,14 @@ fn load(name: &str, store: &Store) -> Result<Stored> {
 
 /// The subjects to run a scenario on.
 #[derive(PartialEq)]
-struct Cast {
+pub(super) struct Cast {
     /// None for the default ones.
-    recipes: Option<Vec<Recipe>>,
+    pub recipes: Option<Vec<Recipe>>,
     /// A disagreement needs its peer beside whatever it is replayed on.
-    peer: Option<Recipe>,
+    pub peer: Option<Recipe>,
 }
 
-fn cast(config: &Config, flags: &SubjectArgs, stored: &Stored) -> Cast {
+pub(super) fn cast(config: &Config, flags: &SubjectArgs, stored: &Stored) -> Cast {
     let record = stored.record.as_ref();
     let seen =
         record.and_then(|record| record.sightings.iter().find(|seen| seen.status != Status::Fixed));
@@ -72,11 +72,8 @@ pub(super) fn replay(
     let oracles = config.oracles(&output.oracles)?;
     let needs_store =
         !fresh || names.is_empty() || names.iter().any(|name| !Path::new(name).exists());
-    let store = if needs_store {
-        Store::open(&config.regressions(output.regressions.as_deref()))?
-    } else {
-        Store::default()
-    };
+    let store =
+        if needs_store { config.store(output.regressions.as_deref())? } else { Store::default() };
     let every = store
         .all()
         .map(|regression| regression.id.clone())
@@ -104,9 +101,11 @@ pub(super) fn replay(
     let subjects: Vec<_> = groups.iter().map(|(cast, _)| prepare(cast)).try_collect()?;
     let reporter = Reporter::start(
         &config.out(output.out.as_deref()),
-        0,
-        None,
-        subjects.iter().flatten(),
+        Terms {
+            fail_on_minor: fresh || output.fail_on_minor || config.fail_on_minor,
+            ..Terms::default()
+        },
+        &subjects.iter().flatten().collect_vec(),
         &oracles,
     )?;
     let (treatment, store) = match (shrinks, fresh) {
@@ -137,7 +136,7 @@ pub(super) fn replay(
             reporter.count(&subjects[peers..], std::slice::from_ref(&one.replay.scenario), &rows)
         })
     });
-    run::conclude(&reporter, outcome, fresh || output.fail_on_minor || config.fail_on_minor, false)
+    run::conclude(&reporter, outcome, false)
 }
 
 pub(super) fn provide(

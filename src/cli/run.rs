@@ -11,11 +11,11 @@ use super::args::{BudgetArgs, OutputArgs, SubjectArgs};
 use super::config::{Config, DEFAULT_ENGINE};
 use crate::campaign::schedule::Schedule;
 use crate::campaign::{Budget, Campaign};
-use crate::engine::{Family, Spec, Subject};
+use crate::engine::{Family, Recipe, Spec, Subject};
 use crate::error::{Error, Result};
 use crate::regression::Store;
 use crate::regression::repro::command_line;
-use crate::report::{Reporter, console, counted};
+use crate::report::{Reporter, Terms, console, counted};
 
 pub(super) fn engines_on_path() -> Vec<Spec> {
     let found = Family::VARIANTS.iter().filter(|name| which::which(name).is_ok());
@@ -32,6 +32,7 @@ pub(super) fn subjects(config: &Config, flags: &SubjectArgs) -> Result<Vec<Subje
 pub(super) fn run(
     config: &Config,
     flags: &SubjectArgs,
+    baseline: Option<&Spec>,
     budget: &BudgetArgs,
     output: &OutputArgs,
 ) -> Result<Exit> {
@@ -45,10 +46,24 @@ pub(super) fn run(
             fell_back = true;
             config.prepare(flags, &config.recipes(flags, &[Spec::Builtin]))
         }
-        subjects => subjects,
+        subjects => {
+            subjects?.into_iter().map(|subject| against(config, flags, subject, baseline)).collect()
+        }
     })?;
     let is_hollow = fell_back && exit == Exit::NothingNew && std::env::var_os("CI").is_some();
     Ok(if is_hollow { Exit::Inconclusive } else { exit })
+}
+
+/// A baseline has its candidate's layer and flags, and only the engine differs.
+fn against(
+    config: &Config,
+    flags: &SubjectArgs,
+    mut subject: Subject,
+    baseline: Option<&Spec>,
+) -> Result<Subject> {
+    let recipe = baseline.map(|engine| Recipe { engine: engine.clone(), ..subject.recipe.clone() });
+    subject.baseline = config.prepare(flags, recipe.as_slice())?.pop().map(Box::new);
+    Ok(subject)
 }
 
 pub(super) fn matrix(
@@ -84,7 +99,7 @@ fn search(
     let store = if output.fresh {
         Store::default()
     } else {
-        Store::open(&config.regressions(output.regressions.as_deref()))?
+        config.store(output.regressions.as_deref())?
     };
     let subjects = &subjects()?;
     let bystanders = &config.bystanders(subject_flags, subjects)?;
@@ -106,8 +121,18 @@ fn search(
         subjects.iter().map(Subject::identity).join("; ")
     };
     console::task(&format!("Testing {names} for {extent}, with --seed {seed}"));
-    let reporter =
-        Reporter::start(&config.out(output.out.as_deref()), seed, flags.shard, subjects, oracles)?;
+    let terms = Terms {
+        seed,
+        shard: flags.shard,
+        budget: extent,
+        fail_on_minor: output.fail_on_minor || config.fail_on_minor,
+    };
+    let reporter = Reporter::start(
+        &config.out(output.out.as_deref()),
+        terms,
+        &subjects.iter().collect_vec(),
+        oracles,
+    )?;
     let campaign =
         Campaign { subjects, bystanders, oracles, store: &Mutex::new(store), reporter: &reporter };
     let outcome = campaign.search(
@@ -115,17 +140,13 @@ fn search(
         budget,
         jobs,
     );
-    conclude(&reporter, outcome, output.fail_on_minor || config.fail_on_minor, true)
+    conclude(&reporter, outcome, true)
 }
 
 /// What was found counts even if the run was cut short.
-pub(super) fn conclude(
-    reporter: &Reporter,
-    outcome: Result<()>,
-    fail_on_minor: bool,
-    with_oracles: bool,
-) -> Result<Exit> {
-    let (report, fails) = reporter.finish(outcome.is_ok(), fail_on_minor, with_oracles)?;
+pub(super) fn conclude(reporter: &Reporter, outcome: Result<()>, is_search: bool) -> Result<Exit> {
+    let report = reporter.finish(outcome.is_ok(), is_search)?;
+    let fails = report.fails();
     match outcome {
         Err(error) if fails => {
             console::notice(&error.to_string());

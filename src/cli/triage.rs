@@ -11,7 +11,7 @@ use crate::regression::{Regression, Status, Store};
 use crate::report::console::{self, BOLD, inert};
 
 pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
-    let mut store = Store::open(&config.regressions(args.regressions.as_deref()))?;
+    let mut store = config.store(args.regressions.as_deref())?;
     let Some(id) = &args.id else {
         store.all().for_each(describe);
         return Ok(Exit::NothingNew);
@@ -31,7 +31,7 @@ pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
         if into.id == stored.id {
             return Err(Error::Input("--same-as names the regression itself; name another".into()));
         }
-        store.merge(&regression, into)?;
+        store.merge(&regression, &into.id)?;
         describe(store.get(other)?);
         return Ok(Exit::NothingNew);
     }
@@ -39,9 +39,7 @@ pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
         set_status(config, args, &store, &mut regression, status)?;
     }
     describe(&regression);
-    if regression != stored {
-        store.update(regression)?;
-    }
+    store.change(&stored.id, |old| old.clone_from(&regression))?;
     Ok(Exit::NothingNew)
 }
 
@@ -72,12 +70,7 @@ fn set_status(
         let recipes: Vec<_> =
             regression.peer.iter().map(Identity::recipe).chain([recipe]).collect();
         let subjects = config.prepare(&args.subjects, &recipes)?;
-        let is_it = |found: &Violation| {
-            regression
-                .fingerprints
-                .iter()
-                .any(|own| own.oracle == found.oracle && own.symptom == found.symptom)
-        };
+        let is_it = |found: &Violation| regression.is_shown_by(found);
         let shows = |outcomes: &[Option<Judged>]| {
             outcomes.last().into_iter().flatten().flat_map(Judged::violations).any(is_it)
         };

@@ -19,7 +19,7 @@ pub use batch::{Batch, Member, Tuning};
 pub(crate) use batch::{Catalogue, PROVIDER, Served, tag, type_name};
 pub use identity::{Identity, Layer};
 pub(crate) use identity::{Leeway, Recipe, Setting};
-pub(crate) use spec::{Family, Spec};
+pub(crate) use spec::{Family, Spec, parse_version};
 pub use subject::Subject;
 pub(crate) use subject::{TIME_LIMIT, identify};
 
@@ -72,7 +72,7 @@ pub struct Traits {
     pub refresh_diffs_program: bool,
     /// It defines `ignore_changes` where only one side has the path, as the model does.
     pub ignores_lopsided_paths: bool,
-    /// An instance needs every instance of each block that its own block needs.
+    /// Dependencies are between blocks, so they hold through one that has no instance.
     pub depends_by_block: bool,
     /// A target takes along what it needs, and an exclusion what needs it.
     pub targets_dependencies: bool,

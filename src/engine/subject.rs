@@ -53,6 +53,8 @@ pub struct Subject {
     pub(crate) recipe: Recipe,
     /// None for an engine that runs in this process.
     pub(crate) binary: Option<PathBuf>,
+    /// What it is a candidate to replace. Only what it does and that does not counts against it.
+    pub(crate) baseline: Option<Box<Self>>,
 }
 
 impl Subject {
@@ -66,7 +68,14 @@ impl Subject {
     pub fn custom(name: &str, engine: impl Engine + 'static) -> Self {
         let recipe = Recipe::of(Spec::Binary(name.into()));
         let identity = identity(name, Version::new(0, 0, 0), &recipe);
-        Self { identity, traits: engine.traits(), engine: Box::new(engine), recipe, binary: None }
+        Self {
+            identity,
+            traits: engine.traits(),
+            engine: Box::new(engine),
+            recipe,
+            binary: None,
+            baseline: None,
+        }
     }
 
     pub(crate) fn prepare(
@@ -105,7 +114,14 @@ impl Subject {
             Family::Pulumi => Box::new(Pulumi { launcher, provider }),
             Family::Terraform | Family::Tofu => Box::new(Terraform { launcher, provider }),
         };
-        Ok(Self { identity, traits: engine.traits(), engine, recipe, binary: Some(binary) })
+        Ok(Self {
+            identity,
+            traits: engine.traits(),
+            engine,
+            recipe,
+            binary: Some(binary),
+            baseline: None,
+        })
     }
 
     /// This, taking over the state that `earlier` leaves.

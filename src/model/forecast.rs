@@ -119,9 +119,11 @@ impl<'a> Situation<'a> {
         let (step, block) = (self.step(), block_of(schemas, &instance.kind));
         let live = self.world.get(&instance.id).map_or(&NULL, |object| &object.values);
         let refreshes = step.refreshes() && reach != Reach::Out;
-        let [live, stored] = [live, &instance.values].map(|values| if values.is_null() { Value::Null } else { block.conform(values) });
+        let [live, stored] = [live, &instance.values]
+            .map(|values| if values.is_null() { Value::Null } else { block.conform(values) });
         // Drift that the API hides leaves state as it is.
-        let is_news = self.traits.has_no_null || self.traits.respell(&block, &live) != self.traits.respell(&block, &stored);
+        let is_news = self.traits.has_no_null
+            || self.traits.respell(&block, &live) != self.traits.respell(&block, &stored);
         let prior = if refreshes && is_news { live.clone() } else { stored };
         let is_forgotten = match step.command {
             Command::StateRemove => {
@@ -207,8 +209,9 @@ impl<'a> Situation<'a> {
             let former = source
                 .and_then(|source| source.instance.as_ref())
                 .filter(|_| !self.step().is_whole());
-            let stored = outcome
-                .and_then(|state| state.current(&to.resource).or_else(|| state.current(&former?.name)));
+            let stored = outcome.and_then(|state| {
+                state.current(&to.resource).or_else(|| state.current(&former?.name))
+            });
             let read = || forecast.reads.get(&to.resource).map(|read| &read.values);
             let planned = source.map(|source| source.after(source.action)).or_else(read);
             stored

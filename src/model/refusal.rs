@@ -2,7 +2,7 @@
 
 use super::{Expected, Forecast, Situation};
 use crate::cloud::{INJECTED, NO_SUCH_OBJECT};
-use crate::scenario::{Command, FORBIDDEN, Path, Reference, Resource, Type, address};
+use crate::scenario::{Command, FORBIDDEN, Path, Reference, Repeat, Resource, Role, Type, address};
 use crate::trace::{Action, INTERRUPTED, Instance};
 
 fn may_delete(expected: &Expected) -> bool {
@@ -51,8 +51,15 @@ impl Situation<'_> {
                         .count()
         };
         let named = || step.replace.iter().chain(&step.targets).chain(&step.excludes);
-        let is_moving =
-            self.state.0.iter().any(|instance| self.destination(&instance.name) != instance.name);
+        let read = self.layouts[..self.index]
+            .iter()
+            .flat_map(|layout| &layout.instances)
+            .filter(|one| one.role == Role::Data);
+        let mut addresses =
+            self.state.0.iter().map(|instance| &instance.name).chain(read.map(|one| &one.name));
+        let is_moving = !step.is_whole() && addresses.any(|old| self.destination(old) != *old);
+        let is_chained =
+            step.resources.iter().any(|one| matches!(one.repeat, Some(Repeat::Like(_))));
         let imports_nothing = |one: &Resource| {
             one.import && !self.world.contains_key(&crate::cloud::imported_id(&one.name))
         };
@@ -73,10 +80,12 @@ impl Situation<'_> {
             ),
             (self.failing_conditions().next().is_some(), "precondition failed"),
             (
-                self.layout().managed().any(imports_nothing) || step.command == Command::Import,
+                (!step.command.destroys() && self.layout().managed().any(imports_nothing))
+                    || step.command == Command::Import,
                 "non-existent",
             ),
-            (is_moving && !step.is_whole(), "Moved resource instances excluded"),
+            (step.command == Command::Import && is_chained, "cannot be determined until apply"),
+            (is_moving, "Moved resource instances excluded"),
             (self.reaches_beyond_targets(forecast), "--target"),
             (self.reaches_beyond_targets(forecast), "--exclude"),
             (named().any(is_unborn), "could not be found in the stack"),

@@ -12,7 +12,8 @@ rule! {
     ///
     /// Allowed: once the flag is dropped, the delete comes first. Calls for independent resources
     /// come in any order. Where the flag does not spread to dependencies, a dependency that
-    /// deletes first takes its dependents with it. A retained object is not deleted.
+    /// deletes first takes its dependents with it. A retained object is not deleted. Under
+    /// targets, the flag need not be inherited.
     CreateBeforeDestroy = "create-before-destroy"
 }
 
@@ -42,7 +43,11 @@ impl Oracle for CreateBeforeDestroy {
                 check_replacement(case, moment, name, expected, verdict);
             }
         }
-        for (moment, refreshed) in twin.into_iter().flat_map(|twin| case.alongside(twin)).take_while(|(own, _)| knows_the_cloud(case, own)) {
+        for (moment, refreshed) in twin
+            .into_iter()
+            .flat_map(|twin| case.alongside(twin))
+            .take_while(|(own, _)| knows_the_cloud(case, own))
+        {
             verdict.applies();
             for (name, _) in moment.resources() {
                 let (without, with) = (moment.operations(name), refreshed.operations(name));
@@ -62,10 +67,15 @@ impl Oracle for CreateBeforeDestroy {
 
 /// Where state has gone wrong of itself, a refresh has something to find, as if by drift.
 fn knows_the_cloud(case: &Case<'_>, moment: &Moment<'_>) -> bool {
-    moment.resources().filter_map(|(_, expected)| Some((&expected.block, expected.instance.as_ref()?))).all(|(block, held)| {
-        let live = moment.record.before.get(&held.id);
-        live.is_some_and(|live| case.traits.blur(block, &live.values) == case.traits.blur(block, &held.values))
-    })
+    moment
+        .resources()
+        .filter_map(|(_, expected)| Some((&expected.block, expected.instance.as_ref()?)))
+        .all(|(block, held)| {
+            let live = moment.record.before.get(&held.id);
+            live.is_some_and(|live| {
+                case.traits.blur(block, &live.values) == case.traits.blur(block, &held.values)
+            })
+        })
 }
 
 fn check_replacement(
@@ -94,12 +104,13 @@ fn check_replacement(
         )
         .seeing(owed, list(&order))
         .shown_by(Witness::Precedes(order.map(|operation| (name.to_owned(), operation))));
-        let deletes_first =
-            |other: &str| {
+        let deletes_first = |other: &str| {
             let other = moment.step.destination(other);
-            let is_kept = moment.old(&other).is_some_and(|old| moment.excuse_for_keeping(&old.id).is_some());
+            let is_kept =
+                moment.old(&other).is_some_and(|old| moment.excuse_for_keeping(&old.id).is_some());
             let done = moment.operations(&other);
-            done == [Delete, Create] || (done == [Create] && is_kept && !moment.forecast.resources[&other].create_first)
+            done == [Delete, Create]
+                || (done == [Create] && is_kept && !moment.forecast.resources[&other].create_first)
         };
         let partner = old.deleted_with.as_deref();
         let names = [name, old.name.as_str()];
@@ -109,8 +120,12 @@ fn check_replacement(
         let stored = needed.flatten().chain(&old.needs).map(String::as_str).chain(partner);
         let taken_along =
             !case.traits.spreads_create_before_destroy && stored.into_iter().any(deletes_first);
+        let is_inherited = expected.create_first
+            && moment.layout.instance(name).is_some_and(|own| !own.create_before_destroy);
+        let excuse = (taken_along && expected.create_first).then_some("a dependency deletes first");
         verdict.violate_unless(
-            (taken_along && expected.create_first).then_some("a dependency deletes first"),
+            excuse.or((is_inherited && !moment.step.is_whole())
+                .then_some("the flag may come from outside the targets")),
             violation,
         );
     }

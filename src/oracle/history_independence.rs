@@ -4,7 +4,7 @@ use crate::scenario::{Attribute, Mode, NULL, Path, Resource, Scenario, Step, Typ
 rule! {
     /// After a history that ends in a full, refreshed, successful apply, state and the cloud equal
     /// those of a fresh apply of the last config, but for identities. So do the outputs, and
-    /// the dependencies and the order of replacement that state remembers. Where nothing is computed,
+    /// state has every dependency and `create_before_destroy` that a fresh one has. Where nothing is computed,
     /// state equals config. Absent, zero and set stay distinct.
     ///
     /// Allowed: an ignored path keeps its first value, an Optional+Computed attribute keeps its
@@ -98,27 +98,12 @@ fn check_bookkeeping(last: &Moment<'_>, fresh: &Moment<'_>, name: &str, verdict:
     let Some((kept, anew)) = last.instance(name).zip(fresh.instance(name)) else { return };
     let violation =
         |symptom: &str| Violation::new(last.index, name, symptom).caused_by(Cause::Lifecycle);
-    if let Some((kept, anew)) = kept
-        .create_before_destroy
-        .zip(anew.create_before_destroy)
-        .filter(|(kept, anew)| kept != anew)
-    {
-        let symptom = if anew {
-            "state loses create_before_destroy"
-        } else {
-            "state keeps create_before_destroy"
-        };
-        let is_inherited = kept && last.forecast.resources[name].create_first;
-        verdict.violate_unless(is_inherited.then_some("a create stores an inherited flag only for the instances that are referred to"), violation(symptom).seeing(anew, kept));
+    if anew.create_before_destroy > kept.create_before_destroy {
+        verdict.violate(violation("state loses create_before_destroy").seeing(true, false));
     }
-    if kept.needs != anew.needs {
-        let symptom = if kept.needs.is_superset(&anew.needs) {
-            "state keeps an old dependency"
-        } else {
-            "state lacks a dependency"
-        };
+    if let Some(lost) = anew.needs.difference(&kept.needs).next() {
         verdict.violate(
-            violation(symptom).seeing(format!("{:?}", anew.needs), format!("{:?}", kept.needs)),
+            violation("state loses a dependency").seeing(lost, format!("{:?}", kept.needs)),
         );
     }
 }

@@ -241,7 +241,8 @@ fn check_refresh(
     let action = reported.map_or(Action::Same, |change| change.action);
     verdict.applies();
     // The program that a refresh knows is the config with the ignored values that state holds.
-let program = crate::model::ignore::apply(block, applied.live(name), config, &resource.ignore_changes);
+    let program =
+        crate::model::ignore::apply(block, applied.live(name), config, &resource.ignore_changes);
     if program.lopsided && !case.traits.ignores_lopsided_paths {
         return verdict.exempt("an ignored path is missing on one side");
     }

@@ -9,7 +9,7 @@ rule! {
     /// Allowed: a refusal that the model predicts, and that says so. Those are a call that the
     /// scenario fails, and an interrupt; `prevent_destroy`, `protect` and a failing precondition; an
     /// update, without a refresh, of an object that was deleted outside; an import of what does not
-    /// exist, or of what must then be replaced; a targeted run that needs or moves something outside
+    /// exist, of what must then be replaced, or by hand where a `count` is not known; a targeted run that needs or moves something outside
     /// its targets; a request that names what is not in state; and, on an SDK, a program that lists
     /// an element of a set twice.
     NoCrash = "no-crash"
@@ -61,10 +61,11 @@ fn gist(failure: &Failure) -> String {
     }
     let outside = failure.summary.split(['(', ')', '"']).step_by(2).join(" ");
     let words = outside.split(' ').map(|word| word.trim_end_matches([':', ',', ';', '.']));
-    words
-        .filter(|word| word.len() > 1 && word.chars().all(|letter| letter.is_ascii_alphabetic()))
-        .take(12)
-        .join(" ")
+    let is_word = |word: &&str| word.chars().all(|letter| letter.is_ascii_alphabetic());
+    // What follows the first name mostly says where that is.
+    let opening = words.clone().take_while(is_word).filter(|word| word.len() > 1).collect_vec();
+    let all = words.filter(|word| word.len() > 1 && is_word(word)).collect_vec();
+    if opening.len() >= 4 { opening } else { all }.into_iter().take(12).join(" ")
 }
 
 #[cfg(test)]

@@ -155,11 +155,15 @@ fn check_writes(
         let missing = planned.iter().copied().find(|write| !done.contains(write));
         let symptom = match missing {
             _ if done == planned => continue,
+            Some(_) if !moment.step.is_whole() => {
+                format!("a planned write is missing from {witness}")
+            }
             Some(write) => format!("a planned {write} is missing from {witness}"),
             None => format!("{witness} has a write that was not planned"),
         };
-        let mut violation =
-            Violation::new(moment.index, name, symptom).seeing(list(&planned), list(&done));
+        let mut violation = Violation::new(moment.index, name, symptom)
+            .seeing(list(&planned), list(&done))
+            .caused_by(if moment.step.is_whole() { Cause::Anything } else { Cause::Request });
         let planned_with = &moment.forecast.resources[name];
         let excuse = match missing {
             Some(Operation::Update)

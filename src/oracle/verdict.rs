@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
+use bigdecimal::ToPrimitive;
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::Operation;
@@ -113,10 +114,7 @@ pub(crate) enum Cause {
 
 impl Cause {
     pub(crate) fn may_be(self, feature: Feature) -> bool {
-        use Feature::{
-            Destroy, Exclude, FailAfter, FailBefore, Forget, Import, ImportCommand, Interrupt,
-            Move, NoRefresh, RefreshOnly, Removed, StateMove, StateRemove, Taint, Target, Upgrade,
-        };
+        use Feature::*;
         let requests = [
             Destroy,
             Exclude,
@@ -128,6 +126,7 @@ impl Cause {
             Interrupt,
             Move,
             NoRefresh,
+            Postcondition,
             RefreshOnly,
             Removed,
             StateMove,
@@ -135,6 +134,7 @@ impl Cause {
             Taint,
             Target,
             Upgrade,
+            Validation,
         ];
         // These come and go with the order in which a shrink happened to take its edits.
         let incidental =
@@ -188,14 +188,23 @@ impl Violation {
             _ if value.is_zero() => "an empty value",
             _ => "a value",
         };
+        let as_doubles = |value: &Value| {
+            value.replace(&mut |part| match part {
+                Value::Number(number) => Some(Value::String(format!("{:?}", number.to_f64()))),
+                _ => None,
+            })
+        };
+        let is_rounded = as_doubles(difference.left) == as_doubles(difference.right);
         let symptom = match (class(difference.left), class(difference.right)) {
             _ if difference.is_null_against_empty() => format!("{holder} {MIXES_UP_NULL}"),
+            _ if is_rounded => "a number is rounded".to_owned(),
             (expected, actual) if expected == actual => format!("{holder} has the wrong value"),
             (expected, actual) => format!("{holder} has {actual} in place of {expected}"),
         };
         Self::new(step, resource, symptom)
             .at(&difference.path)
             .seeing(difference.left, difference.right)
+            .caused_by(if is_rounded { Cause::Symptom } else { Cause::Anything })
     }
 
     pub(crate) fn at(self, path: &Path) -> Self {

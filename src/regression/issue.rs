@@ -9,24 +9,8 @@ use super::{Finding, attribution};
 use crate::engine::Identity;
 use crate::error::Result;
 use crate::oracle;
+use crate::report::markdown::{code, fenced};
 use crate::report::story;
-
-/// More backticks than `text` has in a row, so that it cannot close its own span.
-fn ticks(text: &str, at_least: usize) -> String {
-    let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or_default();
-    "`".repeat(at_least.max(longest + 1))
-}
-
-fn fenced(language: &str, text: &str) -> String {
-    let fence = ticks(text, 3);
-    format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end())
-}
-
-fn code(text: &str) -> String {
-    let (text, fence) = (text.replace(char::is_control, " "), ticks(text, 1));
-    let pad = if text.contains('`') || text.is_empty() { " " } else { "" };
-    format!("{fence}{pad}{text}{pad}{fence}")
-}
 
 pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<String> {
     let violation = &finding.violation;
@@ -42,7 +26,7 @@ pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<S
     if let Some((rewrite, twin)) = finding.scenario.rewrite.zip(finding.scenario.rewritten()) {
         text += &format!(
             "### The same, {rewrite}\n\n{}",
-            fenced("text", &story::steps(&twin).join("\n"))
+            fenced("text", &story::steps(&story::timeline(&twin, &[])).join("\n"))
         );
     }
     let _ = write!(
@@ -53,7 +37,12 @@ pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<S
         code(&violation.actual)
     );
     if let Some(record) = finding.trace.get(violation.step) {
-        text += &fenced("text", &story::outcome(record).join("\n"));
+        text += &fenced(
+            "text",
+            &story::timeline(&finding.scenario, &finding.trace)[violation.step]
+                .outcome()
+                .join("\n"),
+        );
         let details = record.said.failure.iter().filter(|failure| !failure.detail.is_empty());
         text.extend(details.map(|failure| fenced("text", &failure.detail)));
     }
@@ -124,15 +113,4 @@ fn steps(steps: &[Transcript], engine: &str) -> String {
         );
     }
     text
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_cannot_leave_its_span_or_fence() {
-        assert_eq!(code("a ` b\n<script>"), "`` a ` b <script> ``");
-        assert_eq!(fenced("text", "```\nx"), "````text\n```\nx\n````\n\n");
-    }
 }

@@ -1,6 +1,7 @@
 //! Findings, and their life as regressions: fingerprints, the store and the write-up.
 
 pub(crate) mod attribution;
+pub(crate) mod folder;
 mod issue;
 mod record;
 pub(crate) mod repro;
@@ -8,18 +9,17 @@ mod standalone;
 mod store;
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-pub(crate) use record::{Regression, Status};
-pub(crate) use store::{Standing, Store};
+pub(crate) use record::{Regression, Standing, Status};
+pub(crate) use store::Store;
 
 use crate::engine::{Identity, Recipe};
 use crate::error::Result;
-use crate::files;
 use crate::oracle::{self, Violation};
 use crate::scenario::{Scenario, is_default};
 use crate::trace::Trace;
@@ -56,7 +56,7 @@ impl Finding {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rate {
     pub failures: u32,
@@ -123,33 +123,18 @@ impl Fingerprint {
 }
 
 /// The files of a finding's folder.
-pub(crate) struct WriteUp {
-    record: Regression,
-    scenario: String,
-    issue: String,
-    script: String,
-}
-
-pub(crate) fn write_up(finding: &Finding, may_run_engine: bool) -> Result<WriteUp> {
+pub(crate) fn write_up(
+    finding: &Finding,
+    id: &str,
+    may_run_engine: bool,
+) -> Result<folder::Contents> {
     let standalone = if may_run_engine { standalone::find(finding)? } else { None };
     let reproduction = standalone.unwrap_or_else(|| repro::with_provider(finding));
-    Ok(WriteUp {
-        record: Regression::of(finding),
-        scenario: finding.scenario.to_json(),
-        issue: issue::render(finding, &reproduction)?,
-        script: reproduction.script,
-    })
-}
-
-impl WriteUp {
-    /// The record goes last: a folder without one is not a regression yet.
-    pub(crate) fn save(&self, folder: &Path, id: &str) -> Result<()> {
-        files::write(&folder.join(SCENARIO_FILE), &self.scenario)?;
-        files::write(&folder.join(ISSUE_FILE), &self.issue)?;
-        files::write_executable(&folder.join(SCRIPT_FILE), &self.script)?;
-        files::write_json(
-            &folder.join(RECORD_FILE),
-            &Regression { id: id.to_owned(), ..self.record.clone() },
-        )
-    }
+    Ok([
+        (RECORD_FILE, Regression { id: id.to_owned(), ..Regression::of(finding) }.to_json()),
+        (SCENARIO_FILE, finding.scenario.to_json()),
+        (ISSUE_FILE, issue::render(finding, &reproduction)?),
+        (SCRIPT_FILE, reproduction.script),
+    ]
+    .into())
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{ANY, Finding, Fingerprint, Rate};
 use crate::engine::Identity;
 use crate::error::suggest;
-use crate::oracle::Severity;
+use crate::oracle::{Severity, Violation};
 use crate::scenario::is_default;
 
 pub(super) const FORMAT: u32 = 1;
@@ -15,6 +15,7 @@ pub(super) const FORMAT: u32 = 1;
     Debug,
     Clone,
     Copy,
+    Default,
     PartialEq,
     Eq,
     PartialOrd,
@@ -28,6 +29,7 @@ pub(super) const FORMAT: u32 = 1;
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Status {
     /// Nobody has looked at it; it fails every run
+    #[default]
     New,
     /// A real bug, with a link or a note
     Known,
@@ -65,6 +67,25 @@ pub(crate) struct Sighting {
     pub subject: Identity,
 }
 
+/// What the store makes of a finding.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Standing {
+    pub id: String,
+    /// Never `Fixed`: a finding that is on record as fixed has returned, and is new again.
+    pub status: Status,
+    pub has_returned: bool,
+    pub summary: Option<String>,
+    pub link: Option<String>,
+    /// The fingerprint on record, if it stands for more than itself.
+    pub broad: Option<Fingerprint>,
+}
+
+impl Standing {
+    pub(crate) fn is_on_record(&self) -> bool {
+        self.summary.is_some()
+    }
+}
+
 /// The bridge's version counts for more, since it is the likelier culprit. A checkout is newest.
 fn age(subject: &Identity) -> (Option<Version>, &Version) {
     let bridge = subject
@@ -98,6 +119,66 @@ impl Regression {
             fingerprints: vec![fingerprint],
             sightings: vec![Sighting { status: Status::New, subject: finding.subject.clone() }],
             peer: finding.peer.as_ref().map(|(identity, _)| identity.clone()),
+        }
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a record has only string keys") + "\n"
+    }
+
+    pub(crate) fn oracle(&self) -> &str {
+        self.fingerprints.first().map_or("", |own| &own.oracle)
+    }
+
+    /// Whether a violation in its own scenario is this bug.
+    pub(crate) fn is_shown_by(&self, found: &Violation) -> bool {
+        self.fingerprints
+            .iter()
+            .any(|own| own.oracle == found.oracle && own.symptom == found.symptom)
+    }
+
+    /// Its standing on a subject, where it has been met with the fingerprint `found`, or replayed.
+    pub(crate) fn standing(&self, subject: &Identity, found: Option<&Fingerprint>) -> Standing {
+        let status = self.status_on(subject);
+        let is_broad = |own: &&Fingerprint| {
+            own.or_more
+                && found.or(self.fingerprints.first()).is_some_and(|found| own.stands_for(found))
+        };
+        Standing {
+            id: self.id.clone(),
+            status: status.filter(|status| *status != Status::Fixed).unwrap_or_default(),
+            has_returned: status == Some(Status::Fixed),
+            summary: Some(self.summary.clone()),
+            link: self.link.clone(),
+            broad: self.fingerprints.iter().find(is_broad).cloned(),
+        }
+    }
+
+    /// Whether it has shown on this version or an earlier one, so that passing means a fix.
+    pub(crate) fn was_seen_before(&self, subject: &Identity) -> bool {
+        self.sightings.iter().any(|seen| {
+            seen.status != Status::Fixed
+                && seen.speaks_for(subject)
+                && age(&seen.subject) <= age(subject)
+        })
+    }
+
+    /// Takes in another record of the same bug. What is untriaged there gets the status that it has here.
+    pub(super) fn absorb(&mut self, duplicate: &Self) {
+        let fresh =
+            duplicate.fingerprints.iter().filter(|print| !self.fingerprints.contains(print));
+        self.fingerprints.extend(fresh.cloned().collect::<Vec<_>>());
+        let verdict = self
+            .sightings
+            .iter()
+            .map(|seen| seen.status)
+            .find(|status| [Status::Known, Status::ByDesign].contains(status));
+        for sighting in
+            duplicate.sightings.iter().filter(|sighting| sighting.status != Status::Fixed)
+        {
+            if self.status_on(&sighting.subject).is_none() {
+                self.sight(verdict.unwrap_or(sighting.status), &sighting.subject);
+            }
         }
     }
 

@@ -212,8 +212,7 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
     let oracle = finding.violation.oracle;
     if finding.peer.is_some() || !finding.reproduces.is_certain() {
         // The record beside a scenario tells `replay` whom to compare with and how often to try.
-        let record = serde_json::to_string_pretty(&Regression::of(finding)).unwrap_or_default();
-        script += &write_file(RECORD_FILE, &format!("{record}\n"));
+        script += &write_file(RECORD_FILE, &Regression::of(finding).to_json());
     }
     let _ = write!(
         script,

@@ -1,80 +1,59 @@
 //! The regressions that a run knows of: the user's folder, over those that ship in the binary.
 
-use std::collections::BTreeMap;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 
+use super::folder::{self, Contents};
 use super::record::FORMAT;
-use super::{Fingerprint, RECORD_FILE, Regression, SCENARIO_FILE, Status, WriteUp};
+use super::{Fingerprint, RECORD_FILE, Regression, SCENARIO_FILE, Standing, Status};
 use crate::campaign::Replay;
-use crate::engine::{Identity, Subject};
+use crate::engine::Identity;
 use crate::error::{Context, Error, Result, suggest};
 use crate::files;
+use crate::report::{Outcome, Replayed};
 use crate::scenario::Scenario;
 
 static SHIPPED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/regressions");
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(crate) struct Store {
-    /// None for a store that files nothing.
     folder: Option<PathBuf>,
+    may_write: bool,
     regressions: BTreeMap<String, Regression>,
-}
-
-/// What the store makes of a finding.
-#[derive(Debug, Clone)]
-pub(crate) struct Standing {
-    pub id: String,
-    /// Never `Fixed`: a finding that is on record as fixed has returned, and is new again.
-    pub status: Status,
-    pub has_returned: bool,
-    pub summary: Option<String>,
-    pub link: Option<String>,
-    /// The fingerprint on record, if it stands for more than itself.
-    pub broad: Option<Fingerprint>,
+    /// The ids of those that are in the folder.
+    own: BTreeSet<String>,
 }
 
 impl Store {
-    pub(crate) fn open(folder: &Path) -> Result<Self> {
-        let mut store = Self { folder: Some(folder.to_owned()), regressions: BTreeMap::new() };
-        for file in
-            SHIPPED.dirs().filter_map(|shipped| shipped.get_file(shipped.path().join(RECORD_FILE)))
+    pub(crate) fn open(folder: &Path, with_shipped: bool) -> Result<Self> {
+        let mut store =
+            Self { folder: Some(folder.to_owned()), may_write: true, ..Self::default() };
+        let shipped = SHIPPED.dirs().filter(|_| with_shipped);
+        for file in shipped.filter_map(|shipped| shipped.get_file(shipped.path().join(RECORD_FILE)))
         {
-            let origin = file.path().display().to_string();
-            store.insert(files::parse_json(
-                &origin,
+            let regression: Regression = files::parse_json(
+                &file.path().display().to_string(),
                 file.contents_utf8().unwrap_or_default(),
                 FORMAT,
-            )?);
+            )?;
+            store.regressions.insert(regression.id.clone(), regression);
         }
         if folder.exists() {
             let listing = fs::read_dir(folder).map_err(|cause| {
                 Error::Input(format!("{}: {cause}; give --regressions a folder", folder.display()))
             })?;
-            for own in listing
-                .flatten()
-                .map(|entry| entry.path())
-                .filter(|own| own.join(RECORD_FILE).is_file())
-            {
-                let regression = Self::read(&own)?;
-                if !own.ends_with(&regression.id) {
-                    let id = &regression.id;
-                    return Err(Error::Input(format!(
-                        "{}: its id is `{id}`; name the folder so",
-                        own.display()
-                    )));
-                }
-                store.insert(regression);
-            }
+            let names = listing.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+            names.filter(|name| !name.starts_with('.')).try_for_each(|id| store.reload(&id))?;
         }
         Ok(store)
     }
 
     /// The same knowledge, in a store that files nothing.
-    pub(crate) fn read_only(&self) -> Self {
-        Self { folder: None, regressions: self.regressions.clone() }
+    pub(crate) fn read_only(self) -> Self {
+        Self { may_write: false, ..self }
     }
 
     /// Reads the record in a finding's folder.
@@ -83,12 +62,47 @@ impl Store {
         files::parse_json(&path.display().to_string(), &files::read_text(&path)?, FORMAT)
     }
 
-    fn insert(&mut self, regression: Regression) {
-        self.regressions.insert(regression.id.clone(), regression);
+    fn own_folder(&self, id: &str) -> Option<PathBuf> {
+        self.folder.as_ref().map(|folder| folder.join(id))
+    }
+
+    /// Takes in what the folder has of a regression now.
+    fn reload(&mut self, id: &str) -> Result<()> {
+        let Some(folder) = self.own_folder(id).filter(|folder| folder.join(RECORD_FILE).is_file())
+        else {
+            return Ok(());
+        };
+        let regression = Self::read(&folder)?;
+        if regression.id != id {
+            return Err(Error::Input(format!(
+                "{}: its id is `{}`; name the folder so",
+                folder.display(),
+                regression.id
+            )));
+        }
+        self.own.insert(id.to_owned());
+        self.regressions.insert(id.to_owned(), regression);
+        Ok(())
+    }
+
+    /// Keeps other runs out until it is dropped, and clears away what a killed one left.
+    fn lock(&self) -> Result<Option<File>> {
+        let Some(folder) = self.folder.as_ref().filter(|_| self.may_write) else { return Ok(None) };
+        let lock = fs::create_dir_all(folder)
+            .and_then(|()| File::open(folder))
+            .and_then(|lock| lock.lock().map(|()| lock))
+            .at(folder)?;
+        files::sweep_drafts(folder);
+        Ok(Some(lock))
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Regression> {
         self.regressions.values()
+    }
+
+    /// Those in the user's folder.
+    pub(crate) fn own(&self) -> impl Iterator<Item = &Regression> + Clone {
+        self.regressions.values().filter(|regression| self.own.contains(&regression.id))
     }
 
     /// By its id, or by a start of it that no other has.
@@ -101,34 +115,35 @@ impl Store {
         })
     }
 
-    fn own_folder(&self, id: &str) -> Option<PathBuf> {
-        self.folder.as_ref().map(|folder| folder.join(id))
+    fn contents(&self, id: &str) -> Result<Contents> {
+        let shipped = |name| {
+            Some((name, SHIPPED.get_file(Path::new(id).join(name))?.contents_utf8()?.to_owned()))
+        };
+        match self.own_folder(id).filter(|_| self.own.contains(id)) {
+            Some(own) => folder::read(&own),
+            None => Ok(folder::FILES.into_iter().filter_map(shipped).collect()),
+        }
+    }
+
+    /// Copies a regression's files.
+    pub(crate) fn export(&self, id: &str, to: &Path) -> Result<()> {
+        folder::save(to, &self.contents(id)?)
     }
 
     pub(crate) fn replay(&self, regression: &Regression) -> Result<Replay> {
-        let own = self.own_folder(&regression.id).map(|folder| folder.join(SCENARIO_FILE));
-        let shipped = SHIPPED.get_file(Path::new(&regression.id).join(SCENARIO_FILE));
-        let scenario = match (own, shipped.and_then(|file| file.contents_utf8())) {
-            (Some(own), shipped) if own.exists() || shipped.is_none() => Scenario::load(own)?,
-            (_, shipped) => Scenario::parse(&regression.id, shipped.unwrap_or_default())?,
-        };
-        Ok(Replay { scenario, attempts: regression.attempts() })
-    }
-
-    /// Those that nobody has triaged on one of `subjects`.
-    pub(crate) fn untriaged(&self, subjects: &[Subject]) -> Result<Vec<Replay>> {
-        let is_new = |regression: &&Regression| {
-            subjects
-                .iter()
-                .any(|subject| regression.status_on(subject.identity()) == Some(Status::New))
-        };
-        self.all().filter(is_new).map(|regression| self.replay(regression)).collect()
+        let origin = self.own_folder(&regression.id).unwrap_or_default().join(SCENARIO_FILE);
+        let json = self.contents(&regression.id)?.remove(SCENARIO_FILE).unwrap_or_default();
+        Ok(Replay {
+            scenario: Scenario::parse(&origin.display().to_string(), &json)?,
+            attempts: regression.attempts(),
+        })
     }
 
     pub(crate) fn standing(&self, fingerprint: &Fingerprint, subject: &Identity) -> Standing {
         // A broad fingerprint holds only where triage vouched for it; elsewhere its scenario may pass.
         let holds = |regression: &&Regression| {
-            let is_vouched = regression.status_on(subject).is_some();
+            let is_vouched =
+                regression.status_on(subject).is_some_and(|status| status != Status::Fixed);
             regression
                 .fingerprints
                 .iter()
@@ -136,86 +151,81 @@ impl Store {
         };
         // One that is on record for this subject wins, then an exact fingerprint. A merged
         // finding may still ship under its own id, so last, the record that absorbed it.
-        let holders = self.all().filter(holds);
-        let known = holders.max_by_key(|regression| {
-            let is_exact = regression.fingerprints.contains(fingerprint);
-            (regression.status_on(subject).is_some(), is_exact, regression.fingerprints.len())
+        let known = self.all().filter(holds).max_by_key(|regression| {
+            let (status, is_exact) =
+                (regression.status_on(subject), regression.fingerprints.contains(fingerprint));
+            (
+                status.is_some(),
+                status != Some(Status::Fixed),
+                is_exact,
+                regression.fingerprints.len(),
+            )
         });
-        let status = known.and_then(|regression| regression.status_on(subject));
-        Standing {
-            id: known.map_or_else(|| fingerprint.id(), |regression| regression.id.clone()),
-            status: status.filter(|status| *status != Status::Fixed).unwrap_or(Status::New),
-            broad: known.and_then(|known| {
-                known
-                    .fingerprints
-                    .iter()
-                    .find(|own| own.or_more && own.stands_for(fingerprint))
-                    .cloned()
-            }),
-            has_returned: status == Some(Status::Fixed),
-            summary: known.map(|regression| regression.summary.clone()),
-            link: known.and_then(|regression| regression.link.clone()),
-        }
+        let unheard_of = Standing { id: fingerprint.id(), ..Standing::default() };
+        known.map_or(unheard_of, |regression| regression.standing(subject, Some(fingerprint)))
     }
 
-    /// Files a finding that is new, or notes a known bug on a subject that is new to it.
-    pub(crate) fn file(&mut self, standing: &Standing, write_up: &WriteUp) -> Result<()> {
-        let Some(folder) = self.own_folder(&standing.id) else { return Ok(()) };
-        if self.regressions.contains_key(&standing.id) {
-            return write_up
-                .record
-                .sightings
-                .iter()
-                .try_for_each(|new| self.note(standing, &new.subject));
+    /// Files the finding in `source` if it is new, or notes a known bug on subjects that are new to it.
+    pub(crate) fn adopt(&mut self, source: &Path) -> Result<()> {
+        let found = Self::read(source)?;
+        let (Some(lock), Some(folder)) =
+            (self.lock()?, self.own_folder(&found.id).filter(|_| source.ends_with(&found.id)))
+        else {
+            return Ok(());
+        };
+        self.reload(&found.id)?;
+        if !self.regressions.contains_key(&found.id) {
+            folder::save(&folder, &folder::read(source)?)?;
+            return self.reload(&found.id);
         }
-        write_up.save(&folder, &standing.id)?;
-        self.insert(write_up.record.clone());
-        Ok(())
+        drop(lock);
+        found.sightings.iter().try_for_each(|new| self.note(&found.id, &new.subject))
     }
 
     /// Adds a sighting, unless the record already says that `subject` has the bug.
-    pub(crate) fn note(&mut self, standing: &Standing, subject: &Identity) -> Result<()> {
-        let unsighted = self
-            .regressions
-            .get(&standing.id)
-            .filter(|known| known.status_on(subject).is_none_or(|status| status == Status::Fixed));
-        let Some(mut regression) = unsighted.cloned() else { return Ok(()) };
-        regression.sight(Status::New, subject);
-        self.update(regression)
+    pub(crate) fn note(&mut self, id: &str, subject: &Identity) -> Result<()> {
+        self.change(id, |regression| {
+            if regression.status_on(subject).is_none() {
+                regression.sight(Status::New, subject);
+            }
+        })
     }
 
-    /// Saves a changed record. A shipped regression is first copied into the user's folder.
-    pub(crate) fn update(&mut self, regression: Regression) -> Result<()> {
-        let Some(folder) = self.own_folder(&regression.id) else { return Ok(()) };
-        for file in SHIPPED.get_dir(&regression.id).into_iter().flat_map(Dir::files) {
-            let path = folder.join(file.path().file_name().unwrap_or_default());
-            let write = if path.ends_with(super::SCRIPT_FILE) {
-                files::write_executable
-            } else {
-                files::write
-            };
-            if !path.exists() {
-                write(&path, file.contents())?;
+    /// Records what a replay has shown. One that has returned stays on record as fixed, and so
+    /// fails every run until it is fixed again or triaged anew.
+    pub(crate) fn learn(&mut self, replayed: &Replayed) -> Result<()> {
+        self.change(&replayed.id, |regression| match replayed.outcome {
+            Outcome::Fixed => regression.sight(Status::Fixed, &replayed.subject),
+            Outcome::Flaky if regression.reproduces.is_certain() => {
+                regression.reproduces = replayed.reproduces
             }
-        }
-        files::write_json(&folder.join(RECORD_FILE), &regression)?;
-        self.insert(regression);
-        Ok(())
+            _ => {}
+        })
+    }
+
+    /// Edits a record as it is on disk now. A shipped one is first copied into the user's folder.
+    pub(crate) fn change(&mut self, id: &str, edit: impl Fn(&mut Regression)) -> Result<()> {
+        let edited = |store: &Self| {
+            let mut regression = store.regressions.get(id)?.clone();
+            edit(&mut regression);
+            (regression != store.regressions[id]).then_some(regression)
+        };
+        let Some(_lock) = edited(self).map(|_| self.lock()).transpose()?.flatten() else {
+            return Ok(());
+        };
+        self.reload(id)?;
+        let Some((regression, folder)) = edited(self).zip(self.own_folder(id)) else {
+            return Ok(());
+        };
+        let mut contents = if self.own.contains(id) { Contents::new() } else { self.contents(id)? };
+        contents.insert(RECORD_FILE, regression.to_json());
+        folder::save(&folder, &contents)?;
+        self.reload(id)
     }
 
     /// Makes one regression of two that are the same bug. `into` keeps its scenario.
-    pub(crate) fn merge(&mut self, duplicate: &Regression, mut into: Regression) -> Result<()> {
-        let fresh =
-            duplicate.fingerprints.iter().filter(|print| !into.fingerprints.contains(print));
-        into.fingerprints.extend(fresh.cloned().collect::<Vec<_>>());
-        for sighting in
-            duplicate.sightings.iter().filter(|sighting| sighting.status != Status::Fixed)
-        {
-            if into.status_on(&sighting.subject).is_none() {
-                into.sight(sighting.status, &sighting.subject);
-            }
-        }
-        self.update(into)?;
+    pub(crate) fn merge(&mut self, duplicate: &Regression, into: &str) -> Result<()> {
+        self.change(into, |into| into.absorb(duplicate))?;
         self.regressions.remove(&duplicate.id);
         let folder = self.own_folder(&duplicate.id).filter(|folder| folder.exists());
         folder.map_or(Ok(()), |folder| fs::remove_dir_all(&folder).at(&folder))

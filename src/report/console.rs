@@ -71,7 +71,8 @@ pub(crate) fn end_progress() {
     }
 }
 
-/// Text from an engine or a file, unable to move the cursor or start a line.
+/// Text from an engine or a file, unable to move the cursor, start a line, or give a CI
+/// runner the kind of command that it heeds in mid-line.
 pub(crate) fn inert(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    text.replace(char::is_control, " ").replace("##[", "## [")
 }

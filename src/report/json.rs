@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::story::Scene;
 use crate::campaign::schedule::Shard;
+use crate::engine::Identity;
 use crate::oracle::Severity;
 use crate::regression::{Rate, Status};
+use crate::scenario::Scenario;
 
 pub(super) const FORMAT: u32 = 1;
 
@@ -15,12 +18,19 @@ pub(crate) struct Report {
     pub format: u32,
     pub seed: u64,
     pub shard: Option<Shard>,
+    /// In words, such as `10m` or `500 scenarios`.
+    pub budget: String,
+    /// The subject whose own violations were left out.
+    pub baseline: Option<String>,
     /// False until the run has spent its budget, and if it was cut short.
     pub complete: bool,
+    /// Why a merged report is not complete.
+    pub gaps: Vec<String>,
     pub seconds: f64,
     /// Those that some subject checked. Twins and shrink candidates do not count.
     pub scenarios: u64,
     pub steps: u64,
+    pub digest: Digest,
     pub subjects: Vec<SubjectCounts>,
     pub oracles: BTreeMap<String, OracleCounts>,
     /// How many of the scenarios used each feature that a subject has.
@@ -30,6 +40,7 @@ pub(crate) struct Report {
     pub transitions: BTreeMap<String, u64>,
     pub job_seconds: JobSeconds,
     pub findings: Vec<Entry>,
+    pub regressions: Vec<Replayed>,
     /// Violations that were seen once in a pack and never again.
     pub unconfirmed: u64,
     /// Violations with a familiar symptom that were still waiting when time ran out.
@@ -52,7 +63,7 @@ pub(crate) struct OracleCounts {
     pub exemptions: BTreeMap<String, u64>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Entry {
     pub id: String,
     pub oracle: String,
@@ -64,6 +75,9 @@ pub(crate) struct Entry {
     pub status: Status,
     /// It is on record as fixed.
     pub returned: bool,
+    /// Its stored scenario showed it before any random one did.
+    pub replayed: bool,
+    pub fails_run: bool,
     pub summary: String,
     pub link: Option<String>,
     pub found_after_s: f64,
@@ -79,6 +93,16 @@ pub(crate) struct Entry {
     pub setting: Option<String>,
     /// The engine, the SDK or the bridge.
     pub culprit: Option<String>,
+    pub attribution: Vec<String>,
+    /// The flags that name its subject.
+    pub flags: Vec<String>,
+    pub schemas: Vec<String>,
+    pub timeline: Vec<Scene>,
+    /// The step that breaks the rule, counting from 1.
+    pub step: usize,
+    pub place: String,
+    pub expected: String,
+    pub actual: String,
 }
 
 /// Of features that one subject has both of.
@@ -100,4 +124,85 @@ impl Pairs {
 pub(crate) struct JobSeconds {
     pub searching: f64,
     pub investigating: f64,
+}
+
+impl Report {
+    pub(crate) fn fails(&self) -> bool {
+        self.findings.iter().any(|entry| entry.fails_run)
+    }
+}
+
+impl Entry {
+    pub(super) fn label(&self) -> String {
+        let status = if self.returned { "returned".to_owned() } else { self.status.to_string() };
+        if self.severity == Severity::Minor { format!("{status}, minor") } else { status }
+    }
+}
+
+/// The same for any two runs that checked the same scenarios, in whatever order and parts.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Digest(u64);
+
+impl Digest {
+    /// Few enough bits to be exact in every JSON reader.
+    const MASK: u64 = (1 << 53) - 1;
+
+    pub(super) fn of(scenario: &Scenario) -> Self {
+        let hash = <sha2::Sha256 as sha2::Digest>::digest(
+            serde_json::to_vec(scenario).unwrap_or_default(),
+        );
+        Self(hash[..8].iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte)) & Self::MASK)
+    }
+
+    pub(super) fn with(self, other: Self) -> Self {
+        Self(self.0.wrapping_add(other.0) & Self::MASK)
+    }
+}
+
+/// What a stored regression did on one subject.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Replayed {
+    pub id: String,
+    pub subject: Identity,
+    pub outcome: Outcome,
+    pub reproduces: Rate,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Outcome {
+    /// As it is on record as doing.
+    Passes,
+    /// It has stopped failing.
+    Fixed,
+    /// As it is on record as doing.
+    Fails,
+    Flaky,
+    /// It fails, and is on record as fixed.
+    Returned,
+}
+
+impl Replayed {
+    pub(super) fn verdict(&self) -> String {
+        if self.outcome == Outcome::Flaky {
+            format!("flaky ({})", self.reproduces)
+        } else {
+            self.outcome.to_string()
+        }
+    }
+
+    /// Takes in another shard's replay. If it failed in one and not in the other, it is flaky.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        let outcomes = [self.outcome, other.outcome];
+        if other.outcome > self.outcome {
+            self.clone_from(other);
+        }
+        if outcomes.contains(&Outcome::Fixed) && outcomes.contains(&Outcome::Fails) {
+            (self.outcome, self.reproduces) = (Outcome::Flaky, Rate { failures: 1, runs: 2 });
+        }
+    }
 }

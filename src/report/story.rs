@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::cloud::{Call, Operation, Outcome};
 use crate::scenario::{
@@ -11,23 +12,63 @@ use crate::scenario::{
 };
 use crate::trace::{Action, Change, Record};
 
-/// Each step's command, with what changed before it beneath.
-pub(crate) fn steps(scenario: &Scenario) -> Vec<String> {
-    let mut lines = Vec::new();
-    let mut previous = &Step::apply(Vec::new());
-    for (index, step) in scenario.steps.iter().enumerate() {
-        lines.push(format!("{}. {}", index + 1, command(step)));
-        let changes = events(scenario, index).into_iter().map(|event| format!("! {event}"));
-        lines.extend(
-            changes
+/// One step: what was asked, and what came of it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Scene {
+    pub command: String,
+    /// Events start with `!`, and edits of the config with `+`, `-` or `~`.
+    pub changes: Vec<String>,
+    pub refresh: Vec<String>,
+    pub plan: Vec<String>,
+    /// The cloud's calls but for reads, in order.
+    pub calls: Vec<String>,
+    pub failure: Option<String>,
+}
+
+/// `trace` may end early, or be empty.
+pub(crate) fn timeline(scenario: &Scenario, trace: &[Record]) -> Vec<Scene> {
+    let (nothing, unplayed) = (Step::apply(Vec::new()), Record::default());
+    let scene = |(index, (previous, step)): (usize, (&Step, &Step))| {
+        let (record, events) = (trace.get(index).unwrap_or(&unplayed), events(scenario, index));
+        let events = events.into_iter().map(|event| format!("! {event}"));
+        let rewrite = scenario
+            .rewrite
+            .filter(|_| index + 1 == scenario.steps.len())
+            .map(|rewrite| format!("! all this is compared with the same, {rewrite}"));
+        Scene {
+            command: command(step),
+            changes: events
                 .chain(edits(&previous.resources, &step.resources))
                 .chain(surroundings(previous, step))
-                .map(|line| format!("     {line}")),
-        );
-        previous = step;
-    }
-    lines.extend(scenario.rewrite.map(|rewrite| format!("and the same, {rewrite}")));
-    lines
+                .chain(rewrite)
+                .collect(),
+            refresh: decisions(&record.said.drift),
+            plan: decisions(&record.said.plan),
+            calls: record
+                .calls
+                .iter()
+                .filter(|one| one.operation != Operation::Read || one.outcome != Outcome::Done)
+                .map(call)
+                .collect(),
+            failure: record.said.failure.as_ref().map(|failure| failure.summary.clone()),
+        }
+    };
+    std::iter::once(&nothing)
+        .chain(&scenario.steps)
+        .tuple_windows()
+        .enumerate()
+        .map(scene)
+        .collect()
+}
+
+/// Each step's command, with what changed before it beneath.
+pub(crate) fn steps(timeline: &[Scene]) -> Vec<String> {
+    let lines = |(scene, number): (&Scene, usize)| {
+        std::iter::once(format!("{number}. {}", scene.command))
+            .chain(scene.changes.iter().map(|line| format!("     {line}")))
+            .collect_vec()
+    };
+    timeline.iter().zip(1..).flat_map(lines).collect()
 }
 
 fn command(step: &Step) -> String {
@@ -210,27 +251,43 @@ pub(crate) fn call(call: &Call) -> String {
     )
 }
 
-/// What the engine decided in a step, and what reached the cloud.
-pub(crate) fn outcome(record: &Record) -> Vec<String> {
-    let decisions = |changes: &[Change]| {
-        let decision = |change: &Change| match change.shown.as_deref() {
-            None | Some([]) => format!("{} {}", change.action, change.name),
-            Some(paths) => {
-                format!("{} {} ({})", change.action, change.name, paths.iter().join(", "))
-            }
+fn decisions(changes: &[Change]) -> Vec<String> {
+    let decision = |change: &Change| {
+        let verb = if change.action == Action::Same {
+            "move".to_owned()
+        } else {
+            change.action.to_string()
         };
-        changes.iter().filter(|change| change.action != Action::Same).map(decision).join(", ")
+        let notes = change
+            .deposed
+            .then(|| "deposed".to_owned())
+            .into_iter()
+            .chain(change.shown.iter().flatten().map(ToString::to_string))
+            .join(", ");
+        if notes.is_empty() {
+            format!("{verb} {}", change.name)
+        } else {
+            format!("{verb} {} ({notes})", change.name)
+        }
     };
-    let writes = record.calls.iter().filter(|call| call.operation != Operation::Read);
-    let parts = [
-        ("refresh", decisions(&record.said.drift)),
-        ("planned", decisions(&record.said.plan)),
-        ("cloud", writes.map(call).join(", ")),
-        ("failure", record.said.failure.iter().map(|failure| &failure.summary).join("")),
-    ];
-    let said = parts
-        .into_iter()
-        .filter(|(part, text)| !text.is_empty() || ["planned", "cloud"].contains(part));
-    said.map(|(part, text)| format!("{part:9}{}", if text.is_empty() { "nothing" } else { &text }))
+    changes.iter().filter(|change| change.is_news()).map(decision).collect()
+}
+
+impl Scene {
+    /// What the engine decided, and what reached the cloud.
+    pub(crate) fn outcome(&self) -> Vec<String> {
+        let parts = [
+            ("refresh", self.refresh.join(", ")),
+            ("planned", self.plan.join(", ")),
+            ("cloud", self.calls.join(", ")),
+            ("failure", self.failure.clone().unwrap_or_default()),
+        ];
+        let said = parts
+            .into_iter()
+            .filter(|(part, text)| !text.is_empty() || ["planned", "cloud"].contains(part));
+        said.map(|(part, text)| {
+            format!("{part:9}{}", if text.is_empty() { "nothing" } else { &text })
+        })
         .collect()
+    }
 }

@@ -5,56 +5,56 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::console::{BOLD, DIM, GREEN, RED, YELLOW, inert};
-use super::json::{Entry, Report};
+use super::json::{Entry, Outcome, Report};
 use super::story;
-use crate::oracle::Severity;
 use crate::regression::repro::command_line;
-use crate::regression::{Finding, Status, attribution};
 
 pub(super) fn headline(entry: &Entry) -> String {
-    let colour =
-        if entry.status == Status::New && entry.severity == Severity::Major { RED } else { YELLOW };
-    let minor = if entry.severity == Severity::Minor { ", minor" } else { "" };
-    let status = if entry.returned { "returned".to_owned() } else { entry.status.to_string() };
+    let colour = if entry.fails_run { RED } else { YELLOW };
     format!(
-        "{colour}{status}{minor}{colour:#} {BOLD}{}{BOLD:#}: {}",
+        "{colour}{}{colour:#} {BOLD}{}{BOLD:#}: {}",
+        entry.label(),
         entry.id,
         inert(&entry.summary)
     )
 }
 
-pub(super) fn finding(entry: &Entry, finding: &Finding, out: &Path, has_grid: bool) -> String {
-    let (violation, folder) = (&finding.violation, out.join(&entry.dir));
+/// A finding's story, in lines that are safe anywhere.
+pub(super) fn details(entry: &Entry) -> Vec<String> {
     let mut lines =
         vec![format!("on {}, in {}", entry.shows_on.keys().join("; "), entry.reproduces)];
-    lines.extend(entry.link.clone());
-    lines.push(String::new());
-    let schemas = finding.scenario.schemas.values().any(|schema| !schema.attributes.is_empty());
-    lines.extend(story::schemas(&finding.scenario.schemas).into_iter().filter(|_| schemas));
-    lines.extend(story::steps(&finding.scenario));
-    lines.extend([String::new(), format!("at       {}", violation.place())]);
-    lines.extend(finding.trace.get(violation.step).into_iter().flat_map(story::outcome));
-    lines.extend([
-        format!("expected {}", violation.expected),
-        format!("actual   {}", violation.actual),
-    ]);
+    lines.extend(entry.link.clone().into_iter().chain([String::new()]));
+    lines.extend(entry.schemas.iter().cloned().chain(story::steps(&entry.timeline)));
+    lines.extend([String::new(), format!("at       {}", entry.place)]);
+    lines.extend(
+        entry.timeline.get(entry.step.wrapping_sub(1)).into_iter().flat_map(story::Scene::outcome),
+    );
+    lines.extend([format!("expected {}", entry.expected), format!("actual   {}", entry.actual)]);
     lines.push(format!(
         "breaks   {}",
         [&entry.oracle].into_iter().chain(&entry.also_violates).join(", ")
     ));
     lines.extend(entry.setting.iter().map(|setting| format!("shows    {setting}")));
+    lines.iter().map(|line| inert(line)).collect()
+}
+
+pub(super) fn replay_command(entry: &Entry, folder: &str) -> String {
+    command_line(
+        &["samestate", "replay", "--fresh", folder]
+            .map(str::to_owned)
+            .into_iter()
+            .chain(entry.flags.clone())
+            .collect_vec(),
+    )
+}
+
+pub(super) fn finding(entry: &Entry, out: &Path, has_grid: bool) -> String {
+    let (mut lines, folder) = (details(entry), out.join(&entry.dir));
     lines.extend(
-        attribution::lines(finding).into_iter().filter(|line| !has_grid || !line.contains(" on ")),
+        entry.attribution.iter().filter(|line| !has_grid || !line.contains(" on ")).cloned(),
     );
     lines.push(format!("report   {}", folder.join("issue.md").display()));
-    let replay = ["samestate", "replay", "--fresh"]
-        .map(str::to_owned)
-        .into_iter()
-        .chain([folder.display().to_string()]);
-    lines.push(format!(
-        "replay   {}",
-        command_line(&replay.chain(finding.recipe.flags()).collect_vec())
-    ));
+    lines.push(format!("replay   {}", replay_command(entry, &folder.display().to_string())));
     let body =
         lines.iter().map(|line| format!("  {}", inert(line)).trim_end().to_owned()).join("\n");
     format!("\n{}\n{body}", headline(entry))
@@ -117,9 +117,67 @@ pub(super) fn findings(report: &Report) -> String {
     if text.is_empty() { "no findings".to_owned() } else { text }
 }
 
-pub(super) fn totals(report: &Report, fails: bool, out: &Path) -> String {
-    let colour = if fails { RED } else { GREEN };
+pub(super) fn extent(report: &Report) -> String {
+    let verb =
+        if report.complete || !report.gaps.is_empty() { "Checked" } else { "Cut short after" };
+    format!(
+        "{verb} {} ({}) in {:.0} s",
+        counted(report.scenarios, "scenario"),
+        counted(report.steps, "step"),
+        report.seconds
+    )
+}
+
+pub(super) fn coverage(report: &Report) -> String {
+    let (reached, pairs) =
+        (report.features.values().filter(|count| **count > 0).count(), &report.pairs);
+    format!(
+        "Reached {reached} of {} features, and {} of {} pairs of them.",
+        report.features.len(),
+        pairs.met(),
+        pairs.possible
+    )
+}
+
+pub(super) fn replayed(report: &Report) -> String {
+    let counts = report.regressions.iter().map(|one| one.outcome).sorted().dedup_with_count();
+    let word = |outcome| match outcome {
+        Outcome::Fails => "failing as on record".to_owned(),
+        Outcome::Passes => "passing".to_owned(),
+        other => other.to_string(),
+    };
+    format!(
+        "Replayed the stored regressions: {}.",
+        counts.map(|(count, outcome)| format!("{count} {}", word(outcome))).join(", ")
+    )
+}
+
+pub(super) fn totals(report: &Report, out: &Path, is_search: bool) -> String {
+    let colour = if report.fails() || report.scenarios == 0 { RED } else { GREEN };
     let mut lines = vec![String::new()];
+    for one in report
+        .regressions
+        .iter()
+        .filter(|one| matches!(one.outcome, Outcome::Fixed | Outcome::Flaky))
+    {
+        let colour = if one.outcome == Outcome::Fixed { GREEN } else { YELLOW };
+        lines.push(format!(
+            "{colour}{}{colour:#} {BOLD}{}{BOLD:#} on {}",
+            one.verdict(),
+            inert(&one.id),
+            inert(&one.subject.to_string())
+        ));
+    }
+    lines.extend((!report.regressions.is_empty()).then(|| replayed(report)));
+    lines.extend(
+        report
+            .baseline
+            .iter()
+            .map(|baseline| format!("What {} does too is left out.", inert(baseline))),
+    );
+    lines.extend(
+        report.gaps.iter().map(|gap| format!("{YELLOW}Incomplete{YELLOW:#}: {}.", inert(gap))),
+    );
     for subject in report.subjects.iter().filter(|subject| subject.skipped > 0) {
         lines.push(format!(
             "{} skipped {} that it cannot express.",
@@ -141,13 +199,10 @@ pub(super) fn totals(report: &Report, fails: bool, out: &Path) -> String {
             counted(report.unexamined, "violation")
         ));
     }
-    lines.push(format!(
-        "{} {} ({}) in {:.0} s: {colour}{}{colour:#}",
-        if report.complete { "Checked" } else { "Cut short after" },
-        counted(report.scenarios, "scenario"),
-        counted(report.steps, "step"),
-        report.seconds,
-        findings(report),
-    ));
+    lines.extend(
+        is_search
+            .then(|| format!("{} See {}.", coverage(report), out.join("report.html").display())),
+    );
+    lines.push(format!("{}: {colour}{}{colour:#}", extent(report), findings(report)));
     lines.join("\n")
 }

@@ -21,8 +21,8 @@ pub(crate) struct Layout {
 static NOTHING: BTreeSet<String> = BTreeSet::new();
 
 impl Layout {
-    /// With `by_block`, an instance needs every instance of each block that its own block needs.
-    pub(crate) fn of(step: &Step, by_block: bool) -> Self {
+    /// With `through_empty`, a block with no instance still passes on what it needs.
+    pub(crate) fn of(step: &Step, through_empty: bool) -> Self {
         let instances = step.resources.iter().flat_map(|block| {
             let each = step.instances(&block.name).into_iter().enumerate();
             each.map(|(at, address)| instance(step, block, address, at == 0))
@@ -35,21 +35,19 @@ impl Layout {
             block_needs: block_needs(step),
             needs: Needs::new(),
         };
-        let declared =
-            layout.instances.iter().map(|one| address::declared(&one.name)).collect_vec();
-        for (own, block) in layout.instances.iter().zip(&declared) {
-            let needed = if by_block {
-                let blocks = layout.block_needs(block);
-                let all = layout
-                    .instances
-                    .iter()
-                    .zip(&declared)
-                    .filter(|(_, name)| blocks.contains(*name));
-                let near = all.filter(|(other, _)| address::are_neighbours(&own.name, &other.name));
-                near.map(|(other, _)| other.name.clone()).collect()
-            } else {
-                close(&layout.needs, own.dependencies())
+        let is_empty = |name: &&String| through_empty && step.instances(name).is_empty();
+        for own in &layout.instances {
+            let empty = layout.block_needs(&address::declared(&own.name)).iter().filter(is_empty);
+            let beyond: BTreeSet<&String> =
+                empty.flat_map(|name| layout.block_needs(name)).collect();
+            let is_beyond = |other: &&str| {
+                !beyond.is_empty()
+                    && beyond.contains(&address::declared(other))
+                    && address::are_neighbours(&own.name, other)
             };
+            let passed_on =
+                layout.instances.iter().map(|other| other.name.as_str()).filter(is_beyond);
+            let needed = close(&layout.needs, own.dependencies().into_iter().chain(passed_on));
             layout.needs.insert(own.name.clone(), needed);
         }
         layout
@@ -192,7 +190,7 @@ mod tests {
 
     use super::*;
 
-    fn layout(by_block: bool) -> Layout {
+    fn layout(through_empty: bool) -> Layout {
         let step = json!({"resources": [
             {"name": "first", "type": "thing"},
             {"name": "gap", "type": "thing", "repeat": {"count": 0}, "depends_on": ["first"]},
@@ -201,7 +199,7 @@ mod tests {
             {"name": "m.b", "type": "thing", "repeat": {"like": "m.a"}, "values": {"note": {"$ref": "m.a.id", "pick": "own"}}},
             {"name": "last", "type": "thing", "values": {"items": {"$ref": "m.a.id", "pick": "all"}}},
         ]});
-        Layout::of(&serde_json::from_value(step).unwrap(), by_block)
+        Layout::of(&serde_json::from_value(step).unwrap(), through_empty)
     }
 
     #[test]
@@ -216,14 +214,14 @@ mod tests {
 
     #[test]
     fn only_blocks_pass_a_dependency_through_one_that_has_no_instance() {
-        let needs = |by_block| {
-            layout(by_block)
+        let needs = |through_empty| {
+            layout(through_empty)
                 .needs("m[y].b[1]")
                 .iter()
                 .filter(|name| !name.ends_with("y]") && !name.ends_with("x]"))
                 .join(" ")
         };
-        assert_eq!(needs(true), "first m[y].a[0] m[y].a[1]");
+        assert_eq!(needs(true), "first m[y].a[1]");
         assert_eq!(needs(false), "m[y].a[1]");
     }
 }

@@ -37,7 +37,7 @@ pub struct Observation {
     pub drift: Vec<Change>,
     /// Whether its exit code says that there are changes, if that can be laid at this scenario.
     pub signals_changes: Option<bool>,
-    /// The writes that it reported as done, in order.
+    /// The writes that it reported, in order.
     pub events: Vec<Event>,
     /// Its state afterwards.
     pub state: State,
@@ -255,6 +255,16 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// Whether it is the machine's, and says nothing of the engine.
+    pub(crate) fn is_out_of_room(&self) -> bool {
+        let text = format!("{} {}", self.summary, self.detail)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+            .to_lowercase();
+        ["no space left on device", "disk quota exceeded"].iter().any(|sign| text.contains(sign))
+    }
+
     /// Describes a failure.
     pub fn new(kind: FailureKind, summary: &str, detail: &str) -> Self {
         let summary = summary.trim().lines().next().unwrap_or_default().chars().take(400).collect();

@@ -68,6 +68,11 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
                 copy(r, &Resource::default())
             });
         }
+        if let Some(kind) = scenario.schemas.keys().next_back().cloned() {
+            edits.of_resource(Grain::Medium, (name, None), "one type", move |r| {
+                r.kind.clone_from(&kind)
+            });
+        }
         edits.of_resource(Grain::Medium, (name, None), "wait instead", |r| {
             r.depends_on = r.dependencies().into_iter().map(str::to_owned).collect();
             (r.precondition, r.replace_triggered_by) = Default::default();
@@ -141,7 +146,9 @@ fn in_one_step(scenario: &Scenario, index: usize, resource: &Resource, edits: &m
         move |scenario| {
             let schemas = scenario.all_schemas_mut().filter(|(kind, _)| **kind == replaced.kind);
             schemas.for_each(|(_, schema)| calm(&mut schema.attributes));
-            scenario.resources_mut().for_each(|resource| resource.replace_on_changes.clear());
+            scenario.resources_mut().for_each(|one| {
+                (one.replace_on_changes, one.replace_triggered_by) = Default::default()
+            });
             scenario
                 .steps
                 .get_mut(index)

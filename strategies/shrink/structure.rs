@@ -10,6 +10,18 @@ use crate::scenario::{
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     for block in scenario.resources().unique_by(|block| &block.name) {
         let name = block.name.clone();
+        let stock = ["a", "b", "c", "d"].map(|leaf| address::inside(address::parent(&name), leaf));
+        if let Some(short) = stock
+            .into_iter()
+            .find(|short| scenario.block_named(short).is_none() && short.len() < name.len())
+        {
+            let long = name.clone();
+            edits.add(Grain::Fine, format!("{short} for {long}"), move |scenario| {
+                edit_hops(scenario, &|at, key| {
+                    Some(hop(if at == long { &short } else { at }, key))
+                });
+            });
+        }
         match block.role {
             Role::Module => edits.add(Grain::Coarse, format!("flatten {name}"), move |scenario| {
                 flatten(scenario, &name)

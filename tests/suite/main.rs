@@ -4,6 +4,7 @@
 //! `cargo test -- --include-ignored` runs them too.
 
 mod builtin;
+mod durability;
 mod engines;
 mod generators;
 mod hostile;
@@ -11,6 +12,8 @@ mod input;
 mod install;
 mod layers;
 mod leak;
+mod nightly;
 mod regressions;
+mod reports;
 mod support;
 mod triage;

@@ -10,6 +10,11 @@ use tempfile::TempDir;
 
 pub const SAMESTATE: &str = env!("CARGO_BIN_EXE_samestate");
 
+/// A file of this repository.
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
 pub struct Sandbox(TempDir);
 
 pub struct Ran {
@@ -75,7 +80,8 @@ impl Sandbox {
         command
             .args(shlex::split(line).unwrap())
             .current_dir(self.path(""))
-            .env("TMPDIR", self.path("tmp"));
+            .env("TMPDIR", self.path("tmp"))
+            .env_remove("GITHUB_ACTIONS");
         command
     }
 
@@ -93,8 +99,12 @@ impl Sandbox {
         assert!(left.is_empty(), "left behind: {left:?}");
     }
 
+    pub fn read(&self, name: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
     pub fn json(&self, name: impl AsRef<Path>) -> Json {
-        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
+        serde_json::from_str(&self.read(name)).unwrap()
     }
 
     pub fn report(&self) -> Json {

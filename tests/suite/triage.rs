@@ -74,3 +74,60 @@ fn shrink_makes_a_finding_of_a_scenario_written_by_hand() {
         samestate::Scenario::load(sandbox.only_finding("no-leak").join("scenario.json")).unwrap();
     assert_eq!((shrunk.steps.len(), shrunk.schemas["thing"].attributes.len()), (2, 0));
 }
+
+/// Real OpenTofu, but that it fails when `condition` holds. `$calls` counts its applies.
+fn unreliable(sandbox: &Sandbox, condition: &str) {
+    let (tofu, counter) =
+        (sandbox.binary("tofu@1.11.5"), sandbox.path("calls").display().to_string());
+    let count = format!("[ \"$1\" = apply ] && echo >>'{counter}' && calls=$(wc -l <'{counter}')");
+    sandbox.script("engine", &format!("{count} && {condition} && exit 9\nexec '{tofu}' \"$@\""));
+}
+
+#[test]
+fn a_run_tells_a_flaky_regression_from_a_fixed_one() {
+    let sandbox = Sandbox::new();
+    let mut scenario = crate::support::small_scenario();
+    scenario["steps"][0]["resources"][0]["name"] = "cursed".into();
+    sandbox.write("s.json", scenario.to_string());
+    let outcome = |condition: &str| {
+        unreliable(&sandbox, &format!("grep -qs cursed ./*.tf && {condition}"));
+        sandbox.run("run --engine ./engine --seed 1 --cases 1 --jobs 1 --oracle no-crash");
+        sandbox.report()["regressions"][0].clone()
+    };
+    unreliable(&sandbox, "grep -qs cursed ./*.tf");
+    sandbox.run("shrink s.json --engine ./engine").exits(1);
+    assert_eq!(outcome("true")["outcome"], "fails");
+    std::fs::remove_file(sandbox.path("calls")).unwrap();
+    let flaky = outcome("[ $((calls % 2)) = 0 ]");
+    assert_eq!((&flaky["outcome"], &flaky["reproduces"]["runs"]), (&"flaky".into(), &10.into()));
+    assert_eq!(outcome("false")["outcome"], "fixed");
+    assert_eq!(outcome("false")["outcome"], "passes");
+    assert_eq!(outcome("true")["outcome"], "returned");
+    assert_eq!(sandbox.findings()[0]["fails_run"], true);
+}
+
+#[test]
+fn a_known_bug_does_not_hide_a_new_one_in_its_scenario() {
+    let sandbox = Sandbox::new();
+    let config = |more: serde_json::Value| serde_json::json!([{"name": "a", "type": "thing", "values": {"members": []}}, more]);
+    let [first, second] =
+        ["b", "c"].map(|name| config(serde_json::json!({"name": name, "type": "thing"})));
+    let schemas =
+        serde_json::json!({"thing": {"attributes": {"members": {"type": {"set": "string"}}}}});
+    let steps = serde_json::json!([{"resources": first}, {"resources": first}, {"refresh": false, "resources": second}]);
+    sandbox.write(
+        "s.json",
+        serde_json::json!({"format": 1, "schemas": schemas, "steps": steps}).to_string(),
+    );
+    let with = |command: &str, faults: &str| {
+        sandbox.run(&format!("{command} s.json --engine builtin --env SAMESTATE_FAULTS={faults}"))
+    };
+    with("shrink", "convergence,no-leak").exits(1);
+    for id in filed(&sandbox) {
+        match id.starts_with("convergence") {
+            true => drop(sandbox.run(&format!("triage {id} known --note test")).exits(0)),
+            false => std::fs::remove_dir_all(sandbox.path("regressions").join(id)).unwrap(),
+        }
+    }
+    with("replay", "convergence,no-leak").exits(1).says("known convergence").says("new no-leak");
+}

@@ -7,14 +7,14 @@ use include_dir::{Dir, include_dir};
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use crate::engine::install::{Installer, go};
+use crate::engine::install::Installer;
+use crate::engine::install::go::{self, BRIDGE};
 use crate::engine::spec::parse_version;
 use crate::error::{Context, Error, Result};
 use crate::files;
 
 static SOURCE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/hosts");
 
-const BRIDGE: &str = "github.com/pulumi/pulumi-terraform-bridge/v3";
 const SDK: &str = "github.com/hashicorp/terraform-plugin-sdk/v2";
 /// The bridge unless the user names another.
 pub(crate) const DEFAULT_BRIDGE: &str = "3.133.0";

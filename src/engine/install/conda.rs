@@ -11,15 +11,40 @@ use crate::engine::Family;
 use crate::error::{Context, Error};
 use crate::process::Process;
 
-pub(super) fn install(family: Family, version: &Version, workshop: &Path) -> Result<PathBuf, Miss> {
-    let client =
+const CHANNEL: [&str; 3] = ["--override-channels", "--channel", "conda-forge"];
+
+pub(crate) fn client() -> Result<PathBuf, Error> {
+    let found =
         ["micromamba", "mamba", "conda"].into_iter().find_map(|name| which::which(name).ok());
-    let client =
-        client.ok_or(Error::Unavailable("no micromamba, mamba or conda on PATH".into()))?;
-    let package = if family == Family::Tofu { "opentofu" } else { "terraform" };
+    found.ok_or(Error::Unavailable("no micromamba, mamba or conda on PATH".into()))
+}
+
+fn package(family: Family) -> &'static str {
+    if family == Family::Tofu { "opentofu" } else { "terraform" }
+}
+
+pub(super) fn versions(family: Family) -> Result<Vec<String>, Error> {
+    let search =
+        Process::tool(client()?).args(["search", "--json"]).args(CHANNEL).args([package(family)]);
+    let output = search.run(Duration::from_secs(900))?;
+    let listing: serde_json::Value =
+        serde_json::from_str(&output.stdout).map_err(|_| Error::Unavailable(output.complaint()))?;
+    // The first is how mamba lists them, and the second how conda does.
+    let builds = listing["result"]["pkgs"].as_array().or(listing[package(family)].as_array());
+    Ok(builds
+        .into_iter()
+        .flatten()
+        .filter_map(|build| build["version"].as_str())
+        .map(str::to_owned)
+        .collect())
+}
+
+pub(super) fn install(family: Family, version: &Version, workshop: &Path) -> Result<PathBuf, Miss> {
+    let (client, package) = (client()?, package(family));
     let prefix = workshop.join("conda");
     let output = Process::tool(client)
-        .args(["create", "--yes", "--override-channels", "--channel", "conda-forge"])
+        .args(["create", "--yes"])
+        .args(CHANNEL)
         .args([format!("{package}=={version}"), "--prefix".into()])
         .args([&prefix])
         .run(Duration::from_secs(900))?;

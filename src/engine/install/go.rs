@@ -10,6 +10,9 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::process::Process;
 
+pub(super) const PULUMI: &str = "github.com/pulumi/pulumi/pkg/v3";
+pub(crate) const BRIDGE: &str = "github.com/pulumi/pulumi-terraform-bridge/v3";
+
 /// Runs `go` in `folder` and returns what it printed.
 pub(crate) fn run(folder: &Path, args: &[&str]) -> Result<String> {
     let go = which::which("go").map_err(|_| {
@@ -23,6 +26,15 @@ pub(crate) fn run(folder: &Path, args: &[&str]) -> Result<String> {
         return Ok(output.stdout);
     }
     Err(Error::Unavailable(format!("go {}: {}", args.join(" "), output.complaint())))
+}
+
+pub(super) fn versions(module: &str) -> Result<Vec<String>> {
+    let listed = run(files::scratch()?.path(), &["list", "-m", "-versions", module])?;
+    Ok(listed
+        .split_whitespace()
+        .filter_map(|word| word.strip_prefix('v'))
+        .map(str::to_owned)
+        .collect())
 }
 
 /// Whether `error` is the module proxy saying that it has no such version.
@@ -39,23 +51,22 @@ pub(super) fn build_pulumi(
     workshop: &Path,
     announce: fn(&str),
 ) -> Result<PathBuf, Miss> {
-    const MODULE: &str = "github.com/pulumi/pulumi/pkg/v3";
-    let mut manifest = format!("module cli\n\ngo 1.22\n\nrequire {MODULE} v{version}\n");
+    let mut manifest = format!("module cli\n\ngo 1.22\n\nrequire {PULUMI} v{version}\n");
     if version.minor < 130 {
         // The version that these releases ask for does not build with a current Go.
         manifest += "require github.com/pgavlin/text v0.0.0-20240821195002-b51d0990e284\n";
     }
     files::write(&workshop.join("go.mod"), manifest)?;
-    let downloaded = run(workshop, &["mod", "download", &format!("{MODULE}@v{version}")]);
+    let downloaded = run(workshop, &["mod", "download", &format!("{PULUMI}@v{version}")]);
     if downloaded.as_ref().is_err_and(is_unknown_version) {
         return Err(Miss::NoSuchVersion);
     }
     downloaded?;
     announce("Building Pulumi from its Go module; the first build takes about ten CPU-minutes");
     let stamp = format!(
-        "-ldflags=-s -w -X {MODULE}/version.Version=v{version} \
+        "-ldflags=-s -w -X {PULUMI}/version.Version=v{version} \
          -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{version}"
     );
-    run(workshop, &["build", "-mod=mod", &stamp, "-o", "binary", &format!("{MODULE}/cmd/pulumi")])?;
+    run(workshop, &["build", "-mod=mod", &stamp, "-o", "binary", &format!("{PULUMI}/cmd/pulumi")])?;
     Ok(workshop.join("binary"))
 }

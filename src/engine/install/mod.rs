@@ -1,6 +1,6 @@
 //! Installs binaries on demand into a user cache, atomically and one process at a time.
 
-mod conda;
+pub(crate) mod conda;
 pub(crate) mod go;
 mod release;
 
@@ -72,6 +72,31 @@ impl Installer {
             (self.announce)(&format!("Installing {spec}"));
             self.fetch(family, version, workshop)
         })
+    }
+
+    /// The releases of an engine, or else of the bridge, that can be installed and driven.
+    pub(crate) fn releases(&self, family: Option<Family>) -> Result<Vec<Version>> {
+        let (listed, oldest) = match family {
+            None => (go::versions(go::BRIDGE), Version::new(3, 60, 0)),
+            Some(Family::Pulumi) => (go::versions(go::PULUMI), Version::new(3, 116, 0)),
+            Some(family) => (conda::versions(family), Version::new(1, 3, 0)),
+        };
+        let listed = listed.map_err(|error| {
+            Error::Unavailable(format!(
+                "cannot list the releases; name them with --versions ({error})"
+            ))
+        })?;
+        let cached = self
+            .installed()
+            .into_iter()
+            .filter(|(own, ..)| Some(*own) == family)
+            .map(|(_, version, _)| version);
+        let all = listed.iter().filter_map(|text| text.parse::<Version>().ok()).chain(cached);
+        Ok(all
+            .filter(|version| version.pre.is_empty() && *version >= oldest)
+            .sorted()
+            .dedup()
+            .collect())
     }
 
     /// The releases in the cache.

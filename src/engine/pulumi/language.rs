@@ -4,7 +4,7 @@ use itertools::Itertools;
 use semver::Version;
 
 use crate::engine::{Identity, Traits};
-use crate::plugin::pulumi::Names;
+use crate::plugin::pulumi::{Names, STACK};
 use crate::scenario::{Command, Feature, Layout, Scenario, Step, address};
 use crate::trace::State;
 
@@ -126,13 +126,15 @@ pub(crate) fn options(
     };
     let held = state.0.iter().rev().map(|instance| &instance.name).filter(|old| !is_renamed(old));
     let known = declared.iter().copied().chain(held).unique().collect_vec();
+    // A refresh refuses a URN that state lacks, but not a pattern that matches only that URN.
+    let urn = |name: &String| match state.current(name) {
+        None if step.refreshes() => names.urn(name).replacen(STACK, "*", 1),
+        _ => names.urn(name),
+    };
     let urns = |outer: &String| {
         let covered =
             known.iter().copied().filter(|name| address::covers(outer, name)).collect_vec();
-        if covered.is_empty() { vec![outer] } else { covered }
-            .into_iter()
-            .map(|name| names.urn(name))
-            .collect_vec()
+        if covered.is_empty() { vec![outer] } else { covered }.into_iter().map(urn).collect_vec()
     };
     if step.command.edits_state() {
         return step.targets.iter().flat_map(urns).collect();

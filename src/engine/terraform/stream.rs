@@ -104,11 +104,14 @@ pub(super) fn read(
             "resource_drift" if with_plan && action != Action::Same => {
                 member.said.drift.push(Change::new(&name, action))
             }
-            "apply_start" | "provision_start" => stream.has_written = true,
-            "apply_complete" => member
-                .said
-                .events
-                .extend(action.writes().iter().map(|write| Event::new(&name, *write))),
+            // Of two writes at one address at once, only one is sure to be reported as complete.
+            "apply_start" => {
+                stream.has_written = true;
+                member
+                    .said
+                    .events
+                    .extend(action.writes().iter().map(|write| Event::new(&name, *write)));
+            }
             _ => {}
         }
     }

@@ -17,6 +17,8 @@ use crate::plugin::grpc::{self, Reply, answer};
 use crate::plugin::server::Server;
 use crate::scenario::{Attribute, ID, Mode, NULL, Path, Segment, Type, Value};
 
+const ERROR_DELAY: std::time::Duration = std::time::Duration::from_millis(250);
+
 pub(crate) fn serve(shelf: Shelf) -> Result<Server> {
     grpc::serve(move |method, message| Provider(&shelf.catalogue()).dispatch(method, message))
 }
@@ -100,7 +102,11 @@ impl Provider<'_> {
         let is_beyond_engine = |path: &Path| {
             let mut along = served.block.attributes_along(path).into_iter();
             let has_default = |attribute: &Attribute| !attribute.default.is_null();
-            along.any(|(at, attribute)| (attribute.kind.is_keyed_set() && at != *path) || has_default(attribute) || (at == *path && attribute.kind.holds(&has_default)))
+            along.any(|(at, attribute)| {
+                (attribute.kind.is_keyed_set() && at != *path)
+                    || has_default(attribute)
+                    || (at == *path && attribute.kind.holds(&has_default))
+            })
         };
         let ignored = paths(&request.ignore_changes).filter(is_beyond_engine).collect();
         let planned = plan(served, &decode(served, &request.olds), &request.news, ignored);
@@ -121,6 +127,8 @@ impl Provider<'_> {
 fn call(served: &Served, operation: Operation, id: &str, inputs: &Value) -> Result<Value, Status> {
     let Answer { values, error } = served.cloud.call(operation, &served.kind, id, inputs);
     let Some(error) = error else { return Ok(values.unwrap_or_default()) };
+    // The first error ends the update, so the other members get time to come to theirs.
+    tokio::task::block_in_place(|| std::thread::sleep(ERROR_DELAY));
     let details = values.map(|values| {
         let id = values.field(ID).as_str().unwrap_or_default().to_owned();
         let unfinished = wire::Unfinished {

@@ -36,7 +36,7 @@ pub(super) fn traversal(block: &Type, path: &Path, layer: Layer, spelling: Spell
         // SDKv2 has a list of at most one block in place of a single one.
         text.extend((is_single && layer == Layer::Sdkv2).then_some("[0]"));
         let is_dotted = match spelling {
-_ if matches!(kind, Some(Type::Block(_))) => true,
+            _ if matches!(kind, Some(Type::Block(_))) => true,
             // Two numbers in a row would read as one.
             Spelling::Dots => !text.ends_with(|last: char| last.is_ascii_digit()),
             Spelling::Brackets => text.is_empty(),

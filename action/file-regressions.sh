@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# Files what a run changed under a folder of regressions as one pull request, in the repository that
+# is checked out. While that stays open it is added to, and what people have changed in it is kept.
+# Usage: file-regressions.sh [FOLDER] [pull-request | issues]    Needs git, gh and jq.
+set -euo pipefail
+folder=$(git rev-parse --show-prefix)${1:-regressions} mode=${2:-pull-request}
+branch=${SAMESTATE_BRANCH:-samestate/regressions}
+cd "$(git rev-parse --show-toplevel)"
+[ -d "$folder" ] || { echo "Nothing to file."; exit 0; }
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+number=$(gh pr list --head "$branch" --state open --json number,isCrossRepository | jq '[.[] | select(.isCrossRepository | not)][0].number // empty')
+parent=$(git rev-parse HEAD)
+if [ -n "$number" ]; then
+  git fetch --quiet origin "refs/heads/$branch"
+  parent=$(git rev-parse FETCH_HEAD)
+fi
+
+# An index of our own, so that the checkout is left as it is.
+export GIT_INDEX_FILE=$scratch/index
+git read-tree HEAD
+git add --all -- "$folder" ":(exclude,glob)**/.samestate-draft*" ":(exclude,glob)**/.samestate-draft*/**"
+tonight=$(git write-tree)
+
+# The ids of the regressions that differ between two trees.
+changed() { git diff --name-only --relative="${folder%/}/" "$1" "$2" | sed -n 's|^\([a-z0-9-]*\)/.*|\1|p' | sort -u; }
+tree_of() { git rev-parse --quiet --verify "$1:${folder%/}/$2" || true; }
+
+git read-tree "$parent"
+for id in $(changed HEAD "$tonight"); do
+  if [ "$(tree_of "$parent" "$id")" = "$(tree_of HEAD "$id")" ] || [ -z "$(tree_of "$parent" "$id")" ]; then
+    git add --all -- "$folder/$id"
+  fi
+done
+tree=$(git write-tree)
+if [ "$tree" = "$(git rev-parse "$parent^{tree}")" ]; then
+  echo "Nothing new to file."
+else
+  commit=$(git -c user.name=samestate -c user.email=samestate@localhost commit-tree "$tree" -p "$parent" -m "Update the samestate regressions")
+  # With no pull request open, the branch is only what an old one left behind.
+  [ -n "$number" ] || commit=+$commit
+  git push --quiet origin "$commit:refs/heads/$branch"
+  {
+    echo "samestate filed or updated these regressions. Each folder has an \`issue.md\` and a \`repro.sh\`."
+    echo "A new one fails every run until it is fixed, or triaged with \`samestate triage ID known --link URL\`."
+    for id in $(changed HEAD "$tree"); do
+      [ -n "$(tree_of "$tree" "$id")" ] || continue
+      # Indented, it is a block of code whatever it holds.
+      printf '\n    %s\n' "$id"
+      git show "$tree:${folder%/}/$id/regression.json" |
+        jq -r '.summary, (.sightings[] | "\(.status) on \(.subject.engine) \(.subject.version)") | "      " + gsub("[[:cntrl:]]"; " ")'
+    done
+  } >"$scratch/body.md"
+  if [ -n "$number" ]; then
+    gh pr edit "$number" --body-file "$scratch/body.md"
+  else
+    gh pr create --head "$branch" --base "${GITHUB_REF_NAME:-$(git branch --show-current)}" --title "Regressions found by samestate" --body-file "$scratch/body.md"
+  fi
+fi
+
+[ "$mode" = issues ] || exit 0
+for id in $(changed HEAD "$tonight"); do
+  is_new=$(jq 'any(.sightings[]; .status == "new")' "$folder/$id/regression.json" 2>/dev/null || true)
+  [ "$is_new" = true ] || continue
+  is_filed=$(gh issue list --state all --search "$id in:title" --json title | jq --arg id "$id" 'any(.[]; .title | contains($id))')
+  [ "$is_filed" = true ] || gh issue create --title "samestate: $id" --body-file "$folder/$id/issue.md"
+done

@@ -1,0 +1,66 @@
+//! Finds where, among releases in order, a bug begins and ends.
+
+use crate::error::Result;
+
+/// Places in the list of releases.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Range {
+    pub last_good: Option<usize>,
+    pub first_bad: usize,
+    pub last_bad: usize,
+    pub first_fixed: Option<usize>,
+}
+
+/// `shows` gives none for a release that cannot tell. The bug is taken to have one unbroken run.
+pub(crate) fn bisect(
+    count: usize,
+    bad: usize,
+    shows: &mut dyn FnMut(usize) -> Result<Option<bool>>,
+) -> Result<Range> {
+    let (last_bad, first_fixed) = edge(bad, (bad + 1..count).collect(), shows)?;
+    let (first_bad, last_good) = edge(bad, (0..bad).rev().collect(), shows)?;
+    Ok(Range { last_good, first_bad, last_bad, first_fixed })
+}
+
+/// Going from `bad` along `way`, the last release that shows the bug and the first that does not.
+fn edge(
+    mut bad: usize,
+    mut way: Vec<usize>,
+    shows: &mut dyn FnMut(usize) -> Result<Option<bool>>,
+) -> Result<(usize, Option<usize>)> {
+    let mut good = None;
+    while !way.is_empty() {
+        // The far end first: many bugs have always been there, or still are.
+        let at = if good.is_none() { way.len() - 1 } else { way.len() / 2 };
+        match shows(way[at])? {
+            Some(true) => bad = way.drain(..=at).next_back().unwrap_or(bad),
+            Some(false) => good = way.drain(at..).next(),
+            None => drop(way.remove(at)),
+        }
+    }
+    Ok((bad, good))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn range(releases: &str, bad: usize) -> Range {
+        let mut shows = |at: usize| {
+            Ok(Some(&releases[at..=at]).filter(|mark| *mark != "?").map(|mark| mark == "X"))
+        };
+        bisect(releases.len(), bad, &mut shows).unwrap()
+    }
+
+    #[test]
+    fn both_ends_are_found_around_releases_that_cannot_tell() {
+        assert_eq!(
+            range("..?XXXX?X?....", 5),
+            Range { last_good: Some(1), first_bad: 3, last_bad: 8, first_fixed: Some(10) }
+        );
+        assert_eq!(
+            range("??XXX", 3),
+            Range { last_good: None, first_bad: 2, last_bad: 4, first_fixed: None }
+        );
+    }
+}

@@ -1,0 +1,62 @@
+//! `samestate merge`.
+
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
+use super::Exit;
+use super::config::Config;
+use crate::error::{Error, Result};
+use crate::regression::{Status, folder};
+use crate::report::{self, REPORT_FILE, Report};
+
+pub(super) fn merge(
+    config: &Config,
+    shards: &[PathBuf],
+    out: &Path,
+    regressions: Option<&Path>,
+) -> Result<Exit> {
+    // A shard whose job died leaves nothing, and that is a gap in the result, not a mistake in the command.
+    let (present, absent): (Vec<&PathBuf>, Vec<_>) =
+        shards.iter().partition(|shard| shard.join(REPORT_FILE).exists());
+    if present.is_empty() {
+        return Err(Error::Input(format!(
+            "there is no {REPORT_FILE} in {}; name the --out folders of the shards",
+            absent.iter().map(|shard| shard.display()).join(" or ")
+        )));
+    }
+    let parts: Vec<_> = present
+        .iter()
+        .map(|shard| Report::load(shard).map(|report| (shard.display().to_string(), report)))
+        .try_collect()?;
+    let mut whole = report::merge(&parts);
+    whole.gaps.extend(absent.iter().map(|shard| format!("{} has no report", shard.display())));
+    whole.complete = whole.gaps.is_empty();
+
+    let mut store = regressions.map(|folder| config.store(Some(folder))).transpose()?;
+    for entry in &whole.findings {
+        let holders = present
+            .iter()
+            .zip(&parts)
+            .filter(|(_, (_, part))| part.findings.iter().any(|own| own.id == entry.id));
+        for (rank, source) in holders.map(|(shard, _)| shard.join(&entry.dir)).enumerate() {
+            if rank == 0 {
+                folder::save(&out.join(&entry.dir), &folder::read(&source)?)?;
+            }
+            store
+                .iter_mut()
+                .filter(|_| entry.status == Status::New && !entry.replayed)
+                .try_for_each(|store| store.adopt(&source))?;
+        }
+    }
+    for (store, replayed) in store.iter_mut().map(|store| (store, &whole.regressions)) {
+        replayed.iter().try_for_each(|one| store.learn(one))?;
+    }
+    whole.save(out)?;
+    whole.announce(out, true);
+    Ok(match () {
+        () if whole.fails() => Exit::Finding,
+        () if !whole.complete || whole.scenarios == 0 => Exit::Inconclusive,
+        () => Exit::NothingNew,
+    })
+}

@@ -1,0 +1,70 @@
+//! The job summary and the annotations of GitHub Actions.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+
+use super::json::{Outcome, Report};
+use super::{console, markdown};
+
+/// The most that GitHub takes of a step's summary.
+const MAX_SUMMARY: usize = 1 << 20;
+
+fn annotation(level: &str, title: &str, message: &str) -> String {
+    let data = |text: &str| console::inert(text).replace('%', "%25");
+    format!(
+        "::{level} title={}::{}",
+        data(title).replace(':', "%3A").replace(',', "%2C"),
+        data(message)
+    )
+}
+
+/// Does nothing anywhere else.
+pub(super) fn announce(report: &Report) {
+    if std::env::var_os("GITHUB_ACTIONS").is_none() {
+        return;
+    }
+    let failures = report.findings.iter().filter(|entry| entry.fails_run);
+    let changes = report
+        .regressions
+        .iter()
+        .filter(|one| matches!(one.outcome, Outcome::Fixed | Outcome::Flaky));
+    let lines = itertools::chain!(
+        failures.map(|entry| annotation(
+            "error",
+            &entry.id,
+            &format!("{}, on {}", entry.summary, entry.subject)
+        )),
+        report.gaps.iter().map(|gap| annotation("warning", "Incomplete", gap)),
+        changes.map(|one| annotation(
+            "notice",
+            &one.id,
+            &format!("{} on {}", one.verdict(), one.subject)
+        )),
+    );
+    lines.for_each(|line| console::print(&line));
+    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY") else { return };
+    let whole = Some(markdown::render(report)).filter(|text| text.len() < MAX_SUMMARY);
+    let text = whole.unwrap_or_else(|| {
+        "## samestate\n\nThe summary is too long to show; see `summary.md` in the artifact.\n"
+            .to_owned()
+    });
+    if let Err(cause) = OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(path)
+        .and_then(|mut file| file.write_all(text.as_bytes()))
+    {
+        console::notice(&format!("cannot write the job summary: {cause}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_cannot_start_a_command_of_its_own() {
+        assert_eq!(
+            super::annotation("error", "a,b::c", "1%0A\n::error"),
+            "::error title=a%2Cb%3A%3Ac::1%250A ::error"
+        );
+    }
+}

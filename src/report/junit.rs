@@ -1,0 +1,56 @@
+//! `junit.xml`: a test case for each finding, and one for each oracle that has none.
+
+use std::time::Duration;
+
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::console::inert;
+use super::json::Report;
+use super::summary;
+use crate::error::{Context, Result};
+
+fn case(class: &str, name: &str, mut status: TestCaseStatus, message: &str) -> TestCase {
+    status.set_message(inert(message));
+    let mut case = TestCase::new(inert(name), status);
+    case.set_classname(class);
+    case
+}
+
+pub(super) fn render(report: &Report) -> Result<String> {
+    let mut suite = TestSuite::new("samestate");
+    suite.set_time(Duration::try_from_secs_f64(report.seconds).unwrap_or_default());
+    for (name, counts) in report
+        .oracles
+        .iter()
+        .filter(|(name, _)| report.findings.iter().all(|entry| entry.oracle != **name))
+    {
+        let status =
+            if counts.checked == 0 { TestCaseStatus::skipped() } else { TestCaseStatus::success() };
+        suite.add_test_case(case(name, name, status, "it applied to no scenario"));
+    }
+    for entry in &report.findings {
+        let mut status = if entry.fails_run {
+            TestCaseStatus::non_success(NonSuccessKind::Failure)
+        } else {
+            TestCaseStatus::skipped()
+        };
+        status.set_description(summary::details(entry).join("\n"));
+        suite.add_test_case(case(
+            &entry.oracle,
+            &entry.id,
+            status,
+            &format!("{}: {}", entry.label(), entry.summary),
+        ));
+    }
+    for gap in &report.gaps {
+        suite.add_test_case(case(
+            "run",
+            gap,
+            TestCaseStatus::non_success(NonSuccessKind::Error),
+            gap,
+        ));
+    }
+    let mut all = quick_junit::Report::new("samestate");
+    all.add_test_suite(suite);
+    all.to_string().while_trying_to("write JUnit XML")
+}

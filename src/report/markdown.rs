@@ -1,0 +1,78 @@
+//! Markdown in which text stays text, and the summary of a run in it.
+
+use std::fmt::Write;
+
+use itertools::Itertools;
+
+use super::json::{Entry, Outcome, Report};
+use super::summary;
+
+/// More backticks than `text` has in a row, so that it cannot close its own span.
+fn ticks(text: &str, at_least: usize) -> String {
+    let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or_default();
+    "`".repeat(at_least.max(longest + 1))
+}
+
+pub(crate) fn fenced(language: &str, text: &str) -> String {
+    let fence = ticks(text, 3);
+    format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end())
+}
+
+pub(crate) fn code(text: &str) -> String {
+    let (text, fence) = (text.replace(char::is_control, " "), ticks(text, 1));
+    let pad = if text.contains('`') || text.is_empty() { " " } else { "" };
+    format!("{fence}{pad}{text}{pad}{fence}")
+}
+
+pub(super) fn render(report: &Report) -> String {
+    let subjects = report.subjects.iter().map(|counts| code(&counts.subject)).join(", ");
+    let mut text = format!(
+        "## samestate: {}\n\n{}, with seed {}, on {subjects}.\n\n",
+        summary::findings(report),
+        summary::extent(report),
+        report.seed
+    );
+    text.extend(report.gaps.iter().map(|gap| format!("**Incomplete:** {}\n\n", code(gap))));
+    for entry in report.findings.iter().filter(|entry| entry.fails_run) {
+        let _ = write!(
+            text,
+            "### {} {}\n\n{}\n\n",
+            entry.label(),
+            code(&entry.id),
+            code(&entry.summary)
+        );
+        text += &fenced("text", &summary::details(entry).join("\n"));
+    }
+    let news = report
+        .regressions
+        .iter()
+        .filter(|one| matches!(one.outcome, Outcome::Fixed | Outcome::Flaky));
+    text += &list(
+        "Stored regressions",
+        news.map(|one| {
+            format!("{} {} on {}", one.verdict(), code(&one.id), code(&one.subject.to_string()))
+        }),
+    );
+    let quiet =
+        |entry: &Entry| format!("{} {}: {}", entry.label(), code(&entry.id), code(&entry.summary));
+    text + &list(
+        "No action needed",
+        report.findings.iter().filter(|entry| !entry.fails_run).map(quiet),
+    )
+}
+
+fn list(heading: &str, items: impl Iterator<Item = String>) -> String {
+    let items = items.map(|item| format!("- {item}\n")).join("");
+    if items.is_empty() { items } else { format!("### {heading}\n\n{items}\n") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_leave_its_span_or_fence() {
+        assert_eq!(code("a ` b\n<script>"), "`` a ` b <script> ``");
+        assert_eq!(fenced("text", "```\nx"), "````text\n```\nx\n````\n\n");
+    }
+}

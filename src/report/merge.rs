@@ -1,0 +1,173 @@
+//! One report from those of several shards.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::json::{Entry, FORMAT, Pairs, Report};
+
+/// Each report comes with the name of its folder.
+pub(crate) fn merge(parts: &[(String, Report)]) -> Report {
+    let seeds = parts.iter().map(|(_, part)| part.seed).counts();
+    let seed = parts
+        .iter()
+        .map(|(_, part)| part.seed)
+        .rev()
+        .max_by_key(|seed| seeds[seed])
+        .unwrap_or_default();
+    let mut whole = Report { format: FORMAT, seed, ..Report::default() };
+    let is_repeat = |at: &usize| {
+        let same = |(_, other): &(String, Report)| {
+            (other.seed, other.shard, job(other))
+                == (parts[*at].1.seed, parts[*at].1.shard, job(&parts[*at].1))
+        };
+        parts[..*at].iter().any(same)
+    };
+    for (at, (name, part)) in parts.iter().enumerate() {
+        let gaps = [
+            (is_repeat(&at), "repeats another, so its counts are left out".to_owned()),
+            (part.seed != seed, format!("has seed {}, and not {seed}", part.seed)),
+            (!part.complete && part.gaps.is_empty(), "was cut short".to_owned()),
+        ];
+        whole.gaps.extend(
+            gaps.into_iter().filter(|(holds, _)| *holds).map(|(_, gap)| format!("{name} {gap}")),
+        );
+        whole.gaps.extend(part.gaps.clone());
+        if !is_repeat(&at) {
+            whole.add_counts(part);
+        }
+        whole.add_findings(part);
+    }
+    whole.gaps.extend(missing_shards(parts));
+    whole.complete = whole.gaps.is_empty();
+    whole.pairs = pairs(&parts.iter().map(|(_, part)| part).collect_vec(), &whole);
+    whole.budget = parts.iter().map(|(_, part)| part.budget.as_str()).unique().join(" and ");
+    whole
+}
+
+/// What a run was asked to do. Shards belong together if they agree on it.
+fn job(report: &Report) -> String {
+    format!(
+        "{} on {}",
+        report.budget,
+        report.subjects.iter().map(|counts| &counts.subject).join("; ")
+    )
+}
+
+fn missing_shards(parts: &[(String, Report)]) -> Vec<String> {
+    let sharded = parts
+        .iter()
+        .filter_map(|(_, part)| part.shard.map(|shard| ((job(part), shard.of), shard.index)));
+    let jobs = sharded.into_group_map().into_iter().sorted().collect_vec();
+    let missing = |((job, of), present): &((String, u64), Vec<u64>)| {
+        let absent = (1..=(*of).min(10_000))
+            .filter(|index| !present.contains(index))
+            .map(|index| format!("{index}/{of}"))
+            .join(", ");
+        let which = if jobs.len() > 1 { format!(" of {job}") } else { String::new() };
+        (!absent.is_empty()).then(|| format!("shard {absent}{which} is missing"))
+    };
+    jobs.iter().filter_map(missing).collect()
+}
+
+/// A pair is unmet if it is so in every report whose subjects have both of its features.
+fn pairs(parts: &[&Report], whole: &Report) -> Pairs {
+    let lists = |part: &Report, a: &String, b: &String| {
+        part.pairs.unmet.get(a).is_some_and(|others| others.contains(b))
+    };
+    let mut pairs = Pairs::default();
+    for [a, b] in whole.features.keys().array_combinations() {
+        let able = parts
+            .iter()
+            .filter(|part| part.features.contains_key(a) && part.features.contains_key(b))
+            .collect_vec();
+        pairs.possible += u64::from(!able.is_empty());
+        if !able.is_empty() && able.iter().all(|part| lists(part, a, b) || lists(part, b, a)) {
+            let (first, second) = if lists(able[0], a, b) { (a, b) } else { (b, a) };
+            pairs.unmet.entry(first.clone()).or_default().push(second.clone());
+        }
+    }
+    pairs
+}
+
+fn add(total: &mut u64, more: u64) {
+    *total = total.saturating_add(more);
+}
+
+impl Report {
+    fn add_counts(&mut self, part: &Self) {
+        self.seconds = self.seconds.max(part.seconds);
+        self.digest = self.digest.with(part.digest);
+        self.baseline = self.baseline.take().or(part.baseline.clone());
+        self.job_seconds.searching += part.job_seconds.searching;
+        self.job_seconds.investigating += part.job_seconds.investigating;
+        let totals =
+            [&mut self.scenarios, &mut self.steps, &mut self.unconfirmed, &mut self.unexamined];
+        totals
+            .into_iter()
+            .zip([part.scenarios, part.steps, part.unconfirmed, part.unexamined])
+            .for_each(|(total, more)| add(total, more));
+        for (totals, counts) in
+            [(&mut self.features, &part.features), (&mut self.transitions, &part.transitions)]
+        {
+            counts
+                .iter()
+                .for_each(|(name, count)| add(totals.entry(name.clone()).or_default(), *count));
+        }
+        for counts in &part.subjects {
+            match self.subjects.iter_mut().find(|own| own.subject == counts.subject) {
+                Some(own) => {
+                    [(&mut own.scenarios, counts.scenarios), (&mut own.skipped, counts.skipped)]
+                        .into_iter()
+                        .for_each(|(total, more)| add(total, more))
+                }
+                None => self.subjects.push(counts.clone()),
+            }
+        }
+        for (name, counts) in &part.oracles {
+            let own = self.oracles.entry(name.clone()).or_default();
+            add(&mut own.checked, counts.checked);
+            add(&mut own.violated, counts.violated);
+            counts.exemptions.iter().for_each(|(reason, count)| {
+                add(own.exemptions.entry(reason.clone()).or_default(), *count)
+            });
+        }
+    }
+
+    fn add_findings(&mut self, part: &Self) {
+        for entry in &part.findings {
+            match self.findings.iter_mut().find(|own| own.id == entry.id) {
+                Some(own) => own.absorb(entry),
+                None => self.findings.push(entry.clone()),
+            }
+        }
+        for replayed in &part.regressions {
+            match self
+                .regressions
+                .iter_mut()
+                .find(|own| (&own.id, &own.subject) == (&replayed.id, &replayed.subject))
+            {
+                Some(own) => own.absorb(replayed),
+                None => self.regressions.push(replayed.clone()),
+            }
+        }
+    }
+}
+
+impl Entry {
+    fn absorb(&mut self, other: &Self) {
+        add(&mut self.repeats, other.repeats + u64::from(!other.replayed));
+        self.status = self.status.min(other.status);
+        self.returned |= other.returned;
+        self.fails_run |= other.fails_run;
+        self.found_after_s = self.found_after_s.min(other.found_after_s);
+        self.shows_on.extend(other.shows_on.clone());
+        other
+            .grid
+            .iter()
+            .for_each(|(subject, shows)| *self.grid.entry(subject.clone()).or_default() |= shows);
+        let broken: BTreeSet<&String> =
+            other.also_violates.iter().filter(|name| !self.also_violates.contains(name)).collect();
+        self.also_violates.extend(broken.into_iter().cloned().collect_vec());
+    }
+}
