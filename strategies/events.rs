@@ -110,6 +110,7 @@ impl History<'_, '_> {
                 self.dice.feature(&[(3, Feature::FailBefore), (2, Feature::FailAfter)])
                     == Some(Feature::FailAfter);
             self.step.faults.push(Fault { resource, operation, takes_effect });
+            self.step.faults.dedup();
         }
     }
 

@@ -12,7 +12,7 @@ use crate::scenario::{
 const EDITS: &[(usize, Feature)] = &[
     (30, Feature::ChangeValue),
     (10, Feature::UnsetValue),
-    (20, Feature::ToggleLifecycle),
+    (30, Feature::ToggleLifecycle),
     (11, Feature::Replace),
     (8, Feature::ForceNew),
     (6, Feature::AddResource),
@@ -105,7 +105,7 @@ impl History<'_, '_> {
     }
 
     fn begin(&mut self) {
-        (0..self.dice.count(&[0, 7, 7, 6, 1])).for_each(|_| self.add());
+        (0..self.dice.count(&[0, 8, 8, 6])).for_each(|_| self.add());
         for _ in 0..2 {
             if self.dice.uses(Feature::Output, 40) {
                 self.edit_outputs();
@@ -132,6 +132,16 @@ impl History<'_, '_> {
     }
 
     fn finish_step(&mut self) {
+        for resource in
+            self.step.resources.iter_mut().filter(|_| !self.dice.has(Feature::IgnoreMissing))
+        {
+            resource.ignore_changes = resource
+                .ignore_changes
+                .iter()
+                .filter(|path| resource.has_way_to(path))
+                .cloned()
+                .collect();
+        }
         let index = self.scenario.steps.len();
         self.scenario.steps.push(self.step.clone());
         for resource in self.step.resources.iter_mut().filter(|resource| resource.import) {
@@ -149,12 +159,12 @@ impl History<'_, '_> {
             self.evolve();
         }
         let is_busy = drifts || !plans || !self.step.schemas.is_empty();
-        let mut focus = self.dice.below(self.step.resources.len());
+        let mut focus = self.pick_focus();
         for _ in
             0..self.dice.count(if is_busy || must_write { &[6, 3, 1] } else { &[0, 9, 7, 3, 1] })
         {
             if self.dice.percent(25) {
-                focus = self.dice.below(self.step.resources.len());
+                focus = self.pick_focus();
             }
             let edit = self.dice.feature(EDITS);
             self.edit(focus, edit);
@@ -173,6 +183,17 @@ impl History<'_, '_> {
         if must_write && plans {
             self.sequel(focus);
         }
+    }
+
+    /// Most can happen to a resource.
+    fn pick_focus(&mut self) -> usize {
+        let weighted = self
+            .step
+            .resources
+            .iter()
+            .enumerate()
+            .map(|(at, one)| (if one.is_managed() { 3 } else { 1 }, at));
+        self.dice.weighted(weighted).unwrap_or_default()
     }
 
     fn sequel(&mut self, focus: usize) {

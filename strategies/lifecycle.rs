@@ -64,7 +64,19 @@ impl Lifecycle<'_> {
     }
 
     pub(super) fn toggle(&self, dice: &mut Dice<'_>, resource: &mut Resource) {
-        let settings = offered(dice);
+        // State may remember a setting, so taking one off says more than putting one on.
+        let is_on = |setting| match setting {
+            Feature::CreateBeforeDestroy => resource.create_before_destroy,
+            Feature::DependsOn => !resource.depends_on.is_empty(),
+            Feature::Protect => resource.protect,
+            Feature::RetainOnDelete => resource.retain_on_delete,
+            Feature::DeletedWith => resource.deleted_with.is_some(),
+            _ => false,
+        };
+        let settings: Vec<_> = offered(dice)
+            .into_iter()
+            .map(|(weight, setting)| (if is_on(setting) { 3 * weight } else { weight }, setting))
+            .collect();
         dice.weighted(settings).into_iter().for_each(|setting| self.flip(dice, resource, setting));
     }
 

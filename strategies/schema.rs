@@ -187,8 +187,9 @@ pub(super) fn evolve(dice: &mut Dice<'_>, schema: &Schema) -> Schema {
         }
         add(fields, attribute);
     } else if change == Feature::NewDefault && dice.has(Feature::Default) {
-        let optional =
-            fields.values_mut().filter(|a| a.mode == Mode::Optional && !a.kind.is_block());
+        let optional = fields
+            .values_mut()
+            .filter(|a| a.mode == Mode::Optional && !a.kind.is_block() && a.kind != Type::Dynamic);
         let weighted =
             optional.map(|attribute| (if attribute.default.is_null() { 1 } else { 8 }, attribute));
         dice.weighted(weighted).into_iter().for_each(|attribute| give_default(dice, attribute));

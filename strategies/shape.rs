@@ -74,7 +74,7 @@ impl Shape {
     pub(crate) fn generate(dice: &mut Dice<'_>, offered: &Features, steering: &Steering) -> Self {
         let offered = &(offered - &steering.avoided);
         let (plain, structural) =
-            (58 + dice.below(38), if dice.percent(80) { 25 + dice.below(65) } else { 0 });
+            (58 + dice.below(38), if dice.percent(72) { 25 + dice.below(65) } else { 0 });
         let density = |feature: Feature| if feature.is_structural() { structural } else { plain };
         let mut features: Features =
             offered.iter().copied().filter(|one| dice.percent(density(*one))).collect();
@@ -201,7 +201,7 @@ fn beat(dice: &mut Dice<'_>) -> Beat {
 fn vary(dice: &mut Dice<'_>, Beat { invocation, mood }: &mut Beat) {
     let may_narrow = invocation.command.plans_config() || dice.has(Feature::TargetState);
     let narrowing = [(4, Feature::Target), (3, Feature::Exclude), (2, Feature::TargetDependents)];
-    let chance = if dice.has(Feature::TargetState) { 22 } else { 10 };
+    let chance = if dice.has(Feature::TargetState) { 26 } else { 10 };
     invocation.extent = match dice.sometimes(&narrowing, chance).filter(|_| may_narrow) {
         Some(Feature::Target) => Extent::Targets,
         Some(Feature::Exclude) => Extent::AllBut,

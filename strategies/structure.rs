@@ -106,7 +106,9 @@ impl History<'_, '_> {
         let has_room = !block.is_module()
             && !block.name.contains('.')
             && !self.step.resources.iter().any(is_crowd);
-        if has_room && self.dice.has(Feature::Count) && self.dice.uses(Feature::Crowd, 8) {
+        // Reads are cheaper than writes.
+        let chance = if block.is_managed() { 5 } else { 30 };
+        if has_room && self.dice.has(Feature::Count) && self.dice.uses(Feature::Crowd, chance) {
             return Some(Repeat::Count(2 * CROWD + self.dice.below(4 * CROWD)));
         }
         let size = if self.dice.uses(Feature::NoInstances, 18) {

@@ -7,7 +7,7 @@ use super::shrink::{self, Shrinker};
 use super::sieve::Lead;
 use crate::engine::Tuning;
 use crate::error::Result;
-use crate::oracle::{self, Oracle, Violation};
+use crate::oracle::{self, Cause, Oracle, Violation};
 use crate::regression::{Finding, Rate};
 use crate::scenario::Scenario;
 use crate::strategies::shrink::{join, with_fitting_names};
@@ -101,19 +101,21 @@ impl Investigator<'_, '_> {
         while tried.len() < 5 {
             let first = judged.foremost(&violation).clone();
             let is_untried = |other: &&Violation| !tried.iter().any(|old| old.is_like(other));
-            let Some(target) = [Some(&first), plainest(&judged, &first)]
-                .into_iter()
-                .flatten()
-                .find(is_untried)
-                .cloned()
-            else {
+            let Some(target) = [
+                Some(&first),
+                plainest(&judged, &first).filter(|_| first.cause == Cause::Anything),
+            ]
+            .into_iter()
+            .flatten()
+            .find(is_untried)
+            .cloned() else {
                 violation = first;
                 break;
             };
             tried.push(target.clone());
             let mut shrinkers = [shrinker(&scenario, &target)?];
             // The model's word fits many bugs, and a stock edit could reach any of them.
-            shrinkers[0].may_use_stock = target.is_like(&first);
+            shrinkers[0].may_use_stock &= target.is_like(&first);
             shrink::in_packs(self.lab, self.site, &mut shrinkers)?;
             let smaller = with_fitting_names(&shrinkers[0].best);
             if smaller != scenario

@@ -30,6 +30,8 @@ pub(crate) struct Trial<'a> {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Judged {
     pub trace: Trace,
+    /// Its pack left it unfinished, through no fault of its own.
+    pub was_given_up: bool,
     pub verdicts: Vec<(&'static str, Verdict)>,
 }
 
@@ -183,7 +185,12 @@ impl<'a> Lab<'a> {
                 (name, verdict)
             };
             let verdicts = trial.oracles.iter().zip(twins).map(verdict).collect();
-            judged[*position] = Some(Judged { trace: case.trace.clone(), verdicts });
+            judged[*position] = Some(Judged {
+                trace: case.trace.clone(),
+                was_given_up: case.trace.len() < trial.scenario.steps.len()
+                    && !pack::has_crashed(case.trace),
+                verdicts,
+            });
         }
         self.spare_what_is_shared(subject, trials, tuning, &mut judged)?;
         Ok(judged)

@@ -5,19 +5,20 @@
 
 use std::collections::BTreeMap;
 
-use crate::cloud::{Cloud, SharedCloud};
+use crate::cloud::{Cloud, INJECTED, NO_SUCH_OBJECT, SharedCloud};
 use crate::engine::{Batch, Member, Traits, Tuning, Workspace};
 use crate::error::{Error, Result};
+use crate::model::Situation;
 use crate::process::check_interrupt;
 use crate::scenario::{Invocation, Layout, Scenario};
-use crate::trace::{Failure, FailureKind, Observation, Record, State, Trace};
+use crate::trace::{Failure, FailureKind, INTERRUPTED, Observation, Record, State, Trace};
 
 /// When this many scenarios of a step have each been hunted down for the same nameless failure,
 /// the rest that have it are given up: most of the pack may, and each costs several calls.
-const ENOUGH_CULPRITS: usize = 4;
+const ENOUGH_CULPRITS: usize = 2;
 
 /// An engine that names one failure a call would otherwise take a call for each scenario.
-const MAX_RERUNS: usize = 8;
+const MAX_RERUNS: usize = 5;
 /// The cost of a call grows faster than its graph, so a larger group takes several.
 const MAX_BATCH: usize = 64;
 
@@ -36,11 +37,29 @@ impl<'a> Runner<'a> {
         self.trace.last()?.said.failure.as_ref()
     }
 
-    /// An engine has to recover from an error, but not from a crash.
     fn next(&self) -> Option<Invocation> {
-        let is_over = self.is_given_up
-            || self.failure().is_some_and(|failure| failure.kind != FailureKind::Error);
+        let is_over = self.is_given_up || has_crashed(&self.trace);
         self.scenario.steps.get(self.trace.len()).filter(|_| !is_over).map(|step| step.invocation())
+    }
+
+    fn may_spoil_a_call(&self, traits: &Traits) -> bool {
+        let (Self { scenario, layouts, .. }, state) = (self, &self.state());
+        let situation = Situation {
+            scenario,
+            layouts,
+            index: self.trace.len(),
+            state,
+            world: self.cloud.world(),
+            traits,
+        };
+        // An engine that holds to a plan goes on with the others once it is writing.
+        let fails_reads =
+            scenario.steps[situation.index].faults.iter().any(|fault| !fault.operation.is_write());
+        let is_harmless = |phrase: &&str| {
+            *phrase == INTERRUPTED
+                || (traits.binding_plan && [INJECTED, NO_SUCH_OBJECT].contains(phrase))
+        };
+        fails_reads || !situation.forecast(None).refusals.iter().all(is_harmless)
     }
 
     /// Takes a step that names nothing to do.
@@ -84,6 +103,14 @@ impl<'a> Runner<'a> {
     }
 }
 
+/// An engine has to recover from an error, but not from a crash.
+pub(super) fn has_crashed(trace: &Trace) -> bool {
+    trace
+        .last()
+        .and_then(|record| record.said.failure.as_ref())
+        .is_some_and(|failure| failure.kind != FailureKind::Error)
+}
+
 pub(crate) fn run(
     workspace: &mut dyn Workspace,
     traits: &Traits,
@@ -111,13 +138,21 @@ pub(crate) fn run(
             is_idle.then(|| runner.idle()).is_none()
         });
         (pack.culprits, pack.reruns) = Default::default();
-        // A state command takes one address.
-        let size = if invocation.command.edits_state() {
-            1
-        } else {
-            group.len().div_ceil(group.len().div_ceil(MAX_BATCH).max(1)).max(1)
-        };
-        group.chunks(size).try_for_each(|group| pack.step(invocation, group))?;
+        // One refusal spoils a whole call, so those that the model expects one of go apart.
+        let is_suspect =
+            |slot: &usize| group.len() > 2 && pack.runners[*slot].may_spoil_a_call(traits);
+        let (suspects, others): (Vec<usize>, Vec<usize>) =
+            group.iter().copied().partition(is_suspect);
+        for group in [others, suspects] {
+            let calls = if invocation.command.edits_state() {
+                group.len()
+            } else {
+                group.len().div_ceil(MAX_BATCH * traits.start_cost.max(1))
+            };
+            group
+                .chunks(group.len().div_ceil(calls.max(1)).max(1))
+                .try_for_each(|group| pack.step(invocation, group))?;
+        }
     }
     Ok(pack.runners.into_iter().map(|runner| runner.trace).collect())
 }

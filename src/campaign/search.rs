@@ -15,10 +15,9 @@ use crate::error::Result;
 use crate::oracle::{self, Violation};
 use crate::scenario::Scenario;
 use crate::strategies::Steering;
-use crate::strategies::shrink::weight;
 
 /// Leads that are shrunk together, sharing engine calls.
-const LEADS_AT_ONCE: usize = 6;
+const LEADS_AT_ONCE: usize = 3;
 /// Past this many waiting leads, a job waits for the others rather than add more.
 const MAX_BACKLOG: usize = 2000;
 
@@ -139,6 +138,7 @@ impl<'a> Search<'a> {
                 is_echo,
                 oracle == oracle::CRASH,
                 oracle::specificity(oracle),
+                lead.bulk,
             )
         };
         // Half the jobs keep searching, or a subject with many shallow bugs would starve it.
@@ -146,7 +146,9 @@ impl<'a> Search<'a> {
             && (!is_timed || is_late || self.jobs == 1 || board.shrinking_jobs * 2 < self.jobs);
         for lead in waiting.sorted_by_key(urgency) {
             let fits = may_shrink
-                && taken.first().is_none_or(|first| first.site == lead.site)
+                && taken.first().is_none_or(|first| {
+                    first.site == lead.site && first.is_fragile() == lead.is_fragile()
+                })
                 && taken.len() < LEADS_AT_ONCE;
             if board.waiting.len() >= MAX_BACKLOG / 2
                 && is_timed
@@ -219,7 +221,6 @@ impl<'a> Search<'a> {
                 );
             }
         }
-        leads.sort_by_cached_key(|lead| weight(&lead.scenario));
         self.board().waiting.extend(leads);
         reporter.count_time(started.elapsed(), Duration::ZERO);
         Ok(())

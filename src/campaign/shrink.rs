@@ -7,12 +7,14 @@ use itertools::Itertools;
 use super::lab::{Lab, Site, Trial};
 use crate::engine::Tuning;
 use crate::error::Result;
-use crate::oracle::{CRASH, Oracle, Violation, Witness};
+use crate::oracle::{CRASH, Cause, Oracle, Violation, Witness};
 use crate::scenario::Scenario;
 use crate::strategies::shrink::{self, Edit, Grain, weight};
 
 /// Candidates a round. More would mostly be overtaken by the edits that succeed.
 const ROUND: usize = 48;
+/// The bulk of a round. A large scenario gets few candidates, since most of it is soon gone.
+const ROUND_BULK: usize = 300;
 /// A candidate that breaks its call makes the others run again, so such rounds are small.
 const FRAGILE_ROUND: usize = 12;
 /// A scenario that is still shrinking after this many rounds is small enough to read.
@@ -50,7 +52,7 @@ impl Shrinker {
             base: best.clone(),
             best,
             has_reproduced: false,
-            may_use_stock: true,
+            may_use_stock: target.cause == Cause::Anything,
             target: target.clone(),
             oracle: [oracle],
             tried: HashSet::new(),
@@ -108,7 +110,7 @@ impl Shrinker {
                 .fold(base.clone(), |scenario, (_, edit)| edit.apply(&scenario).unwrap_or(scenario))
         };
         // Edits that work singly may not together, so also try each end of the list.
-        for length in (2..=good.len()).rev().step_by(good.len().div_ceil(5).max(1)) {
+        for length in (2..=good.len()).rev().step_by(good.len().div_ceil(3).max(1)) {
             self.combinations.push(combine(&mut good[..length].iter()));
             self.combinations.push(combine(&mut good[good.len() - length..].iter()));
         }
@@ -118,14 +120,17 @@ impl Shrinker {
 
 /// Shrinks each as far as it goes, with the candidates packed.
 pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]) -> Result<()> {
+    let scale = lab.subjects[site.subject].traits().start_cost.max(1);
     for _ in 0..MAX_ROUNDS {
         let rounds = shrinkers
             .iter_mut()
             .map(|shrinker| {
+                let affordable = (ROUND_BULK * scale / shrink::bulk(&shrinker.best))
+                    .clamp(FRAGILE_ROUND, ROUND * scale);
                 shrinker.candidates(if shrinker.target.oracle == CRASH {
                     FRAGILE_ROUND
                 } else {
-                    ROUND
+                    affordable
                 })
             })
             .collect_vec();
@@ -139,12 +144,17 @@ pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]
         }
         let mut judged = lab.judge_at(site, &trials, Tuning::Fast)?.into_iter();
         for (shrinker, round) in shrinkers.iter_mut().zip(rounds) {
-            let failed_at = judged
-                .by_ref()
-                .take(round.len())
-                .map(|one| one.find(&shrinker.target).map(|v| v.step));
-            let outcomes = failed_at.collect_vec();
-            shrinker.learn(round, outcomes.into_iter());
+            let (mut tested, mut outcomes) = (Vec::new(), Vec::new());
+            for (candidate, one) in round.into_iter().zip(judged.by_ref()) {
+                let failed_at = one.find(&shrinker.target).map(|violation| violation.step);
+                if failed_at.is_none() && one.was_given_up {
+                    shrinker.tried.remove(&candidate.0);
+                } else {
+                    tested.push(candidate);
+                    outcomes.push(failed_at);
+                }
+            }
+            shrinker.learn(tested, outcomes.into_iter());
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::lab::{Judged, Site};
-use crate::oracle::{self, Violation};
+use crate::oracle::{self, Cause, Violation};
 use crate::regression::Standing;
 use crate::scenario::{Feature, Features, Scenario};
 use crate::strategies::{Dice, shrink};
@@ -18,6 +18,8 @@ pub(crate) struct Lead {
     pub violation: Violation,
     /// The features of the part of the scenario that can have caused it.
     pub features: Features,
+    /// What that part costs to run.
+    pub bulk: usize,
     pub company: Arc<[Scenario]>,
 }
 
@@ -29,12 +31,14 @@ impl Lead {
         company: &Arc<[Scenario]>,
     ) -> Self {
         let scenario = shrink::cut(scenario, violation.step);
-        let features = shrink::slice(&scenario, &violation.resource).features();
+        let part = shrink::slice(&scenario, &violation.resource);
+        let (features, bulk) = (part.features(), shrink::bulk(&part));
         Self {
             site,
             scenario,
             violation: violation.clone(),
             features,
+            bulk,
             company: Arc::clone(company),
         }
     }
@@ -59,6 +63,12 @@ impl Lead {
             .collect()
     }
 
+    /// Whether its candidates will fail their calls, which is slow for whatever shares those.
+    pub(crate) fn is_fragile(&self) -> bool {
+        self.violation.oracle == oracle::CRASH
+            || self.scenario.steps.iter().any(|step| !step.faults.is_empty())
+    }
+
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         self.site == other.site && self.violation.is_like(&other.violation)
     }
@@ -69,6 +79,8 @@ struct Pattern {
     site: Site,
     violation: Violation,
     features: Features,
+    /// All that its shrunk scenario has. Without any one of these, it would not come up so.
+    needs: Features,
     finding: String,
     hits: u64,
 }
@@ -95,7 +107,14 @@ impl Sieve {
         if !self.patterns.iter().any(|known| known.resembles(lead) && known.features == features) {
             let (site, violation, finding) =
                 (lead.site, lead.violation.clone(), standing.id.clone());
-            self.patterns.push(Pattern { site, violation, features, finding, hits: 0 });
+            self.patterns.push(Pattern {
+                site,
+                violation,
+                features,
+                needs: shrunk.features(),
+                finding,
+                hits: 0,
+            });
         }
     }
 
@@ -111,7 +130,10 @@ impl Sieve {
         let is_sample =
             pattern.hits >= 16 && pattern.hits.is_power_of_two() && pattern.hits.ilog2() % 2 == 0;
         // Different crashes can share their few words, such as "Cycle", so they get more looks.
-        let is_sample = is_sample || (lead.violation.oracle == oracle::CRASH && pattern.hits <= 4);
+        let is_sample = is_sample
+            || (lead.violation.oracle == oracle::CRASH
+                && lead.violation.cause == Cause::Anything
+                && pattern.hits <= 4);
         (!(may_sample && is_sample)).then_some(&pattern.finding)
     }
 
@@ -130,10 +152,12 @@ impl Sieve {
 
     /// Features to leave out of one pack: for each frequent repeat, half the time, one it needs.
     pub(crate) fn steer(&self, dice: &mut Dice<'_>) -> Features {
-        let frequent = self.patterns.iter().filter(|known| known.hits >= 20);
+        let frequent = self.patterns.iter().filter(|known| {
+            known.hits >= if known.violation.oracle == oracle::CRASH { 6 } else { 20 }
+        });
         let avoid = |known: &Pattern| {
             let optional =
-                known.features.iter().copied().filter(|feature| *feature != Feature::ChangeValue);
+                known.needs.iter().copied().filter(|feature| *feature != Feature::ChangeValue);
             dice.pick(optional).filter(|_| dice.percent(50))
         };
         frequent.unique_by(|known| &known.finding).filter_map(avoid).take(3).collect()

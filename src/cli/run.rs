@@ -136,7 +136,7 @@ fn search(
     let campaign =
         Campaign { subjects, bystanders, oracles, store: &Mutex::new(store), reporter: &reporter };
     let outcome = campaign.search(
-        Schedule::new(seed, cases, flags.shard, flags.pack.map(usize::from)),
+        Schedule::new(seed, cases, flags.shard, flags.pack.map(usize::from)).suited_to(subjects),
         budget,
         jobs,
     );

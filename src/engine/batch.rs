@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 
 use crate::cloud::SharedCloud;
 use crate::scenario::{
-    CROWD, Invocation, Layout, Role, SECRET, Scenario, Schemas, Step, Type, Value,
+    CROWD, Invocation, Layout, Repeat, Resource, Role, SECRET, Scenario, Schemas, Step, Type, Value,
 };
 use crate::trace::{Failure, FailureKind, INTERRUPTED, Observation, State};
 
@@ -120,8 +120,10 @@ impl<'a> Batch<'a> {
 
     /// Whether the engine is to have all its threads: dozens of instances are there to race.
     pub(crate) fn needs_threads(&self) -> bool {
+        let is_crowd =
+            |one: &Resource| matches!(one.repeat, Some(Repeat::Count(count)) if count >= CROWD);
         self.tuning == Tuning::Plain
-            || self.members.iter().any(|member| member.layout().instances.len() >= CROWD)
+            || self.members.iter().any(|member| member.step().resources.iter().any(is_crowd))
     }
 
     /// Whether what the engine prints for people is worth asking for.

@@ -64,6 +64,8 @@ pub trait Workspace {
 pub struct Traits {
     /// The features that it has.
     pub features: Features,
+    /// How much it costs to start, in starts of Terraform. Its calls are shared that much more widely.
+    pub start_cost: usize,
     /// What a `create_before_destroy` resource needs is replaced that way too.
     pub spreads_create_before_destroy: bool,
     /// An apply is held to its plan. Otherwise it decides afresh, once unknowns are known.
@@ -116,6 +118,7 @@ impl Default for Traits {
     fn default() -> Self {
         Self {
             features: Feature::core(),
+            start_cost: 1,
             spreads_create_before_destroy: true,
             binding_plan: true,
             refresh_diffs_program: false,

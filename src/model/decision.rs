@@ -182,6 +182,8 @@ impl Situation<'_> {
             if may_go && !expected.prior.is_null() {
                 expected.rests_on_unknown = true;
                 expected.alternatives.insert(Action::Replace);
+                // Outside the targets, it is made again from whatever inputs it had.
+                expected.certain &= expected.is_targeted;
             }
         }
     }

@@ -145,7 +145,12 @@ impl<'a> Situation<'a> {
         // Engines differ in whether a destroy heeds a `removed` block, and in whether they look first.
         let is_open =
             is_forgotten && (step.command.destroys() || (step.refreshes() && live.is_null()));
+        // Where state names instances, one that is left out keeps what it needs.
+        let is_held = !step.is_whole()
+            && !self.traits.depends_by_block
+            && self.state.0.iter().any(|other| other.needs.contains(&instance.name));
         Expected {
+            alternatives: is_held.then_some(Action::Same).into_iter().collect(),
             action,
             literal_action: action,
             certain: reach != Reach::Unsure && !is_open,

@@ -2,7 +2,9 @@
 
 use super::{Expected, Forecast, Situation};
 use crate::cloud::{INJECTED, NO_SUCH_OBJECT};
-use crate::scenario::{Command, FORBIDDEN, Path, Reference, Repeat, Resource, Role, Type, address};
+use crate::scenario::{
+    Command, FORBIDDEN, Feature, Path, Reference, Repeat, Resource, Role, Type, address,
+};
 use crate::trace::{Action, INTERRUPTED, Instance};
 
 fn may_delete(expected: &Expected) -> bool {
@@ -60,6 +62,24 @@ impl Situation<'_> {
         let is_moving = !step.is_whole() && addresses.any(|old| self.destination(old) != *old);
         let is_chained =
             step.resources.iter().any(|one| matches!(one.repeat, Some(Repeat::Like(_))));
+        // The old inputs may lack a way that the new ones have.
+        let ignores_inside = |one: &Resource| {
+            let prior = Resource {
+                values: forecast
+                    .resources
+                    .get(&one.name)
+                    .map(|e| e.prior.clone())
+                    .unwrap_or_default(),
+                ..Resource::default()
+            };
+            let olds = self
+                .versions(one)
+                .into_iter()
+                .map(|(_, old)| old)
+                .chain(Some(&prior).filter(|prior| !prior.values.is_null()));
+            itertools::iproduct!(olds, &one.ignore_changes)
+                .any(|(old, path)| !old.has_way_to(path) || path.has_wildcard())
+        };
         let imports_nothing = |one: &Resource| {
             one.import && !self.world.contains_key(&crate::cloud::imported_id(&one.name))
         };
@@ -85,10 +105,18 @@ impl Situation<'_> {
                 "non-existent",
             ),
             (step.command == Command::Import && is_chained, "cannot be determined until apply"),
+            (
+                !self.traits.features.contains(&Feature::IgnoreMissing)
+                    && self.layout().managed().any(ignores_inside),
+                "cannot ignore changes",
+            ),
             (is_moving, "Moved resource instances excluded"),
             (self.reaches_beyond_targets(forecast), "--target"),
             (self.reaches_beyond_targets(forecast), "--exclude"),
-            (named().any(is_unborn), "could not be found in the stack"),
+            (
+                !self.traits.targets_dependencies && named().any(is_unborn),
+                "could not be found in the stack",
+            ),
         ];
         let planned = grounds.into_iter().filter_map(|(holds, phrase)| holds.then_some(phrase));
         planned.chain(self.state_refusal()).collect()
@@ -162,7 +190,9 @@ impl Situation<'_> {
                 || !address::parent(name).is_empty();
             expected.is_targeted && (lacks || (may_delete(expected) && has_bystanders))
         };
-        !step.is_whole() && forecast.resources.iter().any(reaches)
+        !step.is_whole()
+            && !self.traits.targets_dependencies
+            && forecast.resources.iter().any(reaches)
     }
 
     pub(super) fn obstacle(&self, forecast: &Forecast) -> Option<(&'static str, String)> {

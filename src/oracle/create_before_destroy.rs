@@ -169,6 +169,17 @@ mod tests {
     }
 
     #[test]
+    fn the_flag_need_not_be_inherited_only_under_targets() {
+        let config = json!([{"name": "a", "type": "thing"}, {"name": "b", "type": "thing", "depends_on": ["a"], "create_before_destroy": true}]);
+        let mut run =
+            Fixture::run(json!([{"resources": config}, {"replace": ["a"], "resources": config}]));
+        run.trace[1].calls.reverse();
+        run.assert_fails(&CreateBeforeDestroy, "a replacement wrongly deletes first");
+        run.scenario.steps[1].targets.insert("a".into());
+        run.assert_exempts(&CreateBeforeDestroy, "the flag may come from outside the targets");
+    }
+
+    #[test]
     fn a_dependency_takes_its_dependent_along_only_where_the_flag_does_not_spread() {
         let config = |flag| {
             json!([

@@ -5,19 +5,20 @@ use itertools::Itertools;
 use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
 use crate::cloud::Operation::{self, Create, Delete, Read, Update};
 use crate::cloud::{Call, Outcome};
-use crate::scenario::{Command, address};
+use crate::scenario::{Command, Mode, address};
+use crate::trace::Action;
 
 rule! {
     /// Dependencies are written first, and dependents that are being deleted go first. Nothing is
     /// written after what it needs has failed. Under `create_before_destroy`, dependents are updated
     /// before the old object's delete. After a successful apply, no surviving object refers to one
-    /// that the apply deleted.
+    /// that the apply deleted, and a targeted one deletes nothing that what it leaves out needs.
     ///
     /// Allowed: an ordinary replacement deletes the old object while its dependents still point
     /// at it, even a dependent that waits for its own replacement to be created first, or, where
     /// decisions are made as the program runs, one whose fate is not decided yet. An ignored or
-    /// Optional+Computed value keeps a stale id, and so does a resource outside the targets, if what
-    /// it refers to was replaced or was named in an apply. A destroy or a refresh takes note of a
+    /// Optional+Computed value keeps a stale id, and so does a resource outside the targets. An
+    /// apply may delete what it names. A destroy or a refresh takes note of a
     /// dependency that the config has since withdrawn, and a move by hand erases dependencies.
     DependencyOrder = "dependency-order"
 }
@@ -38,6 +39,7 @@ impl Oracle for DependencyOrder {
                 if moment.succeeded() {
                     order.check_deletes(name);
                     order.check_references(name);
+                    order.check_survival(name);
                 }
             }
         }
@@ -104,7 +106,7 @@ impl<'a> Order<'a> {
                 .shown_by(Witness::Precedes(
                     [second, first].map(|(name, done)| (name.to_owned(), done)),
                 ));
-            self.verdict.violate_unless(excuse, violation);
+            self.verdict.violate_unless(excuse, violation.caused_by(Cause::Lifecycle));
         }
     }
 
@@ -148,9 +150,18 @@ impl<'a> Order<'a> {
             since.filter(|moment| !moment.step.command.plans_config()).map(|moment| &moment.layout);
         let id = |name: &str| self.moment.old(name).map(|instance| instance.id.as_str());
         let object = id(name).and_then(|id| self.moment.record.before.get(id));
-        let holds_id = object.is_some_and(|object| {
-            object.values.any(&mut |part| part.as_str().is_some() && part.as_str() == id(needed))
-        });
+        // Then the config plans no change, and state takes on its dependencies.
+        let keeps_values =
+            self.moment.layout.instance(name).is_some_and(|own| !own.ignore_changes.is_empty())
+                || self.moment.forecast.resources[name]
+                    .block
+                    .holds(&|attribute| attribute.mode == Mode::OptionalComputed);
+        let holds_id = !keeps_values
+            && object.is_some_and(|object| {
+                object
+                    .values
+                    .any(&mut |part| part.as_str().is_some() && part.as_str() == id(needed))
+            });
         noted.any(|layout| layout.instance(name).is_some() && !layout.needs(name).contains(needed))
             && !holds_id
     }
@@ -200,21 +211,7 @@ impl<'a> Order<'a> {
             if !moment.record.before.contains_key(id) || moment.record.after.contains_key(id) {
                 continue;
             }
-            let (owner, step) = (moment.owner(id), moment.step);
-            let is_named = step.command.applies()
-                && step.targets.iter().any(|target| address::covers(target, owner));
-            let is_left_behind = !step.is_whole()
-                && moment.record.said.change(name).is_none_or(|change| !change.is_news());
-            let is_pulled_away = is_left_behind
-                && !is_named
-                && moment.operations(owner) == [Delete]
-                && self.needed(name).contains(&owner)
-                && moment
-                    .layout
-                    .instance(name)
-                    .is_none_or(|_| !expected.is_targeted || !expected.certain);
-            let may_stay = !is_pulled_away
-                && (expected.kept.get(&path) == live.get(&path) || !expected.certain);
+            let may_stay = expected.kept.get(&path) == live.get(&path) || !expected.certain;
             let violation =
                 Violation::new(moment.index, name, "a surviving object refers to a deleted one");
             let violation = violation
@@ -224,6 +221,39 @@ impl<'a> Order<'a> {
                 .echo();
             self.verdict
                 .violate_unless(may_stay.then_some("the config lets the stale id stay"), violation);
+        }
+    }
+
+    /// What a targeted command deletes of its own accord must not be needed by what it leaves out.
+    fn check_survival(&mut self, name: &str) {
+        let (moment, step) = (self.moment, self.moment.step);
+        let is_left_out = !step.is_whole()
+            && moment.record.said.action(name) == Action::Same
+            && !moment.live(name).is_null();
+        // A config that still declares it has had its say on what it needs.
+        let is_released = |needed: &str| {
+            moment.layout.instance(name).is_some() && !moment.layout.needs(name).contains(needed)
+        };
+        for needed in self
+            .needed(name)
+            .filter(|needed| is_left_out && moment.operations(needed) == [Delete])
+            .collect_vec()
+        {
+            let is_named = step.command.applies()
+                && step.targets.iter().any(|target| address::covers(target, needed));
+            let violation = Violation::new(
+                moment.index,
+                name,
+                "a dependency is deleted while its dependent survives",
+            );
+            let violation = violation.seeing(
+                format!("{needed} stays, or {name} goes first"),
+                format!("only {needed} is deleted"),
+            );
+            let excuse = is_named
+                .then_some("the apply names the dependency")
+                .or(is_released(needed).then_some("the config has withdrawn the dependency"));
+            self.verdict.violate_unless(excuse, violation.caused_by(Cause::Request));
         }
     }
 }
@@ -291,6 +321,24 @@ mod tests {
         run.assert_fails(&DependencyOrder, "a dependency is deleted before its dependent");
         run.traits.binding_plan = false;
         run.assert_exempts(&DependencyOrder, "a dependency deletes first");
+    }
+
+    #[test]
+    fn a_targeted_apply_deletes_a_dependency_of_what_it_leaves_out_only_if_it_names_it() {
+        let [a, c] = ["a", "c"].map(|name| json!({"name": name, "type": "thing"}));
+        let b = json!({"name": "b", "type": "thing", "depends_on": ["a"]});
+        let mut run =
+            Fixture::run(json!([{"resources": [a, b, c]}, {"targets": ["a"], "resources": [c]}]));
+        run.assert_exempts(&DependencyOrder, "the apply names the dependency");
+        run.scenario.steps[1].targets = ["c".to_owned()].into();
+        run.assert_fails(&DependencyOrder, "a dependency is deleted while its dependent survives");
+    }
+
+    #[test]
+    fn nothing_is_written_after_its_dependency_has_failed() {
+        let mut run = Fixture::run(json!([{"resources": pair(&[])}]));
+        run.trace[0].calls[0].outcome = Outcome::FailedAfter;
+        run.assert_fails(&DependencyOrder, "a dependent is written although its dependency failed");
     }
 
     #[test]

@@ -169,6 +169,15 @@ mod tests {
     }
 
     #[test]
+    fn state_keeps_the_dependencies_that_a_fresh_one_has() {
+        let config = json!([note("a", "x"), {"name": "b", "type": "thing", "depends_on": ["a"]}]);
+        let mut run = Fixture::run(json!([{"resources": config}, {"resources": config}]));
+        run.assert_passes(&HistoryIndependence);
+        run.trace[1].said.state.0.iter_mut().for_each(|held| held.needs.clear());
+        run.assert_fails(&HistoryIndependence, "state loses a dependency");
+    }
+
+    #[test]
     fn exemptions_follow_the_data_and_spare_nothing_else() {
         let config = |zone, note| {
             json!([

@@ -320,6 +320,24 @@ mod tests {
     }
 
     #[test]
+    fn a_replacement_takes_the_configured_value() {
+        let [old, new] = ["x", "y"].map(|text| config(json!({"tags": {"k": text}}), "tags.k"));
+        let mut run =
+            Fixture::run(json!([{"resources": old}, {"replace": ["a"], "resources": new}]));
+        assert_eq!(run.verdict(&IgnoreChanges).violations, []);
+        run.trace[1]
+            .after
+            .get_mut("a@2")
+            .unwrap()
+            .values
+            .insert("tags", Value::map([("k", "x".into())]));
+        run.assert_fails(
+            &IgnoreChanges,
+            "a replacement keeps the old value at a nested ignored path",
+        );
+    }
+
+    #[test]
     fn only_a_refresh_that_diffs_against_state_may_report_ignored_drift() {
         let config = config(json!({"note": "x"}), "note");
         let drift = json!([{"set": {"resource": "a", "attribute": "note", "value": "y"}}]);

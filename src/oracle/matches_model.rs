@@ -187,6 +187,25 @@ mod tests {
     }
 
     #[test]
+    fn outputs_reads_and_guards_are_held() {
+        let removal = || {
+            Fixture::run(
+                json!([{"resources": [note("a", "x")]}, {"replace": ["a"], "resources": [note("a", "x")]}]),
+            )
+        };
+        let mut run = removal();
+        run.scenario.steps[1].resources[0].prevent_destroy = true;
+        run.assert_fails(&MatchesModel, "prevent_destroy does not stop it");
+        let mut run = removal();
+        run.scenario.steps[1].outputs.insert("result".into(), "x".into());
+        run.assert_fails(&MatchesModel, "an output has null in place of a value");
+        let mut run = removal();
+        let source = json!({"name": "p", "role": "data", "type": "thing", "depends_on": ["a"]});
+        run.scenario.steps[1].resources.push(serde_json::from_value(source).unwrap());
+        run.assert_fails(&MatchesModel, "a data source is wrongly read in the plan");
+    }
+
+    #[test]
     fn an_update_of_nothing_is_allowed_only_when_sensitivity_changes() {
         for (source, is_marked) in [("a.token", true), ("a.arn", false)] {
             let config = |value| json!([note("a", "x"), {"name": "b", "type": "thing", "values": {"note": value}}]);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::cloud::{Call, Operation, Outcome, label_of};
 use crate::model::{Expected, Forecast, Situation};
-use crate::scenario::{LABEL, Layout, NULL, Path, Removal, Step, Value, address};
+use crate::scenario::{Command, LABEL, Layout, NULL, Path, Removal, Step, Value, address};
 use crate::trace::{Action, Instance, Record, State};
 
 pub(crate) struct Moment<'a> {
@@ -83,10 +83,12 @@ impl<'a> Moment<'a> {
         self.forecast.resources.get(name)?.instance.as_ref()
     }
 
-    /// Its entry afterwards. One outside the targets may keep its old name.
+    /// Its entry afterwards. One outside the targets keeps its old name, as all do in a plan.
     pub(crate) fn instance(&self, name: &str) -> Option<&'a Instance> {
-        let (state, former) =
-            (&self.record.said.state, self.old(name).filter(|_| !self.step.is_whole()));
+        let (state, former) = (
+            &self.record.said.state,
+            self.old(name).filter(|_| !self.step.is_whole() || self.step.command == Command::Plan),
+        );
         state.current(name).or_else(|| state.current(&former?.name))
     }
 
@@ -162,7 +164,7 @@ impl<'a> Moment<'a> {
             .get(name)
             .is_some_and(|expected| expected.action == Action::Forget)
             || removals.any(|(outer, how)| *how == Removal::Forget && address::covers(outer, name))
-            || (self.step.command == crate::scenario::Command::StateRemove
+            || (self.step.command == Command::StateRemove
                 && self.step.targets.iter().any(|outer| address::covers(outer, name)));
         let reasons = [
             (is_forgotten, "forgotten"),

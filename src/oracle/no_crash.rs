@@ -10,7 +10,8 @@ rule! {
     /// scenario fails, and an interrupt; `prevent_destroy`, `protect` and a failing precondition; an
     /// update, without a refresh, of an object that was deleted outside; an import of what does not
     /// exist, of what must then be replaced, or by hand where a `count` is not known; a targeted run that needs or moves something outside
-    /// its targets; a request that names what is not in state; and, on an SDK, a program that lists
+    /// its targets; a request that names what is not in state; an ignored path that state lacks, on a
+    /// release that does not allow for that; and, on an SDK, a program that lists
     /// an element of a set twice.
     NoCrash = "no-crash"
 }
@@ -42,7 +43,9 @@ impl Oracle for NoCrash {
                         .caused_by(cause)
                         .shown_by(Witness::Prints(format!("Error: {}", lead(failure))))
                 }
-                FailureKind::Panic => violation.shown_by(Witness::Prints("goroutine ".into())),
+                FailureKind::Panic => violation
+                    .caused_by(Cause::Request)
+                    .shown_by(Witness::Prints("goroutine ".into())),
                 _ => violation,
             };
             verdict.violate_unless(predicted.then_some("a predicted refusal"), shown);

@@ -93,5 +93,12 @@ mod tests {
         run.assert_exempts(&NoLeak, "deleted outside");
         run.trace[1].before = run.trace[0].after.clone();
         run.assert_fails(&NoLeak, "state has an object that is gone");
+        let delete = Call {
+            operation: Operation::Delete,
+            outcome: Outcome::FailedAfter,
+            ..run.trace[0].calls[0].clone()
+        };
+        run.trace[1].calls.push(delete);
+        run.assert_exempts(&NoLeak, "its delete failed after taking effect");
     }
 }

@@ -156,14 +156,15 @@ fn check_writes(
         let symptom = match missing {
             _ if done == planned => continue,
             Some(_) if !moment.step.is_whole() => {
-                format!("a planned write is missing from {witness}")
+                format!("under targets, a planned write is missing from {witness}")
             }
             Some(write) => format!("a planned {write} is missing from {witness}"),
             None => format!("{witness} has a write that was not planned"),
         };
         let mut violation = Violation::new(moment.index, name, symptom)
             .seeing(list(&planned), list(&done))
-            .caused_by(if moment.step.is_whole() { Cause::Anything } else { Cause::Request });
+            .caused_by(if moment.step.is_whole() { Cause::Anything } else { Cause::Symptom });
+        violation.witness = missing.map(|write| Witness::Skips(said.action(name), write));
         let planned_with = &moment.forecast.resources[name];
         let excuse = match missing {
             Some(Operation::Update)
@@ -177,10 +178,7 @@ fn check_writes(
                 Some("unknowns turned out equal")
             }
             Some(Operation::Update) => expected.may_remark.then_some("only sensitivity changes"),
-            Some(write) => {
-                violation = violation.shown_by(Witness::Skips(said.action(name), write));
-                kept.filter(|_| write == Operation::Delete)
-            }
+            Some(write) => kept.filter(|_| write == Operation::Delete),
             None => kept.filter(|_| done.len() < planned.len()),
         };
         verdict.violate_unless(excuse.or(may_decide_afresh(case, moment, name)), violation);
@@ -209,6 +207,40 @@ mod tests {
         let mut run = update();
         run.trace[1].said.plan.clear();
         run.assert_fails(&PlanMatchesApply, "the report has a write that was not planned");
+    }
+
+    #[test]
+    fn the_planned_state_and_outputs_are_those_afterwards() {
+        let mut run = update();
+        run.trace[1].said.promised = Some(["a".to_owned()].into());
+        run.assert_passes(&PlanMatchesApply);
+        run.trace[1].said.promised = Some(["a", "b"].map(str::to_owned).into());
+        run.assert_fails(
+            &PlanMatchesApply,
+            "the planned state has an instance that state then lacks",
+        );
+        run.trace[1].said.planned_outputs = Some([("result".to_owned(), "x".into())].into());
+        run.assert_fails(&PlanMatchesApply, "an output after a plan has null in place of a value");
+    }
+
+    #[test]
+    fn only_a_deposed_object_may_skip_its_provisioner() {
+        for creates_first in [true, false] {
+            let config =
+                json!([{"name": "a", "type": "thing", "create_before_destroy": creates_first}]);
+            let mut run = Fixture::run(
+                json!([{"resources": config}, {"replace": ["a"], "resources": config}]),
+            );
+            run.scenario.steps[1].resources[0].destroy_provisioner = true;
+            if creates_first {
+                run.assert_exempts(
+                    &PlanMatchesApply,
+                    "a tainted or deposed object skips its provisioner",
+                );
+            } else {
+                run.assert_fails(&PlanMatchesApply, "a delete provisioner does not run");
+            }
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{About, Case, Moment, Oracle, Verdict, Violation};
+use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation};
 use crate::cloud::{Operation, Outcome};
 
 rule! {
@@ -31,7 +31,9 @@ impl Oracle for Recovery {
                         "an object is deleted twice",
                     );
                     verdict.violate(
-                        violation.seeing("one delete", format!("{} is deleted again", call.id)),
+                        violation
+                            .seeing("one delete", format!("{} is deleted again", call.id))
+                            .caused_by(Cause::Request),
                     );
                 }
                 deleted.extend((call.outcome == Outcome::Done).then_some(&call.id));
@@ -52,6 +54,7 @@ impl Oracle for Recovery {
 fn check_outcome(moment: &Moment<'_>, verdict: &mut Verdict) {
     let violation = |name: &str, symptom: &str| {
         Violation::new(moment.index, name, format!("after a failure, {symptom}"))
+            .caused_by(Cause::Request)
     };
     for instance in &moment.record.said.state.0 {
         let symptom = match () {

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{About, Case, Moment, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
 use crate::scenario::{Drift, Mode, SECRET, Segment, Type, Value, block_of};
 
 rule! {
@@ -41,7 +41,9 @@ impl Oracle for Secrecy {
                             .seeing("it is hidden", line.trim());
                     verdict.violate_unless(
                         excuse,
-                        violation.shown_by(Witness::Prints(secret.clone())),
+                        violation
+                            .caused_by(Cause::Lifecycle)
+                            .shown_by(Witness::Prints(secret.clone())),
                     );
                 }
             }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
-use bigdecimal::ToPrimitive;
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::Operation;
@@ -137,8 +136,13 @@ impl Cause {
             Validation,
         ];
         // These come and go with the order in which a shrink happened to take its edits.
-        let incidental =
-            [Feature::Revert, Feature::ChangeValue, Feature::Slow, Feature::SecretText];
+        let incidental = [
+            Feature::Revert,
+            Feature::ChangeValue,
+            Feature::Slow,
+            Feature::SecretText,
+            Feature::IgnoreMissing,
+        ];
         !incidental.contains(&feature)
             && match self {
                 Self::Anything => true,
@@ -190,7 +194,9 @@ impl Violation {
         };
         let as_doubles = |value: &Value| {
             value.replace(&mut |part| match part {
-                Value::Number(number) => Some(Value::String(format!("{:?}", number.to_f64()))),
+                Value::Number(number) => {
+                    Some(Value::String(format!("{:?}", number.to_string().parse::<f64>())))
+                }
                 _ => None,
             })
         };

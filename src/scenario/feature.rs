@@ -57,6 +57,8 @@ pub enum Feature {
     IgnoreKey,
     IgnoreIndex,
     IgnoreAll,
+    /// An ignored path that leads through something that the config lacks.
+    IgnoreMissing,
     AddResource,
     RemoveResource,
     ChangeValue,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{LABEL, Path, Reference, Value, is_default};
+use super::{LABEL, Path, Reference, Segment, Value, is_default};
 
 /// A resource, a data source or a module, as the config declares it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -140,6 +140,21 @@ impl Resource {
         let mut values = self.values.clone();
         values.insert(LABEL, self.name.as_str().into());
         values
+    }
+
+    /// Whether its values have all that `path` leads through. The last key may be absent.
+    pub(crate) fn has_way_to(&self, path: &Path) -> bool {
+        fn leads(value: &Value, segments: &[Segment]) -> bool {
+            match segments {
+                [] => true,
+                [Segment::Key(_)] => matches!(value, Value::Map(_)),
+                [Segment::Any, rest @ ..] => {
+                    !value.is_null() && value.children().iter().all(|(_, child)| leads(child, rest))
+                }
+                [next, rest @ ..] => value.child(next).is_some_and(|child| leads(child, rest)),
+            }
+        }
+        leads(&self.values, path.segments())
     }
 
     pub(crate) fn references(&self) -> impl Iterator<Item = &Reference> {

@@ -170,6 +170,10 @@ impl Survey {
             (Feature::RetainOnDelete, resource.retain_on_delete),
             (Feature::DeletedWith, resource.deleted_with.is_some()),
             (Feature::Import, resource.import),
+            (
+                Feature::IgnoreMissing,
+                resource.ignore_changes.iter().any(|path| !resource.has_way_to(path)),
+            ),
             (Feature::Spelling, resource.spelling != Spelling::Usual),
             (Feature::Precondition, !resource.precondition.is_null()),
             (Feature::FailingCondition, resource.precondition.as_str() == Some(FORBIDDEN)),

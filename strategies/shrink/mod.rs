@@ -8,6 +8,7 @@ mod schemas;
 mod steps;
 mod stock;
 mod structure;
+mod sweeps;
 mod values;
 
 use std::collections::BTreeSet;
@@ -26,6 +27,7 @@ pub(crate) struct Edit {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Grain {
+    Sweeping,
     Coarse,
     Medium,
     Fine,
@@ -76,6 +78,7 @@ impl Edits {
 /// In an order in which they can be combined: those that renumber steps come last.
 pub(crate) fn edits(scenario: &Scenario) -> Vec<Edit> {
     let mut edits = Edits::default();
+    sweeps::propose(&mut edits);
     resources::propose(scenario, &mut edits);
     structure::propose(scenario, &mut edits);
     values::propose(scenario, &mut edits);
@@ -100,10 +103,18 @@ pub(crate) fn weight(scenario: &Scenario) -> (usize, usize, usize, usize) {
     (scenario.steps.len(), resources::names(scenario).len(), features, size)
 }
 
+/// Roughly what it costs to run.
+pub(crate) fn bulk(scenario: &Scenario) -> usize {
+    let instances = |step: &Step| {
+        step.resources.iter().map(|one| step.instances(&one.name).len().max(1)).sum::<usize>()
+    };
+    scenario.steps.iter().map(|step| 1 + instances(step)).sum()
+}
+
 /// Where one feature can stand in for another, the cheaper one wins.
 fn cost(feature: Feature) -> usize {
     match feature {
-        Feature::Revert | Feature::SecretText => 0,
+        Feature::Revert | Feature::SecretText | Feature::IgnoreMissing => 0,
         Feature::Replace
         | Feature::DependsOn
         | Feature::ChangeValue

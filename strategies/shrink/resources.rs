@@ -55,7 +55,8 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     for group in sizes.chain([1]).flat_map(|size| all.chunks(size)) {
         for hands_down in [false, true] {
             let group = group.to_vec();
-            edits.add(Grain::Coarse, format!("no {group:?} {hands_down}"), move |scenario| {
+            let grain = if hands_down || group.len() > 1 { Grain::Coarse } else { Grain::Sweeping };
+            edits.add(grain, format!("no {group:?} {hands_down}"), move |scenario| {
                 for step in &mut scenario.steps {
                     group.iter().for_each(|name| remove(step, name, hands_down));
                 }

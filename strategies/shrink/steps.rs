@@ -112,7 +112,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     });
     for index in (0..scenario.steps.len()).rev() {
         for keeps_drift in [false, true] {
-            edits.add(Grain::Coarse, format!("no step {index} {keeps_drift}"), move |scenario| {
+            edits.add(Grain::Sweeping, format!("no step {index} {keeps_drift}"), move |scenario| {
                 remove(scenario, index, keeps_drift);
             });
         }

@@ -9,7 +9,8 @@ use crate::strategies::schema;
 
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     let names = super::resources::names(scenario);
-    if names.len() > 2 || scenario.steps.len() > 5 {
+    let has_values = scenario.all_schemas().any(|(_, schema)| !schema.attributes.is_empty());
+    if names.len() > 2 || scenario.steps.len() > 5 || !has_values {
         return;
     }
     let text = || Box::new(Type::String);

@@ -38,7 +38,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     }
     outputs(scenario, edits);
     expressions(scenario, edits);
-    edits.add(Grain::Coarse, "no rewrite".into(), |scenario| scenario.rewrite = None);
+    edits.add(Grain::Sweeping, "no rewrite".into(), |scenario| scenario.rewrite = None);
     edits.add(Grain::Timing, "nothing slow".into(), |scenario| scenario.slow.clear());
     edits.add(Grain::Coarse, "one engine".into(), |scenario| {
         scenario.steps.iter_mut().for_each(|step| step.before_upgrade = false)
@@ -97,6 +97,11 @@ fn flatten(scenario: &mut Scenario, module: &str) {
         }
         () => Some(hop(name, key)),
     });
+}
+
+pub(super) fn no_repetition(scenario: &mut Scenario) {
+    scenario.resources_mut().for_each(|one| one.repeat = None);
+    edit_hops(scenario, &|at, _| Some(hop(at, None)));
 }
 
 fn repetition(step: &Step, index: usize, block: &Resource, edits: &mut Edits) {

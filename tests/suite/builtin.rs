@@ -4,10 +4,18 @@ use itertools::Itertools;
 
 use crate::support::Sandbox;
 
-/// `builtin` has a fault named after each oracle.
+/// What these judge lies beyond the core of the language.
+const BEYOND: [&str; 5] = ["secrecy", "state-integrity", "hands-off", "recovery", "equivalence"];
+
+/// `builtin` has a fault named after each of the other oracles.
 fn oracles() -> Vec<String> {
     let listing = Sandbox::new().run("explain").exits(0).stdout;
-    listing.lines().filter(|line| !line.starts_with(' ')).map(str::to_owned).sorted().collect()
+    listing
+        .lines()
+        .filter(|line| !line.starts_with(' ') && !BEYOND.contains(line))
+        .map(str::to_owned)
+        .sorted()
+        .collect()
 }
 
 fn oracles_that_fire(faults: &[String]) -> Vec<String> {
@@ -33,7 +41,7 @@ fn with_no_fault_it_is_clean_and_every_oracle_applies() {
     for (oracle, counts) in sandbox.report()["oracles"].as_object().unwrap() {
         assert_eq!(counts["violated"], 0, "{oracle}");
         assert!(
-            counts["checked"].as_u64().unwrap() >= 40,
+            BEYOND.contains(&oracle.as_str()) || counts["checked"].as_u64().unwrap() >= 40,
             "{oracle} applied to {} scenarios",
             counts["checked"]
         );

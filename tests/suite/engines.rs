@@ -44,6 +44,69 @@ pub fn conforms(subject: &str, oracles: &str) {
     assert_eq!(sandbox.report()["oracles"]["matches-model"]["checked"], 1);
 }
 
+/// Modules, repetition, a move, a failure and the recovery from it, and a secret.
+fn lifecycle() -> serde_json::Value {
+    let attributes = json!({"note": {"type": "string"}, "items": {"type": {"list": "string"}}, "any": {"type": "dynamic"}});
+    let config = |module: &str, count: u8| {
+        let a = format!("{module}.a");
+        let resources = json!([
+            {"name": module, "role": "module", "repeat": {"for_each": ["x", "a.b"]}},
+            {"name": a, "type": "thing", "repeat": {"count": count}, "values": {"note": {"$key": []}}},
+            {"name": "b", "type": "thing", "create_before_destroy": true, "values": {
+                "note": {"$sensitive": ["hunter2"]}, "items": {"$ref": format!("{a}.id"), "pick": "all"}, "any": [1, {"k": true}],
+            }},
+        ]);
+        json!({"resources": resources, "outputs": {"result": {"$concat": [{"$ref": format!("{a}.id"), "pick": "last"}, "x"]}}})
+    };
+    let step = |mut step: serde_json::Value, more: serde_json::Value| {
+        step.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        step
+    };
+    json!({"format": 1, "rewrite": "wrapped", "schemas": {"thing": {"attributes": attributes}}, "steps": [
+        step(config("m", 1), json!({"command": "saved-plan"})),
+        step(config("n", 2), json!({"moved": [{"from": "m", "to": "n"}]})),
+        step(config("n", 2), json!({"replace": ["b"], "faults": [{"resource": "b", "operation": "delete"}]})),
+        step(config("n", 3), json!({"interrupted": true})),
+        config("n", 3),
+        step(config("n", 3), json!({"command": "taint", "targets": ["b"]})),
+        config("n", 1),
+        step(config("n", 1), json!({"command": "destroy"})),
+    ]})
+}
+
+pub fn has_the_whole_lifecycle(subject: &str) {
+    let (sandbox, mut scenario) = (Sandbox::new(), lifecycle());
+    scenario["steps"][0]["before_upgrade"] = subject.contains("--upgrade-from").into();
+    sandbox.write("lifecycle.json", scenario.to_string());
+    sandbox.run(&format!("replay lifecycle.json --fresh {subject}")).exits(0);
+    let report = sandbox.report();
+    for oracle in [
+        "secrecy",
+        "state-integrity",
+        "hands-off",
+        "recovery",
+        "equivalence",
+        "history-independence",
+    ] {
+        assert_eq!(report["oracles"][oracle]["checked"], 1, "{oracle}");
+    }
+    assert_eq!([&report["steps"], &report["transitions"]["tainted > replace"]], [8, 1]);
+}
+
+#[test]
+fn terraform_has_the_whole_lifecycle() {
+    has_the_whole_lifecycle("--engine terraform@1.15.5");
+}
+
+#[test]
+fn opentofu_takes_over_from_terraform() {
+    has_the_whole_lifecycle("--engine tofu@1.11.5 --upgrade-from terraform@1.8.5");
+    Sandbox::new()
+        .run("run --engine terraform@1.8.5 --upgrade-from terraform@1.9.8")
+        .exits(2)
+        .says("an older engine");
+}
+
 #[test]
 fn builtin_conforms() {
     conforms("--engine builtin", "");

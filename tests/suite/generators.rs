@@ -30,10 +30,31 @@ fn scenarios_are_valid_survive_json_and_reach_every_feature() {
 
 #[test]
 fn a_subject_is_offered_only_what_it_has() {
-    let narrow = &Feature::core()
-        - &[Feature::Object, Feature::NestedCollection, Feature::CollectionDefault].into();
-    for scenario in sample(&narrow, 3000) {
-        assert!(scenario.features().is_subset(&narrow), "{}", scenario.to_json());
+    let without = |lacks: &[Feature]| &Feature::all() - &lacks.iter().copied().collect();
+    let offers = [
+        &Feature::core()
+            - &[Feature::Object, Feature::NestedCollection, Feature::CollectionDefault].into(),
+        without(&[
+            Feature::DataSource,
+            Feature::Length,
+            Feature::Local,
+            Feature::ImportBlock,
+            Feature::StateMove,
+            Feature::IgnoreMissing,
+            Feature::Forget,
+        ]),
+        without(&[
+            Feature::Exclude,
+            Feature::TargetDependents,
+            Feature::Import,
+            Feature::ImportBlock,
+            Feature::Removed,
+        ]),
+    ];
+    for offer in offers {
+        for scenario in sample(&offer, 1500) {
+            assert_eq!(&scenario.features() - &offer, Features::new(), "{}", scenario.to_json());
+        }
     }
 }
 

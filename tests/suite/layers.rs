@@ -10,6 +10,7 @@ const WITHOUT_NULLS: &str = "--oracle matches-model --oracle no-crash --oracle n
 #[test]
 #[ignore = "builds Pulumi and the Go host"]
 fn every_layer_conforms_under_both_engines() {
+    crate::engines::has_the_whole_lifecycle(PULUMI);
     for engine in [PULUMI, "--engine tofu@1.11.5"] {
         conforms(engine, "");
         conforms(&format!("{engine} --layer framework"), "");

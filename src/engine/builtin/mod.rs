@@ -111,11 +111,20 @@ impl Run<'_, '_> {
         }
         if step.command.applies() {
             let needs = |name: &str| self.member.layout().needs(name).clone();
+            let held = self
+                .member
+                .said
+                .state
+                .0
+                .iter()
+                .map(|held| Instance { needs: needs(&held.name), ..held.clone() });
+            let state = State(held.collect());
             let flagged = step.resources.iter().filter(|resource| resource.create_before_destroy);
             self.memory = Memory {
                 needed: step.resources.iter().map(|r| (r.name.clone(), needs(&r.name))).collect(),
                 created_first: flagged.map(|resource| resource.name.clone()).collect(),
             };
+            self.member.said.state = state;
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use crate::cloud::Operation;
 use crate::engine::{Batch, Catalogue, Served, outcome};
 use crate::plugin::pulumi::{Names, parse_urn};
 use crate::scenario::{ID, Path, Value};
-use crate::trace::{Action, Change, Event, Failure, FailureKind};
+use crate::trace::{Action, Change, Event, Failure, FailureKind, State};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,7 +50,7 @@ struct Step {
 #[derive(Deserialize)]
 struct Side {
     #[serde(default)]
-    delete: bool,
+    id: String,
     #[serde(default)]
     outputs: Json,
 }
@@ -127,7 +127,8 @@ pub(super) fn read(
     }
     for (urn, course) in courses.iter().filter(|_| reading.is_plan) {
         let Some((served, name)) = owner(urn) else { continue };
-        batch.members[served.member].said.plan.extend(course.changes(&name, served, reading));
+        let member = &mut batch.members[served.member];
+        member.said.plan.extend(course.changes(&name, served, &member.prior, reading));
     }
     log
 }
@@ -207,9 +208,12 @@ fn refreshed(name: &str, step: &Step, served: &Served) -> Option<Change> {
 }
 
 impl Course {
-    fn changes(&self, name: &str, served: &Served, reading: Reading) -> Vec<Change> {
-        let is_leftover =
-            |step: &Step| step.op == "delete" && step.old.as_ref().is_some_and(|old| old.delete);
+    fn changes(&self, name: &str, served: &Served, prior: &State, reading: Reading) -> Vec<Change> {
+        let is_leftover = |step: &Step| {
+            let is_deposed =
+                |old: &Side| prior.0.iter().any(|held| held.deposed && held.id == old.id);
+            write(&step.op) == Some(Operation::Delete) && step.old.as_ref().is_some_and(is_deposed)
+        };
         let (leftovers, steps): (Vec<&Step>, Vec<&Step>) = self
             .begun
             .iter()

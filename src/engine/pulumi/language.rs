@@ -52,6 +52,7 @@ const SINCE: &[(u64, &[Feature])] = &[
             Feature::Rewrite,
         ],
     ),
+    (130, &[Feature::IgnoreMissing]),
     (159, &[Feature::Exclude]),
     (200, &[Feature::Taint]),
 ];
@@ -63,7 +64,12 @@ pub(super) fn traits(identity: &Identity) -> Traits {
     let beyond =
         SINCE.iter().filter(|(minor, _)| since(*minor)).flat_map(|(_, features)| *features);
     identity.layer.limit(Traits {
-        features: Feature::core().into_iter().chain(beyond.copied()).collect(),
+        features: Feature::core()
+            .into_iter()
+            .filter(|one| *one != Feature::IgnoreMissing)
+            .chain(beyond.copied())
+            .collect(),
+        start_cost: 3,
         spreads_create_before_destroy: false,
         binding_plan: false,
         refresh_diffs_program: since(120) && !diffs_state,

@@ -75,7 +75,8 @@ impl Session<'_> {
         let command = batch.invocation.command;
         if command.edits_state() {
             let options = [&["-no-color".to_owned()], options].concat();
-            return self.edit_state(&language::commands(command, true, &options).concat());
+            let words = language::commands(command, true, &options).concat();
+            return Ok(self.plain_failure(&self.call(words.iter().map(String::as_str))?));
         }
         let options = [&self.launcher.identity.args, options].concat();
         for (position, words) in
@@ -89,15 +90,14 @@ impl Session<'_> {
         Ok(None)
     }
 
-    /// These commands have no machine-readable output.
-    fn edit_state(&self, words: &[String]) -> Result<Option<Failure>> {
-        let output = self.call(words.iter().map(String::as_str))?;
-        Ok(outcome::abnormal(&output, self.launcher.time_limit).or_else(|| {
+    /// The failure of a command that reports none in JSON.
+    fn plain_failure(&self, output: &Output) -> Option<Failure> {
+        outcome::abnormal(output, self.launcher.time_limit).or_else(|| {
             let summary = output.stderr.lines().find_map(|line| line.strip_prefix("Error: "));
             (!output.succeeded()).then(|| {
                 Failure::new(FailureKind::Error, summary.unwrap_or(&output.stderr), &output.stderr)
             })
-        }))
+        })
     }
 
     fn plan_or_apply(
@@ -144,16 +144,11 @@ impl Session<'_> {
     fn show(&self, batch: &mut Batch<'_>, has_changes: bool) -> Result<Option<Failure>> {
         if has_changes || batch.members.iter().any(|member| !member.said.drift.is_empty()) {
             let output = self.call(["show", "-json", "-no-color", PLAN_FILE])?;
-            let failure = outcome::abnormal(&output, self.launcher.time_limit).or_else(|| {
-                let why = plan::read(&output.stdout, &self.catalogue, batch).err()?;
-                Some(Failure::new(
-                    FailureKind::Garbage,
-                    "unreadable plan",
-                    &format!("{why}\n{}", output.stderr),
-                ))
-            });
-            if failure.is_some() {
-                return Ok(failure);
+            if let Some(failure) = self.plain_failure(&output) {
+                return Ok(batch.blame(failure, &output.stderr));
+            }
+            if let Err(why) = plan::read(&output.stdout, &self.catalogue, batch) {
+                return Ok(Some(Failure::new(FailureKind::Garbage, "unreadable plan", &why)));
             }
         }
         if has_changes && batch.has_secrets() {

@@ -1,0 +1,61 @@
+//! Edits that each clear a whole scenario of one sort of thing. Most of a fresh failure is beside
+//! the point, and a few of these remove that in one cheap round.
+
+use super::{Edits, Grain};
+use crate::scenario::{Resource, Scenario, Value};
+
+type Sweep = fn(&mut Scenario);
+
+const SWEEPS: [(&str, Sweep); 9] = [
+    ("attributes", no_attributes),
+    ("functions", |scenario| each(scenario, |one| one.values = without_functions(&one.values))),
+    ("conditions", |scenario| {
+        each(scenario, |one| {
+            (one.precondition, one.postcondition, one.create_provisioner, one.destroy_provisioner) =
+                Default::default()
+        });
+    }),
+    ("ignoring", |scenario| {
+        each(scenario, |one| (one.ignore_changes, one.secrets) = Default::default())
+    }),
+    ("order", |scenario| each(scenario, |one| one.create_before_destroy = false)),
+    ("guards", |scenario| {
+        each(scenario, |one| {
+            (one.protect, one.prevent_destroy, one.retain_on_delete, one.deleted_with, one.import) =
+                Default::default()
+        });
+    }),
+    ("outputs", |scenario| scenario.steps.iter_mut().for_each(|step| step.outputs.clear())),
+    ("events", |scenario| {
+        scenario.steps.iter_mut().for_each(|step| (step.drift, step.schemas) = Default::default())
+    }),
+    ("repetition", super::structure::no_repetition),
+];
+
+pub(super) fn propose(edits: &mut Edits) {
+    SWEEPS
+        .into_iter()
+        .for_each(|(what, sweep)| edits.add(Grain::Sweeping, format!("no {what} at all"), sweep));
+}
+
+fn each(scenario: &mut Scenario, edit: fn(&mut Resource)) {
+    scenario.resources_mut().for_each(edit);
+}
+
+/// What was referred to is still waited for.
+fn no_attributes(scenario: &mut Scenario) {
+    scenario.all_schemas_mut().for_each(|(_, schema)| schema.attributes.clear());
+    each(scenario, |one| {
+        one.depends_on = one.dependencies().into_iter().map(str::to_owned).collect();
+        one.values = Value::empty_map();
+    });
+}
+
+fn without_functions(value: &Value) -> Value {
+    value.replace(&mut |part| match part {
+        Value::Expression(call) if call.function >= crate::scenario::Function::Sensitive => {
+            call.arguments.first().map(without_functions)
+        }
+        _ => None,
+    })
+}
