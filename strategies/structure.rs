@@ -106,9 +106,13 @@ impl History<'_, '_> {
         let has_room = !block.is_module()
             && !block.name.contains('.')
             && !self.step.resources.iter().any(is_crowd);
-        // Reads are cheaper than writes.
+        // Never more often for a focus, since a pack of crowds takes minutes. Reads are cheap.
         let chance = if block.is_managed() { 5 } else { 30 };
-        if has_room && self.dice.has(Feature::Count) && self.dice.uses(Feature::Crowd, chance) {
+        if has_room
+            && self.dice.has(Feature::Count)
+            && self.dice.has(Feature::Crowd)
+            && self.dice.percent(chance)
+        {
             return Some(Repeat::Count(2 * CROWD + self.dice.below(4 * CROWD)));
         }
         let size = if self.dice.uses(Feature::NoInstances, 18) {

@@ -10,10 +10,12 @@ use crate::error::Result;
 use crate::oracle::{self, Cause, Oracle, Violation};
 use crate::regression::{Finding, Rate};
 use crate::scenario::Scenario;
-use crate::strategies::shrink::{join, with_fitting_names};
+use crate::strategies::shrink::{bulk, join, with_fitting_names};
 
 /// Runs that a violation gets to show itself again.
-const ATTEMPTS: usize = 4;
+const ATTEMPTS: usize = 6;
+/// The bulk of the largest pack that is shrunk as one scenario, a call for each candidate.
+const MAX_COMPANY: usize = 400;
 /// Further runs that it must show in to count as certain.
 const COPIES: u32 = 4;
 
@@ -63,6 +65,7 @@ impl Investigator<'_, '_> {
     /// For a violation that packs mask or cause: alone if it can be, else with its old company.
     fn shrink_stubborn(&mut self, lead: &Lead) -> Result<Option<(Scenario, Judged)>> {
         let crowd = (lead.company.len() > 1).then(|| join(&lead.scenario, &lead.company));
+        let crowd = crowd.filter(|crowd| bulk(crowd) <= MAX_COMPANY);
         for scenario in [lead.scenario.clone()].into_iter().chain(crowd) {
             let Some(judged) = self.show(&scenario, &lead.violation)? else { continue };
             let target = judged.find(&lead.violation).unwrap_or(&lead.violation);

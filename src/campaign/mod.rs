@@ -111,7 +111,7 @@ pub(crate) enum Treatment {
 
 impl Campaign<'_> {
     fn store(&self) -> MutexGuard<'_, Store> {
-        crate::locked(&self.store)
+        crate::locked(self.store)
     }
 
     /// Replays the stored regressions, and checks random scenarios until the budget is spent.

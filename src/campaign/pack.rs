@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use crate::cloud::{Cloud, INJECTED, NO_SUCH_OBJECT, SharedCloud};
 use crate::engine::{Batch, Member, Traits, Tuning, Workspace};
 use crate::error::{Error, Result};
@@ -19,8 +21,8 @@ const ENOUGH_CULPRITS: usize = 2;
 
 /// An engine that names one failure a call would otherwise take a call for each scenario.
 const MAX_RERUNS: usize = 5;
-/// The cost of a call grows faster than its graph, so a larger group takes several.
-const MAX_BATCH: usize = 64;
+/// In instances. The cost of a call grows faster than its graph, so a larger group takes several.
+const MAX_BATCH: usize = 220;
 
 /// A scenario part of the way through.
 struct Runner<'a> {
@@ -143,16 +145,10 @@ pub(crate) fn run(
             |slot: &usize| group.len() > 2 && pack.runners[*slot].may_spoil_a_call(traits);
         let (suspects, others): (Vec<usize>, Vec<usize>) =
             group.iter().copied().partition(is_suspect);
-        for group in [others, suspects] {
-            let calls = if invocation.command.edits_state() {
-                group.len()
-            } else {
-                group.len().div_ceil(MAX_BATCH * traits.start_cost.max(1))
-            };
-            group
-                .chunks(group.len().div_ceil(calls.max(1)).max(1))
-                .try_for_each(|group| pack.step(invocation, group))?;
-        }
+        let room =
+            if invocation.command.edits_state() { 0 } else { MAX_BATCH * traits.start_cost.max(1) };
+        let batches = [others, suspects].map(|group| pack.share_out(&group, room));
+        batches.iter().flatten().try_for_each(|batch| pack.step(invocation, batch))?;
     }
     Ok(pack.runners.into_iter().map(|runner| runner.trace).collect())
 }
@@ -177,6 +173,22 @@ impl Pack<'_, '_> {
             self.runners[*slot].scenario.steps.len() - self.runners[*slot].trace.len()
         };
         groups.into_iter().max_by_key(|(_, group)| (group.iter().map(to_go).max(), group.len()))
+    }
+
+    /// Batches of like size, of about `room` instances at most.
+    fn share_out(&self, group: &[usize], room: usize) -> Vec<Vec<usize>> {
+        let size = |slot: &usize| {
+            self.runners[*slot].layouts[self.runners[*slot].trace.len()].instances.len() + 1
+        };
+        let count = group.iter().map(size).sum::<usize>().div_ceil(room.max(1)).min(group.len());
+        let mut batches = vec![(0, Vec::new()); count];
+        for slot in group.iter().sorted_by_key(|slot| std::cmp::Reverse(size(slot))) {
+            if let Some((load, batch)) = batches.iter_mut().min_by_key(|(load, _)| *load) {
+                *load += size(slot);
+                batch.push(*slot);
+            }
+        }
+        batches.into_iter().map(|(_, batch)| batch.into_iter().sorted().collect()).collect()
     }
 
     fn step(&mut self, invocation: Invocation, group: &[usize]) -> Result<()> {

@@ -141,11 +141,14 @@ impl<'a> Search<'a> {
                 lead.bulk,
             )
         };
-        // Half the jobs keep searching, or a subject with many shallow bugs would starve it.
-        let may_shrink = board.open_dockets == 0
-            && (!is_timed || is_late || self.jobs == 1 || board.shrinking_jobs * 2 < self.jobs);
+        // Half the jobs keep searching, or a subject with many shallow bugs would starve it. But a
+        // symptom that nobody has seen is worth more than another pack.
+        let is_spare =
+            !is_timed || is_late || self.jobs == 1 || board.shrinking_jobs * 2 < self.jobs;
         for lead in waiting.sorted_by_key(urgency) {
-            let fits = may_shrink
+            let is_news = !lead.violation.is_echo && !board.sieve.has_seen_the_like_of(&lead);
+            let fits = board.open_dockets == 0
+                && (is_spare || is_news)
                 && taken.first().is_none_or(|first| {
                     first.site == lead.site && first.is_fragile() == lead.is_fragile()
                 })

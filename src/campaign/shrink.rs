@@ -121,7 +121,11 @@ impl Shrinker {
 /// Shrinks each as far as it goes, with the candidates packed.
 pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]) -> Result<()> {
     let scale = lab.subjects[site.subject].traits().start_cost.max(1);
-    for _ in 0..MAX_ROUNDS {
+    // On a slow engine, a crash that names itself is not worth polishing.
+    let is_dear = |shrinker: &Shrinker| {
+        scale > 1 && shrinker.target.oracle == CRASH && shrinker.target.cause != Cause::Anything
+    };
+    for _ in 0..if shrinkers.iter().all(is_dear) { MAX_ROUNDS / 5 } else { MAX_ROUNDS } {
         let rounds = shrinkers
             .iter_mut()
             .map(|shrinker| {

@@ -82,6 +82,8 @@ pub struct Traits {
     pub plans_every_command: bool,
     /// Adding `count` to a module keeps its objects.
     pub implies_module_moves: bool,
+    /// It did so on the engine that this one takes over from.
+    pub(crate) implied_module_moves_before: bool,
     /// A schema's sensitive attribute is hidden where it is an input too.
     pub hides_sensitive_inputs: bool,
     /// Its provider's SDK reads null as `""`, `0`, `false` or empty.
@@ -127,6 +129,7 @@ impl Default for Traits {
             targets_dependencies: true,
             plans_every_command: true,
             implies_module_moves: false,
+            implied_module_moves_before: false,
             hides_sensitive_inputs: true,
             has_no_null: false,
             sees_quirks: false,

@@ -17,9 +17,7 @@ impl Engine for Succession<Box<dyn Engine>> {
         let (earlier, mut traits) = (self.earlier.traits(), self.later.traits());
         traits.features.retain(|feature| earlier.features.contains(feature));
         traits.features.insert(Feature::Upgrade);
-        if earlier.implies_module_moves != traits.implies_module_moves {
-            traits.features.remove(&Feature::RepeatedModule);
-        }
+        traits.implied_module_moves_before = earlier.implies_module_moves;
         traits
     }
 

@@ -35,6 +35,11 @@ impl<'a> Situation<'a> {
     /// Adding or dropping `count` keeps the first object, unless a move speaks of that block.
     fn implied(&self, old: &str) -> String {
         let (step, mut hops) = (self.step(), address::hops(old));
+        let moves_modules = if step.before_upgrade {
+            self.traits.implied_module_moves_before
+        } else {
+            self.traits.implies_module_moves
+        };
         for at in 0..hops.len() {
             let name = address::declared(&address::spell(hops[..=at].iter().copied()));
             let speaks =
@@ -44,7 +49,7 @@ impl<'a> Situation<'a> {
                 continue;
             };
             let key = match hops[at].1 {
-                _ if block.is_module() && !self.traits.implies_module_moves => continue,
+                _ if block.is_module() && !moves_modules => continue,
                 None if step.is_counted(&name) => Some("0"),
                 Some("0") if block.repeat.is_none() => None,
                 _ => continue,

@@ -1,5 +1,5 @@
 use super::case::list;
-use super::{About, Case, Moment, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
 use crate::cloud::Operation::{Create, Delete};
 use crate::model::Expected;
 use crate::scenario::{Scenario, Step};
@@ -92,6 +92,7 @@ fn check_replacement(
     let Some(deleted) = moment.position(name, Delete) else {
         let violation = Violation::new(moment.index, name, "a replaced object is never deleted")
             .seeing(owed, format!("only a create; {} lives on", old.id))
+            .caused_by(Cause::Lifecycle)
             .shown_by(Witness::Skips(Action::Replace, Delete));
         return verdict.violate_unless(moment.excuse_for_keeping(&old.id), violation);
     };

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
 use crate::cloud::Operation::{self, Create, Delete, Read, Update};
 use crate::cloud::{Call, Outcome};
-use crate::scenario::{Command, Mode, address};
+use crate::scenario::{Attribute, Command, Mode, Path, Value, address};
 use crate::trace::Action;
 
 rule! {
@@ -150,18 +150,28 @@ impl<'a> Order<'a> {
             since.filter(|moment| !moment.step.command.plans_config()).map(|moment| &moment.layout);
         let id = |name: &str| self.moment.old(name).map(|instance| instance.id.as_str());
         let object = id(name).and_then(|id| self.moment.record.before.get(id));
-        // Then the config plans no change, and state takes on its dependencies.
-        let keeps_values =
-            self.moment.layout.instance(name).is_some_and(|own| !own.ignore_changes.is_empty())
-                || self.moment.forecast.resources[name]
+        // An id that the config lets stay plans no change, and then state takes on the config's dependencies.
+        let lets_stay =
+            |path: &Path| {
+                let is_open =
+                    |(_, attribute): &(Path, &Attribute)| attribute.mode == Mode::OptionalComputed;
+                self.moment.layout.instance(name).is_some_and(|own| {
+                    own.ignore_changes.iter().any(|ignored| ignored.overlaps(path))
+                }) || self.moment.forecast.resources[name]
                     .block
-                    .holds(&|attribute| attribute.mode == Mode::OptionalComputed);
-        let holds_id = !keeps_values
-            && object.is_some_and(|object| {
-                object
-                    .values
-                    .any(&mut |part| part.as_str().is_some() && part.as_str() == id(needed))
-            });
+                    .attributes_along(path)
+                    .iter()
+                    .any(is_open)
+            };
+        let holds_id = object.zip(id(needed)).is_some_and(|(object, id)| {
+            let is_id =
+                |part: &Value| part.as_str() == Some(id) || part.items().contains(&id.into());
+            object
+                .values
+                .paths()
+                .iter()
+                .any(|path| object.values.get(path).is_some_and(is_id) && !lets_stay(path))
+        });
         noted.any(|layout| layout.instance(name).is_some() && !layout.needs(name).contains(needed))
             && !holds_id
     }
@@ -327,8 +337,11 @@ mod tests {
     fn a_targeted_apply_deletes_a_dependency_of_what_it_leaves_out_only_if_it_names_it() {
         let [a, c] = ["a", "c"].map(|name| json!({"name": name, "type": "thing"}));
         let b = json!({"name": "b", "type": "thing", "depends_on": ["a"]});
-        let mut run =
-            Fixture::run(json!([{"resources": [a, b, c]}, {"targets": ["a"], "resources": [c]}]));
+        let mut run = Fixture::run(
+            json!([{"resources": [a, b, c]}, {"resources": [c, {"name": "b", "type": "thing"}]}]),
+        );
+        run.scenario.steps[1].resources.pop();
+        run.scenario.steps[1].targets.insert("a".into());
         run.assert_exempts(&DependencyOrder, "the apply names the dependency");
         run.scenario.steps[1].targets = ["c".to_owned()].into();
         run.assert_fails(&DependencyOrder, "a dependency is deleted while its dependent survives");

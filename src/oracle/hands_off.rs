@@ -1,5 +1,5 @@
 use super::case::list;
-use super::{About, Case, Moment, Oracle, Severity, Verdict, Violation};
+use super::{About, Case, Cause, Moment, Oracle, Severity, Verdict, Violation};
 use crate::cloud::Operation;
 use crate::trace::Action;
 
@@ -73,7 +73,8 @@ fn check_destroy(moment: &Moment<'_>, verdict: &mut Verdict) {
             }
             _ => continue,
         };
-        let violation = Violation::new(moment.index, moment.owner(&call.id), symptom);
+        let violation =
+            Violation::new(moment.index, moment.owner(&call.id), symptom).caused_by(Cause::Request);
         verdict.violate(Violation {
             severity,
             ..violation.seeing("no such call", format!("{} {}", call.operation, call.id))

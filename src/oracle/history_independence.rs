@@ -97,7 +97,7 @@ fn check_outputs(last: &Moment<'_>, fresh: &Moment<'_>, verdict: &mut Verdict) {
 fn check_bookkeeping(last: &Moment<'_>, fresh: &Moment<'_>, name: &str, verdict: &mut Verdict) {
     let Some((kept, anew)) = last.instance(name).zip(fresh.instance(name)) else { return };
     let violation =
-        |symptom: &str| Violation::new(last.index, name, symptom).caused_by(Cause::Lifecycle);
+        |symptom: &str| Violation::new(last.index, name, symptom).caused_by(Cause::Request);
     if anew.create_before_destroy > kept.create_before_destroy {
         verdict.violate(violation("state loses create_before_destroy").seeing(true, false));
     }

@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, Verdict, Violation};
+use super::{About, Case, Cause, Oracle, Verdict, Violation};
 use crate::cloud::{Call, Operation, Outcome};
 use crate::trace::FailureKind;
 
@@ -32,10 +32,12 @@ impl Oracle for NoLeak {
                 if !state.tracks(id) && !was_adrift {
                     let name = moment.owner(id);
                     let violation =
-                        Violation::new(moment.index, name, "a live object is not in state").seeing(
-                            format!("{id} is deleted, or in state"),
-                            format!("{id} lives on, untracked"),
-                        );
+                        Violation::new(moment.index, name, "a live object is not in state")
+                            .seeing(
+                                format!("{id} is deleted, or in state"),
+                                format!("{id} lives on, untracked"),
+                            )
+                            .caused_by(Cause::Lifecycle);
                     let excuse = moment.excuse_for_keeping(id);
                     verdict.violate_unless(excuse, violation);
                 }

@@ -192,15 +192,15 @@ impl Violation {
             _ if value.is_zero() => "an empty value",
             _ => "a value",
         };
-        let as_doubles = |value: &Value| {
+        let roughly = |value: &Value| {
             value.replace(&mut |part| match part {
                 Value::Number(number) => {
-                    Some(Value::String(format!("{:?}", number.to_string().parse::<f64>())))
+                    Some(Value::String(number.with_prec(14).normalized().to_string()))
                 }
                 _ => None,
             })
         };
-        let is_rounded = as_doubles(difference.left) == as_doubles(difference.right);
+        let is_rounded = roughly(difference.left) == roughly(difference.right);
         let symptom = match (class(difference.left), class(difference.right)) {
             _ if difference.is_null_against_empty() => format!("{holder} {MIXES_UP_NULL}"),
             _ if is_rounded => "a number is rounded".to_owned(),

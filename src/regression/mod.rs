@@ -21,7 +21,7 @@ pub(crate) use store::Store;
 use crate::engine::{Identity, Recipe};
 use crate::error::Result;
 use crate::oracle::{self, Violation};
-use crate::scenario::{Scenario, is_default};
+use crate::scenario::{Feature, Scenario, is_default};
 use crate::trace::Trace;
 
 pub(crate) const SCENARIO_FILE: &str = "scenario.json";
@@ -90,15 +90,17 @@ pub(crate) struct Fingerprint {
 
 impl Fingerprint {
     pub(crate) fn of(finding: &Finding) -> Self {
-        let features = finding
-            .scenario
-            .features()
-            .into_iter()
-            .filter(|feature| finding.violation.cause.may_be(*feature));
+        let mut features = finding.scenario.features();
+        // A number that no plain one can stand in for is the cause, wherever it is kept.
+        let is_of_number = features.contains(&Feature::EdgeNumber);
+        features.retain(|feature| {
+            finding.violation.cause.may_be(*feature)
+                && (!is_of_number || *feature == Feature::EdgeNumber)
+        });
         Self {
             oracle: finding.violation.oracle.to_owned(),
             symptom: finding.violation.symptom.clone(),
-            features: features.map(|feature| feature.to_string()).sorted().collect(),
+            features: features.iter().map(|feature| feature.to_string()).sorted().collect(),
             or_more: false,
         }
     }

@@ -171,8 +171,15 @@ impl Feature {
     pub(crate) fn is_of_values(self) -> bool {
         let shapes = (Self::Number..=Self::CollectionDefault).contains(&self);
         shapes
-            || [Self::Null, Self::Zero, Self::AwkwardText, Self::UnsetValue, Self::Reorder]
-                .contains(&self)
+            || [
+                Self::Dynamic,
+                Self::Null,
+                Self::Zero,
+                Self::AwkwardText,
+                Self::UnsetValue,
+                Self::Reorder,
+            ]
+            .contains(&self)
     }
 
     /// Whether it is about the program around the resources, and not about what a provider sees.

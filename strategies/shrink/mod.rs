@@ -130,8 +130,10 @@ fn cost(feature: Feature) -> usize {
         | Feature::AddResource
         | Feature::Count
         | Feature::Output
-        | Feature::Resize => 2,
-        Feature::SavedPlan
+        | Feature::Resize
+        | Feature::SensitiveFunction => 2,
+        Feature::Dynamic
+        | Feature::SavedPlan
         | Feature::FailAfter
         | Feature::SetBlock
         | Feature::Drift

@@ -52,7 +52,9 @@ fn propose_for(place: &Place, attribute: &Attribute, edits: &mut Edits) {
         add(Grain::Medium, what, Box::new(move |place, scenario| place.edit(scenario, &change)));
     }
     add(Grain::Medium, "text", Box::new(Place::make_text));
-    for kind in [Type::Number, Type::String].into_iter().filter(|_| attribute.kind == Type::Dynamic)
+    for kind in [Type::Number, Type::String, Type::Bool]
+        .into_iter()
+        .filter(|_| attribute.kind == Type::Dynamic)
     {
         add(
             Grain::Medium,

@@ -40,7 +40,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
         );
         add(Grain::Coarse, "no dependents", Box::new(|step| step.with_dependents = false));
         add(Grain::Coarse, "no interrupt", Box::new(|step| step.interrupted = false));
-        for named in step.targets.iter().chain(&step.excludes).cloned() {
+        for named in step.targets.iter().chain(&step.excludes) {
             let (bare, dropped) = (named.clone(), named.clone());
             add(
                 Grain::Medium,

@@ -4,7 +4,8 @@ use itertools::Itertools;
 
 use super::{Edits, Grain};
 use crate::scenario::{
-    Command, Move, Pick, Reference, Repeat, Resource, Role, Scenario, Step, Value, address,
+    CROWD, Command, Function, Move, Pick, Reference, Repeat, Resource, Role, Scenario, Step, Value,
+    address,
 };
 
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
@@ -112,9 +113,9 @@ fn repetition(step: &Step, index: usize, block: &Resource, edits: &mut Edits) {
         edit_hops(scenario, &|at, key| Some(hop(at, key.filter(|_| at != name))));
     });
     let smaller = match repeat {
-        Repeat::Count(count) => {
-            [1, count / 2, count * 3 / 4, count.saturating_sub(1), 0].map(Repeat::Count).into()
-        }
+        // A race that needs a crowd shows less often in a smaller one.
+        Repeat::Count(count) if *count >= CROWD => [1, 2, 3].map(Repeat::Count).into(),
+        Repeat::Count(count) => [1, count.saturating_sub(1), 0].map(Repeat::Count).into(),
         Repeat::ForEach(all) => {
             all.iter().map(|key| Repeat::ForEach(all - &[key.clone()].into())).collect()
         }
@@ -219,8 +220,8 @@ fn outputs(scenario: &Scenario, edits: &mut Edits) {
         scenario.resources().unique_by(|block| (&block.name, &block.values, &block.precondition))
     {
         let written = block.values.parts().into_iter().chain(block.precondition.parts());
-        for part in written.filter(|part| part.is_derived()).cloned() {
-            let name = block.name.clone();
+        for part in written.filter(|part| part.is_derived()) {
+            let (name, part) = (block.name.clone(), part.clone());
             edits.add(Grain::Fine, format!("output {part} for {name}"), move |scenario| {
                 for step in &mut scenario.steps {
                     let count = step.resources.len();
@@ -246,6 +247,10 @@ fn expressions(scenario: &Scenario, edits: &mut Edits) {
             ]
             .map(Value::Reference)
             .into(),
+            Value::Expression(call) if call.function.is_marking() => {
+                [call.arguments.clone(), vec![Function::Sensitive.of(call.arguments.clone())]]
+                    .concat()
+            }
             _ => old.parts().into_iter().skip(1).cloned().collect_vec(),
         };
         let literals =

@@ -90,7 +90,9 @@ fn runs_at_once_lose_nothing_of_each_other() {
     std::thread::scope(|scope| {
         for name in ["A", "B", "C", "D"] {
             let sandbox = &sandbox;
-            scope.spawn(move || sandbox.run(&format!("{RUN} --seed 1 --env {name}=1")).exits(1));
+            scope.spawn(move || {
+                sandbox.run(&format!("{RUN} --seed 1 --jobs 1 --env {name}=1")).exits(1)
+            });
         }
     });
     assert!(assert_whole(&sandbox) > 0);

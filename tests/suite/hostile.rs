@@ -51,7 +51,9 @@ fn a_crash_that_names_nobody_is_bisected_and_costs_the_others_nothing() {
     assert!(report["oracles"]["no-crash"]["violated"].as_u64().unwrap() < 24);
     let issue = std::fs::read_to_string(sandbox.only_finding("no-crash").join("issue.md")).unwrap();
     assert!(
-        issue.starts_with("# panic: in engine.plan (depends-on)") && issue.contains("goroutine 1"),
+        issue.starts_with("# panic: in engine.plan\n")
+            && issue.contains("depends_on")
+            && issue.contains("goroutine 1"),
         "{issue}"
     );
 }

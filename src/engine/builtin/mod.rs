@@ -97,7 +97,17 @@ impl Run<'_, '_> {
         }
         let plan: Vec<Change> =
             self.forecast(None).resources.iter().map(|(name, e)| self.plan(name, e)).collect();
-        self.member.said.plan.clone_from(&plan);
+        // A step that failed may have left a replaced object waiting for its delete.
+        let leftovers: Vec<Instance> = state
+            .0
+            .iter()
+            .filter(|held| held.deposed && !step.command.only_refreshes())
+            .cloned()
+            .collect();
+        let deletes = leftovers
+            .iter()
+            .map(|held| Change { deposed: true, ..Change::new(&held.name, Action::Delete) });
+        self.member.said.plan = plan.iter().cloned().chain(deletes).collect();
         if step.command == Command::Plan {
             return Ok(());
         }
@@ -108,6 +118,11 @@ impl Run<'_, '_> {
         }
         for task in tasks {
             if task.deletes { self.delete(task) } else { self.write(task.change)? }
+        }
+        for held in leftovers {
+            self.member.said.state.0.retain(|other| other.id != held.id);
+            self.member.cloud.lock().delete(&held.id);
+            self.member.said.events.push(Event::new(&held.name, Operation::Delete));
         }
         if step.command.applies() {
             let needs = |name: &str| self.member.layout().needs(name).clone();
@@ -266,7 +281,10 @@ impl Run<'_, '_> {
             if old.is_some() { Operation::Update } else { Operation::Create },
         ));
         said.state.0.retain(|instance| Some(instance.id.as_str()) != values.field(ID).as_str());
-        said.state.0.iter_mut().for_each(|instance| instance.deposed |= instance.name == *name);
+        said.state
+            .0
+            .iter_mut()
+            .for_each(|instance| instance.deposed |= instance.name == *name && old.is_none());
         said.state.0.push(Instance::new(name, kind, values));
         Ok(())
     }

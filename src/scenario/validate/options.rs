@@ -136,8 +136,14 @@ impl Scenario {
         ensure(!others.iter().any(clashes), || {
             "it overlaps another move that it does not continue; keep one".into()
         })?;
-        let is_concrete =
-            || others.is_empty() && self.is_reachable(&one.from) && self.is_reachable(&one.to);
+        let is_concrete = || {
+            let inner = |end: &str| {
+                if old.is_module() { address::inside(end, "any") } else { end.to_owned() }
+            };
+            others.is_empty()
+                && self.is_reachable(&inner(&one.from))
+                && self.is_reachable(&inner(&one.to))
+        };
         ensure(step.command != Command::StateMove || is_concrete(), || {
             "state-move takes one move, with every module's key; correct it".into()
         })
