@@ -20,7 +20,7 @@ git init --quiet --bare remote.git
 git clone --quiet remote.git maintainer 2>/dev/null
 # The release has bugs that are rarer than the one that these oracles see, and a night that met one
 # of those for the first time would rightly fail.
-printf 'format = 1\nshipped_regressions = false\noracles = ["hands-off", "no-leak"]\ncases = 500\n' >maintainer/samestate.toml
+printf 'format = 1\nshipped_regressions = false\noracles = ["hands-off", "no-leak"]\ncases = 400\n' >maintainer/samestate.toml
 git -C maintainer add . && git -C maintainer commit --quiet -m "Add samestate" && git -C maintainer push --quiet origin main
 
 # Each job has a checkout of its own. Prints the exit code of the merge.

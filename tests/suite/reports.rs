@@ -12,10 +12,10 @@ const NASTY: &str = "<script>document.write('pwn'+'ed')</script> `touch hit` $(t
 fn nasty_finding() -> (Sandbox, Ran) {
     let sandbox = Sandbox::new();
     let step = |flag: bool| {
-        let resource = json!({"name": "a", "type": "thing", "values": {"note": NASTY}, "create_before_destroy": flag});
-        json!({"refresh": flag, "replace": if flag { vec![] } else { vec!["a"] }, "resources": [resource]})
+        let resource = json!({"name": "a", "type": "thing", "values": {"note": NASTY, "zone": flag}, "create_before_destroy": flag});
+        json!({"refresh": flag, "resources": [resource]})
     };
-    let schemas = json!({"thing": {"attributes": {"note": {"type": "string"}}}});
+    let schemas = json!({"thing": {"attributes": {"note": {"type": "string"}, "zone": {"type": "bool", "force_new": true}}}});
     sandbox.write(
         "s.json",
         json!({"format": 1, "schemas": schemas, "steps": [step(true), step(false)]}).to_string(),
