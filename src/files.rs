@@ -11,20 +11,27 @@ use serde::de::DeserializeOwned;
 use crate::error::{Context, Error, Result, suggest};
 
 /// A thousand times the size of a generated scenario.
-const MAX_BYTES: u64 = 16 << 20;
+const MAX_MEBIBYTES: u64 = 16;
+const SCRATCH: &str = "samestate-";
+/// A socket's whole path must fit in about a hundred bytes.
+const MAX_SOCKET_FOLDER: usize = 60;
 
 /// What the name of a file or folder starts with until it is whole.
 pub(crate) const DRAFT: &str = ".samestate-draft";
 
 /// Reads UTF-8, or UTF-16 that has a byte-order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
+    read_text_up_to(path, MAX_MEBIBYTES)
+}
+
+pub(crate) fn read_text_up_to(path: &Path, mebibytes: u64) -> Result<String> {
     let refuse = |why: String| Error::Input(format!("{}: {why}", path.display()));
     let mut bytes = Vec::new();
     fs::File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take((mebibytes << 20) + 1).read_to_end(&mut bytes))
         .map_err(|cause| refuse(format!("{cause}; check the path")))?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(refuse("larger than the limit of 16 MiB; split it".into()));
+    if bytes.len() as u64 > mebibytes << 20 {
+        return Err(refuse(format!("larger than the limit of {mebibytes} MiB; split it")));
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed || text.contains('\0') {
@@ -113,9 +120,27 @@ pub(crate) fn sweep_drafts(folder: &Path) {
 
 /// A private folder that is removed when dropped.
 pub(crate) fn scratch() -> Result<tempfile::TempDir> {
+    scratch_in(&std::env::temp_dir())
+}
+
+/// One whose path leaves room for a socket's name.
+pub(crate) fn socket_scratch() -> Result<tempfile::TempDir> {
+    let usual = std::path::absolute(std::env::temp_dir()).unwrap_or_default();
+    scratch_in(if usual.as_os_str().len() <= MAX_SOCKET_FOLDER {
+        &usual
+    } else {
+        Path::new("/tmp")
+    })
+}
+
+fn scratch_in(folder: &Path) -> Result<tempfile::TempDir> {
     tempfile::Builder::new()
-        .prefix("samestate-")
+        .prefix(SCRATCH)
         .permissions(fs::Permissions::from_mode(0o700))
-        .tempdir()
+        .tempdir_in(folder)
         .while_trying_to("make a temporary folder (check TMPDIR)")
+}
+
+pub(crate) fn is_scratch(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SCRATCH))
 }

@@ -25,6 +25,7 @@ mod model;
 pub mod oracle;
 mod plugin;
 mod process;
+mod provider;
 mod regression;
 mod report;
 pub mod scenario;

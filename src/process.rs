@@ -1,5 +1,6 @@
 //! The only module that starts processes. Each gets a process group that ends with it.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Stdio;
@@ -20,6 +21,9 @@ use crate::error::{Context, Error, Result};
 /// Fifty times what a full pack prints.
 const MAX_OUTPUT: u64 = 64 << 20;
 
+/// Room for the stacks that a Go program prints as it dies.
+const MAX_LOG: usize = 1 << 20;
+
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// Runs our servers and watches our children.
@@ -36,7 +40,20 @@ pub(crate) fn catch_interrupts() -> Result<()> {
 }
 
 pub(crate) fn check_interrupt() -> Result<()> {
-    if INTERRUPTED.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    let is_over = INTERRUPTED.load(Ordering::Relaxed) && !IS_SHIELDED.get();
+    if is_over { Err(Error::Interrupted) } else { Ok(()) }
+}
+
+thread_local! {
+    static IS_SHIELDED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// For what has to be done after Ctrl-C.
+pub(crate) fn despite_interrupts<T>(work: impl FnOnce() -> T) -> T {
+    let before = IS_SHIELDED.replace(true);
+    let result = work();
+    IS_SHIELDED.set(before);
+    result
 }
 
 async fn interrupt() {
@@ -179,11 +196,7 @@ impl Process {
             .block_on(async {
                 let (mut child, group) = self.spawn()?;
                 let (out, err) = (child.stdout.take(), child.stderr.take());
-                let stderr = tokio::spawn(async move {
-                    let mut log = Vec::new();
-                    let _ = drain(err, &mut log).await;
-                    log
-                });
+                let stderr = tokio::spawn(tail(err));
                 let mut greeting = String::new();
                 if let Some(mut out) = out.map(BufReader::new) {
                     let mut first = (&mut out).take(4096);
@@ -226,6 +239,17 @@ async fn drain(pipe: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) -> Resu
         let _ = pipe.take(MAX_OUTPUT).read_to_end(into).await;
     }
     if into.len() as u64 == MAX_OUTPUT { Err(Ending::Flooded) } else { Ok(()) }
+}
+
+/// The end of a log that may go on for hours.
+async fn tail(pipe: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
+    let (Some(mut pipe), mut log) = (pipe, Vec::new()) else { return Vec::new() };
+    while pipe.read_buf(&mut log).await.is_ok_and(|count| count > 0) {
+        if log.len() > 2 * MAX_LOG {
+            log.drain(..log.len() - MAX_LOG);
+        }
+    }
+    log
 }
 
 struct Group(Option<Pid>);

@@ -3,7 +3,7 @@
 use super::lifecycle::Lifecycle;
 use super::shape::{Beat, Mood};
 use super::value::Values;
-use super::{Dice, Shape, repair, schema};
+use super::{Dice, Shape, real_types, repair, schema};
 use crate::scenario::{
     Command, Feature, Path, Resource, Rewrite, Scenario, Schemas, Scope, Step, Type,
 };
@@ -32,7 +32,11 @@ const REWRITES: [Rewrite; 5] =
 pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
     (dice.features, dice.focus) = (shape.features.clone(), shape.focus.clone());
     let kinds = ["thing", "other"].into_iter().take(dice.count(&[0, 4, 1]));
-    let schemas: Schemas = kinds.map(|kind| (kind.to_owned(), schema::schema(dice))).collect();
+    let typed = |kind: &str| match shape.real_types.iter().nth(dice.below(shape.real_types.len())) {
+        Some((kind, real)) => real_types::schema(dice, kind, real),
+        None => (kind.to_owned(), schema::schema(dice)),
+    };
+    let schemas: Schemas = kinds.map(typed).collect();
     let mut history = History {
         dice,
         scenario: Scenario::new(schemas.clone(), Vec::new()),

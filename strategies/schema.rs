@@ -30,7 +30,7 @@ pub(super) fn schema(dice: &mut Dice<'_>) -> Schema {
             },
         );
     }
-    Schema { version: 0, attributes }
+    Schema { attributes, ..Schema::default() }
 }
 
 /// `spine` is how many levels of blocks must lie below.

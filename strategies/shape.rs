@@ -1,7 +1,10 @@
 //! What the scenarios of a pack share: their features and their sequence of commands.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::Dice;
-use crate::scenario::{Command, Extent, Feature, Features, Invocation};
+use crate::scenario::{Command, Extent, Feature, Features, Fields, Invocation};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Shape {
@@ -9,6 +12,7 @@ pub(crate) struct Shape {
     /// Those of its features that are used far more often than usual.
     pub focus: Features,
     pub beats: Vec<Beat>,
+    pub real_types: Arc<BTreeMap<String, Fields>>,
 }
 
 /// What a run has learnt, as advice for one pack.
@@ -16,6 +20,8 @@ pub(crate) struct Shape {
 pub(crate) struct Steering {
     pub avoided: Features,
     pub wanted: Features,
+    /// Resource types to use in place of random ones.
+    pub real_types: Arc<BTreeMap<String, Fields>>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -89,7 +95,12 @@ impl Shape {
             );
         }
         (dice.features, dice.focus) = (features.clone(), focus.clone());
-        Self { features, focus, beats: beats(dice, offered) }
+        Self {
+            features,
+            focus,
+            beats: beats(dice, offered),
+            real_types: Arc::clone(&steering.real_types),
+        }
     }
 }
 
@@ -121,7 +132,8 @@ fn beats(dice: &mut Dice<'_>, offered: &Features) -> Vec<Beat> {
     beats
 }
 
-/// People apply what they have just planned, and see to what they have left unfinished.
+/// People apply what they have just planned, see to what they have left unfinished, and destroy
+/// again to be sure.
 fn follow_up(dice: &mut Dice<'_>, beats: &mut Vec<Beat>) {
     let Some(&Beat { invocation, mood }) = beats.last() else { return };
     if invocation.command == Command::Plan && dice.percent(75) {
@@ -136,7 +148,9 @@ fn follow_up(dice: &mut Dice<'_>, beats: &mut Vec<Beat>) {
         );
         next.invocation.refresh = !dice.uses(Feature::NoRefresh, 45);
         beats.extend(dice.percent(75).then_some(next));
-    } else if (invocation.command.edits_state() || invocation.extent != Extent::Whole)
+    } else if (invocation.command.edits_state()
+        || invocation.command.destroys()
+        || invocation.extent != Extent::Whole)
         && dice.percent(50)
     {
         beats.push(plain(

@@ -61,7 +61,7 @@ impl History<'_, '_> {
         };
         let former = self.scenario.kind_of(&name).map(str::to_owned);
         let import =
-            former.is_none() && role == Role::Managed && self.dice.uses(Feature::Import, 10);
+            former.is_none() && role == Role::Managed && self.dice.uses(Feature::Import, 14);
         let Some(kind) = former.or_else(|| self.dice.pick(self.schemas.keys().cloned())) else {
             return;
         };

@@ -7,7 +7,7 @@ use super::shrink::{self, Shrinker};
 use super::sieve::Lead;
 use crate::engine::Tuning;
 use crate::error::Result;
-use crate::oracle::{self, Cause, Oracle, Violation};
+use crate::oracle::{self, Cause, Oracle, Violation, Witness};
 use crate::regression::{Finding, Rate};
 use crate::scenario::Scenario;
 use crate::strategies::shrink::{bulk, join, with_fitting_names};
@@ -35,6 +35,9 @@ pub(crate) struct Investigator<'a, 'l> {
 impl Investigator<'_, '_> {
     /// The leads must all be from this site.
     pub(crate) fn conclude(&mut self, leads: Vec<Lead>) -> Result<Vec<Conclusion>> {
+        if leads.iter().all(|lead| lead.scenario.is_foreign()) {
+            return self.conclude_together(leads);
+        }
         let shrunk = self.shrink(&leads)?;
         let mut conclusions = Vec::new();
         for (lead, shrunk) in leads.into_iter().zip(shrunk) {
@@ -44,6 +47,41 @@ impl Investigator<'_, '_> {
             conclusions.push(Conclusion { lead, found });
         }
         Ok(conclusions)
+    }
+
+    /// A real provider takes its calls one at a time, so company changes nothing, and even the
+    /// runs that confirm can share a pack. Each of its bugs has a symptom of its own.
+    fn conclude_together(&mut self, leads: Vec<Lead>) -> Result<Vec<Conclusion>> {
+        let mut shrinkers: Vec<_> =
+            leads.iter().map(|lead| shrinker(&lead.scenario, &lead.violation)).try_collect()?;
+        shrink::in_packs(self.lab, self.site, &mut shrinkers)?;
+        let trials = shrinkers.iter().flat_map(|one| {
+            [Trial { scenario: &one.best, oracles: self.oracles }; 1 + COPIES as usize]
+        });
+        let judged = self.lab.judge_at(self.site, &trials.collect_vec(), Tuning::Fast)?;
+        let conclude = |(lead, shrinker, copies): (Lead, Shrinker, &[Judged])| {
+            let failing = copies
+                .iter()
+                .filter_map(|copy| Some((copy, copy.find(&lead.violation)?)))
+                .collect_vec();
+            let reproduces =
+                Rate { failures: failing.len().try_into().unwrap_or(0), runs: 1 + COPIES };
+            // A value that differs from copy to copy is random, although no two trial creates showed it.
+            let is_steady = reproduces.is_certain()
+                && failing.iter().map(|(_, found)| &found.actual).all_equal();
+            let shown = failing
+                .first()
+                .filter(|(_, found)| is_steady || found.witness != Some(Witness::Remembers));
+            let found = shown.map(|&(judged, violation)| {
+                let finding =
+                    self.finding(shrinker.best.clone(), judged.clone(), violation.clone());
+                (shrinker.best, Finding { reproduces, ..finding })
+            });
+            Conclusion { lead, found }
+        };
+        Ok(itertools::izip!(leads, shrinkers, judged.chunks(1 + COPIES as usize))
+            .map(conclude)
+            .collect())
     }
 
     fn shrink(&mut self, leads: &[Lead]) -> Result<Vec<Option<(Scenario, Judged)>>> {

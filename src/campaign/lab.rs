@@ -80,7 +80,16 @@ impl<'a> Lab<'a> {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(place) => place.insert(self.subjects[subject].engine.open()?),
         };
-        pack::run(workspace.as_mut(), self.subjects[subject].traits(), scenarios, tuning)
+        let (traits, mut traces) = (self.subjects[subject].traits(), Vec::new());
+        let largest =
+            scenarios.iter().flat_map(|one| &one.steps).map(|step| step.resources.len()).max();
+        let at_once =
+            traits.max_objects.map_or(usize::MAX, |room| room / largest.unwrap_or(1).max(1));
+        for part in scenarios.chunks(at_once.max(1)) {
+            traces.extend(pack::run(workspace.as_mut(), traits, part, tuning)?);
+            workspace.tidy()?;
+        }
+        Ok(traces)
     }
 
     /// For each of `subjects`, what came of each trial that it can express.
@@ -137,6 +146,9 @@ impl<'a> Lab<'a> {
             leeway: ours.leeway(theirs),
         };
         for (oracle, (name, verdict)) in trial.oracles.iter().zip(&mut judged.verdicts) {
+            if !oracle::judges(*oracle, ours.traits()) {
+                continue;
+            }
             let known = verdict.violations.len();
             oracle.compare(&comparison, verdict);
             verdict.violations[known..].iter_mut().for_each(|found| found.peer = Some(peer));
@@ -164,7 +176,11 @@ impl<'a> Lab<'a> {
             .map(|((_, trial), trace)| Case::new(trial.scenario, trace, traits))
             .collect_vec();
         let twins_of = |((_, trial), case): (&(usize, &Trial<'_>), _)| {
-            trial.oracles.iter().map(|oracle| oracle.twin(case)).collect_vec()
+            trial
+                .oracles
+                .iter()
+                .map(|oracle| oracle::judges(*oracle, traits).then(|| oracle.twin(case)).flatten())
+                .collect_vec()
         };
         let twins = able.iter().zip(&cases).map(twins_of).collect_vec();
         // Candidates of one shrink round often have the same twin.
@@ -176,12 +192,18 @@ impl<'a> Lab<'a> {
                 let twin =
                     distinct.iter().zip(&twin_traces).find(|(ran, _)| Some(**ran) == twin.as_ref());
                 let (name, mut verdict) = (oracle.about().name, Verdict::default());
+                if !oracle::judges(*oracle, traits) {
+                    return (name, verdict);
+                }
                 oracle.check(
                     case,
                     twin.map(|(twin, trace)| Case::new(twin, trace, traits)).as_ref(),
                     &mut verdict,
                 );
                 verdict.sign(name, traits);
+                if !traits.is_simulated {
+                    oracle::foreign::settle(case, &mut verdict);
+                }
                 (name, verdict)
             };
             let verdicts = trial.oracles.iter().zip(twins).map(verdict).collect();

@@ -11,6 +11,7 @@ pub(crate) mod schedule;
 mod search;
 mod shrink;
 mod sieve;
+mod supply;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -21,6 +22,7 @@ use self::lab::{Lab, Site, Trial};
 use self::schedule::Schedule;
 use self::search::Search;
 use self::sieve::Lead;
+pub(crate) use self::supply::{Simulated, Supply};
 use crate::engine::{Identity, Subject, Tuning};
 use crate::error::{Error, Result};
 use crate::oracle::{self, Oracle, Violation};
@@ -44,6 +46,11 @@ pub fn check_with(
     if let Some(feature) = scenario.features().difference(&subject.traits().features).next() {
         return Err(Error::Input(format!(
             "{subject:?} has no {feature}; generate with its own features"
+        )));
+    }
+    if let Some(provider) = scenario.provider().filter(|_| !subject.can_run(scenario)) {
+        return Err(Error::Input(format!(
+            "the scenario needs {provider}; run it with `samestate replay`"
         )));
     }
     let judged = Lab::new(std::slice::from_ref(subject))
@@ -115,8 +122,14 @@ impl Campaign<'_> {
     }
 
     /// Replays the stored regressions, and checks random scenarios until the budget is spent.
-    pub(crate) fn search(&self, schedule: Schedule, budget: Budget, jobs: usize) -> Result<()> {
-        Search::run(self, schedule, budget, jobs)
+    pub(crate) fn search(
+        &self,
+        schedule: Schedule,
+        supply: &dyn Supply,
+        budget: Budget,
+        jobs: usize,
+    ) -> Result<()> {
+        Search::run(self, schedule, supply, budget, jobs)
     }
 
     /// Runs a scenario alone on each subject, and records what it violates. The first `peers`
@@ -223,7 +236,9 @@ impl Campaign<'_> {
             return self.store().note(&standing.id, &finding.subject).map(|()| standing);
         };
         let mut in_full = || {
-            finding.reproduces = investigator.rate(&finding.scenario, &finding.violation)?;
+            if finding.reproduces.runs == 1 {
+                finding.reproduces = investigator.rate(&finding.scenario, &finding.violation)?;
+            }
             finding.elsewhere = self.look_elsewhere(investigator.lab, &finding)?;
             regression::write_up(&finding, &standing.id, true)
         };
@@ -235,6 +250,8 @@ impl Campaign<'_> {
         regression::folder::save(&folder, &write_up)?;
         self.reporter.publish(&standing.id, &finding)?;
         self.store().adopt(&folder)?;
+        // Another run with the same --out may have rewritten the folder since.
+        self.store().note(&standing.id, &finding.subject)?;
         cut_short.map_or(Ok(standing), Err)
     }
 }

@@ -42,12 +42,15 @@ pub(crate) struct Schedule {
     pack_size: Option<usize>,
     full_size: usize,
     next: u64,
+    planned: u64,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PackPlan {
     seed: u64,
     index: u64,
+    /// How many scenarios come before it.
+    first: u64,
     size: usize,
     pub tuning: Tuning,
 }
@@ -66,6 +69,7 @@ impl Schedule {
             pack_size,
             full_size: PACK_SIZE,
             next: 0,
+            planned: 0,
         }
     }
 
@@ -92,10 +96,17 @@ impl Iterator for Schedule {
             let size = size.min(self.remaining.try_into().unwrap_or(usize::MAX));
             self.remaining -= size as u64;
             self.next += 1;
+            self.planned += size as u64;
             // The turn moves on after each round, or a shard would get packs of one size only.
             let turn = |shard: Shard| (index + index / shard.of) % shard.of + 1 == shard.index;
             if self.shard.is_none_or(turn) {
-                return Some(PackPlan { seed: self.seed, index, size, tuning });
+                return Some(PackPlan {
+                    seed: self.seed,
+                    index,
+                    first: self.planned - size as u64,
+                    size,
+                    tuning,
+                });
             }
         }
         None
@@ -104,8 +115,13 @@ impl Iterator for Schedule {
 
 impl PackPlan {
     /// Dice for the pack as a whole (part 0) and for each of its scenarios.
-    fn dice(&self, part: u64) -> Dice<'static> {
+    pub(crate) fn dice(&self, part: u64) -> Dice<'static> {
         Dice::seeded(self.seed, self.index << 16 | part)
+    }
+
+    /// Each scenario's part, with a number that goes up by one from each to the next in the run.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = (u64, u64)> + use<> {
+        (1..=self.size as u64).zip(self.first..)
     }
 
     /// Dice for choices that must not disturb which scenarios it holds.

@@ -10,7 +10,7 @@ use super::lab::{Lab, Trial};
 use super::recheck::{Docket, Lessons};
 use super::schedule::{PackPlan, Schedule};
 use super::sieve::{Lead, Sieve};
-use super::{Budget, Campaign};
+use super::{Budget, Campaign, Supply};
 use crate::error::Result;
 use crate::oracle::{self, Violation};
 use crate::scenario::Scenario;
@@ -18,6 +18,8 @@ use crate::strategies::Steering;
 
 /// Leads that are shrunk together, sharing engine calls.
 const LEADS_AT_ONCE: usize = 3;
+/// A real provider's have few candidates each.
+const FOREIGN_LEADS_AT_ONCE: usize = 10;
 /// Past this many waiting leads, a job waits for the others rather than add more.
 const MAX_BACKLOG: usize = 2000;
 
@@ -47,6 +49,7 @@ enum Task {
 
 pub(super) struct Search<'a> {
     campaign: &'a Campaign<'a>,
+    supply: &'a dyn Supply,
     budget: Budget,
     jobs: usize,
     started: Instant,
@@ -57,6 +60,7 @@ impl<'a> Search<'a> {
     pub(super) fn run(
         campaign: &'a Campaign<'a>,
         schedule: Schedule,
+        supply: &'a dyn Supply,
         budget: Budget,
         jobs: usize,
     ) -> Result<()> {
@@ -73,7 +77,7 @@ impl<'a> Search<'a> {
             wasted: Duration::ZERO,
             has_failed: false,
         });
-        let search = Self { campaign, budget, jobs, started: Instant::now(), board };
+        let search = Self { campaign, supply, budget, jobs, started: Instant::now(), board };
         std::thread::scope(|scope| {
             let jobs = (0..jobs).map(|_| scope.spawn(|| search.work())).collect_vec();
             jobs.into_iter().try_for_each(|job| {
@@ -146,13 +150,21 @@ impl<'a> Search<'a> {
         let is_spare =
             !is_timed || is_late || self.jobs == 1 || board.shrinking_jobs * 2 < self.jobs;
         for lead in waiting.sorted_by_key(urgency) {
-            let is_news = !lead.violation.is_echo && !board.sieve.has_seen_the_like_of(&lead);
+            // A provider's first pack alone may have dozens, which do better to wait and go together.
+            let is_news = !lead.violation.is_echo
+                && !lead.scenario.is_foreign()
+                && !board.sieve.has_seen_the_like_of(&lead);
             let fits = board.open_dockets == 0
                 && (is_spare || is_news)
                 && taken.first().is_none_or(|first| {
                     first.site == lead.site && first.is_fragile() == lead.is_fragile()
                 })
-                && taken.len() < LEADS_AT_ONCE;
+                && taken.len()
+                    < if lead.scenario.is_foreign() {
+                        FOREIGN_LEADS_AT_ONCE
+                    } else {
+                        LEADS_AT_ONCE
+                    };
             if board.waiting.len() >= MAX_BACKLOG / 2
                 && is_timed
                 && board.sieve.has_seen_the_like_of(&lead)
@@ -186,6 +198,7 @@ impl<'a> Search<'a> {
             let steering = is_timed.then(|| Steering {
                 avoided: board.sieve.steer(dice),
                 wanted: reporter.least_met(dice),
+                ..Steering::default()
             });
             Task::Check(plan, steering.unwrap_or_default())
         } else {
@@ -210,9 +223,11 @@ impl<'a> Search<'a> {
         let Campaign { subjects, oracles, reporter, .. } = *self.campaign;
         let started = Instant::now();
         let offers = subjects.iter().map(|subject| subject.traits().features.clone()).collect_vec();
-        let scenarios: Arc<[Scenario]> = plan.generate(&offers, steering).into();
+        let scenarios: Arc<[Scenario]> = self.supply.generate(plan, &offers, steering)?.into();
         let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
         let judged = lab.judge(&(0..subjects.len()).collect_vec(), &trials, plan.tuning)?;
+        self.supply.learn(&scenarios, &judged[0]);
+        reporter.note_reach(self.supply.reach());
         reporter.count(subjects, &scenarios, &judged)?;
         let mut leads = Vec::new();
         for (subject, row) in judged.iter().enumerate() {

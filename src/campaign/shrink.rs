@@ -48,7 +48,7 @@ impl Shrinker {
     ) -> Self {
         let best = shrink::cut(scenario, target.step);
         Self {
-            combinations: vec![shrink::slice(&best, &target.resource), best.clone()],
+            combinations: shrink::first_guesses(&best, &target.resource, &target.path),
             base: best.clone(),
             best,
             has_reproduced: false,
@@ -131,11 +131,13 @@ pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]
             .map(|shrinker| {
                 let affordable = (ROUND_BULK * scale / shrink::bulk(&shrinker.best))
                     .clamp(FRAGILE_ROUND, ROUND * scale);
-                shrinker.candidates(if shrinker.target.oracle == CRASH {
-                    FRAGILE_ROUND
-                } else {
-                    affordable
-                })
+                shrinker.candidates(
+                    if shrinker.target.oracle == CRASH || shrinker.best.is_foreign() {
+                        FRAGILE_ROUND
+                    } else {
+                        affordable
+                    },
+                )
             })
             .collect_vec();
         let oracles = shrinkers.iter().map(|shrinker| shrinker.oracle).collect_vec();

@@ -51,10 +51,12 @@ impl Lead {
         judged: &Judged,
         company: &Arc<[Scenario]>,
     ) -> Vec<Self> {
-        let ranked = judged
-            .ranked()
-            .into_iter()
-            .unique_by(|violation| (violation.step, &violation.resource, violation.is_aside));
+        // A real provider's symptoms each name their own attribute.
+        let own_symptom =
+            |violation: &Violation| scenario.is_foreign().then(|| violation.symptom.clone());
+        let ranked = judged.ranked().into_iter().unique_by(|violation| {
+            (violation.step, &violation.resource, violation.is_aside, own_symptom(violation))
+        });
         let distinct = ranked.unique_by(|violation| (violation.oracle, &violation.symptom));
         distinct
             .map(|violation| {
@@ -65,7 +67,7 @@ impl Lead {
 
     /// Whether its candidates will fail their calls, which is slow for whatever shares those.
     pub(crate) fn is_fragile(&self) -> bool {
-        self.violation.oracle == oracle::CRASH
+        (self.violation.oracle == oracle::CRASH && !self.scenario.is_foreign())
             || self.scenario.steps.iter().any(|step| !step.faults.is_empty())
     }
 
@@ -134,7 +136,7 @@ impl Sieve {
             || (lead.violation.oracle == oracle::CRASH
                 && lead.violation.cause == Cause::Anything
                 && pattern.hits <= 4);
-        (!(may_sample && is_sample)).then_some(&pattern.finding)
+        (!(may_sample && is_sample) || lead.scenario.is_foreign()).then_some(&pattern.finding)
     }
 
     pub(crate) fn learn_phantom(&mut self, lead: &Lead) {

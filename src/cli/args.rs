@@ -8,16 +8,25 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::campaign::schedule::Shard;
 use crate::engine::{Layer, Recipe, Spec, parse_version};
+use crate::provider::ProviderSpec;
 use crate::regression::Status;
 
 const EXAMPLES: &str = "\
 Examples:
   samestate run --engine terraform@1.8.5 --fresh     find bugs in a release
   samestate run --engine ./bin/tofu --time 10m       test your own build
+  samestate provider hashicorp/random@3.9.0          test a provider
   samestate replay --engine tofu@1.11.5              run the stored regressions
   samestate explain ignore-changes                   read a rule
 
 Exit codes: 0 nothing new, 1 a new finding, 2 bad input, 3 inconclusive, 70 our own bug.";
+
+const PROVIDER_EXAMPLES: &str = "\
+Examples:
+  samestate provider hashicorp/random@3.9.0
+  samestate provider ./terraform-provider-mine --dry-run
+  samestate provider ./terraform-provider-mine --resource mine_user --allow-real-objects
+  samestate provider --cleanup";
 
 /// Property-based differential tests for Terraform, OpenTofu, Pulumi and their providers
 #[derive(Debug, Parser)]
@@ -43,7 +52,12 @@ pub(super) enum Action {
         budget: BudgetArgs,
         #[command(flatten)]
         output: OutputArgs,
+        #[command(flatten)]
+        scope: ScopeArgs,
     },
+    /// Test a real provider's resources, with no test code written
+    #[command(after_help = PROVIDER_EXAMPLES)]
+    Provider(ProviderArgs),
     /// Run the same scenarios on every cell of the settings' matrix, and compare the cells
     Matrix {
         /// Print the cells, each as the flags that would run it, and stop
@@ -106,6 +120,9 @@ pub(super) enum Action {
         /// Releases to install, such as tofu@1.11.5
         #[arg(value_name = "SPEC")]
         install: Vec<Spec>,
+        /// A provider's release to install, such as hashicorp/random@3.9.0
+        #[arg(long, value_name = "SOURCE@VERSION")]
+        provider: Option<ProviderSpec>,
     },
     /// Write a commented samestate.toml and a nightly workflow
     Init {
@@ -130,7 +147,42 @@ pub(super) enum Action {
     },
 }
 
+#[derive(Debug, Args)]
+pub(super) struct ProviderArgs {
+    /// A release, such as hashicorp/random@3.9.0, or the path of a binary [default: the settings']
+    #[arg(value_name = "SOURCE@VERSION | PATH", conflicts_with = "provider")]
+    pub source: Option<ProviderSpec>,
+    /// Only generate and validate configs; the provider is never configured
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Destroy what a killed run left, and stop
+    #[arg(long, conflicts_with = "dry_run")]
+    pub cleanup: bool,
+    #[command(flatten)]
+    pub scope: ScopeArgs,
+    #[command(flatten)]
+    pub subjects: SubjectArgs,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
 #[derive(Debug, Default, Args)]
+#[command(next_help_heading = "Resource types")]
+pub(super) struct ScopeArgs {
+    /// Test only this type, of a provider or of --schema; may repeat
+    #[arg(long = "resource", value_name = "TYPE")]
+    pub resources: Vec<String>,
+    /// A provider's example .tf files, to take values from; may repeat [default: examples]
+    #[arg(long, value_name = "PATH")]
+    pub examples: Vec<PathBuf>,
+    /// Simulate the types in what `terraform providers schema -json` printed
+    #[arg(long, value_name = "FILE")]
+    pub schema: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Subjects")]
 pub(super) struct SubjectArgs {
     /// terraform@1.8.5, tofu@1.11.5, pulumi@3.246.0, a name on PATH, a path, or builtin; may repeat
@@ -142,7 +194,13 @@ pub(super) struct SubjectArgs {
     /// The bridge for Pulumi's SDK layers: a version, or the path of a checkout
     #[arg(long, value_name = "VERSION")]
     pub bridge: Option<String>,
-    /// An older engine that runs the first steps of some histories, such as terraform@1.5.7
+    /// A real provider in place of a layer: a release, or the path of a binary
+    #[arg(long, value_name = "SOURCE@VERSION | PATH")]
+    pub provider: Option<ProviderSpec>,
+    /// Let a provider that is not known to be local create and destroy real objects
+    #[arg(long)]
+    pub allow_real_objects: bool,
+    /// An older engine, or release of the provider, that runs the first steps of some histories
     #[arg(long, value_name = "SPEC")]
     pub upgrade_from: Option<Spec>,
     /// A variable for the engine and the provider; may repeat
@@ -151,7 +209,7 @@ pub(super) struct SubjectArgs {
     /// An argument for the engine's planning commands; may repeat
     #[arg(long = "arg", value_name = "ARG", allow_hyphen_values = true)]
     pub args: Vec<String>,
-    /// How long one engine call may take before it counts as a hang [default: 2m]
+    /// How long one engine call, or one of a real provider's, may take [default: 2m for an engine]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub call_timeout: Option<Duration>,
 }
@@ -162,6 +220,7 @@ impl SubjectArgs {
         let mut varied =
             Recipe { bridge: self.bridge.clone().or(recipe.bridge.clone()), ..recipe.clone() };
         varied.upgrade_from = self.upgrade_from.clone().or(varied.upgrade_from);
+        varied.provider = self.provider.clone().or(varied.provider);
         varied.env.extend(self.env.clone());
         varied.args.extend(self.args.clone());
         let layers =

@@ -1,27 +1,29 @@
 //! `samestate.toml`, and how flags override it.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::num::{NonZeroU16, NonZeroU64};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
-use semver::Version;
 use serde::{Deserialize, Deserializer};
 
 use super::args::{self, BudgetArgs, SubjectArgs};
 use crate::campaign::Budget;
 use crate::campaign::matrix::Matrix;
 use crate::engine::install::{Installer, Source};
-use crate::engine::{Family, Layer, Recipe, Spec, Subject, TIME_LIMIT};
+use crate::engine::{DEFAULT_TOFU, Family, Layer, Recipe, Spec, Subject, TIME_LIMIT};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::oracle::{self, Oracle};
+use crate::provider::{Permit, ProviderSpec, Settings, Site};
 use crate::regression::Store;
 use crate::report::console;
 
 /// What is installed when a run needs an engine and none is named.
-pub(super) const DEFAULT_ENGINE: Spec = Spec::Release(Family::Tofu, Version::new(1, 11, 5));
+pub(super) const DEFAULT_ENGINE: Spec = Spec::Release(Family::Tofu, DEFAULT_TOFU);
 pub(super) const FILE: &str = "samestate.toml";
 const FORMAT: u32 = 1;
 const DEFAULT_TIME: Duration = Duration::from_secs(60);
@@ -41,17 +43,18 @@ pub(super) struct Config {
     #[serde(deserialize_with = "duration")]
     call_timeout: Option<Duration>,
     oracles: Vec<String>,
-    pub seed: Option<u64>,
+    seed: Option<u64>,
     #[serde(deserialize_with = "duration")]
     time: Option<Duration>,
     cases: Option<NonZeroU64>,
-    pub jobs: Option<NonZeroU16>,
+    jobs: Option<NonZeroU16>,
     out: Option<PathBuf>,
     regressions: Option<PathBuf>,
     shipped_regressions: Option<bool>,
     pub fail_on_minor: bool,
     install: Install,
     pub matrix: Option<Matrix>,
+    pub provider: Settings,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -94,7 +97,11 @@ impl Config {
                 "{origin}: `time` and `cases` are both set; keep one"
             )));
         }
-        Ok(Self { origin, ..config })
+        Ok(Self {
+            origin,
+            provider: Settings { file: path.to_owned(), ..config.provider },
+            ..config
+        })
     }
 
     pub(super) fn installer(&self) -> Installer {
@@ -115,6 +122,7 @@ impl Config {
         let recipe = |(engine, layer): (&Spec, &Layer)| Recipe {
             layer: *layer,
             bridge: flags.bridge.clone().or(self.bridge.clone()),
+            provider: flags.provider.clone(),
             upgrade_from: flags.upgrade_from.clone().or(self.upgrade_from.clone()),
             env: self.env.clone().into_iter().chain(flags.env.clone()).collect(),
             args: flag_or(&flags.args, &self.args).to_vec(),
@@ -124,9 +132,66 @@ impl Config {
     }
 
     pub(super) fn prepare(&self, flags: &SubjectArgs, recipes: &[Recipe]) -> Result<Vec<Subject>> {
+        self.prepare_for(flags, recipes, 1)
+    }
+
+    /// `jobs` share a real provider's room for objects.
+    pub(super) fn prepare_for(
+        &self,
+        flags: &SubjectArgs,
+        recipes: &[Recipe],
+        jobs: usize,
+    ) -> Result<Vec<Subject>> {
         let (installer, limit) =
             (self.installer(), flags.call_timeout.or(self.call_timeout).unwrap_or(TIME_LIMIT));
-        recipes.iter().map(|recipe| Subject::prepare(recipe, &installer, limit)).collect()
+        let prepare = |recipe: &Recipe| {
+            let Some(provider) = &recipe.provider else {
+                return Subject::prepare(recipe, &installer, limit);
+            };
+            let earlier = recipe.upgrade_from.as_ref().map(|spec| match spec {
+                Spec::Binary(text) => text.to_string_lossy().parse::<ProviderSpec>().map_err(Error::Input),
+                engine => Err(Error::Input(format!("--upgrade-from {engine}: with a provider, name an older release of that, as NAMESPACE/NAME@VERSION"))),
+            });
+            let permit = Permit {
+                env: recipe.env.clone().into_iter().collect(),
+                ..self.permit(flags, jobs)
+            };
+            permit.check(provider)?;
+            let engine = Recipe {
+                provider: None,
+                upgrade_from: None,
+                layer: Layer::Native,
+                ..recipe.clone()
+            };
+            let site = Site::open(
+                [Some(provider), earlier.transpose()?.as_ref()],
+                &permit,
+                &installer,
+                true,
+            )?;
+            Subject::prepare(&engine, &installer, limit)?.hosting(recipe, Arc::new(site), limit)
+        };
+        recipes.iter().map(prepare).collect()
+    }
+
+    pub(super) fn permit(&self, flags: &SubjectArgs, jobs: usize) -> Permit {
+        Permit {
+            settings: self.provider.clone(),
+            allows_real_objects: flags.allow_real_objects,
+            call_limit: flags.call_timeout.or(self.call_timeout),
+            jobs,
+            env: self.env.clone().into_iter().chain(flags.env.clone()).collect(),
+        }
+    }
+
+    /// A random one is short enough to type, and exact in every JSON reader.
+    pub(super) fn seed(&self, flags: &BudgetArgs) -> u64 {
+        flags.seed.or(self.seed).unwrap_or_else(|| RandomState::new().hash_one(0) % 1_000_000_000)
+    }
+
+    pub(super) fn jobs(&self, flags: &BudgetArgs) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        flags.jobs.or(self.jobs).map_or_else(cores, |jobs| jobs.get().into())
     }
 
     /// For each SDK layer, the same engine without it; for Pulumi, OpenTofu on the same layer.

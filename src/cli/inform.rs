@@ -8,6 +8,7 @@ use super::{Exit, run, triage};
 use crate::engine::{Recipe, Spec, identify};
 use crate::error::Result;
 use crate::oracle;
+use crate::provider::ProviderSpec;
 use crate::report::console::{self, BOLD, inert};
 use crate::report::story;
 
@@ -32,9 +33,13 @@ pub(super) fn explain(
         (Err(_), Ok(regression)) => {
             triage::describe(regression);
             let scenario = store.replay(regression)?.scenario;
-            let lines = story::schemas(&scenario.schemas)
-                .into_iter()
-                .chain(story::steps(&story::timeline(&scenario, &[])));
+            let lines = if scenario.is_foreign() {
+                story::types(&scenario)
+            } else {
+                story::schemas(&scenario.schemas)
+            }
+            .into_iter()
+            .chain(story::steps(&story::timeline(&scenario, &[])));
             console::print(&format!(
                 "\n{}",
                 lines.map(|line| format!("  {}\n", inert(&line))).collect::<String>()
@@ -48,14 +53,21 @@ pub(super) fn explain(
     Ok(Exit::NothingNew)
 }
 
-pub(super) fn engines(config: &Config, install: &[Spec]) -> Result<Exit> {
+pub(super) fn engines(
+    config: &Config,
+    install: &[Spec],
+    provider: Option<&ProviderSpec>,
+) -> Result<Exit> {
     let recipes: Vec<Recipe> = install.iter().cloned().map(Recipe::of).collect();
     for subject in config.prepare(&SubjectArgs::default(), &recipes)? {
         console::print(
             &subject.binary.map_or("builtin".into(), |binary| binary.display().to_string()),
         );
     }
-    if !install.is_empty() {
+    if let Some(spec) = provider {
+        console::print(&config.installer().provider(spec)?.display().to_string());
+    }
+    if !install.is_empty() || provider.is_some() {
         return Ok(Exit::NothingNew);
     }
     let row = |name: String, place: String| console::print(&format!("{name:20}{place}"));

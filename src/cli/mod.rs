@@ -5,6 +5,7 @@ mod bisect;
 mod config;
 mod inform;
 mod merge;
+mod provider;
 mod replay;
 mod run;
 mod setup;
@@ -66,9 +67,10 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
     process::catch_interrupts()?;
     let config = Config::load(cli.config.as_deref())?;
     match &cli.command {
-        Action::Run { subjects, baseline, budget, output } => {
-            run::run(&config, subjects, baseline.as_ref(), budget, output)
+        Action::Run { subjects, baseline, budget, output, scope } => {
+            run::run(&config, subjects, baseline.as_ref(), budget, output, scope)
         }
+        Action::Provider(args) => provider::provider(&config, args),
         Action::Merge { shards, out, regressions } => {
             merge::merge(&config, shards, out, regressions.as_deref())
         }
@@ -94,7 +96,9 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
         Action::Explain { name, regressions } => {
             inform::explain(&config, name.as_deref(), regressions.as_deref())
         }
-        Action::Engines { install } => inform::engines(&config, install),
+        Action::Engines { install, provider } => {
+            inform::engines(&config, install, provider.as_ref())
+        }
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "samestate", &mut script);

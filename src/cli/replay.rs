@@ -6,11 +6,12 @@ use std::sync::Mutex;
 use itertools::Itertools;
 
 use super::args::{OutputArgs, SubjectArgs};
-use super::config::Config;
-use super::{Exit, run};
+use super::config::{Config, DEFAULT_ENGINE};
+use super::{Exit, provider, run};
 use crate::campaign::{self, Campaign, Replay, Treatment};
 use crate::engine::{Identity, Recipe};
 use crate::error::{Context, Error, Result};
+use crate::provider::ProviderSpec;
 use crate::regression::repro::command_line;
 use crate::regression::{RECORD_FILE, Regression, SCENARIO_FILE, Status, Store};
 use crate::report::{Reporter, Terms, console, story};
@@ -42,6 +43,10 @@ pub(super) fn load(name: &str, store: &Store) -> Result<Stored> {
     Ok(Stored { name: name.to_owned(), replay: Replay { scenario, attempts }, record })
 }
 
+fn provider_of(scenario: &Scenario) -> Option<ProviderSpec> {
+    scenario.provider()?.parse().ok()
+}
+
 /// The subjects to run a scenario on.
 #[derive(PartialEq)]
 pub(super) struct Cast {
@@ -56,7 +61,16 @@ pub(super) fn cast(config: &Config, flags: &SubjectArgs, stored: &Stored) -> Cas
     let seen =
         record.and_then(|record| record.sightings.iter().find(|seen| seen.status != Status::Fixed));
     let named = Some(config.recipes(flags, &[])).filter(|named| !named.is_empty());
-    let recipes = named.or_else(|| seen.map(|seen| flags.vary(&seen.subject.recipe())));
+    let mut recipes = named.or_else(|| seen.map(|seen| flags.vary(&seen.subject.recipe())));
+    if let Some(own) = provider_of(&stored.replay.scenario) {
+        let configured =
+            config.provider.source.as_ref().filter(|source| source.name() == own.name());
+        let earlier = seen.and_then(|seen| seen.subject.recipe().upgrade_from);
+        for recipe in recipes.get_or_insert_with(|| config.recipes(flags, &[DEFAULT_ENGINE])) {
+            recipe.provider = Some(flags.provider.as_ref().or(configured).unwrap_or(&own).clone());
+            recipe.upgrade_from = recipe.upgrade_from.take().or(earlier.clone());
+        }
+    }
     let peer = record.and_then(|record| record.peer.as_ref()).map(Identity::recipe);
     Cast { peer: peer.filter(|peer| !recipes.iter().flatten().contains(peer)), recipes }
 }
@@ -79,8 +93,16 @@ pub(super) fn replay(
         .map(|regression| regression.id.clone())
         .filter(|_| names.is_empty())
         .collect_vec();
-    let stored: Vec<Stored> =
+    let mut stored: Vec<Stored> =
         names.iter().chain(&every).map(|name| load(name, &store)).try_collect()?;
+    // Of all that are stored, those of the provider that is named, and the engines' own unless one is.
+    let wanted =
+        flags.provider.as_ref().or(config.provider.source.as_ref()).map(ProviderSpec::name);
+    stored.retain(|one| match provider_of(&one.replay.scenario) {
+        _ if !names.is_empty() => true,
+        Some(own) => wanted == Some(own.name()),
+        None => flags.provider.is_none(),
+    });
     let mut groups: Vec<(Cast, Vec<&Stored>)> = Vec::new();
     for one in &stored {
         let cast = cast(config, flags, one);
@@ -89,15 +111,14 @@ pub(super) fn replay(
             None => groups.push((cast, vec![one])),
         }
     }
-    let prepare =
-        |cast: &Cast| {
-            let mut subjects = config.prepare(flags, cast.peer.as_slice())?;
-            subjects.extend(cast.recipes.as_ref().map_or_else(
-                || run::subjects(config, flags),
-                |named| config.prepare(flags, named),
-            )?);
-            Ok::<_, Error>(subjects)
-        };
+    let prepare = |cast: &Cast| {
+        let mut subjects = config.prepare(flags, cast.peer.as_slice())?;
+        subjects.extend(cast.recipes.as_ref().map_or_else(
+            || run::subjects(config, flags, 1),
+            |named| config.prepare(flags, named),
+        )?);
+        Ok::<_, Error>(subjects)
+    };
     let subjects: Vec<_> = groups.iter().map(|(cast, _)| prepare(cast)).try_collect()?;
     let reporter = Reporter::start(
         &config.out(output.out.as_deref()),
@@ -136,7 +157,7 @@ pub(super) fn replay(
             reporter.count(&subjects[peers..], std::slice::from_ref(&one.replay.scenario), &rows)
         })
     });
-    run::conclude(&reporter, outcome, false)
+    provider::account(subjects.iter().flatten(), run::conclude(&reporter, outcome, false))
 }
 
 pub(super) fn provide(
@@ -146,7 +167,7 @@ pub(super) fn provide(
     step: usize,
     args: &[String],
 ) -> Result<Exit> {
-    let (scenario, subjects) = (Scenario::load(scenario)?, run::subjects(config, flags)?);
+    let (scenario, subjects) = (Scenario::load(scenario)?, run::subjects(config, flags, 1)?);
     let [subject] = subjects.as_slice() else {
         return Err(Error::Input("name one --engine".into()));
     };

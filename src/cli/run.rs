@@ -1,21 +1,25 @@
 //! `samestate run` and `samestate matrix`.
 
-use std::hash::{BuildHasher, RandomState};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use itertools::Itertools;
 use strum::VariantNames;
 
-use super::Exit;
-use super::args::{BudgetArgs, OutputArgs, SubjectArgs};
+use super::args::{BudgetArgs, OutputArgs, ScopeArgs, SubjectArgs};
 use super::config::{Config, DEFAULT_ENGINE};
+use super::{Exit, provider};
 use crate::campaign::schedule::Schedule;
-use crate::campaign::{Budget, Campaign};
+use crate::campaign::{Budget, Campaign, Simulated, Supply};
 use crate::engine::{Family, Recipe, Spec, Subject};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, suggest};
+use crate::oracle;
+use crate::provider::{Survey, listing};
 use crate::regression::Store;
 use crate::regression::repro::command_line;
 use crate::report::{Reporter, Terms, console, counted};
+
+/// No scenario of a real provider's is judged by what a call says as a whole, so none runs alone.
+const PROVIDER_PACK: usize = 24;
 
 pub(super) fn engines_on_path() -> Vec<Spec> {
     let found = Family::VARIANTS.iter().filter(|name| which::which(name).is_ok());
@@ -23,10 +27,15 @@ pub(super) fn engines_on_path() -> Vec<Spec> {
 }
 
 /// The subjects that are named; else the engines on `PATH`; else OpenTofu.
-pub(super) fn subjects(config: &Config, flags: &SubjectArgs) -> Result<Vec<Subject>> {
+pub(super) fn subjects(config: &Config, flags: &SubjectArgs, jobs: usize) -> Result<Vec<Subject>> {
     let mut otherwise = engines_on_path();
+    if flags.provider.is_some() {
+        // A provider's bugs are the same under any engine that can run it.
+        otherwise.retain(|spec| spec.to_string() != Family::Pulumi.to_string());
+        otherwise.drain(..otherwise.len().saturating_sub(1));
+    }
     otherwise.extend(otherwise.is_empty().then_some(DEFAULT_ENGINE));
-    config.prepare(flags, &config.recipes(flags, &otherwise))
+    config.prepare_for(flags, &config.recipes(flags, &otherwise), jobs)
 }
 
 pub(super) fn run(
@@ -35,21 +44,26 @@ pub(super) fn run(
     baseline: Option<&Spec>,
     budget: &BudgetArgs,
     output: &OutputArgs,
+    scope: &ScopeArgs,
 ) -> Result<Exit> {
-    let may_fall_back = config.recipes(flags, &[]).is_empty() && engines_on_path().is_empty();
+    let may_fall_back = config.recipes(flags, &[]).is_empty()
+        && engines_on_path().is_empty()
+        && flags.provider.is_none();
     let mut fell_back = false;
-    let exit = search(config, flags, budget, output, || match subjects(config, flags) {
-        Err(error) if may_fall_back && error != Error::Interrupted => {
-            console::notice(&format!(
-                "{error}\nTesting `builtin` instead, which says nothing about any real engine."
-            ));
-            fell_back = true;
-            config.prepare(flags, &config.recipes(flags, &[Spec::Builtin]))
-        }
-        subjects => {
-            subjects?.into_iter().map(|subject| against(config, flags, subject, baseline)).collect()
-        }
-    })?;
+    let exit =
+        search(config, flags, budget, output, scope, |jobs| match subjects(config, flags, jobs) {
+            Err(error) if may_fall_back && error != Error::Interrupted => {
+                console::notice(&format!(
+                    "{error}\nTesting `builtin` instead, which says nothing about any real engine."
+                ));
+                fell_back = true;
+                config.prepare(flags, &config.recipes(flags, &[Spec::Builtin]))
+            }
+            subjects => subjects?
+                .into_iter()
+                .map(|subject| against(config, flags, subject, baseline))
+                .collect(),
+        })?;
     let is_hollow = fell_back && exit == Exit::NothingNew && std::env::var_os("CI").is_some();
     Ok(if is_hollow { Exit::Inconclusive } else { exit })
 }
@@ -84,7 +98,9 @@ pub(super) fn matrix(
         cells.iter().for_each(|cell| console::print(&command_line(&cell.flags())));
         return Ok(Exit::NothingNew);
     }
-    search(config, &flags, budget, output, || config.prepare(&flags, &cells))
+    search(config, &flags, budget, output, &ScopeArgs::default(), |_| {
+        config.prepare(&flags, &cells)
+    })
 }
 
 /// Subjects come last, since installing them is slow and other input may be bad.
@@ -93,24 +109,28 @@ fn search(
     subject_flags: &SubjectArgs,
     flags: &BudgetArgs,
     output: &OutputArgs,
-    subjects: impl FnOnce() -> Result<Vec<Subject>>,
+    scope: &ScopeArgs,
+    subjects: impl FnOnce(usize) -> Result<Vec<Subject>>,
 ) -> Result<Exit> {
-    let oracles = &config.oracles(&output.oracles)?;
+    let mut oracles = config.oracles(&output.oracles)?;
+    let simulated = real_types(scope, subject_flags)?;
     let store = if output.fresh {
         Store::default()
     } else {
         config.store(output.regressions.as_deref())?
     };
-    let subjects = &subjects()?;
-    let bystanders = &config.bystanders(subject_flags, subjects)?;
-    // Short enough to type, and exact in every JSON reader.
-    let seed = flags
-        .seed
-        .or(config.seed)
-        .unwrap_or_else(|| RandomState::new().hash_one(0) % 1_000_000_000);
-    let budget = config.budget(flags);
-    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-    let jobs = flags.jobs.or(config.jobs).map_or_else(cores, |jobs| jobs.get().into());
+    let (seed, budget) = (config.seed(flags), config.budget(flags));
+    // Each job needs room for an object.
+    let jobs = config.jobs(flags).min(
+        config
+            .provider
+            .max_objects
+            .filter(|_| subject_flags.provider.is_some())
+            .map_or(usize::MAX, usize::from),
+    );
+    let subjects = &subjects(jobs)?;
+    oracles.retain(|one| subjects.iter().any(|subject| oracle::judges(*one, subject.traits())));
+    let (oracles, bystanders) = (&oracles, &config.bystanders(subject_flags, subjects)?);
     let (cases, extent) = match budget {
         Budget::Cases(cases) => (Some(cases), counted(cases, "scenario")),
         Budget::Time(time) => (None, humantime::format_duration(time).to_string()),
@@ -121,6 +141,23 @@ fn search(
         subjects.iter().map(Subject::identity).join("; ")
     };
     console::task(&format!("Testing {names} for {extent}, with --seed {seed}"));
+    let site = subjects.first().and_then(|subject| subject.site.as_ref());
+    let supply: Result<Box<dyn Supply>> = match site {
+        None => Ok(Box::new(simulated)),
+        Some(site) => {
+            if !site.spec().is_local() {
+                console::notice(&config.permit(subject_flags, jobs).warning());
+            }
+            Survey::explore(site, &scope.resources, &scope.examples, seed).and_then(|mut survey| {
+                survey.adapts = cases.is_none();
+                survey.try_out().map(|()| Box::new(survey) as _)
+            })
+        }
+    };
+    let supply = match supply {
+        Ok(supply) => supply,
+        Err(error) => return provider::account(subjects, Err(error)),
+    };
     let terms = Terms {
         seed,
         shard: flags.shard,
@@ -135,12 +172,38 @@ fn search(
     )?;
     let campaign =
         Campaign { subjects, bystanders, oracles, store: &Mutex::new(store), reporter: &reporter };
+    let pack = flags.pack.map(usize::from).or(site.map(|_| PROVIDER_PACK));
+    reporter.note_reach(supply.reach());
     let outcome = campaign.search(
-        Schedule::new(seed, cases, flags.shard, flags.pack.map(usize::from)).suited_to(subjects),
+        Schedule::new(seed, cases, flags.shard, pack).suited_to(subjects),
+        &*supply,
         budget,
         jobs,
     );
-    conclude(&reporter, outcome, true)
+    drop(supply);
+    provider::account(subjects, conclude(&reporter, outcome, true))
+}
+
+/// The types that `--schema` gives the simulated cloud.
+fn real_types(scope: &ScopeArgs, flags: &SubjectArgs) -> Result<Simulated> {
+    let mut types = match (&scope.schema, &flags.provider) {
+        (Some(_), Some(_)) => {
+            return Err(Error::Input("a provider has its own schema; drop --schema".into()));
+        }
+        (None, None) if !scope.resources.is_empty() || !scope.examples.is_empty() => {
+            return Err(Error::Input(
+                "--resource and --examples need a provider, or --schema; name one".into(),
+            ));
+        }
+        (None, _) => return Ok(Simulated::default()),
+        (Some(file), None) => listing::read(file)?,
+    };
+    if let Some(stray) = scope.resources.iter().find(|kind| !types.contains_key(*kind)) {
+        let cure = suggest(stray, types.keys().map(String::as_str));
+        return Err(Error::Input(format!("the schema has no resource type `{stray}`; {cure}")));
+    }
+    types.retain(|kind, _| scope.resources.is_empty() || scope.resources.contains(kind));
+    Ok(Simulated(Arc::new(types)))
 }
 
 /// What was found counts even if the run was cut short.
@@ -157,6 +220,10 @@ pub(super) fn conclude(reporter: &Reporter, outcome: Result<()>, is_search: bool
         Ok(()) if report.oracles.values().all(|counts| counts.checked == 0) => {
             Err(Error::Unavailable("nothing was checked".into()))
         }
+        Ok(()) if !report.untested().is_empty() => Err(Error::Unavailable(format!(
+            "never created, and so not checked: {}",
+            report.untested().join(", ")
+        ))),
         Ok(()) => Ok(Exit::NothingNew),
     }
 }

@@ -167,6 +167,11 @@ impl Cloud {
         &self.objects
     }
 
+    /// Holds what has been seen of a real world, in place of its own objects.
+    pub(crate) fn mirror(&mut self, world: World) {
+        self.objects = world;
+    }
+
     pub(crate) fn take_calls(&mut self) -> Vec<Call> {
         std::mem::take(&mut self.calls)
     }
@@ -181,7 +186,7 @@ impl Cloud {
         values
     }
 
-    /// Notes that a provisioner ran.
+    /// Notes something that was done elsewhere.
     pub(crate) fn note(&mut self, operation: Operation, id: &str) {
         self.record(operation, "", id, &Value::Null);
     }

@@ -32,7 +32,10 @@ impl Cloud {
         let is_adopted = |one: &&Resource| {
             one.import || (step.command == Command::Import && step.targets.contains(&one.name))
         };
-        layout.managed().filter(is_adopted).for_each(|resource| self.stock(resource));
+        layout
+            .managed()
+            .filter(|one| !scenario.is_foreign() && is_adopted(one))
+            .for_each(|resource| self.stock(resource));
         for drift in &step.drift {
             let held = state.0.iter().filter(|held| address::covers(drift.resource(), &held.name));
             held.for_each(|instance| self.drift(drift, instance));

@@ -64,6 +64,25 @@ impl<'a> Member<'a> {
         &self.scenario.steps[self.index]
     }
 
+    /// The same member, with another spelling of its scenario.
+    pub(crate) fn playing<'b>(&self, scenario: &'b Scenario, saved: serde_json::Value) -> Member<'b>
+    where
+        'a: 'b,
+    {
+        let (prefix, schemas, cloud, prior) =
+            (self.prefix.clone(), self.schemas.clone(), self.cloud.clone(), self.prior.clone());
+        Member {
+            prefix,
+            scenario,
+            schemas,
+            cloud,
+            prior,
+            saved,
+            said: Observation::default(),
+            ..*self
+        }
+    }
+
     pub(crate) fn layout(&self) -> &'a Layout {
         &self.layouts[self.index]
     }
@@ -187,7 +206,10 @@ impl<'a> Batch<'a> {
         let mut named = false;
         for member in &mut self.members {
             if text.contains(&type_name(&member.prefix, "")) {
-                member.said.failure.get_or_insert_with(|| failure.clone());
+                member.said.failure = Some(match member.said.failure.take() {
+                    Some(earlier) => earlier.and(&failure),
+                    None => failure.clone(),
+                });
                 named = true;
             }
         }

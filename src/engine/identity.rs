@@ -7,6 +7,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::{Family, Spec, Traits};
+use crate::provider::ProviderSpec;
 use crate::scenario::{Feature, is_default};
 
 /// What sits between the engine and the cloud.
@@ -67,13 +68,16 @@ pub struct Identity {
     /// The bridge's version, or the path of its checkout.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bridge: Option<String>,
+    /// The real provider that stands in the layer's place, as `--provider` names it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub provider: Option<String>,
     /// Variables set for the engine and the provider.
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, String>,
     /// Arguments added to the engine's planning commands.
     #[serde(default, skip_serializing_if = "is_default")]
     pub args: Vec<String>,
-    /// The engine that it takes over from in mid-history, as `--engine` names a release.
+    /// The engine that it takes over from in mid-history, or the release of its provider that does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upgrade_from: Option<String>,
 }
@@ -88,6 +92,7 @@ impl fmt::Display for Identity {
             write!(f, " {}", self.layer)?;
         }
         self.bridge.iter().try_for_each(|bridge| write!(f, " bridge@{bridge}"))?;
+        self.provider.iter().try_for_each(|provider| write!(f, " {provider}"))?;
         self.upgrade_from.iter().try_for_each(|earlier| write!(f, " after {earlier}"))?;
         self.env.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))?;
         self.args.iter().try_for_each(|arg| write!(f, " {arg}"))
@@ -100,6 +105,7 @@ pub(crate) struct Recipe {
     pub engine: Spec,
     pub layer: Layer,
     pub bridge: Option<String>,
+    pub provider: Option<ProviderSpec>,
     pub env: BTreeMap<String, String>,
     pub args: Vec<String>,
     pub upgrade_from: Option<Spec>,
@@ -130,6 +136,7 @@ impl Recipe {
             engine,
             layer: Layer::Native,
             bridge: None,
+            provider: None,
             env: BTreeMap::new(),
             args: Vec::new(),
             upgrade_from: None,
@@ -144,6 +151,15 @@ impl Recipe {
             flags.extend(["--layer".to_owned(), self.layer.to_string()]);
         }
         flags.extend(self.bridge.iter().flat_map(|bridge| ["--bridge".to_owned(), bridge.clone()]));
+        flags.extend(
+            self.provider.iter().flat_map(|spec| ["--provider".to_owned(), spec.to_string()]),
+        );
+        flags.extend(
+            self.provider
+                .iter()
+                .filter(|spec| !spec.is_local())
+                .map(|_| "--allow-real-objects".to_owned()),
+        );
         flags.extend(
             self.upgrade_from
                 .iter()
@@ -171,6 +187,7 @@ impl Identity {
             ("version", Some(self.version.to_string())),
             ("layer", Some(self.layer.to_string())),
             ("bridge", self.bridge.clone()),
+            ("provider", self.provider.clone()),
             ("upgrade-from", self.upgrade_from.clone()),
             ("args", Some(self.args.join(" ")).filter(|args| !args.is_empty())),
         ];
@@ -194,6 +211,7 @@ impl Identity {
             env,
             args,
             upgrade_from: self.upgrade_from.as_ref().and_then(|spec| spec.parse().ok()),
+            provider: self.provider.as_ref().and_then(|spec| spec.parse().ok()),
             ..Recipe::of(self.engine.parse().map_or(Spec::Builtin, release))
         }
     }

@@ -17,11 +17,14 @@ use std::path::Path;
 
 pub use batch::{Batch, Member, Tuning};
 pub(crate) use batch::{Catalogue, PROVIDER, Served, tag, type_name};
+pub(crate) use host::NO_LOGS;
 pub use identity::{Identity, Layer};
 pub(crate) use identity::{Leeway, Recipe, Setting};
-pub(crate) use spec::{Family, Spec, parse_version};
+pub(crate) use outcome::go_panic;
+pub(crate) use provider::{Address, Source};
+pub(crate) use spec::{DEFAULT_TOFU, Family, Spec, parse_version};
 pub use subject::Subject;
-pub(crate) use subject::{TIME_LIMIT, identify};
+pub(crate) use subject::{Launcher, QUIET, TIME_LIMIT, identify};
 
 use crate::cloud::without_quirks;
 use crate::error::{Error, Result};
@@ -45,6 +48,11 @@ pub trait Workspace {
     /// returned. After either, the other members are run again from where they were, unless the
     /// batch says that it `spared` them.
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>>;
+
+    /// Clears away what a pack's scenarios have left, once they have all ended.
+    fn tidy(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Runs the engine's binary in `folder` with `args`, beside a provider for `batch`, and
     /// returns what it printed and whether it succeeded. Reproductions use this.
@@ -90,6 +98,10 @@ pub struct Traits {
     pub has_no_null: bool,
     /// Its provider sees the cloud only through the API, quirks and all.
     pub sees_quirks: bool,
+    /// Its objects are the simulated cloud's, and the model can say what should happen to them.
+    pub(crate) is_simulated: bool,
+    /// How many objects a pack may have alive.
+    pub(crate) max_objects: Option<usize>,
 }
 
 impl Traits {
@@ -133,6 +145,8 @@ impl Default for Traits {
             hides_sensitive_inputs: true,
             has_no_null: false,
             sees_quirks: false,
+            is_simulated: true,
+            max_objects: None,
         }
     }
 }

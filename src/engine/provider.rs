@@ -1,4 +1,4 @@
-//! The provider of a workspace: ours in this process, or the Go host.
+//! The provider of a workspace: ours in this process, the Go host, or a relay to a real one.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -16,6 +16,21 @@ use crate::trace::{Failure, FailureKind};
 pub(crate) enum Source {
     Native,
     Host(PathBuf),
+    /// One that someone else keeps running.
+    Running(Address),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Address {
+    Loopback(SocketAddr),
+    /// With the version of Terraform's protocol that is spoken there.
+    Unix(PathBuf, u8),
+}
+
+impl Address {
+    pub(super) fn port(&self) -> u16 {
+        if let Self::Loopback(address) = self { address.port() } else { 0 }
+    }
 }
 
 pub(super) struct Provider {
@@ -26,6 +41,7 @@ pub(super) struct Provider {
 enum Running {
     Native(Server),
     Host(Box<Host>),
+    Elsewhere(Address),
 }
 
 impl Provider {
@@ -37,6 +53,7 @@ impl Provider {
         let shelf = Shelf::default();
         let server = match source {
             Source::Native => Running::Native(native(shelf.clone())?),
+            Source::Running(address) => Running::Elsewhere(address.clone()),
             Source::Host(binary) => Running::Host(
                 Host::open(Launcher { binary: binary.clone(), ..engine.clone() }, shelf.clone())?
                     .into(),
@@ -49,16 +66,17 @@ impl Provider {
     pub(super) fn stock(
         &mut self,
         batch: &Batch<'_>,
-    ) -> Result<Result<(Arc<Catalogue>, SocketAddr), Failure>> {
+    ) -> Result<Result<(Arc<Catalogue>, Address), Failure>> {
         let catalogue = self.shelf.stock(batch.catalogue());
         let address = match &mut self.server {
-            Running::Native(server) => Ok(server.address),
-            Running::Host(host) => host.serve(&catalogue)?,
+            Running::Native(server) => Ok(Address::Loopback(server.address)),
+            Running::Elsewhere(address) => Ok(address.clone()),
+            Running::Host(host) => host.serve(&catalogue)?.map(Address::Loopback),
         };
         Ok(address.map(|address| (catalogue, address)))
     }
 
-    pub(super) fn stock_or_refuse(&mut self, batch: &Batch<'_>) -> Result<SocketAddr> {
+    pub(super) fn stock_or_refuse(&mut self, batch: &Batch<'_>) -> Result<Address> {
         let stocked = self.stock(batch)?.map_err(|failure| Error::Unavailable(failure.detail));
         stocked.map(|(_, address)| address)
     }

@@ -10,6 +10,9 @@ use strum::VariantNames;
 
 use crate::error::suggest;
 
+/// What is installed when an engine is needed and none is named.
+pub(crate) const DEFAULT_TOFU: Version = Version::new(1, 11, 5);
+
 /// The engines that we know how to drive.
 #[derive(
     Debug,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -18,6 +19,7 @@ use super::{Engine, Family, Identity, Layer, Leeway, Recipe, Spec, Traits, spec}
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::process::Process;
+use crate::provider::{Guest, Site};
 use crate::scenario::Scenario;
 
 /// An engine's binary, with what every call of it is given.
@@ -55,6 +57,8 @@ pub struct Subject {
     pub(crate) binary: Option<PathBuf>,
     /// What it is a candidate to replace. Only what it does and that does not counts against it.
     pub(crate) baseline: Option<Box<Self>>,
+    /// The real provider behind it, if it has one.
+    pub(crate) site: Option<Arc<Site>>,
 }
 
 impl Subject {
@@ -75,6 +79,7 @@ impl Subject {
             recipe,
             binary: None,
             baseline: None,
+            site: None,
         }
     }
 
@@ -121,6 +126,44 @@ impl Subject {
             recipe,
             binary: Some(binary),
             baseline: None,
+            site: None,
+        })
+    }
+
+    /// This engine, with the real provider that `recipe` names in place of ours.
+    pub(crate) fn hosting(
+        self,
+        recipe: &Recipe,
+        site: Arc<Site>,
+        time_limit: Duration,
+    ) -> Result<Self> {
+        let Some(binary) = self
+            .binary
+            .clone()
+            .filter(|_| !self.identity.is_pulumi() && recipe.layer == Layer::Native)
+        else {
+            return Err(Error::Input(format!(
+                "{} cannot run a real provider; use Terraform or OpenTofu, with no --layer",
+                self.identity
+            )));
+        };
+        let provider = recipe.provider.as_ref().map(ToString::to_string);
+        let identity = Identity {
+            provider,
+            upgrade_from: recipe.upgrade_from.as_ref().map(ToString::to_string),
+            ..self.identity
+        };
+        let engine = Guest {
+            site: Arc::clone(&site),
+            launcher: Launcher { binary, identity: identity.clone(), time_limit },
+        };
+        Ok(Self {
+            identity,
+            traits: engine.traits(),
+            engine: Box::new(engine),
+            recipe: recipe.clone(),
+            site: Some(site),
+            ..self
         })
     }
 
@@ -183,9 +226,12 @@ impl Subject {
         differing.map(|(_, setting)| setting.may_change).max().unwrap_or_default()
     }
 
-    /// Whether it has every feature that `scenario` uses.
+    /// Whether it has every resource type and every feature that `scenario` uses.
     pub fn can_run(&self, scenario: &Scenario) -> bool {
-        scenario.features().is_subset(&self.traits.features)
+        let has_types = self.site.as_ref().map_or(!scenario.is_foreign(), |site| {
+            scenario.is_foreign() && site.has_types_of(scenario)
+        });
+        has_types && scenario.features().is_subset(&self.traits.features)
     }
 }
 
@@ -197,7 +243,16 @@ impl fmt::Debug for Subject {
 
 fn identity(engine: &str, version: Version, recipe: &Recipe) -> Identity {
     let Recipe { layer, bridge, env, args, .. } = recipe.clone();
-    Identity { engine: engine.to_owned(), version, layer, bridge, env, args, upgrade_from: None }
+    Identity {
+        engine: engine.to_owned(),
+        version,
+        layer,
+        bridge,
+        env,
+        args,
+        provider: None,
+        upgrade_from: None,
+    }
 }
 
 fn locate(path: &Path) -> Result<PathBuf> {

@@ -68,6 +68,9 @@ impl<'a> Situation<'a> {
     /// The plan; or, given the state that the apply reached, the plan as it would have been had
     /// every reference been known.
     pub(crate) fn forecast(&self, outcome: Option<&State>) -> Forecast {
+        if !self.traits.is_simulated {
+            return Forecast::default();
+        }
         let (step, schemas, reach) =
             (self.step(), self.scenario.schemas_at(self.index), self.reach());
         let mut forecast = Forecast { is_muddled: self.has_blocked_move(), ..Forecast::default() };

@@ -2,12 +2,13 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Case, Oracle, Verdict};
+use super::{Case, Oracle, Verdict, Violation};
 use crate::campaign::pack;
+use crate::cloud::label_of;
 use crate::engine::builtin::Builtin;
 use crate::engine::{Traits, Tuning};
-use crate::scenario::Scenario;
-use crate::trace::Trace;
+use crate::scenario::{Origin, Scenario};
+use crate::trace::{Record, Trace};
 
 pub(super) struct Fixture {
     pub scenario: Scenario,
@@ -23,6 +24,15 @@ fn trace(scenario: &Scenario) -> Trace {
     pack::run(&mut Builtin::default(), &Traits::default(), &[scenario], Tuning::Plain)
         .unwrap()
         .remove(0)
+}
+
+/// A real object goes by the name of its resource.
+fn by_name(record: &mut Record) {
+    record.said.state.0.iter_mut().for_each(|held| held.id.clone_from(&held.name));
+    for world in [&mut record.before, &mut record.after] {
+        *world =
+            world.iter().map(|(id, object)| (label_of(id).to_owned(), object.clone())).collect();
+    }
 }
 
 impl Fixture {
@@ -45,13 +55,38 @@ impl Fixture {
         Self { trace: trace(&scenario), scenario, traits: Traits::default() }
     }
 
+    /// The same run, as a real provider's would be recorded.
+    pub(super) fn foreign(mut self) -> Self {
+        self.traits.is_simulated = false;
+        self.trace.iter_mut().for_each(by_name);
+        self.origin();
+        self
+    }
+
+    pub(super) fn origin(&mut self) -> &mut Origin {
+        self.scenario.schemas.get_mut("thing").unwrap().origin.get_or_insert_default()
+    }
+
+    /// A real provider's violations, as they are reported.
+    pub(super) fn settled(&self, oracle: &dyn Oracle) -> Vec<Violation> {
+        let mut verdict = self.verdict(oracle);
+        verdict.sign(oracle.about().name, &self.traits);
+        super::foreign::settle(&self.case(), &mut verdict);
+        verdict.violations
+    }
+
     pub(super) fn case(&self) -> Case<'_> {
         Case::new(&self.scenario, &self.trace, &self.traits)
     }
 
     pub(super) fn verdict(&self, oracle: &dyn Oracle) -> Verdict {
         let (case, mut verdict) = (self.case(), Verdict::default());
-        let twin = oracle.twin(&case).map(|twin| (trace(&twin), twin));
+        let twin = oracle.twin(&case).map(|mut twin| {
+            twin.schemas.values_mut().for_each(|schema| schema.origin = None);
+            let mut trace = trace(&twin);
+            trace.iter_mut().filter(|_| !self.traits.is_simulated).for_each(by_name);
+            (trace, twin)
+        });
         let twin = twin.as_ref().map(|(trace, twin)| Case::new(twin, trace, &self.traits));
         oracle.check(&case, twin.as_ref(), &mut verdict);
         verdict

@@ -1,6 +1,6 @@
 use super::case::list;
 use super::{About, Case, Cause, Moment, Oracle, Severity, Verdict, Violation};
-use crate::cloud::Operation;
+use crate::cloud::{Operation, Outcome};
 use crate::trace::Action;
 
 rule! {
@@ -68,7 +68,12 @@ fn check_destroy(moment: &Moment<'_>, verdict: &mut Verdict) {
             Operation::Delete if is_stranger => {
                 ("a destroy deletes an object that is not in state", Severity::Major)
             }
-            Operation::Read if is_stranger => {
+            // A data source has inputs, and no object.
+            Operation::Read
+                if call.inputs.is_null()
+                    && call.outcome == Outcome::Done
+                    && !moment.prior.tracks(&call.id) =>
+            {
                 ("a destroy reads an object that is not in state", Severity::Minor)
             }
             _ => continue,

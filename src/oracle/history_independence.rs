@@ -9,7 +9,8 @@ rule! {
     ///
     /// Allowed: an ignored path keeps its first value, an Optional+Computed attribute keeps its
     /// value when it is removed, and so does whatever refers to either. Only those paths are
-    /// exempt; the rest of the scenario is still checked.
+    /// exempt; the rest of the scenario is still checked. On a real provider, what differs between
+    /// two creates is exempt, and a value that stays although it is computed is a minor finding.
     HistoryIndependence = "history-independence"
 }
 
@@ -35,6 +36,11 @@ impl Oracle for HistoryIndependence {
     fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
         let Some(last) = last_apply(case) else { return };
         let fresh = twin.and_then(|twin| twin.successes().next());
+        if !case.traits.is_simulated {
+            return fresh
+                .into_iter()
+                .for_each(|fresh| super::foreign::history::check(case, last, fresh, verdict));
+        }
         for resource in last.layout.managed() {
             let (name, expected) =
                 (resource.name.as_str(), &last.settled.resources[&resource.name]);

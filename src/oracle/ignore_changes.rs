@@ -27,6 +27,9 @@ impl Oracle for IgnoreChanges {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
+        if !case.traits.is_simulated {
+            return super::foreign::check_ignoring(case, verdict);
+        }
         for moment in case.successes() {
             for resource in ignoring(moment).filter(|_| moment.step.command.plans_config()) {
                 let (planned, settled) = (

@@ -16,14 +16,17 @@ mod case;
 mod clean_refresh;
 mod convergence;
 mod create_before_destroy;
+mod deletion;
 mod dependency_order;
 mod diff_presentation;
 mod equivalence;
 #[cfg(test)]
 mod fixture;
+pub(crate) mod foreign;
 mod hands_off;
 mod history_independence;
 mod ignore_changes;
+mod import;
 mod matches_model;
 mod moment;
 mod no_crash;
@@ -32,6 +35,7 @@ mod plan_matches_apply;
 mod recovery;
 mod secrecy;
 mod state_integrity;
+mod upgrade;
 mod verdict;
 
 pub use case::{Case, Comparison};
@@ -39,6 +43,7 @@ pub(crate) use moment::Moment;
 pub(crate) use verdict::{Cause, Witness};
 pub use verdict::{Severity, Verdict, Violation};
 
+use crate::engine::Traits;
 use crate::error::{Error, Result, suggest};
 use crate::scenario::Scenario;
 
@@ -89,6 +94,9 @@ impl About {
 /// Every oracle, the most specific first: of those that a bug breaks, the first names it.
 pub(crate) const ALL: &[&dyn Oracle] = &[
     &no_crash::NoCrash,
+    &upgrade::Upgrade,
+    &import::Import,
+    &deletion::Deletion,
     &secrecy::Secrecy,
     &state_integrity::StateIntegrity,
     &hands_off::HandsOff,
@@ -106,6 +114,26 @@ pub(crate) const ALL: &[&dyn Oracle] = &[
     &diff_presentation::DiffPresentation,
     &equivalence::Equivalence,
 ];
+
+/// Those that only a real provider can break: ours has no release before it, and no flaw.
+const OF_PROVIDERS: [About; 3] = [upgrade::ABOUT, import::ABOUT, deletion::ABOUT];
+/// Those that need neither the model nor the ledger.
+const OF_ANY: [About; 6] = [
+    no_crash::ABOUT,
+    clean_refresh::ABOUT,
+    ignore_changes::ABOUT,
+    convergence::ABOUT,
+    no_leak::ABOUT,
+    history_independence::ABOUT,
+];
+
+/// Whether it has anything to say of such a subject. An oracle of the user's own always has.
+pub(crate) fn judges(oracle: &dyn Oracle, traits: &Traits) -> bool {
+    let about = oracle.about();
+    OF_ANY.contains(&about)
+        || specificity(about.name).is_none()
+        || OF_PROVIDERS.contains(&about) != traits.is_simulated
+}
 
 pub(crate) const CRASH: &str = no_crash::ABOUT.name;
 pub(crate) const MODEL: &str = matches_model::ABOUT.name;

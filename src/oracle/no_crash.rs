@@ -12,7 +12,8 @@ rule! {
     /// exist, of what must then be replaced, or by hand where a `count` is not known; a targeted run that needs or moves something outside
     /// its targets; a request that names what is not in state; an ignored path that state lacks, on a
     /// release that does not allow for that; and, on an SDK, a program that lists
-    /// an element of a set twice.
+    /// an element of a set twice. A real provider may refuse any config but the one that it has just
+    /// applied.
     NoCrash = "no-crash"
 }
 
@@ -29,11 +30,18 @@ impl Oracle for NoCrash {
                 |phrase: &&str| failure.summary.contains(phrase) || failure.detail.contains(phrase);
             let predicted =
                 failure.kind == FailureKind::Error && moment.forecast.refusals.iter().any(says);
+            let was_accepted = case
+                .apply_before(moment)
+                .is_some_and(|applied| applied.step.resources == moment.step.resources);
+            if failure.kind == FailureKind::Refusal && !was_accepted {
+                verdict.exempt("the provider refused the config");
+                continue;
+            }
             let violation =
                 Violation::new(moment.index, "", format!("{}: {}", failure.kind, gist(failure)))
                     .seeing("success", &failure.summary);
             let shown = match failure.kind {
-                FailureKind::Error => {
+                FailureKind::Error | FailureKind::Refusal => {
                     // These few words stand for a flaw anywhere in a graph, or in any value.
                     let is_vague = ["Cycle", "Provider produced"]
                         .iter()
@@ -92,6 +100,21 @@ mod tests {
         run.trace[0].said.failure =
             Some(Failure::new(FailureKind::Error, "Cycle: sim_thing.a", ""));
         run.assert_fails(&NoCrash, "error: Cycle");
+    }
+
+    #[test]
+    fn a_real_provider_may_refuse_a_new_config_but_not_the_one_that_it_applied() {
+        let refusing = |text| {
+            let mut run = Fixture::run(
+                json!([{"resources": [note("a", "x")]}, {"resources": [note("a", text)]}]),
+            )
+            .foreign();
+            run.trace[1].said.failure =
+                Some(Failure::new(FailureKind::Refusal, "Invalid value", ""));
+            run
+        };
+        refusing("y").assert_exempts(&NoCrash, "the provider refused the config");
+        refusing("x").assert_fails(&NoCrash, "refusal: Invalid value");
     }
 
     #[test]

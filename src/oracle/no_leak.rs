@@ -16,6 +16,9 @@ impl Oracle for NoLeak {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
+        if !case.traits.is_simulated {
+            return super::foreign::check_leaks(case, verdict);
+        }
         for moment in &case.moments {
             let (record, state) = (moment.record, &moment.record.said.state);
             if record

@@ -161,6 +161,10 @@ pub(crate) enum Witness {
     /// It plans this action, and does not do this part of it.
     Skips(Action, Operation),
     Precedes([(String, Operation); 2]),
+    /// A refresh changes the attribute in state.
+    Refreshes,
+    /// The attribute in state differs from what a fresh apply stores.
+    Remembers,
 }
 
 impl Violation {

@@ -1,5 +1,6 @@
 //! Unary gRPC by method name, with messages declared in Rust and no generated code.
 
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -9,8 +10,11 @@ use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::transport::Channel;
 
-use super::server::Server;
+use super::server::{self, Server};
 use crate::error::Result;
+
+/// The schemas of the largest providers come to tens of megabytes.
+const MAX_MESSAGE: usize = 256 << 20;
 
 pub(crate) type Reply = Result<Bytes, Status>;
 pub(crate) type PendingReply = Pin<Box<dyn Future<Output = Reply> + Send>>;
@@ -27,7 +31,16 @@ pub(crate) fn serve(
 type Handler = dyn Fn(&str, Bytes) -> PendingReply + Send + Sync;
 
 pub(crate) fn serve_async(handler: Arc<Handler>) -> Result<Server> {
-    Server::start(move |request| {
+    Server::start(over_http(handler))
+}
+
+/// On a socket, which only those who may enter its folder can reach.
+pub(crate) fn serve_privately(socket: PathBuf, handler: Arc<Handler>) -> Result<Server<PathBuf>> {
+    Server::start_at(socket, over_http(handler))
+}
+
+fn over_http(handler: Arc<Handler>) -> impl server::Handler {
+    move |request: http::Request<hyper::body::Incoming>| {
         let handler = Arc::clone(&handler);
         let method = request.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
         let service = tower::service_fn(move |call: tonic::Request<Bytes>| {
@@ -35,7 +48,7 @@ pub(crate) fn serve_async(handler: Arc<Handler>) -> Result<Server> {
             async { reply.await.map(tonic::Response::new) }
         });
         async { tonic::server::Grpc::new(Raw).unary(service, request).await }
-    })
+    }
 }
 
 /// Decodes a request, and encodes what `method` makes of it.
@@ -55,29 +68,45 @@ pub(crate) struct Client(tonic::client::Grpc<Channel>);
 
 impl Client {
     pub(crate) async fn connect(address: &str) -> Result<Self, Status> {
+        Self::dial(format!("http://{address}")).await
+    }
+
+    /// `url` starts with `http://` or `unix://`.
+    pub(crate) async fn dial(url: String) -> Result<Self, Status> {
         let unreachable = |cause: tonic::transport::Error| Status::unavailable(cause.to_string());
-        let endpoint = tonic::transport::Endpoint::from_shared(format!("http://{address}"))
-            .map_err(unreachable)?;
-        endpoint
-            .connect()
-            .await
-            .map(|channel| Self(tonic::client::Grpc::new(channel)))
-            .map_err(unreachable)
+        let endpoint = tonic::transport::Endpoint::from_shared(url).map_err(unreachable)?;
+        let channel = endpoint.connect().await.map_err(unreachable)?;
+        Ok(Self(tonic::client::Grpc::new(channel).max_decoding_message_size(MAX_MESSAGE)))
     }
 
     pub(crate) async fn call<Out: Message + Default>(
         &mut self,
-        path: &'static str,
+        path: &str,
         request: &impl Message,
     ) -> Result<Out, Status> {
+        decode(self.raw(path, request.encode_to_vec().into()).await?)
+    }
+
+    async fn ready_for(&mut self, path: &str) -> Result<http::uri::PathAndQuery, Status> {
         self.0.ready().await.map_err(|cause| Status::unavailable(cause.to_string()))?;
-        let request = tonic::Request::new(request.encode_to_vec().into());
-        decode(
-            self.0
-                .unary(request, http::uri::PathAndQuery::from_static(path), Raw)
-                .await?
-                .into_inner(),
-        )
+        path.parse().map_err(|_| Status::unimplemented(path))
+    }
+
+    pub(crate) async fn raw(&mut self, path: &str, message: Bytes) -> Reply {
+        let path = self.ready_for(path).await?;
+        self.0.unary(tonic::Request::new(message), path, Raw).await.map(tonic::Response::into_inner)
+    }
+
+    /// Reads a stream to its end, and keeps none of it.
+    pub(crate) async fn drain(mut self, path: &str) -> Result<(), Status> {
+        let path = self.ready_for(path).await?;
+        let mut stream = self
+            .0
+            .server_streaming(tonic::Request::new(Bytes::new()), path, Raw)
+            .await?
+            .into_inner();
+        while stream.message().await?.is_some() {}
+        Ok(())
     }
 }
 

@@ -1,8 +1,9 @@
-//! An HTTP server on loopback that stops when it is dropped.
+//! An HTTP server, on loopback or a socket, that stops when it is dropped.
 
 use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
@@ -10,49 +11,87 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
-use tokio::net::TcpListener;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, UnixListener};
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::error::{Context, Result};
 use crate::process::RUNTIME;
 
 #[derive(Debug)]
-pub(crate) struct Server {
-    pub address: SocketAddr,
+pub(crate) struct Server<Address = SocketAddr> {
+    pub address: Address,
     task: JoinHandle<()>,
 }
 
+/// What answers a server's requests.
+pub(crate) trait Handler: Clone + Send + 'static {
+    type Content: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static;
+    type Reply: Future<Output = Response<Self::Content>> + Send + 'static;
+
+    fn handle(&self, request: Request<Incoming>) -> Self::Reply;
+}
+
+impl<Function, Reply, Content> Handler for Function
+where
+    Function: Fn(Request<Incoming>) -> Reply + Clone + Send + 'static,
+    Reply: Future<Output = Response<Content>> + Send + 'static,
+    Content: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,
+{
+    type Content = Content;
+    type Reply = Reply;
+
+    fn handle(&self, request: Request<Incoming>) -> Reply {
+        self(request)
+    }
+}
+
 impl Server {
-    pub(crate) fn start<Handler, Reply, Content>(handler: Handler) -> Result<Self>
-    where
-        Handler: Fn(Request<Incoming>) -> Reply + Clone + Send + 'static,
-        Reply: Future<Output = Response<Content>> + Send + 'static,
-        Content: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,
-    {
+    pub(crate) fn start(handler: impl Handler) -> Result<Self> {
         let task = "listen on loopback";
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).while_trying_to(task)?;
         let address = listener.local_addr().while_trying_to(task)?;
         let task = RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
-                while connections.try_join_next().is_some() {}
                 let _ = stream.set_nodelay(true);
-                let handler = handler.clone();
-                let service = hyper::service::service_fn(move |request| {
-                    let reply = handler(request);
-                    async { Ok::<_, Infallible>(reply.await) }
-                });
-                connections.spawn(async move {
-                    let builder = auto::Builder::new(TokioExecutor::new());
-                    let _ = builder.serve_connection(TokioIo::new(stream), service).await;
-                });
+                serve(&mut connections, stream, handler.clone());
             }
         });
         Ok(Self { address, task })
     }
 }
 
-impl Drop for Server {
+impl Server<PathBuf> {
+    pub(crate) fn start_at(socket: PathBuf, handler: impl Handler) -> Result<Self> {
+        let listener = RUNTIME.block_on(async { UnixListener::bind(&socket) }).at(&socket)?;
+        let task = RUNTIME.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                serve(&mut connections, stream, handler.clone());
+            }
+        });
+        Ok(Self { address: socket, task })
+    }
+}
+
+fn serve(
+    connections: &mut JoinSet<()>,
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    handler: impl Handler,
+) {
+    while connections.try_join_next().is_some() {}
+    let service = hyper::service::service_fn(move |request| {
+        let reply = handler.handle(request);
+        async { Ok::<_, Infallible>(reply.await) }
+    });
+    connections.spawn(async move {
+        let builder = auto::Builder::new(TokioExecutor::new());
+        let _ = builder.serve_connection(TokioIo::new(stream), service).await;
+    });
+}
+
+impl<Address> Drop for Server<Address> {
     fn drop(&mut self) {
         self.task.abort();
     }
@@ -71,7 +110,7 @@ impl Endpoint {
     ) -> Result<Self> {
         let path = format!("/{:x}", RandomState::new().hash_one(0));
         let secret = path.clone();
-        let server = Server::start(move |request| {
+        let server = Server::start(move |request: Request<Incoming>| {
             let (respond, is_allowed) = (respond.clone(), request.uri().path() == secret);
             async move {
                 let (head, body) = request.into_parts();

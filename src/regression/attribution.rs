@@ -17,6 +17,7 @@ pub(crate) fn culprit(finding: &Finding) -> Option<&'static str> {
     let without_sdk = shows_on(&|other| other.engine == own.engine && other.layer == Layer::Native);
     let without_bridge = shows_on(&|other| !other.is_pulumi() && other.layer == own.layer);
     match (without_sdk, without_bridge) {
+        _ if own.provider.is_some() => Some("the provider"),
         _ if own.layer == Layer::Native => Some("the engine"),
         (Some(true), _) => Some("the engine"),
         (Some(false), _) if !own.is_pulumi() => Some("the SDK"),

@@ -16,7 +16,7 @@ pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<S
     let violation = &finding.violation;
     let title = finding.summary().replace(|letter| "<>[]*`\\".contains(letter), "");
     let mut text = format!("# {title}\n\nVersion: {}\n\n", code(&finding.subject.to_string()));
-    if reproduction.needs_provider {
+    if reproduction.needs == repro::NEEDS_SAMESTATE {
         text += "## Provider\n\nThe provider `sim` keeps its objects in a simulated cloud. Every resource also has a \
                  computed `id`, and a `label` that names its object.\n\n";
         text += &fenced("text", &story::schemas(&finding.scenario.schemas).join("\n"));
@@ -74,8 +74,7 @@ pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<S
             finding.also_violates.iter().map(|name| code(name)).join(", ")
         );
     }
-    let needs =
-        if reproduction.needs_provider { "samestate, for the provider" } else { "only the engine" };
+    let needs = reproduction.needs;
     let _ = writeln!(
         text,
         "It shows in {}. `repro.sh ENGINE` takes these steps, and needs {needs}. Found by samestate.",

@@ -2,6 +2,7 @@
 
 pub(crate) mod attribution;
 pub(crate) mod folder;
+mod foreign;
 mod issue;
 mod record;
 pub(crate) mod repro;
@@ -130,8 +131,13 @@ pub(crate) fn write_up(
     id: &str,
     may_run_engine: bool,
 ) -> Result<folder::Contents> {
-    let standalone = if may_run_engine { standalone::find(finding)? } else { None };
-    let reproduction = standalone.unwrap_or_else(|| repro::with_provider(finding));
+    let reproduction = match &finding.recipe.provider {
+        Some(spec) => foreign::reproduction(finding, spec),
+        None if may_run_engine => {
+            standalone::find(finding)?.unwrap_or_else(|| repro::with_provider(finding))
+        }
+        None => repro::with_provider(finding),
+    };
     Ok([
         (RECORD_FILE, Regression { id: id.to_owned(), ..Regression::of(finding) }.to_json()),
         (SCENARIO_FILE, finding.scenario.to_json()),

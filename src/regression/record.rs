@@ -86,20 +86,25 @@ impl Standing {
     }
 }
 
-/// The bridge's version counts for more, since it is the likelier culprit. A checkout is newest.
-fn age(subject: &Identity) -> (Option<Version>, &Version) {
-    let bridge = subject
-        .bridge
-        .as_ref()
-        .map(|bridge| bridge.parse().unwrap_or(Version::new(u64::MAX, 0, 0)));
-    (bridge, &subject.version)
+/// The provider's or the bridge's version counts for more, since that is the likelier culprit. A
+/// build of one's own is newest.
+fn age(subject: &Identity) -> (Option<Version>, Option<&Version>) {
+    let provider = subject.provider.as_ref().map(|spec| spec.rsplit('@').next().unwrap_or(spec));
+    let own = provider.or(subject.bridge.as_deref());
+    let own = own.map(|version| version.parse().unwrap_or(Version::new(u64::MAX, 0, 0)));
+    (own, provider.is_none().then_some(&subject.version))
 }
 
 impl Sighting {
     /// Whether `subject` is this one at some version, perhaps with more flags.
     fn speaks_for(&self, subject: &Identity) -> bool {
         let own = &self.subject;
-        (&own.engine, own.layer) == (&subject.engine, subject.layer)
+        let is_same = match (&own.provider, &subject.provider) {
+            (None, None) => (&own.engine, own.layer) == (&subject.engine, subject.layer),
+            // A provider's bug is the same under any engine, and its symptom names the provider.
+            (own, other) => own.is_some() && other.is_some(),
+        };
+        is_same
             && own.env.iter().all(|(name, value)| subject.env.get(name) == Some(value))
             && own.args.iter().all(|arg| subject.args.contains(arg))
     }

@@ -14,12 +14,14 @@ use crate::report::story;
 use crate::scenario::{Layout, Scenario, Step};
 use crate::trace::State;
 
+pub(super) const NEEDS_SAMESTATE: &str = "samestate, for the provider";
+
 /// A script, and the steps that it takes, for a person to read.
 pub(super) struct Reproduction {
     pub script: String,
     pub steps: Vec<Transcript>,
-    /// It uses our provider, and so needs samestate.
-    pub needs_provider: bool,
+    /// What the script needs, in words.
+    pub needs: &'static str,
 }
 
 /// One step in an engine's own terms.
@@ -220,7 +222,7 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
          \"$samestate\" replay \"$@\" --bisect --oracle {oracle} --out out {SCENARIO_FILE}\n\
          case $? in\n  0) {fine} ;;\n  1) {bug}; exit 1 ;;\n  *) give_up 'the replay was inconclusive' ;;\nesac\n"
     );
-    Reproduction { script, steps, needs_provider: true }
+    Reproduction { script, steps, needs: NEEDS_SAMESTATE }
 }
 
 #[cfg(test)]

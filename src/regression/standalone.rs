@@ -140,11 +140,9 @@ fn translate(scenario: &Scenario, witness: &Witness) -> Option<Scenario> {
     Some(translated)
 }
 
-fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduction {
-    let steps = repro::terraform_steps(finding, scenario, None, &finding.subject);
-    let mut script = repro::prologue(finding, "Needs only the engine, at 1.4 or later.");
-    script += "engine=$(locate \"$1\") || exit 125\n";
-    script += repro::ENTER_SCRATCH;
+/// The engine's variables, and `run`, which leaves a command's output in `out`.
+pub(super) fn prelude(finding: &Finding) -> String {
+    let mut script = String::new();
     script += "export CHECKPOINT_DISABLE=1 TF_INPUT=0 TF_CLI_ARGS=-no-color\n";
     script.extend(
         finding
@@ -161,6 +159,15 @@ fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduc
   return "$status"
 }
 "#;
+    script
+}
+
+fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduction {
+    let steps = repro::terraform_steps(finding, scenario, None, &finding.subject);
+    let mut script = repro::prologue(finding, "Needs only the engine, at 1.4 or later.");
+    script += "engine=$(locate \"$1\") || exit 125\n";
+    script += repro::ENTER_SCRATCH;
+    script += &prelude(finding);
     script += &repro::body(&steps, |index, command, may_fail| {
         match (index + 1 == steps.len(), witness) {
             (true, Witness::Prints(_)) => format!("run {command}; cat out >>last"),
@@ -175,15 +182,15 @@ fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduc
     let _ = write!(
         script,
         "\necho\nif {}; then\n  {bug}\n  exit 1\nfi\n{fine}\n",
-        test(&writer, &finding.violation.resource, witness)
+        test(&|name| writer.address(name), &finding.violation.resource, witness)
     );
-    Reproduction { script, steps, needs_provider: false }
+    Reproduction { script, steps, needs: "only the engine" }
 }
 
 /// A shell condition on `last`, the output of the last step.
-fn test(writer: &Writer<'_>, name: &str, witness: &Witness) -> String {
+pub(super) fn test(address: &dyn Fn(&str) -> String, name: &str, witness: &Witness) -> String {
     let pattern =
-        |name: &str| writer.address(name).replace('.', "\\.").replace('[', "\\[").replace('/', ".");
+        |name: &str| address(name).replace('.', "\\.").replace('[', "\\[").replace('/', ".");
     let plans = |action: Action| {
         let verb = match action {
             Action::Create => "will be created",
@@ -205,6 +212,8 @@ fn test(writer: &Writer<'_>, name: &str, witness: &Witness) -> String {
     match witness {
         Witness::Prints(text) => format!("grep -qF -- {} last", quote(text)),
         Witness::Plans(action) => plans(*action),
+        // These show in state, and in no output.
+        Witness::Refreshes | Witness::Remembers => "false".to_owned(),
         Witness::Skips(action, operation) => {
             format!("{} &&\n  ! grep -qE '{}' last", plans(*action), starts(name, *operation))
         }

@@ -22,7 +22,10 @@ fn pairs(features: &Features) -> impl Iterator<Item = (Feature, Feature)> {
 
 impl Coverage {
     pub(super) fn of(subjects: &[&Subject]) -> Self {
-        let possible = subjects.iter().flat_map(|subject| pairs(&subject.traits().features));
+        let possible = subjects
+            .iter()
+            .filter(|subject| subject.traits().is_simulated)
+            .flat_map(|subject| pairs(&subject.traits().features));
         Self { pairs: possible.map(|pair| (pair, 0)).collect(), transitions: BTreeMap::new() }
     }
 

@@ -165,6 +165,20 @@ fn coverage(report: &Report) -> Markup {
     html! {
         h2 { "Coverage" }
         p { (summary::coverage(report)) }
+        @if !report.resources.is_empty() {
+            div.wide { table #resources {
+                tr { th { "resource" } th.number { "scenarios" } th.number { "created" } th.number { "discarded" } th {} }
+                @for (kind, reach) in &report.resources {
+                    tr {
+                        td.bad[reach.created == 0] { code { (kind) } @if reach.created == 0 { " inconclusive" } }
+                        td.number { (reach.scenarios) }
+                        td.number { (reach.created) }
+                        td.number { (reach.discard_rate()) }
+                        td.faint { @for line in reach.advice() { div { (line) } } }
+                    }
+                }
+            } }
+        }
         ul.chips #features {
             @for (name, count) in report.features.iter().sorted_by_key(|(_, count)| **count) {
                 li.bad[*count == 0] { (name) " " span.faint { @if *count == 0 { "never" } @else { (count) } } }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Reach;
 use super::story::Scene;
 use crate::campaign::schedule::Shard;
 use crate::engine::Identity;
@@ -38,6 +39,9 @@ pub(crate) struct Report {
     pub pairs: Pairs,
     /// How often one decision about an instance followed another, as `create > update`.
     pub transitions: BTreeMap<String, u64>,
+    /// A real provider's resource types.
+    #[serde(default)]
+    pub resources: BTreeMap<String, Reach>,
     pub job_seconds: JobSeconds,
     pub findings: Vec<Entry>,
     pub regressions: Vec<Replayed>,
@@ -127,6 +131,15 @@ pub(crate) struct JobSeconds {
 }
 
 impl Report {
+    /// The resource types that were never created, and so were not checked.
+    pub(crate) fn untested(&self) -> Vec<&str> {
+        self.resources
+            .iter()
+            .filter(|(_, reach)| reach.created == 0)
+            .map(|(kind, _)| kind.as_str())
+            .collect()
+    }
+
     pub(crate) fn fails(&self) -> bool {
         self.findings.iter().any(|entry| entry.fails_run)
     }

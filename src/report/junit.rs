@@ -42,6 +42,14 @@ pub(super) fn render(report: &Report) -> Result<String> {
             &format!("{}: {}", entry.label(), entry.summary),
         ));
     }
+    for kind in report.untested() {
+        suite.add_test_case(case(
+            "resource",
+            kind,
+            TestCaseStatus::non_success(NonSuccessKind::Error),
+            "it was never created",
+        ));
+    }
     for gap in &report.gaps {
         suite.add_test_case(case(
             "run",

@@ -53,6 +53,10 @@ pub(super) fn render(report: &Report) -> String {
             format!("{} {} on {}", one.verdict(), code(&one.id), code(&one.subject.to_string()))
         }),
     );
+    if !report.resources.is_empty() {
+        let table = super::reach::table(&report.resources, ["scenarios", "created"]);
+        text += &format!("### Resources\n\n{}", fenced("text", &table.join("\n")));
+    }
     let quiet =
         |entry: &Entry| format!("{} {}: {}", entry.label(), code(&entry.id), code(&entry.summary));
     text + &list(

@@ -114,6 +114,12 @@ impl Report {
                 .iter()
                 .for_each(|(name, count)| add(totals.entry(name.clone()).or_default(), *count));
         }
+        for (kind, reach) in &part.resources {
+            self.resources
+                .entry(kind.clone())
+                .and_modify(|own| own.absorb(reach))
+                .or_insert_with(|| reach.clone());
+        }
         for counts in &part.subjects {
             match self.subjects.iter_mut().find(|own| own.subject == counts.subject) {
                 Some(own) => {

@@ -8,6 +8,7 @@ mod json;
 mod junit;
 pub(crate) mod markdown;
 mod merge;
+pub(crate) mod reach;
 mod reporter;
 pub(crate) mod story;
 mod summary;
@@ -18,6 +19,7 @@ use itertools::Itertools;
 
 pub(crate) use self::json::{Outcome, Replayed, Report};
 pub(crate) use self::merge::merge;
+pub(crate) use self::reach::Reach;
 pub(crate) use self::reporter::{Reporter, Terms};
 pub(crate) use self::summary::counted;
 use crate::error::{Error, Result};
@@ -81,6 +83,12 @@ impl Report {
         full.into_iter().for_each(|entry| console::print(&summary::finding(entry, out, has_grid)));
         if has_grid {
             console::print(&summary::grid(self));
+        }
+        if !self.resources.is_empty() {
+            console::print(&format!(
+                "\n{}",
+                reach::table(&self.resources, ["scenarios", "created"]).join("\n")
+            ));
         }
         console::print(&summary::totals(self, out, is_search));
         github::announce(self);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::coverage::Coverage;
 use super::json::{self, Digest, Entry, Replayed, Report, SubjectCounts};
-use super::{REPORT_FILE, UNCONFIRMED, console, folder_of, story, summary};
+use super::{REPORT_FILE, Reach, UNCONFIRMED, console, folder_of, story, summary};
 use crate::campaign::Judged;
 use crate::campaign::schedule::Shard;
 use crate::engine::{Identity, Subject};
@@ -20,6 +20,8 @@ use crate::{files, locked};
 
 /// Enough to look into; more would only fill the disk.
 const MAX_UNCONFIRMED_FILES: u64 = 20;
+/// A real provider's run is measured by its attributes.
+static NO_FEATURES: Features = Features::new();
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// What a run was asked to do, and what is to fail it.
@@ -159,7 +161,10 @@ impl Reporter {
             report.scenarios += 1;
             report.steps += steps as u64;
             report.digest = report.digest.with(*digest);
-            tally.coverage.note(features, traces());
+            tally.coverage.note(
+                if scenarios[column].is_foreign() { &NO_FEATURES } else { features },
+                traces(),
+            );
         }
         for (subject, row) in subjects.iter().zip(rows) {
             let (name, checked) = (subject.identity().to_string(), row.iter().flatten().count());
@@ -212,6 +217,10 @@ impl Reporter {
 
     pub(crate) fn count_unexamined(&self) {
         self.tally().report.unexamined += 1;
+    }
+
+    pub(crate) fn note_reach(&self, resources: BTreeMap<String, Reach>) {
+        self.tally().report.resources = resources;
     }
 
     pub(crate) fn note_replay(&self, replayed: Replayed) {
@@ -270,7 +279,9 @@ impl Reporter {
             summary: standing.summary.clone().unwrap_or_else(|| finding.summary()),
             link: standing.link.clone(),
             dir: folder_of(&standing.id),
-            schemas: if has_attributes {
+            schemas: if finding.scenario.is_foreign() {
+                story::types(&finding.scenario)
+            } else if has_attributes {
                 story::schemas(&finding.scenario.schemas)
             } else {
                 Vec::new()

@@ -198,6 +198,11 @@ fn edits(old: &[Resource], new: &[Resource]) -> Vec<String> {
     lines
 }
 
+/// For a real provider, whose schemas its author knows: the type of each resource.
+pub(crate) fn types(scenario: &Scenario) -> Vec<String> {
+    scenario.resources().map(|one| format!("{} is a {}", one.name, one.kind)).unique().collect()
+}
+
 /// One line for each resource type.
 pub(crate) fn schemas(schemas: &Schemas) -> Vec<String> {
     schemas.iter().map(|(name, schema)| format!("{name} {}", fields(&schema.attributes))).collect()

@@ -129,6 +129,17 @@ pub(super) fn extent(report: &Report) -> String {
 }
 
 pub(super) fn coverage(report: &Report) -> String {
+    if !report.resources.is_empty() {
+        let (all, missed) = (
+            report.resources.len(),
+            report.resources.values().map(|reach| reach.unexercised.len() as u64).sum(),
+        );
+        return format!(
+            "Created {} of {all} resource types; {} went unexercised.",
+            all - report.untested().len(),
+            counted(missed, "attribute")
+        );
+    }
     let (reached, pairs) =
         (report.features.values().filter(|count| **count > 0).count(), &report.pairs);
     format!(

@@ -71,7 +71,11 @@ impl Scenario {
             Feature::AddResource,
         ];
         let is_plain = self.steps.iter().all(|step| step.is_whole() && !step.command.edits_state());
-        (is_plain && self.features().is_disjoint(&rivals.into())).then_some(())?;
+        // What a data source finds depends on its address, and no move carries that over.
+        let is_data = |name: &str| self.block_named(name).is_some_and(|one| one.role == Role::Data);
+        let reads_data =
+            self.resources().flat_map(Resource::references).any(|to| is_data(&to.resource));
+        (is_plain && !reads_data && self.features().is_disjoint(&rivals.into())).then_some(())?;
         let renamed = |address: &str| {
             let end = address.find(['.', '[']).unwrap_or(address.len());
             format!("{}{SUFFIX}{}", &address[..end], &address[end..])

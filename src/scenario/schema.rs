@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::value::KEY;
-use super::{Path, Segment, Value, is_default};
+use super::{Origin, Path, Segment, Value, is_default};
 
 /// Every resource has this computed attribute.
 pub(crate) const ID: &str = "id";
@@ -26,6 +26,9 @@ pub struct Schema {
     /// Its attributes and blocks, besides `id` and `label`.
     #[serde(default)]
     pub attributes: Fields,
+    /// The real provider that it belongs to. Without one, it is the simulated cloud's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub origin: Option<Origin>,
 }
 
 /// An attribute or a nested block.
@@ -115,6 +118,9 @@ impl Schema {
     /// The type of a whole resource, `id` and `label` included.
     pub(crate) fn block(&self) -> Type {
         let mut fields = self.attributes.clone();
+        if self.origin.is_some() {
+            return Type::Block(fields);
+        }
         fields.insert(ID.into(), Attribute { mode: Mode::Computed, ..Attribute::default() });
         fields.insert(LABEL.into(), Attribute { mode: Mode::Required, ..Attribute::default() });
         Type::Block(fields)

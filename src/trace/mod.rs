@@ -234,6 +234,8 @@ impl Instance {
 pub enum FailureKind {
     /// It reported an error.
     Error,
+    /// A real provider turned the config down, as it is free to. The history ends there.
+    Refusal,
     /// It, or its provider, crashed.
     Panic,
     /// It ran past its time limit.
@@ -252,6 +254,8 @@ pub struct Failure {
     pub summary: String,
     /// The rest, such as a stack trace.
     pub detail: String,
+    /// The resource whose call failed, where that is known.
+    pub(crate) resource: String,
 }
 
 impl Failure {
@@ -265,9 +269,30 @@ impl Failure {
         ["no space left on device", "disk quota exceeded"].iter().any(|sign| text.contains(sign))
     }
 
+    /// One of two errors of a command, with a word of the other. An error often brings others with
+    /// it, so one that calls itself a bug is taken for the cause.
+    pub(crate) fn and(self, later: &Self) -> Self {
+        let is_own_up = |failure: &Self| {
+            failure.kind != FailureKind::Error || failure.detail.contains("is a bug in")
+        };
+        let (cause, other) = if is_own_up(later) && !is_own_up(&self) {
+            (later.clone(), &self)
+        } else {
+            (self.clone(), later)
+        };
+        if cause.summary == other.summary || is_own_up(&cause) {
+            return cause;
+        }
+        Self {
+            detail: format!("{}\n\nAlso: {}", cause.detail, other.summary).trim().to_owned(),
+            ..cause
+        }
+    }
+
     /// Describes a failure.
     pub fn new(kind: FailureKind, summary: &str, detail: &str) -> Self {
         let summary = summary.trim().lines().next().unwrap_or_default().chars().take(400).collect();
-        Self { kind, summary, detail: detail.trim().chars().take(6000).collect() }
+        let detail = detail.trim().chars().take(6000).collect();
+        Self { kind, summary, detail, resource: String::new() }
     }
 }

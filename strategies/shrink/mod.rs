@@ -3,6 +3,7 @@
 //! They also steer scenarios that fail for one reason toward one form (a reference toward
 //! `depends_on`, a number toward text), so that one bug gets one fingerprint.
 
+mod foreign;
 mod resources;
 mod schemas;
 mod steps;
@@ -14,7 +15,7 @@ mod values;
 use std::collections::BTreeSet;
 
 use super::repair;
-use crate::scenario::{Feature, Scenario, Schemas, Step, address};
+use crate::scenario::{Feature, Path, Scenario, Schemas, Step, address};
 
 /// One way to shrink. It names what it edits, so that several can be applied in a row.
 pub(crate) struct Edit {
@@ -78,6 +79,10 @@ impl Edits {
 /// In an order in which they can be combined: those that renumber steps come last.
 pub(crate) fn edits(scenario: &Scenario) -> Vec<Edit> {
     let mut edits = Edits::default();
+    if scenario.is_foreign() {
+        foreign::propose(scenario, &mut edits);
+        return edits.0;
+    }
     sweeps::propose(&mut edits);
     resources::propose(scenario, &mut edits);
     structure::propose(scenario, &mut edits);
@@ -148,7 +153,10 @@ fn cost(feature: Feature) -> usize {
 /// The scenario with each attribute named after the type that shrinking left it with.
 pub(crate) fn with_fitting_names(scenario: &Scenario) -> Scenario {
     let mut renamed = scenario.clone();
-    let attributes = scenario.all_schemas().flat_map(|(_, schema)| schema.all_attributes());
+    let attributes = scenario
+        .all_schemas()
+        .filter(|_| !scenario.is_foreign())
+        .flat_map(|(_, schema)| schema.all_attributes());
     for (path, attribute) in attributes {
         let (json, fitting) = (renamed.to_json(), super::schema::names(&attribute.kind));
         let is_generated = |name: &&String| {
@@ -173,6 +181,16 @@ pub(crate) fn cut(scenario: &Scenario, last: usize) -> Scenario {
     let mut shorter = scenario.through(last);
     repair::scenario(&mut shorter);
     shorter
+}
+
+/// What a failure at `path` of a resource probably comes down to, the boldest guess first.
+pub(crate) fn first_guesses(scenario: &Scenario, address: &str, path: &Path) -> Vec<Scenario> {
+    let bold = if scenario.is_foreign() {
+        foreign::first_guesses(scenario, path)
+    } else {
+        vec![slice(scenario, address)]
+    };
+    bold.into_iter().chain([scenario.clone()]).collect()
 }
 
 /// The scenario with only the block at `address` and those that are ever connected to it.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Edits, Grain};
-use crate::scenario::{Path, Resource, Scenario, Segment, Step, Type};
+use crate::scenario::{CROWD, Path, Resource, Scenario, Segment, Step, Type};
 
 pub(super) fn names(scenario: &Scenario) -> BTreeSet<String> {
     scenario.resources().map(|resource| resource.name.clone()).collect()
@@ -90,6 +90,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
                         .resources
                         .iter()
                         .flat_map(|resource| step.instances(&resource.name))
+                        .take(CROWD)
                         .collect();
                 }
             },
@@ -150,11 +151,9 @@ fn in_one_step(scenario: &Scenario, index: usize, resource: &Resource, edits: &m
             scenario.resources_mut().for_each(|one| {
                 (one.replace_on_changes, one.replace_triggered_by) = Default::default()
             });
-            scenario
-                .steps
-                .get_mut(index)
-                .into_iter()
-                .for_each(|step| step.replace.extend(step.instances(&replaced.name)));
+            scenario.steps.get_mut(index).into_iter().for_each(|step| {
+                step.replace.extend(step.instances(&replaced.name).into_iter().take(CROWD))
+            });
         },
     );
     for needed in resource.depends_on.clone() {

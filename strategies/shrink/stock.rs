@@ -53,8 +53,10 @@ fn replace(
     values: &[Option<Value>; 2],
 ) {
     let name = schema::names(kind)[0];
-    let plain =
-        Schema { version: 0, attributes: [(name.to_owned(), Attribute::of(kind.clone()))].into() };
+    let plain = Schema {
+        attributes: [(name.to_owned(), Attribute::of(kind.clone()))].into(),
+        ..Schema::default()
+    };
     scenario.all_schemas_mut().for_each(|(_, schema)| schema.clone_from(&plain));
     for (at, step) in scenario.steps.iter_mut().enumerate() {
         step.drift.clear();

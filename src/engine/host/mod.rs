@@ -19,7 +19,7 @@ use crate::scenario::ID;
 use crate::trace::{Failure, FailureKind};
 
 /// The SDKs log every call unless told not to, and that costs more than the call.
-const NO_LOGS: [(&str, &str); 5] = [
+pub(crate) const NO_LOGS: [(&str, &str); 5] = [
     ("TF_LOG_SDK", "off"),
     ("TF_LOG_SDK_PROTO", "off"),
     ("TF_LOG_SDK_FRAMEWORK", "off"),

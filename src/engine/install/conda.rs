@@ -1,4 +1,4 @@
-//! Terraform and OpenTofu from conda-forge.
+//! Terraform, OpenTofu and providers from conda-forge.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -40,9 +40,18 @@ pub(super) fn versions(family: Family) -> Result<Vec<String>, Error> {
 }
 
 pub(super) fn install(family: Family, version: &Version, workshop: &Path) -> Result<PathBuf, Miss> {
-    let (client, package) = (client()?, package(family));
+    // A copy, since what conda installs may be a link into a cache that it cleans.
+    let installed =
+        create(package(family), version, workshop)?.join("bin").join(family.to_string());
+    let copy = workshop.join("binary");
+    fs::copy(&installed, &copy).at(&installed)?;
+    Ok(copy)
+}
+
+/// An environment that has the package.
+pub(super) fn create(package: &str, version: &Version, workshop: &Path) -> Result<PathBuf, Miss> {
     let prefix = workshop.join("conda");
-    let output = Process::tool(client)
+    let output = Process::tool(client()?)
         .args(["create", "--yes"])
         .args(CHANNEL)
         .args([format!("{package}=={version}"), "--prefix".into()])
@@ -57,8 +66,5 @@ pub(super) fn install(family: Family, version: &Version, workshop: &Path) -> Res
         }
         return Err(Error::Unavailable(output.complaint()).into());
     }
-    // A copy, since what conda installs may be a link into a cache that it cleans.
-    let (installed, copy) = (prefix.join("bin").join(family.to_string()), workshop.join("binary"));
-    fs::copy(&installed, &copy).at(&installed)?;
-    Ok(copy)
+    Ok(prefix)
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod conda;
 pub(crate) mod go;
+mod provider;
 mod release;
 
 use std::fs::{self, File, TryLockError};

@@ -7,13 +7,12 @@ mod state;
 pub(crate) mod yaml;
 
 use std::fs;
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
 use self::events::Reading;
-use super::provider::{Provider, Source};
+use super::provider::{Address, Provider, Source};
 use super::subject::Launcher;
 use super::{Batch, Catalogue, Engine, Member, PROVIDER, Traits, Tuning, Workspace, outcome};
 use crate::error::{Context, Result};
@@ -69,7 +68,7 @@ impl Workspace for Bench {
             Err(failure) => return Ok(Some(failure)),
         };
         self.prepare(batch, &folder)?;
-        let failure = self.run_commands(batch, &catalogue, &folder, address)?;
+        let failure = self.run_commands(batch, &catalogue, &folder, &address)?;
         let parted =
             state::part(&fs::read(checkpoint(&folder)).unwrap_or_default(), &catalogue, batch);
         Ok(self.provider.conclude(batch, failure, parted))
@@ -83,7 +82,7 @@ impl Workspace for Bench {
     ) -> Result<(String, bool)> {
         let address = self.provider.stock_or_refuse(batch)?;
         self.prepare(batch, folder)?;
-        let output = self.call(folder, address, batch, args)?;
+        let output = self.call(folder, &address, batch, args)?;
         Ok((format!("{}{}", output.stdout, output.stderr), output.succeeded()))
     }
 }
@@ -112,7 +111,7 @@ impl Bench {
     fn call(
         &self,
         folder: &Path,
-        provider: SocketAddr,
+        provider: &Address,
         batch: &Batch<'_>,
         args: &[String],
     ) -> Result<Output> {
@@ -153,7 +152,7 @@ impl Bench {
         batch: &mut Batch<'_>,
         catalogue: &Catalogue,
         folder: &Path,
-        provider: SocketAddr,
+        provider: &Address,
     ) -> Result<Option<Failure>> {
         let named = batch.members.iter().flat_map(|member| {
             language::options(

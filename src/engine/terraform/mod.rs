@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 use self::backend::Backend;
 use self::session::Session;
-use super::provider::{Provider, Source};
+use super::provider::{Address, Provider, Source};
 use super::subject::Launcher;
 use super::{Batch, Engine, Family, Layer, Traits, Tuning, Workspace, type_name};
 use crate::cloud::Operation;
@@ -50,14 +50,20 @@ impl Engine for Terraform {
 }
 
 /// The variable that attaches a provider that is already running.
-fn attachment(address: std::net::SocketAddr, layer: Layer) -> (&'static str, String) {
+fn attachment(address: Address, layer: Layer) -> (&'static str, String) {
+    let (network, place, protocol) = match address {
+        Address::Loopback(address) => {
+            ("tcp", address.to_string(), if layer == Layer::Sdkv2 { 5 } else { 6 })
+        }
+        Address::Unix(socket, protocol) => ("unix", socket.display().to_string(), protocol),
+    };
     let provider = json!({
         "Protocol": "grpc",
-        "ProtocolVersion": if layer == Layer::Sdkv2 { 5 } else { 6 },
+        "ProtocolVersion": protocol,
         "Pid": std::process::id(),
         // Tells the engine that the process is not its own to end.
         "Test": true,
-        "Addr": { "Network": "tcp", "String": address.to_string() },
+        "Addr": { "Network": network, "String": place },
     });
     ("TF_REATTACH_PROVIDERS", json!({ hcl::PROVIDER_SOURCE: provider }).to_string())
 }

@@ -1,9 +1,12 @@
-//! Terraform's plugin protocol, version 6.
+//! Terraform's plugin protocol: we serve version 6, and call 5 and 6.
 
+pub(crate) mod calls;
+pub(crate) mod client;
 mod messages;
-mod msgpack;
+pub(crate) mod msgpack;
 pub(crate) mod provider;
 
+pub(crate) use self::messages::Encoded;
 use crate::scenario::{Type, Value};
 
 /// A resource's attributes as a state file has them, where a dynamic value comes with its type.

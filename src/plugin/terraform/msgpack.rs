@@ -8,7 +8,7 @@ use crate::scenario::value::{parse_number, show_number};
 use crate::scenario::{Segment, Type, Value};
 
 /// `block` is the type of a resource, whose top-level attributes alone may be dynamic.
-pub(super) fn encode(block: &Type, value: &Value) -> Vec<u8> {
+pub(crate) fn encode(block: &Type, value: &Value) -> Vec<u8> {
     encode_with(block, value, |_, own| {
         let constraint = Wire::Binary(type_of(own).to_string().into_bytes());
         if own.is_null() { Wire::Nil } else { Wire::Array(vec![constraint, to_wire(own)]) }
@@ -82,7 +82,7 @@ fn number_to_wire(number: &BigDecimal) -> Wire {
     }
 }
 
-pub(super) fn decode(kind: &Type, mut bytes: &[u8]) -> Result<Value, String> {
+pub(crate) fn decode(kind: &Type, mut bytes: &[u8]) -> Result<Value, String> {
     let wire = rmpv::decode::read_value(&mut bytes).map_err(|cause| cause.to_string())?;
     from_wire(kind, &wire).map(|value| kind.conform(&value))
 }

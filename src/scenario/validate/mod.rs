@@ -42,8 +42,11 @@ impl Scenario {
             format!("steps: there are {}; give from 1 to {MAX_STEPS}", self.steps.len())
         })?;
         for (name, schema) in self.all_schemas() {
-            check_name(name)?;
-            within(|| format!("schema `{name}`"), schema::check_fields(&schema.attributes))?;
+            let checked = match self.is_foreign() {
+                true => schema::check_foreign(name, schema),
+                false => check_name(name).and_then(|()| schema::check_fields(&schema.attributes)),
+            };
+            within(|| format!("schema `{name}`"), checked)?;
         }
         for (index, step) in self.steps.iter().enumerate() {
             within(|| format!("step {}", index + 1), check_size(step))?;

@@ -1,8 +1,10 @@
 //! What makes a schema valid, and what a config may do with its attributes.
 
 use super::value::Scope;
-use super::{Checked, check_name, ensure, within};
+use super::{Checked, check_name, ensure, unknown, within};
+use crate::scenario::origin::names_in;
 use crate::scenario::{Attribute, Fields, ID, KEY, LABEL, Mode, Path, Quirk, Segment, Type, Value};
+use crate::scenario::{Schema, is_identifier};
 
 /// Words that HCL, an SDK or we give a meaning of our own.
 const RESERVED: &[&str] = &[
@@ -45,6 +47,32 @@ pub(super) fn check_fields(fields: &Fields) -> Checked {
         ensure(!RESERVED.contains(&name.as_str()), || format!("`{name}` is reserved; rename it"))?;
         within(|| format!("`{name}`"), check_declaration(attribute))
     })
+}
+
+/// A real provider's type is what it is. Its names only have to stay names in a config.
+pub(super) fn check_foreign(kind: &str, schema: &Schema) -> Checked {
+    let origin =
+        schema.origin.as_ref().ok_or("it has no `origin`, and another has; give each one")?;
+    let all = schema.all_attributes();
+    let is_name =
+        |name: &str| is_identifier(&format!("a{}", name.replace('-', "_"))) && !name.is_empty();
+    let mut names =
+        all.iter().flat_map(|(names, _)| names.last()).map(String::as_str).chain([kind]);
+    names.try_for_each(|name| {
+        ensure(is_name(name), || format!("{name:?} is no name; use letters, digits, _ and -"))
+    })?;
+    names_in(origin.import_id.as_deref().unwrap_or_default()).try_for_each(|name| {
+        ensure(schema.attributes.contains_key(name), || {
+            unknown("attribute", name, schema.attributes.keys())
+        })
+    })
+}
+
+impl Schema {
+    /// Whether the simulated cloud can have it.
+    pub(crate) fn is_declarable(&self) -> bool {
+        check_fields(&self.attributes).is_ok()
+    }
 }
 
 fn check_declaration(attribute: &Attribute) -> Checked {
@@ -114,6 +142,10 @@ impl Attribute {
 }
 
 impl Type {
+    pub(crate) fn check_literal(&self, value: &Value) -> Checked {
+        Scope::literal().check_value(self, value, &Path::default())
+    }
+
     /// Whether `path` may be listed in `ignore_changes`.
     pub(crate) fn can_ignore(&self, path: &Path) -> bool {
         let mut kind = self;

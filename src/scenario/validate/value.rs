@@ -37,6 +37,11 @@ impl<'a> Scope<'a> {
         Scope { is_literal: true, ..Scope::of(&EMPTY.0, 0, &EMPTY.1) }
     }
 
+    /// Whether the types are a real provider's, which the model does not have to follow.
+    fn is_foreign(&self) -> bool {
+        self.schemas.values().any(|schema| schema.origin.is_some())
+    }
+
     /// Where the arguments of `function` are written.
     pub(crate) fn inside(self, function: Function) -> Self {
         Self { has_key: self.has_key && !function.is_named_value(), ..self }
@@ -99,7 +104,7 @@ impl<'a> Scope<'a> {
             (Type::List(of) | Type::Set(of), Value::List(_)) | (Type::Map(of), Value::Map(_)) => {
                 let keys = || value.items().iter().map(|item| item.field(KEY));
                 let distinct = keys().all_unique() && keys().all(|key| key.as_str().is_some());
-                ensure(distinct || !kind.is_keyed_set(), || {
+                ensure(distinct || !kind.is_keyed_set() || self.is_foreign(), || {
                     format!("`{at}`: give each block its own literal `key`")
                 })?;
                 each(of)
@@ -181,7 +186,8 @@ impl<'a> Scope<'a> {
         };
         let fits = match self.attributes_of(source).find(|(name, _)| **name == to.attribute) {
             Some((_, attribute)) => {
-                attribute.can_be_referred_to() && Some(&attribute.kind) == wanted
+                (attribute.can_be_referred_to() || self.is_foreign())
+                    && Some(&attribute.kind) == wanted
             }
             None => to.attribute == ID && wanted == Some(&Type::String) && !source.is_module(),
         };

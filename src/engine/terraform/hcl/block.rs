@@ -21,7 +21,10 @@ impl Draft<'_> {
     pub(super) fn resource(&mut self, resource: &Resource) -> String {
         let (writer, name) = (self.writer, resource.name.as_str());
         let block = block_of(writer.schemas, &resource.kind);
-        let label = writer.prefix.map(|_| (LABEL.to_owned(), format!("\"{}\"", self.label(name))));
+        let label = writer
+            .prefix
+            .filter(|_| !writer.scenario.is_foreign())
+            .map(|_| (LABEL.to_owned(), format!("\"{}\"", self.label(name))));
         let mut sections = self.repetition(resource).into_iter().collect_vec();
         sections.extend(self.sections(name, &block, &resource.values, label));
         sections.extend(self.depends_on(resource));

@@ -13,8 +13,9 @@ pub(crate) use self::block::PROVISIONED;
 use self::syntax::{aligned, braces, quote, simple};
 use crate::cloud::imported_id;
 use crate::engine::{Layer, PROVIDER, tag, type_name};
+use crate::scenario::origin::{Piece, importer_of, pieces};
 use crate::scenario::{
-    Command, Function, Removal, Scenario, Schemas, Step, Type, Value, address as ours,
+    Command, Function, Removal, Resource, Scenario, Schemas, Step, Type, Value, address as ours,
 };
 
 /// No registry has this, so nothing can be fetched in our provider's place.
@@ -29,7 +30,7 @@ pub(crate) fn preamble(on_http_backend: bool) -> String {
 }
 
 /// What a config's spelling depends on.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Dialect {
     pub layer: Layer,
     /// Otherwise a `removed` block always forgets.
@@ -119,8 +120,7 @@ impl<'a> Writer<'a> {
     }
 
     fn text(&self, name: &str, module: &Module) -> String {
-        let uses_provider =
-            |one: &crate::scenario::Resource| !one.is_module() && ours::parent(&one.name) == name;
+        let uses_provider = |one: &Resource| !one.is_module() && ours::parent(&one.name) == name;
         let needs_provider = !name.is_empty()
             && self.prefix.is_some()
             && self.step().resources.iter().any(uses_provider);
@@ -164,6 +164,35 @@ impl Draft<'_> {
         }
     }
 
+    /// A real provider has no object that was there before, so a twin block imports the resource's own.
+    fn importer(&mut self, resource: &Resource) {
+        let (own, schema) =
+            (self.writer.address(&resource.name), self.writer.schemas.get(&resource.kind));
+        let template = schema
+            .and_then(|schema| schema.origin.as_ref()?.import_id.as_deref())
+            .unwrap_or("${id}");
+        let part = |piece| match piece {
+            Piece::Text(text) => quote(text),
+            Piece::Name(name)
+                if schema
+                    .and_then(|schema| schema.attributes.get(name))
+                    .is_some_and(|own| own.sensitive) =>
+            {
+                format!("nonsensitive({own}.{name})")
+            }
+            Piece::Name(name) => format!("{own}.{name}"),
+        };
+        let id = match &pieces(template).into_iter().map(part).collect_vec()[..] {
+            [only] => only.clone(),
+            parts => format!("join(\"\", [{}])", parts.join(", ")),
+        };
+        let twin =
+            self.resource(&Resource { name: importer_of(&resource.name), ..resource.clone() });
+        self.module("")
+            .blocks
+            .extend([simple("import", &[("to", importer_of(&own)), ("id", id)]), twin]);
+    }
+
     /// Each goes in the innermost module that can say it.
     fn refactorings(&mut self) {
         let (writer, step) = (self.writer, self.writer.step());
@@ -186,6 +215,10 @@ impl Draft<'_> {
             self.module(home).blocks.push(braces("removed", &sections));
         }
         for resource in step.resources.iter().filter(|resource| resource.import) {
+            if writer.scenario.is_foreign() {
+                self.importer(resource);
+                continue;
+            }
             let import = |first: &String| {
                 simple(
                     "import",

@@ -1,0 +1,123 @@
+//! `samestate provider`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::args::{ProviderArgs, SubjectArgs};
+use super::config::Config;
+use super::{Exit, run};
+use crate::engine::Subject;
+use crate::engine::terraform::hcl::{Dialect, Writer};
+use crate::error::{Error, Result};
+use crate::provider::{self, Leftover, ProviderSpec, Site, Survey};
+use crate::report::console::{self, RED, YELLOW, inert};
+use crate::report::{counted, reach};
+
+/// More would bury the rest of the output.
+const MAX_LISTED: usize = 50;
+
+pub(super) fn provider(config: &Config, args: &ProviderArgs) -> Result<Exit> {
+    let named = args.source.clone().or(args.subjects.provider.clone());
+    if args.cleanup {
+        return clean_up(config, named.as_ref(), &args.subjects);
+    }
+    let spec = named.or(config.provider.source.clone()).ok_or_else(|| {
+        Error::Input(
+            "name a provider, such as hashicorp/random@3.9.0 or ./terraform-provider-mine".into(),
+        )
+    })?;
+    if args.dry_run {
+        return dry_run(config, &spec, args);
+    }
+    let flags = SubjectArgs { provider: Some(spec), ..args.subjects.clone() };
+    run::run(config, &flags, None, &args.budget, &args.output, &args.scope)
+}
+
+fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<Exit> {
+    let site = Site::open(
+        [Some(spec), None],
+        &config.permit(&args.subjects, 1),
+        &config.installer(),
+        false,
+    )?;
+    let seed = config.seed(&args.budget);
+    console::task(&format!(
+        "Validating configs for {spec}, with --seed {seed}. It is not configured, and nothing is created"
+    ));
+    let survey =
+        Survey::explore(&Arc::new(site), &args.scope.resources, &args.scope.examples, seed)?;
+    let validated = survey.validated();
+    for scenario in validated.iter().filter_map(|(_, _, fullest)| fullest.as_ref()) {
+        let writer = Writer {
+            scenario,
+            index: 0,
+            schemas: &scenario.schemas,
+            prefix: None,
+            dialect: Dialect::default(),
+        };
+        writer.files().values().for_each(|text| {
+            console::print(&text.lines().map(inert).chain([String::new()]).join("\n"))
+        });
+    }
+    let resources = validated.into_iter().map(|(kind, reach, _)| (kind, reach)).collect();
+    console::print(&reach::table(&resources, ["drawn", "valid"]).join("\n"));
+    Ok(if resources.values().all(|reach| reach.created > 0) {
+        Exit::NothingNew
+    } else {
+        Exit::Inconclusive
+    })
+}
+
+fn clean_up(config: &Config, only: Option<&ProviderSpec>, flags: &SubjectArgs) -> Result<Exit> {
+    let cleanup = provider::clean_up(only, &config.permit(flags, 1), &config.installer())?;
+    console::print(&format!(
+        "Cleared {} that earlier runs left.",
+        counted(cleanup.destroyed as u64, "object")
+    ));
+    let others = cleanup
+        .others
+        .iter()
+        .filter(|(spec, _)| only.is_none_or(|only| only.name() == spec.name()))
+        .collect_vec();
+    for (spec, count) in &others {
+        let objects = counted(*count as u64, "object");
+        console::print(&inert(&format!(
+            "{spec} has {objects} left under other settings; clean up with the --config of that run."
+        )));
+    }
+    list(&cleanup.leftovers);
+    Ok(if cleanup.leftovers.is_empty() && others.is_empty() {
+        Exit::NothingNew
+    } else {
+        Exit::Inconclusive
+    })
+}
+
+fn list(leftovers: &BTreeSet<Leftover>) {
+    for leftover in leftovers.iter().rev().take(MAX_LISTED) {
+        let colour = if leftover.is_certain { RED } else { YELLOW };
+        console::notice(&format!("{colour}{}{colour:#}", inert(&leftover.to_string())));
+    }
+    if leftovers.len() > MAX_LISTED {
+        console::notice(&format!("and {} more", leftovers.len() - MAX_LISTED));
+    }
+    if leftovers.iter().any(|leftover| leftover.is_certain) {
+        console::notice(
+            "Remove the cause, then run `samestate provider --cleanup` with the same settings.",
+        );
+    }
+}
+
+/// Lists what a command's subjects could not destroy. A run that leaves objects has not passed.
+pub(super) fn account<'a>(
+    subjects: impl IntoIterator<Item = &'a Subject>,
+    outcome: Result<Exit>,
+) -> Result<Exit> {
+    let sites = subjects.into_iter().filter_map(|subject| subject.site.as_ref());
+    let leftovers: BTreeSet<Leftover> = sites.flat_map(|site| site.leftovers()).collect();
+    list(&leftovers);
+    let is_stuck = leftovers.iter().any(|leftover| leftover.is_certain);
+    outcome.map(|exit| if is_stuck && exit == Exit::NothingNew { Exit::Inconclusive } else { exit })
+}

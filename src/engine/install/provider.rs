@@ -1,0 +1,107 @@
+//! Providers: from conda-forge, or from their registry by way of an engine's own `init`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use semver::Version;
+
+use super::{Installer, Miss, Source, conda};
+use crate::engine::{DEFAULT_TOFU, Family, QUIET};
+use crate::error::{Context, Error, Result};
+use crate::files;
+use crate::process::Process;
+use crate::provider::ProviderSpec;
+
+impl Installer {
+    pub(crate) fn provider(&self, spec: &ProviderSpec) -> Result<PathBuf> {
+        let (source, version) = match spec {
+            ProviderSpec::Release(source, version) => (source, version),
+            ProviderSpec::Binary(path) => {
+                let found = which::which(path).or_else(|_| which::which(Path::new(".").join(path))).map_err(|_| {
+                    Error::Input(format!("there is no executable `{spec}`; check the path, or name a release, such as hashicorp/random@3.9.0"))
+                })?;
+                return std::path::absolute(&found).at(&found);
+            }
+        };
+        let package = format!("terraform-provider-{}", spec.name());
+        let binary =
+            self.cache.join("providers").join(format!("{source}@{version}")).join(&package);
+        if binary.is_file() {
+            return Ok(binary);
+        }
+        (self.announce)(&format!("Installing {spec}"));
+        let mut reasons = String::new();
+        for from in &self.sources {
+            let attempt = match from {
+                // conda-forge has one provider by each name, and none of a private registry's.
+                Source::Conda if source.split('/').count() == 2 => {
+                    self.cached(binary.clone(), |workshop| {
+                        let prefix = conda::create(&package, version, workshop).map_err(
+                            |miss| match miss {
+                                Miss::NoSuchVersion => {
+                                    Error::Input("no such provider or version".into())
+                                }
+                                Miss::Failed(error) => error,
+                            },
+                        )?;
+                        copy_out(&prefix, &package, workshop)
+                    })
+                }
+                Source::Release => self.engine(Family::Tofu, &DEFAULT_TOFU).and_then(|engine| {
+                    self.cached(binary.clone(), |workshop| {
+                        copy_out(&init(&engine, source, version, workshop)?, &package, workshop)
+                    })
+                }),
+                _ => continue,
+            };
+            match attempt {
+                Err(error) if error != Error::Interrupted => {
+                    reasons += &format!("\n  {from}: {error}")
+                }
+                done => return done,
+            }
+        }
+        let problem =
+            format!("cannot install {spec}; check it, or give the path of its binary{reasons}");
+        Err(if reasons.contains("no such provider") {
+            Error::Input(problem)
+        } else {
+            Error::Unavailable(problem)
+        })
+    }
+}
+
+/// The engine checks the makers' signature, and heeds the user's own mirrors.
+fn init(engine: &Path, source: &str, version: &Version, workshop: &Path) -> Result<PathBuf> {
+    let wanted = serde_json::json!({"source": source, "version": version});
+    files::write_json(
+        &workshop.join("main.tf.json"),
+        &serde_json::json!({"terraform": {"required_providers": {"wanted": wanted}}}),
+    )?;
+    let data = workshop.join("data");
+    let process =
+        Process::tool(engine).in_folder(workshop).env(QUIET).env([("TF_DATA_DIR", &data)]);
+    let output =
+        process.args(["init", "-input=false", "-no-color"]).run(Duration::from_secs(900))?;
+    if output.succeeded() {
+        Ok(data)
+    } else {
+        Err(Error::Unavailable(output.complaint().split_whitespace().collect::<Vec<_>>().join(" ")))
+    }
+}
+
+fn copy_out(folder: &Path, package: &str, workshop: &Path) -> Result<PathBuf> {
+    let is_it = |file: &walkdir::DirEntry| {
+        let name = file.file_name().to_string_lossy();
+        let ending = name.strip_prefix(package);
+        file.file_type().is_file()
+            && ending.is_some_and(|ending| ending.is_empty() || ending.starts_with('_'))
+    };
+    let found = walkdir::WalkDir::new(folder).follow_links(true).into_iter().flatten().find(is_it);
+    let (found, copy) = (
+        found.ok_or_else(|| Error::Unavailable(format!("it holds no {package}")))?,
+        workshop.join("binary"),
+    );
+    fs::copy(found.path(), &copy).at(found.path()).map(|_| copy)
+}

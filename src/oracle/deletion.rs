@@ -1,0 +1,94 @@
+use super::{About, Case, Oracle, Verdict, Violation, Witness};
+use crate::scenario::Drift;
+use crate::trace::{Action, FailureKind};
+
+rule! {
+    /// An object that is deleted outside is noticed by the next plan, and made again by the next
+    /// apply.
+    ///
+    /// It judges a real provider, and only a resource that has an object outside state: one that
+    /// `observe` sees, or one whose deletion the provider has noticed before.
+    Deletion = "deletion"
+}
+
+impl Oracle for Deletion {
+    fn about(&self) -> About {
+        ABOUT
+    }
+
+    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
+        let is_observed = case.trace.iter().any(|record| !record.after.is_empty());
+        for moment in case
+            .successes()
+            .filter(|moment| moment.step.refresh && moment.step.command.plans_config())
+        {
+            let deleted =
+                moment.step.drift.iter().filter(|drift| matches!(drift, Drift::Delete { .. }));
+            for name in
+                deleted.map(Drift::resource).filter(|name| moment.prior.current(name).is_some())
+            {
+                let was_seen = case.trace[moment.index - 1]
+                    .after
+                    .get(name)
+                    .is_some_and(|seen| seen.values.is_known());
+                let is_gone =
+                    moment.step.command.applies() || !moment.record.after.contains_key(name);
+                let is_tangible =
+                    case.scenario.origin_of(name).is_some_and(|origin| origin.is_tangible);
+                if !is_tangible || (is_observed && !(was_seen && is_gone)) {
+                    continue;
+                }
+                verdict.applies();
+                if moment.record.said.action(name) == Action::Same {
+                    let violation =
+                        Violation::new(moment.index, name, "its deletion goes unnoticed");
+                    verdict.violate(
+                        violation
+                            .seeing(Action::Create, Action::Same)
+                            .shown_by(Witness::Plans(Action::Same)),
+                    );
+                    continue;
+                }
+                let next =
+                    case.moments[moment.index..].iter().find(|later| later.step.command.applies());
+                let Some(next) = next.filter(|next| next.step.resources == moment.step.resources)
+                else {
+                    continue;
+                };
+                let actual = match &next.record.said.failure {
+                    Some(failure) if failure.kind == FailureKind::Refusal => {
+                        failure.summary.as_str()
+                    }
+                    None if is_observed && !next.record.after.contains_key(name) => "no object",
+                    _ => continue,
+                };
+                verdict.violate(
+                    Violation::new(next.index, name, "it is not made again after its deletion")
+                        .seeing("a new object", actual),
+                );
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::{Fixture, note};
+
+    #[test]
+    fn a_real_object_must_be_missed_and_made_again() {
+        let config = json!([note("a", "x")]);
+        let deletion = json!({"command": "plan", "drift": [{"delete": {"resource": "a"}}], "resources": config});
+        let mut run =
+            Fixture::run(json!([{"resources": config}, deletion, {"resources": config}])).foreign();
+        run.origin().is_tangible = true;
+        run.assert_passes(&Deletion);
+        run.trace[2].after.clear();
+        run.assert_fails(&Deletion, "it is not made again after its deletion");
+        run.trace[1].said.plan.clear();
+        run.assert_fails(&Deletion, "its deletion goes unnoticed");
+    }
+}

@@ -1,0 +1,106 @@
+use super::{About, Case, Oracle, Verdict, Violation, Witness, foreign};
+use crate::scenario::Value;
+use crate::trace::Action;
+
+rule! {
+    /// An object that is imported, under the config that made it, plans no change.
+    ///
+    /// It judges a real provider. Allowed: an attribute that its author marks as invisible to
+    /// import, and a sensitive one that the import leaves empty.
+    Import = "import"
+}
+
+impl Oracle for Import {
+    fn about(&self) -> About {
+        ABOUT
+    }
+
+    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
+        for moment in case.successes().filter(|moment| moment.step.drift.is_empty()) {
+            for change in moment.record.said.plan.iter().filter(|change| change.imports) {
+                let name = &change.name;
+                let applied =
+                    case.apply_before(moment).and_then(|applied| applied.step.resource(name));
+                let (Some(applied), Some(own)) = (applied, moment.step.resource(name)) else {
+                    continue;
+                };
+                let Some(schema) =
+                    case.scenario.schemas.get(&own.kind).filter(|_| applied.values == own.values)
+                else {
+                    continue;
+                };
+                verdict.applies();
+                let origin = schema.origin.clone().unwrap_or_default();
+                for difference in foreign::planned_differences(change) {
+                    let attribute = difference.path.root().unwrap_or_default();
+                    let is_secret = schema
+                        .block()
+                        .attributes_along(&difference.path)
+                        .iter()
+                        .any(|(_, own)| own.sensitive);
+                    let excuses = [
+                        (
+                            origin.invisible_to_import.contains(attribute),
+                            "it is marked as invisible to import",
+                        ),
+                        (
+                            is_secret && difference.left.without_zeros() == Value::Null,
+                            "a secret cannot be read back",
+                        ),
+                    ];
+                    let violation = match origin.has_no_null
+                        && difference.is_null_against_empty()
+                        && change.action != Action::Replace
+                    {
+                        true => Violation::of_value(moment.index, name, "an import", &difference),
+                        false => Violation::new(moment.index, name, "an import plans a change")
+                            .at(&difference.path),
+                    };
+                    let actual = format!(
+                        "{} from {} to {}",
+                        change.action, difference.left, difference.right
+                    );
+                    verdict.violate_unless(
+                        excuses.into_iter().find_map(|(holds, excuse)| holds.then_some(excuse)),
+                        violation
+                            .seeing(Action::Same, actual)
+                            .shown_by(Witness::Plans(change.action)),
+                    );
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::{Fixture, note};
+    use crate::trace::Change;
+
+    #[test]
+    fn only_what_is_marked_may_differ_after_an_import() {
+        let config = json!([note("a", "x")]);
+        let mut run =
+            Fixture::run(json!([{"resources": config}, {"command": "plan", "resources": config}]))
+                .foreign();
+        run.trace[1].said.plan = vec![Change { imports: true, ..Change::new("a", Action::Import) }];
+        run.assert_passes(&Import);
+        let values = |note: &str, size: i64| {
+            Some(Value::map([("note", note.into()), ("size", size.into())]))
+        };
+        run.trace[1].said.plan[0] = Change {
+            imports: true,
+            before: values("y", 1),
+            after: values("x", 1),
+            ..Change::new("a", Action::Update)
+        };
+        run.assert_fails(&Import, "an import plans a change");
+        run.origin().invisible_to_import.insert("note".into());
+        run.assert_exempts(&Import, "it is marked as invisible to import");
+        run.trace[1].said.plan[0].after = values("x", 2);
+        run.assert_fails(&Import, "an import plans a change");
+    }
+}

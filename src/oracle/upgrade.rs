@@ -1,0 +1,65 @@
+use super::{About, Case, Oracle, Verdict, Violation, Witness, foreign};
+use crate::scenario::Command;
+use crate::trace::Action;
+
+rule! {
+    /// What an older release of a provider made, and planned no change to, the new one plans no
+    /// change to either.
+    ///
+    /// It judges a real provider, with `--upgrade-from`. What the older release itself does wrong
+    /// is not reported.
+    Upgrade = "upgrade"
+}
+
+impl Oracle for Upgrade {
+    fn about(&self) -> About {
+        ABOUT
+    }
+
+    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
+        let Some(at) =
+            case.moments.iter().position(|moment| !moment.step.before_upgrade).filter(|at| *at > 0)
+        else {
+            return;
+        };
+        let (old, new) = (&case.moments[at - 1], &case.moments[at]);
+        let is_quiet =
+            old.step.command == Command::Plan && old.succeeded() && !old.record.said.has_changes();
+        let is_same = new.step.command.plans_config()
+            && new.step.resources == old.step.resources
+            && new.step.drift.is_empty();
+        if !(is_quiet && is_same && new.succeeded()) {
+            return;
+        }
+        verdict.applies();
+        for change in new.record.said.plan.iter().filter(|change| change.action != Action::Same) {
+            let violation = Violation::new(
+                new.index,
+                &change.name,
+                format!("an upgrade plans {}", change.action.with_article()),
+            );
+            verdict.violate(
+                foreign::about_change(violation, change).shown_by(Witness::Plans(change.action)),
+            );
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::{Fixture, note};
+
+    #[test]
+    fn the_new_release_must_plan_nothing() {
+        let config = json!([note("a", "x")]);
+        let plan = json!({"command": "plan", "resources": config});
+        let mut run = Fixture::run(json!([{"resources": config}, plan, plan])).foreign();
+        run.scenario.steps[..2].iter_mut().for_each(|step| step.before_upgrade = true);
+        run.assert_passes(&Upgrade);
+        run.trace[2].said.plan[0].action = Action::Replace;
+        run.assert_fails(&Upgrade, "an upgrade plans a replacement");
+    }
+}

@@ -1,0 +1,104 @@
+//! A real provider's process, started and called as an engine would.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use tempfile::TempDir;
+use tonic::{Code, Status};
+
+use super::calls::Method;
+use crate::engine::{NO_LOGS, QUIET};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::plugin::grpc::Client;
+use crate::process::{Daemon, Process, RUNTIME};
+
+const HANDSHAKE: [(&str, &str); 2] = [
+    ("TF_PLUGIN_MAGIC_COOKIE", "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"),
+    ("PLUGIN_PROTOCOL_VERSIONS", "5,6"),
+];
+
+/// A provider would outlive us if we were killed, so a watcher ends its group when our pipe
+/// closes. It also gets 4 GiB at most, whatever a value asks of it.
+const LAUNCH: &str = r#"exec 3<&0
+(read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 &
+ulimit -d 4194304 2>/dev/null
+exec "$0" 3<&- </dev/null"#;
+
+const START_LIMIT: Duration = Duration::from_secs(60);
+/// How long a process may take to end after its connection has.
+const DEATH_THROES: Duration = Duration::from_secs(2);
+
+pub(crate) struct Plugin {
+    pub protocol: u8,
+    client: Client,
+    process: Daemon,
+    _socket: TempDir,
+}
+
+/// Why a call has no response.
+#[derive(Debug)]
+pub(crate) enum Silence {
+    /// With what it last wrote to standard error.
+    Died(String),
+    CutOff,
+    Declined(Status),
+}
+
+impl Plugin {
+    /// It runs in `folder`, and sees only `env` of the user's environment.
+    pub(crate) fn start(binary: &Path, folder: &Path, env: &[(String, String)]) -> Result<Self> {
+        let socket = files::socket_scratch()?;
+        let (mut process, greeting) = Process::isolated("sh", folder)
+            .args(["-c", LAUNCH])
+            .args([binary])
+            .env(itertools::chain!(HANDSHAKE, QUIET, NO_LOGS))
+            .env([("PLUGIN_UNIX_SOCKET_DIR", socket.path()), ("TMPDIR", socket.path())])
+            .env(env.iter().cloned())
+            .start(START_LIMIT)?;
+        let (protocol, address) = match greeting.trim().split('|').collect::<Vec<_>>()[..] {
+            [_, protocol @ ("5" | "6"), network, place, "grpc", ..] => (
+                if protocol == "5" { 5 } else { 6 },
+                format!("{}://{place}", if network == "unix" { network } else { "http" }),
+            ),
+            _ => {
+                let said = format!("{greeting} {}", process.last_words());
+                return Err(Error::Unavailable(format!(
+                    "{} is no provider of protocol 5 or 6: it said {:?}; name the binary that `go build` makes",
+                    binary.display(),
+                    said.trim().chars().take(200).collect::<String>()
+                )));
+            }
+        };
+        let client = RUNTIME.block_on(Client::dial(address)).map_err(|status| {
+            Error::Unavailable(format!("cannot reach {}: {}", binary.display(), status.message()))
+        })?;
+        // What a provider prints goes into this stream, and it blocks once nobody reads that.
+        RUNTIME.spawn(client.clone().drain("/plugin.GRPCStdio/StreamStdio"));
+        Ok(Self { protocol, client, process, _socket: socket })
+    }
+
+    /// After any silence but `Declined`, it is of no more use.
+    pub(crate) fn call(
+        &mut self,
+        method: Method,
+        message: Bytes,
+        limit: Duration,
+    ) -> Result<Bytes, Silence> {
+        let path = format!("/tfplugin{}.Provider/{}", self.protocol, method.name(self.protocol));
+        let call = async { tokio::time::timeout(limit, self.client.raw(&path, message)).await };
+        let status = match RUNTIME.block_on(call).map_err(|_| Silence::CutOff)? {
+            Ok(response) => return Ok(response),
+            Err(status) => status,
+        };
+        let failed = Instant::now();
+        while status.code() != Code::Unimplemented && failed.elapsed() < DEATH_THROES {
+            if self.process.has_ended() {
+                return Err(Silence::Died(self.process.last_words()));
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Err(Silence::Declined(status))
+    }
+}

@@ -1,0 +1,213 @@
+//! Turns an author's hints about a resource type into its palette, refusing those that do not fit.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::Site;
+use super::declaration::{Declared, coerce};
+use super::disguise::sensitive_texts;
+use super::settings::{Hints, table};
+use crate::error::{Error, Result, suggest};
+use crate::scenario::origin::names_in;
+use crate::scenario::{Mode, Origin, Resource, Scenario, Schema, Step, Type, Value};
+use crate::strategies::Dice;
+use crate::strategies::foreign::{PROTAGONIST, Palette};
+
+type Checked<T = ()> = Result<T, String>;
+
+impl Site {
+    fn schema(&self, declared: &Declared, origin: Origin) -> Schema {
+        let origin = Some(Origin { provider: self.spec().to_string(), ..origin });
+        Schema { version: declared.version, attributes: declared.fields.clone(), origin }
+    }
+
+    pub(super) fn palette(&self, kind: &str, examples: &[Value]) -> Result<Palette> {
+        let (declared, hints) = (
+            self.current.resource(kind)?,
+            self.settings.resources.get(kind).cloned().unwrap_or_default(),
+        );
+        let refuse = |problem: String| {
+            Error::Input(format!(
+                "{}: {problem}",
+                self.settings.place(&format!(".resources.{kind}"))
+            ))
+        };
+        let origin = Origin {
+            import_id: hints.import_id.clone(),
+            is_tangible: hints.observe.is_some(),
+            volatile: hints.volatile.clone(),
+            invisible_to_import: hints.invisible_to_import.clone(),
+            pinned: hints.pin.keys().cloned().collect(),
+            ..Origin::default()
+        };
+        let mut palette =
+            Palette::new(kind, self.schema(&declared, origin), declared.remarks.clone());
+        palette.needs = self.needs(&hints).map_err(refuse)?;
+        apply(&mut palette, &hints).map_err(refuse)?;
+        if palette.needs.len() >= self.room().0 {
+            return Err(refuse("it needs more objects than `max_objects`; raise that".into()));
+        }
+        examples
+            .iter()
+            .for_each(|example| palette.take_example(coerce(&declared.block(), example)));
+        Ok(palette)
+    }
+
+    /// Each comes after those that it refers to.
+    fn needs(&self, hints: &Hints) -> Checked<Vec<(Resource, Schema)>> {
+        let (mut waiting, mut needs) = (Vec::new(), Vec::<(Resource, Schema)>::new());
+        for (name, need) in &hints.needs {
+            let declared = self
+                .current
+                .resource(&need.kind)
+                .map_err(|error| format!("needs.{name}: {error}"))?;
+            let values = coerce(&declared.block(), &table(&need.values));
+            check_secrets(&format!("needs.{name}"), sensitive_texts(&declared.block(), &values))?;
+            if name == PROTAGONIST {
+                return Err(format!(
+                    "needs.{name}: that name is the tested resource's; choose another"
+                ));
+            }
+            waiting.push((
+                Resource { values, ..Resource::new(name, &need.kind) },
+                self.schema(&declared, Origin::default()),
+            ));
+        }
+        while !waiting.is_empty() {
+            let is_ready = |(own, _): &(Resource, Schema)| {
+                own.dependencies()
+                    .iter()
+                    .all(|name| needs.iter().any(|(done, _)| done.name == *name))
+            };
+            // One that is never ready is refused, with its reason, when a config is checked.
+            needs.push(waiting.remove(waiting.iter().position(is_ready).unwrap_or(0)));
+        }
+        Ok(needs)
+    }
+}
+
+/// A scenario is filed as it is, so a real secret must not be in it.
+fn check_secrets(place: &str, sensitive: Vec<String>) -> Checked {
+    match sensitive.iter().all(|text| names_in(text).next().is_some()) {
+        true => Ok(()),
+        false => Err(format!(
+            "{place}: a sensitive value would be copied into reports; write \"${{env.NAME}}\""
+        )),
+    }
+}
+
+fn apply(palette: &mut Palette, hints: &Hints) -> Checked {
+    let known =
+        palette.schema.all_attributes().iter().map(|(names, _)| names.join(".")).collect_vec();
+    let (top, template) =
+        (&palette.schema.attributes, hints.import_id.as_deref().unwrap_or_default());
+    let unknown = |hint: &str, at: &str| {
+        format!(
+            "{hint}: there is no attribute `{at}`; {}",
+            suggest(at, known.iter().map(String::as_str))
+        )
+    };
+    let plain = hints.invisible_to_import.iter().map(|name| ("invisible_to_import", name.as_str()));
+    // With `observe`, a volatile name may be a key of what that prints.
+    let volatile = hints
+        .volatile
+        .iter()
+        .filter(|_| hints.observe.is_none())
+        .map(|name| ("volatile", name.as_str()));
+    if let Some((hint, name)) =
+        itertools::chain!(plain, volatile, names_in(template).map(|name| ("import_id", name)))
+            .find(|(_, name)| !top.contains_key(*name))
+    {
+        return Err(unknown(hint, name));
+    }
+    let settable = |palette: &Palette, hint: &str, at: &str| match palette.attribute(at) {
+        None => Err(unknown(hint, at)),
+        Some(own) if own.mode == Mode::Computed => {
+            Err(format!("{hint}: `{at}` is computed; leave it out"))
+        }
+        Some(own) => Ok(own.clone()),
+    };
+    for at in &hints.exclude {
+        if settable(palette, "exclude", at)?.mode == Mode::Required {
+            return Err(format!("exclude: `{at}` is required; pin it instead"));
+        }
+        palette.excluded.insert(at.clone());
+    }
+    for (at, [least, most]) in &hints.bound {
+        let own = settable(palette, "bound", at)?;
+        if *own.kind.element().unwrap_or(&own.kind) != Type::Number || least > most {
+            return Err(format!("bound: write [least, most] for a number, which `{at}` must be"));
+        }
+        let inside = [*least, least.saturating_add(1), 0, least.midpoint(*most), *most].into_iter();
+        palette.fix(
+            at,
+            inside
+                .filter(|number| (least..=most).contains(&number))
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .map(Value::from),
+        );
+    }
+    let pins = hints.pin.iter().map(|(at, only)| ("pin", at, std::slice::from_ref(only)));
+    for (hint, at, written) in
+        pins.chain(hints.list.iter().map(|(at, all)| ("list", at, all.as_slice())))
+    {
+        let own = settable(palette, hint, at)?;
+        let is_element =
+            |value: &Value| hint == "list" && !matches!(value, Value::List(_) | Value::Map(_));
+        let kind_of =
+            |value: &Value| own.kind.element().filter(|_| is_element(value)).unwrap_or(&own.kind);
+        let values = written.iter().map(|one| coerce(kind_of(&one.0), &one.0)).collect_vec();
+        for value in &values {
+            let texts = value
+                .parts()
+                .into_iter()
+                .filter_map(Value::as_str)
+                .filter(|_| own.sensitive)
+                .map(str::to_owned);
+            check_secrets(
+                &format!("{hint}.{at}"),
+                texts.chain(sensitive_texts(&own.kind, value)).collect(),
+            )?;
+            check_in_place(palette, kind_of(value), value)
+                .map_err(|problem| format!("{hint}.{at}: {problem}"))?;
+        }
+        match (hint, &values[..]) {
+            (_, []) => {
+                return Err(format!("list.{at} is empty; give it a value, or use `exclude`"));
+            }
+            ("pin", [only]) => drop(palette.pins.insert(at.clone(), only.clone())),
+            _ => palette.fix(at, values),
+        }
+    }
+    let values = palette.draw(&mut Dice::seeded(0, 0), 0);
+    check_config(
+        palette,
+        Resource { values, ..Resource::new(PROTAGONIST, &palette.kind) },
+        &palette.schema,
+    )
+}
+
+/// Checks a value where it could refer to what the resource needs.
+fn check_in_place(palette: &Palette, kind: &Type, value: &Value) -> Checked {
+    let attributes = [("value".to_owned(), crate::scenario::Attribute::of(kind.clone()))].into();
+    let holder = Resource {
+        values: Value::map([("value", value.clone())]),
+        ..Resource::new(PROTAGONIST, "holder")
+    };
+    check_config(palette, holder, &Schema { attributes, ..palette.schema.clone() })
+}
+
+fn check_config(palette: &Palette, resource: Resource, schema: &Schema) -> Checked {
+    let needed = palette.needs.iter().map(|(need, schema)| (need.kind.clone(), schema.clone()));
+    let schemas = needed.chain([(resource.kind.clone(), schema.clone())]).collect();
+    let resources = palette.needs.iter().map(|(need, _)| need.clone()).chain([resource]).collect();
+    let in_our_words = |problem: String| {
+        problem
+            .replace("step 1: ", "")
+            .replace(&format!("resource `{PROTAGONIST}`: "), "")
+            .replace("declare that earlier in the same config", "add that to `needs`")
+    };
+    Scenario::new(schemas, vec![Step::apply(resources)]).validate().map_err(in_our_words)
+}

@@ -1,0 +1,210 @@
+//! Between a scenario and the real world. On the way out, names become unique and variables get
+//! their values. On the way back both are undone, and whatever is sensitive is hidden.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+
+use super::Site;
+use super::settings::{self, Settings};
+use crate::error::{Error, Result};
+use crate::scenario::origin::STEM;
+use crate::scenario::{Type, Value};
+
+/// A shorter secret is hidden only where it stands alone, or all text would be riddled with it.
+const MIN_SECRET: usize = 4;
+/// The same for a copy of a sensitive attribute, which may be a letter or two by chance.
+const MIN_COPY: usize = 8;
+/// Variables with these endings say where a world is, and not how to get in.
+const HARMLESS: [&str; 9] =
+    ["HOST", "PORT", "USER", "REGION", "HOME", "PATH", "MODE", "DATABASE", "PROFILE"];
+const CREDENTIALS: [&str; 6] = ["pass", "secret", "token", "key", "credential", "auth"];
+const HIDDEN: &str = "(hidden)";
+
+/// Keeps a digest from being looked up, while equal values still have equal ones within a run.
+static SALT: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
+#[derive(Default)]
+pub(super) struct Secrets {
+    /// Each placeholder, and its variable's value.
+    variables: Vec<(String, String)>,
+    /// Each secret, and what is shown in its place. The longest comes first.
+    hidden: Vec<(String, String)>,
+}
+
+fn each_text(value: &Value, edit: &dyn Fn(&str) -> String) -> Value {
+    value.replace(&mut |part| part.as_str().map(|text| Value::String(edit(text))))
+}
+
+fn texts(value: &Value) -> impl Iterator<Item = String> {
+    value.parts().into_iter().filter_map(Value::as_str).map(str::to_owned)
+}
+
+/// The texts in the attributes that a schema marks.
+pub(super) fn sensitive_texts(block: &Type, values: &Value) -> Vec<String> {
+    let mut found = Vec::new();
+    block.rebuild(values, &mut |attribute, value| {
+        found.extend(texts(&value).filter(|_| attribute.sensitive));
+        value
+    });
+    found
+}
+
+impl Secrets {
+    pub(super) fn gather(
+        settings: &Settings,
+        provider: &Type,
+        passed: &[(String, String)],
+        is_live: bool,
+    ) -> Result<Self> {
+        let config = settings::table(&settings.config);
+        let named = settings.hinted_values().chain([&config]).flat_map(settings::variables);
+        let mut variables = Vec::new();
+        for name in named.unique() {
+            match std::env::var(name) {
+                Ok(value) => variables.push((name.to_owned(), value)),
+                Err(_) if !is_live => {}
+                Err(_) => {
+                    let place = settings.place("");
+                    return Err(Error::Input(format!(
+                        "{place}: it uses the variable {name}; set that"
+                    )));
+                }
+            }
+        }
+        let of_variables = variables
+            .iter()
+            .chain(passed)
+            .filter(|(name, _)| !HARMLESS.iter().any(|ending| name.ends_with(ending)))
+            .map(|(name, value)| (value.clone(), settings::placeholder(name)));
+        // Providers do not always mark their credentials.
+        let unmarked = config.paths().into_iter().filter(|path| {
+            CREDENTIALS.iter().any(|word| path.to_string().to_lowercase().contains(word))
+        });
+        let literal = unmarked
+            .flat_map(|path| config.get(&path).into_iter().flat_map(texts).collect_vec())
+            .chain(sensitive_texts(provider, &super::declaration::coerce(provider, &config)))
+            .filter(|text| !text.starts_with("${"));
+        let hidden = of_variables
+            .chain(literal.map(|text| (text, HIDDEN.to_owned())))
+            .filter(|(secret, _)| !secret.is_empty())
+            .sorted_by_key(|(secret, _)| std::cmp::Reverse(secret.len()))
+            .collect();
+        let variables =
+            variables.into_iter().map(|(name, value)| (settings::placeholder(&name), value));
+        Ok(Self { variables: variables.collect(), hidden })
+    }
+
+    pub(super) fn reveal(&self, value: &Value) -> Value {
+        each_text(value, &|text| {
+            self.variables
+                .iter()
+                .fold(text.to_owned(), |text, (name, value)| text.replace(name, value))
+        })
+    }
+
+    pub(super) fn hide(&self, text: &str) -> String {
+        self.hidden.iter().fold(text.to_owned(), |text, (secret, shown)| {
+            if secret.len() >= MIN_SECRET || text == *secret {
+                text.replace(secret, shown)
+            } else {
+                text
+            }
+        })
+    }
+}
+
+/// For one run of one scenario.
+pub(super) struct Disguise<'a> {
+    secrets: &'a Secrets,
+    /// What its names start with in the real world.
+    pub owner: String,
+    /// Sensitive texts that have been met, and may turn up again unmarked.
+    copies: Vec<String>,
+}
+
+impl<'a> Disguise<'a> {
+    pub(super) fn of(site: &'a Site, owner: Option<String>) -> Self {
+        let fresh = || {
+            let random = RandomState::new().hash_one(0).to_le_bytes();
+            let letters = random[..7].iter().map(|byte| char::from(b'a' + byte % 26));
+            site.settings.prefix.as_deref().unwrap_or(STEM).chars().chain(letters).collect()
+        };
+        Self { secrets: &site.secrets, owner: owner.unwrap_or_else(fresh), copies: Vec::new() }
+    }
+
+    pub(super) fn outward(&self, values: &Value) -> Value {
+        self.secrets.reveal(&each_text(values, &|text| text.replace(STEM, &self.owner)))
+    }
+
+    /// Learns what is sensitive in an object, before anything about it is taken inward.
+    pub(super) fn beware_of(&mut self, block: &Type, values: &Value) {
+        let found = sensitive_texts(block, values).into_iter();
+        let found = found.filter(|text| text.len() >= MIN_COPY && !text.contains(&self.owner));
+        // A message may quote a key line by line.
+        let found = found.collect_vec();
+        let lines = found.iter().flat_map(|text| text.lines()).filter(|line| line.len() >= 32);
+        self.copies.extend(found.iter().map(String::as_str).chain(lines).map(str::to_owned));
+    }
+
+    pub(super) fn text_inward(&self, text: &str) -> String {
+        let text = self.copies.iter().fold(text.to_owned(), |text, copy| {
+            if text.contains(copy) {
+                text.replace(copy, &digest(&copy.as_str().into()))
+            } else {
+                text
+            }
+        });
+        text.split(&self.owner).map(|piece| self.secrets.hide(piece)).join(STEM)
+    }
+
+    pub(super) fn inward(&self, block: &Type, values: &Value) -> Value {
+        block.rebuild(
+            &each_text(values, &|text| self.text_inward(text)),
+            &mut |attribute, value| {
+                let is_telling = value.is_known() && !value.is_null() && !value.is_zero();
+                if attribute.sensitive && is_telling {
+                    Value::String(digest(&value))
+                } else {
+                    value
+                }
+            },
+        )
+    }
+}
+
+fn digest(value: &Value) -> String {
+    format!("(sensitive {:08x})", SALT.hash_one(value) >> 32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scenario::Attribute;
+
+    #[test]
+    fn what_comes_back_has_plain_names_and_no_secret() {
+        let secrets = Secrets {
+            variables: vec![("${env.TOKEN}".into(), "swordfish".into())],
+            hidden: vec![("swordfish".into(), "${env.TOKEN}".into())],
+        };
+        let mut disguise =
+            Disguise { secrets: &secrets, owner: "ciabc".into(), copies: Vec::new() };
+        let written = Value::map([("name", "samestate_a ${env.TOKEN}".into())]);
+        let mut real = disguise.outward(&written);
+        assert_eq!(real.field("name").as_str(), Some("ciabc_a swordfish"));
+
+        real.insert("key", "open sesame".into());
+        real.insert("url", "user:open sesame@host".into());
+        let field = |name: &str| {
+            (name.to_owned(), Attribute { sensitive: name == "key", ..Attribute::default() })
+        };
+        let block = Type::Block(["name", "key", "url"].map(field).into());
+        disguise.beware_of(&block, &real);
+        let back = disguise.inward(&block, &real);
+        assert_eq!(back.field("name"), written.field("name"));
+        assert!(!back.to_string().contains("sesame"), "{back}");
+        assert_eq!(back, disguise.inward(&block, &real));
+    }
+}

@@ -1,0 +1,29 @@
+//! Someone else's provider as a layer: it stands where ours does, and makes real objects.
+//!
+//! An engine reaches it through a [`relay`], which gives each scenario of a pack resource types of
+//! its own, and writes every create into a [`journal`] first.
+
+mod advice;
+mod declaration;
+mod disguise;
+mod examples;
+mod journal;
+mod keeper;
+pub(crate) mod listing;
+mod observe;
+mod relay;
+mod release;
+mod settings;
+mod site;
+mod spec;
+mod survey;
+mod sweep;
+mod trial;
+mod visit;
+
+pub(crate) use settings::Settings;
+pub(crate) use site::{Permit, Site};
+pub(crate) use spec::ProviderSpec;
+pub(crate) use survey::Survey;
+pub(crate) use sweep::{Leftover, clean_up};
+pub(crate) use visit::Guest;

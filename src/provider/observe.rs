@@ -1,0 +1,51 @@
+//! The author's command that prints a real object.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::Site;
+use crate::error::Result;
+use crate::process::Process;
+use crate::scenario::Value;
+
+const LIMIT: Duration = Duration::from_secs(120);
+
+/// The object, if it exists; or what the command said when it failed.
+pub(super) type Sight = Result<Option<Value>, String>;
+
+impl Site {
+    /// None if the author has given no command for this type. `folder` is the provider's.
+    pub(super) fn observe(
+        &self,
+        kind: &str,
+        values: &Value,
+        folder: &Path,
+    ) -> Result<Option<Sight>> {
+        let hints = self.settings.resources.get(kind);
+        let Some(command) = hints.and_then(|hints| hints.observe.as_ref()) else { return Ok(None) };
+        // Values go in as variables, so that none can become part of the command.
+        let attributes = values.entries().map(|(name, value)| {
+            let text = match value {
+                Value::Null => String::new(),
+                Value::String(text) => text.replace('\0', ""),
+                other => serde_json::Value::from(other.clone()).to_string(),
+            };
+            (format!("attr_{name}"), text)
+        });
+        let output = Process::isolated("sh", folder)
+            .in_folder(&self.settings.folder())
+            .args(["-c", command])
+            .env(self.env.iter().cloned())
+            .env([("SAMESTATE_SCRATCH", folder)])
+            .env(attributes.filter(|(_, text)| text.len() < 1 << 16))
+            .run(LIMIT)?;
+        if !output.succeeded() {
+            return Ok(Some(Err(self.secrets.hide(&output.complaint()))));
+        }
+        let text = output.stdout.trim();
+        let object = serde_json::from_str(text).ok().filter(serde_json::Value::is_object);
+        let seen = object
+            .map_or_else(|| Value::map([("output", text.into())]), |json| Value::from_plain(&json));
+        Ok(Some(Ok((!text.is_empty()).then_some(seen))))
+    }
+}

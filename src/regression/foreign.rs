@@ -1,0 +1,153 @@
+//! A reproduction on a real provider, as its author would run it: the engine, the provider, and
+//! nothing in between.
+
+use std::fmt::Write;
+
+use super::repro::{self, Reproduction, command_line, quote};
+use super::{Finding, SCENARIO_FILE, standalone};
+use crate::engine::terraform::hcl::Writer;
+use crate::engine::terraform::language;
+use crate::oracle::Witness;
+use crate::provider::ProviderSpec;
+use crate::scenario::origin::importer_of;
+
+/// The name that a config knows the provider by.
+fn local_name(finding: &Finding) -> &str {
+    finding
+        .scenario
+        .schemas
+        .keys()
+        .next()
+        .and_then(|kind| kind.split('_').next())
+        .unwrap_or_default()
+}
+
+/// The script's lines that install the provider: the binary in `$PROVIDER`, or else its release.
+fn set_up(finding: &Finding, spec: &ProviderSpec) -> String {
+    let name = local_name(finding);
+    let (source, version, default) = match spec {
+        ProviderSpec::Release(source, version) => {
+            let cached = format!(
+                "$(\"${{SAMESTATE:-samestate}}\" engines --provider {} 2>/dev/null)",
+                quote(&spec.to_string())
+            );
+            (source.clone(), format!(", version = \"{version}\""), cached)
+        }
+        ProviderSpec::Binary(path) => (
+            format!("example.test/local/{}", name.to_lowercase()),
+            String::new(),
+            quote(&path.to_string_lossy()),
+        ),
+    };
+    let file = source.rsplit('/').next().unwrap_or_default();
+    let required = format!(
+        "terraform {{\n  required_providers {{\n    {name} = {{ source = \"{source}\"{version} }}\n  }}\n}}\n"
+    );
+    format!(
+        r#"engine=$(locate "$1") || exit 125
+provider=${{PROVIDER:-}}
+[ -n "$provider" ] || provider={default}
+[ -z "$provider" ] || provider=$(locate "$provider") || exit 125
+block=$([ -z "${{PROVIDER_TF:-}}" ] || cat "$PROVIDER_TF") || give_up 'cannot read PROVIDER_TF'
+{enter}trap '"$engine" destroy -auto-approve >out 2>&1 || cat out; rm -rf "$work"' EXIT
+{prelude}printf '%s\n' "$block" >provider.tf
+{required}if [ -n "$provider" ]; then
+  ln -s "$provider" terraform-provider-{file}
+  echo 'provider_installation {{ dev_overrides {{ "{source}" = "." }} }}' >cli.tfrc
+  export TF_CLI_CONFIG_FILE=cli.tfrc
+else
+  run init || give_up 'cannot install the provider; name its binary in PROVIDER'
+fi
+"#,
+        enter = repro::ENTER_SCRATCH,
+        prelude = standalone::prelude(finding),
+        required = repro::write_file("terraform.tf", &required),
+    )
+}
+
+pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproduction {
+    let (scenario, violation) = (&finding.scenario, &finding.violation);
+    let steps = repro::terraform_steps(finding, scenario, None, &finding.subject);
+    let upgrades = scenario.steps.iter().any(|step| step.before_upgrade);
+    let Some(witness) = violation.witness.as_ref().filter(|_| !upgrades) else {
+        return Reproduction {
+            script: by_replay(finding),
+            steps,
+            needs: "samestate, and the settings that it was found with",
+        };
+    };
+    let dialect = language::dialect(&finding.subject);
+    let writer = Writer {
+        scenario,
+        index: violation.step,
+        schemas: &scenario.schemas,
+        prefix: None,
+        dialect,
+    };
+    let imports = writer.step().resources.iter().any(|resource| resource.import);
+    let own = writer.address(&violation.resource);
+    let mut script = repro::prologue(
+        finding,
+        "It makes real objects, and destroys them. PROVIDER may name the provider's binary, and PROVIDER_TF a file with its block.",
+    );
+    script += &set_up(finding, spec);
+    let attribute = format!(
+        "nonsensitive(sensitive(jsonencode({own}.{})))",
+        violation.path.root().unwrap_or("id")
+    );
+    let compares = matches!(witness, Witness::Refreshes | Witness::Remembers);
+    script.extend(compares.then(|| format!("stored() {{ echo {} | TF_CLI_ARGS='' \"$engine\" console 2>/dev/null | grep '^\"'; }}\n", quote(&attribute))));
+    script += &repro::body(&steps, |index, command, _| {
+        let (is_last, give_up) =
+            (index + 1 == steps.len(), format!("|| give_up 'step {}'", index + 1));
+        let deletions = scenario.steps[index].drift.iter().map(|drift| {
+            let target = quote(&format!("-target={}", writer.address(drift.resource())));
+            format!("cp terraform.tfstate kept\nrun destroy -auto-approve {target} {give_up}\ncp kept terraform.tfstate\n")
+        });
+        let lines = match witness {
+            _ if !is_last => format!("run {command} {give_up}"),
+            Witness::Prints(_) => format!("run {command}; cp out last"),
+            Witness::Refreshes => format!(
+                "one=$(stored)\nrun apply -auto-approve -refresh-only {give_up}\nother=$(stored)"
+            ),
+            Witness::Remembers => format!(
+                "run {command} {give_up}\none=$(stored)\n\n# The same config, from nothing\n\
+                 run destroy -auto-approve {give_up}\nrun apply -auto-approve {give_up}\nother=$(stored)"
+            ),
+            _ => format!("run {command} {give_up}\ncp out last"),
+        };
+        deletions.chain([lines]).collect()
+    });
+    let test = match compares {
+        true => "[ \"$one\" != \"$other\" ]".to_owned(),
+        false => standalone::test(
+            &|_| if imports { importer_of(&own) } else { own.clone() },
+            &violation.resource,
+            witness,
+        ),
+    };
+    let (bug, fine) = repro::verdicts(finding);
+    let _ = write!(script, "\necho\nif {test}; then\n  {bug}\n  exit 1\nfi\n{fine}\n");
+    Reproduction { script, steps, needs: "only the engine and the provider" }
+}
+
+/// For what takes `observe`, or two releases of the provider.
+fn by_replay(finding: &Finding) -> String {
+    let (bug, fine) = repro::verdicts(finding);
+    format!(
+        "{prologue}samestate=$(locate \"${{SAMESTATE:-samestate}}\") || exit 125\n\
+         case $1 in *@*) engine=$1 ;; *) engine=$(locate \"$1\") || exit 125 ;; esac\n\
+         here=$PWD\n{enter}{scenario}cd \"$here\" || exit 125\n\
+         \"$samestate\" replay --engine \"$engine\" {flags} ${{SAMESTATE_CONFIG:+--config \"$SAMESTATE_CONFIG\"}} \\\n  \
+         --bisect --oracle {oracle} --out \"$work/out\" \"$work/{SCENARIO_FILE}\"\n\
+         case $? in\n  0) {fine} ;;\n  1) {bug}; exit 1 ;;\n  *) give_up 'the replay was inconclusive' ;;\nesac\n",
+        prologue = repro::prologue(
+            finding,
+            "It makes real objects, and destroys them. Needs samestate, and its settings here or in $SAMESTATE_CONFIG."
+        ),
+        enter = repro::ENTER_SCRATCH,
+        scenario = repro::write_file(SCENARIO_FILE, &finding.scenario.to_json()),
+        flags = command_line(&finding.recipe.flags()[2..]),
+        oracle = finding.violation.oracle,
+    )
+}

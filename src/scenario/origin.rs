@@ -1,0 +1,117 @@
+//! Resource types that belong to a real provider, and what is known of how they behave.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Resource, Scenario, Value, is_default};
+
+/// What every generated name starts with. Each run of a scenario swaps it for a prefix of its own.
+pub(crate) const STEM: &str = "samestate";
+
+/// Where a resource type comes from. Such a type has only the attributes that it lists.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The provider, as `--provider` names it.
+    pub provider: String,
+    /// The id that imports an object, with `${attribute}` for each of its parts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub import_id: Option<String>,
+    /// It is built on SDKv2, which reads null as `""`, `0`, `false` or empty.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_no_null: bool,
+    /// It has an object outside state, which can be deleted behind the engine's back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_tangible: bool,
+    /// Attributes, and keys of an observation, that differ between two creates of one config.
+    #[serde(skip_serializing_if = "is_default")]
+    pub random: BTreeSet<String>,
+    /// Those that may change by themselves.
+    #[serde(skip_serializing_if = "is_default")]
+    pub volatile: BTreeSet<String>,
+    /// Attributes that an import cannot read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub invisible_to_import: BTreeSet<String>,
+    /// Attributes that shrinking must leave alone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pinned: BTreeSet<String>,
+}
+
+impl Scenario {
+    /// The real provider that it is written for, if it is.
+    pub(crate) fn provider(&self) -> Option<&str> {
+        self.schemas.values().find_map(|schema| Some(schema.origin.as_ref()?.provider.as_str()))
+    }
+
+    pub(crate) fn is_foreign(&self) -> bool {
+        self.provider().is_some()
+    }
+
+    pub(crate) fn origin_of(&self, address: &str) -> Option<&Origin> {
+        self.schemas.get(self.kind_of(address)?)?.origin.as_ref()
+    }
+
+    /// The resource that a provider's scenario is about. Those before it are only what it needs.
+    pub(crate) fn protagonist(&self) -> Option<&Resource> {
+        self.steps.iter().find_map(|step| step.resources.last())
+    }
+}
+
+/// The block that imports the object of `name` a second time, in a plan that is never applied.
+pub(crate) fn importer_of(name: &str) -> String {
+    format!("{name}_imported")
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Piece<'a> {
+    Text(&'a str),
+    /// What stood between `${` and `}`.
+    Name(&'a str),
+}
+
+pub(crate) fn pieces(mut template: &str) -> Vec<Piece<'_>> {
+    let mut found = Vec::new();
+    while let Some((text, (name, rest))) =
+        template.split_once("${").and_then(|(text, rest)| Some((text, rest.split_once('}')?)))
+    {
+        found.extend([Piece::Text(text), Piece::Name(name)]);
+        template = rest;
+    }
+    found.push(Piece::Text(template));
+    found.retain(|piece| *piece != Piece::Text(""));
+    found
+}
+
+pub(crate) fn names_in(template: &str) -> impl Iterator<Item = &str> {
+    pieces(template).into_iter().filter_map(|piece| match piece {
+        Piece::Name(name) => Some(name),
+        Piece::Text(_) => None,
+    })
+}
+
+/// None if `values` lacks an attribute that the template names.
+pub(crate) fn fill(template: &str, values: &Value) -> Option<String> {
+    let spell = |piece| match piece {
+        Piece::Text(text) => Some(text.to_owned()),
+        Piece::Name(name) => match values.field(name) {
+            Value::String(text) => Some(text.clone()),
+            plain @ (Value::Number(_) | Value::Bool(_)) => Some(plain.to_string()),
+            _ => None,
+        },
+    };
+    pieces(template).into_iter().map(spell).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_template_is_filled_only_if_every_part_is_there() {
+        let values = Value::map([("name", "x".into()), ("port", 5.into())]);
+        assert_eq!(fill("${name}:${port}/${", &values).unwrap(), "x:5/${");
+        assert_eq!(fill("${name}.${zone}", &values), None);
+    }
+}

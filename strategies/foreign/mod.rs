@@ -1,0 +1,26 @@
+//! Configs and histories for a real provider's resource types, whose valid values we must find out.
+
+mod draw;
+mod guess;
+mod history;
+mod palette;
+
+pub(crate) use guess::is_identity;
+pub(crate) use history::{Beat, PROTAGONIST, beats, scenario};
+pub(crate) use palette::{Palette, Stage, names};
+
+use crate::plugin::terraform::calls::Complaint;
+use crate::scenario::Value;
+
+/// What a schema says of an attribute or a block besides its type.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Remarks {
+    pub description: String,
+    pub min_items: usize,
+    /// Zero for no limit.
+    pub max_items: usize,
+    pub is_write_only: bool,
+}
+
+/// The provider's validation of a config.
+pub(crate) type Judge<'a> = &'a mut dyn FnMut(&Value) -> Vec<Complaint>;

@@ -1,0 +1,277 @@
+//! The values on offer for each attribute of one resource type, and what has been learnt of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use super::{Remarks, guess};
+use crate::plugin::terraform::calls::Complaint;
+use crate::scenario::{Attribute, Fields, ID, Mode, Path, Resource, Schema, Type, Value};
+
+/// A refusal's blame, which is shared among the values that may have caused it.
+const BLAME: u32 = 12;
+/// A value that has never got through is dropped at this much.
+const CONDEMNED: u32 = 24;
+const MAX_CHOICES: usize = 64;
+
+/// Where a provider can turn a value down.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Validation,
+    Apply,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Choice {
+    pub value: Value,
+    weight: usize,
+    /// For each stage.
+    has_passed: [bool; 2],
+    blame: [u32; 2],
+}
+
+impl Choice {
+    pub(super) fn weight(&self) -> usize {
+        let doubt =
+            (0..2).filter(|stage| !self.has_passed[*stage]).map(|stage| self.blame[stage]).max();
+        self.weight * CONDEMNED.saturating_sub(doubt.unwrap_or(0)) as usize
+    }
+}
+
+/// Attributes go by their names, joined with dots.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Palette {
+    pub kind: String,
+    pub schema: Schema,
+    pub remarks: BTreeMap<String, Remarks>,
+    /// The resources that come before it in every config, and their types.
+    pub needs: Vec<(Resource, Schema)>,
+    pub pins: BTreeMap<String, Value>,
+    pub excluded: BTreeSet<String>,
+    /// Whole configs to start from.
+    pub examples: Vec<Value>,
+    /// For a collection, those of its elements.
+    pub(super) choices: BTreeMap<String, Vec<Choice>>,
+    /// Those whose choices the author gave.
+    fixed: BTreeSet<String>,
+    /// The last thing that the provider had against each.
+    pub objections: BTreeMap<String, String>,
+    /// The same for a config as a whole, and for an import.
+    pub last_refusal: Option<String>,
+    pub import_refusal: Option<String>,
+}
+
+pub(super) fn scalar_of(kind: &Type) -> &Type {
+    kind.element().map_or(kind, scalar_of)
+}
+
+pub(super) fn below(at: &str, name: &str) -> String {
+    if at.is_empty() { name.to_owned() } else { format!("{at}.{name}") }
+}
+
+/// The other attributes that an error names. A bare word could be plain English.
+pub(super) fn mentioned<'a>(text: &str, fields: &'a Fields, own: Option<&str>) -> Vec<&'a String> {
+    let is_named = |name: &&String| {
+        let marked = ["`", "\"", "'", "[", ",", "."]
+            .iter()
+            .any(|mark| text.contains(&format!("{mark}{name}")));
+        (name.contains('_') || marked || text.contains(&format!("with {name}")))
+            && guess::words(text).contains(name.as_str())
+    };
+    fields.keys().filter(|name| Some(name.as_str()) != own).filter(is_named).collect()
+}
+
+impl Palette {
+    pub(crate) fn new(kind: &str, schema: Schema, remarks: BTreeMap<String, Remarks>) -> Self {
+        let mut palette =
+            Self { kind: kind.to_owned(), schema: schema.clone(), remarks, ..Self::default() };
+        // The first is the provider's to make, and the second says only how long to wait for it.
+        palette.excluded = [ID, "timeouts"].into_iter().map(str::to_owned).collect();
+        for (names, attribute) in schema.all_attributes() {
+            let (at, name) = (names.join("."), &names[names.len() - 1]);
+            let remarks = palette.remarks.get(&at).cloned().unwrap_or_default();
+            let is_inner_dynamic = (names.len() > 1 || attribute.kind != Type::Dynamic)
+                && *scalar_of(&attribute.kind) == Type::Dynamic;
+            let has_labels = matches!(attribute.kind, Type::Map(_)) && attribute.kind.is_block();
+            if remarks.is_write_only || is_inner_dynamic || has_labels {
+                palette.excluded.insert(at);
+            } else if attribute.kind.inner_fields().is_none() {
+                for (weight, value) in
+                    guess::values(kind, name, &remarks.description, scalar_of(&attribute.kind))
+                {
+                    palette.offer(&at, weight, value);
+                }
+            }
+        }
+        palette
+            .excluded
+            .retain(|at| schema.attributes.get(at).is_none_or(|own| own.mode != Mode::Required));
+        palette
+    }
+
+    pub(crate) fn attribute(&self, at: &str) -> Option<&Attribute> {
+        let (first, mut rest) =
+            at.split_once('.').map_or((at, None), |(first, rest)| (first, Some(rest.split('.'))));
+        let mut names = rest.iter_mut().flatten();
+        names.try_fold(self.schema.attributes.get(first)?, |outer, name| {
+            outer.kind.inner_fields()?.get(name)
+        })
+    }
+
+    /// Those that no hint refers to, and that the resource has to wait for instead.
+    pub(super) fn unmentioned_needs(&self) -> BTreeSet<String> {
+        let offered = self.choices.values().flatten().map(|choice| &choice.value);
+        let written = offered
+            .chain(self.pins.values())
+            .chain(self.needs.iter().map(|(need, _)| &need.values));
+        let mentioned = written.flat_map(Value::references).map(|to| &to.resource).collect_vec();
+        self.needs
+            .iter()
+            .map(|(need, _)| need.name.clone())
+            .filter(|name| !mentioned.contains(&name))
+            .collect()
+    }
+
+    fn is_identity(&self, at: &str) -> bool {
+        let description = self.remarks.get(at).map_or("", |remarks| &remarks.description);
+        guess::is_identity(&self.kind, at.rsplit('.').next().unwrap_or(at), description)
+    }
+
+    fn offer(&mut self, at: &str, weight: usize, value: Value) {
+        let is_sibling = value
+            .as_str()
+            .is_some_and(|text| text.contains('_') && self.schema.attributes.contains_key(text));
+        let choices = self.choices.entry(at.to_owned()).or_default();
+        if !is_sibling
+            && choices.len() < MAX_CHOICES
+            && choices.iter().all(|known| known.value != value)
+        {
+            choices.push(Choice { value, weight, has_passed: [false; 2], blame: [0; 2] });
+        }
+    }
+
+    /// Offers only these. They are never dropped, since the author vouches for them.
+    pub(crate) fn fix(&mut self, at: &str, values: impl IntoIterator<Item = Value>) {
+        let vouched = |value| Choice { value, weight: 1, has_passed: [true; 2], blame: [0; 2] };
+        self.choices.insert(at.to_owned(), values.into_iter().map(vouched).collect());
+        self.fixed.insert(at.to_owned());
+        self.excluded.remove(at);
+    }
+
+    /// Whether an attribute takes values that others suggest.
+    pub(super) fn is_open(&self, at: &str) -> bool {
+        let is_plain = |own: &Attribute| !own.sensitive && own.kind != Type::Bool;
+        let is_closed =
+            self.fixed.contains(at) || self.pins.contains_key(at) || self.excluded.contains(at);
+        !is_closed
+            && !self.is_identity(at)
+            && !guess::waits(&self.kind, at)
+            && self.attribute(at).is_some_and(is_plain)
+    }
+
+    pub(crate) fn take_example(&mut self, config: Value) {
+        for (at, value) in self.leaves(&config) {
+            let fits = self
+                .attribute(&at)
+                .is_some_and(|own| scalar_of(&own.kind).check_literal(&value).is_ok());
+            if fits && self.is_open(&at) {
+                self.offer(&at, 4, value);
+            }
+        }
+        self.examples.push(config);
+    }
+
+    /// Every scalar of a config, with its attribute.
+    pub(crate) fn leaves(&self, config: &Value) -> Vec<(String, Value)> {
+        let block = self.schema.block();
+        let scalars = config.paths().into_iter().filter_map(|path| {
+            let value = config
+                .get(&path)
+                .filter(|value| !matches!(value, Value::List(_) | Value::Map(_) | Value::Null))?;
+            Some((names(&block, &path), value.clone()))
+        });
+        scalars.unique().collect()
+    }
+
+    /// The attributes that a config sets, at any depth.
+    pub(crate) fn set_in(&self, config: &Value) -> BTreeSet<String> {
+        let block = self.schema.block();
+        config.paths().iter().map(|path| names(&block, path)).collect()
+    }
+
+    /// Those that a config could set.
+    pub(crate) fn settable(&self) -> BTreeSet<String> {
+        let is_out = |names: &[String]| {
+            let way = (1..=names.len()).map(|length| names[..length].join("."));
+            way.into_iter().any(|at| {
+                self.excluded.contains(&at)
+                    || self.attribute(&at).is_some_and(|own| own.mode == Mode::Computed)
+            })
+        };
+        self.schema
+            .all_attributes()
+            .iter()
+            .filter(|(names, _)| !is_out(names))
+            .map(|(names, _)| names.join("."))
+            .collect()
+    }
+
+    fn choice(&mut self, (at, value): &(String, Value)) -> Option<&mut Choice> {
+        self.choices.get_mut(at)?.iter_mut().find(|choice| choice.value == *value)
+    }
+
+    pub(crate) fn learn_success(&mut self, stage: Stage, config: &Value) {
+        for leaf in self.leaves(config) {
+            self.choice(&leaf)
+                .into_iter()
+                .for_each(|choice| choice.has_passed[stage as usize] = true);
+        }
+    }
+
+    /// Blames the values that are new in `config`: those that the complaint points to or quotes, or
+    /// else all of them.
+    pub(crate) fn learn_refusal(&mut self, stage: Stage, config: &Value, complaint: &Complaint) {
+        let (at, text) = (names(&self.schema.block(), &complaint.at), &complaint.text);
+        let is_of_others =
+            !mentioned(text, &self.schema.attributes, complaint.at.root()).is_empty();
+        if stage == Stage::Validation && (at.is_empty() || is_of_others) {
+            return;
+        }
+        if let Some(scalar) = self
+            .attribute(&at)
+            .map(|own| scalar_of(&own.kind).clone())
+            .filter(|_| self.is_open(&at))
+        {
+            guess::harvest(text, &scalar).into_iter().for_each(|value| self.offer(&at, 3, value));
+        }
+        let mut suspects = self.leaves(config);
+        suspects.retain(|leaf| {
+            (at.is_empty() || leaf.0 == at)
+                && self.choice(leaf).is_some_and(|choice| !choice.has_passed[stage as usize])
+        });
+        let is_quoted = |(_, value): &&(String, Value)| {
+            value.as_str().is_some_and(|own| own.len() > 2 && text.contains(own))
+        };
+        let quoted = suspects.iter().filter(is_quoted).cloned().collect_vec();
+        let is_named = !quoted.is_empty();
+        let suspects = if quoted.is_empty() { suspects } else { quoted };
+        for leaf in &suspects {
+            let share = if is_named { CONDEMNED } else { BLAME }
+                / u32::try_from(suspects.len()).unwrap_or(BLAME);
+            self.choice(leaf).into_iter().for_each(|choice| choice.blame[stage as usize] += share);
+            if is_named || suspects.len() == 1 {
+                self.objections.insert(leaf.0.clone(), text.clone());
+            }
+        }
+    }
+}
+
+/// The attribute that a path leads to or into.
+pub(crate) fn names(block: &Type, path: &Path) -> String {
+    let along = block.attributes_along(path);
+    let last = along.iter().filter_map(|(to, _)| match to.split_last()?.1 {
+        crate::scenario::Segment::Key(name) => Some(name.clone()),
+        _ => None,
+    });
+    last.collect_vec().join(".")
+}

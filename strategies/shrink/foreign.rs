@@ -1,0 +1,136 @@
+//! For a real provider, mostly removals: its schemas are what they are, and a value that we made up
+//! might name something real.
+
+use itertools::Itertools;
+
+use super::{Edits, Grain};
+use crate::scenario::origin::STEM;
+use crate::scenario::{Mode, Path, Scenario, Value};
+use crate::strategies::foreign::names;
+
+pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
+    let Some(own) = scenario.protagonist() else { return };
+    let (name, schema) =
+        (own.name.as_str(), scenario.schemas.get(&own.kind).cloned().unwrap_or_default());
+    let pinned = schema.origin.clone().unwrap_or_default().pinned;
+    let block = schema.block();
+    let is_free = |path: &Path| {
+        (1..=path.segments().len())
+            .all(|length| !pinned.contains(&names(&block, &path.prefix(length))))
+    };
+    let versions = scenario
+        .steps
+        .iter()
+        .map(|step| step.resource(name))
+        .enumerate()
+        .filter_map(|(index, own)| Some((index, own?)));
+    let paths = versions
+        .clone()
+        .flat_map(|(_, own)| own.values.paths())
+        .filter(is_free)
+        .sorted()
+        .dedup()
+        .collect_vec();
+    let optional = paths.iter().filter(|path| {
+        schema.attributes.get(&path.to_string()).is_some_and(|own| own.mode != Mode::Required)
+    });
+    let optional = optional.cloned().collect_vec();
+    for kept in optional.iter().cloned().map(Some).chain([None]) {
+        let others =
+            optional.iter().filter(|path| Some(*path) != kept.as_ref()).cloned().collect_vec();
+        edits.of_resource(Grain::Coarse, (name, None), &format!("only {kept:?}"), move |own| {
+            others.iter().for_each(|path| drop(own.values.remove(path)));
+        });
+    }
+    for need in
+        scenario.resources().map(|one| one.name.clone()).unique().filter(|other| other != name)
+    {
+        edits.of_steps(Grain::Coarse, None, &format!("no {need}"), move |step| {
+            step.resources.retain(|one| one.name != need)
+        });
+    }
+    let values = versions
+        .clone()
+        .flat_map(|(_, own)| paths.iter().filter_map(|path| own.values.get(path)?.as_str()));
+    for old in values.unique() {
+        let Some(new) = plainer(old)
+            .filter(|new| scenario.resources().all(|one| !one.values.parts().contains(&new)))
+        else {
+            continue;
+        };
+        let old = Value::from(old);
+        edits.of_resource(Grain::Fine, (name, None), &format!("{new} for {old}"), move |own| {
+            own.values = own.values.replace(&mut |part| (*part == old).then(|| new.clone()));
+        });
+    }
+    // Later elements first, so that removing one does not renumber the next.
+    for path in paths.into_iter().rev() {
+        edits.of_resource(Grain::Medium, (name, None), &format!("no {path}"), move |own| {
+            drop(own.values.remove(&path))
+        });
+    }
+    for (index, version) in versions {
+        for (attribute, value) in
+            version.values.entries().map(|(name, value)| (name.clone(), value.clone()))
+        {
+            edits.of_resource(
+                Grain::Fine,
+                (name, None),
+                &format!("{attribute} = {value}"),
+                move |own| {
+                    if !own.values.field(&attribute).is_null() {
+                        own.values.insert(&attribute, Value::clone(&value));
+                    }
+                },
+            );
+        }
+        edits.of_resource(Grain::Coarse, (name, Some(index)), "no probe", |own| {
+            (own.import, own.ignore_changes) = Default::default()
+        });
+        edits.of_steps(Grain::Coarse, Some(index), "no drift", |step| step.drift.clear());
+    }
+    edits.of_steps(Grain::Coarse, None, "no upgrade", |step| step.before_upgrade = false);
+    for index in (0..scenario.steps.len()).rev() {
+        edits.add(Grain::Sweeping, format!("no step {index}"), move |scenario| {
+            scenario
+                .steps
+                .drain(index.min(scenario.steps.len())..(index + 1).min(scenario.steps.len()));
+        });
+    }
+    for start in 1..scenario.steps.len() {
+        edits.add(Grain::Sweeping, format!("from step {start}"), move |scenario| {
+            if scenario.steps.get(start).is_some_and(|step| step.command.applies()) {
+                scenario.steps.drain(..start);
+            }
+        });
+    }
+}
+
+/// Our plainest name for one of ours, and the day alone for a time.
+fn plainer(text: &str) -> Option<Value> {
+    let day = text.split_once('T').map(|(day, _)| day).filter(|day| {
+        day.len() == 10 && day.chars().all(|letter| letter.is_ascii_digit() || letter == '-')
+    });
+    if text.starts_with(STEM) {
+        Some(Value::String(format!("{STEM}_a")))
+    } else {
+        day.map(Value::from)
+    }
+}
+
+/// Only the last step and the apply before it, with only the attribute at fault or with all.
+pub(super) fn first_guesses(scenario: &Scenario, at_fault: &Path) -> Vec<Scenario> {
+    let (mut short, last) = (scenario.clone(), scenario.steps.len().saturating_sub(1));
+    let apply = scenario.steps[..last].iter().rposition(|step| step.command.applies());
+    short.steps =
+        apply.into_iter().chain([last]).map(|index| scenario.steps[index].clone()).collect();
+    let mut edits = Edits::default();
+    propose(&short, &mut edits);
+    let label = format!("only {:?} ", Some(at_fault.prefix(1)));
+    let bare = edits
+        .0
+        .iter()
+        .find(|edit| edit.label.starts_with(&label))
+        .and_then(|edit| edit.apply(&short));
+    bare.into_iter().chain([short]).filter(|guess| guess.validate().is_ok()).collect()
+}
