@@ -1,18 +1,62 @@
 //! Property-based differential tests for infrastructure-as-code engines.
 //!
-//! A [`Scenario`] is a set of resource schemas and a history of configs and commands. A
-//! [`Subject`] runs it against a simulated cloud, and [`check`] returns the rules that it broke.
+//! # Check a history
+//!
+//! A [`Scenario`] is resource schemas and a history of configs and commands. A [`Subject`] runs it
+//! against a simulated cloud, and [`check`] returns the rules that it broke. Terraform 1.8.5, which
+//! is installed on demand, loses an object in this one:
+//!
+//! ```
+//! use samestate::{Scenario, Subject, check};
+//!
+//! let scenario = Scenario::parse("the tour", r#"{
+//!   "format": 1,
+//!   "schemas": {"thing": {"attributes": {"zone": {"type": "string", "force_new": true}}}},
+//!   "steps": [
+//!     {"resources": [{"name": "a", "type": "thing", "create_before_destroy": true}]},
+//!     {"resources": [{"name": "a", "type": "thing", "values": {"zone": "y"}}], "refresh": false}
+//!   ]
+//! }"#)?;
+//! let violations = check(&Subject::new("terraform@1.8.5")?, &scenario)?;
+//! assert_eq!(violations[0].oracle, "create-before-destroy");
+//! assert_eq!(check(&Subject::new("tofu@1.11.5")?, &scenario)?, []);
+//! # Ok::<(), samestate::Error>(())
+//! ```
+//!
+//! # Generate histories
+//!
+//! `any::<Scenario>()` draws on the features that every engine has, and shrinks by structure.
+//! [`strategies::scenarios_with`] takes a subject's own, and a fuzzer can use `Arbitrary`.
+//! `builtin` is the executable specification, and needs no binary.
 //!
 //! ```
 //! use proptest::prelude::*;
 //! use samestate::{Scenario, Subject, check};
 //!
-//! // "tofu@1.11.5" would install and test the real thing.
 //! let subject = Subject::new("builtin")?;
 //! proptest!(|(scenario in any::<Scenario>())| {
 //!     prop_assert_eq!(check(&subject, &scenario)?, []);
 //! });
 //! # Ok::<(), samestate::Error>(())
+//! ```
+//!
+//! A real engine takes a tenth of a second to start, so [`check_all`] has many scenarios share
+//! each call.
+//!
+//! # Add a rule
+//!
+//! An [`Oracle`](oracle::Oracle) reads the [`trace`] of a run: plans, states and the cloud's ledger.
+//!
+//! ```
+#![doc = include_str!("../examples/own_oracle.rs")]
+//! ```
+//!
+//! # Add an engine
+//!
+//! An [`Engine`](engine::Engine) takes each step against the [`cloud`], and says what it did.
+//!
+//! ```
+#![doc = include_str!("../examples/own_engine.rs")]
 //! ```
 
 mod campaign;
@@ -33,7 +77,7 @@ pub mod scenario;
 pub mod strategies;
 pub mod trace;
 
-pub use campaign::{check, check_with};
+pub use campaign::{check, check_all, check_with};
 #[doc(hidden)]
 pub use cli::main;
 pub use engine::Subject;

@@ -219,6 +219,14 @@ impl Daemon {
         !matches!(self.child.try_wait(), Ok(None))
     }
 
+    /// Closes its standard input, and gives it a moment to end by itself.
+    pub(crate) fn let_finish(&mut self) {
+        drop(self.child.stdin.take());
+        let _ = RUNTIME.block_on(async {
+            tokio::time::timeout(Duration::from_secs(5), self.child.wait()).await
+        });
+    }
+
     /// Ends it, and returns what it wrote to standard error.
     pub(crate) fn last_words(&mut self) -> String {
         self.group.kill();

@@ -92,8 +92,16 @@ impl<'a> Lab<'a> {
         Ok(traces)
     }
 
-    /// For each of `subjects`, what came of each trial that it can express.
+    /// For each subject, what came of each trial that it can express.
     pub(crate) fn judge(
+        &mut self,
+        trials: &[Trial<'_>],
+        tuning: Tuning,
+    ) -> Result<Vec<Vec<Option<Judged>>>> {
+        self.judge_among(&(0..self.subjects.len()).collect_vec(), trials, tuning)
+    }
+
+    fn judge_among(
         &mut self,
         subjects: &[usize],
         trials: &[Trial<'_>],
@@ -101,58 +109,48 @@ impl<'a> Lab<'a> {
     ) -> Result<Vec<Vec<Option<Judged>>>> {
         let mut rows: Vec<_> =
             subjects.iter().map(|&subject| self.judge_on(subject, trials, tuning)).try_collect()?;
-        for (column, trial) in trials.iter().enumerate() {
-            let ran = (0..subjects.len()).filter(|row| rows[*row][column].is_some()).collect_vec();
-            for (rank, &later) in ran.iter().enumerate() {
-                // The most alike, so that a difference points at as few settings as it can.
-                let subject = |row: usize| &self.subjects[subjects[row]];
-                let comparable = ran[..rank]
-                    .iter()
-                    .filter(|row| subject(later).leeway(subject(**row)) != Leeway::Anything);
-                let Some(&earlier) =
-                    comparable.min_by_key(|row| subject(later).distance(subject(**row)))
-                else {
-                    continue;
-                };
-                for (own, peer) in [(later, earlier), (earlier, later)] {
-                    let traces = [own, peer].map(|row| {
-                        rows[row][column]
-                            .as_ref()
-                            .map(|judged| judged.trace.clone())
-                            .unwrap_or_default()
-                    });
-                    if let Some(judged) = &mut rows[own][column] {
-                        self.compare(*trial, [subjects[own], subjects[peer]], &traces, judged);
-                    }
-                }
-            }
+        for (column, trial) in trials.iter().enumerate().filter(|_| subjects.len() > 1) {
+            let ran = subjects
+                .iter()
+                .zip(&mut rows)
+                .filter_map(|(subject, row)| Some((*subject, row[column].as_mut()?)));
+            self.compare(*trial, ran);
         }
         Ok(rows)
     }
 
-    fn compare(
-        &self,
-        trial: Trial<'_>,
-        [own, peer]: [usize; 2],
-        traces: &[Trace; 2],
-        judged: &mut Judged,
-    ) {
-        let (ours, theirs) = (&self.subjects[own], &self.subjects[peer]);
-        let comparison = Comparison {
-            own: &Case::new(trial.scenario, &traces[0], ours.traits()),
-            peer: &Case::new(trial.scenario, &traces[1], theirs.traits()),
-            is_later: own > peer,
-            is_same_layer: ours.identity().layer == theirs.identity().layer,
-            leeway: ours.leeway(theirs),
+    /// Compares each subject with the most alike of those before it, so that a difference points
+    /// at as few settings as it can.
+    fn compare<'j>(&self, trial: Trial<'_>, ran: impl Iterator<Item = (usize, &'j mut Judged)>) {
+        let part = |(at, Judged { trace, verdicts, .. }): (usize, &'j mut Judged)| {
+            ((at, Case::new(trial.scenario, trace, self.subjects[at].traits())), (at, verdicts))
         };
-        for (oracle, (name, verdict)) in trial.oracles.iter().zip(&mut judged.verdicts) {
-            if !oracle::judges(*oracle, ours.traits()) {
-                continue;
+        let (cases, mut verdicts): (BTreeMap<_, _>, BTreeMap<_, _>) = ran.map(part).unzip();
+        let pairs = cases.keys().filter_map(|&later| {
+            let (own, earlier) = (&self.subjects[later], cases.range(..later).map(|(at, _)| *at));
+            let comparable =
+                earlier.filter(|at| own.leeway(&self.subjects[*at]) != Leeway::Anything);
+            comparable
+                .min_by_key(|at| own.distance(&self.subjects[*at]))
+                .map(|earlier| (later, earlier))
+        });
+        for (own, peer) in pairs.flat_map(|(later, earlier)| [(later, earlier), (earlier, later)]) {
+            let (ours, theirs) = (&self.subjects[own], &self.subjects[peer]);
+            let comparison = Comparison {
+                own: &cases[&own],
+                peer: &cases[&peer],
+                is_later: own > peer,
+                is_same_layer: ours.identity().layer == theirs.identity().layer,
+                leeway: ours.leeway(theirs),
+            };
+            let verdicts = verdicts.get_mut(&own).into_iter().flat_map(|all| all.iter_mut());
+            for (oracle, (_, verdict)) in trial.oracles.iter().zip(verdicts) {
+                let mut found = oracle::verdict(*oracle, comparison.own, |found| {
+                    oracle.compare(&comparison, found)
+                });
+                found.violations.iter_mut().for_each(|one| one.peer = Some(peer));
+                verdict.absorb(found);
             }
-            let known = verdict.violations.len();
-            oracle.compare(&comparison, verdict);
-            verdict.violations[known..].iter_mut().for_each(|found| found.peer = Some(peer));
-            verdict.sign(name, ours.traits());
         }
     }
 
@@ -191,20 +189,13 @@ impl<'a> Lab<'a> {
             let verdict = |(oracle, twin): (&&dyn Oracle, &Option<Scenario>)| {
                 let twin =
                     distinct.iter().zip(&twin_traces).find(|(ran, _)| Some(**ran) == twin.as_ref());
-                let (name, mut verdict) = (oracle.about().name, Verdict::default());
-                if !oracle::judges(*oracle, traits) {
-                    return (name, verdict);
-                }
-                oracle.check(
-                    case,
-                    twin.map(|(twin, trace)| Case::new(twin, trace, traits)).as_ref(),
-                    &mut verdict,
-                );
-                verdict.sign(name, traits);
-                if !traits.is_simulated {
-                    oracle::foreign::settle(case, &mut verdict);
-                }
-                (name, verdict)
+                let twin = twin.map(|(twin, trace)| Case::new(twin, trace, traits));
+                (
+                    oracle.about().name,
+                    oracle::verdict(*oracle, case, |found| {
+                        oracle.check(case, twin.as_ref(), found)
+                    }),
+                )
             };
             let verdicts = trial.oracles.iter().zip(twins).map(verdict).collect();
             judged[*position] = Some(Judged {
@@ -260,7 +251,7 @@ impl<'a> Lab<'a> {
         tuning: Tuning,
     ) -> Result<Vec<Judged>> {
         let subjects = site.peer.into_iter().chain([site.subject]).sorted().collect_vec();
-        let mut rows = subjects.iter().zip(self.judge(&subjects, trials, tuning)?);
+        let mut rows = subjects.iter().zip(self.judge_among(&subjects, trials, tuning)?);
         let row = rows.find(|(subject, _)| **subject == site.subject).map(|(_, row)| row);
         Ok(row.into_iter().flatten().map(Option::unwrap_or_default).collect())
     }

@@ -1,62 +1,36 @@
 //! Packing, judging, shrinking and confirming: from subjects and a seed to findings.
 
 pub(crate) mod bisect;
+mod check;
 mod investigate;
 mod lab;
 pub(crate) mod matrix;
 pub(crate) mod pack;
 pub(crate) mod provide;
 mod recheck;
+mod replay;
 pub(crate) mod schedule;
 mod search;
 mod shrink;
 mod sieve;
 mod supply;
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
+pub use self::check::{check, check_all, check_with};
 use self::investigate::Investigator;
-pub(crate) use self::lab::Judged;
-use self::lab::{Lab, Site, Trial};
+pub(crate) use self::lab::{Judged, Lab};
+use self::lab::{Site, Trial};
+pub(crate) use self::replay::{Replay, Treatment};
 use self::schedule::Schedule;
 use self::search::Search;
-use self::sieve::Lead;
 pub(crate) use self::supply::{Simulated, Supply};
 use crate::engine::{Identity, Subject, Tuning};
-use crate::error::{Error, Result};
-use crate::oracle::{self, Oracle, Violation};
+use crate::error::Result;
+use crate::oracle::{self, Oracle};
 use crate::regression::{self, Finding, Fingerprint, Standing, Store};
 use crate::report::Reporter;
-use crate::scenario::Scenario;
-
-/// Runs one scenario on a subject, and returns what it violates: the earliest and most specific
-/// first.
-pub fn check(subject: &Subject, scenario: &Scenario) -> Result<Vec<Violation>> {
-    check_with(subject, scenario, oracle::ALL)
-}
-
-/// As [`check`], with oracles of your choosing.
-pub fn check_with(
-    subject: &Subject,
-    scenario: &Scenario,
-    oracles: &[&dyn Oracle],
-) -> Result<Vec<Violation>> {
-    scenario.validate().map_err(Error::Input)?;
-    if let Some(feature) = scenario.features().difference(&subject.traits().features).next() {
-        return Err(Error::Input(format!(
-            "{subject:?} has no {feature}; generate with its own features"
-        )));
-    }
-    if let Some(provider) = scenario.provider().filter(|_| !subject.can_run(scenario)) {
-        return Err(Error::Input(format!(
-            "the scenario needs {provider}; run it with `samestate replay`"
-        )));
-    }
-    let judged = Lab::new(std::slice::from_ref(subject))
-        .judge_alone(Site::of(0), Trial { scenario, oracles })?;
-    Ok(judged.ranked().into_iter().cloned().collect())
-}
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Budget {
@@ -74,48 +48,6 @@ pub(crate) struct Campaign<'a> {
     pub reporter: &'a Reporter,
 }
 
-/// A stored scenario to run again.
-pub(crate) struct Replay {
-    pub scenario: Scenario,
-    /// More than one for a scenario that fails only sometimes.
-    pub attempts: u32,
-}
-
-impl Replay {
-    /// What came of it on each subject, in the first attempt in which `fails` holds, or the last.
-    pub(crate) fn run(
-        &self,
-        subjects: &[Subject],
-        oracles: &[&dyn Oracle],
-        fails: impl Fn(&[Option<Judged>]) -> bool,
-    ) -> Result<Vec<Option<Judged>>> {
-        let (mut lab, everyone) = (Lab::new(subjects), (0..subjects.len()).collect::<Vec<_>>());
-        let mut attempt = 1;
-        loop {
-            let rows = lab.judge(
-                &everyone,
-                &[Trial { scenario: &self.scenario, oracles }],
-                Tuning::Plain,
-            )?;
-            let outcomes: Vec<_> = rows.into_iter().flatten().collect();
-            if fails(&outcomes) || attempt >= self.attempts {
-                return Ok(outcomes);
-            }
-            attempt += 1;
-        }
-    }
-}
-
-/// What to make of a stored scenario that fails.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Treatment {
-    /// Report its first violation as it is.
-    AsItIs,
-    /// Shrink whatever is not on record, to tell whether it is new.
-    Recognise,
-    Shrink,
-}
-
 impl Campaign<'_> {
     fn store(&self) -> MutexGuard<'_, Store> {
         crate::locked(self.store)
@@ -130,49 +62,6 @@ impl Campaign<'_> {
         jobs: usize,
     ) -> Result<()> {
         Search::run(self, schedule, supply, budget, jobs)
-    }
-
-    /// Runs a scenario alone on each subject, and records what it violates. The first `peers`
-    /// subjects are only there to compare with, and get no outcome.
-    pub(crate) fn replay(
-        &self,
-        replay: &Replay,
-        treatment: Treatment,
-        peers: usize,
-    ) -> Result<Vec<Option<Judged>>> {
-        let fails =
-            |outcomes: &[Option<Judged>]| outcomes[peers..].iter().flatten().any(Judged::fails);
-        let mut outcomes = replay.run(self.subjects, self.oracles, fails)?;
-        let (scenario, mut lab) = (&replay.scenario, Lab::new(self.subjects));
-        for (subject, judged) in outcomes.iter().enumerate().skip(peers) {
-            let Some(judged) = judged else { continue };
-            for (rank, lead) in
-                Lead::all_in(subject, scenario, judged, &Arc::default()).into_iter().enumerate()
-            {
-                if rank > 0 && (treatment == Treatment::AsItIs || lead.violation.is_aside) {
-                    continue;
-                }
-                let mut investigator =
-                    Investigator { lab: &mut lab, site: lead.site, oracles: self.oracles };
-                let mut finding =
-                    investigator.finding(scenario.clone(), judged.clone(), lead.violation.clone());
-                let is_on_record = self
-                    .store()
-                    .standing(&Fingerprint::of(&finding), &finding.subject)
-                    .is_on_record();
-                if treatment == Treatment::Shrink
-                    || (treatment == Treatment::Recognise && !is_on_record)
-                {
-                    let shrunk = investigator
-                        .conclude(vec![lead])?
-                        .pop()
-                        .and_then(|concluded| concluded.found);
-                    finding = shrunk.map_or(finding, |(_, shrunk)| shrunk);
-                }
-                self.record(&mut investigator, finding)?;
-            }
-        }
-        Ok(outcomes.split_off(peers))
     }
 
     /// Runs a finding's scenario on the run's other subjects, and on those that tell whose it is.
@@ -197,8 +86,7 @@ impl Campaign<'_> {
         };
         let mut elsewhere = Vec::new();
         if self.subjects.len() > 1 {
-            let rows =
-                lab.judge(&(0..self.subjects.len()).collect::<Vec<_>>(), &trials, Tuning::Plain)?;
+            let rows = lab.judge(&trials, Tuning::Plain)?;
             let ran = self
                 .subjects
                 .iter()
@@ -215,14 +103,21 @@ impl Campaign<'_> {
             .enumerate()
             .filter(|(_, bystander)| bystander.identity().sheds_light_on(&finding.subject))
         {
-            let judged = Lab::new(self.bystanders).judge(&[at], &trials, Tuning::Plain)?;
-            elsewhere.extend(
-                judged[0][0]
-                    .iter()
-                    .map(|judged| (bystander.identity().clone(), shows(judged, false))),
-            );
+            if bystander.can_run(&finding.scenario) {
+                let judged = Lab::new(self.bystanders).judge_alone(Site::of(at), trials[0])?;
+                elsewhere.push((bystander.identity().clone(), shows(&judged, false)));
+            }
         }
         Ok(elsewhere)
+    }
+
+    /// Reports a regression that its own scenario has shown, with the write-up that it has.
+    fn record_again(&self, standing: &Standing, finding: &Finding, is_recheck: bool) -> Result<()> {
+        let Some(folder) = self.reporter.sight(standing, finding, is_recheck) else {
+            return Ok(());
+        };
+        self.store().export(&standing.id, &folder)?;
+        self.reporter.publish(&standing.id, finding)
     }
 
     /// Reports a finding, files it if it is new, and returns what it is.

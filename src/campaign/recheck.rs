@@ -139,10 +139,7 @@ impl Campaign<'_> {
             () => Outcome::Flaky,
         };
         let standing = regression.standing(subject.identity(), None);
-        if let Some(folder) = self.reporter.sight(&standing, &finding, true) {
-            self.store().export(&regression.id, &folder)?;
-            self.reporter.publish(&standing.id, &finding)?;
-        }
+        self.record_again(&standing, &finding, true)?;
         lessons.known.push((Lead::new(site, scenario, &violation, &Default::default()), standing));
         self.note_replay(replayed(outcome, finding.reproduces))
     }

@@ -225,7 +225,7 @@ impl<'a> Search<'a> {
         let offers = subjects.iter().map(|subject| subject.traits().features.clone()).collect_vec();
         let scenarios: Arc<[Scenario]> = self.supply.generate(plan, &offers, steering)?.into();
         let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
-        let judged = lab.judge(&(0..subjects.len()).collect_vec(), &trials, plan.tuning)?;
+        let judged = lab.judge(&trials, plan.tuning)?;
         self.supply.learn(&scenarios, &judged[0]);
         reporter.note_reach(self.supply.reach());
         reporter.count(subjects, &scenarios, &judged)?;

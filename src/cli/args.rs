@@ -48,6 +48,9 @@ pub(super) enum Action {
         /// Fail only on what the engine does and this one does not, as for a pull request
         #[arg(long, value_name = "SPEC", help_heading = "Subjects")]
         baseline: Option<Spec>,
+        /// Report which of the subjects' own code is reached; a path must be built with `go build -cover`
+        #[arg(long, conflicts_with = "baseline", help_heading = "Subjects")]
+        cover: bool,
         #[command(flatten)]
         budget: BudgetArgs,
         #[command(flatten)]
@@ -212,6 +215,9 @@ pub(super) struct SubjectArgs {
     /// How long one engine call, or one of a real provider's, may take [default: 2m for an engine]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub call_timeout: Option<Duration>,
+    /// The folder that `run --cover` has made.
+    #[arg(skip)]
+    pub counters: Option<PathBuf>,
 }
 
 impl SubjectArgs {

@@ -8,7 +8,7 @@ use super::args::{BisectArgs, Over};
 use super::config::Config;
 use super::replay::{self, Stored};
 use crate::campaign::bisect::{Range, bisect as search};
-use crate::campaign::{Judged, Replay};
+use crate::campaign::{Judged, Lab, Replay};
 use crate::engine::{Identity, Recipe, Spec};
 use crate::error::{Error, Result};
 use crate::oracle::{self, Violation};
@@ -41,9 +41,11 @@ impl Prober<'_> {
             |judged: &Judged| judged.ranked().into_iter().find(|found| is_it(found)).cloned();
         let shown =
             |outcomes: &[Option<Judged>]| outcomes.last().and_then(Option::as_ref).map(found);
-        let replay = Replay { scenario: self.stored.replay.scenario.clone(), attempts };
-        let outcomes =
-            replay.run(&subjects, oracle::ALL, |outcomes| shown(outcomes).flatten().is_some())?;
+        let replay =
+            Replay { scenario: self.stored.replay.scenario.clone(), attempts, record: None };
+        let outcomes = replay.run(&mut Lab::new(&subjects), oracle::ALL, |outcomes| {
+            shown(outcomes).flatten().is_some()
+        })?;
         Ok((subjects[subjects.len() - 1].identity().clone(), shown(&outcomes)))
     }
 }
@@ -89,8 +91,9 @@ pub(super) fn bisect(config: &Config, args: &BisectArgs) -> Result<Exit> {
         ));
     };
     let prober = Prober { config, args, stored, peer: cast.peer };
-    let is_recorded =
-        |found: &Violation| stored.record.as_ref().is_none_or(|record| record.is_shown_by(found));
+    let is_recorded = |found: &Violation| {
+        stored.replay.record.as_ref().is_none_or(|record| record.is_shown_by(found))
+    };
     let (anchor, Some(Some(violation))) =
         prober.probe(start, stored.replay.attempts.max(3), &is_recorded)?
     else {
@@ -100,7 +103,7 @@ pub(super) fn bisect(config: &Config, args: &BisectArgs) -> Result<Exit> {
         )));
     };
     let is_it = |found: &Violation| {
-        found.is_like(&violation) || (stored.record.is_some() && is_recorded(found))
+        found.is_like(&violation) || (stored.replay.record.is_some() && is_recorded(found))
     };
     let again: Vec<_> = (0..3).map(|_| prober.probe(start, 1, &is_it)).try_collect()?;
     let is_steady = again.iter().all(|(_, shown)| matches!(shown, Some(Some(_))));
@@ -151,7 +154,7 @@ fn record(
     subject: impl Fn(usize) -> Identity,
 ) -> Result<()> {
     let Some(id) =
-        stored.record.as_ref().map(|record| &record.id).filter(|id| store.get(id).is_ok())
+        stored.replay.record.as_ref().map(|record| &record.id).filter(|id| store.get(id).is_ok())
     else {
         return Ok(());
     };

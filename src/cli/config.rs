@@ -29,27 +29,41 @@ const FORMAT: u32 = 1;
 const DEFAULT_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Config {
     #[serde(skip)]
     pub origin: String,
+    /// The version of this format.
     format: Option<u64>,
+    /// Releases such as tofu@1.11.5, names on PATH, or paths.
     engines: Vec<Spec>,
     layers: Vec<Layer>,
+    /// A version, or the path of a checkout.
     bridge: Option<String>,
+    /// An older engine that runs the first steps of some histories.
     upgrade_from: Option<Spec>,
+    /// Variables for the engine and the provider.
     env: BTreeMap<String, String>,
+    /// Arguments for the engine's planning commands.
     args: Vec<String>,
+    /// How long one engine call may take, such as "2m".
     #[serde(deserialize_with = "duration")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     call_timeout: Option<Duration>,
+    /// The only oracles to check.
     oracles: Vec<String>,
     seed: Option<u64>,
+    /// How long to search, such as "10m".
     #[serde(deserialize_with = "duration")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     time: Option<Duration>,
+    /// How many scenarios to check, in place of `time`.
     cases: Option<NonZeroU64>,
     jobs: Option<NonZeroU16>,
     out: Option<PathBuf>,
     regressions: Option<PathBuf>,
+    /// If false, the bugs that samestate ships with count as new.
     shipped_regressions: Option<bool>,
     pub fail_on_minor: bool,
     install: Install,
@@ -58,6 +72,7 @@ pub(super) struct Config {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 struct Install {
     sources: Option<Vec<Source>>,
@@ -111,7 +126,7 @@ impl Config {
             sources,
             mirror: self.install.mirror.clone(),
             announce: console::task,
-            cache: default.cache,
+            ..default
         }
     }
 
@@ -126,6 +141,7 @@ impl Config {
             upgrade_from: flags.upgrade_from.clone().or(self.upgrade_from.clone()),
             env: self.env.clone().into_iter().chain(flags.env.clone()).collect(),
             args: flag_or(&flags.args, &self.args).to_vec(),
+            counters: flags.counters.clone(),
             ..Recipe::of(engine.clone())
         };
         engines.iter().cartesian_product(layers).map(recipe).collect()
@@ -169,7 +185,12 @@ impl Config {
                 &installer,
                 true,
             )?;
-            Subject::prepare(&engine, &installer, limit)?.hosting(recipe, Arc::new(site), limit)
+            Subject::prepare(&engine, &installer, limit)?.hosting(
+                recipe,
+                Arc::new(site),
+                &installer,
+                limit,
+            )
         };
         recipes.iter().map(prepare).collect()
     }
@@ -202,7 +223,7 @@ impl Config {
         subjects: &[Subject],
     ) -> Result<Vec<Subject>> {
         let mut bystanders: Vec<Subject> = Vec::new();
-        for subject in subjects {
+        for subject in subjects.iter().filter(|subject| subject.site.is_none()) {
             let layer = subject.identity().layer;
             let native = (layer != Layer::Native)
                 .then(|| Recipe { layer: Layer::Native, ..subject.recipe.clone() });

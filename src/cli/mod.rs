@@ -8,6 +8,8 @@ mod merge;
 mod provider;
 mod replay;
 mod run;
+#[cfg(test)]
+mod schemas;
 mod setup;
 mod triage;
 
@@ -15,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use self::args::{Action, Cli};
+use self::args::{Action, Cli, SubjectArgs};
 use self::config::Config;
 use crate::error::{Error, Result};
 use crate::process;
@@ -67,8 +69,17 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
     process::catch_interrupts()?;
     let config = Config::load(cli.config.as_deref())?;
     match &cli.command {
-        Action::Run { subjects, baseline, budget, output, scope } => {
-            run::run(&config, subjects, baseline.as_ref(), budget, output, scope)
+        Action::Run { subjects, baseline, cover, budget, output, scope } => {
+            let folder = cover.then(crate::files::scratch).transpose()?;
+            let counters = folder.as_ref().map(|folder| folder.path().to_owned());
+            run::run(
+                &config,
+                &SubjectArgs { counters, ..subjects.clone() },
+                baseline.as_ref(),
+                budget,
+                output,
+                scope,
+            )
         }
         Action::Provider(args) => provider::provider(&config, args),
         Action::Merge { shards, out, regressions } => {

@@ -13,25 +13,20 @@ use crate::engine::{Identity, Recipe};
 use crate::error::{Context, Error, Result};
 use crate::provider::ProviderSpec;
 use crate::regression::repro::command_line;
-use crate::regression::{RECORD_FILE, Regression, SCENARIO_FILE, Status, Store};
+use crate::regression::{RECORD_FILE, SCENARIO_FILE, Status, Store};
 use crate::report::{Reporter, Terms, console, story};
 use crate::scenario::Scenario;
 
 pub(super) struct Stored {
     name: String,
     pub replay: Replay,
-    pub record: Option<Regression>,
 }
 
 pub(super) fn load(name: &str, store: &Store) -> Result<Stored> {
     let path = Path::new(name);
     if !path.exists() && !name.contains(['/', '.']) {
         let record = store.get(name)?;
-        return Ok(Stored {
-            name: record.id.clone(),
-            replay: store.replay(record)?,
-            record: Some(record.clone()),
-        });
+        return Ok(Stored { name: record.id.clone(), replay: store.replay(record)? });
     }
     let file = if path.is_dir() { path.join(SCENARIO_FILE) } else { path.to_owned() };
     let scenario = Scenario::load(&file)?;
@@ -39,8 +34,7 @@ pub(super) fn load(name: &str, store: &Store) -> Result<Stored> {
         .parent()
         .filter(|folder| file.ends_with(SCENARIO_FILE) && folder.join(RECORD_FILE).exists());
     let record = folder.map(Store::read).transpose()?;
-    let attempts = record.as_ref().map_or(1, Regression::attempts);
-    Ok(Stored { name: name.to_owned(), replay: Replay { scenario, attempts }, record })
+    Ok(Stored { name: name.to_owned(), replay: Replay::of(scenario, record) })
 }
 
 fn provider_of(scenario: &Scenario) -> Option<ProviderSpec> {
@@ -57,7 +51,7 @@ pub(super) struct Cast {
 }
 
 pub(super) fn cast(config: &Config, flags: &SubjectArgs, stored: &Stored) -> Cast {
-    let record = stored.record.as_ref();
+    let record = stored.replay.record.as_ref();
     let seen =
         record.and_then(|record| record.sightings.iter().find(|seen| seen.status != Status::Fixed));
     let named = Some(config.recipes(flags, &[])).filter(|named| !named.is_empty());
@@ -141,8 +135,9 @@ pub(super) fn replay(
         let campaign =
             Campaign { subjects, bystanders, oracles: &oracles, store, reporter: &reporter };
         let peers = cast.peer.iter().count();
-        group.iter().try_for_each(|one| {
-            let outcomes = campaign.replay(&one.replay, treatment, peers)?;
+        let replays = group.iter().map(|one| &one.replay).collect_vec();
+        campaign.replay(&replays, treatment, peers, |at, outcomes| {
+            let one = group[at];
             for (subject, judged) in subjects[peers..].iter().zip(&outcomes) {
                 let verdict = judged
                     .as_ref()

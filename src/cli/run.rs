@@ -35,7 +35,23 @@ pub(super) fn subjects(config: &Config, flags: &SubjectArgs, jobs: usize) -> Res
         otherwise.drain(..otherwise.len().saturating_sub(1));
     }
     otherwise.extend(otherwise.is_empty().then_some(DEFAULT_ENGINE));
-    config.prepare_for(flags, &config.recipes(flags, &otherwise), jobs)
+    let mut subjects = config.prepare_for(flags, &config.recipes(flags, &otherwise), jobs)?;
+    // What a provider does without the bridge tells whose finding it is.
+    if let Some(first) =
+        subjects.first().filter(|first| first.site.is_some() && first.identity().is_pulumi())
+    {
+        let unbridged = Recipe {
+            engine: DEFAULT_ENGINE,
+            bridge: None,
+            args: Vec::new(),
+            ..first.recipe.clone()
+        };
+        subjects.sort_by_key(|subject| subject.identity().is_pulumi());
+        if subjects[0].identity().is_pulumi() {
+            subjects.splice(..0, config.prepare_for(flags, &[unbridged], jobs)?);
+        }
+    }
+    Ok(subjects)
 }
 
 pub(super) fn run(
@@ -181,6 +197,9 @@ fn search(
         jobs,
     );
     drop(supply);
+    let outcome = outcome.and_then(|()| {
+        subject_flags.counters.iter().try_for_each(|folder| reporter.note_code(folder))
+    });
     provider::account(subjects, conclude(&reporter, outcome, true))
 }
 

@@ -3,7 +3,7 @@
 use super::Exit;
 use super::args::TriageArgs;
 use super::config::Config;
-use crate::campaign::Judged;
+use crate::campaign::{Judged, Lab};
 use crate::engine::Identity;
 use crate::error::{Error, Result};
 use crate::oracle::{self, Violation};
@@ -74,7 +74,7 @@ fn set_status(
         let shows = |outcomes: &[Option<Judged>]| {
             outcomes.last().into_iter().flatten().flat_map(Judged::violations).any(is_it)
         };
-        let outcomes = replay.run(&subjects, oracle::ALL, shows)?;
+        let outcomes = replay.run(&mut Lab::new(&subjects), oracle::ALL, shows)?;
         let (Some(subject), Some(Some(_))) = (subjects.last(), outcomes.last()) else {
             return Err(Error::Input(format!(
                 "that subject cannot express {}; name another",

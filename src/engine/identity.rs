@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,7 @@ use crate::scenario::{Feature, is_default};
     clap::ValueEnum,
     strum::Display,
 )]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
@@ -111,6 +113,8 @@ pub(crate) struct Recipe {
     pub upgrade_from: Option<Spec>,
     /// Its place in a matrix, by axis.
     pub cell: BTreeMap<String, Setting>,
+    /// Under `--cover`, where its processes write what they reached.
+    pub counters: Option<PathBuf>,
 }
 
 /// A value on one axis of a matrix.
@@ -122,6 +126,7 @@ pub(crate) struct Setting {
 
 /// What two subjects are allowed to differ in.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Leeway {
     Nothing,
@@ -141,6 +146,7 @@ impl Recipe {
             args: Vec::new(),
             upgrade_from: None,
             cell: BTreeMap::new(),
+            counters: None,
         }
     }
 

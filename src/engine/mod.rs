@@ -2,6 +2,8 @@
 
 mod batch;
 pub(crate) mod builtin;
+#[cfg(test)]
+mod fixture;
 mod host;
 mod identity;
 pub(crate) mod install;

@@ -28,6 +28,8 @@ pub(crate) struct Launcher {
     pub binary: PathBuf,
     pub identity: Identity,
     pub time_limit: Duration,
+    /// Where a build with `-cover` writes what it reached.
+    pub counters: Option<PathBuf>,
 }
 
 impl Launcher {
@@ -35,6 +37,7 @@ impl Launcher {
     pub(crate) fn process(&self, home: &Path, env: &[(&str, &str)]) -> Process {
         Process::isolated(&self.binary, home)
             .env(QUIET)
+            .env(self.counters.iter().map(|folder| ("GOCOVERDIR", folder)))
             .env(env.iter().copied())
             .env(&self.identity.env)
     }
@@ -64,7 +67,12 @@ pub struct Subject {
 impl Subject {
     /// The subject that `--engine SPEC` names, installed if need be.
     pub fn new(spec: &str) -> Result<Self> {
-        let recipe = Recipe::of(spec.parse().map_err(Error::Input)?);
+        Self::on_layer(spec, Layer::Native)
+    }
+
+    /// The same with `--layer`. An SDK layer needs Go.
+    pub fn on_layer(spec: &str, layer: Layer) -> Result<Self> {
+        let recipe = Recipe { layer, ..Recipe::of(spec.parse().map_err(Error::Input)?) };
         Self::prepare(&recipe, &Installer::default(), TIME_LIMIT)
     }
 
@@ -98,6 +106,7 @@ impl Subject {
                 .map(|engine| Self::prepare(&plain(engine), installer, time_limit));
             return later?.after(earlier?);
         }
+        let installer = &Installer { covers: recipe.counters.is_some(), ..installer.clone() };
         let binary = match &recipe.engine {
             Spec::Builtin => return Self::builtin(recipe),
             Spec::Release(family, version) => installer.engine(*family, version)?,
@@ -114,7 +123,12 @@ impl Subject {
             (None, _) => Source::Host(build::for_terraform(installer)?),
         };
         let identity = identity(&family.to_string(), version, &recipe);
-        let launcher = Launcher { binary: binary.clone(), identity: identity.clone(), time_limit };
+        let launcher = Launcher {
+            binary: binary.clone(),
+            identity: identity.clone(),
+            time_limit,
+            counters: recipe.counters.clone(),
+        };
         let engine: Box<dyn Engine> = match family {
             Family::Pulumi => Box::new(Pulumi { launcher, provider }),
             Family::Terraform | Family::Tofu => Box::new(Terraform { launcher, provider }),
@@ -135,27 +149,39 @@ impl Subject {
         self,
         recipe: &Recipe,
         site: Arc<Site>,
+        installer: &Installer,
         time_limit: Duration,
     ) -> Result<Self> {
-        let Some(binary) = self
-            .binary
-            .clone()
-            .filter(|_| !self.identity.is_pulumi() && recipe.layer == Layer::Native)
-        else {
+        let Some(binary) = self.binary.clone().filter(|_| recipe.layer == Layer::Native) else {
             return Err(Error::Input(format!(
-                "{} cannot run a real provider; use Terraform or OpenTofu, with no --layer",
+                "{} cannot run a real provider; name a real engine, and no --layer",
                 self.identity
             )));
         };
+        let bridge = self
+            .identity
+            .is_pulumi()
+            .then(|| build::normalise_bridge(recipe.bridge.as_deref().unwrap_or(DEFAULT_BRIDGE)))
+            .transpose()?;
+        let dynamic =
+            bridge.as_ref().map(|bridge| build::dynamic(installer, bridge)).transpose()?;
+        let recipe = &Recipe { bridge: bridge.clone(), ..recipe.clone() };
         let provider = recipe.provider.as_ref().map(ToString::to_string);
         let identity = Identity {
             provider,
+            bridge,
             upgrade_from: recipe.upgrade_from.as_ref().map(ToString::to_string),
             ..self.identity
         };
         let engine = Guest {
             site: Arc::clone(&site),
-            launcher: Launcher { binary, identity: identity.clone(), time_limit },
+            launcher: Launcher {
+                binary,
+                identity: identity.clone(),
+                time_limit,
+                counters: recipe.counters.clone(),
+            },
+            bridge: dynamic,
         };
         Ok(Self {
             identity,

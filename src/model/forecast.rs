@@ -250,9 +250,15 @@ impl<'a> Situation<'a> {
             forecast.resources.get(name).is_some_and(|e| e.certain && !e.action.writes().is_empty())
         };
         let needed: &BTreeSet<String> = self.layout().block_needs(&address::declared(&source.name));
+        // A module stands for all that state has in it, declared or not.
+        let way = address::ancestors(&source.name).chain([source.name.as_str()]);
+        let blocks = way.filter_map(|name| self.step().resource(&address::declared(name)));
+        let awaited: Vec<&String> = blocks.flat_map(|block| &block.depends_on).collect();
         let may_wait = forecast.resources.iter().any(|(name, e)| {
+            let name = address::declared(name);
             (e.action != Action::Same || !e.certain || e.may_remark)
-                && needed.contains(&address::declared(name))
+                && (needed.contains(&name)
+                    || awaited.iter().any(|outer| address::covers(outer, &name)))
         }) || self.state.0.iter().any(|instance| instance.deposed);
         let is_deferred = match () {
             () if !is_sure => None,

@@ -14,6 +14,8 @@ rule! {
     /// A difference of presentation is a finding apart from one of decision. It is minor, unless
     /// the flag that causes it is declared to change nothing.
     ///
+    /// On a real provider only the decisions are compared, since values may be random.
+    ///
     /// Allowed, after which the two are compared no further: a difference where one plan binds
     /// and the other is decided afresh; where an ignored path is missing on one side; where only
     /// sensitivity changes; where engines are meant to differ, as in what a target takes along;
@@ -27,12 +29,9 @@ impl Oracle for Agreement {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for (first, second) in case
-            .moments
-            .iter()
-            .tuple_windows()
-            .filter(|(first, second)| first.succeeded() && second.succeeded())
-        {
+        for (first, second) in case.moments.iter().tuple_windows().filter(|(first, second)| {
+            first.succeeded() && second.succeeded() && case.traits.is_simulated
+        }) {
             let again = Step {
                 command: second.step.command,
                 drift: Vec::new(),
@@ -75,6 +74,9 @@ impl Oracle for Agreement {
     }
 
     fn compare(&self, comparison: &Comparison<'_>, verdict: &mut Verdict) {
+        if !comparison.own.traits.is_simulated {
+            return super::foreign::compare(comparison, verdict);
+        }
         for (own, theirs) in comparison.own.alongside(comparison.peer) {
             verdict.applies();
             let mut pair = Pair { comparison, own, theirs, verdict };

@@ -22,7 +22,7 @@ mod diff_presentation;
 mod equivalence;
 #[cfg(test)]
 mod fixture;
-pub(crate) mod foreign;
+mod foreign;
 mod hands_off;
 mod history_independence;
 mod ignore_changes;
@@ -118,7 +118,8 @@ pub(crate) const ALL: &[&dyn Oracle] = &[
 /// Those that only a real provider can break: ours has no release before it, and no flaw.
 const OF_PROVIDERS: [About; 3] = [upgrade::ABOUT, import::ABOUT, deletion::ABOUT];
 /// Those that need neither the model nor the ledger.
-const OF_ANY: [About; 6] = [
+const OF_ANY: [About; 7] = [
+    agreement::ABOUT,
     no_crash::ABOUT,
     clean_refresh::ABOUT,
     ignore_changes::ABOUT,
@@ -135,6 +136,28 @@ pub(crate) fn judges(oracle: &dyn Oracle, traits: &Traits) -> bool {
         || OF_PROVIDERS.contains(&about) != traits.is_simulated
 }
 
+/// What `judge` concludes for an oracle, if that has anything to say of the case's subject.
+pub(crate) fn verdict(
+    oracle: &dyn Oracle,
+    case: &Case<'_>,
+    judge: impl FnOnce(&mut Verdict),
+) -> Verdict {
+    let mut verdict = Verdict::default();
+    if judges(oracle, case.traits) {
+        judge(&mut verdict);
+        verdict.sign(oracle.about().name, case.traits);
+    }
+    if !case.traits.is_simulated {
+        foreign::settle(case, &mut verdict);
+    }
+    verdict
+}
+
+/// Whether it judges what a call says as a whole, which a neighbour in a pack can mask.
+pub(crate) fn judges_whole_calls(name: &str) -> bool {
+    [CRASH, diff_presentation::ABOUT.name].contains(&name)
+}
+
 pub(crate) const CRASH: &str = no_crash::ABOUT.name;
 pub(crate) const MODEL: &str = matches_model::ABOUT.name;
 
@@ -143,7 +166,13 @@ pub(crate) fn specificity(name: &str) -> Option<usize> {
     ALL.iter().position(|oracle| oracle.about().name == name)
 }
 
-pub(crate) fn named(name: &str) -> Result<&'static dyn Oracle> {
+/// Every oracle of samestate's own.
+pub fn all() -> &'static [&'static dyn Oracle] {
+    ALL
+}
+
+/// The one that `samestate explain` lists under this name.
+pub fn named(name: &str) -> Result<&'static dyn Oracle> {
     ALL.iter().copied().find(|oracle| oracle.about().name == name).ok_or_else(|| {
         let cure = suggest(name, ALL.iter().map(|oracle| oracle.about().name));
         Error::Input(format!("there is no oracle `{name}`; {cure}"))

@@ -43,7 +43,7 @@ impl Oracle for NoCrash {
             let shown = match failure.kind {
                 FailureKind::Error | FailureKind::Refusal => {
                     // These few words stand for a flaw anywhere in a graph, or in any value.
-                    let is_vague = ["Cycle", "Provider produced"]
+                    let is_vague = ["Cycle", "Provider produced", "Instance cannot be destroyed"]
                         .iter()
                         .any(|start| failure.summary.starts_with(start));
                     let cause = if is_vague { Cause::Anything } else { Cause::Request };

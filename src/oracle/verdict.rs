@@ -37,6 +37,12 @@ impl Verdict {
         self.violations.push(violation);
     }
 
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.applied |= other.applied;
+        self.exemptions.extend(other.exemptions);
+        self.violations.extend(other.violations);
+    }
+
     /// Signs its violations with the oracle's name.
     pub(crate) fn sign(&mut self, oracle: &'static str, traits: &Traits) {
         for violation in &mut self.violations {

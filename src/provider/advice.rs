@@ -209,5 +209,5 @@ fn check_config(palette: &Palette, resource: Resource, schema: &Schema) -> Check
             .replace(&format!("resource `{PROTAGONIST}`: "), "")
             .replace("declare that earlier in the same config", "add that to `needs`")
     };
-    Scenario::new(schemas, vec![Step::apply(resources)]).validate().map_err(in_our_words)
+    Scenario::new(schemas, vec![Step::apply(resources)]).check().map_err(in_our_words)
 }

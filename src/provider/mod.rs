@@ -4,6 +4,7 @@
 //! its own, and writes every create into a [`journal`] first.
 
 mod advice;
+mod bridge;
 mod declaration;
 mod disguise;
 mod examples;

@@ -13,6 +13,7 @@ use crate::scenario::{Reference, Value, is_identifier};
 const ENV: &str = "env.";
 
 #[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     /// The file that they are in.
@@ -31,6 +32,7 @@ pub(crate) struct Settings {
 
 /// Attributes go by their names, with a dot after each block's.
 #[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Hints {
     pub needs: BTreeMap<String, Need>,
@@ -45,6 +47,7 @@ pub(crate) struct Hints {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Need {
     #[serde(rename = "type")]
@@ -56,7 +59,9 @@ pub(crate) struct Need {
 /// A value in TOML. A text that is all `${name.attribute}` refers to a resource that is needed;
 /// `${env.NAME}` stays as it is until the value is sent.
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(from = "toml::Value")]
+#[cfg_attr(test, schemars(!from, with = "serde_json::Value"))]
 pub(crate) struct Written(pub Value);
 
 impl From<toml::Value> for Written {

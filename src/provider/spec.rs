@@ -15,6 +15,7 @@ const LOCAL: [&str; 5] =
 const PUBLIC_REGISTRIES: [&str; 2] = ["registry.terraform.io/", "registry.opentofu.org/"];
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub(crate) enum ProviderSpec {
     /// Installed on demand. The source is `NAMESPACE/NAME`, after a host if it has its own.

@@ -2,12 +2,14 @@
 //! is made fit for oracles and reports.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Site;
+use super::bridge::{self, Bridge};
 use super::disguise::Disguise;
 use super::keeper::{About, Mishap};
 use super::relay::{Caller, Incident, Relay};
@@ -15,7 +17,7 @@ use super::site::Era;
 use crate::cloud::{Object, World};
 use crate::engine::terraform::Terraform;
 use crate::engine::{
-    Address, Batch, Engine, Launcher, Member, Source, Traits, Workspace, type_name,
+    Address, Batch, Engine, Launcher, Member, Source, Traits, Workspace, pulumi, type_name,
 };
 use crate::error::Result;
 use crate::scenario::origin::importer_of;
@@ -32,6 +34,8 @@ const SIMULATED: [Feature; 4] =
 pub(crate) struct Guest {
     pub site: Arc<Site>,
     pub launcher: Launcher,
+    /// The bridge's `dynamic` command, if the engine is Pulumi.
+    pub bridge: Option<PathBuf>,
 }
 
 impl Engine for Guest {
@@ -43,27 +47,43 @@ impl Engine for Guest {
         let (major, minor) =
             (self.launcher.identity.version.major, self.launcher.identity.version.minor);
         features.retain(|feature| *feature != Feature::ImportBlock || (major, minor) >= (1, 7));
-        Traits {
-            features,
-            max_objects: Some(self.site.room().1),
-            is_simulated: false,
-            ..Traits::default()
+        let mut engines = Traits::default();
+        if self.bridge.is_some() {
+            // Pulumi has only floats, and imports an object once.
+            features.retain(|feature| {
+                ![Feature::EdgeNumber, Feature::Import, Feature::ImportBlock].contains(feature)
+            });
+            engines = pulumi::language::traits(&self.launcher.identity);
         }
+        Traits { features, max_objects: Some(self.site.room().1), is_simulated: false, ..engines }
     }
 
     fn open(&self) -> Result<Box<dyn Workspace>> {
         let relay = Relay::open(&self.site)?;
         let open = |era| {
-            let address =
-                Address::Unix(relay.server.address.clone(), self.site.release(era).protocol);
+            let (socket, protocol) = (&relay.server.address, self.site.release(era).protocol);
             // The provider's calls take turns, and each has its own limit.
             let turns = u32::try_from(self.site.room().1 + 1).unwrap_or(u32::MAX);
             let time_limit = self.launcher.time_limit + self.site.call_limit.saturating_mul(turns);
             let launcher = Launcher { time_limit, ..self.launcher.clone() };
-            Terraform { launcher, provider: Source::Running(address) }.open()
+            match self.bridge.clone() {
+                Some(dynamic) => {
+                    Ok(Box::new(Bridge::open(launcher, dynamic, socket, protocol)?) as _)
+                }
+                None => Terraform {
+                    launcher,
+                    provider: Source::Running(Address::Unix(socket.clone(), protocol)),
+                }
+                .open(),
+            }
         };
         let engines = [open(Era::Current)?, open(Era::Earlier)?];
-        Ok(Box::new(Visit { site: Arc::clone(&self.site), engines, relay }))
+        Ok(Box::new(Visit {
+            site: Arc::clone(&self.site),
+            engines,
+            relay,
+            is_bridged: self.bridge.is_some(),
+        }))
     }
 }
 
@@ -71,6 +91,7 @@ struct Visit {
     site: Arc<Site>,
     engines: [Box<dyn Workspace>; 2],
     relay: Relay,
+    is_bridged: bool,
 }
 
 /// What a scenario carries from step to step.
@@ -99,8 +120,12 @@ impl Workspace for Visit {
             real
         });
         let scenarios: Vec<Scenario> = scenarios.collect();
-        let members = itertools::izip!(&batch.members, &scenarios, &luggage)
-            .map(|(member, scenario, own)| member.playing(scenario, own.engine.clone()));
+        let members = itertools::izip!(&batch.members, &scenarios, &luggage).map(
+            |(member, scenario, own)| Member {
+                prior: own.state.clone(),
+                ..member.playing(scenario, own.engine.clone())
+            },
+        );
         let mut real = Batch { members: members.collect(), ..*batch };
 
         self.begin(&real, era, &luggage, &disguises)?;
@@ -129,8 +154,8 @@ impl Workspace for Visit {
                 disguise.beware_of(&block_of(&member.schemas, &held.kind), &held.values)
             });
             let own = incidents.extract_if(.., |one| one.member == position).collect_vec();
-            member.said.failure =
-                verdict(member, own).map(|failure| inward(&failure, member, disguise));
+            member.said.failure = verdict(member, own, self.is_bridged)
+                .map(|failure| inward(&failure, member, disguise));
             if member.said.failure.is_none() && (batch.spared && stray.is_none()) {
                 self.look(member, &old.state, disguise)?;
             }
@@ -212,13 +237,16 @@ impl Visit {
 }
 
 /// What a member's step came to, going by what the provider did as well as by what the engine said.
-fn verdict(member: &Member<'_>, incidents: Vec<Incident>) -> Option<Failure> {
+fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> Option<Failure> {
     let (said, step) = (member.said.failure.clone(), member.step());
     let is_crash = |one: &Incident| matches!(one.mishap, Mishap::Crashed(_));
     let Some(incident) = incidents.into_iter().min_by_key(|one| !is_crash(one)) else {
-        // The engine checks a provider's answers, and its config against the schema.
+        // Terraform checks a provider's answers, and its config against the schema. The bridge has
+        // no cause to turn down what the provider takes.
         let is_finding = |failure: &Failure| {
-            failure.kind != FailureKind::Error || failure.summary.starts_with("Provider ")
+            failure.kind != FailureKind::Error
+                || failure.summary.starts_with("Provider ")
+                || (is_bridged && !failure.detail.contains(bridge::NO_NAME))
         };
         return said.map(|failure| {
             if is_finding(&failure) {

@@ -17,6 +17,8 @@ pub(crate) fn culprit(finding: &Finding) -> Option<&'static str> {
     let without_sdk = shows_on(&|other| other.engine == own.engine && other.layer == Layer::Native);
     let without_bridge = shows_on(&|other| !other.is_pulumi() && other.layer == own.layer);
     match (without_sdk, without_bridge) {
+        (_, Some(false)) if own.provider.is_some() && own.is_pulumi() => Some("the bridge"),
+        (_, None) if own.provider.is_some() && own.is_pulumi() => None,
         _ if own.provider.is_some() => Some("the provider"),
         _ if own.layer == Layer::Native => Some("the engine"),
         (Some(true), _) => Some("the engine"),

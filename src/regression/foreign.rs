@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use super::repro::{self, Reproduction, command_line, quote};
 use super::{Finding, SCENARIO_FILE, standalone};
+use crate::engine::pulumi;
 use crate::engine::terraform::hcl::Writer;
 use crate::engine::terraform::language;
 use crate::oracle::Witness;
@@ -67,9 +68,16 @@ fi
 
 pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproduction {
     let (scenario, violation) = (&finding.scenario, &finding.violation);
-    let steps = repro::terraform_steps(finding, scenario, None, &finding.subject);
+    let mut steps = repro::terraform_steps(finding, scenario, None, &finding.subject);
+    for (shown, step) in
+        steps.iter_mut().zip(&scenario.steps).filter(|_| finding.subject.is_pulumi())
+    {
+        shown.commands = pulumi::language::commands(step, &finding.subject.args, &[]);
+    }
     let upgrades = scenario.steps.iter().any(|step| step.before_upgrade);
-    let Some(witness) = violation.witness.as_ref().filter(|_| !upgrades) else {
+    let Some(witness) =
+        violation.witness.as_ref().filter(|_| !upgrades && !finding.subject.is_pulumi())
+    else {
         return Reproduction {
             script: by_replay(finding),
             steps,
@@ -131,7 +139,7 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
     Reproduction { script, steps, needs: "only the engine and the provider" }
 }
 
-/// For what takes `observe`, or two releases of the provider.
+/// For what takes `observe`, the bridge, or two releases of the provider.
 fn by_replay(finding: &Finding) -> String {
     let (bug, fine) = repro::verdicts(finding);
     format!(

@@ -22,6 +22,9 @@ pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<S
         text += &fenced("text", &story::schemas(&finding.scenario.schemas).join("\n"));
     }
     text += "## Steps\n\n";
+    if finding.subject.is_pulumi() && finding.scenario.is_foreign() {
+        text += "Configs are in the provider's own terms. The program gives the same values to the bridge's `dynamic` provider.\n\n";
+    }
     text += &steps(&reproduction.steps, &finding.subject.engine);
     if let Some((rewrite, twin)) = finding.scenario.rewrite.zip(finding.scenario.rewritten()) {
         text += &format!(
@@ -61,7 +64,12 @@ pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<S
             code(&other.to_string())
         );
         text += &steps(
-            &repro::terraform_steps(finding, &finding.scenario, Some(""), other),
+            &repro::terraform_steps(
+                finding,
+                &finding.scenario,
+                (!finding.scenario.is_foreign()).then_some(""),
+                other,
+            ),
             &other.engine,
         );
     }

@@ -68,6 +68,11 @@ impl Rate {
     pub(crate) fn is_certain(self) -> bool {
         self.failures == self.runs
     }
+
+    /// How many runs it takes to be fairly sure of a failure. A rate varies with the machine.
+    fn attempts(self) -> u32 {
+        if self.is_certain() { 1 } else { (10 * self.runs.min(20)).div_ceil(self.failures.max(1)) }
+    }
 }
 
 impl fmt::Display for Rate {

@@ -101,8 +101,10 @@ impl Sighting {
         let own = &self.subject;
         let is_same = match (&own.provider, &subject.provider) {
             (None, None) => (&own.engine, own.layer) == (&subject.engine, subject.layer),
-            // A provider's bug is the same under any engine, and its symptom names the provider.
-            (own, other) => own.is_some() && other.is_some(),
+            // A provider's bug is the same under any engine, and its symptom names the provider. One
+            // that takes Pulumi to show may be the bridge's.
+            (Some(_), Some(_)) => !own.is_pulumi() || subject.is_pulumi(),
+            _ => false,
         };
         is_same
             && own.env.iter().all(|(name, value)| subject.env.get(name) == Some(value))
@@ -230,13 +232,8 @@ impl Regression {
         Ok(())
     }
 
-    /// How many runs a replay needs to be fairly sure of seeing it.
     pub(crate) fn attempts(&self) -> u32 {
-        if self.reproduces.is_certain() {
-            1
-        } else {
-            (5 * self.reproduces.runs.min(20)).div_ceil(self.reproduces.failures.max(1))
-        }
+        self.reproduces.attempts()
     }
 }
 

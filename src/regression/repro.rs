@@ -124,6 +124,14 @@ fn transcribe(
 /// Everything up to the first step: usage, a scratch folder, and how to give up.
 pub(super) fn prologue(finding: &Finding, needs: &str) -> String {
     let comment = |text: &str| text.replace(char::is_control, " ");
+    let retries = match finding.reproduces {
+        rate if rate.is_certain() => String::new(),
+        rate => format!(
+            "# It shows in {rate}, so it gets several tries.\nif [ -z \"${{REPRO_TRY:-}}\" ]; then\n  \
+             for try in $(seq {}); do REPRO_TRY=$try sh \"$0\" \"$1\" || exit; done\n  exit 0\nfi\n",
+            rate.attempts()
+        ),
+    };
     format!(
         r#"#!/bin/sh
 # {summary}
@@ -137,7 +145,7 @@ locate() {{
   case $found in /*) printf '%s' "$found" ;; *) printf '%s' "$PWD/$found" ;; esac
 }}
 [ $# -eq 1 ] || give_up 'usage: repro.sh ENGINE'
-"#,
+{retries}"#,
         summary = comment(&finding.summary()),
         subject = comment(&finding.subject.to_string()),
     )

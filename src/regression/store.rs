@@ -133,10 +133,10 @@ impl Store {
     pub(crate) fn replay(&self, regression: &Regression) -> Result<Replay> {
         let origin = self.own_folder(&regression.id).unwrap_or_default().join(SCENARIO_FILE);
         let json = self.contents(&regression.id)?.remove(SCENARIO_FILE).unwrap_or_default();
-        Ok(Replay {
-            scenario: Scenario::parse(&origin.display().to_string(), &json)?,
-            attempts: regression.attempts(),
-        })
+        Ok(Replay::of(
+            Scenario::parse(&origin.display().to_string(), &json)?,
+            Some(regression.clone()),
+        ))
     }
 
     pub(crate) fn standing(&self, fingerprint: &Fingerprint, subject: &Identity) -> Standing {

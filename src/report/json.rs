@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Reach;
+use super::code::Statements;
 use super::story::Scene;
+use super::usage::Usage;
 use crate::campaign::schedule::Shard;
 use crate::engine::Identity;
 use crate::oracle::Severity;
@@ -42,7 +44,12 @@ pub(crate) struct Report {
     /// A real provider's resource types.
     #[serde(default)]
     pub resources: BTreeMap<String, Reach>,
+    /// Under `--cover`, the subjects' files that plan, diff and apply.
+    #[serde(default)]
+    pub code: BTreeMap<String, Statements>,
     pub job_seconds: JobSeconds,
+    #[serde(default)]
+    pub usage: Usage,
     pub findings: Vec<Entry>,
     pub regressions: Vec<Replayed>,
     /// Violations that were seen once in a pack and never again.

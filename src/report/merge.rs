@@ -99,6 +99,12 @@ impl Report {
         self.seconds = self.seconds.max(part.seconds);
         self.digest = self.digest.with(part.digest);
         self.baseline = self.baseline.take().or(part.baseline.clone());
+        self.usage.absorb(part.usage);
+        // Which statements each reached is not in a report, so the best shard stands for all.
+        for (file, counts) in &part.code {
+            let own = self.code.entry(file.clone()).or_insert(*counts);
+            own.reached = own.reached.max(counts.reached);
+        }
         self.job_seconds.searching += part.job_seconds.searching;
         self.job_seconds.investigating += part.job_seconds.investigating;
         let totals =

@@ -1,5 +1,6 @@
 //! Tells of a run: on the terminal as it goes, and in the files of its output folder.
 
+mod code;
 pub(crate) mod console;
 mod coverage;
 mod github;
@@ -12,6 +13,7 @@ pub(crate) mod reach;
 mod reporter;
 pub(crate) mod story;
 mod summary;
+mod usage;
 
 use std::path::Path;
 
@@ -89,6 +91,9 @@ impl Report {
                 "\n{}",
                 reach::table(&self.resources, ["scenarios", "created"]).join("\n")
             ));
+        }
+        if !self.code.is_empty() {
+            console::print(&code::table(&self.code, out));
         }
         console::print(&summary::totals(self, out, is_search));
         github::announce(self);

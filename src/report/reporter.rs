@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::coverage::Coverage;
 use super::json::{self, Digest, Entry, Replayed, Report, SubjectCounts};
-use super::{REPORT_FILE, Reach, UNCONFIRMED, console, folder_of, story, summary};
+use super::usage::Usage;
+use super::{REPORT_FILE, Reach, UNCONFIRMED, code, console, folder_of, story, summary};
 use crate::campaign::Judged;
 use crate::campaign::schedule::Shard;
 use crate::engine::{Identity, Subject};
@@ -125,6 +126,7 @@ impl Reporter {
         report.findings = written.map(judged).collect();
         report.findings.sort_by(|a, b| a.found_after_s.total_cmp(&b.found_after_s));
         tally.coverage.write_into(report);
+        report.usage = Usage::so_far();
         (report.seconds, tally.saved) = (self.seconds(), Instant::now());
         report
     }
@@ -221,6 +223,11 @@ impl Reporter {
 
     pub(crate) fn note_reach(&self, resources: BTreeMap<String, Reach>) {
         self.tally().report.resources = resources;
+    }
+
+    /// Reads what covered builds have left in a folder.
+    pub(crate) fn note_code(&self, counters: &Path) -> Result<()> {
+        code::collect(counters, &self.out).map(|code| self.tally().report.code = code)
     }
 
     pub(crate) fn note_replay(&self, replayed: Replayed) {

@@ -21,6 +21,7 @@ pub(crate) const SECRET: &str = "hunter";
 
 /// An attribute of another resource, in any module.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "Spelt", into = "Spelt")]
 pub struct Reference {
     pub(crate) resource: String,
@@ -45,6 +46,7 @@ pub struct Reference {
     Deserialize,
     strum::Display,
 )]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Pick {
@@ -58,6 +60,7 @@ pub(crate) enum Pick {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Spelt {
     #[serde(rename = "$ref")]

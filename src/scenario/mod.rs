@@ -47,9 +47,14 @@ pub type Schemas = BTreeMap<String, Schema>;
 
 /// Resource schemas and a history of steps.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Scenario {
+    /// Where an editor finds the JSON Schema. It means nothing to us.
+    #[serde(rename = "$schema", default, skip_serializing_if = "is_default")]
+    json_schema: Option<String>,
+    /// The version of this format.
     format: u32,
     /// The resource types, as they are at first.
     pub schemas: Schemas,
@@ -65,7 +70,14 @@ pub struct Scenario {
 
 impl Scenario {
     pub(crate) fn new(schemas: Schemas, steps: Vec<Step>) -> Self {
-        Self { format: FORMAT, schemas, steps, slow: BTreeSet::new(), rewrite: None }
+        Self {
+            json_schema: None,
+            format: FORMAT,
+            schemas,
+            steps,
+            slow: BTreeSet::new(),
+            rewrite: None,
+        }
     }
 
     /// Reads and validates a scenario file.
@@ -77,7 +89,7 @@ impl Scenario {
     /// Reads and validates JSON. Errors call it `origin`.
     pub fn parse(origin: &str, json: &str) -> Result<Self> {
         let scenario: Self = files::parse_json(origin, json, FORMAT)?;
-        scenario.validate().map_err(|problem| Error::Input(format!("{origin}: {problem}")))?;
+        scenario.check().map_err(|problem| Error::Input(format!("{origin}: {problem}")))?;
         Ok(scenario)
     }
 

@@ -11,6 +11,7 @@ pub(crate) const STEM: &str = "samestate";
 
 /// Where a resource type comes from. Such a type has only the attributes that it lists.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Origin {

@@ -19,6 +19,7 @@ pub enum Segment {
 
 /// A place in a value. The empty path is the whole value.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub struct Path(Vec<Segment>);
 

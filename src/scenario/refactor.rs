@@ -6,6 +6,7 @@ use super::address::{self, Hop};
 
 /// A resource, a module or one instance gets another address, and keeps its objects.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Move {
@@ -17,6 +18,7 @@ pub struct Move {
 
 /// What becomes of the objects of a block that is declared as removed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Removal {

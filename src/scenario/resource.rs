@@ -8,6 +8,7 @@ use super::{LABEL, Path, Reference, Segment, Value, is_default};
 
 /// A resource, a data source or a module, as the config declares it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Resource {
@@ -77,6 +78,7 @@ pub struct Resource {
 
 /// What sort of block it is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Role {
@@ -91,6 +93,7 @@ pub enum Role {
 
 /// How a block comes to have several instances, or none.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Repeat {
@@ -104,6 +107,7 @@ pub enum Repeat {
 
 /// A way to write the paths of `ignore_changes`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Spelling {
@@ -136,7 +140,7 @@ impl Resource {
     }
 
     /// An instance's values with its label, as an engine is given them.
-    pub(crate) fn labelled_values(&self) -> Value {
+    pub fn labelled_values(&self) -> Value {
         let mut values = self.values.clone();
         values.insert(LABEL, self.name.as_str().into());
         values

@@ -16,6 +16,7 @@ pub(crate) const KEY: &str = "key";
 /// A value. In JSON it is itself, but for `{"$ref": "a.id"}`, `{"$concat": ["x", "y"]}` and
 /// `{"$unknown": true}`; a map key that starts with `$` doubles it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "Json", into = "Json")]
 #[non_exhaustive]
 pub enum Value {

@@ -4,8 +4,17 @@ use itertools::Itertools;
 
 use crate::support::Sandbox;
 
-/// What these judge lies beyond the core of the language.
-const BEYOND: [&str; 5] = ["secrecy", "state-integrity", "hands-off", "recovery", "equivalence"];
+/// What these judge lies beyond the core of the language, or takes a real provider.
+const BEYOND: [&str; 8] = [
+    "secrecy",
+    "state-integrity",
+    "hands-off",
+    "recovery",
+    "equivalence",
+    "upgrade",
+    "import",
+    "deletion",
+];
 
 /// `builtin` has a fault named after each of the other oracles.
 fn oracles() -> Vec<String> {

@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::support::{Ran, SAMESTATE, Sandbox, small_scenario};
+use crate::support::{Ran, Sandbox, samestate, small_scenario};
 
 const RUN: &str =
     "run --engine builtin --env SAMESTATE_FAULTS=no-leak,dependency-order,no-crash --cases 600";
@@ -61,7 +61,8 @@ fn a_write_that_fails_leaves_all_whole() {
         .run("run --engine builtin --env SAMESTATE_FAULTS=no-leak --cases 600 --seed 1")
         .exits(1);
     for blocks in [0, 2, 24] {
-        let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec '{SAMESTATE}' {RUN} --seed 1");
+        let script =
+            format!("trap '' XFSZ; ulimit -f {blocks}; exec '{}' {RUN} --seed 1", samestate());
         let ran: Ran = Command::new("sh")
             .args(["-c", &script])
             .current_dir(sandbox.path(""))

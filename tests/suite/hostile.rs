@@ -1,12 +1,11 @@
 //! Engines that hang, crash or print rubbish, and users who press Ctrl-C.
 
 use std::process::{Child, Stdio};
-use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Ran, Sandbox, small_scenario};
+use crate::support::{Ran, Sandbox, signal, small_scenario, wait_for};
 
 /// Real OpenTofu, but for what `trouble` does first.
 fn troubled(trouble: &str) -> Sandbox {
@@ -36,6 +35,34 @@ fn rubbish_is_a_finding() {
     let sandbox = troubled("printf '\\377{\"type\":7}\\n\\033[2J'; exit 0");
     let ran = sandbox.run("replay small.json --fresh --engine ./engine").exits(1).says("garbage");
     assert!(!ran.stdout.contains('\u{1b}'));
+}
+
+#[test]
+fn one_call_that_floods_or_is_killed_costs_no_other_pack() {
+    for trouble in ["exec yes", "kill -9 $$"] {
+        let sandbox = troubled(&format!("if mkdir \"$here/once\" 2>/dev/null; then {trouble}; fi"));
+        sandbox
+            .run("run --engine ./engine --seed 1 --cases 8 --pack 4 --jobs 1 --oracle no-crash")
+            .exits(0);
+        assert_eq!(
+            [&sandbox.report()["scenarios"], &sandbox.report()["unconfirmed"]],
+            [8, 1],
+            "{trouble}"
+        );
+    }
+}
+
+#[test]
+fn a_long_tmpdir_works() {
+    let sandbox = Sandbox::new();
+    let long = sandbox.path(format!("{0}/{0}", "long ".repeat(40)));
+    std::fs::create_dir_all(&long).unwrap();
+    for line in ["run", "provider hashicorp/null@3.3.0"] {
+        let mut command =
+            sandbox.command(&format!("{line} --engine terraform@1.15.5 --seed 1 --cases 2"));
+        Ran::from(command.env("TMPDIR", &long).output().unwrap()).exits(0);
+    }
+    assert_eq!(long.read_dir().unwrap().count(), 0);
 }
 
 #[test]
@@ -71,15 +98,8 @@ fn a_failure_that_needs_a_crowd_keeps_its_company() {
     assert_eq!(scenario.steps.iter().map(|step| step.resources.len()).collect::<Vec<_>>(), [7]);
 }
 
-fn wait_for(child: &mut Child, is_ready: impl Fn() -> bool) {
-    while !is_ready() {
-        assert!(child.try_wait().unwrap().is_none(), "it ended first");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
 fn interrupt(child: Child) -> Ran {
-    kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
+    signal(&child, Signal::SIGINT);
     child.wait_with_output().unwrap().into()
 }
 

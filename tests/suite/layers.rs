@@ -65,3 +65,20 @@ fn the_shipped_matrix_lists_its_cells() {
     ));
     listed.exits(0).says("PULUMI_ENABLE_LEGACY_REFRESH_DIFF=true").says("--bridge 3.101.0");
 }
+
+#[test]
+#[ignore = "builds the Go host"]
+fn a_covered_build_says_what_was_reached() {
+    let sandbox = Sandbox::new();
+    let line = "run --engine tofu@1.11.5 --cover --seed 1 --cases 4 --oracle no-leak";
+    sandbox.run(line).exits(3).says("go build -cover");
+    sandbox.run(&format!("{line} --layer framework")).exits(0).says("server_planresourcechange.go");
+    let report = sandbox.report();
+    let (_, plan) = report["code"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .find(|(file, _)| file.ends_with("server_planresourcechange.go"))
+        .unwrap();
+    assert!((1..plan["total"].as_u64().unwrap()).contains(&plan["reached"].as_u64().unwrap()));
+}

@@ -1,11 +1,12 @@
 //! The product as its users meet it. One binary, since linking is most of a test build.
 //!
-//! Tests that build Pulumi or the Go host, and a few long ones, are ignored by default.
+//! Tests that build Pulumi or the Go host or need PostgreSQL, and a few long ones, are ignored by default.
 //! `cargo test -- --include-ignored` runs them too.
 
 mod builtin;
 mod durability;
 mod engines;
+mod formats;
 mod generators;
 mod hostile;
 mod input;
@@ -13,6 +14,8 @@ mod install;
 mod layers;
 mod leak;
 mod nightly;
+mod postgresql;
+mod provider;
 mod regressions;
 mod reports;
 mod support;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{Ran, SAMESTATE, Sandbox, project};
+use crate::support::{Ran, Sandbox, project, samestate};
 
 const FAULTY: &str = "--engine builtin --env SAMESTATE_FAULTS=no-leak --seed 3 --cases 1200";
 const LEAK: &str = "create-before-destroy-e705b030";
@@ -85,7 +85,7 @@ fn replay_works_under_git_bisect() {
     let script = format!(
         "git init -q . && commit() {{ ln -sf \"$1\" engine; git add engine; git -c user.name=t -c user.email=t@localhost commit -q --allow-empty -m \"$2\"; }}
          commit '{good}' start; commit /nonexistent unbuildable; commit '{good}' sound; commit '{bad}' culprit; commit '{bad}' end
-         git bisect start HEAD HEAD~4 && git bisect run '{SAMESTATE}' replay {LEAK} --bisect --engine ./engine"
+         git bisect start HEAD HEAD~4 && git bisect run '{}' replay {LEAK} --bisect --engine ./engine", samestate()
     );
     let ran: Ran = Command::new("sh")
         .args(["-c", &script])

@@ -1,84 +1,115 @@
 //! Each filed regression still fails where it is on record as failing, and passes where it is not.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use itertools::Itertools;
 use serde_json::Value as Json;
 
-use crate::support::Sandbox;
+use crate::postgresql::Server;
+use crate::support::{Ran, Sandbox, project};
+
+/// What a subject takes to run.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Needs {
+    AnEngine,
+    Go,
+    AProvider,
+}
+
+fn needs(subject: &Json) -> Needs {
+    match () {
+        () if subject["provider"].is_string() => Needs::AProvider,
+        () if subject["engine"] == "pulumi" || subject["layer"].is_string() => Needs::Go,
+        () => Needs::AnEngine,
+    }
+}
+
+fn engine(subject: &Json) -> String {
+    format!("{}@{}", subject["engine"].as_str().unwrap(), subject["version"].as_str().unwrap())
+}
 
 fn flags(subject: &Json) -> String {
-    let text = |key: &str| subject[key].as_str();
-    let mut flags = format!("--engine {}@{}", text("engine").unwrap(), text("version").unwrap());
-    flags.extend(
-        ["layer", "bridge"]
-            .map(|key| text(key).map(|value| format!(" --{key} {value}")).unwrap_or_default()),
-    );
+    let flag = |key| subject[key].as_str().map(|value| format!(" --{key} {value}"));
+    let mut flags = format!("--engine {}", engine(subject));
+    flags.extend(["layer", "bridge", "provider"].into_iter().filter_map(flag));
     let env = subject["env"].as_object().into_iter().flatten();
     flags.extend(env.map(|(name, value)| format!(" --env {name}={}", value.as_str().unwrap())));
+    if subject["provider"].as_str().is_some_and(|provider| provider.contains("postgresql")) {
+        flags += &format!(
+            " --allow-real-objects --config '{}'",
+            project("examples/postgresql/samestate.toml").display()
+        );
+    }
     flags
 }
 
-fn folders() -> Vec<PathBuf> {
-    let listing = Path::new(env!("CARGO_MANIFEST_DIR")).join("regressions").read_dir().unwrap();
-    listing.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect()
+fn records() -> Vec<(PathBuf, Json)> {
+    let folders = project("regressions").read_dir().unwrap().flatten().map(|entry| entry.path());
+    let read = |folder: PathBuf| {
+        let text = std::fs::read_to_string(folder.join("regression.json")).unwrap();
+        (folder, serde_json::from_str(&text).unwrap())
+    };
+    folders.filter(|path| path.is_dir()).sorted().map(read).collect()
 }
 
-fn needs_go(subject: &Json) -> bool {
-    subject["engine"] == "pulumi" || subject["layer"].is_string()
+fn sightings(record: &Json) -> &[Json] {
+    record["sightings"].as_array().unwrap()
 }
 
-fn replay_all(with_go: bool) {
-    let (sandbox, mut replayed) = (Sandbox::new(), 0);
-    for folder in folders() {
-        let record = sandbox.json(folder.join("regression.json"));
-        let sightings = record["sightings"].as_array().unwrap();
-        for sighting in
-            sightings.iter().filter(|sighting| needs_go(&sighting["subject"]) == with_go)
-        {
-            let (status, subject) =
-                (sighting["status"].as_str().unwrap(), flags(&sighting["subject"]));
-            let ran = sandbox.run(&format!("replay '{}' {subject}", folder.display())).exits(0);
+fn replay_all(kind: Needs) {
+    let (sandbox, records) = (Sandbox::new(), records());
+    let server = (kind == Needs::AProvider).then(Server::start);
+    let all = records
+        .iter()
+        .flat_map(|(_, record)| sightings(record).iter().map(move |seen| (record, seen)));
+    let by_subject = all
+        .filter(|(_, seen)| needs(&seen["subject"]) == kind)
+        .into_group_map_by(|(_, seen)| flags(&seen["subject"]));
+    assert!(!by_subject.is_empty());
+    for (subject, cases) in by_subject {
+        let ids = cases.iter().map(|(record, _)| record["id"].as_str().unwrap()).join(" ");
+        let mut command = sandbox.command(&format!("replay {ids} {subject}"));
+        let ran =
+            Ran::from(command.envs(server.iter().flat_map(Server::env)).output().unwrap()).exits(0);
+        for (record, seen) in cases {
             let found = sandbox.findings().into_iter().find(|found| found["id"] == record["id"]);
-            let expected = (status != "fixed").then(|| status.into());
+            let expected = Some(seen["status"].clone()).filter(|status| status != "fixed");
             assert_eq!(
                 found.map(|found| found["status"].clone()),
                 expected,
-                "{subject}\n{}",
+                "{} on {subject}\n{}",
+                record["id"],
                 ran.stdout
             );
-            replayed += 1;
         }
     }
-    assert!(replayed > 0);
 }
 
 #[test]
 fn terraform_and_opentofu_regressions_replay_as_recorded() {
-    replay_all(false);
+    replay_all(Needs::AnEngine);
 }
 
 #[test]
 #[ignore = "builds Pulumi and the Go host"]
 fn pulumi_and_sdk_regressions_replay_as_recorded() {
-    replay_all(true);
+    replay_all(Needs::Go);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn provider_regressions_replay_as_recorded() {
+    replay_all(Needs::AProvider);
 }
 
 /// Some bugs are in every release, and then the model is the only engine without them.
 #[test]
 fn every_regression_is_triaged_with_evidence_and_passes_on_the_model() {
-    let sandbox = Sandbox::new();
-    for folder in folders() {
-        let record = sandbox.json(folder.join("regression.json"));
+    let model = samestate::Subject::new("builtin").unwrap();
+    for (folder, record) in records() {
         assert!(record["link"].is_string() || record["note"].is_string(), "{}", folder.display());
-        assert!(
-            record["sightings"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .all(|sighting| sighting["status"] != "new")
-        );
+        assert!(sightings(&record).iter().all(|sighting| sighting["status"] != "new"));
         let scenario = samestate::Scenario::load(folder.join("scenario.json")).unwrap();
-        let model = samestate::Subject::new("builtin").unwrap();
         assert!(
             !model.can_run(&scenario) || samestate::check(&model, &scenario).unwrap().is_empty(),
             "{}",
@@ -90,19 +121,13 @@ fn every_regression_is_triaged_with_evidence_and_passes_on_the_model() {
 #[test]
 fn terraform_and_opentofu_reproductions_show_their_bug() {
     let sandbox = Sandbox::new();
-    for folder in folders() {
-        let record = sandbox.json(folder.join("regression.json"));
-        let mut subjects = record["sightings"]
-            .as_array()
-            .unwrap()
+    for (folder, record) in records() {
+        let newest = sightings(&record)
             .iter()
-            .filter(|seen| seen["status"] != "fixed")
+            .rfind(|seen| seen["status"] != "fixed")
             .map(|seen| &seen["subject"]);
-        if let Some(subject) = subjects.next_back().filter(|subject| !needs_go(subject)) {
-            sandbox
-                .reproduce(&folder, flags(subject).trim_start_matches("--engine "), true)
-                .exits(1)
-                .says("BUG");
+        if let Some(subject) = newest.filter(|subject| needs(subject) == Needs::AnEngine) {
+            sandbox.reproduce(&folder, &engine(subject), true).exits(1).says("BUG");
         }
     }
 }

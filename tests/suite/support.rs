@@ -3,12 +3,29 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output};
+use std::time::Duration;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
-pub const SAMESTATE: &str = env!("CARGO_BIN_EXE_samestate");
+/// The binary under test. CI names a release build for the long tests.
+pub fn samestate() -> String {
+    std::env::var("SAMESTATE_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_samestate").into())
+}
+
+pub fn wait_for(child: &mut Child, mut is_ready: impl FnMut() -> bool) {
+    while !is_ready() {
+        assert!(child.try_wait().unwrap().is_none(), "it ended first");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub fn signal(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
+}
 
 /// A file of this repository.
 pub fn project(path: &str) -> PathBuf {
@@ -76,11 +93,12 @@ impl Sandbox {
     }
 
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(SAMESTATE);
+        let mut command = Command::new(samestate());
         command
             .args(shlex::split(line).unwrap())
             .current_dir(self.path(""))
             .env("TMPDIR", self.path("tmp"))
+            .env("XDG_STATE_HOME", self.path("state"))
             .env_remove("GITHUB_ACTIONS");
         command
     }
@@ -97,6 +115,17 @@ impl Sandbox {
         let left: Vec<_> =
             fs::read_dir(self.path("tmp")).unwrap().flatten().map(|entry| entry.path()).collect();
         assert!(left.is_empty(), "left behind: {left:?}");
+    }
+
+    #[track_caller]
+    pub fn assert_nowhere(&self, secret: &str) {
+        for file in walkdir::WalkDir::new(self.path(""))
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file())
+        {
+            assert!(!self.read(file.path()).contains(secret), "{}", file.path().display());
+        }
     }
 
     pub fn read(&self, name: impl AsRef<Path>) -> String {
@@ -129,7 +158,7 @@ impl Sandbox {
         let mut script = Command::new(folder.join("repro.sh"));
         script.arg(self.binary(engine)).env("TMPDIR", self.path("tmp"));
         script
-            .env("SAMESTATE", if has_samestate { SAMESTATE } else { "/nonexistent" })
+            .env("SAMESTATE", if has_samestate { samestate() } else { "/nonexistent".into() })
             .output()
             .unwrap()
             .into()

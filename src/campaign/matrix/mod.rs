@@ -20,6 +20,7 @@ const BRIDGE_OPTIONS: &str = "SAMESTATE_BRIDGE_OPTIONS";
 type Selector = BTreeMap<String, String>;
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Matrix {
     cover: Cover,
@@ -35,6 +36,7 @@ pub(crate) struct Matrix {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 enum Cover {
     #[default]
@@ -43,6 +45,7 @@ enum Cover {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 struct Flag {
     /// An empty one leaves the flag out.

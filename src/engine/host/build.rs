@@ -16,6 +16,7 @@ use crate::files;
 static SOURCE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/hosts");
 
 const SDK: &str = "github.com/hashicorp/terraform-plugin-sdk/v2";
+const FRAMEWORK: &str = "github.com/hashicorp/terraform-plugin-framework";
 /// The bridge unless the user names another.
 pub(crate) const DEFAULT_BRIDGE: &str = "3.133.0";
 
@@ -36,22 +37,24 @@ fn build(
     installer: &Installer,
     name: &str,
     what: &str,
-    make: impl FnOnce(&Path) -> Result<()>,
+    make: impl FnOnce(&Path) -> Result<PathBuf>,
 ) -> Result<PathBuf> {
-    installer.cached(installer.cache.join("hosts").join(name).join("host"), |workshop| {
-        (installer.announce)(&format!(
-            "Building the provider host for {what} with Go; a first build takes minutes"
-        ));
+    let shelf = installer.cache.join(if installer.covers { "covered" } else { "hosts" });
+    installer.cached(shelf.join(name).join("host"), |workshop| {
+        (installer.announce)(&format!("Building {what} with Go; a first build takes minutes"));
         SOURCE.extract(workshop).at(workshop)?;
-        make(workshop).map(|()| workshop.join("host"))
+        make(workshop)
     })
 }
 
 pub(crate) fn for_terraform(installer: &Installer) -> Result<PathBuf> {
-    build(installer, &format!("terraform-{}", digest("")), "Terraform and OpenTofu", |workshop| {
-        go::run(workshop, &["build", "-mod=mod", "-ldflags=-s -w", "-o", "host", "./cmd/terraform"])
-            .map(drop)
-    })
+    let covered = [format!("{SDK}/helper/schema"), format!("{FRAMEWORK}/internal/fwserver")];
+    build(
+        installer,
+        &format!("terraform-{}", digest("")),
+        "the provider host for Terraform and OpenTofu",
+        |workshop| go::build(installer, workshop, "./cmd/terraform", &[], &covered),
+    )
 }
 
 /// A version as it is spelt in identities, or the absolute path of a checkout.
@@ -65,34 +68,66 @@ pub(crate) fn normalise_bridge(bridge: &str) -> Result<String> {
 }
 
 pub(crate) fn for_pulumi(installer: &Installer, bridge: &str) -> Result<PathBuf> {
-    let checkout = Some(Path::new(bridge)).filter(|path| path.is_absolute());
-    let name = match checkout {
-        Some(checkout) => format!("bridge-checkout-{}", digest(&last_edit(checkout))),
-        None => format!("bridge-{bridge}-{}", digest("")),
-    };
-    build(installer, &name, &format!("bridge {bridge}"), |workshop| {
-        let (version, source) = match checkout {
-            Some(checkout) => ("3.0.0", checkout.to_owned()),
-            None => (bridge, download(workshop, bridge)?),
-        };
-        let mut manifest =
-            format!("module samestate.test/hosts\n\ngo 1.22\n\nrequire {BRIDGE} v{version}\n");
-        manifest.extend(checkout.map(|checkout| format!("replace {BRIDGE} => {checkout:?}\n")));
-        // The bridge needs Pulumi's fork of the SDK, and a dependency's `replace` does not carry over.
-        let theirs = files::read_text(&source.join("go.mod"))?;
-        let fork = theirs
-            .lines()
-            .map(|line| line.trim().trim_start_matches("replace "))
-            .find(|line| line.starts_with(&format!("{SDK} =>")));
-        manifest.extend(fork.map(|fork| format!("replace {fork}\n")));
-        files::write(&workshop.join("go.mod"), manifest)?;
-        let tags = format!("-tags={}", tags(&source).join(","));
-        go::run(
-            workshop,
-            &["build", "-mod=mod", &tags, "-ldflags=-s -w", "-o", "host", "./cmd/bridge"],
-        )
-        .map(drop)
+    let name = format!("bridge-{}-{}", edition(bridge), digest(""));
+    let covered = ["tfbridge", "tfshim/sdk-v2", "pf/tfbridge"]
+        .map(|package| format!("{BRIDGE}/pkg/{package}"));
+    build(installer, &name, &format!("the provider host for bridge {bridge}"), |workshop| {
+        let tags = format!("-tags={}", tags(&require(workshop, bridge)?).join(","));
+        go::build(installer, workshop, "./cmd/bridge", &[&tags], &covered)
     })
+}
+
+/// The bridge's own command that bridges any provider's binary.
+pub(crate) fn dynamic(installer: &Installer, bridge: &str) -> Result<PathBuf> {
+    build(
+        installer,
+        &format!("dynamic-{}", edition(bridge)),
+        &format!("the dynamic provider of bridge {bridge}"),
+        |workshop| {
+            let source = require(workshop, bridge)?.join("dynamic");
+            if !source.is_dir() || source.join("go.mod").exists() {
+                return Err(Error::Input(format!(
+                    "bridge {bridge} has no dynamic provider in its main module; use a newer one"
+                )));
+            }
+            go::build(
+                installer,
+                workshop,
+                &format!("{BRIDGE}/dynamic"),
+                &[],
+                &[format!("{BRIDGE}/pkg/pf/tfbridge")],
+            )
+        },
+    )
+}
+
+fn checkout(bridge: &str) -> Option<&Path> {
+    Some(Path::new(bridge)).filter(|path| path.is_absolute())
+}
+
+/// What a build is cached by.
+fn edition(bridge: &str) -> String {
+    checkout(bridge)
+        .map_or(bridge.to_owned(), |folder| format!("checkout-{}", digest(&last_edit(folder))))
+}
+
+/// Makes `workshop` a module that requires the bridge, and returns where that one's source is.
+fn require(workshop: &Path, bridge: &str) -> Result<PathBuf> {
+    let (version, source) = match checkout(bridge) {
+        Some(checkout) => ("3.0.0", checkout.to_owned()),
+        None => (bridge, download(workshop, bridge)?),
+    };
+    let mut manifest =
+        format!("module samestate.test/hosts\n\ngo 1.22\n\nrequire {BRIDGE} v{version}\n");
+    manifest.extend(checkout(bridge).map(|checkout| format!("replace {BRIDGE} => {checkout:?}\n")));
+    // The bridge needs Pulumi's fork of the SDK, and a dependency's `replace` does not carry over.
+    let theirs = files::read_text(&source.join("go.mod"))?;
+    let fork = theirs
+        .lines()
+        .map(|line| line.trim().trim_start_matches("replace "))
+        .find(|line| line.starts_with(&format!("{SDK} =>")));
+    manifest.extend(fork.map(|fork| format!("replace {fork}\n")));
+    files::write(&workshop.join("go.mod"), manifest).map(|()| source)
 }
 
 fn download(workshop: &Path, version: &str) -> Result<PathBuf> {

@@ -38,6 +38,8 @@ struct Running {
     types: Json,
     address: SocketAddr,
     process: Daemon,
+    /// It writes its counters as it ends, so it must not be killed.
+    is_covered: bool,
 }
 
 impl Host {
@@ -58,7 +60,12 @@ impl Host {
         let process = self.launcher.process(self.scratch.path(), &NO_LOGS).args(["spec.json"]);
         let (mut process, greeting) = process.start(self.launcher.time_limit)?;
         if let Ok(address) = greeting.trim().parse() {
-            self.running = Some(Running { types, address, process });
+            self.running = Some(Running {
+                types,
+                address,
+                process,
+                is_covered: self.launcher.counters.is_some(),
+            });
             return Ok(Ok(address));
         }
         let log = process.last_words();
@@ -86,4 +93,12 @@ fn describe(served: &Served) -> Json {
     let mut attributes = served.block.fields().cloned().unwrap_or_default();
     attributes.remove(ID);
     json!({"version": served.version, "attributes": attributes})
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if self.is_covered {
+            self.process.let_finish();
+        }
+    }
 }

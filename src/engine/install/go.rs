@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use semver::Version;
 
-use super::Miss;
+use super::{Installer, Miss};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::process::Process;
@@ -49,7 +49,7 @@ pub(crate) fn is_unknown_version(error: &Error) -> bool {
 pub(super) fn build_pulumi(
     version: &Version,
     workshop: &Path,
-    announce: fn(&str),
+    installer: &Installer,
 ) -> Result<PathBuf, Miss> {
     let mut manifest = format!("module cli\n\ngo 1.22\n\nrequire {PULUMI} v{version}\n");
     if version.minor < 130 {
@@ -62,11 +62,29 @@ pub(super) fn build_pulumi(
         return Err(Miss::NoSuchVersion);
     }
     downloaded?;
-    announce("Building Pulumi from its Go module; the first build takes about ten CPU-minutes");
+    (installer.announce)(
+        "Building Pulumi from its Go module; the first build takes about ten CPU-minutes",
+    );
     let stamp = format!(
         "-ldflags=-s -w -X {PULUMI}/version.Version=v{version} \
          -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{version}"
     );
-    run(workshop, &["build", "-mod=mod", &stamp, "-o", "binary", &format!("{PULUMI}/cmd/pulumi")])?;
-    Ok(workshop.join("binary"))
+    let covered = ["engine", "resource/deploy", "resource/graph"]
+        .map(|package| format!("{PULUMI}/{package}"));
+    Ok(build(installer, workshop, &format!("{PULUMI}/cmd/pulumi"), &[&stamp], &covered)?)
+}
+
+/// Builds a command. If the installer covers, the statements of the `covered` packages are counted.
+pub(crate) fn build(
+    installer: &Installer,
+    workshop: &Path,
+    command: &str,
+    flags: &[&str],
+    covered: &[String],
+) -> Result<PathBuf> {
+    let packages = format!("-coverpkg={command},{}", covered.join(","));
+    let cover = if installer.covers { vec!["-cover", &packages] } else { Vec::new() };
+    let args =
+        [&["build", "-mod=mod", "-ldflags=-s -w", "-o", "binary"], flags, &cover, &[command]];
+    run(workshop, &args.concat()).map(|_| workshop.join("binary"))
 }

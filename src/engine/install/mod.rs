@@ -19,6 +19,7 @@ use crate::process::check_interrupt;
 
 /// Where a binary can come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, strum::Display)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Source {
@@ -49,6 +50,8 @@ pub(crate) struct Installer {
     pub mirror: Option<String>,
     /// Is told of each slow task as it starts.
     pub announce: fn(&str),
+    /// What it builds with Go counts the statements that it reaches.
+    pub covers: bool,
 }
 
 impl Default for Installer {
@@ -61,6 +64,7 @@ impl Default for Installer {
             sources: vec![Source::Conda, Source::Go, Source::Release],
             mirror: None,
             announce: |_| {},
+            covers: false,
         }
     }
 }
@@ -68,8 +72,9 @@ impl Default for Installer {
 impl Installer {
     pub(crate) fn engine(&self, family: Family, version: &Version) -> Result<PathBuf> {
         let spec = Spec::Release(family, version.clone());
-        let binary = self.cache.join("engines").join(spec.to_string()).join(family.to_string());
-        self.cached(binary, |workshop| {
+        let is_covered = self.covers && family == Family::Pulumi;
+        let shelf = self.cache.join(if is_covered { "covered" } else { "engines" });
+        self.cached(shelf.join(spec.to_string()).join(family.to_string()), |workshop| {
             (self.announce)(&format!("Installing {spec}"));
             self.fetch(family, version, workshop)
         })
@@ -161,8 +166,8 @@ impl Installer {
                 (Source::Conda, Family::Terraform | Family::Tofu) => {
                     conda::install(family, version, workshop)
                 }
-                (Source::Go, Family::Pulumi) => go::build_pulumi(version, workshop, self.announce),
-                (Source::Release, _) => {
+                (Source::Go, Family::Pulumi) => go::build_pulumi(version, workshop, self),
+                (Source::Release, _) if !self.covers || family != Family::Pulumi => {
                     release::download(family, version, self.mirror.as_deref(), workshop)
                 }
                 _ => continue,

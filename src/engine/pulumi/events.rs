@@ -260,3 +260,30 @@ fn previewed(outputs: &Json, served: &Served) -> Option<Value> {
     values.insert(ID, Value::Unknown);
     Some(values)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::fixture::{damaged, lines, observe};
+    use crate::plugin::pulumi::urn;
+
+    fn update_of(name: &str) -> Json {
+        let side = json!({"id": "a@1", "outputs": {"tags": ["x"]}});
+        let step = json!({"metadata": {"op": "update", "urn": urn("sim:index:sim_thing", name), "old": side, "new": side, "detailedDiff": {"tags[0]": {}}}});
+        json!([{"resourcePreEvent": step}, {"resOutputsEvent": step}, {"diagnosticEvent": {"message": "x", "severity": "error"}}])
+    }
+
+    proptest! {
+        #[test]
+        fn a_damaged_event_costs_only_its_own_resource(junk in damaged(update_of("other"))) {
+            let log = lines(&junk) + "\n" + &lines(&update_of("a"));
+            let reading = Reading { is_preview: false, is_plan: true };
+            let said = observe(|catalogue, batch| drop(read(&log, reading, catalogue, batch)));
+            let change = said.change("a").unwrap();
+            prop_assert_eq!((change.action, change.shown.clone()), (Action::Update, Some(vec!["tags[0]".parse().unwrap()])));
+        }
+    }
+}

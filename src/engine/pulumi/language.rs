@@ -57,7 +57,7 @@ const SINCE: &[(u64, &[Feature])] = &[
     (200, &[Feature::Taint]),
 ];
 
-pub(super) fn traits(identity: &Identity) -> Traits {
+pub(crate) fn traits(identity: &Identity) -> Traits {
     let since = |minor| identity.version >= Version::new(3, minor, 0);
     let is_true = |value: &String| value == "1" || value.eq_ignore_ascii_case("true");
     let diffs_state = identity.env.get("PULUMI_ENABLE_LEGACY_REFRESH_DIFF").is_some_and(is_true);

@@ -147,3 +147,34 @@ pub(super) fn read(properties: &Json) -> Value {
         }),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::engine::fixture::{damaged, observe};
+
+    fn sound() -> Json {
+        let secret = json!({SIGNATURE: SECRET, "ciphertext": "v1:AAAA:AAAA"});
+        let resources = json!([
+            {"urn": urn(STACK_TYPE, &stack_name()), "type": STACK_TYPE, "outputs": {"o": secret}},
+            {"urn": urn("sim:index:sim_thing", "a"), "custom": true, "id": "a@1", "outputs": {"tags": [secret]}, "propertyDependencies": {"tags": ["x"]}},
+        ]);
+        json!({"checkpoint": {"latest": {"resources": resources}}})
+    }
+
+    proptest! {
+        #[test]
+        fn whatever_is_parted_joins_and_parts_the_same(state in damaged(sound())) {
+            let mut joined = None;
+            let first = observe(|catalogue, batch| joined = part(state.to_string().as_bytes(), catalogue, batch).ok().map(|()| join(batch)));
+            if let Some(joined) = joined {
+                let second = observe(|catalogue, batch| part(joined.as_bytes(), catalogue, batch).unwrap());
+                let objects = |state: crate::trace::State| state.0.into_iter().map(|held| (held.name, held.values)).collect_vec();
+                prop_assert_eq!(objects(second.state), objects(first.state));
+            }
+        }
+    }
+}

@@ -145,3 +145,43 @@ fn with_unknowns(known: &Json, unknown: &Json) -> Value {
         _ => Value::from_plain(known),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::fixture::{damaged, observe};
+
+    fn sound() -> Json {
+        let change = json!({"actions": ["create", "delete"], "before": {"tags": ["x"]}, "after": {"tags": [null]}, "after_unknown": {"tags": [true]}, "replace_paths": [["tags", 0]]});
+        json!({
+            "resource_changes": [{"address": "sim_thing.a", "previous_address": "sim_thing.b[0]", "change": change}],
+            "output_changes": {"o": change},
+            "planned_values": {"root_module": {"resources": [{"address": "sim_thing.a"}]}},
+        })
+    }
+
+    #[test]
+    fn a_replacement_has_its_order_its_cause_and_its_unknowns() {
+        let said =
+            observe(|catalogue, batch| read(&sound().to_string(), catalogue, batch).unwrap());
+        let change = said.change("a").unwrap();
+        assert_eq!(
+            (change.create_first, change.causes.clone()),
+            (Some(true), Some(vec!["tags[0]".parse().unwrap()]))
+        );
+        assert!(!change.after.as_ref().unwrap().is_known());
+    }
+
+    proptest! {
+        #[test]
+        fn a_damaged_plan_is_refused_or_read_whole(plan in damaged(sound())) {
+            let mut is_read = false;
+            let said = observe(|catalogue, batch| is_read = read(&plan.to_string(), catalogue, batch).is_ok());
+            let listed = plan["resource_changes"].as_array().map(Vec::len);
+            prop_assert!(!is_read || listed.is_none_or(|listed| listed == said.plan.len()));
+        }
+    }
+}

@@ -98,3 +98,31 @@ fn instance(
         )
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::engine::fixture::{damaged, observe};
+
+    fn sound() -> Json {
+        let object = json!({"index_key": 0, "status": "tainted", "dependencies": ["sim_thing.b"], "attributes": {"id": "a@1", "tags": ["x"]}});
+        json!({
+            "resources": [{"mode": "managed", "module": "module.m", "type": "sim_thing", "name": "a", "instances": [object]}],
+            "outputs": {"o": {"value": 1}},
+            "check_results": [{"config_addr": "sim_thing.a"}],
+        })
+    }
+
+    proptest! {
+        #[test]
+        fn whatever_is_parted_joins_and_parts_the_same(state in damaged(sound())) {
+            let mut joined = None;
+            let first = observe(|catalogue, batch| joined = part(state.to_string().as_bytes(), catalogue, batch).ok().map(|()| join(batch)));
+            if let Some(joined) = joined {
+                prop_assert_eq!(observe(|catalogue, batch| part(&joined, catalogue, batch).unwrap()), first);
+            }
+        }
+    }
+}

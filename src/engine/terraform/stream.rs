@@ -142,3 +142,37 @@ fn note_change(member: &mut Member<'_>, name: &str, subject: &Subject) {
     // A deposed object that is gone is listed as a bare move, which must not hide the real change.
     member.said.plan.sort_by_key(|change| change.action == Action::Same);
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::fixture::{damaged, lines, observe};
+    use crate::trace::Observation;
+
+    fn sound() -> Json {
+        let subject = json!({"resource": {"addr": "sim_thing.a"}, "previous_resource": {"addr": "module.m[\"k\"].sim_thing.b[0]"}, "action": "update"});
+        json!([
+            {"type": "planned_change", "change": subject},
+            {"type": "apply_start", "hook": subject},
+            {"type": "outputs", "outputs": {"o": {"action": "create"}}},
+            {"type": "diagnostic", "diagnostic": {"severity": "error", "summary": "sim_thing.a", "detail": "panic: x"}},
+        ])
+    }
+
+    fn said(messages: &Json) -> Observation {
+        observe(|catalogue, batch| drop(read(&lines(messages), true, catalogue, batch)))
+    }
+
+    proptest! {
+        #[test]
+        fn a_damaged_message_costs_only_itself(junk in damaged(sound())) {
+            let all = junk.as_array().into_iter().chain(sound().as_array()).flatten().cloned().collect();
+            let said = said(&all);
+            prop_assert!(said.changes_outputs && said.failure.is_some());
+            prop_assert!(said.plan.iter().any(|change| change.moved_from.as_deref() == Some("m[k].b[0]")));
+        }
+    }
+}

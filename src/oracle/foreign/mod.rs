@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::verdict::MIXES_UP_NULL;
 use super::{
-    Case, Cause, Moment, Severity, Verdict, Violation, Witness, clean_refresh, convergence,
+    Case, Cause, Comparison, Moment, Severity, Verdict, Violation, Witness, clean_refresh,
+    convergence,
 };
 use crate::scenario::{Command, Difference, NULL, Path};
 use crate::trace::{Action, Change};
@@ -97,6 +98,28 @@ pub(super) fn check_ignoring(case: &Case<'_>, verdict: &mut Verdict) {
                 );
             }
         }
+    }
+}
+
+/// Two engines decide the same. The later one is taken to be the one under test.
+pub(super) fn compare(comparison: &Comparison<'_>, verdict: &mut Verdict) {
+    let Some(name) = comparison.own.scenario.protagonist().map(|own| own.name.as_str()) else {
+        return;
+    };
+    for (own, theirs) in comparison.own.alongside(comparison.peer) {
+        verdict.applies();
+        let [action, their_action] = [own, theirs].map(|moment| moment.record.said.action(name));
+        if action == their_action {
+            continue;
+        }
+        let symptom = format!(
+            "it decides on {} where its peer decides on {}",
+            action.with_article(),
+            their_action.with_article()
+        );
+        let violation = Violation::new(own.index, name, symptom)
+            .seeing(format!("as its peer decides: {their_action}"), action);
+        return verdict.violations.extend(comparison.is_later.then_some(violation));
     }
 }
 
@@ -266,6 +289,32 @@ mod tests {
         run.assert_passes(&IgnoreChanges);
         run.trace[2].said.plan[0].action = Action::Update;
         run.assert_fails(&IgnoreChanges, "an ignored edit plans an update");
+    }
+
+    #[test]
+    fn another_decision_is_laid_at_the_later_engine() {
+        let run = || {
+            Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [note("a", "y")]}]))
+                .foreign()
+        };
+        let (peer, mut own) = (run(), run());
+        let violations = |own: &Fixture, is_later| {
+            let (mut verdict, leeway) = (Verdict::default(), Default::default());
+            compare(
+                &Comparison {
+                    own: &own.case(),
+                    peer: &peer.case(),
+                    is_later,
+                    is_same_layer: true,
+                    leeway,
+                },
+                &mut verdict,
+            );
+            verdict.violations.len()
+        };
+        assert_eq!(violations(&own, true), 0);
+        own.trace[1].said.plan[0].action = Action::Replace;
+        assert_eq!((violations(&own, true), violations(&own, false)), (1, 0));
     }
 
     #[test]

@@ -162,7 +162,11 @@ impl Run {
         if resource.is_module() {
             return component;
         }
-        let written = resource.labelled_values();
+        let written = if scenario.is_foreign() {
+            resource.values.clone()
+        } else {
+            resource.labelled_values()
+        };
         let inputs = Value::map(written.entries().map(|(name, value)| {
             let (value, is_secret) = (self.evaluate(value), resource.secrets.contains(name));
             (

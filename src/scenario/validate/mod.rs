@@ -37,7 +37,11 @@ fn check_name(name: &str) -> Checked {
 impl Scenario {
     /// Checks that every engine with its features can run it. The error names the place and
     /// the cure.
-    pub fn validate(&self) -> Result<(), String> {
+    pub fn validate(&self) -> crate::Result<()> {
+        self.check().map_err(crate::Error::Input)
+    }
+
+    pub(crate) fn check(&self) -> Checked {
         ensure((1..=MAX_STEPS).contains(&self.steps.len()), || {
             format!("steps: there are {}; give from 1 to {MAX_STEPS}", self.steps.len())
         })?;

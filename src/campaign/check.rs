@@ -1,0 +1,59 @@
+//! The library's way in: scenarios and a subject in, violations out.
+
+use itertools::Itertools;
+
+use super::lab::{Judged, Lab, Site, Trial};
+use crate::engine::{Subject, Tuning};
+use crate::error::{Error, Result};
+use crate::oracle::{self, Oracle, Violation};
+use crate::scenario::Scenario;
+
+/// Runs one scenario on a subject, and returns what it violates: the earliest and most specific
+/// first.
+pub fn check(subject: &Subject, scenario: &Scenario) -> Result<Vec<Violation>> {
+    check_with(subject, scenario, oracle::all())
+}
+
+/// As [`check`], with oracles of your choosing.
+pub fn check_with(
+    subject: &Subject,
+    scenario: &Scenario,
+    oracles: &[&dyn Oracle],
+) -> Result<Vec<Violation>> {
+    Ok(check_all(subject, std::slice::from_ref(scenario), oracles)?.concat())
+}
+
+/// As [`check_with`], for each of many scenarios. They share engine calls, which is several times
+/// as fast. Whatever fails in company is run again alone, and that run counts.
+pub fn check_all(
+    subject: &Subject,
+    scenarios: &[Scenario],
+    oracles: &[&dyn Oracle],
+) -> Result<Vec<Vec<Violation>>> {
+    scenarios.iter().try_for_each(|scenario| admit(subject, scenario))?;
+    let (mut lab, site) = (Lab::new(std::slice::from_ref(subject)), Site::of(0));
+    let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
+    let packed =
+        if trials.len() > 1 { lab.judge_at(site, &trials, Tuning::Fast)? } else { Vec::new() };
+    let passed = |judged: &Judged| !judged.fails() && !judged.was_given_up;
+    let conclude = |(at, trial): (usize, &Trial<'_>)| match packed.get(at).is_some_and(passed) {
+        true => Ok(Vec::new()),
+        false => Ok(lab.judge_alone(site, *trial)?.ranked().into_iter().cloned().collect()),
+    };
+    trials.iter().enumerate().map(conclude).collect()
+}
+
+fn admit(subject: &Subject, scenario: &Scenario) -> Result<()> {
+    scenario.validate()?;
+    if let Some(feature) = scenario.features().difference(&subject.traits().features).next() {
+        return Err(Error::Input(format!(
+            "{subject:?} has no {feature}; generate with its own features"
+        )));
+    }
+    match scenario.provider().filter(|_| !subject.can_run(scenario)) {
+        Some(provider) => Err(Error::Input(format!(
+            "the scenario needs {provider}; run it with `samestate replay`"
+        ))),
+        None => Ok(()),
+    }
+}

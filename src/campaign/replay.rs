@@ -1,0 +1,154 @@
+//! Runs stored scenarios again: together where that settles it, and alone where it does not.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::Campaign;
+use super::investigate::Investigator;
+use super::lab::{Judged, Lab, Trial};
+use super::sieve::Lead;
+use crate::engine::{Subject, Tuning};
+use crate::error::Result;
+use crate::oracle::{self, Oracle};
+use crate::regression::{Fingerprint, Regression, Status};
+use crate::scenario::Scenario;
+
+/// What came of one scenario on each subject that can express it.
+pub(crate) type Outcomes = Vec<Option<Judged>>;
+
+/// A stored scenario to run again.
+pub(crate) struct Replay {
+    pub scenario: Scenario,
+    /// More than one for a scenario that fails only sometimes.
+    pub attempts: u32,
+    pub record: Option<Regression>,
+}
+
+/// What to make of a stored scenario that fails.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Treatment {
+    /// Report its first violation as it is.
+    AsItIs,
+    /// Shrink whatever is not on record, to tell whether it is new.
+    Recognise,
+    Shrink,
+}
+
+impl Replay {
+    pub(crate) fn of(scenario: Scenario, record: Option<Regression>) -> Self {
+        Self { scenario, attempts: record.as_ref().map_or(1, Regression::attempts), record }
+    }
+
+    /// Alone, until `fails` holds or it has had its attempts.
+    pub(crate) fn run(
+        &self,
+        lab: &mut Lab<'_>,
+        oracles: &[&dyn Oracle],
+        fails: impl Fn(&[Option<Judged>]) -> bool,
+    ) -> Result<Outcomes> {
+        let mut outcomes = Vec::new();
+        for _ in 0..self.attempts.max(1) {
+            let rows = lab.judge(&[Trial { scenario: &self.scenario, oracles }], Tuning::Plain)?;
+            outcomes = rows.into_iter().flatten().collect();
+            if fails(&outcomes) {
+                break;
+            }
+        }
+        Ok(outcomes)
+    }
+
+    /// Whether a pack showed just what is on record, where company cannot have hidden more.
+    fn is_settled(&self, subject: &Subject, judged: &Judged) -> bool {
+        let Some(record) = self.record.as_ref().filter(|_| !judged.was_given_up) else {
+            return false;
+        };
+        match record.status_on(subject.identity()) {
+            None | Some(Status::Fixed) => {
+                !judged.fails()
+                    && self.attempts == 1
+                    && !oracle::judges_whole_calls(record.oracle())
+            }
+            Some(_) => judged.violations().any(|found| record.is_shown_by(found)),
+        }
+    }
+}
+
+impl Campaign<'_> {
+    /// Records what each scenario violates, and tells `note` what came of it. The first `peers`
+    /// subjects are only there to compare with, and get no outcome.
+    pub(crate) fn replay(
+        &self,
+        replays: &[&Replay],
+        treatment: Treatment,
+        peers: usize,
+        mut note: impl FnMut(usize, Outcomes) -> Result<()>,
+    ) -> Result<()> {
+        let (mut lab, may_pack) = (Lab::new(self.subjects), replays.len() > 1);
+        let trials =
+            replays.iter().map(|one| Trial { scenario: &one.scenario, oracles: self.oracles });
+        let mut packed = lab.judge(&trials.filter(|_| may_pack).collect_vec(), Tuning::Fast)?;
+        for (at, replay) in replays.iter().enumerate() {
+            let mut outcomes: Outcomes =
+                packed.iter_mut().map(|row| row.get_mut(at)?.take()).collect();
+            let mut own = self.subjects.iter().zip(&outcomes).skip(peers);
+            if !may_pack
+                || !own.all(|(subject, one)| {
+                    one.iter().all(|judged| replay.is_settled(subject, judged))
+                })
+            {
+                let fails =
+                    |all: &[Option<Judged>]| all[peers..].iter().flatten().any(Judged::fails);
+                outcomes = replay.run(&mut lab, self.oracles, fails)?;
+            }
+            for (subject, judged) in outcomes.iter().enumerate().skip(peers) {
+                judged.iter().try_for_each(|judged| {
+                    self.treat(&mut lab, replay, subject, judged, treatment)
+                })?;
+            }
+            note(at, outcomes.split_off(peers))?;
+        }
+        Ok(())
+    }
+
+    fn treat(
+        &self,
+        lab: &mut Lab<'_>,
+        replay: &Replay,
+        subject: usize,
+        judged: &Judged,
+        treatment: Treatment,
+    ) -> Result<()> {
+        let scenario = &replay.scenario;
+        for (rank, lead) in
+            Lead::all_in(subject, scenario, judged, &Arc::default()).into_iter().enumerate()
+        {
+            if rank > 0 && (treatment == Treatment::AsItIs || lead.violation.is_aside) {
+                continue;
+            }
+            let mut investigator = Investigator { lab, site: lead.site, oracles: self.oracles };
+            let mut finding =
+                investigator.finding(scenario.clone(), judged.clone(), lead.violation.clone());
+            let standing = self.store().standing(&Fingerprint::of(&finding), &finding.subject);
+            let record = replay
+                .record
+                .as_ref()
+                .filter(|record| record.id == standing.id && standing.is_on_record());
+            match (treatment, record) {
+                (Treatment::Recognise, Some(record)) => {
+                    finding.reproduces = record.reproduces;
+                    self.record_again(&standing, &finding, false)?;
+                    continue;
+                }
+                (Treatment::AsItIs, _) => {}
+                (Treatment::Recognise, _) if standing.is_on_record() => {}
+                _ => {
+                    let shrunk = investigator.conclude(vec![lead])?.pop().and_then(|one| one.found);
+                    finding = shrunk.map_or(finding, |(_, shrunk)| shrunk);
+                }
+            }
+            self.record(&mut investigator, finding)?;
+        }
+        Ok(())
+    }
+}

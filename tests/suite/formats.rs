@@ -1,0 +1,60 @@
+//! `tests/formats/N` has a file of each kind as format N stored it. Never edit one: every later
+//! release must open them.
+
+use crate::support::{Sandbox, project};
+
+fn stored(name: &str) -> String {
+    format!("'{}'", project("tests/formats/1").join(name).display())
+}
+
+#[test]
+fn a_scenario_keeps_every_key() {
+    for name in ["language.json", "provider.json"] {
+        let path = project("tests/formats/1").join(name);
+        let scenario = samestate::Scenario::load(&path).unwrap();
+        let json = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+        assert_eq!(
+            json(&scenario.to_json()),
+            json(&std::fs::read_to_string(path).unwrap()),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn settings_open() {
+    let listed =
+        Sandbox::new().run(&format!("matrix --list --config {}", stored("samestate.toml")));
+    listed.exits(0).says("--engine terraform@1.9.8").says("--arg=-parallelism=1");
+}
+
+#[test]
+fn a_regression_is_still_known_and_still_fails() {
+    let sandbox = Sandbox::new();
+    sandbox.write("samestate.toml", "shipped_regressions = false");
+    sandbox
+        .run(&format!("replay --engine terraform@1.8.5 --regressions {}", stored("regressions")))
+        .exits(0);
+    assert_eq!(sandbox.findings()[0]["status"], "known");
+}
+
+#[test]
+fn a_report_merges_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("merge {} --out samestate-out", stored("report"))).exits(1);
+    let (old, new) =
+        (sandbox.json(project("tests/formats/1/report/report.json")), sandbox.report());
+    for key in ["seed", "scenarios", "steps", "oracles", "features", "findings"] {
+        assert_eq!(old[key], new[key], "{key}");
+    }
+}
+
+#[test]
+fn a_journal_is_cleaned_up() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "state/samestate/journals/old.jsonl",
+        sandbox.read(project("tests/formats/1/journal.jsonl")),
+    );
+    sandbox.run("provider --cleanup").exits(0).says("Cleared 1 object");
+}

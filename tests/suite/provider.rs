@@ -1,0 +1,161 @@
+//! Real providers whose objects are local.
+
+use std::path::PathBuf;
+
+use crate::support::Sandbox;
+
+const RANDOM: &str = "hashicorp/random@3.9.0";
+const TOFU: &str = "--engine tofu@1.11.5";
+
+fn binary(sandbox: &Sandbox, release: &str) -> PathBuf {
+    sandbox.run(&format!("engines --provider {release}")).exits(0).stdout.trim().into()
+}
+
+#[test]
+fn a_panic_is_found_unaided_with_its_stack_and_reproduces_without_us() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("provider {RANDOM} {TOFU} --resource random_shuffle --fresh --seed 1 --cases 48 --oracle no-crash")).exits(1);
+    let folder = sandbox.only_finding("no-crash");
+    let issue = sandbox.read(folder.join("issue.md"));
+    assert!(
+        issue.contains("result_count = -1") && issue.contains("resource_shuffle.go"),
+        "{issue}"
+    );
+    let mut script = std::process::Command::new(folder.join("repro.sh"));
+    script
+        .arg(sandbox.binary("terraform@1.15.5"))
+        .env("PROVIDER", binary(&sandbox, RANDOM))
+        .env("SAMESTATE", "/nonexistent");
+    crate::support::Ran::from(script.output().unwrap()).exits(1).says("BUG");
+}
+
+#[test]
+fn files_are_made_in_the_scratch_folder_and_missed_when_deleted() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run("provider hashicorp/local@2.9.0 --engine terraform@1.15.5 --fresh --seed 2 --cases 72")
+        .exits(0);
+    for oracle in
+        ["convergence", "clean-refresh", "history-independence", "ignore-changes", "deletion"]
+    {
+        assert!(sandbox.report()["oracles"][oracle]["checked"].as_u64().unwrap() > 0, "{oracle}");
+    }
+    let mut left: Vec<_> =
+        sandbox.path("").read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    left.sort();
+    assert_eq!(left, ["samestate-out", "state", "tmp"]);
+}
+
+#[test]
+fn a_binary_needs_consent_but_a_dry_run_does_not() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(
+        binary(&sandbox, "hashicorp/null@3.3.0"),
+        sandbox.path("terraform-provider-null"),
+    )
+    .unwrap();
+    sandbox.write(
+        "examples/main.tf",
+        "resource \"null_resource\" \"x\" {\n  triggers = { from = \"the example\" }\n}\n",
+    );
+    let line = format!("provider ./terraform-provider-null {TOFU} --seed 1 --cases 24");
+    sandbox
+        .run(&line)
+        .exits(2)
+        .says("creates, changes and deletes real objects")
+        .says("--allow-real-objects");
+    sandbox.run(&format!("{line} --dry-run")).exits(0).says("resource \"null_resource\"");
+    assert!(!sandbox.path("samestate-out").exists());
+    sandbox
+        .run(&format!("{line} --allow-real-objects --upgrade-from hashicorp/null@3.3.0 --pack 6"))
+        .exits(0);
+    assert!(sandbox.report()["oracles"]["upgrade"]["checked"].as_u64().unwrap() > 0);
+}
+
+#[test]
+fn a_type_that_is_never_created_is_inconclusive_and_gets_a_hint() {
+    let line = format!(
+        "provider hashicorp/tls@4.3.0 {TOFU} --resource tls_cert_request --seed 1 --cases 6"
+    );
+    Sandbox::new().run(&line).exits(3).says("never created").says("`needs`");
+}
+
+#[test]
+fn a_secret_reaches_the_provider_and_no_file() {
+    let sandbox = Sandbox::new();
+    let hints =
+        "[provider.resources.random_shuffle.pin]\nseed = \"${env.TOKEN}\"\nresult_count = -1\n";
+    sandbox.write(
+        "samestate.toml",
+        format!("[provider]\nsource = \"{RANDOM}\"\nenv = [\"TOKEN\"]\n{hints}"),
+    );
+    let mut command = sandbox.command(&format!("provider {TOFU} --fresh --seed 1 --cases 4"));
+    let ran =
+        crate::support::Ran::from(command.env("TOKEN", "opensesame").output().unwrap()).exits(1);
+    assert!(sandbox.read(sandbox.only_finding("no-crash").join("issue.md")).contains("TOKEN"));
+    assert!(!(ran.stdout + &ran.stderr).contains("opensesame"));
+    sandbox.assert_nowhere("opensesame");
+}
+
+#[test]
+fn a_release_that_conda_lacks_comes_from_the_users_own_mirror() {
+    let sandbox = Sandbox::new();
+    let platform = format!(
+        "{}_{}",
+        std::env::consts::OS.replace("macos", "darwin"),
+        if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" }
+    );
+    let folder = sandbox.path(format!("mirror/registry.test/acme/null/1.0.0/{platform}"));
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::copy(
+        binary(&sandbox, "hashicorp/null@3.3.0"),
+        folder.join("terraform-provider-null_v1.0.0"),
+    )
+    .unwrap();
+    sandbox.write(
+        "cli.tfrc",
+        format!(
+            "provider_installation {{\n  filesystem_mirror {{ path = {:?} }}\n}}\n",
+            sandbox.path("mirror")
+        ),
+    );
+    std::fs::create_dir_all(sandbox.path("cache/engines/tofu@1.11.5")).unwrap();
+    std::os::unix::fs::symlink(
+        sandbox.binary("tofu@1.11.5"),
+        sandbox.path("cache/engines/tofu@1.11.5/tofu"),
+    )
+    .unwrap();
+    let mut command = sandbox.command("provider registry.test/acme/null@1.0.0 --dry-run");
+    command
+        .env("SAMESTATE_CACHE", sandbox.path("cache"))
+        .env("TF_CLI_CONFIG_FILE", sandbox.path("cli.tfrc"));
+    crate::support::Ran::from(command.output().unwrap()).exits(0).says("null_resource");
+}
+
+#[test]
+fn a_real_schema_is_simulated() {
+    let sandbox = Sandbox::new();
+    let rule = serde_json::json!({"nesting_mode": "set", "block": {"attributes": {"port": {"type": "number", "required": true}}}});
+    let block = serde_json::json!({"attributes": {"tags": {"type": ["map", "string"], "optional": true}}, "block_types": {"rule": rule}});
+    let types =
+        serde_json::json!({"resource_schemas": {"acme_wall": {"version": 0, "block": block}}});
+    sandbox.write("schema.json", serde_json::json!({"format_version": "1.0", "provider_schemas": {"registry.test/acme/acme": types}}).to_string());
+    sandbox.run(&format!("run --schema schema.json {TOFU} --seed 1 --cases 16")).exits(0);
+    sandbox.run("run --schema schema.json --engine builtin --env SAMESTATE_FAULTS=no-leak --fresh --seed 1 --cases 400").exits(1);
+    assert!(
+        sandbox.read(sandbox.only_finding("no-leak").join("scenario.json")).contains("acme_wall")
+    );
+}
+
+#[test]
+#[ignore = "builds Pulumi and the bridge"]
+fn under_pulumi_it_goes_through_the_bridge_and_is_compared() {
+    let sandbox = Sandbox::new();
+    let settings = crate::support::project("examples/tls/samestate.toml");
+    sandbox.run(&format!("provider --config '{}' --resource tls_cert_request --engine pulumi@3.246.0 --seed 1 --cases 8", settings.display())).exits(0);
+    let report = sandbox.report();
+    assert!(report["subjects"][1]["subject"].as_str().unwrap().contains("bridge@"));
+    for (oracle, least) in [("agreement", 12), ("convergence", 12)] {
+        assert!(report["oracles"][oracle]["checked"].as_u64().unwrap() >= least, "{report:#}");
+    }
+}
