@@ -51,6 +51,9 @@ impl Lifecycle<'_> {
     pub(super) fn generate(&self, dice: &mut Dice<'_>, resource: &mut Resource, eagerness: usize) {
         for (chance, setting) in offered(dice) {
             let is_on = match setting {
+                Feature::IgnoreAttribute if dice.focus.contains(&Feature::IgnoreWildcard) => {
+                    dice.percent(2 * chance)
+                }
                 Feature::IgnoreAttribute => dice.percent(chance),
                 Feature::Provisioner | Feature::PreventDestroy => {
                     eagerness == 1 && dice.uses(setting, chance)
@@ -160,7 +163,10 @@ impl Lifecycle<'_> {
         for _ in 0..dice.count(&[0, 4, 1]) {
             let paths = self.ignorable(dice, resource);
             // There are few deep paths to many shallow ones, and the deep ones are the hard ones.
-            let weighted = paths.into_iter().map(|path| (path.segments().len().pow(2), path));
+            let weight = |path: &Path| {
+                path.segments().len().pow(2) * if path.has_wildcard() { 2 } else { 1 }
+            };
+            let weighted = paths.into_iter().map(|path| (weight(&path), path));
             resource.ignore_changes.extend(dice.weighted(weighted));
         }
     }

@@ -69,6 +69,7 @@ fn prerequisites(feature: Feature) -> &'static [Feature] {
         EdgeNumber | Arithmetic => &[Number],
         Spelling => &[IgnoreKey, IgnoreIndex],
         IgnoreKey => &[Map],
+        IgnoreWildcard => &[List, ListBlock, SetBlock, Reorder],
         CollectionDefault | NewDefault => &[Default],
         _ => &[],
     }

@@ -221,7 +221,8 @@ impl<'a, 'd> Values<'a, 'd> {
         let aimed = next.filter(|next| value.child(next).is_some()).cloned();
         let chosen =
             aimed.or_else(|| self.dice.pick(value.children().into_iter().map(|(at, _)| at)));
-        let inside = if next.is_some() { 14 } else { 3 };
+        // A wildcard has to pair elements up, so it is tried as much by what shifts them.
+        let inside = if next.is_some_and(|next| *next != Segment::Any) { 14 } else { 3 };
         match (chosen, self.dice.count(&[2, 2, inside])) {
             (None, _) | (_, 0) => self.grow(kind, value),
             (Some(at), 1) => drop(value.remove(&crate::scenario::Path::new([at]))),

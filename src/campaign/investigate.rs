@@ -100,11 +100,15 @@ impl Investigator<'_, '_> {
         leads.iter().zip(shrinkers).map(confirm).collect()
     }
 
-    /// For a violation that packs mask or cause: alone if it can be, else with its old company.
+    /// For a violation that packs mask or cause: alone if it can be, else in company.
     fn shrink_stubborn(&mut self, lead: &Lead) -> Result<Option<(Scenario, Judged)>> {
-        let crowd = (lead.company.len() > 1).then(|| join(&lead.scenario, &lead.company));
-        let crowd = crowd.filter(|crowd| bulk(crowd) <= MAX_COMPANY);
-        for scenario in [lead.scenario.clone()].into_iter().chain(crowd) {
+        // Copies of itself are a smaller crowd, and one in which every member can fail.
+        let copies = [lead.scenario.clone(), lead.scenario.clone()];
+        let crowds = [&copies[..], &lead.company].into_iter().filter(|_| lead.company.len() > 1);
+        let crowds = crowds
+            .map(|company| join(&lead.scenario, company))
+            .filter(|crowd| bulk(crowd) <= MAX_COMPANY);
+        for scenario in [lead.scenario.clone()].into_iter().chain(crowds) {
             let Some(judged) = self.show(&scenario, &lead.violation)? else { continue };
             let target = judged.find(&lead.violation).unwrap_or(&lead.violation);
             let rate = self.rate(&scenario, target)?;

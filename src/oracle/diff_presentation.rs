@@ -13,7 +13,8 @@ rule! {
     /// Allowed: a change of sensitivity alone is an update, and a replacement on request has no
     /// cause. A set's elements have no fixed positions, so a path into a set stands for the set,
     /// and so does one into a list of scalars where an SDK shows the fewest edits. An unfinished
-    /// write is an update with nothing to show.
+    /// write is an update with nothing to show. An import stores the API's spelling of a value, since
+    /// the provider has no other, and may show that as a change.
     DiffPresentation = "diff-presentation"
 }
 
@@ -128,7 +129,14 @@ impl Diff<'_> {
             let is_remade =
                 self.change.action == Action::Replace && at(prior) != at(&self.expected.made);
             let excuse = is_remade.then_some("a replacement starts from its config");
-            let excuse = excuse.or(self.expected.may_remark.then_some("only sensitivity changes"));
+            let is_respelt = self.expected.imports
+                && self.case.traits.sees_quirks
+                && block.attributes_along(&outer).last().is_some_and(|(_, own)| {
+                    own.quirk.is_some() || own.kind.holds(&|inner| inner.quirk.is_some())
+                });
+            let excuse = excuse
+                .or(self.expected.may_remark.then_some("only sensitivity changes"))
+                .or(is_respelt.then_some("an import stores the API's spelling"));
             let violation = self
                 .violation(symptom)
                 .at(path)
@@ -192,6 +200,28 @@ mod tests {
         showing(&["note", "tags.k", "zone"])
             .assert_fails(&DiffPresentation, "an ignored path is shown");
         showing(&["note", "tags.k", "size"])
+            .assert_fails(&DiffPresentation, "a path that is equal on both sides is shown");
+    }
+
+    #[test]
+    fn an_import_may_show_only_what_the_api_respells() {
+        let importing = |shown: &str| {
+            let mut run = showing(&[]);
+            run.scenario.steps.remove(0);
+            run.trace.remove(0);
+            run.scenario.steps[0].resources[0].import = true;
+            run.scenario.steps[0].resources[0].values.insert("size", 1.into());
+            let object = run.trace[0].after["a@1"].clone();
+            run.trace[0].before.insert("a@0".into(), object);
+            run.trace[0].said.plan[0].shown =
+                Some(vec![shown.parse().unwrap(), "size".parse().unwrap()]);
+            let note =
+                run.scenario.schemas.get_mut("thing").unwrap().attributes.get_mut("note").unwrap();
+            (note.quirk, run.traits.sees_quirks) = (Some(crate::scenario::Quirk::UpperCases), true);
+            run
+        };
+        importing("note").assert_exempts(&DiffPresentation, "an import stores the API's spelling");
+        importing("tags")
             .assert_fails(&DiffPresentation, "a path that is equal on both sides is shown");
     }
 

@@ -4,7 +4,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::{ANY, Finding, Fingerprint, Rate};
-use crate::engine::Identity;
+use crate::engine::{Identity, Layer};
 use crate::error::suggest;
 use crate::oracle::{Severity, Violation};
 use crate::scenario::is_default;
@@ -146,7 +146,7 @@ impl Regression {
 
     /// Its standing on a subject, where it has been met with the fingerprint `found`, or replayed.
     pub(crate) fn standing(&self, subject: &Identity, found: Option<&Fingerprint>) -> Standing {
-        let status = self.status_on(subject);
+        let status = self.status_for(subject);
         let is_broad = |own: &&Fingerprint| {
             own.or_more
                 && found.or(self.fingerprints.first()).is_some_and(|found| own.stands_for(found))
@@ -202,6 +202,13 @@ impl Regression {
                 .min_by_key(|s| age(&s.subject))
         };
         nearest.or_else(first).map(|sighting| sighting.status)
+    }
+
+    /// As `status_on`, but what is known of an engine on the native layer holds on the others too.
+    pub(crate) fn status_for(&self, subject: &Identity) -> Option<Status> {
+        let native = || Identity { layer: Layer::Native, bridge: None, ..subject.clone() };
+        let is_triaged = |status: &Status| [Status::Known, Status::ByDesign].contains(status);
+        self.status_on(subject).or_else(|| self.status_on(&native()).filter(is_triaged))
     }
 
     /// Records a fact, in place of any other about the same subject.
@@ -265,5 +272,10 @@ mod tests {
         assert_eq!(on("terraform", "1.15.5", flag()), Some(Status::Fixed));
         assert_eq!(on("terraform", "1.8.5", json!({})), None);
         assert_eq!(on("tofu", "1.8.5", flag()), None);
+        let on_an_sdk = |version| {
+            let native = serde_json::from_value(subject("terraform", version, flag())).unwrap();
+            regression.status_for(&Identity { layer: Layer::Sdkv2, ..native })
+        };
+        assert_eq!((on_an_sdk("1.8.5"), on_an_sdk("1.9.1")), (Some(Status::Known), None));
     }
 }

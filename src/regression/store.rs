@@ -143,7 +143,7 @@ impl Store {
         // A broad fingerprint holds only where triage vouched for it; elsewhere its scenario may pass.
         let holds = |regression: &&Regression| {
             let is_vouched =
-                regression.status_on(subject).is_some_and(|status| status != Status::Fixed);
+                regression.status_for(subject).is_some_and(|status| status != Status::Fixed);
             regression
                 .fingerprints
                 .iter()
@@ -153,7 +153,7 @@ impl Store {
         // finding may still ship under its own id, so last, the record that absorbed it.
         let known = self.all().filter(holds).max_by_key(|regression| {
             let (status, is_exact) =
-                (regression.status_on(subject), regression.fingerprints.contains(fingerprint));
+                (regression.status_for(subject), regression.fingerprints.contains(fingerprint));
             (
                 status.is_some(),
                 status != Some(Status::Fixed),
@@ -185,7 +185,7 @@ impl Store {
     /// Adds a sighting, unless the record already says that `subject` has the bug.
     pub(crate) fn note(&mut self, id: &str, subject: &Identity) -> Result<()> {
         self.change(id, |regression| {
-            if regression.status_on(subject).is_none() {
+            if regression.status_for(subject).is_none() {
                 regression.sight(Status::New, subject);
             }
         })

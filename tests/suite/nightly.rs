@@ -119,7 +119,7 @@ fn against_a_baseline_only_the_candidates_own_bugs_count() {
 #[ignore = "takes minutes"]
 fn three_nights() {
     let ran: Ran = Command::new(project("tests/nights.sh"))
-        .env("SAMESTATE", SAMESTATE)
+        .env("SAMESTATE", samestate())
         .output()
         .unwrap()
         .into();

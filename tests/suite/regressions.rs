@@ -24,6 +24,11 @@ fn needs(subject: &Json) -> Needs {
     }
 }
 
+/// Each release of Pulumi takes ten CPU-minutes to build, so the tests keep to one.
+fn is_at_hand(subject: &Json) -> bool {
+    subject["engine"] != "pulumi" || subject["version"] == "3.246.0"
+}
+
 fn engine(subject: &Json) -> String {
     format!("{}@{}", subject["engine"].as_str().unwrap(), subject["version"].as_str().unwrap())
 }
@@ -63,7 +68,7 @@ fn replay_all(kind: Needs) {
         .iter()
         .flat_map(|(_, record)| sightings(record).iter().map(move |seen| (record, seen)));
     let by_subject = all
-        .filter(|(_, seen)| needs(&seen["subject"]) == kind)
+        .filter(|(_, seen)| needs(&seen["subject"]) == kind && is_at_hand(&seen["subject"]))
         .into_group_map_by(|(_, seen)| flags(&seen["subject"]));
     assert!(!by_subject.is_empty());
     for (subject, cases) in by_subject {
