@@ -139,7 +139,9 @@ impl History<'_, '_> {
         let old = self.step.resources[position].repeat.take();
         let new = (0..2).map(|_| self.repeat(position)).find(|new| *new != old).flatten();
         let new = new.filter(|_| old.is_none() || self.dice.percent(85));
-        let follows = old.is_some() && self.dice.percent(70);
+        // Crowds inside crowds would be thousands of instances.
+        let is_crowd = matches!(new, Some(Repeat::Count(count)) if count >= CROWD);
+        let follows = old.is_some() && self.dice.percent(70) && !is_crowd;
         for (at, other) in self.step.resources.iter_mut().enumerate() {
             if at == position || (follows && other.repeat == old) {
                 other.repeat.clone_from(&new);

@@ -38,8 +38,9 @@ terraform {
 END_OF_FILE
 if [ -n "$provider" ]; then
   ln -s "$provider" terraform-provider-random
-  echo 'provider_installation { dev_overrides { "hashicorp/random" = "." } }' >cli.tfrc
+  printf 'provider_installation { dev_overrides { "hashicorp/random" = "%s" } }\n' "$PWD" >cli.tfrc
   export TF_CLI_CONFIG_FILE=cli.tfrc
+  run validate || give_up 'the provider does not start'
 else
   run init || give_up 'cannot install the provider; name its binary in PROVIDER'
 fi

@@ -9,7 +9,7 @@ use crate::engine::Tuning;
 use crate::error::Result;
 use crate::oracle::{self, Cause, Oracle, Violation, Witness};
 use crate::regression::{Finding, Rate};
-use crate::scenario::Scenario;
+use crate::scenario::{Feature, Scenario};
 use crate::strategies::shrink::{bulk, join, with_fitting_names};
 
 /// Runs that a violation gets to show itself again.
@@ -205,16 +205,15 @@ impl Investigator<'_, '_> {
     /// How often it shows, counting the run that has just shown it.
     pub(crate) fn rate(&mut self, scenario: &Scenario, target: &Violation) -> Result<Rate> {
         let (oracles, mut rate) = ([oracle::named(target.oracle)?], Rate { failures: 1, runs: 1 });
-        // Copies in one pack cost one run, and if they all fail, that settles it.
-        let copies = self.lab.judge_at(
-            self.site,
-            &[Trial { scenario, oracles: &oracles }; COPIES as usize],
-            Tuning::Plain,
-        )?;
-        if copies.iter().all(|copy| copy.find(target).is_some()) {
+        // Copies in one pack cost one run, and if they all fail, that settles it. But dozens of
+        // instances are there to race, and do so more in company.
+        let may_race = scenario.features().contains(&Feature::Crowd);
+        let copies = vec![Trial { scenario, oracles: &oracles }; if may_race { 0 } else { COPIES as usize }];
+        let copies = self.lab.judge_at(self.site, &copies, Tuning::Plain)?;
+        if !may_race && copies.iter().all(|copy| copy.find(target).is_some()) {
             return Ok(Rate { failures: 1 + COPIES, runs: 1 + COPIES });
         }
-        while rate.runs < if rate.is_certain() { 1 + COPIES } else { 10 } {
+        while rate.runs < if rate.is_certain() && !may_race { 1 + COPIES } else { 10 } {
             let judged = self.lab.judge_alone(self.site, Trial { scenario, oracles: &oracles })?;
             rate.failures += u32::from(judged.find(target).is_some());
             rate.runs += 1;

@@ -10,7 +10,7 @@ pub(crate) fn answer(block: &Type, values: &Value) -> Value {
             Value::List(items.into_iter().rev().collect())
         }
         (Some(Quirk::EmptyForAbsent), Value::Null) => {
-            attribute.kind.conform(&attribute.kind.zero())
+            attribute.kind.zero(),
         }
         (Some(Quirk::UpperCases), Value::String(text)) => Value::String(text.to_ascii_uppercase()),
         (_, value) => value,

@@ -3,7 +3,7 @@
 use super::{Expected, Forecast, Situation};
 use crate::cloud::{INJECTED, NO_SUCH_OBJECT};
 use crate::scenario::{
-    Command, FORBIDDEN, Feature, Path, Reference, Repeat, Resource, Role, Type, address,
+    Command, FORBIDDEN, Feature, Path, Reference, Repeat, Resource, Role, Type, Value, address,
 };
 use crate::trace::{Action, INTERRUPTED, Instance};
 
@@ -95,7 +95,7 @@ impl Situation<'_> {
             (step.interrupted, INTERRUPTED),
             (all().any(|(_, e)| e.imports && may_delete(e)), "still specify an ID"),
             (
-                self.traits.sees_quirks && self.repeats_set_element(forecast),
+                self.traits.sees_quirks && (self.repeats_set_element(forecast) || all().any(|(_, e)| self.reads_twins(e))),
                 "Duplicate Set Element",
             ),
             (self.failing_conditions().next().is_some(), "precondition failed"),
@@ -120,6 +120,14 @@ impl Situation<'_> {
         ];
         let planned = grounds.into_iter().filter_map(|(holds, phrase)| holds.then_some(phrase));
         planned.chain(self.state_refusal()).collect()
+    }
+
+    /// Two elements of a set may differ only in what the API respells, and so come back the same.
+    fn reads_twins(&self, Expected { block, prior, .. }: &Expected) -> bool {
+        let sets = |values: &Value| -> usize {
+            values.parts().iter().filter(|part| matches!(part, Value::Set(_))).map(|set| set.items().len()).sum()
+        };
+        sets(&self.traits.respell(block, prior)) < sets(prior)
     }
 
     /// A program can list one element of a set twice, which an SDK may refuse.

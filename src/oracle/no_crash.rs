@@ -12,7 +12,7 @@ rule! {
     /// exist, of what must then be replaced, or by hand where a `count` is not known; a targeted run that needs or moves something outside
     /// its targets; a request that names what is not in state; an ignored path that state lacks, on a
     /// release that does not allow for that; and, on an SDK, a program that lists
-    /// an element of a set twice. A real provider may refuse any config but the one that it has just
+    /// an element of a set twice, or an API that answers so. A real provider may refuse any config but the one that it has just
     /// applied.
     NoCrash = "no-crash"
 }

@@ -11,6 +11,7 @@ use crate::engine::terraform::language;
 use crate::oracle::Witness;
 use crate::provider::ProviderSpec;
 use crate::scenario::origin::importer_of;
+use crate::trace::FailureKind;
 
 /// The name that a config knows the provider by.
 fn local_name(finding: &Finding) -> &str {
@@ -54,8 +55,9 @@ block=$([ -z "${{PROVIDER_TF:-}}" ] || cat "$PROVIDER_TF") || give_up 'cannot re
 {prelude}printf '%s\n' "$block" >provider.tf
 {required}if [ -n "$provider" ]; then
   ln -s "$provider" terraform-provider-{file}
-  echo 'provider_installation {{ dev_overrides {{ "{source}" = "." }} }}' >cli.tfrc
+  printf 'provider_installation {{ dev_overrides {{ "{source}" = "%s" }} }}\n' "$PWD" >cli.tfrc
   export TF_CLI_CONFIG_FILE=cli.tfrc
+  run validate || give_up 'the provider does not start'
 else
   run init || give_up 'cannot install the provider; name its binary in PROVIDER'
 fi
@@ -126,6 +128,9 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
         };
         deletions.chain([lines]).collect()
     });
+    // Not every engine passes a provider's stack on.
+    let (died, failure) = (Witness::Prints("Plugin did not respond".into()), finding.trace.get(violation.step).and_then(|record| record.said.failure.as_ref()));
+    let witness = if failure.is_some_and(|failure| failure.kind == FailureKind::Panic) { &died } else { witness };
     let test = match compares {
         true => "[ \"$one\" != \"$other\" ]".to_owned(),
         false => standalone::test(

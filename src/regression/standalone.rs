@@ -40,13 +40,16 @@ pub(super) fn find(finding: &Finding) -> Result<Option<Reproduction>> {
     };
     let scratch = files::scratch()?;
     files::write(&scratch.path().join(SCRIPT_FILE), &reproduction.script)?;
-    for _ in 0..if finding.reproduces.is_certain() { 1 } else { 5 } {
+    // The script looks at one instance, and a race may hit another each time.
+    for _ in
+        0..if crate::scenario::address::key(&finding.violation.resource).is_some() { 5 } else { 1 }
+    {
         let run = Process::isolated("sh", scratch.path()).args([SCRIPT_FILE]).args([binary]);
-        if run.run(Duration::from_secs(120))?.ending == Ending::Exited(1) {
-            return Ok(Some(reproduction));
+        if run.run(Duration::from_secs(120))?.ending != Ending::Exited(1) {
+            return Ok(None);
         }
     }
-    Ok(None)
+    Ok(Some(reproduction))
 }
 
 /// Force-new attributes go in `triggers_replace` and the rest in `input`.
