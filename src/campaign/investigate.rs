@@ -208,7 +208,8 @@ impl Investigator<'_, '_> {
         // Copies in one pack cost one run, and if they all fail, that settles it. But dozens of
         // instances are there to race, and do so more in company.
         let may_race = scenario.features().contains(&Feature::Crowd);
-        let copies = vec![Trial { scenario, oracles: &oracles }; if may_race { 0 } else { COPIES as usize }];
+        let copies =
+            vec![Trial { scenario, oracles: &oracles }; if may_race { 0 } else { COPIES as usize }];
         let copies = self.lab.judge_at(self.site, &copies, Tuning::Plain)?;
         if !may_race && copies.iter().all(|copy| copy.find(target).is_some()) {
             return Ok(Rate { failures: 1 + COPIES, runs: 1 + COPIES });

@@ -9,9 +9,7 @@ pub(crate) fn answer(block: &Type, values: &Value) -> Value {
         (Some(Quirk::Reorders), Value::Set(items)) => {
             Value::List(items.into_iter().rev().collect())
         }
-        (Some(Quirk::EmptyForAbsent), Value::Null) => {
-            attribute.kind.zero(),
-        }
+        (Some(Quirk::EmptyForAbsent), Value::Null) => attribute.kind.zero(),
         (Some(Quirk::UpperCases), Value::String(text)) => Value::String(text.to_ascii_uppercase()),
         (_, value) => value,
     })

@@ -95,7 +95,9 @@ impl Situation<'_> {
             (step.interrupted, INTERRUPTED),
             (all().any(|(_, e)| e.imports && may_delete(e)), "still specify an ID"),
             (
-                self.traits.sees_quirks && (self.repeats_set_element(forecast) || all().any(|(_, e)| self.reads_twins(e))),
+                self.traits.sees_quirks
+                    && (self.repeats_set_element(forecast)
+                        || all().any(|(_, e)| self.reads_twins(e))),
                 "Duplicate Set Element",
             ),
             (self.failing_conditions().next().is_some(), "precondition failed"),
@@ -125,7 +127,12 @@ impl Situation<'_> {
     /// Two elements of a set may differ only in what the API respells, and so come back the same.
     fn reads_twins(&self, Expected { block, prior, .. }: &Expected) -> bool {
         let sets = |values: &Value| -> usize {
-            values.parts().iter().filter(|part| matches!(part, Value::Set(_))).map(|set| set.items().len()).sum()
+            values
+                .parts()
+                .iter()
+                .filter(|part| matches!(part, Value::Set(_)))
+                .map(|set| set.items().len())
+                .sum()
         };
         sets(&self.traits.respell(block, prior)) < sets(prior)
     }

@@ -129,8 +129,15 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
         deletions.chain([lines]).collect()
     });
     // Not every engine passes a provider's stack on.
-    let (died, failure) = (Witness::Prints("Plugin did not respond".into()), finding.trace.get(violation.step).and_then(|record| record.said.failure.as_ref()));
-    let witness = if failure.is_some_and(|failure| failure.kind == FailureKind::Panic) { &died } else { witness };
+    let (died, failure) = (
+        Witness::Prints("Plugin did not respond".into()),
+        finding.trace.get(violation.step).and_then(|record| record.said.failure.as_ref()),
+    );
+    let witness = if failure.is_some_and(|failure| failure.kind == FailureKind::Panic) {
+        &died
+    } else {
+        witness
+    };
     let test = match compares {
         true => "[ \"$one\" != \"$other\" ]".to_owned(),
         false => standalone::test(

@@ -64,11 +64,17 @@ fn each_fault_is_one_finding_of_its_own_oracle() {
     }
 }
 
+/// Each fault with the next, or with `SAMESTATE_ALL_PAIRS` set, with every other.
 #[test]
 #[ignore = "takes minutes"]
 fn any_two_faults_are_two_findings() {
-    let outcomes =
-        oracles().into_iter().combinations(2).map(|faults| (oracles_that_fire(&faults), faults));
+    let (faults, takes_all) = (oracles(), std::env::var_os("SAMESTATE_ALL_PAIRS").is_some());
+    let pairs = if takes_all {
+        faults.into_iter().combinations(2).collect_vec()
+    } else {
+        faults.windows(2).map(Vec::from).collect()
+    };
+    let outcomes = pairs.into_iter().map(|faults| (oracles_that_fire(&faults), faults));
     assert_eq!(outcomes.filter(|(fired, faults)| fired != faults).collect_vec(), []);
 }
 
