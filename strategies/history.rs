@@ -162,6 +162,11 @@ impl History<'_, '_> {
         if self.dice.percent(14) {
             self.evolve();
         }
+        // A command that does not plan the config still reads it, and it may be ahead of state.
+        if !plans && self.dice.uses(Feature::ImportBlock, 40) {
+            self.add();
+            self.repair();
+        }
         let is_busy = drifts || !plans || !self.step.schemas.is_empty();
         let mut focus = self.pick_focus();
         for _ in

@@ -62,8 +62,17 @@ impl<'a> Situation<'a> {
             };
             let name = address::declared(address);
             let follows = this.traits.targets_dependencies || step.with_dependents;
+            // On a command line, a module on the way that has no key need not stand for its instances.
+            let skips_a_key = |outer: &&String| {
+                let mut way =
+                    address::hops(address::parent(outer)).into_iter().zip(address::hops(address));
+                this.traits.targets_dependencies
+                    && way.any(|(ours, theirs)| ours.1.is_none() && theirs.1.is_some())
+            };
+            let covering = || this.named().filter(|outer| address::covers(outer, address));
             match () {
-                () if this.named().any(|outer| address::covers(outer, address)) => named,
+                () if covering().any(|outer| !skips_a_key(&outer)) => named,
+                () if covering().next().is_some() => Reach::Unsure,
                 () if !follows || !near.contains(&name) => others,
                 () if !step.command.plans_config() || layout.instance(address).is_none() => {
                     Reach::Unsure

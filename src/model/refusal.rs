@@ -44,13 +44,11 @@ impl Situation<'_> {
             let live = held
                 .filter(|instance| !step.refresh || self.world.contains_key(&instance.id))
                 .count();
+            let declared =
+                || self.layout().managed().filter(|one| address::covers(name, &one.name));
             live == 0
-                || live
-                    != self
-                        .layout()
-                        .managed()
-                        .filter(|one| address::covers(name, &one.name))
-                        .count()
+                || live != declared().count()
+                || declared().any(|one| self.state.current(&one.name).is_none())
         };
         let named = || step.replace.iter().chain(&step.targets).chain(&step.excludes);
         let read = self.layouts[..self.index]

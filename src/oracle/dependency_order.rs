@@ -57,8 +57,15 @@ fn needed<'a>(case: &'a Case<'_>, moment: &'a Moment<'_>, name: &str) -> BTreeSe
         let state = &earlier.record.said.state;
         let holder =
             state.0.iter().find(|held| moment.old(name).is_some_and(|old| old.id == held.id))?;
-        let needs =
-            earlier.layout.needs(&holder.name).iter().filter(|_| earlier.step.command.applies());
+        // An apply that failed may have adopted it, and got no further.
+        let is_only_adopted = !earlier.succeeded()
+            && !earlier.prior.tracks(&holder.id)
+            && earlier.operations(&holder.name).is_empty();
+        let needs = earlier
+            .layout
+            .needs(&holder.name)
+            .iter()
+            .filter(|_| earlier.step.command.applies() && !is_only_adopted);
         Some(
             needs
                 .filter_map(|other| state.current(other))

@@ -26,8 +26,12 @@ impl Oracle for NoCrash {
         for moment in &case.moments {
             verdict.applies();
             let Some(failure) = &moment.record.said.failure else { continue };
-            let says =
-                |phrase: &&str| failure.summary.contains(phrase) || failure.detail.contains(phrase);
+            // An engine wraps its lines where it likes.
+            let said = [&failure.summary, &failure.detail]
+                .iter()
+                .flat_map(|text| text.split_whitespace())
+                .join(" ");
+            let says = |phrase: &&str| said.contains(phrase);
             let predicted =
                 failure.kind == FailureKind::Error && moment.forecast.refusals.iter().any(says);
             let was_accepted = case

@@ -125,6 +125,7 @@ impl Cause {
             Exclude,
             FailAfter,
             FailBefore,
+            FailingCondition,
             Forget,
             Import,
             ImportCommand,

@@ -12,10 +12,17 @@ use crate::oracle;
 use crate::report::markdown::{code, fenced};
 use crate::report::story;
 
+pub(super) fn heading(summary: &str) -> String {
+    format!("# {}", summary.replace(|letter| "<>[]*`\\\n".contains(letter), ""))
+}
+
 pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<String> {
     let violation = &finding.violation;
-    let title = finding.summary().replace(|letter| "<>[]*`\\".contains(letter), "");
-    let mut text = format!("# {title}\n\nVersion: {}\n\n", code(&finding.subject.to_string()));
+    let mut text = format!(
+        "{}\n\nVersion: {}\n\n",
+        heading(&finding.summary()),
+        code(&finding.subject.to_string())
+    );
     if reproduction.needs == repro::NEEDS_SAMESTATE {
         text += "## Provider\n\nThe provider `sim` keeps its objects in a simulated cloud. Every resource also has a \
                  computed `id`, and a `label` that names its object.\n\n";

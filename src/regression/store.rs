@@ -8,7 +8,9 @@ use include_dir::{Dir, include_dir};
 
 use super::folder::{self, Contents};
 use super::record::FORMAT;
-use super::{Fingerprint, RECORD_FILE, Regression, SCENARIO_FILE, Standing, Status};
+use super::{
+    Fingerprint, ISSUE_FILE, RECORD_FILE, Regression, SCENARIO_FILE, Standing, Status, issue,
+};
 use crate::campaign::Replay;
 use crate::engine::Identity;
 use crate::error::{Context, Error, Result, suggest};
@@ -217,7 +219,18 @@ impl Store {
         let Some((regression, folder)) = edited(self).zip(self.own_folder(id)) else {
             return Ok(());
         };
-        let mut contents = if self.own.contains(id) { Contents::new() } else { self.contents(id)? };
+        let is_retitled = regression.summary != self.regressions[id].summary;
+        let mut contents = if self.own.contains(id) && !is_retitled {
+            Contents::new()
+        } else {
+            self.contents(id)?
+        };
+        if let Some(issue) = contents.get_mut(ISSUE_FILE).filter(|_| is_retitled) {
+            issue.replace_range(
+                ..issue.find('\n').unwrap_or_default(),
+                &issue::heading(&regression.summary),
+            );
+        }
         contents.insert(RECORD_FILE, regression.to_json());
         folder::save(&folder, &contents)?;
         self.reload(id)

@@ -20,7 +20,10 @@ fn a_finding_fails_every_run_until_it_is_triaged() {
     let id = filed(&sandbox).remove(0);
     sandbox.run("run --engine builtin --env SAMESTATE_FAULTS=no-leak --seed 1 --cases 1").exits(1);
     sandbox.run(&format!("triage {id} known")).exits(2).says("add --link or --note");
-    sandbox.run(&format!("triage {id} known --note 'switched on for this test'")).exits(0);
+    sandbox
+        .run(&format!("triage {id} known --note 'switched on for this test' --summary 'A leak'"))
+        .exits(0);
+    assert!(sandbox.read(format!("regressions/{id}/issue.md")).starts_with("# A leak\n\nVersion"));
     run(&sandbox, "no-leak", 2).exits(0).says("known");
     assert_eq!(filed(&sandbox), std::slice::from_ref(&id));
     sandbox

@@ -191,7 +191,9 @@ pub(crate) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
             }
             () => {
                 violation.oracle == convergence::ABOUT.name
-                    && (was_made_before || moment.step.resources.iter().any(|own| own.import))
+                    && (was_made_before
+                        || moment.step.command != Command::Plan
+                        || moment.step.resources.iter().any(|own| own.import))
             }
         };
         let excuses = [
