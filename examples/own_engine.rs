@@ -20,9 +20,11 @@ impl Engine for Forgetful {
 impl Workspace for Forgetful {
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
         for member in &mut batch.members {
-            for resource in &member.step().resources {
-                let made = member.cloud.lock().create(&resource.kind, &resource.labelled_values());
-                member.said.state.0.push(Instance::new(&resource.name, &resource.kind, made));
+            for instance in member.instances() {
+                let inputs = member.inputs(instance, &member.said.state);
+                let made = member.cloud.create(&instance.kind, &inputs).values;
+                let entry = made.map(|made| Instance::new(&instance.name, &instance.kind, made));
+                member.said.state.0.extend(entry);
             }
         }
         Ok(None)

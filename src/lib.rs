@@ -25,7 +25,7 @@
 //!
 //! # Generate histories
 //!
-//! `any::<Scenario>()` draws on the features that every engine has, and shrinks by structure.
+//! `any::<Scenario>()` draws on the core features, which every current engine has, and shrinks by structure.
 //! [`strategies::scenarios_with`] takes a subject's own, and a fuzzer can use `Arbitrary`.
 //! `builtin` is the executable specification, and needs no binary.
 //!
@@ -87,4 +87,9 @@ pub use scenario::Scenario;
 /// A thread that panicked has stopped the run already, so what it held is still fit to read.
 fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// `text` on one line, since tools wrap their lines where they like.
+fn unwrapped(text: &str) -> String {
+    itertools::join(text.split_whitespace(), " ")
 }

@@ -119,7 +119,10 @@ impl History<'_, '_> {
         let drifts =
             self.dice.uses(Feature::Drift, if self.step.command.plans_config() { 22 } else { 70 });
         if drifts {
-            self.drift_value();
+            let likely = |one: &Resource| if one.ignore_changes.is_empty() { 1 } else { 3 };
+            let resources = self.step.resources.iter().filter(|one| one.is_managed());
+            let resource = self.dice.weighted(resources.map(|one| (likely(one), one))).cloned();
+            resource.iter().for_each(|resource| self.drift_value(resource));
         }
         if self.dice.uses(Feature::Deletion, 7) {
             let instances = self
@@ -142,12 +145,8 @@ impl History<'_, '_> {
             .extend(failed.map(|fault| Drift::DeleteDeposed { resource: fault.resource.clone() }));
     }
 
-    fn drift_value(&mut self) {
-        let likely = |resource: &Resource| if resource.ignore_changes.is_empty() { 1 } else { 3 };
-        let resources =
-            self.step.resources.iter().filter(|one| one.is_managed()).map(|one| (likely(one), one));
-        let Some(resource) = self.dice.weighted(resources).cloned() else { return };
-        let (aim, block) = (self.aim(&resource), self.block(&resource));
+    pub(super) fn drift_value(&mut self, resource: &Resource) {
+        let (aim, block) = (self.aim(resource), self.block(resource));
         let settable = || {
             block
                 .fields()
@@ -163,7 +162,7 @@ impl History<'_, '_> {
         let (value, whose) =
             (values.field(name).clone(), self.dice.pick(self.step.instances(&resource.name)));
         self.step.drift.push(Drift::Set {
-            resource: whose.unwrap_or(resource.name),
+            resource: whose.unwrap_or_else(|| resource.name.clone()),
             attribute: name.clone(),
             value,
         });

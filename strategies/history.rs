@@ -42,6 +42,7 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
         scenario: Scenario::new(schemas.clone(), Vec::new()),
         schemas,
         step: Step::apply(Vec::new()),
+        is_about_values: shape.is_about_values,
     };
     shape.beats.iter().for_each(|beat| history.advance(*beat));
     let History { dice, mut scenario, .. } = history;
@@ -69,6 +70,7 @@ pub(super) struct History<'a, 'd> {
     pub schemas: Schemas,
     /// The step in the making.
     pub step: Step,
+    is_about_values: bool,
 }
 
 impl History<'_, '_> {
@@ -93,6 +95,7 @@ impl History<'_, '_> {
             _ if command.edits_state() => self.edit_state(),
             (Mood::Cosmetic, _) => self.edit_outputs(),
             (_, Some(1)) => self.revert(),
+            (Mood::Busy, _) if self.is_about_values => self.touch_each(),
             (Mood::Busy | Mood::Stormy, _) | (_, Some(2)) => self.change(mood == Mood::Stormy),
             _ => {}
         }
@@ -191,6 +194,22 @@ impl History<'_, '_> {
         }
         if must_write && plans {
             self.sequel(focus);
+        }
+    }
+
+    fn touch_each(&mut self) {
+        if self.dice.percent(14) {
+            return self.evolve();
+        }
+        let plans = self.step.command.plans_config();
+        for (at, resource) in
+            self.step.resources.clone().into_iter().enumerate().filter(|(_, one)| one.is_managed())
+        {
+            if self.dice.uses(Feature::Drift, if plans { 20 } else { 90 }) {
+                self.drift_value(&resource);
+            } else if plans {
+                self.edit_values(at, resource, false);
+            }
         }
     }
 

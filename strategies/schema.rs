@@ -4,7 +4,8 @@ use super::Dice;
 use super::value::Values;
 use crate::scenario::{Attribute, Feature, Fields, KEY, Mode, Quirk, Schema, Scope, Type};
 
-const MAX_BLOCK_DEPTH: usize = 3;
+/// Of blocks and collections together. SDKs compare sets of sets in exponential time.
+const MAX_DEPTH: usize = 3;
 
 const NAMES: [[&str; 3]; 8] = [
     ["rule", "route", "listener"],
@@ -30,7 +31,9 @@ pub(super) fn schema(dice: &mut Dice<'_>) -> Schema {
             },
         );
     }
-    Schema { attributes, ..Schema::default() }
+    let has_blocks = attributes.values().any(|attribute| attribute.kind.is_block());
+    let nested_attributes = has_blocks && dice.uses(Feature::NestedAttribute, 35);
+    Schema { attributes, nested_attributes, ..Schema::default() }
 }
 
 /// `spine` is how many levels of blocks must lie below.
@@ -42,10 +45,10 @@ fn fields(dice: &mut Dice<'_>, depth: usize, spine: usize) -> Fields {
         dice.count(&[0, 3, 2])
     };
     for _ in 0..count {
-        let attribute = attribute(dice);
+        let attribute = attribute(dice, MAX_DEPTH.saturating_sub(depth).max(1));
         add(&mut fields, attribute);
     }
-    if spine > 0 || (depth < MAX_BLOCK_DEPTH && dice.percent(6)) {
+    if spine > 0 || (depth < MAX_DEPTH && dice.percent(6)) {
         block(dice, depth, spine.saturating_sub(1))
             .into_iter()
             .for_each(|block| add(&mut fields, block));
@@ -74,8 +77,8 @@ fn block(dice: &mut Dice<'_>, depth: usize, spine: usize) -> Option<Attribute> {
     })
 }
 
-fn attribute(dice: &mut Dice<'_>) -> Attribute {
-    let mut attribute = Attribute::of(kind(dice, 0));
+fn attribute(dice: &mut Dice<'_>, room: usize) -> Attribute {
+    let mut attribute = Attribute::of(kind(dice, 0, room));
     let modes = [
         (3, Feature::Required),
         (2, Feature::Computed),
@@ -111,18 +114,19 @@ fn give_default(dice: &mut Dice<'_>, attribute: &mut Attribute) {
     }
 }
 
-fn kind(dice: &mut Dice<'_>, depth: usize) -> Type {
-    let may_nest = depth == 0 || (depth < 3 && dice.uses(Feature::NestedCollection, 50));
+/// `room` is how many levels of collections it may have.
+fn kind(dice: &mut Dice<'_>, depth: usize, room: usize) -> Type {
+    let may_nest = depth == 0 || (depth < room && dice.uses(Feature::NestedCollection, 50));
     let containers =
         [(3, Feature::List), (3, Feature::Set), (5, Feature::Map), (2, Feature::Object)];
     match dice.feature(&containers).filter(|_| may_nest && dice.percent(42)) {
-        Some(Feature::List) => Type::List(kind(dice, depth + 1).into()),
-        Some(Feature::Set) => Type::Set(kind(dice, depth + 1).into()),
-        Some(Feature::Map) => Type::Map(kind(dice, depth + 1).into()),
+        Some(Feature::List) => Type::List(kind(dice, depth + 1, room).into()),
+        Some(Feature::Set) => Type::Set(kind(dice, depth + 1, room).into()),
+        Some(Feature::Map) => Type::Map(kind(dice, depth + 1, room).into()),
         Some(_) => {
             let mut fields = Fields::new();
             for _ in 0..=dice.below(2) {
-                add(&mut fields, Attribute::of(kind(dice, depth + 1)));
+                add(&mut fields, Attribute::of(kind(dice, depth + 1, room)));
             }
             Type::Object(fields)
         }
@@ -181,7 +185,7 @@ pub(super) fn evolve(dice: &mut Dice<'_>, schema: &Schema) -> Schema {
         fields = inner.expect("a block has fields");
     }
     if change == Feature::NewAttribute {
-        let mut attribute = Attribute::of(kind(dice, 0));
+        let mut attribute = Attribute::of(kind(dice, 0, 2));
         if dice.uses(Feature::Default, 50) {
             give_default(dice, &mut attribute);
         }

@@ -11,6 +11,8 @@ pub(crate) struct Shape {
     pub features: Features,
     /// Those of its features that are used far more often than usual.
     pub focus: Features,
+    /// Every resource gets one small edit or drift in each step, and nothing that would mask it.
+    pub is_about_values: bool,
     pub beats: Vec<Beat>,
     pub real_types: Arc<BTreeMap<String, Fields>>,
 }
@@ -45,6 +47,19 @@ pub(crate) enum Mood {
     Aftermath,
 }
 
+/// These decide a resource's fate whatever its own values are.
+const MASKING: [Feature; 9] = [
+    Feature::Reference,
+    Feature::Deletion,
+    Feature::Destroy,
+    Feature::Target,
+    Feature::Protect,
+    Feature::RetainOnDelete,
+    Feature::DeletedWith,
+    Feature::CreateBeforeDestroy,
+    Feature::IgnoreAll,
+];
+
 /// What a feature cannot come up without.
 fn prerequisites(feature: Feature) -> &'static [Feature] {
     use Feature::*;
@@ -57,11 +72,12 @@ fn prerequisites(feature: Feature) -> &'static [Feature] {
         RepeatedModule => &[Module, Count],
         MoveInstance => &[Move, Count],
         MoveModule => &[Move, Module],
-        Forget | Removed => &[RemoveResource],
+        Forget | Removed | Disabled => &[RemoveResource],
         FailingCondition => &[Precondition],
         ImportBlock => &[Import],
         TargetState | TargetDependents => &[Target],
         SavedRefresh => &[RefreshOnly],
+        RefreshDependents => &[RefreshOnly, Target, TargetState, TargetDependents],
         SavedDestroy => &[Destroy],
         DeposedDrift => &[FailBefore, CreateBeforeDestroy, Replace],
         SensitiveFunction | SensitiveVariable | SensitiveOutput => &[SecretText],
@@ -69,6 +85,7 @@ fn prerequisites(feature: Feature) -> &'static [Feature] {
         EdgeNumber | Arithmetic => &[Number],
         Spelling => &[IgnoreKey, IgnoreIndex],
         IgnoreKey => &[Map],
+        NestedAttribute => &[SingleBlock, ListBlock, SetBlock],
         IgnoreWildcard => &[List, ListBlock, SetBlock, Reorder],
         CollectionDefault | NewDefault => &[Default],
         _ => &[],
@@ -85,9 +102,18 @@ impl Shape {
         let density = |feature: Feature| if feature.is_structural() { structural } else { plain };
         let mut features: Features =
             offered.iter().copied().filter(|one| dice.percent(density(*one))).collect();
+        // Where a subject has no structure, a provider's diff is most of what there is to test.
+        let chance = if offered.iter().any(|one| one.is_structural()) { 25 } else { 45 };
+        let is_about_values =
+            !features.iter().any(|one| one.is_structural()) && dice.percent(chance);
+        features.retain(|one| !is_about_values || !MASKING.contains(one));
         let mut focus: Features = (0..dice.count(&[2, 1, 1, 2, 2, 2]))
             .filter_map(|_| dice.pick(features.iter().copied()))
             .collect();
+        let edges = [Feature::Zero, Feature::IgnoreWildcard]
+            .into_iter()
+            .filter(|one| offered.contains(one));
+        focus.extend(edges.filter(|_| is_about_values && dice.percent(45)));
         focus.extend(&steering.wanted & offered);
         features.extend(&focus);
         for set in [&mut features, &mut focus] {
@@ -99,6 +125,7 @@ impl Shape {
         Self {
             features,
             focus,
+            is_about_values,
             beats: beats(dice, offered),
             real_types: Arc::clone(&steering.real_types),
         }
@@ -220,6 +247,9 @@ fn vary(dice: &mut Dice<'_>, Beat { invocation, mood }: &mut Beat) {
     invocation.extent = match dice.sometimes(&narrowing, chance).filter(|_| may_narrow) {
         Some(Feature::Target) => Extent::Targets,
         Some(Feature::Exclude) => Extent::AllBut,
+        Some(_) if invocation.command.only_refreshes() && !dice.has(Feature::RefreshDependents) => {
+            Extent::Targets
+        }
         Some(_) => Extent::TargetsAndDependents,
         None => Extent::Whole,
     };

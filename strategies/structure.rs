@@ -159,9 +159,11 @@ impl History<'_, '_> {
         }
         for one in gone {
             self.step.resources.retain(|other| !address::covers(&one.name, &other.name));
-            let removal = self.dice.sometimes(&[(3, Feature::Forget), (1, Feature::Removed)], 40);
-            let how = removal.map(|feature| {
-                if feature == Feature::Forget { Removal::Forget } else { Removal::Destroy }
+            let ways = [(3, Feature::Forget), (1, Feature::Removed), (3, Feature::Disabled)];
+            let how = self.dice.sometimes(&ways, 40).map(|feature| match feature {
+                Feature::Forget => Removal::Forget,
+                Feature::Disabled => Removal::Disable,
+                _ => Removal::Destroy,
             });
             self.step.removed.extend(how.map(|how| (one.name, how)));
         }

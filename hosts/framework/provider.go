@@ -35,7 +35,7 @@ func (p simProvider) Resources(context.Context) []func() resource.Resource {
 		for name, field := range described.Attributes {
 			fields[name] = field
 		}
-		one := &simResource{cloud: p.spec.Cloud, name: name, version: int64(described.Version), block: sim.Type{Kind: "block", Fields: fields}}
+		one := &simResource{cloud: p.spec.Cloud, name: name, version: int64(described.Version), block: sim.Type{Kind: "block", Fields: fields}, nestedAttributes: described.NestedAttributes}
 		resources = append(resources, func() resource.Resource { return one })
 	}
 	return resources

@@ -18,6 +18,8 @@ type simResource struct {
 	name    string
 	version int64
 	block   sim.Type
+
+	nestedAttributes bool
 }
 
 func (r *simResource) Metadata(_ context.Context, _ resource.MetadataRequest, response *resource.MetadataResponse) {
@@ -25,6 +27,9 @@ func (r *simResource) Metadata(_ context.Context, _ resource.MetadataRequest, re
 }
 
 func (r *simResource) declare() schema.Schema {
+	if r.nestedAttributes {
+		return schema.Schema{Version: r.version, Attributes: declareWithoutBlocks(r.block.Fields, atTop)}
+	}
 	attributes, blocks := declareFields(r.block.Fields, atTop)
 	return schema.Schema{Version: r.version, Attributes: attributes, Blocks: blocks}
 }

@@ -61,6 +61,29 @@ func declareBlock(t sim.Type) schema.Block {
 	return schema.ListNestedBlock{NestedObject: nested}
 }
 
+func declareWithoutBlocks(fields sim.Fields, at place) map[string]schema.Attribute {
+	attributes := map[string]schema.Attribute{}
+	for name, field := range fields {
+		if field.Type.IsBlock() {
+			attributes[name] = declareNested(field.Type)
+		} else {
+			attributes[name] = declareAttribute(field, at)
+		}
+	}
+	return attributes
+}
+
+func declareNested(t sim.Type) schema.Attribute {
+	if t.Element == nil {
+		return schema.SingleNestedAttribute{Optional: true, Attributes: declareWithoutBlocks(t.Fields, inCollection)}
+	}
+	nested := schema.NestedAttributeObject{Attributes: declareWithoutBlocks(t.Element.Fields, inCollection)}
+	if t.Kind == "set" {
+		return schema.SetNestedAttribute{Optional: true, NestedObject: nested}
+	}
+	return schema.ListNestedAttribute{Optional: true, NestedObject: nested}
+}
+
 func declareAttribute(a sim.Attribute, at place) schema.Attribute {
 	required := a.Required() && at != inSingleBlock
 	optional := a.Optional() || (a.Required() && !required)

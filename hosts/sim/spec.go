@@ -19,6 +19,8 @@ type Spec struct {
 type Resource struct {
 	Version    int
 	Attributes Fields
+	// NestedAttributes has its blocks declared as attributes.
+	NestedAttributes bool `json:"nested_attributes"`
 }
 
 // Fields are attributes by name.

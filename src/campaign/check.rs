@@ -25,6 +25,8 @@ pub fn check_with(
 
 /// As [`check_with`], for each of many scenarios. They share engine calls, which is several times
 /// as fast. Whatever fails in company is run again alone, and that run counts.
+///
+/// Company can mask what a call says as a whole, such as its exit code. [`check_with`] sees that.
 pub fn check_all(
     subject: &Subject,
     scenarios: &[Scenario],

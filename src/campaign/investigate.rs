@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::oracle::{self, Cause, Oracle, Violation, Witness};
 use crate::regression::{Finding, Rate};
 use crate::scenario::{Feature, Scenario};
-use crate::strategies::shrink::{bulk, join, with_fitting_names};
+use crate::strategies::shrink::{bulk, join, unguarded, with_fitting_names};
 
 /// Runs that a violation gets to show itself again.
 const ATTEMPTS: usize = 6;
@@ -103,8 +103,9 @@ impl Investigator<'_, '_> {
     /// For a violation that packs mask or cause: alone if it can be, else in company.
     fn shrink_stubborn(&mut self, lead: &Lead) -> Result<Option<(Scenario, Judged)>> {
         // Copies of itself are a smaller crowd, and one in which every member can fail.
-        let copies = [lead.scenario.clone(), lead.scenario.clone()];
-        let crowds = [&copies[..], &lead.company].into_iter().filter(|_| lead.company.len() > 1);
+        let (copies, company) =
+            ([lead.scenario.clone(), lead.scenario.clone()], lead.company.scenarios());
+        let crowds = [&copies[..], &company].into_iter().filter(|_| company.len() > 1);
         let crowds = crowds
             .map(|company| join(&lead.scenario, company))
             .filter(|crowd| bulk(crowd) <= MAX_COMPANY);
@@ -143,6 +144,18 @@ impl Investigator<'_, '_> {
     fn name(&mut self, lead: &Lead, mut scenario: Scenario, mut judged: Judged) -> Result<Finding> {
         let mut violation = judged.find(&lead.violation).unwrap_or(&lead.violation).clone();
         let mut tried = vec![violation.clone()];
+        if violation.oracle == oracle::CRASH
+            && let Some(bare) = unguarded(&scenario)
+        {
+            // A guard turns a wrong decision into an error, and without it the decision shows.
+            let shown = self
+                .lab
+                .judge_alone(self.site, Trial { scenario: &bare, oracles: self.oracles })?;
+            let cause = shown.ranked().into_iter().find(|found| !found.is_aside).cloned();
+            if let Some(cause) = cause.filter(|cause| cause.oracle != oracle::CRASH) {
+                (scenario, judged, violation) = (bare, shown, cause);
+            }
+        }
         while tried.len() < 5 {
             let first = judged.foremost(&violation).clone();
             let is_untried = |other: &&Violation| !tried.iter().any(|old| old.is_like(other));
@@ -195,7 +208,7 @@ impl Investigator<'_, '_> {
                 .map(|peer| &self.lab.subjects[peer])
                 .map(|peer| (peer.identity().clone(), peer.recipe.clone())),
             elsewhere: Vec::new(),
-            reproduces: Rate { failures: 1, runs: 1 },
+            reproduces: Rate::SEEN_ONCE,
             trace: judged.trace,
             scenario,
             violation,
@@ -204,15 +217,16 @@ impl Investigator<'_, '_> {
 
     /// How often it shows, counting the run that has just shown it.
     pub(crate) fn rate(&mut self, scenario: &Scenario, target: &Violation) -> Result<Rate> {
-        let (oracles, mut rate) = ([oracle::named(target.oracle)?], Rate { failures: 1, runs: 1 });
+        let (oracles, mut rate) = ([oracle::named(target.oracle)?], Rate::SEEN_ONCE);
         // Copies in one pack cost one run, and if they all fail, that settles it. But dozens of
         // instances are there to race, and do so more in company.
         let may_race = scenario.features().contains(&Feature::Crowd);
-        let copies =
-            vec![Trial { scenario, oracles: &oracles }; if may_race { 0 } else { COPIES as usize }];
-        let copies = self.lab.judge_at(self.site, &copies, Tuning::Plain)?;
-        if !may_race && copies.iter().all(|copy| copy.find(target).is_some()) {
-            return Ok(Rate { failures: 1 + COPIES, runs: 1 + COPIES });
+        if !may_race {
+            let copies = [Trial { scenario, oracles: &oracles }; COPIES as usize];
+            let copies = self.lab.judge_at(self.site, &copies, Tuning::Plain)?;
+            if copies.iter().all(|copy| copy.find(target).is_some()) {
+                return Ok(Rate { failures: 1 + COPIES, runs: 1 + COPIES });
+            }
         }
         while rate.runs < if rate.is_certain() && !may_race { 1 + COPIES } else { 10 } {
             let judged = self.lab.judge_alone(self.site, Trial { scenario, oracles: &oracles })?;

@@ -178,6 +178,7 @@ impl<'a> Lab<'a> {
                 .oracles
                 .iter()
                 .map(|oracle| oracle::judges(*oracle, traits).then(|| oracle.twin(case)).flatten())
+                .map(|twin| twin.filter(|twin| under_test.can_run(twin) && twin.check().is_ok()))
                 .collect_vec()
         };
         let twins = able.iter().zip(&cases).map(twins_of).collect_vec();

@@ -29,7 +29,7 @@ pub(crate) use self::supply::{Simulated, Supply};
 use crate::engine::{Identity, Subject, Tuning};
 use crate::error::Result;
 use crate::oracle::{self, Oracle};
-use crate::regression::{self, Finding, Fingerprint, Standing, Store};
+use crate::regression::{self, Finding, Fingerprint, Rate, Standing, Store};
 use crate::report::Reporter;
 
 #[derive(Debug, Clone, Copy)]
@@ -70,7 +70,7 @@ impl Campaign<'_> {
         lab: &mut Lab<'_>,
         finding: &Finding,
     ) -> Result<Vec<(Identity, bool)>> {
-        let trials = [Trial { scenario: &finding.scenario, oracles: oracle::ALL }];
+        let trials = [Trial { scenario: &finding.scenario, oracles: oracle::all() }];
         // With no peer at hand, a disagreement shows as one with the model.
         let shows = |judged: &Judged, is_compared: bool| match finding.peer.is_some() && is_compared
         {
@@ -131,7 +131,7 @@ impl Campaign<'_> {
             return self.store().note(&standing.id, &finding.subject).map(|()| standing);
         };
         let mut in_full = || {
-            if finding.reproduces.runs == 1 {
+            if finding.reproduces == Rate::SEEN_ONCE {
                 finding.reproduces = investigator.rate(&finding.scenario, &finding.violation)?;
             }
             finding.elsewhere = self.look_elsewhere(investigator.lab, &finding)?;

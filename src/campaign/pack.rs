@@ -145,8 +145,7 @@ pub(crate) fn run(
             |slot: &usize| group.len() > 2 && pack.runners[*slot].may_spoil_a_call(traits);
         let (suspects, others): (Vec<usize>, Vec<usize>) =
             group.iter().copied().partition(is_suspect);
-        let room =
-            if invocation.command.edits_state() { 0 } else { MAX_BATCH * traits.start_cost.max(1) };
+        let room = if invocation.command.edits_state() { 0 } else { MAX_BATCH };
         let batches = [others, suspects].map(|group| pack.share_out(&group, room));
         batches.iter().flatten().try_for_each(|batch| pack.step(invocation, batch))?;
     }

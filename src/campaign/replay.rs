@@ -1,7 +1,5 @@
 //! Runs stored scenarios again: together where that settles it, and alone where it does not.
 
-use std::sync::Arc;
-
 use itertools::Itertools;
 
 use super::Campaign;
@@ -67,7 +65,8 @@ impl Replay {
             None | Some(Status::Fixed) => {
                 !judged.fails()
                     && self.attempts == 1
-                    && !oracle::judges_whole_calls(record.oracle())
+                    && oracle::named(record.oracle())
+                        .is_ok_and(|own| !own.about().judges_whole_calls)
             }
             Some(_) => judged.violations().any(|found| record.is_shown_by(found)),
         }
@@ -121,7 +120,7 @@ impl Campaign<'_> {
     ) -> Result<()> {
         let scenario = &replay.scenario;
         for (rank, lead) in
-            Lead::all_in(subject, scenario, judged, &Arc::default()).into_iter().enumerate()
+            Lead::all_in(subject, scenario, judged, &Default::default()).into_iter().enumerate()
         {
             if rank > 0 && (treatment == Treatment::AsItIs || lead.violation.is_aside) {
                 continue;

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Subject, Tuning};
+use crate::engine::Tuning;
 use crate::scenario::{Features, Scenario};
 use crate::strategies::{self, Dice, Shape, Steering};
 
@@ -40,7 +40,6 @@ pub(crate) struct Schedule {
     remaining: u64,
     shard: Option<Shard>,
     pack_size: Option<usize>,
-    full_size: usize,
     next: u64,
     planned: u64,
 }
@@ -62,21 +61,7 @@ impl Schedule {
         shard: Option<Shard>,
         pack_size: Option<usize>,
     ) -> Self {
-        Self {
-            seed,
-            remaining: cases.unwrap_or(u64::MAX),
-            shard,
-            pack_size,
-            full_size: PACK_SIZE,
-            next: 0,
-            planned: 0,
-        }
-    }
-
-    /// Packs twice the size if a subject is slow to start.
-    pub(crate) fn suited_to(self, subjects: &[Subject]) -> Self {
-        let is_slow = subjects.iter().any(|subject| subject.traits().start_cost > 1);
-        Self { full_size: if is_slow { 2 * PACK_SIZE } else { PACK_SIZE }, ..self }
+        Self { seed, remaining: cases.unwrap_or(u64::MAX), shard, pack_size, next: 0, planned: 0 }
     }
 }
 
@@ -91,7 +76,7 @@ impl Iterator for Schedule {
                 (Some(size), _) => (size, Tuning::Fast),
                 (None, 3 | 7) => (1, Tuning::Plain),
                 (None, 5) => (PACK_SIZE / 2, Tuning::Plain),
-                (None, _) => (self.full_size, Tuning::Fast),
+                (None, _) => (PACK_SIZE, Tuning::Fast),
             };
             let size = size.min(self.remaining.try_into().unwrap_or(usize::MAX));
             self.remaining -= size as u64;

@@ -1,6 +1,6 @@
 //! A run: jobs take turns at checking packs and at looking into what those turn up.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -9,11 +9,10 @@ use super::investigate::{Conclusion, Investigator};
 use super::lab::{Lab, Trial};
 use super::recheck::{Docket, Lessons};
 use super::schedule::{PackPlan, Schedule};
-use super::sieve::{Lead, Sieve};
+use super::sieve::{Company, Lead, Sieve};
 use super::{Budget, Campaign, Supply};
 use crate::error::Result;
 use crate::oracle::{self, Violation};
-use crate::scenario::Scenario;
 use crate::strategies::Steering;
 
 /// Leads that are shrunk together, sharing engine calls.
@@ -21,7 +20,7 @@ const LEADS_AT_ONCE: usize = 3;
 /// A real provider's have few candidates each.
 const FOREIGN_LEADS_AT_ONCE: usize = 10;
 /// Past this many waiting leads, a job waits for the others rather than add more.
-const MAX_BACKLOG: usize = 2000;
+const MAX_BACKLOG: usize = 600;
 
 struct Board {
     dockets: Vec<Docket>,
@@ -165,16 +164,17 @@ impl<'a> Search<'a> {
                     } else {
                         LEADS_AT_ONCE
                     };
-            if board.waiting.len() >= MAX_BACKLOG / 2
+            let must_wait =
+                !fits || board.claimed.iter().chain(&taken).any(|other| other.is_like(&lead));
+            if let Some(finding) = board.sieve.recognise(&lead, may_sample && !must_wait) {
+                reporter.count_repeat(finding);
+            } else if board.waiting.len() >= MAX_BACKLOG / 2
                 && is_timed
                 && board.sieve.has_seen_the_like_of(&lead)
             {
                 reporter.count_unexamined();
-            } else if !fits || board.claimed.iter().chain(&taken).any(|other| other.is_like(&lead))
-            {
+            } else if must_wait {
                 board.waiting.push(lead);
-            } else if let Some(finding) = board.sieve.recognise(&lead, may_sample) {
-                reporter.count_repeat(finding);
             } else if board.sieve.is_hopeless(&lead) {
                 reporter.count_unexamined();
             } else if may_vary || !board.sieve.has_seen_the_like_of(&lead) {
@@ -223,19 +223,19 @@ impl<'a> Search<'a> {
         let Campaign { subjects, oracles, reporter, .. } = *self.campaign;
         let started = Instant::now();
         let offers = subjects.iter().map(|subject| subject.traits().features.clone()).collect_vec();
-        let scenarios: Arc<[Scenario]> = self.supply.generate(plan, &offers, steering)?.into();
+        let scenarios = self.supply.generate(plan, &offers, steering)?;
         let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
         let judged = lab.judge(&trials, plan.tuning)?;
         self.supply.learn(&scenarios, &judged[0]);
         reporter.note_reach(self.supply.reach());
         reporter.count(subjects, &scenarios, &judged)?;
-        let mut leads = Vec::new();
+        let (mut leads, company) = (Vec::new(), Company::of(&scenarios));
         for (subject, row) in judged.iter().enumerate() {
             for (scenario, judged) in scenarios.iter().zip(row) {
                 leads.extend(
                     judged
                         .iter()
-                        .flat_map(|judged| Lead::all_in(subject, scenario, judged, &scenarios)),
+                        .flat_map(|judged| Lead::all_in(subject, scenario, judged, &company)),
                 );
             }
         }

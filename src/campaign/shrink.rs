@@ -65,7 +65,8 @@ impl Shrinker {
         let mut combined = std::mem::take(&mut self.combinations);
         combined.retain(|scenario| self.tried.insert(scenario.clone()));
         self.base = combined.first().unwrap_or(&self.best).clone();
-        let is_worth_it = self.has_reproduced || !combined.is_empty();
+        // Guesses go alone, since which of them hold cannot be foretold. A real provider's mostly do.
+        let is_worth_it = self.has_reproduced || (self.best.is_foreign() && !combined.is_empty());
         let limit = if is_worth_it { limit } else { 0 };
         let mut candidates = combined.into_iter().map(|scenario| (scenario, None)).collect_vec();
         candidates.extend(self.edited(limit, false));
@@ -91,10 +92,12 @@ impl Shrinker {
 
     /// `outcomes` has the step at which each candidate failed, if it did.
     fn learn(&mut self, candidates: Vec<Candidate>, outcomes: impl Iterator<Item = Option<usize>>) {
-        let (base, mut good) = (self.base.clone(), Vec::new());
+        let (base, mut good, mut is_base_sound) = (self.base.clone(), Vec::new(), true);
         for ((scenario, edit), failed_at) in candidates.into_iter().zip(outcomes) {
             let Some(step) = failed_at else {
-                self.doubtful.extend(edit.map(|(_, edit)| edit.label));
+                // If the bet was lost, that says nothing of the edits that rested on it.
+                is_base_sound &= scenario != base;
+                self.doubtful.extend(edit.filter(|_| is_base_sound).map(|(_, edit)| edit.label));
                 continue;
             };
             self.has_reproduced = true;
@@ -120,17 +123,12 @@ impl Shrinker {
 
 /// Shrinks each as far as it goes, with the candidates packed.
 pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]) -> Result<()> {
-    let scale = lab.subjects[site.subject].traits().start_cost.max(1);
-    // On a slow engine, a crash that names itself is not worth polishing.
-    let is_dear = |shrinker: &Shrinker| {
-        scale > 1 && shrinker.target.oracle == CRASH && shrinker.target.cause != Cause::Anything
-    };
-    for _ in 0..if shrinkers.iter().all(is_dear) { MAX_ROUNDS / 5 } else { MAX_ROUNDS } {
+    for _ in 0..MAX_ROUNDS {
         let rounds = shrinkers
             .iter_mut()
             .map(|shrinker| {
-                let affordable = (ROUND_BULK * scale / shrink::bulk(&shrinker.best))
-                    .clamp(FRAGILE_ROUND, ROUND * scale);
+                let affordable =
+                    (ROUND_BULK / shrink::bulk(&shrinker.best)).clamp(FRAGILE_ROUND, ROUND);
                 shrinker.candidates(
                     if shrinker.target.oracle == CRASH || shrinker.best.is_foreign() {
                         FRAGILE_ROUND

@@ -10,6 +10,20 @@ use crate::regression::Standing;
 use crate::scenario::{Feature, Features, Scenario};
 use crate::strategies::{Dice, shrink};
 
+/// The pack that a lead was seen in. Hundreds may wait, so it is kept as text, which is smaller.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Company(Arc<str>);
+
+impl Company {
+    pub(crate) fn of(scenarios: &[Scenario]) -> Self {
+        Self(serde_json::to_string(scenarios).unwrap_or_default().into())
+    }
+
+    pub(crate) fn scenarios(&self) -> Vec<Scenario> {
+        serde_json::from_str(&self.0).unwrap_or_default()
+    }
+}
+
 /// A violation that has been seen once, in a pack.
 #[derive(Debug, Clone)]
 pub(crate) struct Lead {
@@ -20,7 +34,7 @@ pub(crate) struct Lead {
     pub features: Features,
     /// What that part costs to run.
     pub bulk: usize,
-    pub company: Arc<[Scenario]>,
+    pub company: Company,
 }
 
 impl Lead {
@@ -28,7 +42,7 @@ impl Lead {
         site: Site,
         scenario: &Scenario,
         violation: &Violation,
-        company: &Arc<[Scenario]>,
+        company: &Company,
     ) -> Self {
         let scenario = shrink::cut(scenario, violation.step);
         let part = shrink::slice(&scenario, &violation.resource);
@@ -39,7 +53,7 @@ impl Lead {
             violation: violation.clone(),
             features,
             bulk,
-            company: Arc::clone(company),
+            company: company.clone(),
         }
     }
 
@@ -49,7 +63,7 @@ impl Lead {
         subject: usize,
         scenario: &Scenario,
         judged: &Judged,
-        company: &Arc<[Scenario]>,
+        company: &Company,
     ) -> Vec<Self> {
         // A real provider's symptoms each name their own attribute.
         let own_symptom =
@@ -85,6 +99,8 @@ struct Pattern {
     needs: Features,
     finding: String,
     hits: u64,
+    /// How many repeats have been let through.
+    samples: u32,
 }
 
 #[derive(Default)]
@@ -116,6 +132,7 @@ impl Sieve {
                 needs: shrunk.features(),
                 finding,
                 hits: 0,
+                samples: 0,
             });
         }
     }
@@ -129,18 +146,18 @@ impl Sieve {
             .filter(|known| known.resembles(lead) && known.features.is_subset(&lead.features));
         let pattern = fitting.max_by_key(|known| known.features.len())?;
         pattern.hits += 1;
-        let is_sample =
-            pattern.hits >= 16 && pattern.hits.is_power_of_two() && pattern.hits.ilog2() % 2 == 0;
         // Different crashes can share their few words, such as "Cycle", so they get more looks.
-        let is_sample = is_sample
-            || (lead.violation.oracle == oracle::CRASH
-                && lead.violation.cause == Cause::Anything
-                && pattern.hits <= 4);
-        (!(may_sample && is_sample) || lead.scenario.is_foreign()).then_some(&pattern.finding)
+        let is_vague =
+            lead.violation.oracle == oracle::CRASH && lead.violation.cause == Cause::Anything;
+        let rarer = pattern.samples.checked_sub(if is_vague { 4 } else { 0 });
+        let is_due = rarer.is_none_or(|samples| pattern.hits >= 16 << (2 * samples));
+        let is_sample = may_sample && is_due && !lead.scenario.is_foreign();
+        pattern.samples += u32::from(is_sample);
+        (!is_sample).then_some(&pattern.finding)
     }
 
     pub(crate) fn learn_phantom(&mut self, lead: &Lead) {
-        self.phantoms.push(Lead { company: Arc::default(), ..lead.clone() });
+        self.phantoms.push(Lead { company: Company::default(), ..lead.clone() });
     }
 
     /// Whether so many of its like have come to nothing that it is not worth another try.

@@ -42,6 +42,9 @@ pub(super) struct Cli {
 #[derive(Debug, Subcommand)]
 pub(super) enum Action {
     /// Check random scenarios; shrink and file what fails
+    #[command(
+        after_help = "Examples:\n  samestate run --engine tofu@1.11.5 --time 10m\n  samestate run --engine ./bin/new --baseline ./bin/old\n  samestate run --engine pulumi@3.246.0 --layer sdkv2 --bridge ../pulumi-terraform-bridge"
+    )]
     Run {
         #[command(flatten)]
         subjects: SubjectArgs,
@@ -62,6 +65,9 @@ pub(super) enum Action {
     #[command(after_help = PROVIDER_EXAMPLES)]
     Provider(ProviderArgs),
     /// Run the same scenarios on every cell of the settings' matrix, and compare the cells
+    #[command(
+        after_help = "Examples:\n  samestate matrix --list\n  samestate matrix --config flags.toml --time 30m"
+    )]
     Matrix {
         /// Print the cells, each as the flags that would run it, and stop
         #[arg(long)]
@@ -72,6 +78,9 @@ pub(super) enum Action {
         output: OutputArgs,
     },
     /// Run stored scenarios again
+    #[command(
+        after_help = "Examples:\n  samestate replay --engine tofu@1.11.5\n  samestate replay --fresh my-scenario.json --engine ./bin/tofu"
+    )]
     Replay {
         /// Regressions, findings' folders or scenario files [default: every regression]
         #[arg(value_name = "ID | PATH")]
@@ -95,6 +104,7 @@ pub(super) enum Action {
         output: OutputArgs,
     },
     /// Make one report of the shards' reports
+    #[command(after_help = "Examples:\n  samestate merge shard-1 shard-2 --out samestate-out")]
     Merge {
         /// The --out folder of each shard
         #[arg(value_name = "DIR", required = true)]
@@ -107,8 +117,14 @@ pub(super) enum Action {
         regressions: Option<PathBuf>,
     },
     /// Find the releases in which a finding begins and ends, and record them
+    #[command(
+        after_help = "Examples:\n  samestate bisect create-before-destroy-e705\n  samestate bisect agreement-1edf --over bridge --versions 3.60.0,3.101.0,3.133.0"
+    )]
     Bisect(BisectArgs),
-    /// List the regressions, or say what one is
+    /// List the regressions, or record a verdict on one
+    #[command(
+        after_help = "Examples:\n  samestate triage ID known --link URL\n  samestate triage ID fixed --engine tofu@1.11.5\n  samestate triage ID --same-as OTHER"
+    )]
     Triage(TriageArgs),
     /// Print an oracle's rule, or a regression's story; with no name, list the oracles
     Explain {
@@ -189,12 +205,13 @@ pub(super) struct ScopeArgs {
 #[command(next_help_heading = "Subjects")]
 pub(super) struct SubjectArgs {
     /// terraform@1.8.5, tofu@1.11.5, pulumi@3.246.0, a name on PATH, a path, or builtin; may repeat
+    /// [default: those on PATH, or else OpenTofu]
     #[arg(long = "engine", value_name = "SPEC")]
     pub engines: Vec<Spec>,
     /// What sits between engine and cloud; may repeat [default: native]
     #[arg(long = "layer", value_name = "LAYER")]
     pub layers: Vec<Layer>,
-    /// The bridge for Pulumi's SDK layers: a version, or the path of a checkout
+    /// The bridge for Pulumi's SDK layers: a version, or the path of a checkout [default: 3.133.0]
     #[arg(long, value_name = "VERSION")]
     pub bridge: Option<String>,
     /// A real provider in place of a layer: a release, or the path of a binary
@@ -206,10 +223,10 @@ pub(super) struct SubjectArgs {
     /// An older engine, or release of the provider, that runs the first steps of some histories
     #[arg(long, value_name = "SPEC")]
     pub upgrade_from: Option<Spec>,
-    /// A variable for the engine and the provider; may repeat
+    /// An environment variable for the engine and the provider; may repeat
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     pub env: Vec<(String, String)>,
-    /// An argument for the engine's planning commands; may repeat
+    /// An argument for the engine's planning commands, in place of the settings' `args`; may repeat
     #[arg(long = "arg", value_name = "ARG", allow_hyphen_values = true)]
     pub args: Vec<String>,
     /// How long one engine call, or one of a real provider's, may take [default: 2m for an engine]
@@ -250,7 +267,7 @@ pub(super) struct BudgetArgs {
     /// How many engine calls to make at once [default: the number of cores]
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroU16>,
-    /// Run only part K of N, counting from 1
+    /// Run only part K of N, counting from 1; give every part the same --seed
     #[arg(long, value_name = "K/N")]
     pub shard: Option<Shard>,
     /// Put exactly this many scenarios in each engine call
@@ -270,7 +287,7 @@ pub(super) struct OutputArgs {
     /// Where regressions are filed [default: regressions]
     #[arg(long, value_name = "DIR")]
     pub regressions: Option<PathBuf>,
-    /// Treat nothing as known, and write only under --out
+    /// Treat nothing as known, and write only under --out; a replay then fails on a minor finding too
     #[arg(long)]
     pub fresh: bool,
     /// Let a new minor finding fail the run too
@@ -294,7 +311,7 @@ pub(super) struct TriageArgs {
     /// A better one-line summary
     #[arg(long, value_name = "TEXT", requires = "id")]
     pub summary: Option<String>,
-    /// Let it stand for every finding with its symptom and at least these features
+    /// Let it stand for every finding with its symptom and at least these of its own features, if any
     #[arg(long, value_name = "FEATURE,...", value_delimiter = ',', num_args = 0..=1, requires = "id")]
     pub needs: Option<Vec<String>>,
     /// With --needs: whatever the symptom, short of a crash
@@ -330,7 +347,9 @@ pub(super) struct BisectArgs {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Over {
+    /// The engine's
     Engine,
+    /// The Pulumi Terraform bridge's
     Bridge,
 }
 

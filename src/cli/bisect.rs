@@ -43,7 +43,7 @@ impl Prober<'_> {
             |outcomes: &[Option<Judged>]| outcomes.last().and_then(Option::as_ref).map(found);
         let replay =
             Replay { scenario: self.stored.replay.scenario.clone(), attempts, record: None };
-        let outcomes = replay.run(&mut Lab::new(&subjects), oracle::ALL, |outcomes| {
+        let outcomes = replay.run(&mut Lab::new(&subjects), oracle::all(), |outcomes| {
             shown(outcomes).flatten().is_some()
         })?;
         Ok((subjects[subjects.len() - 1].identity().clone(), shown(&outcomes)))

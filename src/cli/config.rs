@@ -250,7 +250,7 @@ impl Config {
 
     pub(super) fn oracles(&self, flags: &[String]) -> Result<Vec<&'static dyn Oracle>> {
         match flag_or(flags, &self.oracles) {
-            [] => Ok(oracle::ALL.to_vec()),
+            [] => Ok(oracle::all().to_vec()),
             names => names.iter().unique().map(|name| oracle::named(name)).collect(),
         }
     }

@@ -18,7 +18,7 @@ pub(super) fn explain(
     regressions: Option<&Path>,
 ) -> Result<Exit> {
     let Some(name) = name else {
-        for about in oracle::ALL.iter().map(|oracle| oracle.about()) {
+        for about in oracle::all().iter().map(|oracle| oracle.about()) {
             let rule = about.rule();
             console::print(&format!(
                 "{BOLD}{}{BOLD:#}\n  {}.",

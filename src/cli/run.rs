@@ -190,12 +190,8 @@ fn search(
         Campaign { subjects, bystanders, oracles, store: &Mutex::new(store), reporter: &reporter };
     let pack = flags.pack.map(usize::from).or(site.map(|_| PROVIDER_PACK));
     reporter.note_reach(supply.reach());
-    let outcome = campaign.search(
-        Schedule::new(seed, cases, flags.shard, pack).suited_to(subjects),
-        &*supply,
-        budget,
-        jobs,
-    );
+    let outcome =
+        campaign.search(Schedule::new(seed, cases, flags.shard, pack), &*supply, budget, jobs);
     drop(supply);
     let outcome = outcome.and_then(|()| {
         subject_flags.counters.iter().try_for_each(|folder| reporter.note_code(folder))

@@ -23,6 +23,11 @@ pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
         summary: args.summary.clone().unwrap_or(stored.summary.clone()),
         ..stored.clone()
     };
+    if args.status.is_none() && !args.subjects.engines.is_empty() {
+        return Err(Error::Input(
+            "--engine goes with a status; add known, by-design or fixed".into(),
+        ));
+    }
     if let Some(features) = &args.needs {
         regression.broaden(features, args.any_symptom).map_err(Error::Input)?;
     }
@@ -74,7 +79,7 @@ fn set_status(
         let shows = |outcomes: &[Option<Judged>]| {
             outcomes.last().into_iter().flatten().flat_map(Judged::violations).any(is_it)
         };
-        let outcomes = replay.run(&mut Lab::new(&subjects), oracle::ALL, shows)?;
+        let outcomes = replay.run(&mut Lab::new(&subjects), oracle::all(), shows)?;
         let (Some(subject), Some(Some(_))) = (subjects.last(), outcomes.last()) else {
             return Err(Error::Input(format!(
                 "that subject cannot express {}; name another",

@@ -1,4 +1,4 @@
-//! Calls that fail, dawdle, or set off Ctrl-C. Our own providers reach the cloud through here.
+//! Calls that fail, dawdle, or set off Ctrl-C.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -59,9 +59,12 @@ impl Weather {
 }
 
 /// What came of a call.
-pub(crate) struct Answer {
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Answer {
     /// The object, if the call saw one.
     pub values: Option<Value>,
+    /// Why it failed. A [`Failure`](crate::trace::Failure) that it leads to has to quote this.
     pub error: Option<&'static str>,
 }
 

@@ -10,7 +10,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use fault::{Answer, INJECTED};
+pub use fault::Answer;
+pub(crate) use fault::INJECTED;
 pub(crate) use quirk::{answer, without_quirks};
 
 use crate::scenario::{ID, LABEL, Schemas, Type, Value, block_of};
@@ -89,7 +90,7 @@ pub struct Call {
 
 /// One scenario's cloud.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Cloud {
+pub(crate) struct Cloud {
     objects: World,
     generations: BTreeMap<String, u32>,
     /// The labels that have had an object made for them to import.
@@ -116,10 +117,14 @@ pub(crate) fn imported_id(label: &str) -> String {
     id_of(label, 0)
 }
 
+/// The id of what a data source finds.
+pub(crate) fn looked_up_id(label: &str) -> String {
+    format!("{label}@data")
+}
+
 /// What a data source with these inputs finds, whatever exists.
 pub(crate) fn looked_up(block: &Type, inputs: &Value) -> Value {
-    let id = format!("{}@data", inputs.field(LABEL).as_str().unwrap_or_default());
-    filled(block, &id, inputs)
+    filled(block, &looked_up_id(inputs.field(LABEL).as_str().unwrap_or_default()), inputs)
 }
 
 fn filled(block: &Type, id: &str, inputs: &Value) -> Value {
@@ -137,7 +142,7 @@ fn filled(block: &Type, id: &str, inputs: &Value) -> Value {
 
 impl Cloud {
     /// Makes an object and returns it.
-    pub fn create(&mut self, kind: &str, inputs: &Value) -> Value {
+    pub(crate) fn create(&mut self, kind: &str, inputs: &Value) -> Value {
         let label = inputs.field(LABEL).as_str().unwrap_or_default();
         let generation = self.generations.entry(label.to_owned()).or_default();
         *generation += 1;
@@ -147,19 +152,19 @@ impl Cloud {
     }
 
     /// The object, if it exists.
-    pub fn read(&mut self, id: &str) -> Option<Value> {
+    pub(crate) fn read(&mut self, id: &str) -> Option<Value> {
         self.record(Operation::Read, "", id, &Value::Null);
         self.objects.get(id).map(|object| object.values.clone())
     }
 
     /// Replaces every attribute of the object, if it exists, and returns it.
-    pub fn update(&mut self, kind: &str, id: &str, inputs: &Value) -> Option<Value> {
+    pub(crate) fn update(&mut self, kind: &str, id: &str, inputs: &Value) -> Option<Value> {
         self.record(Operation::Update, kind, id, inputs);
         self.objects.contains_key(id).then(|| self.store(kind, id, inputs))
     }
 
     /// Deletes the object, if it exists.
-    pub fn delete(&mut self, id: &str) {
+    pub(crate) fn delete(&mut self, id: &str) {
         self.record(Operation::Delete, "", id, &Value::Null);
         self.objects.remove(id);
     }
@@ -240,13 +245,33 @@ fn compute(kind: &Type, id: &str) -> Value {
     }
 }
 
-/// A cloud that a provider's threads can reach.
+/// One scenario's cloud, which any thread can call. A call fails or dawdles as its step says.
 #[derive(Debug, Clone, Default)]
 pub struct SharedCloud(Arc<Mutex<Cloud>>);
 
 impl SharedCloud {
     /// Takes its turn at the cloud.
-    pub fn lock(&self) -> MutexGuard<'_, Cloud> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Cloud> {
         crate::locked(&self.0)
+    }
+
+    /// Makes an object.
+    pub fn create(&self, kind: &str, inputs: &Value) -> Answer {
+        self.call(Operation::Create, kind, "", inputs)
+    }
+
+    /// Reads an object. One that is gone gives no values, and no error.
+    pub fn read(&self, id: &str) -> Answer {
+        self.call(Operation::Read, "", id, &Value::Null)
+    }
+
+    /// Replaces every attribute of an object.
+    pub fn update(&self, kind: &str, id: &str, inputs: &Value) -> Answer {
+        self.call(Operation::Update, kind, id, inputs)
+    }
+
+    /// Deletes an object, if it exists.
+    pub fn delete(&self, id: &str) -> Answer {
+        self.call(Operation::Delete, "", id, &Value::Null)
     }
 }

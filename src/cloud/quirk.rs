@@ -3,16 +3,27 @@
 
 use crate::scenario::{Quirk, Type, Value};
 
-/// What the API says about an object that holds `values`.
+/// What the API says about an object that holds `values`. Its sets are lists, since two elements
+/// may come to read alike.
 pub(crate) fn answer(block: &Type, values: &Value) -> Value {
-    block.rebuild(values, &mut |attribute, value| match (attribute.quirk, value) {
-        (Some(Quirk::Reorders), Value::Set(items)) => {
+    without_sets(block).rebuild(values, &mut |attribute, value| match (attribute.quirk, value) {
+        (Some(Quirk::Reorders), Value::List(items)) => {
             Value::List(items.into_iter().rev().collect())
         }
         (Some(Quirk::EmptyForAbsent), Value::Null) => attribute.kind.zero(),
         (Some(Quirk::UpperCases), Value::String(text)) => Value::String(text.to_ascii_uppercase()),
         (_, value) => value,
     })
+}
+
+fn without_sets(kind: &Type) -> Type {
+    let mut plain = match kind {
+        Type::List(of) | Type::Set(of) => return Type::List(without_sets(of).into()),
+        other => other.clone(),
+    };
+    let fields = plain.inner_fields_mut().into_iter().flat_map(|fields| fields.values_mut());
+    fields.for_each(|field| field.kind = without_sets(&field.kind));
+    plain
 }
 
 /// `values` in a form in which two spellings that the API takes for the same are equal.
@@ -22,4 +33,23 @@ pub(crate) fn without_quirks(block: &Type, values: &Value) -> Value {
         (Some(Quirk::UpperCases), Value::String(text)) => Value::String(text.to_ascii_uppercase()),
         (_, value) => value,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn elements_that_read_alike_both_come_back() {
+        let items = json!({"type": {"list": "string"}, "quirk": "empty-for-absent"});
+        let block: Type =
+            serde_json::from_value(json!({"set": {"block": {"items": items}}})).unwrap();
+        let held = block.conform(&Value::from_plain(&json!([{}, {"items": []}])));
+        assert_eq!(
+            answer(&block, &held),
+            Value::from_plain(&json!([{"items": []}, {"items": []}]))
+        );
+    }
 }

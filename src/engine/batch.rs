@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
+use super::outcome::go_panic;
 use crate::cloud::SharedCloud;
 use crate::scenario::{
-    CROWD, Invocation, Layout, Repeat, Resource, Role, SECRET, Scenario, Schemas, Step, Type, Value,
+    CROWD, Invocation, Layout, Reference, Repeat, Resource, Role, SECRET, Scenario, Schemas, Step,
+    Type, Value,
 };
 use crate::trace::{Failure, FailureKind, INTERRUPTED, Observation, State};
 
@@ -64,6 +66,23 @@ impl<'a> Member<'a> {
         &self.scenario.steps[self.index]
     }
 
+    /// Each instance of each resource of its step, named by its address, and after those that it
+    /// needs. Modules and repetition are written out.
+    pub fn instances(&self) -> impl Iterator<Item = &'a Resource> + use<'a> {
+        self.layout().managed()
+    }
+
+    /// What to send the cloud for one of its [`instances`](Self::instances). References are looked
+    /// up in `state`, and one that it lacks is unknown.
+    pub fn inputs(&self, instance: &Resource, state: &State) -> Value {
+        let look_up = |to: &Reference| {
+            state
+                .current(&to.resource)
+                .map_or(Value::Unknown, |source| source.values.field(&to.attribute).clone())
+        };
+        instance.labelled_values().evaluate(&look_up, &mut true)
+    }
+
     /// The same member, with another spelling of its scenario.
     pub(crate) fn playing<'b>(&self, scenario: &'b Scenario, saved: serde_json::Value) -> Member<'b>
     where
@@ -101,6 +120,7 @@ pub(crate) struct Served {
     pub version: u32,
     /// Whether the member has a data source of this type.
     pub is_read: bool,
+    pub nested_attributes: bool,
     pub block: Type,
     pub cloud: SharedCloud,
 }
@@ -180,6 +200,14 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// The failure of a process beside the engine, from its `log`. It takes the place of those
+    /// that the engine named, since that blames whoever was waiting.
+    pub(crate) fn note_death(&mut self, who: &str, log: &str) -> Failure {
+        self.members.iter_mut().for_each(|member| member.said.failure = None);
+        go_panic(log)
+            .unwrap_or_else(|| Failure::new(FailureKind::Panic, &format!("{who} died"), log))
+    }
+
     pub(crate) fn catalogue(&self) -> Catalogue {
         let mut catalogue = Catalogue::new();
         for (position, member) in self.members.iter().enumerate() {
@@ -192,6 +220,7 @@ impl<'a> Batch<'a> {
                         .scenario
                         .resources()
                         .any(|one| one.role == Role::Data && one.kind == *kind),
+                    nested_attributes: schema.nested_attributes,
                     block: schema.block(),
                     cloud: member.cloud.clone(),
                 };

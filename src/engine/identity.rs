@@ -47,7 +47,12 @@ impl Layer {
         // What is around the resources never reaches an SDK, and would only thin out what does.
         traits.features.retain(|feature| self == Self::Native || !feature.is_structural());
         if self == Self::Sdkv2 {
-            let lacks = [Feature::Object, Feature::NestedCollection, Feature::CollectionDefault];
+            let lacks = [
+                Feature::Object,
+                Feature::NestedCollection,
+                Feature::CollectionDefault,
+                Feature::NestedAttribute,
+            ];
             traits.features.retain(|feature| !lacks.contains(feature));
             traits.has_no_null = true;
         }

@@ -1,6 +1,7 @@
 //! What is under test: engines, and the subjects that are made of them.
 
 mod batch;
+mod builder;
 pub(crate) mod builtin;
 #[cfg(test)]
 mod fixture;
@@ -19,6 +20,7 @@ use std::path::Path;
 
 pub use batch::{Batch, Member, Tuning};
 pub(crate) use batch::{Catalogue, PROVIDER, Served, tag, type_name};
+pub use builder::SubjectBuilder;
 pub(crate) use host::NO_LOGS;
 pub use identity::{Identity, Layer};
 pub(crate) use identity::{Leeway, Recipe, Setting};
@@ -30,7 +32,7 @@ pub(crate) use subject::{Launcher, QUIET, TIME_LIMIT, identify};
 
 use crate::cloud::without_quirks;
 use crate::error::{Error, Result};
-use crate::scenario::{Feature, Features, Layout, Scenario, Type, Value};
+use crate::scenario::{Command, Feature, Features, Layout, Scenario, Type, Value};
 use crate::trace::Failure;
 
 /// Something that can run scenarios.
@@ -58,6 +60,7 @@ pub trait Workspace {
 
     /// Runs the engine's binary in `folder` with `args`, beside a provider for `batch`, and
     /// returns what it printed and whether it succeeded. Reproductions use this.
+    #[doc(hidden)]
     fn lend(
         &mut self,
         _batch: &Batch<'_>,
@@ -74,8 +77,6 @@ pub trait Workspace {
 pub struct Traits {
     /// The features that it has.
     pub features: Features,
-    /// How much it costs to start, in starts of Terraform. Its calls are shared that much more widely.
-    pub start_cost: usize,
     /// What a `create_before_destroy` resource needs is replaced that way too.
     pub spreads_create_before_destroy: bool,
     /// An apply is held to its plan. Otherwise it decides afresh, once unknowns are known.
@@ -90,12 +91,17 @@ pub struct Traits {
     pub targets_dependencies: bool,
     /// A refresh and a destroy read the config too: they make its moves and evaluate its outputs.
     pub plans_every_command: bool,
+    /// A refresh and a destroy run the program, and so make its moves.
+    pub(crate) always_runs_program: bool,
     /// Adding `count` to a module keeps its objects.
     pub implies_module_moves: bool,
     /// It did so on the engine that this one takes over from.
     pub(crate) implied_module_moves_before: bool,
     /// A schema's sensitive attribute is hidden where it is an input too.
     pub hides_sensitive_inputs: bool,
+    /// A trigger is a value that state keeps, or another resource's replacement. Otherwise it is
+    /// any change that is planned for what it names.
+    pub stores_triggers: bool,
     /// Its provider's SDK reads null as `""`, `0`, `false` or empty.
     pub has_no_null: bool,
     /// Its provider sees the cloud only through the API, quirks and all.
@@ -107,6 +113,11 @@ pub struct Traits {
 }
 
 impl Traits {
+    pub(crate) fn reads_config(&self, command: Command) -> bool {
+        command.plans_config()
+            || ((self.plans_every_command || self.always_runs_program) && !command.edits_state())
+    }
+
     /// Each step's config, written out as this subject reads it.
     pub(crate) fn layouts(&self, scenario: &Scenario) -> Vec<Layout> {
         scenario.steps.iter().map(|step| Layout::of(step, self.depends_by_block)).collect()
@@ -134,7 +145,7 @@ impl Default for Traits {
     fn default() -> Self {
         Self {
             features: Feature::core(),
-            start_cost: 1,
+
             spreads_create_before_destroy: true,
             binding_plan: true,
             refresh_diffs_program: false,
@@ -142,9 +153,11 @@ impl Default for Traits {
             depends_by_block: true,
             targets_dependencies: true,
             plans_every_command: true,
+            always_runs_program: false,
             implies_module_moves: false,
             implied_module_moves_before: false,
             hides_sensitive_inputs: true,
+            stores_triggers: false,
             has_no_null: false,
             sees_quirks: false,
             is_simulated: true,

@@ -14,6 +14,7 @@ pub(super) fn abnormal(output: &Output, limit: Duration) -> Option<Failure> {
     let fail = |kind, summary: &str| Some(Failure::new(kind, summary, &output.complaint()));
     match output.ending {
         Ending::TimedOut => fail(FailureKind::Hang, &format!("no end after {} s", limit.as_secs())),
+        Ending::Stalled => fail(FailureKind::Hang, "it stands still"),
         Ending::Flooded => fail(FailureKind::Garbage, "endless output"),
         Ending::Exited(0) => None,
         Ending::Exited(_) => go_panic(&output.stderr),

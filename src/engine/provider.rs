@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::host::Host;
-use super::subject::Launcher;
+use super::subject::{Launcher, TIME_LIMIT};
 use super::{Batch, Catalogue};
 use crate::error::{Error, Result};
 use crate::plugin::Shelf;
 use crate::plugin::server::Server;
+use crate::process::Partners;
 use crate::trace::{Failure, FailureKind};
 
 #[derive(Debug, Clone)]
@@ -76,6 +77,16 @@ impl Provider {
         Ok(address.map(|address| (catalogue, address)))
     }
 
+    /// What an engine may wait for, unless that is a real provider, or the user has said how long.
+    pub(super) fn partners(&self, engine: &Launcher) -> Option<Partners> {
+        match &self.server {
+            _ if engine.time_limit != TIME_LIMIT => None,
+            Running::Native(_) => Some(Partners::new()),
+            Running::Host(host) => Some(host.partners()),
+            Running::Elsewhere(_) => None,
+        }
+    }
+
     pub(super) fn stock_or_refuse(&mut self, batch: &Batch<'_>) -> Result<Address> {
         let stocked = self.stock(batch)?.map_err(|failure| Error::Unavailable(failure.detail));
         stocked.map(|(_, address)| address)
@@ -88,11 +99,8 @@ impl Provider {
         failure: Option<Failure>,
         state: Result<(), String>,
     ) -> Option<Failure> {
-        let crash = if let Running::Host(host) = &mut self.server { host.crash() } else { None };
-        if crash.is_some() {
-            // The engine blames whoever was waiting.
-            batch.members.iter_mut().for_each(|member| member.said.failure = None);
-        }
+        let log = if let Running::Host(host) = &mut self.server { host.last_words() } else { None };
+        let crash = log.map(|log| batch.note_death("the provider", &log));
         let unreadable =
             state.err().map(|why| Failure::new(FailureKind::Garbage, "unreadable state", &why));
         crash.or(failure).or(unreadable)

@@ -15,7 +15,7 @@ use super::provider::Source;
 use super::pulumi::Pulumi;
 use super::succession::Succession;
 use super::terraform::Terraform;
-use super::{Engine, Family, Identity, Layer, Leeway, Recipe, Spec, Traits, spec};
+use super::{Engine, Family, Identity, Layer, Leeway, Recipe, Spec, SubjectBuilder, Traits, spec};
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::process::Process;
@@ -67,13 +67,12 @@ pub struct Subject {
 impl Subject {
     /// The subject that `--engine SPEC` names, installed if need be.
     pub fn new(spec: &str) -> Result<Self> {
-        Self::on_layer(spec, Layer::Native)
+        Self::builder(spec).build()
     }
 
-    /// The same with `--layer`. An SDK layer needs Go.
-    pub fn on_layer(spec: &str, layer: Layer) -> Result<Self> {
-        let recipe = Recipe { layer, ..Recipe::of(spec.parse().map_err(Error::Input)?) };
-        Self::prepare(&recipe, &Installer::default(), TIME_LIMIT)
+    /// The same, with a layer, a bridge or flags.
+    pub fn builder(spec: &str) -> SubjectBuilder {
+        SubjectBuilder::new(spec)
     }
 
     /// A subject made of your own engine.
@@ -106,7 +105,7 @@ impl Subject {
                 .map(|engine| Self::prepare(&plain(engine), installer, time_limit));
             return later?.after(earlier?);
         }
-        let installer = &Installer { covers: recipe.counters.is_some(), ..installer.clone() };
+        let installer = &installer.suited_to(recipe);
         let binary = match &recipe.engine {
             Spec::Builtin => return Self::builtin(recipe),
             Spec::Release(family, version) => installer.engine(*family, version)?,
@@ -114,9 +113,7 @@ impl Subject {
         };
         let (family, version) = identify(&binary)?;
         let is_bridged = family == Family::Pulumi && recipe.layer != Layer::Native;
-        let bridge = is_bridged
-            .then(|| build::normalise_bridge(recipe.bridge.as_deref().unwrap_or(DEFAULT_BRIDGE)));
-        let recipe = Recipe { bridge: bridge.transpose()?, ..recipe.clone() };
+        let recipe = Recipe { bridge: recipe.bridge_if(is_bridged)?, ..recipe.clone() };
         let provider = match (&recipe.bridge, recipe.layer) {
             (_, Layer::Native) => Source::Native,
             (Some(bridge), _) => Source::Host(build::for_pulumi(installer, bridge)?),
@@ -158,11 +155,8 @@ impl Subject {
                 self.identity
             )));
         };
-        let bridge = self
-            .identity
-            .is_pulumi()
-            .then(|| build::normalise_bridge(recipe.bridge.as_deref().unwrap_or(DEFAULT_BRIDGE)))
-            .transpose()?;
+        let (bridge, installer) =
+            (recipe.bridge_if(self.identity.is_pulumi())?, &installer.suited_to(recipe));
         let dynamic =
             bridge.as_ref().map(|bridge| build::dynamic(installer, bridge)).transpose()?;
         let recipe = &Recipe { bridge: bridge.clone(), ..recipe.clone() };
@@ -264,6 +258,14 @@ impl Subject {
 impl fmt::Debug for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.identity)
+    }
+}
+
+impl Recipe {
+    /// The bridge as identities spell it, for a subject that has one.
+    fn bridge_if(&self, is_bridged: bool) -> Result<Option<String>> {
+        let named = self.bridge.as_deref().unwrap_or(DEFAULT_BRIDGE);
+        is_bridged.then(|| build::normalise_bridge(named)).transpose()
     }
 }
 

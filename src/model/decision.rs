@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Forecast, Situation, ignore, provider};
-use crate::scenario::{Attribute, NULL, OBJECTS, Reference, Resource, Type, Value, address};
+use crate::scenario::{Attribute, NULL, Resource, Type, Value, address};
 use crate::trace::{Action, Instance};
 
 /// What should become of one instance.
@@ -34,6 +34,8 @@ pub(crate) struct Expected {
     pub prior: Value,
     /// Its config, evaluated, with nothing ignored.
     pub config: Value,
+    /// Its triggers as one value, evaluated, where the engine stores that.
+    pub trigger: Value,
     /// Its values if its object is kept.
     pub kept: Value,
     /// Its values if an object is made.
@@ -73,8 +75,7 @@ impl Situation<'_> {
             prior.clone()
         };
         let is_tainted = expected.instance.as_ref().is_some_and(|instance| instance.tainted);
-        let triggers: Vec<_> =
-            resource.replace_triggered_by.iter().map(|to| fires(to, forecast)).collect();
+        let triggers = self.triggers(resource, expected, forecast);
         let is_forced = self.step().replace.contains(&resource.name)
             || is_tainted
             || triggers.contains(&Some(true));
@@ -133,7 +134,8 @@ impl Situation<'_> {
             alternatives,
             certain: expected.certain && !is_unsettled,
             is_forced: is_forced || triggers.contains(&None),
-            rests_on_unknown: !config.is_known(),
+            rests_on_unknown: !config.is_known()
+                || (self.traits.stores_triggers && triggers.contains(&None)),
             may_remark: self.may_remark(resource),
             create_first: self.creates_first(resource),
             made: provider::plan(block, &NULL, config),
@@ -168,7 +170,12 @@ impl Situation<'_> {
             })
         };
         for (_, version) in self.versions(resource) {
-            let mut partners = version.deleted_with.iter().flat_map(|name| sources(name));
+            let mut partners = version
+                .deleted_with
+                .as_deref()
+                .into_iter()
+                .chain(version.replaced_with())
+                .flat_map(sources);
             let mut may_go =
                 partners.any(|partner| partner.allows(Action::Replace) || !partner.certain);
             for (name, attribute) in expected.block.fields().into_iter().flatten() {
@@ -196,17 +203,5 @@ impl Situation<'_> {
         resource.create_before_destroy
             || (self.traits.spreads_create_before_destroy
                 && self.step().resources.iter().any(passes_it_on))
-    }
-}
-
-/// Whether a trigger replaces its resource, if that can be told.
-fn fires(trigger: &Reference, forecast: &Forecast) -> Option<bool> {
-    let source = forecast.resources.get(&trigger.resource).filter(|source| source.certain)?;
-    let differs = source.prior.field(&trigger.attribute)
-        != source.after(source.action).field(&trigger.attribute);
-    match source.action {
-        Action::Update | Action::Replace if trigger.attribute == OBJECTS || differs => Some(true),
-        Action::Same | Action::Import | Action::Update if source.may_remark => None,
-        _ => Some(false),
     }
 }

@@ -198,11 +198,32 @@ impl<'a> Situation<'a> {
             self.take(resource, resource.import && reach != Reach::Out, schemas, forecast);
         let (config, is_sure) = self.evaluate(&resource.labelled_values(), outcome, forecast);
         expected.config = expected.block.conform(&config);
-        (expected.certain, expected.is_targeted) =
-            (is_sure && reach != Reach::Unsure, reach != Reach::Out);
+        if self.traits.stores_triggers {
+            let (trigger, is_sure) =
+                self.evaluate(&self.scenario.trigger(resource), outcome, forecast);
+            expected.trigger = if is_sure { trigger } else { Value::Unknown };
+        }
+        (expected.certain, expected.is_targeted) = (
+            is_sure && reach != Reach::Unsure && !self.may_misread(resource, &expected),
+            reach != Reach::Out,
+        );
         self.decide(resource, &mut expected, forecast);
         self.take_along(resource, &mut expected, forecast);
         forecast.resources.insert(resource.name.clone(), expected);
+    }
+
+    /// A refresh that comes before the program knows a renamed resource by its old address, so
+    /// targets need not settle whether it sees that one's drift.
+    fn may_misread(&self, resource: &Resource, expected: &Expected) -> bool {
+        let has_drifted =
+            |old: &Instance| self.world.get(&old.id).is_none_or(|live| live.values != old.values);
+        let is_narrow =
+            self.step().refreshes() && !self.step().is_whole() && !self.traits.plans_every_command;
+        is_narrow
+            && expected
+                .instance
+                .as_ref()
+                .is_some_and(|old| old.name != resource.name && has_drifted(old))
     }
 
     /// What a value comes to, and whether that is sure.
@@ -261,7 +282,10 @@ impl<'a> Situation<'a> {
                     || awaited.iter().any(|outer| address::covers(outer, &name)))
         }) || self.state.0.iter().any(|instance| instance.deposed);
         let is_deferred = match () {
-            () if !is_sure => None,
+            // Where a plan does not bind, nothing is left for later: a read is just made again.
+            () if !is_sure || !self.traits.binding_plan => {
+                (is_sure && !may_wait && config.is_known()).then_some(false)
+            }
             () if !config.is_known() || source.depends_on.iter().any(changes) => Some(true),
             () => (!may_wait).then_some(false),
         };

@@ -11,6 +11,7 @@ mod moves;
 pub(crate) mod provider;
 mod reach;
 mod refusal;
+mod trigger;
 
 pub(crate) use decision::Expected;
 pub(crate) use forecast::{Forecast, Situation};

@@ -8,9 +8,7 @@ use crate::scenario::{Command, Layout, Move, Resource, address};
 impl<'a> Situation<'a> {
     fn moves(&self) -> bool {
         let command = self.step().command;
-        command.plans_config()
-            || command == Command::StateMove
-            || (self.traits.plans_every_command && !command.edits_state())
+        self.traits.reads_config(command) || command == Command::StateMove
     }
 
     /// The address that the step gives to what state holds at `old`.
@@ -32,7 +30,8 @@ impl<'a> Situation<'a> {
         }
     }
 
-    /// Adding or dropping `count` keeps the first object, unless a move speaks of that block.
+    /// Adding or dropping `count` keeps the first object, unless a move speaks of that block in
+    /// that instance of its module.
     fn implied(&self, old: &str) -> String {
         let (step, mut hops) = (self.step(), address::hops(old));
         let moves_modules = if step.before_upgrade {
@@ -42,9 +41,20 @@ impl<'a> Situation<'a> {
         };
         for at in 0..hops.len() {
             let name = address::declared(&address::spell(hops[..=at].iter().copied()));
-            let speaks =
-                |one: &Move| [&one.from, &one.to].iter().any(|end| address::declared(end) == name);
-            let Some(block) = step.resource(&name).filter(|_| !step.moved.iter().any(speaks))
+            let speaks = |one: &Move| {
+                let is_here = |end: &&String| {
+                    let way =
+                        address::hops(address::parent(end)).into_iter().zip(address::hops(old));
+                    address::declared(end) == name
+                        && way.skip(one.depth()).all(|(its, own)| its == own)
+                };
+                [&one.from, &one.to].iter().any(is_here)
+            };
+            let disabled = step.disabled().any(|one| one == name).then(Resource::default);
+            let Some(block) = step
+                .resource(&name)
+                .or(disabled.as_ref())
+                .filter(|_| !step.moved.iter().any(speaks))
             else {
                 continue;
             };

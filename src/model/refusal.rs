@@ -16,6 +16,12 @@ impl Situation<'_> {
         self.step().resource(&address::declared(address))
     }
 
+    /// The data sources that state may have, although a trace does not list them.
+    fn read_so_far(&self) -> impl Iterator<Item = &Resource> {
+        let instances = self.layouts[..self.index].iter().flat_map(|layout| &layout.instances);
+        instances.filter(|one| one.role == Role::Data)
+    }
+
     fn failing_conditions(&self) -> impl Iterator<Item = &Resource> {
         self.layout().instances.iter().filter(|one| one.precondition.as_str() == Some(FORBIDDEN))
     }
@@ -51,12 +57,13 @@ impl Situation<'_> {
                 || declared().any(|one| self.state.current(&one.name).is_none())
         };
         let named = || step.replace.iter().chain(&step.targets).chain(&step.excludes);
-        let read = self.layouts[..self.index]
+
+        let mut addresses = self
+            .state
+            .0
             .iter()
-            .flat_map(|layout| &layout.instances)
-            .filter(|one| one.role == Role::Data);
-        let mut addresses =
-            self.state.0.iter().map(|instance| &instance.name).chain(read.map(|one| &one.name));
+            .map(|instance| &instance.name)
+            .chain(self.read_so_far().map(|one| &one.name));
         let is_moving = !step.is_whole() && addresses.any(|old| self.destination(old) != *old);
         let is_chained =
             step.resources.iter().any(|one| matches!(one.repeat, Some(Repeat::Like(_))));
@@ -172,8 +179,13 @@ impl Situation<'_> {
         let is_in_the_way = |instance: &Instance| {
             let is_needed =
                 |name: &String| step.targets.iter().any(|target| address::covers(target, name));
+            let is_read_from = || {
+                self.read_so_far().any(|one| one.dependencies().contains(instance.name.as_str()))
+                    && is_named(instance)
+            };
             let is_guarded = is_named(instance) && (instance.protect || instance.deposed);
-            !self.traits.depends_by_block && (is_guarded || instance.needs.iter().any(is_needed))
+            !self.traits.depends_by_block
+                && (is_guarded || instance.needs.iter().any(is_needed) || is_read_from())
         };
         let (is_refused, phrase) = match step.command {
             Command::Import => (held().any(is_named), "already managed"),
@@ -196,6 +208,7 @@ impl Situation<'_> {
         let has_bystanders = forecast
             .resources
             .keys()
+            .chain(self.read_so_far().map(|one| &one.name))
             .any(|name| is_left_out(name) && near.contains(&address::declared(name)));
         let reaches = |(name, expected): (&String, &Expected)| {
             let partner = self.layout().instance(name).and_then(|one| one.deleted_with.as_ref());

@@ -20,7 +20,7 @@ rule! {
     /// and the other is decided afresh; where an ignored path is missing on one side; where only
     /// sensitivity changes; where engines are meant to differ, as in what a target takes along;
     /// and between layers, where one SDK cannot tell null from empty.
-    Agreement = "agreement"
+    Agreement = "agreement", scope: super::Scope::Any
 }
 
 impl Oracle for Agreement {

@@ -7,7 +7,7 @@ rule! {
     ///
     /// It does not apply where the apply, having no refresh of its own, missed some drift. On an
     /// SDK that has no null, it does not judge a report that comes without its values.
-    CleanRefresh = "clean-refresh"
+    CleanRefresh = "clean-refresh", scope: super::Scope::Any
 }
 
 impl Oracle for CleanRefresh {

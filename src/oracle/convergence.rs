@@ -7,7 +7,7 @@ rule! {
     ///
     /// It does not apply after a targeted apply, with `-replace`, or where a refresh has drift to
     /// find.
-    Convergence = "convergence"
+    Convergence = "convergence", scope: super::Scope::Any
 }
 
 impl Oracle for Convergence {

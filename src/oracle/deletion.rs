@@ -8,7 +8,7 @@ rule! {
     ///
     /// It judges a real provider, and only a resource that has an object outside state: one that
     /// `observe` sees, or one whose deletion the provider has noticed before.
-    Deletion = "deletion"
+    Deletion = "deletion", scope: super::Scope::RealProviders
 }
 
 impl Oracle for Deletion {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
 use crate::cloud::Operation::{self, Create, Delete, Read, Update};
 use crate::cloud::{Call, Outcome};
-use crate::scenario::{Attribute, Command, Mode, Path, Value, address};
+use crate::scenario::{Attribute, Command, Layout, Mode, Path, Resource, Value, address};
 use crate::trace::Action;
 
 rule! {
@@ -19,7 +19,8 @@ rule! {
     /// decisions are made as the program runs, one whose fate is not decided yet. An ignored or
     /// Optional+Computed value keeps a stale id, and so does a resource outside the targets. An
     /// apply may delete what it names. A destroy or a refresh takes note of a
-    /// dependency that the config has since withdrawn, and a move by hand erases dependencies.
+    /// dependency that the config has since withdrawn, and a move by hand erases dependencies. Where
+    /// state names only direct dependencies, a chain of them ends at an object that is gone.
     DependencyOrder = "dependency-order"
 }
 
@@ -183,6 +184,22 @@ impl<'a> Order<'a> {
             && !holds_id
     }
 
+    /// Whether it needed the other only by way of an object that was deleted outside.
+    fn is_cut_off(&self, name: &str, needed: &str) -> bool {
+        let is_gone = |link: &str| {
+            self.moment.old(link).is_none_or(|old| !self.moment.record.before.contains_key(&old.id))
+        };
+        let is_cut = |layout: &Layout| {
+            let is_link = |one: &&Resource| {
+                layout.needs(name).contains(&one.name) && layout.needs(&one.name).contains(needed)
+            };
+            layout.instance(name).is_some_and(|own| !own.dependencies().contains(needed))
+                && layout.managed().filter(is_link).any(|link| is_gone(&link.name))
+        };
+        let mut earlier = self.case.moments[..self.moment.index].iter();
+        !self.case.traits.depends_by_block && earlier.any(|earlier| is_cut(&earlier.layout))
+    }
+
     fn check_deletes(&mut self, name: &str) {
         let moment = self.moment;
         let goes = |name: &str, order: [Operation; 2]| moment.operations(name) == order;
@@ -203,6 +220,8 @@ impl<'a> Order<'a> {
             let excuse = excuse.or(self
                 .is_withdrawn(name, needed)
                 .then_some("the config has withdrawn the dependency"));
+            let excuse =
+                excuse.or(self.is_cut_off(name, needed).then_some("the link between them is gone"));
             self.expect(
                 (name, Delete),
                 (needed, Delete),
@@ -228,7 +247,11 @@ impl<'a> Order<'a> {
             if !moment.record.before.contains_key(id) || moment.record.after.contains_key(id) {
                 continue;
             }
-            let may_stay = expected.kept.get(&path) == live.get(&path) || !expected.certain;
+            let [kept, held] = [&expected.kept, live]
+                .map(|values| self.case.traits.respell(&expected.block, values));
+            let may_stay = expected.kept.get(&path) == live.get(&path)
+                || kept.get(&path).is_some_and(|kept| held.get(&path) == Some(kept))
+                || !expected.certain;
             let violation =
                 Violation::new(moment.index, name, "a surviving object refers to a deleted one");
             let violation = violation
@@ -326,6 +349,21 @@ mod tests {
                 run.assert_fails(&DependencyOrder, "a dependency is deleted before its dependent");
             }
         }
+    }
+
+    #[test]
+    fn a_chain_ends_at_a_lost_object_only_where_state_has_just_the_links() {
+        let after = |name: &str, needs: &[&str]| json!({"name": name, "type": "thing", "depends_on": needs});
+        let config = [after("a", &[]), after("b", &["a"]), after("c", &["b"])];
+        let mut run = Fixture::run(
+            json!([{"resources": config}, {"drift": [{"delete": {"resource": "b"}}], "resources": []}]),
+        );
+        run.trace[1].calls.sort_by_key(|call| call.id.clone());
+        run.assert_fails(&DependencyOrder, "a dependency is deleted before its dependent");
+        run.traits.depends_by_block = false;
+        run.assert_exempts(&DependencyOrder, "the link between them is gone");
+        run.scenario.steps[0].resources[2].depends_on.insert("a".into());
+        run.assert_fails(&DependencyOrder, "a dependency is deleted before its dependent");
     }
 
     #[test]

@@ -2,7 +2,7 @@ use itertools::Itertools;
 
 use super::{About, Case, Moment, Oracle, Verdict, Violation};
 use crate::model::Expected;
-use crate::scenario::{Command, NULL, Path, Resource, Type, Value};
+use crate::scenario::{Command, NULL, Path, Resource, Segment, Type, Value};
 use crate::trace::{Action, Change};
 
 rule! {
@@ -12,10 +12,11 @@ rule! {
     ///
     /// Allowed: a change of sensitivity alone is an update, and a replacement on request has no
     /// cause. A set's elements have no fixed positions, so a path into a set stands for the set,
-    /// and so does one into a list of scalars where an SDK shows the fewest edits. An unfinished
+    /// and so does one into a list where an SDK shows the fewest edits. An unfinished
     /// write is an update with nothing to show. An import stores the API's spelling of a value, since
-    /// the provider has no other, and may show that as a change.
-    DiffPresentation = "diff-presentation"
+    /// the provider has no other, and may show that as a change. An SDK that has no null may show
+    /// that it does turn one into an empty value.
+    DiffPresentation = "diff-presentation", judges_whole_calls: true
 }
 
 impl Oracle for DiffPresentation {
@@ -134,7 +135,14 @@ impl Diff<'_> {
                 && block.attributes_along(&outer).last().is_some_and(|(_, own)| {
                     own.quirk.is_some() || own.kind.holds(&|inner| inner.quirk.is_some())
                 });
+            let after =
+                self.change.after.as_ref().unwrap_or(self.moment.stored(&self.resource.name));
+            let is_emptied = self.case.traits.has_no_null
+                && at(prior).is_null()
+                && !at(after).is_null()
+                && at(after).is_zero();
             let excuse = excuse
+                .or(is_emptied.then_some("its SDK turns null into empty"))
                 .or(self.expected.may_remark.then_some("only sensitivity changes"))
                 .or(is_respelt.then_some("an import stores the API's spelling"));
             let violation = self
@@ -157,9 +165,24 @@ impl Diff<'_> {
         }
     }
 
+    /// Whether whole elements of a list are shown, and all the others are on both sides, in order.
+    fn shows_edits(&self, list: &Path) -> bool {
+        let is_shown =
+            |at: usize| self.change.shown.iter().flatten().contains(&list.join(Segment::Index(at)));
+        let [old, new] = [&self.expected.prior, &self.expected.kept]
+            .map(|side| side.get(list).unwrap_or(&NULL).items());
+        let survives = |side: &[Value], other: &[Value]| {
+            let mut rest = other.iter();
+            side.iter().enumerate().all(|(at, item)| is_shown(at) || rest.contains(item))
+        };
+        (0..old.len().max(new.len())).any(is_shown) && survives(old, new) && survives(new, old)
+    }
+
     fn up_to_set(&self, path: &Path) -> Path {
         let is_shifty = |prefix: &Path| match self.expected.block.at(prefix) {
-            Some(Type::List(of)) => of.is_scalar() && self.case.traits.sees_quirks,
+            Some(Type::List(of)) => {
+                self.case.traits.sees_quirks && (of.is_scalar() || self.shows_edits(prefix))
+            }
             kind => matches!(kind, Some(Type::Set(_))),
         };
         (1..path.segments().len())
@@ -223,6 +246,31 @@ mod tests {
         importing("note").assert_exempts(&DiffPresentation, "an import stores the API's spelling");
         importing("tags")
             .assert_fails(&DiffPresentation, "a path that is equal on both sides is shown");
+    }
+
+    #[test]
+    fn an_sdk_with_no_null_may_show_only_a_null_that_it_does_empty() {
+        let mut run = showing(&["note", "tags", "size"]);
+        run.traits.has_no_null = true;
+        run.assert_fails(&DiffPresentation, "a path that is equal on both sides is shown");
+        run.trace[1].said.plan[0].after.as_mut().unwrap().insert("size", 0.into());
+        run.assert_exempts(&DiffPresentation, "its SDK turns null into empty");
+    }
+
+    #[test]
+    fn an_sdk_may_show_the_fewest_edits_of_a_list_but_must_show_them_all() {
+        let config = |notes: [&str; 3]| json!([{"name": "a", "type": "thing", "values": {"route": notes.map(|note| json!({"note": note}))}}]);
+        let mut run = Fixture::run(
+            json!([{"resources": config(["x", "y", "z"])}, {"resources": config(["y", "z", "w"])}]),
+        );
+        run.traits.sees_quirks = true;
+        let mut showing = |paths: &[&str]| {
+            run.trace[1].said.plan[0].shown =
+                Some(paths.iter().map(|path| path.parse().unwrap()).collect());
+            run.verdict(&DiffPresentation).violations.is_empty()
+        };
+        assert!(showing(&["route[0]", "route[2]"]));
+        assert!(!showing(&["route[0]"]));
     }
 
     #[test]

@@ -18,7 +18,7 @@ impl Oracle for Equivalence {
 
     /// The scenario with its `rewrite` made.
     fn twin(&self, case: &Case<'_>) -> Option<Scenario> {
-        case.scenario.rewritten().filter(|twin| twin.features().is_subset(&case.traits.features))
+        case.scenario.rewritten()
     }
 
     fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {

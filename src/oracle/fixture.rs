@@ -47,6 +47,7 @@ impl Fixture {
             "arn": {"type": "string", "mode": "computed"},
             "serial": {"type": "number", "mode": "computed"},
             "token": {"type": "string", "mode": "computed", "sensitive": true},
+            "route": {"type": {"list": {"block": {"note": {"type": "string"}}}}},
             "rule": {"type": {"set": {"block": rule}}},
         });
         let json =

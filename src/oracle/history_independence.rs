@@ -11,7 +11,7 @@ rule! {
     /// value when it is removed, and so does whatever refers to either. Only those paths are
     /// exempt; the rest of the scenario is still checked. On a real provider, what differs between
     /// two creates is exempt, and a value that stays although it is computed is a minor finding.
-    HistoryIndependence = "history-independence"
+    HistoryIndependence = "history-independence", scope: super::Scope::Any
 }
 
 fn last_apply<'a>(case: &'a Case<'a>) -> Option<&'a Moment<'a>> {

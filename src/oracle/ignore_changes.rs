@@ -18,7 +18,7 @@ rule! {
     /// state reports it. Without refresh, an unrelated update sends the stale value. Dropping an
     /// ignored list element is an update. A default
     /// fills an ignored null. A change of sensitivity alone is an update.
-    IgnoreChanges = "ignore-changes"
+    IgnoreChanges = "ignore-changes", scope: super::Scope::Any
 }
 
 impl Oracle for IgnoreChanges {

@@ -7,7 +7,7 @@ rule! {
     ///
     /// It judges a real provider. Allowed: an attribute that its author marks as invisible to
     /// import, and a sensitive one that the import leaves empty.
-    Import = "import"
+    Import = "import", scope: super::Scope::RealProviders
 }
 
 impl Oracle for Import {

@@ -2,12 +2,16 @@
 //! violations, and none knows which engine it judges.
 
 /// Declares an oracle's type. Its comment is its rule, and is what `samestate explain` prints.
+/// After its name come the fields of [`About`] that differ from the usual.
 macro_rules! rule {
-    ($(#[doc = $line:literal])+ $oracle:ident = $name:literal) => {
+    ($(#[doc = $line:literal])+ $oracle:ident = $name:literal $(, $setting:ident: $value:expr)* $(,)?) => {
         $(#[doc = $line])+
         pub(super) struct $oracle;
 
-        pub(super) const ABOUT: super::About = super::About::new($name, concat!($($line, "\n"),+));
+        pub(super) const ABOUT: super::About = super::About {
+            $($setting: $value,)*
+            ..super::About::of_simulated($name, concat!($($line, "\n"),+))
+        };
     };
 }
 
@@ -38,7 +42,8 @@ mod state_integrity;
 mod upgrade;
 mod verdict;
 
-pub use case::{Case, Comparison};
+pub use case::Case;
+pub(crate) use case::Comparison;
 pub(crate) use moment::Moment;
 pub(crate) use verdict::{Cause, Witness};
 pub use verdict::{Severity, Verdict, Violation};
@@ -52,7 +57,8 @@ pub trait Oracle: Send + Sync {
     /// Its name and its rule.
     fn about(&self) -> About;
 
-    /// Another scenario to run on the same subject, for `check` to compare with.
+    /// Another scenario to run on the same subject, for `check` to compare with. One that is not
+    /// valid, or that the subject cannot run, counts as none.
     fn twin(&self, _case: &Case<'_>) -> Option<Scenario> {
         None
     }
@@ -61,6 +67,7 @@ pub trait Oracle: Send + Sync {
     fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict);
 
     /// As `check`, for two subjects that ran the same scenario. Each gets a turn as `own`.
+    #[doc(hidden)]
     fn compare(&self, _comparison: &Comparison<'_>, _verdict: &mut Verdict) {}
 }
 
@@ -69,12 +76,34 @@ pub trait Oracle: Send + Sync {
 pub struct About {
     pub(crate) name: &'static str,
     rule: &'static str,
+    scope: Scope,
+    /// It judges what a call says as a whole, which a neighbour in a pack can mask.
+    pub(crate) judges_whole_calls: bool,
+}
+
+/// The subjects that an oracle has anything to say of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    /// It needs the model or the ledger.
+    Simulated,
+    /// Our own provider has no release before it, and no flaw.
+    RealProviders,
+    Any,
 }
 
 impl About {
     /// A name in kebab case, and the rule in words.
     pub const fn new(name: &'static str, rule: &'static str) -> Self {
-        Self { name, rule }
+        Self { name, rule, scope: Scope::Any, judges_whole_calls: false }
+    }
+
+    const fn of_simulated(name: &'static str, rule: &'static str) -> Self {
+        Self { scope: Scope::Simulated, ..Self::new(name, rule) }
+    }
+
+    /// The name that `--oracle` takes.
+    pub fn name(&self) -> &'static str {
+        self.name
     }
 
     /// The rule, with what it allows.
@@ -92,7 +121,7 @@ impl About {
 }
 
 /// Every oracle, the most specific first: of those that a bug breaks, the first names it.
-pub(crate) const ALL: &[&dyn Oracle] = &[
+const ALL: &[&dyn Oracle] = &[
     &no_crash::NoCrash,
     &upgrade::Upgrade,
     &import::Import,
@@ -115,25 +144,13 @@ pub(crate) const ALL: &[&dyn Oracle] = &[
     &equivalence::Equivalence,
 ];
 
-/// Those that only a real provider can break: ours has no release before it, and no flaw.
-const OF_PROVIDERS: [About; 3] = [upgrade::ABOUT, import::ABOUT, deletion::ABOUT];
-/// Those that need neither the model nor the ledger.
-const OF_ANY: [About; 7] = [
-    agreement::ABOUT,
-    no_crash::ABOUT,
-    clean_refresh::ABOUT,
-    ignore_changes::ABOUT,
-    convergence::ABOUT,
-    no_leak::ABOUT,
-    history_independence::ABOUT,
-];
-
-/// Whether it has anything to say of such a subject. An oracle of the user's own always has.
+/// Whether it has anything to say of such a subject.
 pub(crate) fn judges(oracle: &dyn Oracle, traits: &Traits) -> bool {
-    let about = oracle.about();
-    OF_ANY.contains(&about)
-        || specificity(about.name).is_none()
-        || OF_PROVIDERS.contains(&about) != traits.is_simulated
+    match oracle.about().scope {
+        Scope::Simulated => traits.is_simulated,
+        Scope::RealProviders => !traits.is_simulated,
+        Scope::Any => true,
+    }
 }
 
 /// What `judge` concludes for an oracle, if that has anything to say of the case's subject.
@@ -151,11 +168,6 @@ pub(crate) fn verdict(
         foreign::settle(case, &mut verdict);
     }
     verdict
-}
-
-/// Whether it judges what a call says as a whole, which a neighbour in a pack can mask.
-pub(crate) fn judges_whole_calls(name: &str) -> bool {
-    [CRASH, diff_presentation::ABOUT.name].contains(&name)
 }
 
 pub(crate) const CRASH: &str = no_crash::ABOUT.name;

@@ -14,7 +14,7 @@ rule! {
     /// release that does not allow for that; and, on an SDK, a program that lists
     /// an element of a set twice, or an API that answers so. A real provider may refuse any config but the one that it has just
     /// applied.
-    NoCrash = "no-crash"
+    NoCrash = "no-crash", scope: super::Scope::Any, judges_whole_calls: true
 }
 
 impl Oracle for NoCrash {
@@ -26,11 +26,7 @@ impl Oracle for NoCrash {
         for moment in &case.moments {
             verdict.applies();
             let Some(failure) = &moment.record.said.failure else { continue };
-            // An engine wraps its lines where it likes.
-            let said = [&failure.summary, &failure.detail]
-                .iter()
-                .flat_map(|text| text.split_whitespace())
-                .join(" ");
+            let said = failure.text();
             let says = |phrase: &&str| said.contains(phrase);
             let predicted =
                 failure.kind == FailureKind::Error && moment.forecast.refusals.iter().any(says);

@@ -7,7 +7,7 @@ rule! {
     ///
     /// Allowed: state may hold an object that was deleted outside, or by a call that then failed.
     /// The cloud may hold one that was forgotten, retained on delete or deleted with another resource.
-    NoLeak = "no-leak"
+    NoLeak = "no-leak", scope: super::Scope::Any
 }
 
 impl Oracle for NoLeak {

@@ -8,7 +8,7 @@ rule! {
     ///
     /// It judges a real provider, with `--upgrade-from`. What the older release itself does wrong
     /// is not reported.
-    Upgrade = "upgrade"
+    Upgrade = "upgrade", scope: super::Scope::RealProviders
 }
 
 impl Oracle for Upgrade {

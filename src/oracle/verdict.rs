@@ -122,6 +122,7 @@ impl Cause {
         use Feature::*;
         let requests = [
             Destroy,
+            Disabled,
             Exclude,
             FailAfter,
             FailBefore,
@@ -224,7 +225,9 @@ impl Violation {
             .caused_by(if is_rounded { Cause::Symptom } else { Cause::Anything })
     }
 
-    pub(crate) fn at(self, path: &Path) -> Self {
+    /// Adds the place in the resource.
+    #[must_use]
+    pub fn at(self, path: &Path) -> Self {
         Self { path: path.clone(), ..self }
     }
 

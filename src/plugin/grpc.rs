@@ -47,7 +47,8 @@ fn over_http(handler: Arc<Handler>) -> impl server::Handler {
             let reply = handler(&method, call.into_inner());
             async { reply.await.map(tonic::Response::new) }
         });
-        async { tonic::server::Grpc::new(Raw).unary(service, request).await }
+        let mut server = tonic::server::Grpc::new(Raw).max_decoding_message_size(MAX_MESSAGE);
+        async move { server.unary(service, request).await }
     }
 }
 

@@ -97,7 +97,7 @@ impl<Address> Drop for Server<Address> {
     }
 }
 
-/// One URL that takes a body and gives one. Other users of the machine cannot guess it.
+/// A URL, with all below it, that takes a body and gives one. Other users of the machine cannot guess it.
 #[derive(Debug)]
 pub(crate) struct Endpoint {
     pub url: String,
@@ -111,7 +111,8 @@ impl Endpoint {
         let path = format!("/{:x}", RandomState::new().hash_one(0));
         let secret = path.clone();
         let server = Server::start(move |request: Request<Incoming>| {
-            let (respond, is_allowed) = (respond.clone(), request.uri().path() == secret);
+            let (respond, is_allowed) =
+                (respond.clone(), request.uri().path().starts_with(&secret));
             async move {
                 let (head, body) = request.into_parts();
                 let mut response = Response::new(Full::default());

@@ -19,7 +19,12 @@ type Checked<T = ()> = Result<T, String>;
 impl Site {
     fn schema(&self, declared: &Declared, origin: Origin) -> Schema {
         let origin = Some(Origin { provider: self.spec().to_string(), ..origin });
-        Schema { version: declared.version, attributes: declared.fields.clone(), origin }
+        Schema {
+            version: declared.version,
+            attributes: declared.fields.clone(),
+            origin,
+            nested_attributes: false,
+        }
     }
 
     pub(super) fn palette(&self, kind: &str, examples: &[Value]) -> Result<Palette> {

@@ -144,6 +144,16 @@ impl Keeper {
     fn start(&self, era: Era) -> Result<Plugin> {
         let (site, release) = (&self.site, self.site.release(era));
         let mut plugin = Plugin::start(&release.binary, self.folder.path(), &site.env)?;
+        if release.needs_asking() {
+            let asked = plugin.call(Method::Offer, Default::default(), site.call_limit);
+            asked.map_err(|silence| {
+                Error::Unavailable(format!(
+                    "{} gave no schema: {}",
+                    release.spec,
+                    Mishap::from(silence)
+                ))
+            })?;
+        }
         if !site.is_live {
             return Ok(plugin);
         }
@@ -261,7 +271,8 @@ impl Keeper {
 
     pub(super) fn validate(&mut self, about: About<'_>, config: &Value) -> Result<(), Mishap> {
         let config = self.encode(about, config)?;
-        self.ask(about, Method::Validate, &wire::Validate { config })
+        let abilities = wire::Abilities { has_write_only: true };
+        self.ask(about, Method::Validate, &wire::Validate { config, abilities })
     }
 
     /// The object, and whether the provider says that it is built on SDKv2.
@@ -309,10 +320,10 @@ impl Keeper {
         key: u64,
         object: &Object,
     ) -> Result<(), Mishap> {
-        let Object { state, private, .. } = object.clone();
+        let Object { state, private, identity } = object.clone();
         let (prior, planned, config) =
             (Encoded { msgpack: state }, Encoded::null(), Encoded::null());
-        let request = wire::Apply { prior, planned, config, private, identity: None };
+        let request = wire::Apply { prior, planned, config, private, identity };
         accepted(Method::Apply, self.send(about, Method::Apply, &request.encode_to_vec())?)?;
         Ok(self.journal()?.set(key, None)?)
     }

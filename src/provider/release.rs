@@ -12,7 +12,7 @@ use super::declaration::Declared;
 use crate::engine::install::Installer;
 use crate::error::{Context, Error, Result, suggest};
 use crate::files;
-use crate::plugin::terraform::calls::{Identities, Method, Offer};
+use crate::plugin::terraform::calls::{Capabilities, Identities, Method, Offer};
 use crate::plugin::terraform::client::Plugin;
 
 const SCHEMA_LIMIT: Duration = Duration::from_secs(120);
@@ -27,6 +27,11 @@ pub(super) struct Release {
 }
 
 impl Release {
+    /// Whether each process of it has to be asked for its schemas before it is used.
+    pub(super) fn needs_asking(&self) -> bool {
+        !Capabilities::decode(self.offer.capabilities.clone()).is_ok_and(|it| it.schema_is_optional)
+    }
+
     /// Asks for its schemas, without configuring it.
     pub(super) fn open(
         spec: &ProviderSpec,

@@ -172,9 +172,8 @@ impl Survey {
     /// `counts`, with what has not been reached and the hints that would help.
     fn advise(&self, palette: &Palette, counts: Reach, exercised: &BTreeSet<String>) -> Reach {
         let said = |text: Option<&String>| {
-            let text = text.map(|text| {
-                text.split_whitespace().join(" ").chars().take(200).collect::<String>()
-            });
+            let text =
+                text.map(|text| crate::unwrapped(text).chars().take(200).collect::<String>());
             text.map(|text| format!(" The provider said: {text}")).unwrap_or_default()
         };
         // That is how both SDKs say it.

@@ -6,8 +6,6 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use itertools::Itertools;
-
 use super::disguise::Disguise;
 use super::journal::{Certainty, Entry, Journal, Object};
 use super::keeper::{About, Keeper, Mishap};
@@ -88,7 +86,7 @@ impl Keeper {
         disguise.beware_of(&block, &values);
         let shown = disguise.inward(&block, &values);
         let name = own_name(entry, &shown).or(shown.field(ID).as_str()).unwrap_or(&entry.owner);
-        let reason = disguise.text_inward(reason).split_whitespace().join(" ");
+        let reason = crate::unwrapped(&disguise.text_inward(reason));
         let leftover =
             Leftover { is_certain, kind: entry.kind.clone(), name: name.to_owned(), reason };
         locked(&self.site.leftovers).insert(leftover);

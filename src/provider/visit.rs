@@ -262,7 +262,7 @@ fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> O
         other => {
             let is_refusal = incident.was_request || imports || matches!(other, Mishap::CutOff);
             let kind = if is_refusal { FailureKind::Refusal } else { FailureKind::Error };
-            Failure::new(kind, &other.to_string().split_whitespace().join(" "), &other.to_string())
+            Failure::new(kind, &crate::unwrapped(&other.to_string()), &other.to_string())
         }
     };
     let culprit = step.resources.iter().rfind(|resource| resource.kind == incident.kind);

@@ -65,6 +65,9 @@ pub(crate) struct Rate {
 }
 
 impl Rate {
+    /// That of a finding which has not been run again yet.
+    pub(crate) const SEEN_ONCE: Self = Self { failures: 1, runs: 1 };
+
     pub(crate) fn is_certain(self) -> bool {
         self.failures == self.runs
     }

@@ -94,7 +94,7 @@ fn pulumi_steps(finding: &Finding) -> Vec<Transcript> {
             earlier.map_or(&nothing, |record| &record.said.state),
             "",
         );
-        let program = [("program.yaml".to_owned(), yaml::program(scenario, step, &layout))];
+        let program = [("program.yaml".to_owned(), yaml::program(scenario, index, &layout))];
         (program.into(), pulumi::commands(step, &finding.subject.args, &named))
     })
 }

@@ -145,11 +145,10 @@ pub(crate) fn events(scenario: &Scenario, index: usize) -> Vec<String> {
 fn surroundings(old: &Step, new: &Step) -> Vec<String> {
     let lines = |step: &Step| -> BTreeSet<String> {
         let moved = step.moved.iter().map(|one| format!("moved {} to {}", one.from, one.to));
-        let removed = step.removed.iter().map(|(name, how)| {
-            format!(
-                "removed {name}, to be {}",
-                if *how == Removal::Forget { "forgotten" } else { "destroyed" }
-            )
+        let removed = step.removed.iter().map(|(name, how)| match how {
+            Removal::Forget => format!("removed {name}, to be forgotten"),
+            Removal::Destroy => format!("removed {name}, to be destroyed"),
+            Removal::Disable => format!("{name}, with enabled = false"),
         });
         moved
             .chain(removed)
@@ -205,7 +204,12 @@ pub(crate) fn types(scenario: &Scenario) -> Vec<String> {
 
 /// One line for each resource type.
 pub(crate) fn schemas(schemas: &Schemas) -> Vec<String> {
-    schemas.iter().map(|(name, schema)| format!("{name} {}", fields(&schema.attributes))).collect()
+    let line = |(name, schema): (&String, &crate::scenario::Schema)| {
+        let style =
+            if schema.nested_attributes { ", with nested attributes for blocks" } else { "" };
+        format!("{name} {}{style}", fields(&schema.attributes))
+    };
+    schemas.iter().map(line).collect()
 }
 
 fn fields(fields: &Fields) -> String {

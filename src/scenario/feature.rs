@@ -8,7 +8,7 @@ use strum::IntoEnumIterator;
 
 use super::{Command, Path, Segment, Type};
 
-/// One thing that a scenario can use.
+/// One thing that a scenario can use. Their order may change.
 #[derive(
     Debug,
     Clone,
@@ -89,7 +89,8 @@ pub enum Feature {
     DeletedWith,
     Import,
     Target,
-    // So does what the SDK layers have.
+    NestedAttribute,
+    // So does what the SDK layers have. The rest is structural.
     Move,
     Count,
     ForEach,
@@ -128,6 +129,8 @@ pub enum Feature {
     MoveModule,
     Forget,
     Removed,
+    /// A resource that stays in the config, with `enabled = false`.
+    Disabled,
     /// An import that stays in the config, whatever the command and the values.
     ImportBlock,
     ImportCommand,
@@ -140,6 +143,8 @@ pub enum Feature {
     Spelling,
     Exclude,
     TargetDependents,
+    /// The same, in a refresh.
+    RefreshDependents,
     /// A target of a destroy or a refresh, or one that the config no longer declares.
     TargetState,
     SavedRefresh,
@@ -162,7 +167,7 @@ impl Feature {
         Self::iter().collect()
     }
 
-    /// Plain resources and their lifecycle, which every engine has.
+    /// Plain resources and their lifecycle, which `builtin` and every current engine have.
     pub fn core() -> Features {
         Self::iter().filter(|feature| *feature <= Self::SchemaUpgrade).collect()
     }
@@ -173,6 +178,7 @@ impl Feature {
         shapes
             || [
                 Self::Dynamic,
+                Self::NestedAttribute,
                 Self::Null,
                 Self::Zero,
                 Self::AwkwardText,

@@ -133,6 +133,29 @@ impl Scenario {
         self.block_named(address).map(|found| found.kind.as_str())
     }
 
+    /// The values that a program gives an instance in step `index`.
+    pub(crate) fn inputs(&self, index: usize, instance: &Resource) -> Value {
+        let schema = self.schemas_at(index).remove(&instance.kind).unwrap_or_default();
+        match schema.origin {
+            Some(_) => instance.values.clone(),
+            None => schema.spell_out(&instance.labelled_values()),
+        }
+    }
+
+    /// An instance's triggers as one value, or null: those of its sources' attributes that always
+    /// hold a scalar, since a program cannot tell any other from one that is not known yet.
+    pub(crate) fn trigger(&self, instance: &Resource) -> Value {
+        let holds_scalar = |to: &&Reference| {
+            let source = block_of(&self.schemas, self.kind_of(&to.resource).unwrap_or_default());
+            let attribute = source.attribute(&Segment::Key(to.attribute.clone()));
+            attribute.is_some_and(|found| found.can_be_referred_to() && found.kind.is_scalar())
+        };
+        let values = instance.replace_triggered_by.iter().filter(holds_scalar).cloned();
+        Some(Value::List(values.map(Value::Reference).collect()))
+            .filter(|all| !all.is_zero())
+            .unwrap_or_default()
+    }
+
     /// The history up to and including step `last`.
     pub(crate) fn through(&self, last: usize) -> Self {
         let steps = self.steps.iter().take(last + 1).cloned().collect();

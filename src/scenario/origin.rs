@@ -16,28 +16,28 @@ pub(crate) const STEM: &str = "samestate";
 #[non_exhaustive]
 pub struct Origin {
     /// The provider, as `--provider` names it.
-    pub provider: String,
+    pub(crate) provider: String,
     /// The id that imports an object, with `${attribute}` for each of its parts.
     #[serde(skip_serializing_if = "is_default")]
-    pub import_id: Option<String>,
+    pub(crate) import_id: Option<String>,
     /// It is built on SDKv2, which reads null as `""`, `0`, `false` or empty.
     #[serde(skip_serializing_if = "is_default")]
-    pub has_no_null: bool,
+    pub(crate) has_no_null: bool,
     /// It has an object outside state, which can be deleted behind the engine's back.
     #[serde(skip_serializing_if = "is_default")]
-    pub is_tangible: bool,
+    pub(crate) is_tangible: bool,
     /// Attributes, and keys of an observation, that differ between two creates of one config.
     #[serde(skip_serializing_if = "is_default")]
-    pub random: BTreeSet<String>,
+    pub(crate) random: BTreeSet<String>,
     /// Those that may change by themselves.
     #[serde(skip_serializing_if = "is_default")]
-    pub volatile: BTreeSet<String>,
+    pub(crate) volatile: BTreeSet<String>,
     /// Attributes that an import cannot read.
     #[serde(skip_serializing_if = "is_default")]
-    pub invisible_to_import: BTreeSet<String>,
+    pub(crate) invisible_to_import: BTreeSet<String>,
     /// Attributes that shrinking must leave alone.
     #[serde(skip_serializing_if = "is_default")]
-    pub pinned: BTreeSet<String>,
+    pub(crate) pinned: BTreeSet<String>,
 }
 
 impl Scenario {

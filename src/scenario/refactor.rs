@@ -26,6 +26,8 @@ pub enum Removal {
     Forget,
     /// They are deleted.
     Destroy,
+    /// They are deleted, since the resource stays declared but is not enabled.
+    Disable,
 }
 
 impl Move {

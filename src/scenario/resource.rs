@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{LABEL, Path, Reference, Segment, Value, is_default};
+use super::{LABEL, OBJECTS, Path, Reference, Segment, Value, is_default};
 
 /// A resource, a data source or a module, as the config declares it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -140,7 +140,7 @@ impl Resource {
     }
 
     /// An instance's values with its label, as an engine is given them.
-    pub fn labelled_values(&self) -> Value {
+    pub(crate) fn labelled_values(&self) -> Value {
         let mut values = self.values.clone();
         values.insert(LABEL, self.name.as_str().into());
         values
@@ -166,8 +166,14 @@ impl Resource {
         written.chain(&self.replace_triggered_by)
     }
 
+    /// The resources that trigger it as a whole.
+    pub(crate) fn replaced_with(&self) -> impl Iterator<Item = &str> {
+        let whole = self.replace_triggered_by.iter().filter(|to| to.attribute == OBJECTS);
+        whole.map(|to| to.resource.as_str())
+    }
+
     /// The blocks that it names.
-    pub(crate) fn dependencies(&self) -> BTreeSet<&str> {
+    pub fn dependencies(&self) -> BTreeSet<&str> {
         let like = if let Some(Repeat::Like(model)) = &self.repeat { Some(model) } else { None };
         let referred = self.references().map(|reference| &reference.resource);
         self.depends_on.iter().chain(referred).chain(like).map(String::as_str).collect()

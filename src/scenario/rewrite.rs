@@ -67,6 +67,7 @@ impl Scenario {
             Feature::Move,
             Feature::Forget,
             Feature::Removed,
+            Feature::Disabled,
             Feature::Import,
             Feature::Resize,
             Feature::AddResource,

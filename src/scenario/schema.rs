@@ -27,6 +27,9 @@ pub struct Schema {
     /// Its attributes and blocks, besides `id` and `label`.
     #[serde(default)]
     pub attributes: Fields,
+    /// Its blocks are declared, and written, as nested attributes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nested_attributes: bool,
     /// The real provider that it belongs to. Without one, it is the simulated cloud's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Option<Origin>,
@@ -129,6 +132,27 @@ impl Schema {
         fields.insert(ID.into(), Attribute { mode: Mode::Computed, ..Attribute::default() });
         fields.insert(LABEL.into(), Attribute { mode: Mode::Required, ..Attribute::default() });
         Type::Block(fields)
+    }
+
+    /// `values` as a config has to write them: unlike blocks, an attribute that is left out is
+    /// null, and not empty.
+    pub(crate) fn spell_out(&self, values: &Value) -> Value {
+        fn body(fields: &Fields, values: &Value) -> Value {
+            let mut spelt = values.clone();
+            for (name, attribute) in fields.iter().filter(|(_, one)| one.kind.is_block()) {
+                let inner = |one| attribute.kind.inner_fields().map(|fields| body(fields, one));
+                let nested = match (attribute.kind.element(), values.field(name)) {
+                    (Some(_), blocks) => {
+                        Some(Value::List(blocks.items().iter().filter_map(inner).collect()))
+                    }
+                    (None, Value::Null) => None,
+                    (None, block) => inner(block),
+                };
+                nested.into_iter().for_each(|nested| spelt.insert(name, nested));
+            }
+            spelt
+        }
+        if self.nested_attributes { body(&self.attributes, values) } else { values.clone() }
     }
 
     /// Every attribute at every depth, by the names that lead to it.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Move, Removal, Repeat, Resource, Schemas, Value, address, is_default};
 use crate::cloud::Operation;
 
-/// What an engine is asked to do.
+/// What an engine is asked to do. Their order may change.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -69,7 +69,7 @@ impl Command {
 
     /// Whether it works on state by hand, with no plan.
     pub(crate) fn edits_state(self) -> bool {
-        self >= Self::Import
+        matches!(self, Self::Import | Self::StateMove | Self::StateRemove | Self::Taint)
     }
 }
 
@@ -111,6 +111,7 @@ pub enum Extent {
 #[non_exhaustive]
 pub enum Drift {
     /// One attribute gets a new value.
+    #[non_exhaustive]
     Set {
         /// Whose objects.
         resource: String,
@@ -120,11 +121,13 @@ pub enum Drift {
         value: Value,
     },
     /// The current object is deleted.
+    #[non_exhaustive]
     Delete {
         /// Whose object.
         resource: String,
     },
     /// The objects that were replaced and await their delete are deleted.
+    #[non_exhaustive]
     DeleteDeposed {
         /// Whose objects.
         resource: String,
@@ -283,6 +286,14 @@ impl Step {
 
     pub(crate) fn resource_mut(&mut self, name: &str) -> Option<&mut Resource> {
         self.resources.iter_mut().find(|resource| resource.name == name)
+    }
+
+    /// The resources that it declares without enabling them.
+    pub(crate) fn disabled(&self) -> impl Iterator<Item = &str> {
+        self.removed
+            .iter()
+            .filter(|(_, how)| **how == Removal::Disable)
+            .map(|(name, _)| name.as_str())
     }
 
     /// Every value that the config writes.

@@ -18,6 +18,7 @@ impl Scenario {
     pub fn features(&self) -> Features {
         let mut survey = Survey::default();
         for (_, schema) in self.all_schemas() {
+            survey.note([(Feature::NestedAttribute, schema.nested_attributes)]);
             for (names, attribute) in schema.all_attributes() {
                 survey.attribute(attribute, names.last().is_some_and(|name| name == KEY));
             }
@@ -214,12 +215,14 @@ impl Survey {
                 plans && named.any(|one| !step.command.plans_config() || is_undeclared(one)),
             ),
             (Feature::TargetDependents, step.with_dependents),
+            (Feature::RefreshDependents, step.with_dependents && step.command.only_refreshes()),
             (Feature::Exclude, !step.excludes.is_empty()),
             (Feature::Interrupt, step.interrupted),
             (Feature::Upgrade, step.before_upgrade),
             (Feature::Output, !step.outputs.is_empty()),
             (Feature::Forget, step.removed.values().contains(&Removal::Forget)),
             (Feature::Removed, step.removed.values().contains(&Removal::Destroy)),
+            (Feature::Disabled, step.removed.values().contains(&Removal::Disable)),
             (Feature::FailBefore, step.faults.iter().any(|fault| !fault.takes_effect)),
             (Feature::FailAfter, step.faults.iter().any(|fault| fault.takes_effect)),
         ]);

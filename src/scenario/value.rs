@@ -133,7 +133,8 @@ impl Value {
         if let Self::Map(entries) = self { entries.get(name).unwrap_or(&NULL) } else { &NULL }
     }
 
-    pub(crate) fn insert(&mut self, name: &str, value: Value) {
+    /// Sets an entry of a map. Any other value stays as it is.
+    pub fn insert(&mut self, name: &str, value: Value) {
         if let Self::Map(entries) = self {
             entries.insert(name.to_owned(), value);
         }

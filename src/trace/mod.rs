@@ -173,6 +173,7 @@ impl Event {
 
 /// The objects that an engine tracks.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct State(pub Vec<Instance>);
 
 impl State {
@@ -217,6 +218,8 @@ pub struct Instance {
     pub retain_on_delete: bool,
     /// The resource whose delete makes its own needless.
     pub deleted_with: Option<String>,
+    /// The value whose change replaces it, where the engine stores one.
+    pub trigger: Value,
 }
 
 impl Instance {
@@ -259,13 +262,14 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// All of it, on one line.
+    pub(crate) fn text(&self) -> String {
+        crate::unwrapped(&format!("{} {}", self.summary, self.detail))
+    }
+
     /// Whether it is the machine's, and says nothing of the engine.
     pub(crate) fn is_out_of_room(&self) -> bool {
-        let text = format!("{} {}", self.summary, self.detail)
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ")
-            .to_lowercase();
+        let text = self.text().to_lowercase();
         ["no space left on device", "disk quota exceeded"].iter().any(|sign| text.contains(sign))
     }
 

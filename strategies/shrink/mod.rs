@@ -4,6 +4,7 @@
 //! `depends_on`, a number toward text), so that one bug gets one fingerprint.
 
 mod foreign;
+mod guesses;
 mod resources;
 mod schemas;
 mod steps;
@@ -14,8 +15,9 @@ mod values;
 
 use std::collections::BTreeSet;
 
+pub(crate) use self::guesses::first_guesses;
 use super::repair;
-use crate::scenario::{Feature, Path, Scenario, Schemas, Step, address};
+use crate::scenario::{Feature, Scenario, Schemas, Step, address};
 
 /// One way to shrink. It names what it edits, so that several can be applied in a row.
 pub(crate) struct Edit {
@@ -176,21 +178,18 @@ pub(crate) fn with_fitting_names(scenario: &Scenario) -> Scenario {
     renamed
 }
 
+/// The scenario without the settings that forbid a delete, if it has any.
+pub(crate) fn unguarded(scenario: &Scenario) -> Option<Scenario> {
+    let mut bare = scenario.clone();
+    bare.resources_mut().for_each(|one| (one.protect, one.prevent_destroy) = (false, false));
+    (bare != *scenario).then_some(bare)
+}
+
 /// The history up to and including step `last`, with no mention of what only came later.
 pub(crate) fn cut(scenario: &Scenario, last: usize) -> Scenario {
     let mut shorter = scenario.through(last);
     repair::scenario(&mut shorter);
     shorter
-}
-
-/// What a failure at `path` of a resource probably comes down to, the boldest guess first.
-pub(crate) fn first_guesses(scenario: &Scenario, address: &str, path: &Path) -> Vec<Scenario> {
-    let bold = if scenario.is_foreign() {
-        foreign::first_guesses(scenario, path)
-    } else {
-        vec![slice(scenario, address)]
-    };
-    bold.into_iter().chain([scenario.clone()]).collect()
 }
 
 /// The scenario with only the block at `address` and those that are ever connected to it.

@@ -26,9 +26,33 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
             propose_for(&Place { kind: kind.clone(), names }, attribute, edits);
         }
     }
+    edits.add(Grain::Coarse, "blocks".into(), |scenario| {
+        scenario.all_schemas_mut().for_each(|(_, schema)| schema.nested_attributes = false);
+    });
     edits.add(Grain::Medium, "no versions".into(), |scenario| {
         scenario.all_schemas_mut().for_each(|(_, schema)| schema.version = 0);
     });
+}
+
+/// Removes every other top-level attribute. What one of those referred to is still waited for.
+pub(super) fn keep_only(scenario: &mut Scenario, kept: &str) {
+    scenario
+        .all_schemas_mut()
+        .for_each(|(_, schema)| schema.attributes.retain(|name, _| name == kept));
+    for one in scenario.resources_mut() {
+        let referred = one
+            .values
+            .entries()
+            .filter(|(name, _)| *name != kept)
+            .flat_map(|(_, value)| value.references());
+        one.depends_on.extend(referred.map(|to| to.resource.clone()).collect_vec());
+        one.values = Value::map(
+            one.values
+                .entries()
+                .filter(|(name, _)| *name == kept)
+                .map(|(name, value)| (name, value.clone())),
+        );
+    }
 }
 
 fn propose_for(place: &Place, attribute: &Attribute, edits: &mut Edits) {

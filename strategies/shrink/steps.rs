@@ -128,7 +128,7 @@ fn edit_instead(step: &mut Step, drift: &Drift) {
     }
 }
 
-fn remove(scenario: &mut Scenario, index: usize, keeps_drift: bool) {
+pub(super) fn remove(scenario: &mut Scenario, index: usize, keeps_drift: bool) {
     if index >= scenario.steps.len() || (keeps_drift && scenario.steps[index].drift.is_empty()) {
         return;
     }

@@ -7,7 +7,7 @@ use crate::scenario::{Resource, Scenario, Value};
 type Sweep = fn(&mut Scenario);
 
 const SWEEPS: [(&str, Sweep); 9] = [
-    ("attributes", no_attributes),
+    ("attributes", |scenario| super::schemas::keep_only(scenario, "")),
     ("functions", |scenario| each(scenario, |one| one.values = without_functions(&one.values))),
     ("conditions", |scenario| {
         each(scenario, |one| {
@@ -40,15 +40,6 @@ pub(super) fn propose(edits: &mut Edits) {
 
 fn each(scenario: &mut Scenario, edit: fn(&mut Resource)) {
     scenario.resources_mut().for_each(edit);
-}
-
-/// What was referred to is still waited for.
-fn no_attributes(scenario: &mut Scenario) {
-    scenario.all_schemas_mut().for_each(|(_, schema)| schema.attributes.clear());
-    each(scenario, |one| {
-        one.depends_on = one.dependencies().into_iter().map(str::to_owned).collect();
-        one.values = Value::empty_map();
-    });
 }
 
 fn without_functions(value: &Value) -> Value {

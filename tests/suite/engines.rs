@@ -93,9 +93,62 @@ pub fn has_the_whole_lifecycle(subject: &str) {
     assert_eq!([&report["steps"], &report["transitions"]["tainted > replace"]], [8, 1]);
 }
 
+/// A data source between two resources, and both kinds of trigger.
+pub fn reads_and_triggers(subject: &str) {
+    let config = json!([
+        {"name": "a", "type": "thing"},
+        {"name": "p", "type": "thing", "role": "data", "values": {"note": {"$ref": "a.id"}}},
+        {"name": "b", "type": "thing", "values": {"note": {"$ref": "p.id"}}},
+        {"name": "c", "type": "thing", "replace_triggered_by": [{"$ref": "a.id"}]},
+        {"name": "d", "type": "thing", "replace_triggered_by": [{"$ref": "a.*", "pick": "all"}]},
+    ]);
+    let steps = json!([
+        {"resources": config},
+        {"command": "plan", "resources": config},
+        {"replace": ["a"], "resources": config},
+        {"command": "refresh-only", "resources": config},
+    ]);
+    let transitions = passes(subject, json!({"attributes": {"note": {"type": "string"}}}), steps);
+    assert_eq!(transitions["no change > replace"], 3, "{transitions}");
+}
+
+pub fn has_nested_attributes(subject: &str) {
+    let inner = json!({"list": {"block": {"size": {"type": "number", "default": 1}}}});
+    let rule = json!({"block": {"note": {"type": "string"}, "route": {"type": inner}}});
+    let step =
+        |rule| json!({"resources": [{"name": "a", "type": "thing", "values": {"rule": rule}}]});
+    let steps = json!([step(json!({"note": "x"})), step(json!({"route": [{}, {"size": 2}]}))]);
+    let schema = json!({"nested_attributes": true, "attributes": {"rule": {"type": rule}}});
+    assert_eq!(passes(subject, schema, steps)["create > update"], 1);
+}
+
+/// Returns how often one decision followed another.
+fn passes(subject: &str, schema: serde_json::Value, steps: serde_json::Value) -> serde_json::Value {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "it.json",
+        json!({"format": 1, "schemas": {"thing": schema}, "steps": steps}).to_string(),
+    );
+    sandbox.run(&format!("replay it.json --fresh {subject}")).exits(0);
+    sandbox.report()["transitions"].take()
+}
+
 #[test]
 fn terraform_has_the_whole_lifecycle() {
-    has_the_whole_lifecycle("--engine terraform@1.15.5");
+    let subject = "--engine terraform@1.15.5";
+    has_the_whole_lifecycle(subject);
+    reads_and_triggers(subject);
+    has_nested_attributes(subject);
+}
+
+#[test]
+fn opentofu_deletes_what_is_disabled() {
+    let steps = json!([
+        {"resources": [{"name": "a", "type": "thing", "repeat": {"count": 2}, "values": {"note": "x"}}]},
+        {"resources": [], "removed": {"a": "disable"}},
+    ]);
+    let schema = json!({"attributes": {"note": {"type": "string", "mode": "required"}}});
+    assert_eq!(passes("--engine tofu@1.11.5", schema, steps)["create > delete"], 1);
 }
 
 #[test]

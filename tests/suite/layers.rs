@@ -11,9 +11,11 @@ const WITHOUT_NULLS: &str = "--oracle matches-model --oracle no-crash --oracle n
 #[ignore = "builds Pulumi and the Go host"]
 fn every_layer_conforms_under_both_engines() {
     crate::engines::has_the_whole_lifecycle(PULUMI);
+    crate::engines::reads_and_triggers(PULUMI);
     for engine in [PULUMI, "--engine tofu@1.11.5"] {
         conforms(engine, "");
         conforms(&format!("{engine} --layer framework"), "");
+        crate::engines::has_nested_attributes(&format!("{engine} --layer framework"));
         conforms(&format!("{engine} --layer sdkv2"), WITHOUT_NULLS);
     }
 }

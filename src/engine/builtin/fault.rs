@@ -1,4 +1,4 @@
-//! Bugs that `builtin` can be told to have, one for each oracle.
+//! Bugs that `builtin` can be told to have, one for each oracle that the core can break.
 
 use std::collections::BTreeSet;
 

@@ -14,9 +14,9 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::plugin::Shelf;
 use crate::plugin::server::Endpoint;
-use crate::process::Daemon;
+use crate::process::{Daemon, Partners};
 use crate::scenario::ID;
-use crate::trace::{Failure, FailureKind};
+use crate::trace::Failure;
 
 /// The SDKs log every call unless told not to, and that costs more than the call.
 pub(crate) const NO_LOGS: [(&str, &str); 5] = [
@@ -50,7 +50,12 @@ impl Host {
     /// An SDK's schemas are fixed for its life, so other schemas take another process.
     pub(super) fn serve(&mut self, catalogue: &Catalogue) -> Result<Result<SocketAddr, Failure>> {
         let types: Json = catalogue.iter().map(|(name, served)| (name, describe(served))).collect();
-        if let Some(running) = self.running.as_ref().filter(|running| running.types == types) {
+        // Pulumi never asks for the schemas, so types to spare cost it nothing.
+        let suffices = |running: &&Running| match self.launcher.identity.is_pulumi() {
+            true => catalogue.keys().all(|name| running.types[name] == types[name]),
+            false => running.types == types,
+        };
+        if let Some(running) = self.running.as_ref().filter(suffices) {
             return Ok(Ok(running.address));
         }
         self.running = None;
@@ -79,12 +84,13 @@ impl Host {
         outcome::go_panic(&log).map(Err).ok_or_else(refusal)
     }
 
-    pub(super) fn crash(&mut self) -> Option<Failure> {
-        let log = self.running.take_if(|running| running.process.has_ended())?.process.last_words();
-        Some(
-            outcome::go_panic(&log)
-                .unwrap_or_else(|| Failure::new(FailureKind::Panic, "the provider died", &log)),
-        )
+    pub(super) fn partners(&self) -> Partners {
+        self.running.iter().filter_map(|running| running.process.group()).collect()
+    }
+
+    /// Its log, if it has died.
+    pub(super) fn last_words(&mut self) -> Option<String> {
+        Some(self.running.take_if(|running| running.process.has_ended())?.process.last_words())
     }
 }
 
@@ -92,7 +98,7 @@ impl Host {
 fn describe(served: &Served) -> Json {
     let mut attributes = served.block.fields().cloned().unwrap_or_default();
     attributes.remove(ID);
-    json!({"version": served.version, "attributes": attributes})
+    json!({"version": served.version, "attributes": attributes, "nested_attributes": served.nested_attributes})
 }
 
 impl Drop for Running {

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use semver::Version;
 use serde::Deserialize;
 
-use super::{Family, Spec};
+use super::{Family, Recipe, Spec};
 use crate::error::{Context, Error, Result};
 use crate::process::check_interrupt;
 
@@ -70,6 +70,10 @@ impl Default for Installer {
 }
 
 impl Installer {
+    pub(super) fn suited_to(&self, recipe: &Recipe) -> Self {
+        Self { covers: recipe.counters.is_some(), ..self.clone() }
+    }
+
     pub(crate) fn engine(&self, family: Family, version: &Version) -> Result<PathBuf> {
         let spec = Spec::Release(family, version.clone());
         let is_covered = self.covers && family == Family::Pulumi;
@@ -118,11 +122,11 @@ impl Installer {
     }
 
     /// Returns `binary`, having first had `make` produce it in an empty folder if it is missing.
-    pub(crate) fn cached(
+    pub(crate) fn cached<Why: From<Error>>(
         &self,
         binary: PathBuf,
-        make: impl FnOnce(&Path) -> Result<PathBuf>,
-    ) -> Result<PathBuf> {
+        make: impl FnOnce(&Path) -> Result<PathBuf, Why>,
+    ) -> Result<PathBuf, Why> {
         if binary.is_file() {
             return Ok(binary);
         }
@@ -135,7 +139,9 @@ impl Installer {
             let _ = fs::remove_dir_all(&workshop);
             fs::create_dir(&workshop).at(&workshop)?;
             let installed = make(&workshop).and_then(|made| {
-                fs::create_dir_all(folder).and_then(|()| fs::rename(made, &binary)).at(&binary)
+                Ok(fs::create_dir_all(folder)
+                    .and_then(|()| fs::rename(made, &binary))
+                    .at(&binary)?)
             });
             let _ = fs::remove_dir_all(&workshop);
             installed?;
@@ -160,37 +166,44 @@ impl Installer {
     }
 
     fn fetch(&self, family: Family, version: &Version, workshop: &Path) -> Result<PathBuf> {
-        let (mut reasons, mut is_unknown) = (Vec::new(), false);
-        for source in &self.sources {
-            let attempt = match (source, family) {
-                (Source::Conda, Family::Terraform | Family::Tofu) => {
-                    conda::install(family, version, workshop)
-                }
-                (Source::Go, Family::Pulumi) => go::build_pulumi(version, workshop, self),
-                (Source::Release, _) if !self.covers || family != Family::Pulumi => {
-                    release::download(family, version, self.mirror.as_deref(), workshop)
-                }
-                _ => continue,
-            };
-            match attempt {
-                Ok(binary) => return Ok(binary),
-                Err(Miss::Failed(Error::Interrupted)) => return Err(Error::Interrupted),
-                Err(Miss::Failed(error)) => reasons.push(format!("\n  {source}: {error}")),
-                Err(Miss::NoSuchVersion) => {
-                    is_unknown = true;
-                    reasons.push(format!("\n  {source}: no such version"));
-                }
+        let attempt = |source| match (source, family) {
+            (Source::Conda, Family::Terraform | Family::Tofu) => {
+                Some(conda::install(family, version, workshop))
             }
+            (Source::Go, Family::Pulumi) => Some(go::build_pulumi(version, workshop, self)),
+            (Source::Release, _) if !self.covers || family != Family::Pulumi => {
+                Some(release::download(family, version, self.mirror.as_deref(), workshop))
+            }
+            _ => None,
+        };
+        self.try_sources(&format!("{family} {version}"), "give --engine a path", attempt)
+    }
+
+    /// The first that a source delivers. `attempt` gives none for a source that does not apply.
+    fn try_sources(
+        &self,
+        what: &str,
+        cure: &str,
+        attempt: impl Fn(Source) -> Option<Result<PathBuf, Miss>>,
+    ) -> Result<PathBuf> {
+        let (mut reasons, mut is_unknown) = (String::new(), false);
+        for &source in &self.sources {
+            let reason = match attempt(source) {
+                None => continue,
+                Some(Ok(binary)) => return Ok(binary),
+                Some(Err(Miss::Failed(Error::Interrupted))) => return Err(Error::Interrupted),
+                Some(Err(Miss::Failed(error))) => error.to_string(),
+                Some(Err(Miss::NoSuchVersion)) => {
+                    is_unknown = true;
+                    "no such version".to_owned()
+                }
+            };
+            reasons += &format!("\n  {source}: {reason}");
         }
-        let reasons = reasons.concat();
         Err(if is_unknown {
-            Error::Input(format!(
-                "found no {family} {version}; check the version, or give --engine a path{reasons}"
-            ))
+            Error::Input(format!("found no {what}; check the version, or {cure}{reasons}"))
         } else {
-            Error::Unavailable(format!(
-                "cannot install {family} {version}; give --engine a path instead{reasons}"
-            ))
+            Error::Unavailable(format!("cannot install {what}; {cure} instead{reasons}"))
         })
     }
 }

@@ -31,43 +31,22 @@ impl Installer {
             return Ok(binary);
         }
         (self.announce)(&format!("Installing {spec}"));
-        let mut reasons = String::new();
-        for from in &self.sources {
-            let attempt = match from {
-                // conda-forge has one provider by each name, and none of a private registry's.
-                Source::Conda if source.split('/').count() == 2 => {
-                    self.cached(binary.clone(), |workshop| {
-                        let prefix = conda::create(&package, version, workshop).map_err(
-                            |miss| match miss {
-                                Miss::NoSuchVersion => {
-                                    Error::Input("no such provider or version".into())
-                                }
-                                Miss::Failed(error) => error,
-                            },
-                        )?;
-                        copy_out(&prefix, &package, workshop)
-                    })
-                }
-                Source::Release => self.engine(Family::Tofu, &DEFAULT_TOFU).and_then(|engine| {
-                    self.cached(binary.clone(), |workshop| {
-                        copy_out(&init(&engine, source, version, workshop)?, &package, workshop)
-                    })
-                }),
-                _ => continue,
-            };
-            match attempt {
-                Err(error) if error != Error::Interrupted => {
-                    reasons += &format!("\n  {from}: {error}")
-                }
-                done => return done,
+        let from_conda = |workshop: &Path| {
+            Ok(copy_out(&conda::create(&package, version, workshop)?, &package, workshop)?)
+        };
+        let from_registry = || {
+            let engine = self.engine(Family::Tofu, &DEFAULT_TOFU)?;
+            self.cached(binary.clone(), |workshop| {
+                copy_out(&init(&engine, source, version, workshop)?, &package, workshop)
+            })
+        };
+        self.try_sources(&spec.to_string(), "give the path of its binary", |from| match from {
+            // conda-forge has one provider by each name, and none of a private registry's.
+            Source::Conda if source.split('/').count() == 2 => {
+                Some(self.cached(binary.clone(), from_conda))
             }
-        }
-        let problem =
-            format!("cannot install {spec}; check it, or give the path of its binary{reasons}");
-        Err(if reasons.contains("no such provider") {
-            Error::Input(problem)
-        } else {
-            Error::Unavailable(problem)
+            Source::Release => Some(from_registry().map_err(Miss::Failed)),
+            _ => None,
         })
     }
 }
@@ -87,7 +66,7 @@ fn init(engine: &Path, source: &str, version: &Version, workshop: &Path) -> Resu
     if output.succeeded() {
         Ok(data)
     } else {
-        Err(Error::Unavailable(output.complaint().split_whitespace().collect::<Vec<_>>().join(" ")))
+        Err(Error::Unavailable(crate::unwrapped(&output.complaint())))
     }
 }
 

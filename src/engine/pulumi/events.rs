@@ -61,6 +61,7 @@ pub(super) struct Reading {
     pub is_preview: bool,
     /// Its steps are the step's plan, and not only what carried a plan out.
     pub is_plan: bool,
+    pub runs_program: bool,
 }
 
 #[derive(Default)]
@@ -88,13 +89,13 @@ pub(super) fn read(
     let owner = |urn: &str| {
         parse_urn(urn).and_then(|(kind, name)| Some((catalogue.get(kind)?, name.to_owned())))
     };
-    let aliases = aliases(batch);
+    let aliases = if reading.runs_program { aliases(batch) } else { BTreeMap::new() };
     for line in text.lines().filter_map(|line| serde_json::from_str::<Line>(line).ok()) {
         log.summed_up |= line.summary_event.is_some();
         if let Some(error) =
             line.diagnostic_event.filter(|diagnostic| diagnostic.severity == "error")
         {
-            let summary = error.message.trim_start_matches("error: ").split_whitespace().join(" ");
+            let summary = crate::unwrapped(error.message.trim_start_matches("error: "));
             let failure = outcome::go_panic(&error.message)
                 .unwrap_or_else(|| Failure::new(FailureKind::Error, &summary, &error.message));
             let named = if owner(&error.urn).is_some() { &error.urn } else { &error.message };
@@ -136,7 +137,7 @@ pub(super) fn read(
 /// The new URN of each old one.
 fn aliases(batch: &Batch<'_>) -> BTreeMap<String, String> {
     let mut aliases = BTreeMap::new();
-    for member in batch.members.iter().filter(|member| member.step().command.plans_config()) {
+    for member in &batch.members {
         let names = Names { scenario: member.scenario, prefix: &member.prefix };
         for new in member.layout().managed().map(|resource| &resource.name) {
             aliases.extend(
@@ -217,7 +218,7 @@ impl Course {
         let (leftovers, steps): (Vec<&Step>, Vec<&Step>) = self
             .begun
             .iter()
-            .filter(|step| step.op != "refresh")
+            .filter(|step| !["refresh", "read", "discard"].contains(&step.op.as_str()))
             .partition(|step| is_leftover(step));
         let position = |operation| steps.iter().position(|step| write(&step.op) == Some(operation));
         let (created, deleted) = (position(Operation::Create), position(Operation::Delete));
@@ -280,7 +281,7 @@ mod tests {
         #[test]
         fn a_damaged_event_costs_only_its_own_resource(junk in damaged(update_of("other"))) {
             let log = lines(&junk) + "\n" + &lines(&update_of("a"));
-            let reading = Reading { is_preview: false, is_plan: true };
+            let reading = Reading { is_preview: false, is_plan: true, runs_program: true };
             let said = observe(|catalogue, batch| drop(read(&log, reading, catalogue, batch)));
             let change = said.change("a").unwrap();
             prop_assert_eq!((change.action, change.shown.clone()), (Action::Update, Some(vec!["tags[0]".parse().unwrap()])));

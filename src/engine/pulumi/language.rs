@@ -50,17 +50,20 @@ const SINCE: &[(u64, &[Feature])] = &[
             Feature::Slow,
             Feature::Interrupt,
             Feature::Rewrite,
+            Feature::NestedAttribute,
+            Feature::DataSource,
         ],
     ),
-    (130, &[Feature::IgnoreMissing]),
-    (159, &[Feature::Exclude]),
-    (200, &[Feature::Taint]),
+    (158, &[Feature::Exclude, Feature::RefreshDependents]),
+    (190, &[Feature::IgnoreMissing]),
+    (192, &[Feature::Taint]),
+    (208, &[Feature::ReplaceTriggeredBy]),
 ];
 
 pub(crate) fn traits(identity: &Identity) -> Traits {
     let since = |minor| identity.version >= Version::new(3, minor, 0);
     let is_true = |value: &String| value == "1" || value.eq_ignore_ascii_case("true");
-    let diffs_state = identity.env.get("PULUMI_ENABLE_LEGACY_REFRESH_DIFF").is_some_and(is_true);
+    let is_set = |name| identity.env.get(name).is_some_and(is_true);
     let beyond =
         SINCE.iter().filter(|(minor, _)| since(*minor)).flat_map(|(_, features)| *features);
     identity.layer.limit(Traits {
@@ -69,15 +72,17 @@ pub(crate) fn traits(identity: &Identity) -> Traits {
             .filter(|one| *one != Feature::IgnoreMissing)
             .chain(beyond.copied())
             .collect(),
-        start_cost: 3,
+
         spreads_create_before_destroy: false,
         binding_plan: false,
-        refresh_diffs_program: since(120) && !diffs_state,
+        refresh_diffs_program: since(120) && !is_set("PULUMI_ENABLE_LEGACY_REFRESH_DIFF"),
+        always_runs_program: since(165) && is_set("PULUMI_RUN_PROGRAM"),
         ignores_lopsided_paths: false,
         depends_by_block: false,
         targets_dependencies: false,
         plans_every_command: false,
         hides_sensitive_inputs: false,
+        stores_triggers: true,
         ..Traits::default()
     })
 }

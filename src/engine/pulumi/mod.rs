@@ -20,6 +20,7 @@ use crate::files;
 use crate::plugin;
 use crate::plugin::pulumi::program::Program;
 use crate::plugin::pulumi::{PROJECT, STACK};
+use crate::plugin::server::Endpoint;
 use crate::process::Output;
 use crate::trace::{Failure, FailureKind};
 
@@ -42,6 +43,7 @@ impl Engine for Pulumi {
             launcher: self.launcher.clone(),
             scratch: files::scratch()?,
             program: Program::serve()?,
+            vault: secrets::serve_key()?,
             provider,
         }))
     }
@@ -51,6 +53,7 @@ struct Bench {
     launcher: Launcher,
     scratch: TempDir,
     program: Program,
+    vault: Endpoint,
     provider: Provider,
 }
 
@@ -98,10 +101,7 @@ impl Bench {
             format!("name: {PROJECT}\nruntime: {runtime}\n"),
         )?;
         if !checkpoint(folder).exists() {
-            files::write(
-                &folder.join(format!("Pulumi.{STACK}.yaml")),
-                format!("encryptionsalt: {}\n", secrets::salt()),
-            )?;
+            files::write(&folder.join(format!("Pulumi.{STACK}.yaml")), secrets::settings())?;
             files::write(&folder.join(".pulumi/meta.yaml"), "version: 1\n")?;
             files::write(&checkpoint(folder), state::join(batch))?;
         }
@@ -122,7 +122,7 @@ impl Bench {
         let mut env = vec![
             ("PULUMI_BACKEND_URL", "file://."),
             ("PULUMI_HOME", &home),
-            ("PULUMI_CONFIG_PASSPHRASE", secrets::PASSPHRASE),
+            ("VAULT_SERVER_URL", &self.vault.url),
             ("PULUMI_DEBUG_PROVIDERS", &attached),
             ("PULUMI_DEBUG_COMMANDS", "true"),
             ("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true"),
@@ -144,6 +144,7 @@ impl Bench {
             .args(common)
             .args(parallel)
             .interrupted_by(batch.alarm())
+            .working_with(self.provider.partners(&self.launcher))
             .run(self.launcher.time_limit)
     }
 
@@ -154,6 +155,8 @@ impl Bench {
         folder: &Path,
         provider: &Address,
     ) -> Result<Option<Failure>> {
+        let Some(step) = batch.members.first().map(Member::step) else { return Ok(None) };
+        let runs_program = language::traits(&self.launcher.identity).reads_config(step.command);
         let named = batch.members.iter().flat_map(|member| {
             language::options(
                 member.scenario,
@@ -163,12 +166,15 @@ impl Bench {
                 &member.prefix,
             )
         });
-        let Some(step) = batch.members.first().map(Member::step) else { return Ok(None) };
         let commands =
             language::commands(step, &self.launcher.identity.args, &named.collect::<Vec<_>>());
         let (plans, has_secrets) = (!step.command.edits_state(), batch.has_secrets());
         for (position, mut command) in commands.into_iter().enumerate() {
-            let reading = Reading { is_preview: command[0] == "preview", is_plan: position == 0 };
+            let reading = Reading {
+                is_preview: command[0] == "preview",
+                is_plan: position == 0,
+                runs_program,
+            };
             command.extend(plans.then(|| format!("--event-log={EVENT_LOG}")));
             command.extend((plans && has_secrets).then(|| "--diff".to_owned()));
             let _ = fs::remove_file(folder.join(EVENT_LOG));
@@ -179,7 +185,17 @@ impl Bench {
             let events = fs::read(folder.join(EVENT_LOG)).unwrap_or_default();
             let log = events::read(&String::from_utf8_lossy(&events), reading, catalogue, batch);
             if let Some(failure) = outcome::abnormal(&output, self.launcher.time_limit) {
-                return Ok(Some(failure));
+                let waiting = self.program.unanswered();
+                if failure.kind != FailureKind::Hang
+                    || !(1..batch.members.len()).contains(&waiting.len())
+                {
+                    return Ok(Some(failure));
+                }
+                // The program knows whom the engine has kept waiting, which spares a bisection.
+                waiting
+                    .into_iter()
+                    .for_each(|at| batch.members[at].said.failure = Some(failure.clone()));
+                return Ok(None);
             }
             if output.was_interrupted && !output.succeeded() {
                 batch.note_interrupt();

@@ -24,17 +24,21 @@ pub(super) fn join(batch: &Batch<'_>) -> String {
         json!({"urn": urn(STACK_TYPE, &stack_name()), "custom": false, "type": STACK_TYPE, "outputs": outputs}),
         json!({"urn": provider, "custom": true, "id": PROVIDER_ID, "type": provider_type}),
     ];
-    for mut resource in saved().filter_map(|saved| saved["resources"].as_array()).flatten().cloned()
-    {
+    let adopted = |resource: &Json| {
+        let mut resource = resource.clone();
         if resource["custom"] == true {
             resource["provider"] = format!("{provider}::{PROVIDER_ID}").into();
         }
-        resources.push(resource);
-    }
+        resource
+    };
+    let adopted_operation = |pending: &Json| json!({"type": pending["type"], "resource": adopted(&pending["resource"])});
+    resources
+        .extend(saved().filter_map(|saved| saved["resources"].as_array()).flatten().map(adopted));
     let latest = json!({
         "manifest": {"time": "2000-01-01T00:00:00Z", "magic": "", "version": ""},
-        "secrets_providers": {"type": "passphrase", "state": {"salt": secrets::salt()}},
+        "secrets_providers": secrets::manager(),
         "resources": resources,
+        "pending_operations": saved().filter_map(|saved| saved["pending"].as_array()).flatten().map(adopted_operation).collect::<Json>(),
     });
     json!({"version": 3, "checkpoint": {"stack": format!("organization/{PROJECT}/{STACK}"), "latest": latest}}).to_string()
 }
@@ -52,7 +56,16 @@ pub(super) fn part(
     batch
         .members
         .iter_mut()
-        .for_each(|member| member.saved = json!({"resources": [], "outputs": {}}));
+        .for_each(|member| member.saved = json!({"resources": [], "outputs": {}, "pending": []}));
+    for pending in latest.get("pending_operations").and_then(Json::as_array).into_iter().flatten() {
+        let owner = pending["resource"]["urn"]
+            .as_str()
+            .and_then(parse_urn)
+            .and_then(|(kind, _)| catalogue.get(kind));
+        let saved =
+            owner.and_then(|served| batch.members[served.member].saved["pending"].as_array_mut());
+        saved.into_iter().for_each(|saved| saved.push(pending.clone()));
+    }
     let Some(Json::Array(resources)) = latest.remove("resources") else { return Ok(()) };
     let mut seen = BTreeSet::new();
     for resource in &resources {
@@ -68,10 +81,7 @@ pub(super) fn part(
             .filter(|_| resource["type"] == STACK_TYPE)
         {
             let (member, own) = batch.owner_of(name).ok_or("it has an output of no known name")?;
-            member
-                .said
-                .outputs
-                .insert(own.to_owned(), read(&json!({ "value": output })).field("value").clone());
+            member.said.outputs.insert(own.to_owned(), read_one(output));
             member.saved["outputs"][name] = output.clone();
         }
         let Some((kind, name)) = parse_urn(own) else { continue };
@@ -79,8 +89,9 @@ pub(super) fn part(
             Some(served) => {
                 let (member, flaw) =
                     (&mut batch.members[served.member], (!is_sound).then(|| UNSOUND.to_owned()));
-                // One that is pending replacement has been deleted, and only holds its place.
-                let is_there = resource["pendingReplacement"] != true;
+                // One that is pending replacement has been deleted, and an external one is only read.
+                let is_there =
+                    resource["pendingReplacement"] != true && resource["external"] != true;
                 member.said.state.0.extend(
                     is_there.then(|| Instance { flaw, ..instance(name, resource, served) }),
                 );
@@ -104,7 +115,10 @@ const UNSOUND: &str = "names a resource that does not come before it";
 fn needs(resource: &Json) -> impl Iterator<Item = &str> {
     let by_property =
         resource["propertyDependencies"].as_object().into_iter().flat_map(|all| all.values());
-    let lists = by_property.chain([&resource["dependencies"]]).filter_map(Json::as_array).flatten();
+    let lists = by_property
+        .chain([&resource["dependencies"], &resource["replaceWith"]])
+        .filter_map(Json::as_array)
+        .flatten();
     lists.chain([&resource["parent"], &resource["deletedWith"]]).filter_map(Json::as_str)
 }
 
@@ -126,8 +140,13 @@ fn instance(name: &str, resource: &Json, served: &Served) -> Instance {
         protect: flag("protect"),
         retain_on_delete: flag("retainOnDelete"),
         deleted_with: resource["deletedWith"].as_str().and_then(name_in),
+        trigger: read_one(&resource["replacementTrigger"]),
         ..Instance::new(name, &served.kind, values)
     }
+}
+
+fn read_one(property: &Json) -> Value {
+    read(&json!({ "value": property })).field("value").clone()
 }
 
 /// Properties as state and events write them. A secret that is masked reads as unknown.
@@ -141,9 +160,7 @@ pub(super) fn read(properties: &Json) -> Value {
             let ciphertext = part.field("ciphertext").as_str().unwrap_or_default();
             let plain =
                 secrets::decrypt(ciphertext).or_else(|| serde_json::from_str(ciphertext).ok());
-            plain.map_or(Value::Unknown, |plain| {
-                read(&json!({ "value": plain })).field("value").clone()
-            })
+            plain.map_or(Value::Unknown, |plain| read_one(&plain))
         }),
     })
 }

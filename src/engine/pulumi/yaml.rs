@@ -5,13 +5,13 @@ use std::fmt::Write;
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
-use crate::cloud::imported_id;
+use crate::cloud::{imported_id, looked_up_id};
 use crate::plugin::pulumi::{Names, spell};
-use crate::scenario::{Function, Layout, Resource, Scenario, Step, Value, address};
+use crate::scenario::{Function, Layout, Resource, Role, Scenario, Value, address};
 
-pub(crate) fn program(scenario: &Scenario, step: &Step, layout: &Layout) -> String {
+pub(crate) fn program(scenario: &Scenario, index: usize, layout: &Layout) -> String {
     let names = Names { scenario, prefix: "" };
-    let resources = layout.instances.iter().map(|one| resource(names, step, one)).join("");
+    let resources = layout.instances.iter().map(|one| resource(names, index, one)).join("");
     let outputs = layout
         .outputs
         .iter()
@@ -28,7 +28,8 @@ fn variable(address: &str) -> String {
     address.replace(']', "").replace(|letter: char| !letter.is_alphanumeric(), "_")
 }
 
-fn resource(names: Names<'_>, step: &Step, resource: &Resource) -> String {
+fn resource(names: Names<'_>, index: usize, resource: &Resource) -> String {
+    let (scenario, step) = (names.scenario, &names.scenario.steps[index]);
     let mut text =
         format!("  {}:\n    type: {}\n", variable(&resource.name), names.token(&resource.name));
     text.extend(
@@ -36,21 +37,37 @@ fn resource(names: Names<'_>, step: &Step, resource: &Resource) -> String {
             .then(|| format!("    name: {}\n", json!(resource.name))),
     );
     if !resource.is_module() {
-        text += "    properties:\n";
-        for (name, value) in resource.labelled_values().entries() {
+        let indent = if resource.role == Role::Data {
+            let _ = writeln!(
+                text,
+                "    get:\n      id: {}\n      state:",
+                json!(looked_up_id(&resource.name))
+            );
+            "        "
+        } else {
+            text += "    properties:\n";
+            "      "
+        };
+        for (name, value) in scenario.inputs(index, resource).entries() {
             let value = if resource.secrets.contains(name) {
                 json!({"fn::secret": expression(value)})
             } else {
                 expression(value)
             };
-            let _ = writeln!(text, "      {name}: {value}");
+            let _ = writeln!(text, "{indent}{name}: {value}");
         }
     }
     let named = |name: &str| format!("${{{}}}", variable(name));
+    let awaited = resource
+        .depends_on
+        .iter()
+        .chain(resource.replace_triggered_by.iter().map(|to| &to.resource));
     let options = [
         ("parent", json!(address::ancestors(&resource.name).next().map(named))),
-        ("deleteBeforeReplace", json!(!resource.create_before_destroy && !resource.is_module())),
-        ("dependsOn", resource.depends_on.iter().map(|name| named(name)).collect()),
+        ("deleteBeforeReplace", json!(!resource.create_before_destroy && resource.is_managed())),
+        ("dependsOn", awaited.unique().map(|name| named(name)).collect()),
+        ("replaceWith", resource.replaced_with().map(named).collect()),
+        ("replacementTrigger", expression(&scenario.trigger(resource))),
         (
             "ignoreChanges",
             resource.ignore_changes.iter().map(|path| spell(path, resource.spelling)).collect(),

@@ -26,6 +26,7 @@ const SINCE: &[(&[Feature], [u64; 2])] = &[
     (&[Feature::Forget], [7, 7]),
     (&[Feature::Removed], [7, 10]),
     (&[Feature::Exclude], [NEVER, 9]),
+    (&[Feature::Disabled], [NEVER, 11]),
     (
         &[
             Feature::IgnoreWildcard,
@@ -35,6 +36,7 @@ const SINCE: &[(&[Feature], [u64; 2])] = &[
             Feature::RetainOnDelete,
             Feature::DeletedWith,
             Feature::TargetDependents,
+            Feature::RefreshDependents,
             Feature::Upgrade,
         ],
         [NEVER, NEVER],

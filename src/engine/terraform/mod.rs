@@ -88,6 +88,7 @@ impl Workspace for Bench {
             folder: self.scratch.path().join(if remote { "remote" } else { "local" }),
             env: vec![attachment(address, self.launcher.identity.layer), ("GOGC", "400".into())],
             catalogue,
+            partners: self.provider.partners(&self.launcher),
         };
         session.env.extend((!batch.needs_threads()).then(|| ("GOMAXPROCS", "1".into())));
         session.tidy()?;

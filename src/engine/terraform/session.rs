@@ -11,7 +11,7 @@ use super::{hcl, plan, stream};
 use crate::engine::subject::Launcher;
 use crate::engine::{Batch, Catalogue, Tuning, outcome, type_name};
 use crate::error::{Context, Result};
-use crate::process::{Ending, Output, Process};
+use crate::process::{Ending, Output, Partners, Process};
 use crate::trace::{Failure, FailureKind};
 
 pub(super) struct Session<'a> {
@@ -19,6 +19,7 @@ pub(super) struct Session<'a> {
     pub folder: PathBuf,
     pub env: Vec<(&'static str, String)>,
     pub catalogue: Arc<Catalogue>,
+    pub partners: Option<Partners>,
 }
 
 impl Session<'_> {
@@ -64,7 +65,7 @@ impl Session<'_> {
 
     fn process<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Process {
         let env = self.env.iter().map(|(name, value)| (*name, value.as_str())).collect_vec();
-        self.launcher.process(&self.folder, &env).args(args)
+        self.launcher.process(&self.folder, &env).args(args).working_with(self.partners.clone())
     }
 
     pub(super) fn call<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Result<Output> {
@@ -95,7 +96,9 @@ impl Session<'_> {
         outcome::abnormal(output, self.launcher.time_limit).or_else(|| {
             let summary = output.stderr.lines().find_map(|line| line.strip_prefix("Error: "));
             (!output.succeeded()).then(|| {
-                Failure::new(FailureKind::Error, summary.unwrap_or(&output.stderr), &output.stderr)
+                // Reports get pasted in public.
+                let detail = output.stderr.replace(&format!("{}/", self.folder.display()), "");
+                Failure::new(FailureKind::Error, summary.unwrap_or(&detail), &detail)
             })
         })
     }

@@ -6,6 +6,9 @@ use prost_types::Struct;
 
 use crate::plugin::grpc::messages;
 
+/// The result of a registration that neither failed nor was skipped.
+pub(super) const SUCCESS: i32 = 0;
+
 pub(super) const NO_CHANGES: i32 = 1;
 pub(super) const SOME_CHANGES: i32 = 2;
 
@@ -86,6 +89,26 @@ messages! {
         23 replace_on_changes: Vec<String> [string, repeated],
         25 retain_on_delete: bool [bool],
         27 deleted_with: String [string],
+        32 hears_of_failure: bool [bool],
+        38 replace_with: Vec<String> [string, repeated],
+        39 trigger: Option<prost_types::Value> [message, optional],
     }
-    Registered { 1 urn: String [string], 2 id: String [string], 3 outputs: Struct [message, required] }
+    Registered {
+        1 urn: String [string],
+        2 id: String [string],
+        3 outputs: Struct [message, required],
+        7 result: i32 [int32],
+        8 is_unknown: bool [bool],
+    }
+    Get {
+        1 id: String [string],
+        2 token: String [string],
+        3 name: String [string],
+        4 parent: String [string],
+        5 inputs: Struct [message, required],
+        6 dependencies: Vec<String> [string, repeated],
+        9 accept_secrets: bool [bool],
+        10 secret_outputs: Vec<String> [string, repeated],
+    }
+    Got { 2 outputs: Struct [message, required], 3 result: i32 [int32], 4 is_unknown: bool [bool] }
 }

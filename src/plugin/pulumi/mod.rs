@@ -4,6 +4,7 @@ mod messages;
 pub(crate) mod program;
 pub(crate) mod property;
 pub(crate) mod provider;
+mod registration;
 
 use itertools::Itertools;
 

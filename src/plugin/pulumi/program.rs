@@ -1,6 +1,7 @@
 //! A language runtime whose program is a batch's configs.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -9,14 +10,14 @@ use prost::Message;
 use tokio::task::JoinSet;
 use tonic::Status;
 
-use super::{Names, STACK_TYPE, messages as wire, property, spell, stack_name};
-use crate::cloud::imported_id;
+use super::registration::Registrar;
+use super::{Names, STACK_TYPE, messages as wire, property, stack_name};
 use crate::engine::{Batch, tag};
 use crate::error::Result;
 use crate::locked;
 use crate::plugin::grpc::{self, Client};
 use crate::plugin::server::Server;
-use crate::scenario::{Function, ID, Layout, Resource, Scenario, Value, address};
+use crate::scenario::{Function, ID, Layout, Resource, Role, Scenario, Value};
 
 /// One member's part of the program.
 struct Config {
@@ -24,6 +25,7 @@ struct Config {
     scenario: Scenario,
     index: usize,
     layout: Layout,
+    is_running: AtomicBool,
 }
 
 pub(crate) struct Program {
@@ -45,12 +47,21 @@ impl Program {
         Ok(Self { server, configs })
     }
 
+    /// The members whose configs have started and not got to their end.
+    pub(crate) fn unanswered(&self) -> Vec<usize> {
+        locked(&self.configs)
+            .iter()
+            .positions(|config| config.is_running.load(Ordering::Relaxed))
+            .collect()
+    }
+
     pub(crate) fn load(&self, batch: &Batch<'_>) {
         let configs = batch.members.iter().map(|member| Config {
             prefix: member.prefix.clone(),
             scenario: member.scenario.clone(),
             index: member.index,
             layout: member.layout().clone(),
+            is_running: AtomicBool::new(false),
         });
         *locked(&self.configs) = configs.map(Arc::new).collect();
     }
@@ -103,15 +114,12 @@ impl Run {
     /// Registers its resources in order, and returns its outputs.
     async fn finish(mut self, mut monitor: Client) -> Result<Vec<(String, Value)>, Status> {
         let config = Arc::clone(&self.config);
+        config.is_running.store(true, Ordering::Relaxed);
         for resource in &config.layout.instances {
-            let registered = register(&mut monitor, &self.registration(resource)).await?;
-            let mut values = property::decode(&registered.outputs);
-            values.insert(
-                ID,
-                if registered.id.is_empty() { Value::Null } else { Value::String(registered.id) },
-            );
-            self.registered.insert(resource.name.clone(), values);
+            let outputs = self.ask(&mut monitor, resource).await?;
+            self.registered.extend(outputs.map(|outputs| (resource.name.clone(), outputs)));
         }
+        config.is_running.store(false, Ordering::Relaxed);
         Ok(config
             .layout
             .outputs
@@ -126,8 +134,8 @@ impl Run {
         value.replace(&mut |part| match part {
             Value::Reference(to) => {
                 Some(match self.registered.get(&to.resource).map(|all| all.field(&to.attribute)) {
-                    None | Some(Value::Null) if self.is_preview => Value::Unknown,
-                    found => found.cloned().unwrap_or_default(),
+                    Some(Value::Null) if self.is_preview => Value::Unknown,
+                    found => found.cloned().unwrap_or(Value::Unknown),
                 })
             }
             Value::Expression(call) => {
@@ -144,75 +152,31 @@ impl Run {
         })
     }
 
-    fn registration(&self, resource: &Resource) -> wire::Register {
-        let Config { prefix, scenario, index, .. } = &*self.config;
-        let (names, module) = (Names { scenario, prefix }, address::parent(&resource.name));
-        let component = wire::Register {
-            token: names.token(&resource.name),
-            name: resource.name.clone(),
-            parent: if module.is_empty() { self.stack.clone() } else { names.urn(module) },
-            aliases: scenario.steps[*index]
-                .origins(&resource.name)
-                .iter()
-                .map(|old| names.urn(old))
-                .collect(),
-            accept_secrets: true,
-            ..Default::default()
-        };
-        if resource.is_module() {
-            return component;
-        }
-        let written = if scenario.is_foreign() {
-            resource.values.clone()
+    /// Its outputs, or none if the engine goes on without it.
+    async fn ask(
+        &self,
+        monitor: &mut Client,
+        resource: &Resource,
+    ) -> Result<Option<Value>, Status> {
+        let (id, outputs, is_open) = if resource.role == Role::Data {
+            let request = self.with_registrar(|registrar| registrar.get(resource));
+            let got: wire::Got =
+                monitor.call("/pulumirpc.ResourceMonitor/ReadResource", &request).await?;
+            (request.id, got.outputs, got.result != wire::SUCCESS || got.is_unknown)
         } else {
-            resource.labelled_values()
+            let request = self.with_registrar(|registrar| registrar.register(resource));
+            let made = register(monitor, &request).await?;
+            (made.id, made.outputs, made.result != wire::SUCCESS || made.is_unknown)
         };
-        let inputs = Value::map(written.entries().map(|(name, value)| {
-            let (value, is_secret) = (self.evaluate(value), resource.secrets.contains(name));
-            (
-                name,
-                if is_secret && !value.is_null() {
-                    property::secret(property::revealed(&value))
-                } else {
-                    value
-                },
-            )
-        }));
-        // Without an entry for each property, every property would depend on every dependency.
-        let sources = |value: &Value| wire::Urns {
-            urns: value.references().map(|to| names.urn(&to.resource)).collect(),
-        };
-        let attributes =
-            scenario.schemas.get(&resource.kind).into_iter().flat_map(|schema| &schema.attributes);
-        wire::Register {
-            custom: true,
-            inputs: property::encode(&inputs),
-            protect: resource.protect,
-            dependencies: resource.dependencies().into_iter().map(|name| names.urn(name)).collect(),
-            property_dependencies: written
-                .entries()
-                .map(|(name, value)| (name.clone(), sources(value)))
-                .collect(),
-            delete_before_replace: !resource.create_before_destroy,
-            ignore_changes: resource
-                .ignore_changes
-                .iter()
-                .map(|path| spell(path, resource.spelling))
-                .collect(),
-            secret_outputs: attributes
-                .filter(|(_, attribute)| attribute.sensitive)
-                .map(|(name, _)| name.clone())
-                .collect(),
-            import: if resource.import { imported_id(&resource.name) } else { String::new() },
-            supports_partial_values: true,
-            replace_on_changes: resource.replace_on_changes.iter().cloned().collect(),
-            retain_on_delete: resource.retain_on_delete,
-            deleted_with: resource
-                .deleted_with
-                .as_deref()
-                .map(|name| names.urn(name))
-                .unwrap_or_default(),
-            ..component
-        }
+        let mut values = property::decode(&outputs);
+        let has_id = !id.is_empty() && !property::UNKNOWNS.contains(&id.as_str());
+        values.insert(ID, if has_id { Value::String(id) } else { Value::Null });
+        Ok((!is_open).then_some(values))
+    }
+
+    fn with_registrar<T>(&self, work: impl FnOnce(&Registrar<'_>) -> T) -> T {
+        let Config { prefix, scenario, index, .. } = &*self.config;
+        let (names, evaluate) = (Names { scenario, prefix }, &|value: &Value| self.evaluate(value));
+        work(&Registrar { names, index: *index, stack: &self.stack, evaluate })
     }
 }

@@ -34,7 +34,7 @@ pub(super) fn encode(values: &Value) -> Struct {
     Struct { fields: values.entries().map(|(key, value)| (key.clone(), property(value))).collect() }
 }
 
-fn property(value: &Value) -> Property {
+pub(super) fn property(value: &Value) -> Property {
     let kind = match value {
         Value::Null => Kind::NullValue(0),
         Value::Unknown | Value::Reference(_) | Value::Expression(_) => {

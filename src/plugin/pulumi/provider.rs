@@ -8,7 +8,7 @@ use prost_types::Struct;
 use tonic::{Code, Status};
 
 use super::{messages as wire, parse_urn, property};
-use crate::cloud::{Answer, Operation};
+use crate::cloud::{Answer, Operation, label_of, looked_up_id};
 use crate::engine::{Catalogue, Served};
 use crate::error::Result;
 use crate::model::{ignore, provider};
@@ -84,6 +84,17 @@ impl Provider<'_> {
 
     fn read(&self, request: &wire::Read) -> Result<wire::WasRead, Status> {
         let served = self.served(&request.urn)?;
+        if request.id == looked_up_id(label_of(&request.id)) {
+            let found = call(
+                served,
+                Operation::Read,
+                "",
+                &plan(served, &NULL, &request.inputs, BTreeSet::new()),
+            )?;
+            let (outputs, inputs) =
+                (Some(encode(&served.block, &found)), Some(request.inputs.clone()));
+            return Ok(wire::WasRead { id: request.id.clone(), outputs, inputs });
+        }
         let live = call(served, Operation::Read, &request.id, &NULL)?;
         if live.is_null() {
             return Ok(wire::WasRead::default());

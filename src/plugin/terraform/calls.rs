@@ -17,6 +17,7 @@ messages! {
         2 resources: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"],
         6 capabilities: Bytes [bytes = "bytes"],
     }
+    Capabilities { 2 schema_is_optional: bool [bool] }
     Identities { 1 resources: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"] }
     Schema { 1 version: i64 [int64], 2 block: Block [message, required] }
     Block {
@@ -44,7 +45,8 @@ messages! {
     NestedType { 1 attributes: Vec<Bytes> [bytes = "bytes", repeated], 3 nesting: i32 [int32] }
     ValidateProvider { 1 config: Encoded [message, required] }
     Configure { 1 engine_version: String [string], 2 config: Encoded [message, required] }
-    Validate { 2 config: Encoded [message, required] }
+    Abilities { 2 has_write_only: bool [bool] }
+    Validate { 2 config: Encoded [message, required], 3 abilities: Abilities [message, required] }
     Read {
         2 state: Encoded [message, required],
         3 private: Vec<u8> [bytes = "vec"],

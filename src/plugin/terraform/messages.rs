@@ -21,7 +21,9 @@ messages! {
         5 optional: bool [bool],
         6 computed: bool [bool],
         7 sensitive: bool [bool],
+        10 nested: Option<Nested> [message, optional],
     }
+    Nested { 1 attributes: Vec<Attribute> [message, repeated], 3 nesting: i32 [int32] }
     NestedBlock {
         1 name: String [string],
         2 block: Block [message, required],

@@ -12,6 +12,7 @@ use crate::scenario::{Type, Value};
 /// A resource's attributes as a state file has them, where a dynamic value comes with its type.
 pub(crate) fn stored(block: &Type, attributes: &serde_json::Value) -> Value {
     block.rebuild(&Value::from_plain(attributes), &mut |attribute, value| {
-        if attribute.kind == Type::Dynamic { value.field("value").clone() } else { value }
+        let has_type = attribute.kind == Type::Dynamic && matches!(value, Value::Map(_));
+        if has_type { value.field("value").clone() } else { value }
     })
 }

@@ -48,7 +48,9 @@ fn type_of(value: &Value) -> Json {
 }
 
 fn from_dynamic(constraint: &Json, wire: &Wire) -> Result<Value, String> {
-    let inner = &constraint[1];
+    // A tuple or an object has a type for each part, and a collection one for all.
+    let (inner, is_uniform) =
+        (&constraint[1], ["list", "set", "map"].iter().any(|word| constraint[0] == *word));
     match (constraint.as_str(), wire) {
         (Some("dynamic"), _) => from_wire(&Type::Dynamic, wire),
         (Some("number"), _) => from_wire(&Type::Number, wire),
@@ -56,13 +58,14 @@ fn from_dynamic(constraint: &Json, wire: &Wire) -> Result<Value, String> {
         (None, Wire::Array(items)) => items
             .iter()
             .enumerate()
-            .map(|(at, item)| from_dynamic(&inner[at], item))
+            .map(|(at, item)| from_dynamic(if is_uniform { inner } else { &inner[at] }, item))
             .collect::<Result<_, _>>()
             .map(Value::List),
         (None, Wire::Map(entries)) => {
             let entry = |(key, own): &(Wire, Wire)| {
                 let key = key.as_str().unwrap_or_default();
-                from_dynamic(&inner[key], own).map(|own| (key.to_owned(), own))
+                from_dynamic(if is_uniform { inner } else { &inner[key] }, own)
+                    .map(|own| (key.to_owned(), own))
             };
             entries.iter().map(entry).collect::<Result<_, _>>().map(Value::Map)
         }
@@ -107,19 +110,27 @@ fn from_wire(kind: &Type, wire: &Wire) -> Result<Value, String> {
     match (kind, wire) {
         (_, Wire::Nil) => Ok(Value::Null),
         (_, Wire::Ext(..)) => Ok(Value::Unknown),
-        (Type::Bool, Wire::Boolean(flag)) => Ok(Value::Bool(*flag)),
-        (Type::Number, Wire::Integer(_)) => number(&wire.to_string()),
-        (Type::Number, Wire::F32(_) | Wire::F64(_)) => wire
+        (Type::Bool | Type::Dynamic, Wire::Boolean(flag)) => Ok(Value::Bool(*flag)),
+        (Type::Number | Type::Dynamic, Wire::Integer(_)) => number(&wire.to_string()),
+        (Type::Number | Type::Dynamic, Wire::F32(_) | Wire::F64(_)) => wire
             .as_f64()
             .and_then(|float| float.try_into().ok())
             .map(Value::Number)
             .ok_or_else(misfit),
-        (Type::Dynamic, Wire::Array(pair)) if pair.len() == 2 => {
+        (Type::Dynamic, Wire::Array(pair))
+            if pair.len() == 2 && matches!(pair[0], Wire::Binary(_)) =>
+        {
             let constraint = pair[0].as_slice().and_then(|json| serde_json::from_slice(json).ok());
             from_dynamic(&constraint.ok_or_else(misfit)?, &pair[1])
         }
         (Type::Number, Wire::String(text)) => number(text.as_str().ok_or_else(misfit)?),
-        (Type::String, Wire::String(text)) => text.as_str().map(Value::from).ok_or_else(misfit),
+        // A schema's tuple counts as dynamic, but comes without its type.
+        (Type::Dynamic, Wire::Array(_) | Wire::Map(_)) => {
+            from_dynamic(&json!(["list", "dynamic"]), wire)
+        }
+        (Type::String | Type::Dynamic, Wire::String(text)) => {
+            text.as_str().map(Value::from).ok_or_else(misfit)
+        }
         (Type::List(of) | Type::Set(of), Wire::Array(items)) => {
             items.iter().map(|item| from_wire(of, item)).collect::<Result<_, _>>().map(Value::List)
         }
@@ -146,6 +157,15 @@ mod tests {
     use super::*;
     use crate::scenario::Feature;
     use crate::strategies::scenarios_with;
+
+    #[test]
+    fn a_dynamic_value_may_be_a_collection_or_a_bare_tuple() {
+        let numbers = Wire::Array(vec![1.into(), 2.into()]);
+        let typed = Wire::Array(vec![br#"["set","number"]"#[..].into(), numbers.clone()]);
+        for wire in [typed, numbers] {
+            assert_eq!(from_wire(&Type::Dynamic, &wire), Ok(Value::List(vec![1.into(), 2.into()])));
+        }
+    }
 
     proptest! {
         #[test]

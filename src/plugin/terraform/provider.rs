@@ -47,7 +47,11 @@ impl Provider<'_> {
     fn schemas(&self) -> wire::Schemas {
         let schema = |served: &Served| wire::Schema {
             version: served.version.into(),
-            block: served.block.fields().map(describe).unwrap_or_default(),
+            block: served
+                .block
+                .fields()
+                .map(|fields| describe(fields, served.nested_attributes))
+                .unwrap_or_default(),
         };
         wire::Schemas {
             provider: wire::Schema::default(),
@@ -144,28 +148,36 @@ fn decode(served: &Served, encoded: &Encoded) -> Result<Value, Status> {
     msgpack::decode(&served.block, &encoded.msgpack).map_err(Status::invalid_argument)
 }
 
-fn describe(fields: &Fields) -> wire::Block {
+fn describe(fields: &Fields, nested_attributes: bool) -> wire::Block {
     let mut block = wire::Block::default();
     for (name, attribute) in fields {
-        match attribute.kind.inner_fields().filter(|_| attribute.kind.is_block()) {
-            Some(inner) => block.blocks.push(wire::NestedBlock {
-                name: name.clone(),
-                block: describe(inner),
-                nesting: match attribute.kind {
-                    Type::List(_) => wire::NESTING_LIST,
-                    Type::Set(_) => wire::NESTING_SET,
-                    _ => wire::NESTING_SINGLE,
-                },
-            }),
-            None => block.attributes.push(wire::Attribute {
-                name: name.clone(),
-                kind: constraint(&attribute.kind).to_string().into_bytes(),
-                required: attribute.mode == Mode::Required,
-                optional: matches!(attribute.mode, Mode::Optional | Mode::OptionalComputed),
-                // Only a computed attribute may be planned differently from its config.
-                computed: attribute.is_filled_in(),
-                sensitive: attribute.sensitive,
-            }),
+        let plain = wire::Attribute {
+            name: name.clone(),
+            required: attribute.mode == Mode::Required,
+            optional: matches!(attribute.mode, Mode::Optional | Mode::OptionalComputed),
+            // Only a computed attribute may be planned differently from its config.
+            computed: attribute.is_filled_in(),
+            sensitive: attribute.sensitive,
+            ..Default::default()
+        };
+        let nesting = match attribute.kind {
+            Type::List(_) => wire::NESTING_LIST,
+            Type::Set(_) => wire::NESTING_SET,
+            _ => wire::NESTING_SINGLE,
+        };
+        let inner = attribute.kind.inner_fields().filter(|_| attribute.kind.is_block());
+        match inner.map(|inner| describe(inner, nested_attributes)) {
+            Some(wire::Block { attributes, .. }) if nested_attributes => {
+                let nested = Some(wire::Nested { attributes, nesting });
+                block.attributes.push(wire::Attribute { nested, ..plain });
+            }
+            Some(inner) => {
+                block.blocks.push(wire::NestedBlock { name: name.clone(), block: inner, nesting })
+            }
+            None => {
+                let kind = constraint(&attribute.kind).to_string().into_bytes();
+                block.attributes.push(wire::Attribute { kind, ..plain });
+            }
         }
     }
     block

@@ -22,13 +22,13 @@ use self::gate::Gate;
 use self::names::Names;
 use crate::engine::pulumi::Pulumi;
 use crate::engine::{
-    Address, Batch, Engine, Launcher, NO_LOGS, PROVIDER, Source, Workspace, go_panic, type_name,
+    Address, Batch, Engine, Launcher, NO_LOGS, PROVIDER, Source, Workspace, type_name,
 };
 use crate::error::{Context, Error, Result};
 use crate::plugin::grpc::{Client, messages};
 use crate::process::{Daemon, RUNTIME};
-use crate::scenario::{Layout, Scenario, Value};
-use crate::trace::{Action, Failure, FailureKind};
+use crate::scenario::{Layout, Scenario, Value, block_of};
+use crate::trace::{Action, Failure};
 use crate::{files, locked};
 
 messages! {
@@ -155,10 +155,7 @@ impl Workspace for Bridge {
             let inward = |name: &str, values: &Value| {
                 let kind = scenario.kind_of(name)?;
                 Some(
-                    scenario
-                        .schemas
-                        .get(kind)?
-                        .block()
+                    block_of(&scenario.schemas, kind)
                         .conform(&self.names.get(kind)?.inward(values)),
                 )
             };
@@ -182,9 +179,6 @@ impl Workspace for Bridge {
         if !daemon.has_ended() {
             return Ok(stray);
         }
-        // The engine blames whoever was waiting.
-        batch.members.iter_mut().for_each(|member| member.said.failure = None);
-        let log = daemon.last_words();
-        Ok(go_panic(&log).or(Some(Failure::new(FailureKind::Panic, "the bridge died", &log))))
+        Ok(Some(batch.note_death("the bridge", &daemon.last_words())))
     }
 }

@@ -99,7 +99,8 @@ impl Scenario {
         let before = index.checked_sub(1).map_or(self.schemas.clone(), |at| self.schemas_at(at));
         self.steps[index].schemas.iter().try_for_each(|(name, new)| {
             let old = before.get(name).ok_or_else(|| unknown("schema", name, before.keys()))?;
-            ensure(schema::extends(&old.attributes, &new.attributes) && old.version <= new.version, || {
+            let is_alike = old.nested_attributes == new.nested_attributes && old.version <= new.version;
+            ensure(is_alike && schema::extends(&old.attributes, &new.attributes), || {
                 format!("schema `{name}`: only add optional attributes, change defaults or raise the version")
             })
         })

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::block::check_key;
 use super::{Checked, ensure, unknown, within};
 use crate::cloud::Operation;
-use crate::scenario::{Command, Fault, Move, Resource, Role, Scenario, Step, address};
+use crate::scenario::{Command, Fault, Move, Removal, Resource, Role, Scenario, Step, address};
 
 impl Scenario {
     /// An address of a block that some step declares.
@@ -159,6 +159,11 @@ impl Scenario {
         let is_inside_another =
             step.removed.keys().any(|outer| outer != name && address::covers(outer, name));
         let block = self.mentioned(name)?;
+        let has_home = address::ancestors(name).all(|module| step.resource(module).is_some());
+        ensure(
+            step.removed.get(name) != Some(&Removal::Disable) || (block.is_managed() && has_home),
+            || format!("`{name}` cannot be disabled; name a resource whose module is declared"),
+        )?;
         let is_gone = step.resource(name).is_none() && !step.moved.iter().any(is_moved);
         ensure(
             block.name == name && block.role != Role::Data && is_gone && !is_inside_another,

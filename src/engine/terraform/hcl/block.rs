@@ -7,7 +7,7 @@ use super::syntax::{aligned, braces, quote, simple, traversal};
 use crate::cloud::Operation;
 use crate::scenario::{
     FORBIDDEN, Function, LABEL, OBJECTS, Path, Pick, Reference, Repeat, Resource, Role, Segment,
-    Type, Value, address, block_of,
+    Step, Type, Value, address, block_of,
 };
 
 /// The type name of the file that provisioners write to.
@@ -26,7 +26,14 @@ impl Draft<'_> {
             .filter(|_| !writer.scenario.is_foreign())
             .map(|_| (LABEL.to_owned(), format!("\"{}\"", self.label(name))));
         let mut sections = self.repetition(resource).into_iter().collect_vec();
-        sections.extend(self.sections(name, &block, &resource.values, label));
+        sections.extend(
+            match writer.schemas.get(&resource.kind).filter(|schema| schema.nested_attributes) {
+                Some(schema) => {
+                    vec![self.arguments(name, &block, &schema.spell_out(&resource.values), label)]
+                }
+                None => self.sections(name, &block, &resource.values, label),
+            },
+        );
         sections.extend(self.depends_on(resource));
         let provisioners = [
             (resource.create_provisioner, Operation::Provision),
@@ -113,6 +120,10 @@ impl Draft<'_> {
             .filter(|(_, is_on)| *is_on)
             .map(|(name, _)| (name, "true".to_owned()))
             .collect_vec();
+        let disables = |step: &Step| step.disabled().contains(resource.name.as_str());
+        if resource.repeat.is_none() && self.writer.scenario.steps.iter().any(disables) {
+            settings.push(("enabled", (!disables(self.writer.step())).to_string()));
+        }
         if resource.ignore_changes.contains(&Path::default()) {
             settings.push(("ignore_changes", "all".to_owned()));
         } else if !resource.ignore_changes.is_empty() {
@@ -156,6 +167,21 @@ impl Draft<'_> {
         let attribute =
             if to.attribute == OBJECTS { String::new() } else { format!(".{}", to.attribute) };
         format!("{}{instance}{attribute}", self.writer.sibling(&to.resource))
+    }
+
+    /// A body that has no blocks.
+    fn arguments(
+        &mut self,
+        site: &str,
+        block: &Type,
+        values: &Value,
+        first: Option<(String, String)>,
+    ) -> String {
+        let argument = |(name, value): (&String, &Value)| {
+            let kind = block.child(&Segment::Key(name.clone())).unwrap_or(&Type::Dynamic);
+            (name.clone(), self.expression(site, kind, value))
+        };
+        aligned(&first.into_iter().chain(values.entries().map(argument)).collect_vec())
     }
 
     /// A body's arguments, then each of its blocks.

@@ -24,7 +24,8 @@ impl Draft<'_> {
             }
             Value::Map(entries) => {
                 // An object must name every field, if only to say null.
-                let fields = kind.fields().into_iter().flat_map(|fields| fields.keys());
+                let object = kind.fields().filter(|_| matches!(kind, Type::Object(_)));
+                let fields = object.into_iter().flat_map(|fields| fields.keys());
                 let entry = |key: &String| {
                     let inner = kind.child(&Segment::Key(key.clone())).unwrap_or(&Type::Dynamic);
                     let name = if is_bare(key) { key.clone() } else { quote(key) };

@@ -15,7 +15,8 @@ use crate::cloud::imported_id;
 use crate::engine::{Layer, PROVIDER, tag, type_name};
 use crate::scenario::origin::{Piece, importer_of, pieces};
 use crate::scenario::{
-    Command, Function, Removal, Resource, Scenario, Schemas, Step, Type, Value, address as ours,
+    Command, Function, Mode, Removal, Resource, Scenario, Schemas, Step, Type, Value,
+    address as ours,
 };
 
 /// No registry has this, so nothing can be fetched in our provider's place.
@@ -100,6 +101,7 @@ impl<'a> Writer<'a> {
         for resource in step.resources.iter().filter(|resource| !resource.is_module()) {
             written.insert(&resource.name, draft.resource(resource));
         }
+        draft.disabled();
         draft.outputs();
         // Innermost first, since what a module takes in may have to pass through the one around it.
         for module in step.resources.iter().rev().filter(|resource| resource.is_module()) {
@@ -123,7 +125,8 @@ impl<'a> Writer<'a> {
         let uses_provider = |one: &Resource| !one.is_module() && ours::parent(&one.name) == name;
         let needs_provider = !name.is_empty()
             && self.prefix.is_some()
-            && self.step().resources.iter().any(uses_provider);
+            && (self.step().resources.iter().any(uses_provider)
+                || self.step().disabled().any(|one| ours::parent(one) == name));
         let locals =
             (!module.locals.is_empty()).then(|| braces("locals", &[aligned(&module.locals)]));
         let head = needs_provider.then(|| preamble(false));
@@ -150,6 +153,21 @@ impl<'a> Writer<'a> {
 impl Draft<'_> {
     fn module(&mut self, name: &str) -> &mut Module {
         self.modules.entry(name.to_owned()).or_default()
+    }
+
+    /// Each has only what its schema requires.
+    fn disabled(&mut self) {
+        let writer = self.writer;
+        for name in writer.step().disabled() {
+            let kind = writer.scenario.kind_of(name).unwrap_or_default();
+            let attributes =
+                writer.schemas.get(kind).into_iter().flat_map(|schema| &schema.attributes);
+            let required = attributes.filter(|(_, attribute)| attribute.mode == Mode::Required);
+            let values =
+                Value::map(required.map(|(name, attribute)| (name, attribute.kind.zero())));
+            let block = self.resource(&Resource { values, ..Resource::new(name, kind) });
+            self.module(ours::parent(name)).blocks.push(block);
+        }
     }
 
     fn outputs(&mut self) {
@@ -202,7 +220,7 @@ impl Draft<'_> {
             let home = ours::spell(ours::hops(&one.to).into_iter().take(one.depth()));
             self.module(&home).blocks.push(simple("moved", &[("from", from), ("to", to)]));
         }
-        for (name, how) in &step.removed {
+        for (name, how) in step.removed.iter().filter(|(_, how)| **how != Removal::Disable) {
             let home = ours::ancestors(name)
                 .find(|module| step.resource(module).is_some())
                 .unwrap_or_default();

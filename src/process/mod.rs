@@ -1,5 +1,7 @@
 //! The only module that starts processes. Each gets a process group that ends with it.
 
+mod stall;
+
 use std::cell::Cell;
 use std::ffi::OsStr;
 use std::path::Path;
@@ -67,6 +69,8 @@ pub(crate) enum Ending {
     Exited(i32),
     Killed,
     TimedOut,
+    /// It waited for something that was not going to happen.
+    Stalled,
     Flooded,
 }
 
@@ -91,8 +95,15 @@ impl Output {
     }
 }
 
-/// A command, and what wakes when it is to be sent Ctrl-C.
-pub(crate) struct Process(tokio::process::Command, Option<Arc<Notify>>);
+pub(crate) struct Process {
+    command: tokio::process::Command,
+    /// What wakes when it is to be sent Ctrl-C.
+    alarm: Option<Arc<Notify>>,
+    partners: Option<Partners>,
+}
+
+/// The process groups that a process may rightly wait for.
+pub(crate) type Partners = Vec<Pid>;
 
 impl Process {
     /// A tool of the user's, which needs their environment: proxies, caches, credentials.
@@ -100,23 +111,23 @@ impl Process {
         let mut command = tokio::process::Command::new(program);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.process_group(0);
-        Self(command, None)
+        Self { command, alarm: None, partners: None }
     }
 
     /// A subject, which runs in `home` and sees nothing of the user's but `PATH`.
     pub(crate) fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Self {
         let mut process = Self::tool(program).in_folder(home);
-        process.0.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        process.command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         process.env([("HOME", home), ("TMPDIR", home)])
     }
 
     pub(crate) fn in_folder(mut self, folder: &Path) -> Self {
-        self.0.current_dir(folder);
+        self.command.current_dir(folder);
         self
     }
 
     pub(crate) fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.0.args(args);
+        self.command.args(args);
         self
     }
 
@@ -124,18 +135,23 @@ impl Process {
         mut self,
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> Self {
-        self.0.envs(variables);
+        self.command.envs(variables);
         self
     }
 
     pub(crate) fn interrupted_by(self, alarm: Option<Arc<Notify>>) -> Self {
-        Self(self.0, alarm)
+        Self { alarm, ..self }
+    }
+
+    /// If all that it may wait for is known, it is ended as soon as it and those stand still.
+    pub(crate) fn working_with(self, partners: Option<Partners>) -> Self {
+        Self { partners, ..self }
     }
 
     fn spawn(&mut self) -> Result<(tokio::process::Child, Group)> {
         check_interrupt()?;
-        let program = self.0.as_std().get_program().display().to_string();
-        let child = self.0.spawn().while_trying_to(&format!("start {program}"))?;
+        let program = self.command.as_std().get_program().display().to_string();
+        let child = self.command.spawn().while_trying_to(&format!("start {program}"))?;
         let group = Group(child.id().map(|id| Pid::from_raw(id.cast_signed())));
         Ok((child, group))
     }
@@ -160,16 +176,23 @@ impl Process {
             };
             let mut was_interrupted = false;
             let press_ctrl_c = async {
-                if let (Some(alarm), Some(leader)) = (&self.1, group.0) {
+                if let (Some(alarm), Some(leader)) = (&self.alarm, group.0) {
                     alarm.notified().await;
                     was_interrupted = kill(leader, Signal::SIGINT).is_ok();
                 }
                 std::future::pending().await
             };
+            let stall = async {
+                match self.partners.as_ref().zip(group.0) {
+                    Some((partners, own)) => stall::of(&[&partners[..], &[own]].concat()).await,
+                    None => std::future::pending().await,
+                }
+            };
             let ending = tokio::select! {
                 ending = finish => ending,
                 ending = press_ctrl_c => ending,
                 () = tokio::time::sleep(limit) => Ending::TimedOut,
+                () = stall => Ending::Stalled,
                 () = interrupt() => Ending::Killed,
             };
             drop(group);
@@ -191,7 +214,7 @@ pub(crate) struct Daemon {
 impl Process {
     /// Starts it, and waits for its first line, which is empty if it gives none within `limit`.
     pub(crate) fn start(mut self, limit: Duration) -> Result<(Daemon, String)> {
-        self.0.stdin(Stdio::piped());
+        self.command.stdin(Stdio::piped());
         RUNTIME
             .block_on(async {
                 let (mut child, group) = self.spawn()?;
@@ -215,6 +238,10 @@ impl Process {
 }
 
 impl Daemon {
+    pub(crate) fn group(&self) -> Option<Pid> {
+        self.group.0
+    }
+
     pub(crate) fn has_ended(&mut self) -> bool {
         !matches!(self.child.try_wait(), Ok(None))
     }

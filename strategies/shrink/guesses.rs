@@ -1,0 +1,51 @@
+//! What a fresh failure probably comes down to. Most are of one resource, one attribute and one or
+//! two steps, and a few bold guesses cost less than getting there edit by edit.
+
+use itertools::{Itertools, iproduct};
+
+use super::{foreign, schemas, slice, steps};
+use crate::scenario::{Path, Scenario, address};
+use crate::strategies::repair;
+
+/// Attributes that are each tried alone, where a failure does not name one.
+const SUSPECTS: usize = 4;
+
+/// For a failure at `path` of the resource at `address`, in the last step. The scenario itself
+/// comes last.
+pub(crate) fn first_guesses(scenario: &Scenario, address: &str, path: &Path) -> Vec<Scenario> {
+    let bold = match scenario.is_foreign() {
+        true => foreign::first_guesses(scenario, path),
+        false => cores(&slice(scenario, address), address, path),
+    };
+    bold.into_iter().chain([scenario.clone()]).unique().collect()
+}
+
+fn cores(sliced: &Scenario, address: &str, path: &Path) -> Vec<Scenario> {
+    let (name, last) = (address::declared(address), sliced.steps.len() - 1);
+    let applied = sliced.steps[..last].iter().rposition(|step| step.command.applies());
+    let histories = [vec![last], applied.into_iter().chain([last]).collect(), (0..=last).collect()];
+    let schemas = sliced.schemas_at(last);
+    let own =
+        schemas.iter().filter(|(kind, _)| sliced.kind_of(address).is_none_or(|own| own == *kind));
+    let attributes = own.flat_map(|(_, schema)| schema.attributes.keys().map(String::as_str));
+    let suspects = attributes.filter(|name| path.root().is_none_or(|root| root == *name));
+    // No attribute has an empty name, so that one stands for keeping none.
+    let suspects = suspects.unique().take(SUSPECTS).chain([""]).collect_vec();
+    let core = |(kept, suspect, is_alone): (&Vec<usize>, &&str, bool)| {
+        let mut core = sliced.clone();
+        for step in core.steps.iter_mut().filter(|_| is_alone && !name.is_empty()) {
+            step.resources.retain(|one| address::covers(&one.name, &name));
+        }
+        schemas::keep_only(&mut core, suspect);
+        (0..last)
+            .rev()
+            .filter(|at| !kept.contains(at))
+            .for_each(|at| steps::remove(&mut core, at, false));
+        repair::scenario(&mut core);
+        core.validate().is_ok().then_some(core)
+    };
+    iproduct!(&histories, &suspects, [true, false])
+        .filter_map(core)
+        .chain([sliced.clone()])
+        .collect()
+}
