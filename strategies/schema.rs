@@ -20,7 +20,9 @@ const NAMES: [[&str; 3]; 8] = [
 
 pub(super) fn schema(dice: &mut Dice<'_>) -> Schema {
     // Left to chance, three levels of blocks would hardly ever come up.
-    let spine = dice.count(&[10, 6, 2, 2]);
+    let dwells_on_blocks =
+        [Feature::ListBlock, Feature::SetBlock].iter().any(|one| dice.focus.contains(one));
+    let spine = dice.count(if dwells_on_blocks { &[2, 12, 3, 1] } else { &[10, 6, 2, 2] });
     let mut attributes = fields(dice, 0, spine);
     if dice.uses(Feature::Dynamic, 25) {
         add(

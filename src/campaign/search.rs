@@ -145,14 +145,14 @@ impl<'a> Search<'a> {
             )
         };
         // Half the jobs keep searching, or a subject with many shallow bugs would starve it. But a
-        // symptom that nobody has seen is worth more than another pack.
+        // new kind of failure is worth more than another pack.
         let is_spare =
             !is_timed || is_late || self.jobs == 1 || board.shrinking_jobs * 2 < self.jobs;
         for lead in waiting.sorted_by_key(urgency) {
             // A provider's first pack alone may have dozens, which do better to wait and go together.
             let is_news = !lead.violation.is_echo
                 && !lead.scenario.is_foreign()
-                && !board.sieve.has_seen_the_like_of(&lead);
+                && board.sieve.is_of_a_new_kind(&lead);
             let fits = board.open_dockets == 0
                 && (is_spare || is_news)
                 && taken.first().is_none_or(|first| {
@@ -166,7 +166,9 @@ impl<'a> Search<'a> {
                     };
             let must_wait =
                 !fits || board.claimed.iter().chain(&taken).any(|other| other.is_like(&lead));
-            if let Some(finding) = board.sieve.recognise(&lead, may_sample && !must_wait) {
+            if let Some(finding) =
+                board.sieve.recognise(&lead, may_sample && !must_wait, is_timed && may_vary)
+            {
                 reporter.count_repeat(finding);
             } else if board.waiting.len() >= MAX_BACKLOG / 2
                 && is_timed
@@ -238,6 +240,11 @@ impl<'a> Search<'a> {
                         .flat_map(|judged| Lead::all_in(subject, scenario, judged, &company)),
                 );
             }
+        }
+        for lead in &mut leads {
+            let subject = subjects[lead.site.subject].identity();
+            lead.looks_known =
+                self.campaign.store().has_the_like_of(&lead.violation, &lead.features, subject);
         }
         self.board().waiting.extend(leads);
         reporter.count_time(started.elapsed(), Duration::ZERO);

@@ -10,6 +10,8 @@ use crate::regression::Standing;
 use crate::scenario::{Feature, Features, Scenario};
 use crate::strategies::{Dice, shrink};
 
+const FEW_FINDINGS: usize = 2;
+
 /// The pack that a lead was seen in. Hundreds may wait, so it is kept as text, which is smaller.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Company(Arc<str>);
@@ -32,9 +34,13 @@ pub(crate) struct Lead {
     pub violation: Violation,
     /// The features of the part of the scenario that can have caused it.
     pub features: Features,
+    /// The same, without those of attributes that seem to have no part in it.
+    nearest: Features,
     /// What that part costs to run.
     pub bulk: usize,
     pub company: Company,
+    /// It has the symptom and the features of something on record.
+    pub looks_known: bool,
 }
 
 impl Lead {
@@ -47,13 +53,16 @@ impl Lead {
         let scenario = shrink::cut(scenario, violation.step);
         let part = shrink::slice(&scenario, &violation.resource);
         let (features, bulk) = (part.features(), shrink::bulk(&part));
+        let nearest = shrink::narrowed(&part, &violation.path).features();
         Self {
             site,
             scenario,
             violation: violation.clone(),
             features,
+            nearest,
             bulk,
             company: company.clone(),
+            looks_known: false,
         }
     }
 
@@ -138,12 +147,19 @@ impl Sieve {
     }
 
     /// The finding that `lead` probably repeats. With `may_sample`, an ever rarer share of
-    /// repeats gets through, since another bug may be hiding among them.
-    pub(crate) fn recognise(&mut self, lead: &Lead, may_sample: bool) -> Option<&str> {
+    /// repeats gets through, since another bug may be hiding among them. With `is_strict`, what
+    /// that finding needs must be in the very attributes that went wrong.
+    pub(crate) fn recognise(
+        &mut self,
+        lead: &Lead,
+        may_sample: bool,
+        is_strict: bool,
+    ) -> Option<&str> {
+        let features = if is_strict { &lead.nearest } else { &lead.features };
         let fitting = self
             .patterns
             .iter_mut()
-            .filter(|known| known.resembles(lead) && known.features.is_subset(&lead.features));
+            .filter(|known| known.resembles(lead) && known.features.is_subset(features));
         let pattern = fitting.max_by_key(|known| known.features.len())?;
         pattern.hits += 1;
         // Different crashes can share their few words, such as "Cycle", so they get more looks.
@@ -166,7 +182,15 @@ impl Sieve {
     }
 
     pub(crate) fn has_seen_the_like_of(&self, lead: &Lead) -> bool {
-        self.patterns.iter().any(|known| known.resembles(lead))
+        lead.looks_known || self.patterns.iter().any(|known| known.resembles(lead))
+    }
+
+    /// Its symptom is unseen, and its oracle has found little. One shallow bug can have a dozen.
+    pub(crate) fn is_of_a_new_kind(&self, lead: &Lead) -> bool {
+        let kin = self.patterns.iter().filter(|known| {
+            known.site == lead.site && known.violation.oracle == lead.violation.oracle
+        });
+        !self.has_seen_the_like_of(lead) && kin.count() < FEW_FINDINGS
     }
 
     /// Features to leave out of one pack: for each frequent repeat, half the time, one it needs.

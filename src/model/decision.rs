@@ -28,6 +28,8 @@ pub(crate) struct Expected {
     /// Its sensitivity may have changed, which alone is an update.
     pub may_remark: bool,
     pub create_first: bool,
+    /// If it is replaced, its old object may stay in state, since what is excluded needs that.
+    pub is_held: bool,
     /// Its entry in state before the step.
     pub instance: Option<Instance>,
     /// Its values once refreshed; null if it has no object.
@@ -124,9 +126,13 @@ impl Situation<'_> {
         // Whether a default may fill an ignored null is up to the provider's SDK.
         let refills =
             || ignore::apply(block, prior, &kept, &resource.ignore_changes).config != kept;
+        let may_hold_zero = self.traits.has_no_null || is_respelt;
+        let is_held = resource.create_before_destroy && self.is_needed_by_excluded(expected);
         let is_unsettled = !prior.is_null()
             && ((ignored.lopsided && !self.traits.ignores_lopsided_paths)
-                || (self.traits.has_no_null && refills())
+                || (may_hold_zero && refills())
+                || (is_held
+                    && (action == Action::Replace || alternatives.contains(&Action::Replace)))
                 || (!is_forced && triggers.contains(&None)));
         *expected = Expected {
             action,
@@ -140,6 +146,7 @@ impl Situation<'_> {
             create_first: self.creates_first(resource),
             made: provider::plan(block, &NULL, config),
             kept,
+            is_held,
             ..std::mem::take(expected)
         };
     }

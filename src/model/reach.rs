@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Situation;
+use super::{Expected, Situation};
 use crate::scenario::{Resource, address};
+use crate::trace::Instance;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reach {
@@ -83,6 +84,26 @@ impl<'a> Situation<'a> {
                     .map_or(Reach::Unsure, |is_tied| if is_tied { named } else { others }),
             }
         }
+    }
+
+    /// Whether state names its object as needed, however indirectly, by one that the step excludes.
+    pub(super) fn is_needed_by_excluded(&self, expected: &Expected) -> bool {
+        let is_excluded = |one: &&Instance| {
+            self.step()
+                .excludes
+                .iter()
+                .any(|outer| address::covers(outer, &self.destination(&one.name)))
+        };
+        let mut held: BTreeSet<&String> =
+            self.state.0.iter().filter(is_excluded).flat_map(|one| &one.needs).collect();
+        // State lists each resource after those that it needs.
+        for one in self.state.0.iter().rev() {
+            if held.contains(&one.name) {
+                held.extend(&one.needs);
+            }
+        }
+        !self.traits.depends_by_block
+            && expected.instance.as_ref().is_some_and(|old| held.contains(&old.name))
     }
 
     /// Whether a declared block shares the fate of what is named: a target takes what it needs

@@ -13,7 +13,8 @@ rule! {
     /// Allowed: once the flag is dropped, the delete comes first. Calls for independent resources
     /// come in any order. Where the flag does not spread to dependencies, a dependency that
     /// deletes first takes its dependents with it. A retained object is not deleted. Under
-    /// targets, the flag need not be inherited.
+    /// targets, the flag need not be inherited. Where state names instances, an old object that
+    /// something excluded still needs may wait there for a later apply.
     CreateBeforeDestroy = "create-before-destroy"
 }
 
@@ -94,7 +95,11 @@ fn check_replacement(
             .seeing(owed, format!("only a create; {} lives on", old.id))
             .caused_by(Cause::Lifecycle)
             .shown_by(Witness::Skips(Action::Replace, Delete));
-        return verdict.violate_unless(moment.excuse_for_keeping(&old.id), violation);
+        let waits = expected.is_held && moment.record.said.state.tracks(&old.id);
+        let excuse = moment
+            .excuse_for_keeping(&old.id)
+            .or(waits.then_some("what is excluded still needs it"));
+        return verdict.violate_unless(excuse, violation);
     };
     if (created < deleted) != expected.create_first {
         let order = if created < deleted { [Create, Delete] } else { [Delete, Create] };
@@ -154,6 +159,27 @@ mod tests {
         run.trace[1].calls.retain(|call| call.operation != Delete);
         run.assert_fails(&CreateBeforeDestroy, "a replaced object is never deleted");
         run.assert_fails(&CreateBeforeDestroy, "the writes depend on refresh");
+    }
+
+    #[test]
+    fn an_old_object_may_wait_for_what_is_excluded_only_in_state() {
+        let config = json!([{"name": "a", "type": "thing", "create_before_destroy": true}, {"name": "b", "type": "thing", "depends_on": ["a"]}]);
+        let mut run =
+            Fixture::run(json!([{"resources": config}, {"replace": ["a"], "resources": config}]));
+        run.scenario.steps[1].excludes.insert("b".into());
+        (run.traits.depends_by_block, run.traits.targets_dependencies) = (false, false);
+        run.trace[0]
+            .said
+            .state
+            .0
+            .iter_mut()
+            .filter(|one| one.name == "b")
+            .for_each(|b| b.needs = ["a".into()].into());
+        run.trace[1].calls.retain(|call| call.operation != Delete);
+        run.assert_fails(&CreateBeforeDestroy, "a replaced object is never deleted");
+        let old = run.trace[0].said.state.current("a").unwrap().clone();
+        run.trace[1].said.state.0.push(crate::trace::Instance { deposed: true, ..old });
+        run.assert_exempts(&CreateBeforeDestroy, "what is excluded still needs it");
     }
 
     #[test]

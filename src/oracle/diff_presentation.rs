@@ -253,7 +253,7 @@ mod tests {
         let mut run = showing(&["note", "tags", "size"]);
         run.traits.has_no_null = true;
         run.assert_fails(&DiffPresentation, "a path that is equal on both sides is shown");
-        run.trace[1].said.plan[0].after.as_mut().unwrap().insert("size", 0.into());
+        run.trace[1].said.state.0[0].values.insert("size", 0.into());
         run.assert_exempts(&DiffPresentation, "its SDK turns null into empty");
     }
 

@@ -15,8 +15,9 @@ use crate::campaign::Replay;
 use crate::engine::Identity;
 use crate::error::{Context, Error, Result, suggest};
 use crate::files;
+use crate::oracle::Violation;
 use crate::report::{Outcome, Replayed};
-use crate::scenario::Scenario;
+use crate::scenario::{Features, Scenario};
 
 static SHIPPED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/regressions");
 
@@ -165,6 +166,24 @@ impl Store {
         });
         let unheard_of = Standing { id: fingerprint.id(), ..Standing::default() };
         known.map_or(unheard_of, |regression| regression.standing(subject, Some(fingerprint)))
+    }
+
+    /// Whether a violation that is not shrunk yet may well be a bug that `subject` is known to have.
+    pub(crate) fn has_the_like_of(
+        &self,
+        violation: &Violation,
+        features: &Features,
+        subject: &Identity,
+    ) -> bool {
+        let features: BTreeSet<String> = features.iter().map(ToString::to_string).collect();
+        let fits = |own: &Fingerprint| {
+            own.covers(violation.oracle, &violation.symptom)
+                && own.features.iter().all(|one| features.contains(one))
+        };
+        let is_triaged = |one: &Regression| {
+            matches!(one.status_for(subject), Some(Status::Known | Status::ByDesign))
+        };
+        self.all().any(|one| one.fingerprints.iter().any(fits) && is_triaged(one))
     }
 
     /// Files the finding in `source` if it is new, or notes a known bug on subjects that are new to it.

@@ -20,6 +20,27 @@ pub(crate) fn first_guesses(scenario: &Scenario, address: &str, path: &Path) -> 
     bold.into_iter().chain([scenario.clone()]).unique().collect()
 }
 
+/// The scenario with only the attribute of `path`; or else with those that its last step changes.
+pub(crate) fn narrowed(scenario: &Scenario, path: &Path) -> Scenario {
+    let mut steps = scenario.steps.iter().rev();
+    let (Some(last), earlier) = (steps.next(), steps.find(|step| step.command.applies())) else {
+        return scenario.clone();
+    };
+    let edited = last.resources.iter().filter_map(|new| Some((earlier?.resource(&new.name)?, new)));
+    let edited = edited
+        .flat_map(|(old, new)| old.values.differences(&new.values))
+        .map(|found| found.path)
+        .collect_vec();
+    let suspects: Vec<&str> = path
+        .root()
+        .map_or_else(|| edited.iter().filter_map(Path::root).collect(), |root| vec![root]);
+    let mut narrow = scenario.clone();
+    if !suspects.is_empty() && !scenario.is_foreign() {
+        schemas::keep_only(&mut narrow, &suspects);
+    }
+    narrow
+}
+
 fn cores(sliced: &Scenario, address: &str, path: &Path) -> Vec<Scenario> {
     let (name, last) = (address::declared(address), sliced.steps.len() - 1);
     let applied = sliced.steps[..last].iter().rposition(|step| step.command.applies());
@@ -29,14 +50,13 @@ fn cores(sliced: &Scenario, address: &str, path: &Path) -> Vec<Scenario> {
         schemas.iter().filter(|(kind, _)| sliced.kind_of(address).is_none_or(|own| own == *kind));
     let attributes = own.flat_map(|(_, schema)| schema.attributes.keys().map(String::as_str));
     let suspects = attributes.filter(|name| path.root().is_none_or(|root| root == *name));
-    // No attribute has an empty name, so that one stands for keeping none.
-    let suspects = suspects.unique().take(SUSPECTS).chain([""]).collect_vec();
-    let core = |(kept, suspect, is_alone): (&Vec<usize>, &&str, bool)| {
+    let suspects = suspects.unique().take(SUSPECTS).map(Some).chain([None]).collect_vec();
+    let core = |(kept, suspect, is_alone): (&Vec<usize>, &Option<&str>, bool)| {
         let mut core = sliced.clone();
         for step in core.steps.iter_mut().filter(|_| is_alone && !name.is_empty()) {
             step.resources.retain(|one| address::covers(&one.name, &name));
         }
-        schemas::keep_only(&mut core, suspect);
+        schemas::keep_only(&mut core, suspect.as_slice());
         (0..last)
             .rev()
             .filter(|at| !kept.contains(at))

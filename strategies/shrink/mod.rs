@@ -15,7 +15,7 @@ mod values;
 
 use std::collections::BTreeSet;
 
-pub(crate) use self::guesses::first_guesses;
+pub(crate) use self::guesses::{first_guesses, narrowed};
 use super::repair;
 use crate::scenario::{Feature, Scenario, Schemas, Step, address};
 

@@ -35,21 +35,22 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
 }
 
 /// Removes every other top-level attribute. What one of those referred to is still waited for.
-pub(super) fn keep_only(scenario: &mut Scenario, kept: &str) {
+pub(super) fn keep_only(scenario: &mut Scenario, kept: &[&str]) {
+    let is_kept = |name: &String| kept.contains(&name.as_str());
     scenario
         .all_schemas_mut()
-        .for_each(|(_, schema)| schema.attributes.retain(|name, _| name == kept));
+        .for_each(|(_, schema)| schema.attributes.retain(|name, _| is_kept(name)));
     for one in scenario.resources_mut() {
         let referred = one
             .values
             .entries()
-            .filter(|(name, _)| *name != kept)
+            .filter(|(name, _)| !is_kept(name))
             .flat_map(|(_, value)| value.references());
         one.depends_on.extend(referred.map(|to| to.resource.clone()).collect_vec());
         one.values = Value::map(
             one.values
                 .entries()
-                .filter(|(name, _)| *name == kept)
+                .filter(|(name, _)| is_kept(name))
                 .map(|(name, value)| (name, value.clone())),
         );
     }

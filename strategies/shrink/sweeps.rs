@@ -7,7 +7,7 @@ use crate::scenario::{Resource, Scenario, Value};
 type Sweep = fn(&mut Scenario);
 
 const SWEEPS: [(&str, Sweep); 9] = [
-    ("attributes", |scenario| super::schemas::keep_only(scenario, "")),
+    ("attributes", |scenario| super::schemas::keep_only(scenario, &[])),
     ("functions", |scenario| each(scenario, |one| one.values = without_functions(&one.values))),
     ("conditions", |scenario| {
         each(scenario, |one| {

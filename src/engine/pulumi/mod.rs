@@ -192,9 +192,9 @@ impl Bench {
                     return Ok(Some(failure));
                 }
                 // The program knows whom the engine has kept waiting, which spares a bisection.
-                waiting
-                    .into_iter()
-                    .for_each(|at| batch.members[at].said.failure = Some(failure.clone()));
+                for (at, member) in batch.members.iter_mut().enumerate() {
+                    member.said.failure = waiting.contains(&at).then(|| failure.clone());
+                }
                 return Ok(None);
             }
             if output.was_interrupted && !output.succeeded() {

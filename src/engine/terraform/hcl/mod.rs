@@ -275,7 +275,8 @@ mod tests {
                 let files = Writer { scenario: &scenario, index, schemas: &scenario.schemas_at(index), prefix: Some(""), dialect }.files();
                 let bodies = files.values().map(|text| ::hcl::parse(text).unwrap()).collect_vec();
                 let resources = bodies.iter().flat_map(|body| body.blocks()).filter(|block| block.labels.len() == 2);
-                prop_assert_eq!(resources.count(), step.resources.iter().filter(|one| !one.is_module()).count());
+                let declared = step.resources.iter().filter(|one| !one.is_module()).count();
+                prop_assert_eq!(resources.count(), declared + step.disabled().count());
             }
         }
     }
