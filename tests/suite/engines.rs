@@ -100,7 +100,7 @@ pub fn reads_and_triggers(subject: &str) {
         {"name": "p", "type": "thing", "role": "data", "values": {"note": {"$ref": "a.id"}}},
         {"name": "b", "type": "thing", "values": {"note": {"$ref": "p.id"}}},
         {"name": "c", "type": "thing", "replace_triggered_by": [{"$ref": "a.id"}]},
-        {"name": "d", "type": "thing", "replace_triggered_by": [{"$ref": "a.*", "pick": "all"}]},
+        {"name": "d", "type": "thing", "replace_triggered_by": [{"$ref": "a.*"}]},
     ]);
     let steps = json!([
         {"resources": config},
