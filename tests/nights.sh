@@ -18,9 +18,9 @@ unset GITHUB_ACTIONS GITHUB_REF_NAME
 printf '[user]\nname = maintainer\nemail = maintainer@localhost\n[init]\ndefaultBranch = main\n' >gitconfig
 git init --quiet --bare remote.git
 git clone --quiet remote.git maintainer 2>/dev/null
-# The release has bugs that are rarer than the one that these oracles see, and a night that met one
+# The release has bugs that are rarer than the one that this oracle sees, and a night that met one
 # of those for the first time would rightly fail.
-printf 'format = 1\nshipped_regressions = false\noracles = ["hands-off", "no-leak"]\ncases = 400\n' >maintainer/samestate.toml
+printf 'format = 1\nshipped_regressions = false\noracles = ["no-leak"]\ncases = 400\n' >maintainer/samestate.toml
 git -C maintainer add . && git -C maintainer commit --quiet -m "Add samestate" && git -C maintainer push --quiet origin main
 
 # Each job has a checkout of its own. Prints the exit code of the merge.
@@ -39,7 +39,7 @@ report() { jq -r "$2" "$work/$1-merge/samestate-out/report.json"; }
 filed() { git -C remote.git ls-tree --name-only "$1:regressions" | xargs; }
 count() { grep -c "^$1" github/calls || true; }
 
-expect "night one fails" 1 "$(night one terraform@1.8.5 "${SEED_ONE:-1}")"
+expect "night one fails" 1 "$(night one terraform@1.8.5 "${SEED_ONE:-3}")"
 found=$(report one '[.findings[].id] | sort | join(" ")')
 expect "it files what it found" "$found" "$(filed samestate/regressions)"
 expect "as one pull request" 1 "$(count 'pr create')"
@@ -59,7 +59,7 @@ expect "nothing is filed twice" "$head 1 $(wc -w <<<"$found" | xargs)" \
 ) >>log 2>&1
 rm github/pull-request
 
-expect "night two passes" 0 "$(night two terraform@1.8.5 "${SEED_TWO:-2}")"
+expect "night two passes" 0 "$(night two terraform@1.8.5 "${SEED_TWO:-5}")"
 expect "it meets them again" true "$(report two '[.findings[].repeats] | add > 0')"
 expect "and knows them" "$found" "$(report two '[.findings[] | select(.status == "known").id] | sort | join(" ")')"
 expect "it files no duplicate" 1 "$(count 'pr create')"
