@@ -130,17 +130,15 @@ fn generators(scratch: &Path) {
 
 /// One oracle that seldom fires, so that shrinking does not blur the comparison.
 fn jobs(scratch: &Path) {
-    let line = |jobs| {
-        format!(
-            "run --engine {} --seed 1 --cases 600 --oracle state-integrity --jobs {jobs}",
-            ENGINES[1]
-        )
+    let run = |jobs| {
+        let flags = format!("--seed 1 --cases 1500 --oracle state-integrity --jobs {jobs}");
+        let report = report(scratch, &format!("run --engine {} {flags}", ENGINES[1]));
+        let [seconds, own, theirs] =
+            ["/seconds", "/usage/own_cpu_s", "/usage/subjects_cpu_s"].map(|at| number(&report, at));
+        println!("{jobs} at a time: {seconds} s, with {:.2} cores busy", (own + theirs) / seconds);
+        seconds
     };
-    let [one, two] = [1, 2].map(|jobs| number(&report(scratch, &line(jobs)), "/seconds"));
-    println!(
-        "600 scenarios take {one} s on one job and {two} s on two: {:.2} times as fast",
-        one / two
-    );
+    println!("Two jobs are {:.2} times as fast as one", run(1) / run(2));
 }
 
 fn finding(scratch: &Path) {

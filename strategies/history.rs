@@ -30,7 +30,7 @@ const REWRITES: [Rewrite; 5] =
     [Rewrite::Wrapped, Rewrite::Renamed, Rewrite::Reordered, Rewrite::Redundant, Rewrite::InParts];
 
 pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
-    (dice.features, dice.focus) = (shape.features.clone(), shape.focus.clone());
+    let is_about_values = shape.lend_to(dice);
     let kinds = ["thing", "other"].into_iter().take(dice.count(&[0, 4, 1]));
     let typed = |kind: &str| match shape.real_types.iter().nth(dice.below(shape.real_types.len())) {
         Some((kind, real)) => real_types::schema(dice, kind, real),
@@ -42,7 +42,7 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
         scenario: Scenario::new(schemas.clone(), Vec::new()),
         schemas,
         step: Step::apply(Vec::new()),
-        is_about_values: shape.is_about_values,
+        is_about_values,
     };
     shape.beats.iter().for_each(|beat| history.advance(*beat));
     let History { dice, mut scenario, .. } = history;

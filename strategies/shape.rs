@@ -8,11 +8,12 @@ use crate::scenario::{Command, Extent, Feature, Features, Fields, Invocation};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Shape {
-    pub features: Features,
+    offered: Features,
+    features: Features,
     /// Those of its features that are used far more often than usual.
-    pub focus: Features,
-    /// Every resource gets one small edit or drift in each step, and nothing that would mask it.
-    pub is_about_values: bool,
+    focus: Features,
+    /// The chance in a hundred that a scenario is [about values](Self::lend_to).
+    value_share: usize,
     pub beats: Vec<Beat>,
     pub real_types: Arc<BTreeMap<String, Fields>>,
 }
@@ -60,6 +61,9 @@ const MASKING: [Feature; 9] = [
     Feature::IgnoreAll,
 ];
 
+/// Where diffs go wrong.
+const EDGES: [Feature; 2] = [Feature::Zero, Feature::IgnoreWildcard];
+
 /// What a feature cannot come up without.
 fn prerequisites(feature: Feature) -> &'static [Feature] {
     use Feature::*;
@@ -102,33 +106,53 @@ impl Shape {
         let density = |feature: Feature| if feature.is_structural() { structural } else { plain };
         let mut features: Features =
             offered.iter().copied().filter(|one| dice.percent(density(*one))).collect();
-        // Where a subject has no structure, a provider's diff is most of what there is to test.
-        let chance = if offered.iter().any(|one| one.is_structural()) { 25 } else { 45 };
-        let is_about_values =
-            !features.iter().any(|one| one.is_structural()) && dice.percent(chance);
-        features.retain(|one| !is_about_values || !MASKING.contains(one));
+        let is_structured = |features: &Features| features.iter().any(|one| one.is_structural());
+        let value_share = match () {
+            () if is_structured(&features) => 0,
+            () if is_structured(offered) => 25,
+            // A provider's diff is most of what there is to test.
+            () => 55,
+        };
         let mut focus: Features = (0..dice.count(&[2, 1, 1, 2, 2, 2]))
             .filter_map(|_| dice.pick(features.iter().copied()))
             .collect();
-        let edges = [Feature::Zero, Feature::IgnoreWildcard]
-            .into_iter()
-            .filter(|one| offered.contains(one));
-        focus.extend(edges.filter(|_| is_about_values && dice.percent(45)));
         focus.extend(&steering.wanted & offered);
         features.extend(&focus);
-        for set in [&mut features, &mut focus] {
-            set.extend(
-                set.clone().into_iter().flat_map(prerequisites).filter(|one| offered.contains(one)),
-            );
-        }
-        (dice.features, dice.focus) = (features.clone(), focus.clone());
+        (dice.features, dice.focus) = (features, focus);
+        add_prerequisites(dice, offered);
         Self {
-            features,
-            focus,
-            is_about_values,
+            features: dice.features.clone(),
+            focus: dice.focus.clone(),
+            value_share,
             beats: beats(dice, offered),
+            offered: offered.clone(),
             real_types: Arc::clone(&steering.real_types),
         }
+    }
+
+    /// Gives one scenario's dice their features, and says whether it is about values: then every
+    /// resource gets one small edit or drift in each step, and nothing that would mask it. Each
+    /// scenario has its own chance, since a slow engine gets through few packs.
+    pub(super) fn lend_to(&self, dice: &mut Dice<'_>) -> bool {
+        (dice.features, dice.focus) = (self.features.clone(), self.focus.clone());
+        let is_about_values = self.value_share > 0 && dice.percent(self.value_share);
+        if is_about_values {
+            let edges = EDGES.into_iter().filter(|one| self.offered.contains(one));
+            let edges: Features = edges.filter(|_| dice.percent(50)).collect();
+            dice.features.retain(|one| !MASKING.contains(one));
+            dice.features.extend(&edges);
+            dice.focus.extend(edges);
+            add_prerequisites(dice, &self.offered);
+        }
+        is_about_values
+    }
+}
+
+fn add_prerequisites(dice: &mut Dice<'_>, offered: &Features) {
+    for set in [&mut dice.features, &mut dice.focus] {
+        set.extend(
+            set.clone().into_iter().flat_map(prerequisites).filter(|one| offered.contains(one)),
+        );
     }
 }
 

@@ -4,7 +4,7 @@ use std::num::{NonZeroU16, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Arg, Args, Parser, Subcommand};
 
 use crate::campaign::schedule::Shard;
 use crate::engine::{Layer, Recipe, Spec, parse_version};
@@ -62,7 +62,7 @@ pub(super) enum Action {
         scope: ScopeArgs,
     },
     /// Test a real provider's resources, with no test code written
-    #[command(after_help = PROVIDER_EXAMPLES)]
+    #[command(after_help = PROVIDER_EXAMPLES, mut_args = hide_for_a_provider)]
     Provider(ProviderArgs),
     /// Run the same scenarios on every cell of the settings' matrix, and compare the cells
     #[command(
@@ -82,7 +82,7 @@ pub(super) enum Action {
         after_help = "Examples:\n  samestate replay --engine tofu@1.11.5\n  samestate replay --fresh my-scenario.json --engine ./bin/tofu"
     )]
     Replay {
-        /// Regressions, findings' folders or scenario files [default: every regression]
+        /// Regressions, findings' folders or scenario files [default: your regressions; with --engine, the shipped ones too]
         #[arg(value_name = "ID | PATH")]
         scenarios: Vec<String>,
         /// As --fresh, but exit 125 when inconclusive, for `git bisect run`
@@ -351,6 +351,12 @@ pub(super) enum Over {
     Engine,
     /// The Pulumi Terraform bridge's
     Bridge,
+}
+
+/// `provider` shares `run`'s flags, and a real provider stands in for what these ask for.
+fn hide_for_a_provider(arg: Arg) -> Arg {
+    let is_moot = ["layers", "provider", "schema"].contains(&arg.get_id().as_str());
+    arg.hide(is_moot)
 }
 
 fn seed(text: &str) -> Result<u64, String> {

@@ -192,7 +192,10 @@ impl Config {
                 limit,
             )
         };
-        recipes.iter().map(prepare).collect()
+        let mut subjects: Vec<Subject> = recipes.iter().map(prepare).try_collect()?;
+        let origins = subjects.iter().map(Subject::origin).collect_vec();
+        subjects.iter_mut().for_each(|subject| subject.tell_apart(&origins));
+        Ok(subjects)
     }
 
     pub(super) fn permit(&self, flags: &SubjectArgs, jobs: usize) -> Permit {

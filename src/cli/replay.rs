@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::args::{OutputArgs, SubjectArgs};
 use super::config::{Config, DEFAULT_ENGINE};
@@ -13,7 +13,7 @@ use crate::engine::{Identity, Recipe};
 use crate::error::{Context, Error, Result};
 use crate::provider::ProviderSpec;
 use crate::regression::repro::command_line;
-use crate::regression::{RECORD_FILE, SCENARIO_FILE, Status, Store};
+use crate::regression::{RECORD_FILE, Regression, SCENARIO_FILE, Store};
 use crate::report::{Reporter, Terms, console, story};
 use crate::scenario::Scenario;
 
@@ -52,20 +52,19 @@ pub(super) struct Cast {
 
 pub(super) fn cast(config: &Config, flags: &SubjectArgs, stored: &Stored) -> Cast {
     let record = stored.replay.record.as_ref();
-    let seen =
-        record.and_then(|record| record.sightings.iter().find(|seen| seen.status != Status::Fixed));
+    let seen = record.and_then(Regression::habitat);
     let named = Some(config.recipes(flags, &[])).filter(|named| !named.is_empty());
-    let mut recipes = named.or_else(|| seen.map(|seen| flags.vary(&seen.subject.recipe())));
+    let mut recipes = named.or_else(|| seen.map(|seen| flags.vary(&seen.recipe())));
     if let Some(own) = provider_of(&stored.replay.scenario) {
         let configured =
             config.provider.source.as_ref().filter(|source| source.name() == own.name());
-        let earlier = seen.and_then(|seen| seen.subject.recipe().upgrade_from);
+        let earlier = seen.and_then(|seen| seen.recipe().upgrade_from);
         for recipe in recipes.get_or_insert_with(|| config.recipes(flags, &[DEFAULT_ENGINE])) {
             recipe.provider = Some(flags.provider.as_ref().or(configured).unwrap_or(&own).clone());
             recipe.upgrade_from = recipe.upgrade_from.take().or(earlier.clone());
         }
     }
-    let peer = record.and_then(|record| record.peer.as_ref()).map(Identity::recipe);
+    let peer = recipes.iter().flatten().find_map(|own| record?.peer_of(own));
     Cast { peer: peer.filter(|peer| !recipes.iter().flatten().contains(peer)), recipes }
 }
 
@@ -82,11 +81,16 @@ pub(super) fn replay(
         !fresh || names.is_empty() || names.iter().any(|name| !Path::new(name).exists());
     let store =
         if needs_store { config.store(output.regressions.as_deref())? } else { Store::default() };
-    let every = store
-        .all()
-        .map(|regression| regression.id.clone())
-        .filter(|_| names.is_empty())
-        .collect_vec();
+    // The shipped ones were first seen on a dozen releases, which take an hour to build.
+    let has_subject = flags.provider.is_some() || !config.recipes(flags, &[]).is_empty();
+    let every = if has_subject { store.all().collect_vec() } else { store.own().collect() };
+    if names.is_empty() && every.is_empty() {
+        return Err(Error::Input(
+            "there are no regressions of your own; name one, or an --engine for the shipped ones"
+                .into(),
+        ));
+    }
+    let every = every.iter().map(|one| one.id.clone()).filter(|_| names.is_empty()).collect_vec();
     let mut stored: Vec<Stored> =
         names.iter().chain(&every).map(|name| load(name, &store)).try_collect()?;
     // Of all that are stored, those of the provider that is named, and the engines' own unless one is.
@@ -106,14 +110,17 @@ pub(super) fn replay(
         }
     }
     let prepare = |cast: &Cast| {
-        let mut subjects = config.prepare(flags, cast.peer.as_slice())?;
-        subjects.extend(cast.recipes.as_ref().map_or_else(
+        let own = cast.recipes.as_ref().map_or_else(
             || run::subjects(config, flags, 1),
             |named| config.prepare(flags, named),
-        )?);
-        Ok::<_, Error>(subjects)
+        )?;
+        // One of the builds that are named may be the peer.
+        let is_absent = |peer: &Recipe| own.iter().all(|one| one.identity().recipe() != *peer);
+        let peers = config.prepare(flags, cast.peer.clone().filter(is_absent).as_slice())?;
+        Ok::<_, Error>((peers.len(), peers.into_iter().chain(own).collect_vec()))
     };
-    let subjects: Vec<_> = groups.iter().map(|(cast, _)| prepare(cast)).try_collect()?;
+    let (peers, subjects): (Vec<_>, Vec<_>) =
+        groups.iter().map(|(cast, _)| prepare(cast)).try_collect()?;
     let reporter = Reporter::start(
         &config.out(output.out.as_deref()),
         Terms {
@@ -130,11 +137,10 @@ pub(super) fn replay(
         (false, false) => (Treatment::Recognise, store.read_only()),
     };
     let store = &Mutex::new(store);
-    let outcome = groups.iter().zip(&subjects).try_for_each(|((cast, group), subjects)| {
+    let outcome = izip!(&groups, &subjects, peers).try_for_each(|((_, group), subjects, peers)| {
         let bystanders = &if shrinks { config.bystanders(flags, subjects)? } else { Vec::new() };
         let campaign =
             Campaign { subjects, bystanders, oracles: &oracles, store, reporter: &reporter };
-        let peers = cast.peer.iter().count();
         let replays = group.iter().map(|one| &one.replay).collect_vec();
         campaign.replay(&replays, treatment, peers, |at, outcomes| {
             let one = group[at];
@@ -147,12 +153,23 @@ pub(super) fn replay(
                     one.name,
                     subject.identity()
                 )));
+                if verdict == "passes" && !names.is_empty() {
+                    one.replay.record.iter().for_each(|record| caution(record, subject.identity()));
+                }
             }
             let rows = outcomes.into_iter().map(|judged| vec![judged]).collect_vec();
             reporter.count(&subjects[peers..], std::slice::from_ref(&one.replay.scenario), &rows)
         })
     });
     provider::account(subjects.iter().flatten(), run::conclude(&reporter, outcome, false))
+}
+
+/// A pass says little if the subject lacks what the bug has always needed.
+fn caution(record: &Regression, subject: &Identity) {
+    if let Some(seen) = record.habitat().filter(|_| record.needs_more_than(subject)) {
+        let flags = command_line(&seen.recipe().flags()[2..]);
+        console::notice(&console::inert(&format!("        but it was seen with {flags}")));
+    }
 }
 
 pub(super) fn provide(

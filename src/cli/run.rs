@@ -92,7 +92,9 @@ fn against(
     baseline: Option<&Spec>,
 ) -> Result<Subject> {
     let recipe = baseline.map(|engine| Recipe { engine: engine.clone(), ..subject.recipe.clone() });
-    subject.baseline = config.prepare(flags, recipe.as_slice())?.pop().map(Box::new);
+    let mut baseline = config.prepare(flags, recipe.as_slice())?.pop();
+    baseline.iter_mut().for_each(|baseline| baseline.tell_apart(&[subject.origin()]));
+    subject.baseline = baseline.map(Box::new);
     Ok(subject)
 }
 

@@ -4,7 +4,6 @@ use super::Exit;
 use super::args::TriageArgs;
 use super::config::Config;
 use crate::campaign::{Judged, Lab};
-use crate::engine::Identity;
 use crate::error::{Error, Result};
 use crate::oracle::{self, Violation};
 use crate::regression::{Regression, Status, Store};
@@ -72,8 +71,7 @@ fn set_status(
     }
     let replay = store.replay(regression)?;
     for recipe in config.recipes(&args.subjects, &[]) {
-        let recipes: Vec<_> =
-            regression.peer.iter().map(Identity::recipe).chain([recipe]).collect();
+        let recipes: Vec<_> = regression.peer_of(&recipe).into_iter().chain([recipe]).collect();
         let subjects = config.prepare(&args.subjects, &recipes)?;
         let is_it = |found: &Violation| regression.is_shown_by(found);
         let shows = |outcomes: &[Option<Judged>]| {

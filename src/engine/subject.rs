@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
-use semver::Version;
+use semver::{BuildMetadata, Version};
 
 use super::builtin::Builtin;
 use super::host::build::{self, DEFAULT_BRIDGE};
@@ -225,6 +225,30 @@ impl Subject {
         &self.traits
     }
 
+    /// Two builds may well say the same version. Each that was named by its path then gets the
+    /// part of it that `others` lack, as in `tofu@1.12.0-dev+new`.
+    pub(crate) fn tell_apart(&mut self, others: &[(Identity, Option<PathBuf>)]) {
+        let (Spec::Binary(_), Some(own)) = (&self.recipe.engine, &self.binary) else { return };
+        let twins = others.iter().filter(|(identity, _)| *identity == self.identity);
+        let twins = twins.filter_map(|(_, binary)| binary.as_ref()).filter(|other| *other != own);
+        let depth = |other: &PathBuf| {
+            own.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| a == b).count()
+        };
+        let parts =
+            twins.map(depth).sorted().rev().dedup().filter_map(|at| own.iter().nth_back(at));
+        let label = parts.map(|part| part.to_string_lossy()).join("-");
+        let words = label.split(|letter: char| !letter.is_ascii_alphanumeric());
+        match words.filter(|word| !word.is_empty()).join("-").parse::<BuildMetadata>() {
+            Ok(label) if !label.is_empty() => self.identity.version.build = label,
+            _ => {}
+        }
+    }
+
+    /// What [`Self::tell_apart`] needs to know of it.
+    pub(crate) fn origin(&self) -> (Identity, Option<PathBuf>) {
+        (self.identity.clone(), self.binary.clone())
+    }
+
     /// In how many settings it differs from `other`. Another layer counts for most.
     pub(crate) fn distance(&self, other: &Self) -> usize {
         let (ours, theirs) = (self.identity.settings(), other.identity.settings());
@@ -238,11 +262,9 @@ impl Subject {
 
     /// What the axes on which it differs from `other` are declared to change.
     pub(crate) fn leeway(&self, other: &Self) -> Leeway {
-        let differing = self
-            .recipe
-            .cell
-            .iter()
-            .filter(|(axis, setting)| other.recipe.cell.get(*axis) != Some(setting));
+        let (ours, theirs) = (&self.recipe.cell, &other.recipe.cell);
+        let differing =
+            ours.iter().chain(theirs).filter(|(axis, _)| ours.get(*axis) != theirs.get(*axis));
         differing.map(|(_, setting)| setting.may_change).max().unwrap_or_default()
     }
 
@@ -299,6 +321,13 @@ pub(crate) fn identify(binary: &Path) -> Result<(Family, Version)> {
     let home = files::scratch()?;
     let process = Process::isolated(binary, home.path()).env(QUIET).args(["version"]);
     let output = process.run(Duration::from_secs(30))?;
+    if output.succeeded() && output.stdout == "\n" {
+        return Err(Error::Unavailable(format!(
+            "{} has no version; build Pulumi with `make build`, or with \
+             -ldflags '-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.N.0-dev'",
+            binary.display()
+        )));
+    }
     let recognise = |line: &str| {
         let (family, version) = match line.split_once(' ') {
             Some(("Terraform", version)) => (Family::Terraform, version),

@@ -7,6 +7,8 @@ use crate::model::Expected;
 use crate::scenario::{Command, Step, Value};
 use crate::trace::Action;
 
+pub(crate) const SHOULD_CHANGE_NOTHING: &str = "a flag that should change nothing changes the diff";
+
 rule! {
     /// Two subjects make the same decisions, send the cloud the same inputs and leave the same
     /// world. One subject, asked twice, plans the same.
@@ -191,9 +193,7 @@ impl Pair<'_> {
         let Some((ours, theirs)) = shown(self.own).zip(shown(self.theirs)) else { return };
         if ours != theirs && action != Action::Same && self.comparison.is_same_layer {
             let (severity, symptom) = match self.comparison.leeway {
-                Leeway::Nothing => {
-                    (Severity::Major, "a flag that should change nothing changes the diff")
-                }
+                Leeway::Nothing => (Severity::Major, SHOULD_CHANGE_NOTHING),
                 _ => (Severity::Minor, "it presents the same decision differently"),
             };
             let violation = Violation::new(self.own.index, name, symptom);

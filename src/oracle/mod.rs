@@ -42,6 +42,7 @@ mod state_integrity;
 mod upgrade;
 mod verdict;
 
+pub(crate) use agreement::SHOULD_CHANGE_NOTHING;
 pub use case::Case;
 pub(crate) use case::Comparison;
 pub(crate) use moment::Moment;

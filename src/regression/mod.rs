@@ -19,7 +19,7 @@ use sha2::{Digest, Sha256};
 pub(crate) use record::{Regression, Standing, Status};
 pub(crate) use store::Store;
 
-use crate::engine::{Identity, Recipe};
+use crate::engine::{Identity, Recipe, Spec};
 use crate::error::Result;
 use crate::oracle::{self, Violation};
 use crate::scenario::{Feature, Scenario, is_default};
@@ -50,6 +50,19 @@ pub(crate) struct Finding {
 }
 
 impl Finding {
+    /// The path of its peer, if that is another build than its own, and no release.
+    fn peer_build(&self) -> Option<String> {
+        let (_, Recipe { engine, .. }) = self.peer.as_ref()?;
+        (matches!(engine, Spec::Binary(_)) && *engine != self.recipe.engine)
+            .then(|| engine.to_string())
+    }
+
+    /// The flags that name what it takes to see it again.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        let peer = self.peer_build().into_iter().flat_map(|path| ["--engine".to_owned(), path]);
+        peer.chain(self.recipe.flags()).collect()
+    }
+
     /// One line that sets it apart from other findings.
     pub(crate) fn summary(&self) -> String {
         let Fingerprint { symptom, features, .. } = Fingerprint::of(self);

@@ -4,9 +4,9 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::{ANY, Finding, Fingerprint, Rate};
-use crate::engine::{Identity, Layer};
+use crate::engine::{Identity, Layer, Leeway, Recipe, Setting};
 use crate::error::suggest;
-use crate::oracle::{Severity, Violation};
+use crate::oracle::{SHOULD_CHANGE_NOTHING, Severity, Violation};
 use crate::scenario::is_default;
 
 pub(super) const FORMAT: u32 = 1;
@@ -106,9 +106,12 @@ impl Sighting {
             (Some(_), Some(_)) => !own.is_pulumi() || subject.is_pulumi(),
             _ => false,
         };
-        is_same
-            && own.env.iter().all(|(name, value)| subject.env.get(name) == Some(value))
-            && own.args.iter().all(|arg| subject.args.contains(arg))
+        is_same && self.has_its_flags_in(subject)
+    }
+
+    fn has_its_flags_in(&self, subject: &Identity) -> bool {
+        self.subject.env.iter().all(|(name, value)| subject.env.get(name) == Some(value))
+            && self.subject.args.iter().all(|arg| subject.args.contains(arg))
     }
 }
 
@@ -137,6 +140,44 @@ impl Regression {
         self.fingerprints.first().map_or("", |own| &own.oracle)
     }
 
+    fn failures(&self) -> impl Iterator<Item = &Sighting> {
+        self.sightings.iter().filter(|seen| seen.status != Status::Fixed)
+    }
+
+    /// A subject that it fails on.
+    pub(crate) fn habitat(&self) -> Option<&Identity> {
+        self.failures().next().map(|seen| &seen.subject)
+    }
+
+    /// Whether it has only ever failed with a layer or a flag that `subject` lacks.
+    pub(crate) fn needs_more_than(&self, subject: &Identity) -> bool {
+        !self.failures().any(|seen| {
+            [Layer::Native, subject.layer].contains(&seen.subject.layer)
+                && seen.has_its_flags_in(subject)
+        })
+    }
+
+    /// The subject to compare `own` with. What the peer had in common with the subject that
+    /// disagreed, it has in common with `own`: a flag is compared on one build.
+    pub(crate) fn peer_of(&self, own: &Recipe) -> Option<Recipe> {
+        let peer = self.peer.as_ref()?;
+        let mut recipe = peer.recipe();
+        for seen in self.failures().map(|seen| &seen.subject) {
+            if (&seen.engine, &seen.version) == (&peer.engine, &peer.version) {
+                recipe.engine.clone_from(&own.engine);
+            }
+            if seen.bridge.is_some() && seen.bridge == peer.bridge {
+                recipe.bridge.clone_from(&own.bridge);
+            }
+        }
+        // Outside its matrix, only the record can tell what the flag was declared to change.
+        if self.fingerprints.iter().any(|own| own.symptom == SHOULD_CHANGE_NOTHING) {
+            let setting = Setting { value: String::new(), may_change: Leeway::Nothing };
+            recipe.cell.insert(self.id.clone(), setting);
+        }
+        self.failures().any(|seen| seen.subject.layer == own.layer).then_some(recipe)
+    }
+
     /// Whether a violation in its own scenario is this bug.
     pub(crate) fn is_shown_by(&self, found: &Violation) -> bool {
         self.fingerprints
@@ -163,11 +204,7 @@ impl Regression {
 
     /// Whether it has shown on this version or an earlier one, so that passing means a fix.
     pub(crate) fn was_seen_before(&self, subject: &Identity) -> bool {
-        self.sightings.iter().any(|seen| {
-            seen.status != Status::Fixed
-                && seen.speaks_for(subject)
-                && age(&seen.subject) <= age(subject)
-        })
+        self.failures().any(|seen| seen.speaks_for(subject) && age(&seen.subject) <= age(subject))
     }
 
     /// Takes in another record of the same bug. What is untriaged there gets the status that it has here.
@@ -180,9 +217,7 @@ impl Regression {
             .iter()
             .map(|seen| seen.status)
             .find(|status| [Status::Known, Status::ByDesign].contains(status));
-        for sighting in
-            duplicate.sightings.iter().filter(|sighting| sighting.status != Status::Fixed)
-        {
+        for sighting in duplicate.failures() {
             if self.status_on(&sighting.subject).is_none() {
                 self.sight(verdict.unwrap_or(sighting.status), &sighting.subject);
             }

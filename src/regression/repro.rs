@@ -202,6 +202,15 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
     script += "samestate=$(locate \"${SAMESTATE:-samestate}\") || exit 125\n";
     script +=
         "case $1 in builtin | *@*) engine=$1 ;; *) engine=$(locate \"$1\") || exit 125 ;; esac\n";
+    let peer = finding.peer_build().map_or("", |path| {
+        let _ = writeln!(
+            script,
+            "# The build to compare with.\n[ -n \"${{PEER:-}}\" ] || PEER={}\n\
+             peer=$(locate \"$PEER\") || exit 125",
+            quote(&path)
+        );
+        "--engine \"$peer\" "
+    });
     script += ENTER_SCRATCH;
     let _ = writeln!(script, "set -- --engine \"$engine\" {flags}");
     script += &write_file(SCENARIO_FILE, &finding.scenario.to_json());
@@ -227,7 +236,7 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
     let _ = write!(
         script,
         "\n# The verdict takes the cloud's ledger, so the oracle gives it.\n\
-         \"$samestate\" replay \"$@\" --bisect --oracle {oracle} --out out {SCENARIO_FILE}\n\
+         \"$samestate\" replay {peer}\"$@\" --bisect --oracle {oracle} --out out {SCENARIO_FILE}\n\
          case $? in\n  0) {fine} ;;\n  1) {bug}; exit 1 ;;\n  *) give_up 'the replay was inconclusive' ;;\nesac\n"
     );
     Reproduction { script, steps, needs: NEEDS_SAMESTATE }

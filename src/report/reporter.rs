@@ -279,7 +279,7 @@ impl Reporter {
             severity: violation.severity,
             shows_on: [(subject.clone(), standing.status)].into(),
             subject,
-            flags: finding.recipe.flags(),
+            flags: finding.flags(),
             status: standing.status,
             returned: standing.has_returned,
             replayed,

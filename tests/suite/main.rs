@@ -3,6 +3,7 @@
 //! Tests that build Pulumi or the Go host or need PostgreSQL, and a few long ones, are ignored by default.
 //! `cargo test -- --include-ignored` runs them too.
 
+mod builds;
 mod builtin;
 mod durability;
 mod engines;
