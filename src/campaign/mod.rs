@@ -126,7 +126,14 @@ impl Campaign<'_> {
         investigator: &mut Investigator<'_, '_>,
         mut finding: Finding,
     ) -> Result<Standing> {
-        let standing = self.store().standing(&Fingerprint::of(&finding), &finding.subject);
+        let fingerprint = Fingerprint::of(&finding);
+        let mut standing = self.store().standing(&fingerprint, &finding.subject);
+        // The baseline passes this scenario, so a bug that it has is only a look-alike.
+        let baseline = self.subjects[investigator.site.subject].baseline.as_ref();
+        let theirs = baseline.map(|one| self.store().standing(&fingerprint, one.identity()));
+        if theirs.is_some_and(|theirs| theirs.id == standing.id && theirs.is_known_loosely()) {
+            standing = Standing::unheard_of(&fingerprint);
+        }
         let Some(folder) = self.reporter.sight(&standing, &finding, false) else {
             return self.store().note(&standing.id, &finding.subject).map(|()| standing);
         };
@@ -135,12 +142,12 @@ impl Campaign<'_> {
                 finding.reproduces = investigator.rate(&finding.scenario, &finding.violation)?;
             }
             finding.elsewhere = self.look_elsewhere(investigator.lab, &finding)?;
-            regression::write_up(&finding, &standing.id, true)
+            regression::write_up(&finding, &standing, true)
         };
         // That takes more engine calls. If they are cut short, the finding is kept all the same.
         let (write_up, cut_short) = match in_full() {
             Ok(write_up) => (write_up, None),
-            Err(error) => (regression::write_up(&finding, &standing.id, false)?, Some(error)),
+            Err(error) => (regression::write_up(&finding, &standing, false)?, Some(error)),
         };
         regression::folder::save(&folder, &write_up)?;
         self.reporter.publish(&standing.id, &finding)?;

@@ -19,7 +19,7 @@ Examples:
   samestate replay --engine tofu@1.11.5              run the stored regressions
   samestate explain ignore-changes                   read a rule
 
-Exit codes: 0 nothing new, 1 a new finding, 2 bad input, 3 inconclusive, 70 our own bug.";
+Exit codes: 0 nothing new, 1 a finding that fails the run, 2 bad input, 3 inconclusive, 70 our own bug.";
 
 const PROVIDER_EXAMPLES: &str = "\
 Examples:
@@ -121,7 +121,7 @@ pub(super) enum Action {
         after_help = "Examples:\n  samestate bisect create-before-destroy-e705\n  samestate bisect agreement-1edf --over bridge --versions 3.60.0,3.101.0,3.133.0"
     )]
     Bisect(BisectArgs),
-    /// List the regressions, or record a verdict on one
+    /// List your regressions, or record a verdict on one
     #[command(
         after_help = "Examples:\n  samestate triage ID known --link URL\n  samestate triage ID fixed --engine tofu@1.11.5\n  samestate triage ID --same-as OTHER"
     )]
@@ -299,6 +299,9 @@ pub(super) struct OutputArgs {
 pub(super) struct TriageArgs {
     /// The regression
     pub id: Option<String>,
+    /// List the regressions that samestate ships with too
+    #[arg(long, conflicts_with = "id")]
+    pub shipped: bool,
     /// What it is, on the subjects given, or else wherever it has been seen
     #[arg(conflicts_with = "same_as")]
     pub status: Option<Status>,

@@ -80,7 +80,10 @@ struct Install {
 }
 
 fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
-    args::duration(&String::deserialize(from)?).map(Some).map_err(serde::de::Error::custom)
+    let written = toml::Value::deserialize(from)?;
+    let text =
+        written.as_str().ok_or("write a length of time in quotes, such as \"90s\"".to_owned());
+    text.and_then(args::duration).map(Some).map_err(serde::de::Error::custom)
 }
 
 fn flag_or<'a, T>(flag: &'a [T], setting: &'a [T]) -> &'a [T] {

@@ -1,6 +1,6 @@
 //! `samestate replay`, `shrink` and `provide`: the commands that take a stored scenario.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use itertools::{Itertools, izip};
@@ -8,14 +8,14 @@ use itertools::{Itertools, izip};
 use super::args::{OutputArgs, SubjectArgs};
 use super::config::{Config, DEFAULT_ENGINE};
 use super::{Exit, provider, run};
-use crate::campaign::{self, Campaign, Replay, Treatment};
+use crate::campaign::{self, Campaign, Judged, Replay, Treatment};
 use crate::engine::{Identity, Recipe};
 use crate::error::{Context, Error, Result};
 use crate::provider::ProviderSpec;
 use crate::regression::repro::command_line;
-use crate::regression::{RECORD_FILE, Regression, SCENARIO_FILE, Store};
+use crate::regression::{RECORD_FILE, Regression, SCENARIO_FILE, Status, Store};
 use crate::report::{Reporter, Terms, console, story};
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, Schema};
 
 pub(super) struct Stored {
     name: String,
@@ -101,6 +101,12 @@ pub(super) fn replay(
         Some(own) => wanted == Some(own.name()),
         None => flags.provider.is_none(),
     });
+    if stored.is_empty() {
+        return Err(Error::Input(
+            "the regressions are all of other providers; name theirs with --provider".into(),
+        ));
+    }
+    stored.iter().try_for_each(|one| check_observed(config, one))?;
     let mut groups: Vec<(Cast, Vec<&Stored>)> = Vec::new();
     for one in &stored {
         let cast = cast(config, flags, one);
@@ -122,7 +128,7 @@ pub(super) fn replay(
     let (peers, subjects): (Vec<_>, Vec<_>) =
         groups.iter().map(|(cast, _)| prepare(cast)).try_collect()?;
     let reporter = Reporter::start(
-        &config.out(output.out.as_deref()),
+        &out_folder(config, output, names),
         Terms {
             fail_on_minor: fresh || output.fail_on_minor || config.fail_on_minor,
             ..Terms::default()
@@ -153,9 +159,17 @@ pub(super) fn replay(
                     one.name,
                     subject.identity()
                 )));
-                if verdict == "passes" && !names.is_empty() {
-                    one.replay.record.iter().for_each(|record| caution(record, subject.identity()));
-                }
+                let record = one
+                    .replay
+                    .record
+                    .as_ref()
+                    .filter(|_| output.oracles.is_empty() || !names.is_empty());
+                let remark = record.zip(judged.as_ref()).and_then(|(record, judged)| {
+                    remark(record, subject.identity(), judged, !names.is_empty())
+                });
+                remark
+                    .iter()
+                    .for_each(|text| console::notice(&console::inert(&format!("        {text}"))));
             }
             let rows = outcomes.into_iter().map(|judged| vec![judged]).collect_vec();
             reporter.count(&subjects[peers..], std::slice::from_ref(&one.replay.scenario), &rows)
@@ -164,12 +178,46 @@ pub(super) fn replay(
     provider::account(subjects.iter().flatten(), run::conclude(&reporter, outcome, false))
 }
 
-/// A pass says little if the subject lacks what the bug has always needed.
-fn caution(record: &Regression, subject: &Identity) {
-    if let Some(seen) = record.habitat().filter(|_| record.needs_more_than(subject)) {
-        let flags = command_line(&seen.recipe().flags()[2..]);
-        console::notice(&console::inert(&format!("        but it was seen with {flags}")));
+/// A replay of a run's finding leaves that run's report as it is.
+fn out_folder(config: &Config, output: &OutputArgs, names: &[String]) -> PathBuf {
+    let out = config.out(output.out.as_deref());
+    let is_inside = names.iter().any(|name| Path::new(name).starts_with(&out));
+    if is_inside && output.out.is_none() { out.join("replay") } else { out }
+}
+
+/// Without its `observe`, a bug in the real object would pass.
+fn check_observed(config: &Config, stored: &Stored) -> Result<()> {
+    let is_blind = |(kind, schema): &(&String, &Schema)| {
+        schema.origin.as_ref().is_some_and(|origin| origin.is_observed)
+            && config.provider.resources.get(*kind).is_none_or(|hints| hints.observe.is_none())
+    };
+    stored.replay.scenario.schemas.iter().find(is_blind).map_or(Ok(()), |(kind, _)| {
+        Err(Error::Input(format!(
+            "{} was found with an `observe` for {kind}; name those settings with --config",
+            stored.name
+        )))
+    })
+}
+
+/// What a bare "passes" or "fails" would leave a reader wrong about.
+fn remark(
+    record: &Regression,
+    subject: &Identity,
+    judged: &Judged,
+    is_named: bool,
+) -> Option<String> {
+    if judged.fails() {
+        let is_its_own = judged.violations().any(|found| record.is_shown_by(found));
+        return (!is_its_own).then(|| "but in another way than the one on record".to_owned());
     }
+    if let Some(seen) = record.habitat().filter(|_| is_named && record.needs_more_than(subject)) {
+        return Some(format!("but it was seen with {}", command_line(&seen.recipe().flags()[2..])));
+    }
+    let is_news =
+        record.was_seen_before(subject) && record.status_on(subject) != Some(Status::Fixed);
+    is_news.then(|| {
+        format!("record the fix with `samestate triage {} fixed`, and the same --engine", record.id)
+    })
 }
 
 pub(super) fn provide(

@@ -93,6 +93,15 @@ fn against(
 ) -> Result<Subject> {
     let recipe = baseline.map(|engine| Recipe { engine: engine.clone(), ..subject.recipe.clone() });
     let mut baseline = config.prepare(flags, recipe.as_slice())?.pop();
+    let file = |one: &Subject| one.binary.as_ref()?.canonicalize().ok();
+    if let Some(same) =
+        baseline.as_ref().and_then(file).filter(|its| Some(its) == file(&subject).as_ref())
+    {
+        return Err(Error::Input(format!(
+            "{} is both the engine and the baseline; name another build with --engine",
+            same.display()
+        )));
+    }
     baseline.iter_mut().for_each(|baseline| baseline.tell_apart(&[subject.origin()]));
     subject.baseline = baseline.map(Box::new);
     Ok(subject)
@@ -158,7 +167,9 @@ fn search(
     } else {
         subjects.iter().map(Subject::identity).join("; ")
     };
-    console::task(&format!("Testing {names} for {extent}, with --seed {seed}"));
+    let baseline = subjects.iter().find_map(|subject| subject.baseline.as_ref());
+    let against = baseline.map(|one| format!(" against {}", one.identity())).unwrap_or_default();
+    console::task(&format!("Testing {names}{against} for {extent}, with --seed {seed}"));
     let site = subjects.first().and_then(|subject| subject.site.as_ref());
     let supply: Result<Box<dyn Supply>> = match site {
         None => Ok(Box::new(simulated)),

@@ -12,7 +12,7 @@ use crate::report::console::{self, BOLD, inert};
 pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
     let mut store = config.store(args.regressions.as_deref())?;
     let Some(id) = &args.id else {
-        store.all().for_each(describe);
+        list(&store, args.shipped);
         return Ok(Exit::NothingNew);
     };
     let stored = store.get(id)?.clone();
@@ -45,6 +45,17 @@ pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
     describe(&regression);
     store.change(&stored.id, |old| old.clone_from(&regression))?;
     Ok(Exit::NothingNew)
+}
+
+fn list(store: &Store, with_shipped: bool) {
+    if with_shipped {
+        return store.all().for_each(describe);
+    }
+    store.own().for_each(describe);
+    let (own, all) = (store.own().count(), store.all().count());
+    if own < all {
+        console::notice(&format!("{own} of your own; --shipped lists {} more.", all - own));
+    }
 }
 
 fn set_status(

@@ -307,9 +307,12 @@ fn identity(engine: &str, version: Version, recipe: &Recipe) -> Identity {
 
 fn locate(path: &Path) -> Result<PathBuf> {
     let found = which::which(path).map_err(|_| {
+        let cure = match path.is_file() {
+            true => "write a path with a slash, and let it run with `chmod +x`",
+            false => "check it, or name a release to install, such as --engine tofu@1.11.5",
+        };
         Error::Unavailable(format!(
-            "there is no executable `{}`, as a path or on PATH; check it, or name a release to \
-             install, such as --engine tofu@1.11.5",
+            "there is no executable `{}`, as a path or on PATH; {cure}",
             path.display()
         ))
     })?;

@@ -41,6 +41,7 @@ impl Site {
         let origin = Origin {
             import_id: hints.import_id.clone(),
             is_tangible: hints.observe.is_some(),
+            is_observed: hints.observe.is_some(),
             volatile: hints.volatile.clone(),
             invisible_to_import: hints.invisible_to_import.clone(),
             pinned: hints.pin.keys().cloned().collect(),
@@ -175,6 +176,9 @@ fn apply(palette: &mut Palette, hints: &Hints) -> Checked {
                 &format!("{hint}.{at}"),
                 texts.chain(sensitive_texts(&own.kind, value)).collect(),
             )?;
+            if hint == "pin" && own.kind.is_scalar() && matches!(value, Value::List(_)) {
+                return Err(format!("pin.{at} takes one value; for several, write list.{at}"));
+            }
             check_in_place(palette, kind_of(value), value)
                 .map_err(|problem| format!("{hint}.{at}: {problem}"))?;
         }

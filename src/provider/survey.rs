@@ -203,7 +203,9 @@ impl Survey {
             (
                 counts.created == 0,
                 format!(
-                    "No config got through. Give it `pin`, `needs` or an example.{}",
+                    "No config got through. Give it an example, or `list`, `pin` or `needs` in \
+                     [provider.resources.{}].{}",
+                    palette.kind,
                     said(palette.last_refusal.as_ref())
                 ),
             ),

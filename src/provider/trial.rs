@@ -66,6 +66,14 @@ pub(super) fn sample(
             break;
         }
     }
+    let is_observed = palette.schema.origin.as_ref().is_some_and(|origin| origin.is_observed);
+    if is_observed && !samples.is_empty() && samples.iter().all(|one| one.seen[1].is_null()) {
+        return Err(bad_observe(
+            keeper,
+            palette,
+            "printed nothing for any new object; check what it looks at",
+        ));
+    }
     Ok(samples)
 }
 
@@ -157,13 +165,10 @@ fn live(
     let (object, is_legacy) = keeper.create(about, &resolve(disguise.outward(config), &made))?;
     let values = keeper.values(about, &object.state);
     disguise.beware_of(&block, &values);
-    let observed = keeper.site.observe(&palette.kind, &values, keeper.folder())?.transpose().map_err(|said| {
-        let place = keeper.site.settings.place(&format!(".resources.{}", palette.kind));
-        Error::Input(format!("{place}: `observe` failed on a new object; have it exit 0, and print nothing for one that is gone\n{}", disguise.text_inward(&said)))
-    })?;
+    let observed = observe(keeper, palette, &values, "a new object", disguise)?;
     let seen = [
         disguise.inward(&block, &values),
-        disguise.inward(&Type::Dynamic, &observed.flatten().unwrap_or_default()),
+        disguise.inward(&Type::Dynamic, &observed.unwrap_or_default()),
     ];
     let mut sample = Sample {
         config: config.clone(),
@@ -195,8 +200,32 @@ fn live(
     let refreshed = keeper.read(about, &object).ok().flatten();
     if let Some(refreshed) = refreshed.filter(|_| keeper.delete_by_values(about, &values).is_ok()) {
         sample.is_missed = keeper.read(about, &refreshed).is_ok_and(|found| found.is_none());
+        observe(keeper, palette, &values, "an object that is gone", disguise)?;
     }
     Ok(sample)
+}
+
+fn observe(
+    keeper: &Keeper,
+    palette: &Palette,
+    values: &Value,
+    object: &str,
+    disguise: &Disguise<'_>,
+) -> Result<Option<Value>> {
+    let sight = keeper.site.observe(&palette.kind, values, keeper.folder())?;
+    sight.unwrap_or(Ok(None)).map_err(|said| {
+        let cure = "have it exit 0, and print nothing for one that is gone";
+        bad_observe(
+            keeper,
+            palette,
+            &format!("failed on {object}; {cure}\n{}", disguise.text_inward(&said)),
+        )
+    })
+}
+
+fn bad_observe(keeper: &Keeper, palette: &Palette, problem: &str) -> Error {
+    let place = keeper.site.settings.place(&format!(".resources.{}", palette.kind));
+    Error::Input(format!("{place}: `observe` {problem}"))
 }
 
 /// An import only reads, so a wrong guess does no harm.

@@ -11,7 +11,7 @@ use crate::engine::terraform::language;
 use crate::oracle::Witness;
 use crate::provider::ProviderSpec;
 use crate::scenario::origin::importer_of;
-use crate::trace::FailureKind;
+use crate::trace::{Action, FailureKind};
 
 /// The name that a config knows the provider by.
 fn local_name(finding: &Finding) -> &str {
@@ -46,10 +46,9 @@ fn set_up(finding: &Finding, spec: &ProviderSpec) -> String {
         "terraform {{\n  required_providers {{\n    {name} = {{ source = \"{source}\"{version} }}\n  }}\n}}\n"
     );
     format!(
-        r#"engine=$(locate "$1") || exit 125
-provider=${{PROVIDER:-}}
+        r#"{find_engine}provider=${{PROVIDER:-}}
 [ -n "$provider" ] || provider={default}
-[ -z "$provider" ] || provider=$(locate "$provider") || exit 125
+[ -z "$provider" ] || provider=$(locate "$provider") || give_up 'name the provider in PROVIDER'
 block=$([ -z "${{PROVIDER_TF:-}}" ] || cat "$PROVIDER_TF") || give_up 'cannot read PROVIDER_TF'
 {enter}trap '"$engine" destroy -auto-approve >out 2>&1 || cat out; rm -rf "$work"' EXIT
 {prelude}printf '%s\n' "$block" >provider.tf
@@ -62,6 +61,7 @@ else
   run init || give_up 'cannot install the provider; name its binary in PROVIDER'
 fi
 "#,
+        find_engine = repro::FIND_ENGINE,
         enter = repro::ENTER_SCRATCH,
         prelude = standalone::prelude(finding),
         required = repro::write_file("terraform.tf", &required),
@@ -108,8 +108,13 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
     let compares = matches!(witness, Witness::Refreshes | Witness::Remembers);
     script.extend(compares.then(|| format!("stored() {{ echo {} | TF_CLI_ARGS='' \"$engine\" console 2>/dev/null | grep '^\"'; }}\n", quote(&attribute))));
     script += &repro::body(&steps, |index, command, _| {
+        let cure = if index == 0 {
+            "; if the provider needs a block, name its file in PROVIDER_TF"
+        } else {
+            ""
+        };
         let (is_last, give_up) =
-            (index + 1 == steps.len(), format!("|| give_up 'step {}'", index + 1));
+            (index + 1 == steps.len(), format!("|| give_up 'step {}{cure}'", index + 1));
         let deletions = scenario.steps[index].drift.iter().map(|drift| {
             let target = quote(&format!("-target={}", writer.address(drift.resource())));
             format!("cp terraform.tfstate kept\nrun destroy -auto-approve {target} {give_up}\ncp kept terraform.tfstate\n")
@@ -138,7 +143,7 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
     } else {
         witness
     };
-    let test = match compares {
+    let mut test = match compares {
         true => "[ \"$one\" != \"$other\" ]".to_owned(),
         false => standalone::test(
             &|_| if imports { importer_of(&own) } else { own.clone() },
@@ -146,9 +151,17 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
             witness,
         ),
     };
+    // Another attribute's bug may plan an update too.
+    if let (Witness::Plans(Action::Update), Some(name)) = (witness, violation.path.root()) {
+        let _ = write!(test, " && grep -qE {} last", quote(&format!("^ +[-+~] {name} ")));
+    }
     let (bug, fine) = repro::verdicts(finding);
     let _ = write!(script, "\necho\nif {test}; then\n  {bug}\n  exit 1\nfi\n{fine}\n");
-    Reproduction { script, steps, needs: "only the engine and the provider" }
+    Reproduction {
+        script,
+        steps,
+        needs: "only the engine and the provider. `$PROVIDER` may name its binary, and `$PROVIDER_TF` a file with its block",
+    }
 }
 
 /// For what takes `observe`, the bridge, or two releases of the provider.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use itertools::Itertools;
 
 use super::repro::{self, Reproduction, Transcript, command_line};
-use super::{Finding, attribution};
+use super::{Finding, Standing, Status, attribution};
 use crate::engine::Identity;
 use crate::error::Result;
 use crate::oracle;
@@ -16,13 +16,22 @@ pub(super) fn heading(summary: &str) -> String {
     format!("# {}", summary.replace(|letter| "<>[]*`\\\n".contains(letter), ""))
 }
 
-pub(super) fn render(finding: &Finding, reproduction: &Reproduction) -> Result<String> {
+pub(super) fn render(
+    finding: &Finding,
+    standing: &Standing,
+    reproduction: &Reproduction,
+) -> Result<String> {
     let violation = &finding.violation;
     let mut text = format!(
         "{}\n\nVersion: {}\n\n",
         heading(&finding.summary()),
         code(&finding.subject.to_string())
     );
+    if let Some(title) = standing.summary.as_ref().filter(|_| standing.status != Status::New) {
+        let link = standing.link.iter().map(|link| format!(" See {}.", code(link))).join("");
+        let _ =
+            write!(text, "It looks like a finding that is on record: {}.{link}\n\n", code(title));
+    }
     if reproduction.needs == repro::NEEDS_SAMESTATE {
         text += "## Provider\n\nThe provider `sim` keeps its objects in a simulated cloud. Every resource also has a \
                  computed `id`, and a `label` that names its object.\n\n";

@@ -149,7 +149,7 @@ impl Fingerprint {
 /// The files of a finding's folder.
 pub(crate) fn write_up(
     finding: &Finding,
-    id: &str,
+    standing: &Standing,
     may_run_engine: bool,
 ) -> Result<folder::Contents> {
     let reproduction = match &finding.recipe.provider {
@@ -160,9 +160,9 @@ pub(crate) fn write_up(
         None => repro::with_provider(finding),
     };
     Ok([
-        (RECORD_FILE, Regression { id: id.to_owned(), ..Regression::of(finding) }.to_json()),
+        (RECORD_FILE, Regression { id: standing.id.clone(), ..Regression::of(finding) }.to_json()),
         (SCENARIO_FILE, finding.scenario.to_json()),
-        (ISSUE_FILE, issue::render(finding, &reproduction)?),
+        (ISSUE_FILE, issue::render(finding, standing, &reproduction)?),
         (SCRIPT_FILE, reproduction.script),
     ]
     .into())

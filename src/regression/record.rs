@@ -81,6 +81,14 @@ pub(crate) struct Standing {
 }
 
 impl Standing {
+    pub(crate) fn unheard_of(fingerprint: &Fingerprint) -> Self {
+        Self { id: fingerprint.id(), ..Self::default() }
+    }
+
+    pub(crate) fn is_known_loosely(&self) -> bool {
+        self.status == Status::Known && self.broad.is_some()
+    }
+
     pub(crate) fn is_on_record(&self) -> bool {
         self.summary.is_some()
     }

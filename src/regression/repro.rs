@@ -151,6 +151,14 @@ locate() {{
     )
 }
 
+/// Sets `engine` to a binary, given its path, its name or its release.
+pub(super) const FIND_ENGINE: &str = r#"case $1 in
+  */*) ;;
+  *@*) set -- "$("${SAMESTATE:-samestate}" engines "$1" || echo "$1")" ;;
+esac
+engine=$(locate "$1") || exit 125
+"#;
+
 pub(super) const ENTER_SCRATCH: &str = r#"work=$(mktemp -d) || give_up 'no temporary folder'
 trap 'rm -rf "$work"' EXIT
 trap 'exit 125' INT TERM

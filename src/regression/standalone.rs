@@ -168,7 +168,7 @@ pub(super) fn prelude(finding: &Finding) -> String {
 fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduction {
     let steps = repro::terraform_steps(finding, scenario, None, &finding.subject);
     let mut script = repro::prologue(finding, "Needs only the engine, at 1.4 or later.");
-    script += "engine=$(locate \"$1\") || exit 125\n";
+    script += repro::FIND_ENGINE;
     script += repro::ENTER_SCRATCH;
     script += &prelude(finding);
     script += &repro::body(&steps, |index, command, may_fail| {

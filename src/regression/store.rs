@@ -164,8 +164,9 @@ impl Store {
                 regression.fingerprints.len(),
             )
         });
-        let unheard_of = Standing { id: fingerprint.id(), ..Standing::default() };
-        known.map_or(unheard_of, |regression| regression.standing(subject, Some(fingerprint)))
+        known.map_or(Standing::unheard_of(fingerprint), |regression| {
+            regression.standing(subject, Some(fingerprint))
+        })
     }
 
     /// Whether a violation that is not shrunk yet may well be a bug that `subject` is known to have.

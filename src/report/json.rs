@@ -195,7 +195,7 @@ pub(crate) struct Replayed {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Outcome {
-    /// As it is on record as doing.
+    /// As it is on record as doing; or it does no worse than on the baseline.
     Passes,
     /// It has stopped failing.
     Fixed,

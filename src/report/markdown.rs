@@ -32,6 +32,7 @@ pub(super) fn render(report: &Report) -> String {
         summary::extent(report),
         report.seed
     );
+    text.extend(summary::against_baseline(report, code).map(|line| line + "\n\n"));
     text.extend(report.gaps.iter().map(|gap| format!("**Incomplete:** {}\n\n", code(gap))));
     for entry in report.findings.iter().filter(|entry| entry.fails_run) {
         let _ = write!(

@@ -114,7 +114,13 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
 pub(super) fn findings(report: &Report) -> String {
     let counts = report.findings.iter().map(|entry| entry.status).sorted().dedup_with_count();
     let text = counts.map(|(count, status)| format!("{count} {status}")).join(", ");
-    if text.is_empty() { "no findings".to_owned() } else { text }
+    let text = if text.is_empty() { "no findings".to_owned() } else { text };
+    if report.baseline.is_some() { text + " that the baseline does not have" } else { text }
+}
+
+pub(super) fn against_baseline(report: &Report, as_text: fn(&str) -> String) -> Option<String> {
+    let rule = if report.fails() { " The rest fails the run, unless it is by-design." } else { "" };
+    Some(format!("What {} does too is left out.{rule}", as_text(report.baseline.as_ref()?)))
 }
 
 pub(super) fn extent(report: &Report) -> String {
@@ -154,6 +160,7 @@ pub(super) fn replayed(report: &Report) -> String {
     let counts = report.regressions.iter().map(|one| one.outcome).sorted().dedup_with_count();
     let word = |outcome| match outcome {
         Outcome::Fails => "failing as on record".to_owned(),
+        Outcome::Passes if report.baseline.is_some() => "no worse than on the baseline".to_owned(),
         Outcome::Passes => "passing".to_owned(),
         other => other.to_string(),
     };
@@ -180,12 +187,6 @@ pub(super) fn totals(report: &Report, out: &Path, is_search: bool) -> String {
         ));
     }
     lines.extend((!report.regressions.is_empty()).then(|| replayed(report)));
-    lines.extend(
-        report
-            .baseline
-            .iter()
-            .map(|baseline| format!("What {} does too is left out.", inert(baseline))),
-    );
     lines.extend(
         report.gaps.iter().map(|gap| format!("{YELLOW}Incomplete{YELLOW:#}: {}.", inert(gap))),
     );
@@ -214,6 +215,7 @@ pub(super) fn totals(report: &Report, out: &Path, is_search: bool) -> String {
         is_search
             .then(|| format!("{} See {}.", coverage(report), out.join("report.html").display())),
     );
+    lines.extend(against_baseline(report, inert));
     lines.push(format!("{}: {colour}{}{colour:#}", extent(report), findings(report)));
     lines.join("\n")
 }

@@ -26,6 +26,9 @@ pub struct Origin {
     /// It has an object outside state, which can be deleted behind the engine's back.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) is_tangible: bool,
+    /// The settings have an `observe` for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) is_observed: bool,
     /// Attributes, and keys of an observation, that differ between two creates of one config.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) random: BTreeSet<String>,

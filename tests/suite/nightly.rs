@@ -110,9 +110,14 @@ fn against_a_baseline_only_the_candidates_own_bugs_count() {
     let run = |engines: &str| sandbox.run(&format!("run --seed 1 --cases 1 {engines}"));
     run("--engine terraform@1.8.5").exits(0);
     assert_eq!(sandbox.findings().len(), 2);
-    run("--engine terraform@1.8.5 --baseline terraform@1.9.8").exits(1);
+    run("--engine terraform@1.8.5 --baseline terraform@1.9.8")
+        .exits(1)
+        .says("1 no worse than on the baseline")
+        .says("1 known that the baseline does not have");
+    assert!(sandbox.read("samestate-out/summary.md").contains("`terraform@1.9.8` does too"));
     assert_eq!(sandbox.findings().iter().map(|found| &found["id"]).collect::<Vec<_>>(), [LEAK]);
     run("--engine terraform@1.9.8 --baseline terraform@1.8.5").exits(0);
+    run("--engine terraform@1.8.5 --baseline terraform@1.8.5").exits(2).says("another build");
 }
 
 #[test]

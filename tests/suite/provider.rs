@@ -47,6 +47,32 @@ fn files_are_made_in_the_scratch_folder_and_missed_when_deleted() {
 }
 
 #[test]
+fn an_observe_that_cannot_tell_there_from_gone_is_refused() {
+    let sandbox = Sandbox::new();
+    let observing = |command: &str| {
+        let hints = format!("[provider.resources.local_file]\nobserve = '{command}'\n");
+        sandbox.write("samestate.toml", hints);
+        sandbox.run(&format!("provider hashicorp/local@2.9.0 {TOFU} --fresh --seed 1 --cases 6"))
+    };
+    observing("true").exits(2).says("printed nothing for any new object");
+    observing("ls $attr_nothing/nowhere").exits(2).says("failed on a new object");
+    let look = "cd \"$SAMESTATE_SCRATCH\" && test -e \"$attr_filename\" && echo there";
+    observing(look).exits(2).says("failed on an object that is gone");
+    observing(&format!("{look} || true")).exits(0);
+}
+
+#[test]
+fn what_was_found_with_observe_is_not_replayed_without() {
+    let sandbox = Sandbox::new();
+    sandbox.write("seeing.toml", "[provider.resources.null_resource]\nobserve = 'echo there'\n");
+    let line = format!("hashicorp/null@3.3.0 {TOFU} --oracle no-leak");
+    sandbox.run(&format!("provider {line} --config seeing.toml --seed 1 --cases 48")).exits(1);
+    sandbox.run("replay").exits(2).says("--provider");
+    sandbox.run(&format!("replay --provider {line}")).exits(2).says("found with an `observe`");
+    sandbox.run(&format!("replay --provider {line} --config seeing.toml")).exits(1);
+}
+
+#[test]
 fn a_binary_needs_consent_but_a_dry_run_does_not() {
     let sandbox = Sandbox::new();
     std::os::unix::fs::symlink(
