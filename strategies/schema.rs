@@ -121,7 +121,7 @@ fn kind(dice: &mut Dice<'_>, depth: usize, room: usize) -> Type {
     let may_nest = depth == 0 || (depth < room && dice.uses(Feature::NestedCollection, 50));
     let containers =
         [(3, Feature::List), (3, Feature::Set), (5, Feature::Map), (2, Feature::Object)];
-    match dice.feature(&containers).filter(|_| may_nest && dice.percent(42)) {
+    match dice.sometimes(&containers, 42).filter(|_| may_nest) {
         Some(Feature::List) => Type::List(kind(dice, depth + 1, room).into()),
         Some(Feature::Set) => Type::Set(kind(dice, depth + 1, room).into()),
         Some(Feature::Map) => Type::Map(kind(dice, depth + 1, room).into()),

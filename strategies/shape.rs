@@ -64,6 +64,10 @@ const MASKING: [Feature; 9] = [
 /// Where diffs go wrong.
 const EDGES: [Feature; 2] = [Feature::Zero, Feature::IgnoreWildcard];
 
+/// A scenario about values dwells on one of these. A map has the most kinds of edit.
+const COLLECTIONS: [(usize, Feature); 3] =
+    [(1, Feature::List), (1, Feature::Set), (2, Feature::Map)];
+
 /// What a feature cannot come up without.
 fn prerequisites(feature: Feature) -> &'static [Feature] {
     use Feature::*;
@@ -138,7 +142,8 @@ impl Shape {
         let is_about_values = self.value_share > 0 && dice.percent(self.value_share);
         if is_about_values {
             let edges = EDGES.into_iter().filter(|one| self.offered.contains(one));
-            let edges: Features = edges.filter(|_| dice.percent(50)).collect();
+            let mut edges: Features = edges.filter(|_| dice.percent(50)).collect();
+            edges.extend(dice.weighted(COLLECTIONS).filter(|one| self.offered.contains(one)));
             dice.features.retain(|one| !MASKING.contains(one));
             dice.features.extend(&edges);
             dice.focus.extend(edges);

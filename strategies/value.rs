@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::Dice;
-use crate::scenario::{Attribute, Feature, Fields, KEY, Mode, SECRET, Scope, Segment, Type, Value};
+use crate::scenario::{
+    Attribute, Feature, Fields, KEY, Mode, Path, SECRET, Scope, Segment, Type, Value,
+};
 
 /// Few, so that values recur and collide. No two differ only in case.
 const WORDS: &[&str] = &["x", "y", "z", "blue"];
@@ -91,7 +93,8 @@ impl<'a, 'd> Values<'a, 'd> {
         let mut value = kind.zero();
         match kind {
             Type::Object(fields) | Type::Block(fields) => value = self.body(fields),
-            _ if self.dice.uses(Feature::Zero, 20) => {}
+            // An empty collection has no empty elements, so it is the rarer of the two.
+            _ if self.dice.uses(Feature::Zero, if kind.is_scalar() { 20 } else { 12 }) => {}
             Type::String if self.is_marked && self.dice.uses(Feature::SecretText, 75) => {
                 value = Value::String(format!("{SECRET}{}", 2 + self.dice.below(2)))
             }
@@ -223,9 +226,18 @@ impl<'a, 'd> Values<'a, 'd> {
             aimed.or_else(|| self.dice.pick(value.children().into_iter().map(|(at, _)| at)));
         // A wildcard has to pair elements up, so it is tried as much by what shifts them.
         let inside = if next.is_some_and(|next| *next != Segment::Any) { 14 } else { 3 };
-        match (chosen, self.dice.count(&[2, 2, inside])) {
+        let renaming = if matches!(kind, Type::Map(_)) { 3 } else { 0 };
+        match (chosen, self.dice.count(&[2, 2, 1, renaming, inside])) {
             (None, _) | (_, 0) => self.grow(kind, value),
-            (Some(at), 1) => drop(value.remove(&crate::scenario::Path::new([at]))),
+            (Some(at), 1) => drop(value.remove(&Path::new([at]))),
+            (_, 2) => *value = self.other_than(kind, value),
+            (Some(at), 3) => {
+                let is_free = |key: &&&str| value.field(key).is_null();
+                let key = self.dice.pick(KEYS.iter().filter(is_free)).unwrap_or(&KEYS[0]);
+                if let Some(element) = value.remove(&Path::new([at])) {
+                    value.insert(key, element);
+                }
+            }
             (Some(at), _) => {
                 if let Some((of, element)) = kind.element().zip(value.child_mut(&at)) {
                     self.edit(of, element, rest);

@@ -242,7 +242,9 @@ impl Investigator<'_, '_> {
 fn plainest<'a>(judged: &'a Judged, violation: &Violation) -> Option<&'a Violation> {
     let is_alongside =
         |other: &&Violation| (other.step, &other.resource) == (violation.step, &violation.resource);
-    judged.violations().filter(is_alongside).find(|other| other.oracle == oracle::MODEL)
+    let found =
+        judged.violations().filter(is_alongside).find(|other| other.oracle == oracle::MODEL);
+    found.filter(|_| !violation.is_of_presentation())
 }
 
 fn shrinker(scenario: &Scenario, target: &Violation) -> Result<Shrinker> {

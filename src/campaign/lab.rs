@@ -57,7 +57,8 @@ impl Judged {
     /// The one that ranks first; among equals, one that is like `favourite`.
     pub(crate) fn foremost<'a>(&'a self, favourite: &'a Violation) -> &'a Violation {
         let key = |violation: &&Violation| (rank(violation), !violation.is_like(favourite));
-        self.violations().min_by_key(key).unwrap_or(favourite)
+        let is_kin = |one: &&Violation| one.is_of_presentation() == favourite.is_of_presentation();
+        self.violations().filter(is_kin).min_by_key(key).unwrap_or(favourite)
     }
 
     pub(crate) fn find(&self, target: &Violation) -> Option<&Violation> {

@@ -103,7 +103,7 @@ impl Campaign<'_> {
             .enumerate()
             .filter(|(_, bystander)| bystander.identity().sheds_light_on(&finding.subject))
         {
-            if bystander.can_run(&finding.scenario) {
+            if bystander.can_run(&finding.scenario) && !finding.violation.is_of_presentation() {
                 let judged = Lab::new(self.bystanders).judge_alone(Site::of(at), trials[0])?;
                 elsewhere.push((bystander.identity().clone(), shows(&judged, false)));
             }

@@ -133,6 +133,7 @@ impl Campaign<'_> {
         } else {
             investigator.rate(scenario, &violation)?
         };
+        finding.elsewhere.extend(finding.peer.iter().map(|(peer, _)| (peer.clone(), false)));
         let outcome = match () {
             () if is_fixed => Outcome::Returned,
             () if finding.reproduces.is_certain() => Outcome::Fails,

@@ -78,7 +78,8 @@ impl Lead {
         let own_symptom =
             |violation: &Violation| scenario.is_foreign().then(|| violation.symptom.clone());
         let ranked = judged.ranked().into_iter().unique_by(|violation| {
-            (violation.step, &violation.resource, violation.is_aside, own_symptom(violation))
+            let sort = (violation.is_aside, violation.is_of_presentation(), own_symptom(violation));
+            (violation.step, &violation.resource, sort)
         });
         let distinct = ranked.unique_by(|violation| (violation.oracle, &violation.symptom));
         distinct

@@ -156,6 +156,12 @@ fn search(
             .map_or(usize::MAX, usize::from),
     );
     let subjects = &subjects(jobs)?;
+    if subject_flags.bridge.is_some() && subjects.iter().all(|one| one.identity().bridge.is_none())
+    {
+        return Err(Error::Input(
+            "no subject goes through --bridge; name Pulumi, and add --layer sdkv2".into(),
+        ));
+    }
     oracles.retain(|one| subjects.iter().any(|subject| oracle::judges(*one, subject.traits())));
     let (oracles, bystanders) = (&oracles, &config.bystanders(subject_flags, subjects)?);
     let (cases, extent) = match budget {

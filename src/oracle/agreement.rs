@@ -8,6 +8,14 @@ use crate::scenario::{Command, Step, Value};
 use crate::trace::Action;
 
 pub(crate) const SHOULD_CHANGE_NOTHING: &str = "a flag that should change nothing changes the diff";
+const PRESENTS_DIFFERENTLY: &str = "it presents the same decision differently";
+
+impl Violation {
+    /// Such a difference neither follows from another violation nor leads to one.
+    pub(crate) fn is_of_presentation(&self) -> bool {
+        [SHOULD_CHANGE_NOTHING, PRESENTS_DIFFERENTLY].contains(&self.symptom.as_str())
+    }
+}
 
 rule! {
     /// Two subjects make the same decisions, send the cloud the same inputs and leave the same
@@ -194,7 +202,7 @@ impl Pair<'_> {
         if ours != theirs && action != Action::Same && self.comparison.is_same_layer {
             let (severity, symptom) = match self.comparison.leeway {
                 Leeway::Nothing => (Severity::Major, SHOULD_CHANGE_NOTHING),
-                _ => (Severity::Minor, "it presents the same decision differently"),
+                _ => (Severity::Minor, PRESENTS_DIFFERENTLY),
             };
             let violation = Violation::new(self.own.index, name, symptom);
             let violation =

@@ -157,10 +157,10 @@ impl Diff<'_> {
             let outer = self.up_to_set(&changed.path);
             if !shown.iter().any(|path| path.overlaps(&outer)) {
                 let violation = self.violation("a change is not shown").at(&changed.path);
-                self.verdict.violate(violation.seeing(
-                    format!("a diff from {} to {}", changed.left, changed.right),
-                    list(shown),
-                ));
+                let [old, new] = [&self.expected.prior, &self.expected.kept]
+                    .map(|side| side.get(&changed.path).unwrap_or(&NULL));
+                self.verdict
+                    .violate(violation.seeing(format!("a diff from {old} to {new}"), list(shown)));
             }
         }
     }

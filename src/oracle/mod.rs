@@ -172,6 +172,7 @@ pub(crate) fn verdict(
 }
 
 pub(crate) const CRASH: &str = no_crash::ABOUT.name;
+pub(crate) const AGREEMENT: &str = agreement::ABOUT.name;
 pub(crate) const MODEL: &str = matches_model::ABOUT.name;
 
 /// The lower, the more specific. An oracle of the user's own comes first.

@@ -52,7 +52,9 @@ pub(crate) fn smallest_setting(cells: &[(Identity, bool)]) -> Option<String> {
 /// Where it shows and whose it is, a line each.
 pub(crate) fn lines(finding: &Finding) -> Vec<String> {
     let row = |(other, shows): &(Identity, bool)| {
-        format!("{:9}{other}", if *shows { "also on" } else { "not on" })
+        let is_bare = other.layer == Layer::Native && finding.subject.layer != Layer::Native;
+        let layer = if is_bare { ", with no SDK" } else { "" };
+        format!("{:9}{other}{layer}", if *shows { "also on" } else { "not on" })
     };
     let peer = finding.peer.iter().map(|(peer, _)| format!("peer     {peer}"));
     let is_peer = |other: &Identity| finding.peer.as_ref().is_some_and(|(peer, _)| peer == other);

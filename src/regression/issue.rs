@@ -27,6 +27,9 @@ pub(super) fn render(
         heading(&finding.summary()),
         code(&finding.subject.to_string())
     );
+    if let Some((peer, _)) = &finding.peer {
+        let _ = write!(text, "Compared with: {}\n\n", code(&peer.to_string()));
+    }
     if let Some(title) = standing.summary.as_ref().filter(|_| standing.status != Status::New) {
         let link = standing.link.iter().map(|link| format!(" See {}.", code(link))).join("");
         let _ =
@@ -72,6 +75,7 @@ pub(super) fn render(
     }
     let is_counterpart = |other: &&Identity| finding.subject.is_pulumi() && !other.is_pulumi();
     let clean = finding.elsewhere.iter().filter(|(_, shows)| !shows).map(|(other, _)| other);
+    let clean = clean.filter(|_| finding.peer.is_none());
     if let Some(other) = finding.peer.iter().map(|(peer, _)| peer).chain(clean).find(is_counterpart)
     {
         let _ = write!(

@@ -27,6 +27,7 @@ pub(super) fn render(report: &Report) -> String {
                 h1 class=(if report.fails() { "bad" } else if report.complete { "good" } else { "warn" }) { "samestate: " (summary::findings(report)) }
                 p.faint { (summary::extent(report)) ", with seed " (report.seed) "." }
                 @if let Some(line) = summary::against_baseline(report, str::to_owned) { p { (line) } }
+                @if let Some(line) = summary::disagreements(report) { p { (line) } }
                 @for gap in &report.gaps { p.warn { "Incomplete: " (gap) } }
                 (grid(report, &findings))
                 @if !findings.is_empty() { h2 { "Findings" } }

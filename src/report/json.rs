@@ -36,6 +36,8 @@ pub(crate) struct Report {
     pub digest: Digest,
     pub subjects: Vec<SubjectCounts>,
     pub oracles: BTreeMap<String, OracleCounts>,
+    #[serde(default)]
+    pub disagreements: Disagreements,
     /// How many of the scenarios used each feature that a subject has.
     pub features: BTreeMap<String, u64>,
     pub pairs: Pairs,
@@ -72,6 +74,13 @@ pub(crate) struct OracleCounts {
     pub checked: u64,
     pub violated: u64,
     pub exemptions: BTreeMap<String, u64>,
+}
+
+/// The scenarios in which a subject differed from its peer, be that on record or not.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Disagreements {
+    pub decision: u64,
+    pub presentation: u64,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

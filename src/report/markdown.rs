@@ -32,7 +32,12 @@ pub(super) fn render(report: &Report) -> String {
         summary::extent(report),
         report.seed
     );
-    text.extend(summary::against_baseline(report, code).map(|line| line + "\n\n"));
+    let remarks = [
+        summary::against_baseline(report, code),
+        summary::disagreements(report),
+        summary::unexamined(report),
+    ];
+    text.extend(remarks.into_iter().flatten().map(|line| line + "\n\n"));
     text.extend(report.gaps.iter().map(|gap| format!("**Incomplete:** {}\n\n", code(gap))));
     for entry in report.findings.iter().filter(|entry| entry.fails_run) {
         let _ = write!(

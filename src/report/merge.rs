@@ -105,6 +105,8 @@ impl Report {
             let own = self.code.entry(file.clone()).or_insert(*counts);
             own.reached = own.reached.max(counts.reached);
         }
+        add(&mut self.disagreements.decision, part.disagreements.decision);
+        add(&mut self.disagreements.presentation, part.disagreements.presentation);
         self.job_seconds.searching += part.job_seconds.searching;
         self.job_seconds.investigating += part.job_seconds.investigating;
         let totals =

@@ -162,6 +162,12 @@ impl Reporter {
             let Some(steps) = traces().map(Vec::len).max() else { continue };
             report.scenarios += 1;
             report.steps += steps as u64;
+            let differs = |in_presentation| {
+                let mut all = rows.iter().flat_map(|row| &row[column]).flat_map(Judged::violations);
+                all.any(|one| one.peer.is_some() && one.is_of_presentation() == in_presentation)
+            };
+            report.disagreements.decision += u64::from(differs(false));
+            report.disagreements.presentation += u64::from(differs(true));
             report.digest = report.digest.with(*digest);
             tally.coverage.note(
                 if scenarios[column].is_foreign() { &NO_FEATURES } else { features },

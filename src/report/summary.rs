@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::console::{BOLD, DIM, GREEN, RED, YELLOW, inert};
 use super::json::{Entry, Outcome, Report};
 use super::story;
+use crate::oracle;
 use crate::regression::repro::command_line;
 
 pub(super) fn headline(entry: &Entry) -> String {
@@ -39,13 +40,13 @@ pub(super) fn details(entry: &Entry) -> Vec<String> {
 }
 
 pub(super) fn replay_command(entry: &Entry, folder: &str) -> String {
-    command_line(
-        &["samestate", "replay", "--fresh", folder]
-            .map(str::to_owned)
-            .into_iter()
-            .chain(entry.flags.clone())
-            .collect_vec(),
-    )
+    let mut words = ["samestate", "replay", "--fresh", folder].map(str::to_owned).to_vec();
+    words.extend(entry.flags.clone());
+    // Its scenario may also have a bug that both sides share.
+    if entry.oracle == oracle::AGREEMENT {
+        words.extend(["--oracle".to_owned(), entry.oracle.clone()]);
+    }
+    command_line(&words)
 }
 
 pub(super) fn finding(entry: &Entry, out: &Path, has_grid: bool) -> String {
@@ -99,7 +100,7 @@ pub(super) fn grid(report: &Report) -> String {
         .trim_end()
         .to_owned()
     };
-    let key = format!("{DIM}X shows, . does not, - cannot express it{DIM:#}");
+    let key = format!("{DIM}X shows, . does not, - not run there{DIM:#}");
     format!(
         "\n{}\n\n{header}\n{}\n{key}",
         legend.format("\n"),
@@ -121,6 +122,25 @@ pub(super) fn findings(report: &Report) -> String {
 pub(super) fn against_baseline(report: &Report, as_text: fn(&str) -> String) -> Option<String> {
     let rule = if report.fails() { " The rest fails the run, unless it is by-design." } else { "" };
     Some(format!("What {} does too is left out.{rule}", as_text(report.baseline.as_ref()?)))
+}
+
+/// What someone who rolls out a flag asks first.
+pub(super) fn disagreements(report: &Report) -> Option<String> {
+    let is_checked = report.oracles.get(oracle::AGREEMENT).is_some_and(|counts| counts.checked > 0);
+    (is_checked && report.subjects.len() > 1).then(|| {
+        format!(
+            "The subjects differed in decision in {}, and in presentation in {}.",
+            counted(report.disagreements.decision, "scenario"),
+            report.disagreements.presentation
+        )
+    })
+}
+
+pub(super) fn unexamined(report: &Report) -> Option<String> {
+    let violations = counted(report.unexamined, "violation");
+    (report.unexamined > 0).then(|| {
+        format!("{violations} with a familiar symptom went unshrunk; a longer run looks at more.")
+    })
 }
 
 pub(super) fn extent(report: &Report) -> String {
@@ -205,12 +225,8 @@ pub(super) fn totals(report: &Report, out: &Path, is_search: bool) -> String {
             folder.display()
         ));
     }
-    if report.unexamined > 0 {
-        lines.push(format!(
-            "{} with a familiar symptom went unexamined.",
-            counted(report.unexamined, "violation")
-        ));
-    }
+    lines.extend(unexamined(report));
+    lines.extend(disagreements(report).filter(|_| is_search));
     lines.extend(
         is_search
             .then(|| format!("{} See {}.", coverage(report), out.join("report.html").display())),

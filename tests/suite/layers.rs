@@ -46,6 +46,27 @@ fn a_bridge_finding_says_whose_it_is_and_reproduces() {
 }
 
 #[test]
+#[ignore = "builds Pulumi and the Go host"]
+fn a_flags_presentation_is_not_hidden_by_a_bug_that_both_cells_have() {
+    let sandbox = Sandbox::new();
+    let axes =
+        "layer = ['sdkv2']\nbridge = ['3.101.0']\nbridge_options.EnableAccurateBridgePreview = {}";
+    sandbox.write("samestate.toml", format!("engines = ['pulumi@3.246.0']\n[matrix]\n{axes}\n"));
+    let ran =
+        sandbox.run("matrix --oracle agreement --oracle history-independence --seed 1 --cases 8");
+    ran.says("only with SAMESTATE_BRIDGE_OPTIONS=EnableAccurateBridgePreview");
+    assert!(sandbox.report()["disagreements"]["presentation"].as_u64().unwrap() > 0);
+}
+
+#[test]
+fn a_bridge_that_nothing_goes_through_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run --engine builtin --bridge 3.101.0").exits(2).says("--layer sdkv2");
+    sandbox.write("samestate.toml", "[matrix]\nbridge = ['3.101.0']\n");
+    sandbox.run("matrix --list").exits(2).says("no cell goes through the bridge");
+}
+
+#[test]
 fn without_go_it_says_what_to_install() {
     let sandbox = Sandbox::new();
     let mut command =

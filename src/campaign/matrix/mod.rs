@@ -183,6 +183,10 @@ impl Matrix {
             Cover::Pairwise => cover::pairwise(&allowed, required),
         };
         let cells: Vec<Recipe> = rows.iter().map(|row| cell(&axes, row, base)).try_collect()?;
+        let is_of_bridge = !self.bridge.is_empty() || !self.bridge_options.is_empty();
+        if is_of_bridge && cells.iter().all(|cell| cell.layer == Layer::Native) {
+            return Err("no cell goes through the bridge; add layer = [\"sdkv2\"]".into());
+        }
         let cells = cells.into_iter().unique_by(Recipe::flags).collect_vec();
         match cells.len() {
             0 => Err("every cell is excluded; drop an exclusion".into()),
