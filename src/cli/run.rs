@@ -118,9 +118,11 @@ pub(super) fn matrix(
     })?;
     let flags = SubjectArgs::default();
     let base = config.recipes(&flags, &[DEFAULT_ENGINE]).swap_remove(0);
-    let cells = matrix
-        .cells(&base)
-        .map_err(|problem| Error::Input(format!("{}: [matrix]: {problem}", config.origin)))?;
+    let refuse = |problem: String| Error::Input(format!("{}: [matrix]: {problem}", config.origin));
+    let cells = matrix.cells(&base).map_err(refuse)?;
+    for cell in &cells {
+        cell.bridge_if(cell.bridge.is_some()).map_err(|error| refuse(error.to_string()))?;
+    }
     if lists {
         cells.iter().for_each(|cell| console::print(&command_line(&cell.flags())));
         return Ok(Exit::NothingNew);

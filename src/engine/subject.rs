@@ -210,9 +210,10 @@ impl Subject {
         if recipe.layer != Layer::Native {
             return Err(Error::Input("builtin has only the native layer; drop --layer".into()));
         }
+        let recipe = Recipe { bridge: None, ..recipe.clone() };
         let subject = Self::custom("builtin", Builtin::from_env(&recipe.env)?);
-        let identity = identity("builtin", Version::new(0, 0, 0), recipe);
-        Ok(Self { identity, recipe: recipe.clone(), ..subject })
+        let identity = identity("builtin", Version::new(0, 0, 0), &recipe);
+        Ok(Self { identity, recipe, ..subject })
     }
 
     /// What it is.
@@ -285,7 +286,7 @@ impl fmt::Debug for Subject {
 
 impl Recipe {
     /// The bridge as identities spell it, for a subject that has one.
-    fn bridge_if(&self, is_bridged: bool) -> Result<Option<String>> {
+    pub(crate) fn bridge_if(&self, is_bridged: bool) -> Result<Option<String>> {
         let named = self.bridge.as_deref().unwrap_or(DEFAULT_BRIDGE);
         is_bridged.then(|| build::normalise_bridge(named)).transpose()
     }

@@ -221,7 +221,14 @@ impl Survey {
                 "A deletion went unnoticed. If it has a real object, give `observe`.".to_owned(),
             ),
         ];
-        let hints = hints.into_iter().filter_map(|(holds, hint)| holds.then_some(hint)).collect();
+        let bad_hints = palette.bad_hints.iter().map(|(at, text)| {
+            format!(
+                "A value that you gave `{at}` is invalid; correct its hint.{}",
+                said(Some(text))
+            )
+        });
+        let hints = hints.into_iter().filter_map(|(holds, hint)| holds.then_some(hint));
+        let hints = bad_hints.chain(hints).collect();
         Reach { unexercised: missed.map(hint).collect(), hints, ..counts }
     }
 }

@@ -56,6 +56,8 @@ pub(crate) struct Palette {
     fixed: BTreeSet<String>,
     /// The last thing that the provider had against each.
     pub objections: BTreeMap<String, String>,
+    /// The same for those whose choices the author gave, where validation refused one.
+    pub bad_hints: BTreeMap<String, String>,
     /// The same for a config as a whole, and for an import.
     pub last_refusal: Option<String>,
     pub import_refusal: Option<String>,
@@ -236,6 +238,9 @@ impl Palette {
             !mentioned(text, &self.schema.attributes, complaint.at.root()).is_empty();
         if stage == Stage::Validation && (at.is_empty() || is_of_others) {
             return;
+        }
+        if stage == Stage::Validation && self.fixed.contains(&at) {
+            self.bad_hints.insert(at.clone(), text.clone());
         }
         if let Some(scalar) = self
             .attribute(&at)

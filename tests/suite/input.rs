@@ -95,6 +95,9 @@ fn settings_are_checked_and_flags_win() {
     with("[matrix]\nlayer = [\"native\"]\nexclude = [{ layr = \"native\" }]", "matrix")
         .exits(2)
         .says("did you mean `layer`?");
+    let astray =
+        "[matrix]\nengine = [\"pulumi@3.246.0\"]\nlayer = [\"sdkv2\"]\nbridge = [\"../brige\"]";
+    with(astray, "matrix --list").exits(2).says("`../brige` is no bridge");
     with("engines = [\"builtin\"]\nseed = 4\ntime = \"1h\"", "run --cases 9").exits(0);
     assert_eq!([&sandbox.report()["seed"], &sandbox.report()["scenarios"]], [4, 9]);
 }

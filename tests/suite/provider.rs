@@ -107,6 +107,18 @@ fn a_type_that_is_never_created_is_inconclusive_and_gets_a_hint() {
 }
 
 #[test]
+fn a_listed_value_that_the_provider_refuses_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    let dry_run = |lengths: &str| {
+        let hints = format!("[provider.resources.random_string]\nlist.length = {lengths}\n");
+        sandbox.write("samestate.toml", hints);
+        sandbox.run(&format!("provider {RANDOM} --dry-run --seed 1")).exits(0)
+    };
+    dry_run("[-1, 64]").says("you gave `length` is invalid");
+    assert!(!dry_run("[32, 64]").stdout.contains("is invalid"));
+}
+
+#[test]
 fn a_secret_reaches_the_provider_and_no_file() {
     let sandbox = Sandbox::new();
     let hints =

@@ -62,7 +62,7 @@ pub(crate) fn normalise_bridge(bridge: &str) -> Result<String> {
     parse_version(bridge).map(|version| version.to_string()).or_else(|_| {
         let checkout = Path::new(bridge).canonicalize().ok().filter(|folder| folder.join("go.mod").is_file());
         checkout.map(|folder| folder.display().to_string()).ok_or_else(|| {
-            Error::Input(format!("--bridge {bridge}: give a version such as {DEFAULT_BRIDGE}, or a checkout with a go.mod"))
+            Error::Input(format!("`{bridge}` is no bridge; give a version such as {DEFAULT_BRIDGE}, or a checkout with a go.mod"))
         })
     })
 }

@@ -25,7 +25,11 @@ pub(crate) fn run(folder: &Path, args: &[&str]) -> Result<String> {
     if output.succeeded() {
         return Ok(output.stdout);
     }
-    Err(Error::Unavailable(format!("go {}: {}", args.join(" "), output.complaint())))
+    let complaint = output.complaint();
+    let is_refused = ["401 Unauthorized", "403 Forbidden"].iter().any(|it| complaint.contains(it));
+    let cure = "\nThe module proxy refuses this; try another version, or another GOPROXY.";
+    let cure = if is_refused { cure } else { "" };
+    Err(Error::Unavailable(format!("go {}: {complaint}{cure}", args.join(" "))))
 }
 
 pub(super) fn versions(module: &str) -> Result<Vec<String>> {
