@@ -17,7 +17,8 @@ rule! {
     /// Allowed: a refresh records drift at an ignored path in state, and one that diffs against
     /// state reports it. Without refresh, an unrelated update sends the stale value. Dropping an
     /// ignored list element is an update. A default
-    /// fills an ignored null. A change of sensitivity alone is an update.
+    /// fills an ignored null. A change of sensitivity alone is an update. A dependent outside
+    /// the targets is made again from its old inputs.
     IgnoreChanges = "ignore-changes", scope: super::Scope::Any
 }
 
@@ -213,7 +214,8 @@ fn check_replacement(
                 name,
                 format!("a replacement keeps the old value at {depth} ignored path"),
             );
-            verdict.violate(
+            verdict.violate_unless(
+                (!settled.is_targeted).then_some("what is outside the targets is remade as it was"),
                 violation
                     .at(&difference.path)
                     .seeing(difference.left, difference.right)
@@ -338,6 +340,8 @@ mod tests {
             &IgnoreChanges,
             "a replacement keeps the old value at a nested ignored path",
         );
+        run.scenario.steps[1].targets.insert("b".into());
+        run.assert_exempts(&IgnoreChanges, "what is outside the targets is remade as it was");
     }
 
     #[test]

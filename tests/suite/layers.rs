@@ -59,6 +59,25 @@ fn a_flags_presentation_is_not_hidden_by_a_bug_that_both_cells_have() {
 }
 
 #[test]
+#[ignore = "builds Pulumi"]
+fn ignored_drift_that_the_stored_inputs_lack_survives_an_update() {
+    let config = |values| serde_json::json!([{"name": "a", "type": "thing", "values": values, "ignore_changes": ["tags.k"]}]);
+    let (bare, tagged) =
+        (config(serde_json::json!({})), config(serde_json::json!({"tags": {"m": "x"}})));
+    let drift =
+        serde_json::json!([{"set": {"resource": "a", "attribute": "tags", "value": {"k": "x"}}}]);
+    let steps = serde_json::json!([{"resources": bare}, {"drift": drift, "resources": bare}, {"refresh": false, "resources": tagged}]);
+    let schemas =
+        serde_json::json!({"thing": {"attributes": {"tags": {"type": {"map": "string"}}}}});
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "s.json",
+        serde_json::json!({"format": 1, "schemas": schemas, "steps": steps}).to_string(),
+    );
+    sandbox.run(&format!("replay s.json --fresh {PULUMI}")).exits(0);
+}
+
+#[test]
 fn a_bridge_that_nothing_goes_through_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.run("run --engine builtin --bridge 3.101.0").exits(2).says("--layer sdkv2");

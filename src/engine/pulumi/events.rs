@@ -75,7 +75,8 @@ pub(super) struct Log {
 #[derive(Default)]
 struct Course {
     begun: Vec<Step>,
-    is_refreshing: bool,
+    /// Those under way. An object that waits to be deleted is refreshed beside the live one.
+    refreshes: usize,
     outputs: Option<Json>,
 }
 
@@ -103,7 +104,7 @@ pub(super) fn read(
         }
         if let Some(step) = line.resource_pre_event.map(|event| event.metadata.renamed(&aliases)) {
             let course = courses.entry(step.urn.clone()).or_default();
-            course.is_refreshing = step.op == "refresh";
+            course.refreshes = if step.op == "refresh" { course.refreshes + 1 } else { 0 };
             course.begun.push(step);
         }
         let Some(step) = line.res_outputs_event.map(|event| event.metadata.renamed(&aliases))
@@ -115,7 +116,8 @@ pub(super) fn read(
             continue;
         };
         let said = &mut batch.members[served.member].said;
-        if std::mem::take(&mut course.is_refreshing) {
+        if course.refreshes > 0 {
+            course.refreshes -= 1;
             said.drift.extend(refreshed(&name, &step, served).filter(|_| reading.is_plan));
             continue;
         }
@@ -275,6 +277,16 @@ mod tests {
         let side = json!({"id": "a@1", "outputs": {"tags": ["x"]}});
         let step = json!({"metadata": {"op": "update", "urn": urn("sim:index:sim_thing", name), "old": side, "new": side, "detailedDiff": {"tags[0]": {}}}});
         json!([{"resourcePreEvent": step}, {"resOutputsEvent": step}, {"diagnosticEvent": {"message": "x", "severity": "error"}}])
+    }
+
+    #[test]
+    fn two_refreshes_of_one_name_may_overlap() {
+        let ended = &update_of("a")[1];
+        let begun = json!({"resourcePreEvent": {"metadata": {"op": "refresh", "urn": urn("sim:index:sim_thing", "a")}}});
+        let log = lines(&json!([begun, begun, ended, ended]));
+        let reading = Reading { is_preview: false, is_plan: true, runs_program: false };
+        let said = observe(|catalogue, batch| drop(read(&log, reading, catalogue, batch)));
+        assert_eq!((said.drift.len(), said.events.len()), (2, 0));
     }
 
     proptest! {

@@ -50,6 +50,7 @@ messages! {
         4 news: Struct [message, required],
         6 ignore_changes: Vec<String> [string, repeated],
         7 preview: bool [bool],
+        8 old_inputs: Struct [message, required],
     }
     Updated { 1 outputs: Struct [message, required] }
     Delete { 1 id: String [string], 2 urn: String [string] }

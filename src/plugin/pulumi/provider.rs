@@ -106,8 +106,8 @@ impl Provider<'_> {
     }
 
     /// The engine has put back the ignored values already, but by position, which means nothing
-    /// in a set, and from the old inputs, which lack our defaults. Only those paths are redone
-    /// here, so that the engine's own work is tested.
+    /// in a set, and from the old inputs, which lack our defaults and any drift that was ignored
+    /// before. Only those paths are redone here, so that the engine's own work is tested.
     fn update(&self, request: &wire::Update) -> Result<wire::Updated, Status> {
         let served = self.served(&request.urn)?;
         let is_beyond_engine = |path: &Path| {
@@ -119,8 +119,15 @@ impl Provider<'_> {
                     || (at == *path && attribute.kind.holds(&has_default))
             })
         };
-        let ignored = paths(&request.ignore_changes).filter(is_beyond_engine).collect();
-        let planned = plan(served, &decode(served, &request.olds), &request.news, ignored);
+        let [prior, old_inputs] = [&request.olds, &request.old_inputs].map(|of| decode(served, of));
+        let is_unrecorded = |path: &Path| {
+            let restored =
+                ignore::apply(&served.block, &old_inputs, &prior, &[path.clone()].into());
+            restored.config != prior
+        };
+        let ignored =
+            paths(&request.ignore_changes).filter(|at| is_beyond_engine(at) || is_unrecorded(at));
+        let planned = plan(served, &prior, &request.news, ignored.collect());
         let values = if request.preview {
             planned
         } else {
