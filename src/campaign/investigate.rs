@@ -41,12 +41,30 @@ impl Investigator<'_, '_> {
         let shrunk = self.shrink(&leads)?;
         let mut conclusions = Vec::new();
         for (lead, shrunk) in leads.into_iter().zip(shrunk) {
-            let found = shrunk
-                .map(|(own, judged)| Ok((own.clone(), self.name(&lead, own, judged)?)))
-                .transpose()?;
+            let found = match shrunk {
+                Some((own, judged)) => Some((own.clone(), self.name(&lead, own, judged)?)),
+                None => self.find_in_other_words(&lead)?,
+            };
             conclusions.push(Conclusion { lead, found });
         }
         Ok(conclusions)
+    }
+
+    /// An engine can word one failure differently alone than in a pack.
+    fn find_in_other_words(&mut self, lead: &Lead) -> Result<Option<(Scenario, Finding)>> {
+        if lead.violation.oracle != oracle::CRASH {
+            return Ok(None);
+        }
+        let trial = Trial { scenario: &lead.scenario, oracles: self.oracles };
+        let judged = self.lab.judge_alone(self.site, trial)?;
+        let is_alongside =
+            |other: &&Violation| other.oracle == oracle::CRASH && other.step == lead.violation.step;
+        let Some(violation) = judged.violations().find(is_alongside).cloned() else {
+            return Ok(None);
+        };
+        let lead = Lead::new(lead.site, &lead.scenario, &violation, &lead.company);
+        let shrunk = self.shrink(std::slice::from_ref(&lead))?.pop().flatten();
+        shrunk.map(|(own, judged)| Ok((own.clone(), self.name(&lead, own, judged)?))).transpose()
     }
 
     /// A real provider takes its calls one at a time, so company changes nothing, and even the

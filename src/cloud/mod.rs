@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use fault::Answer;
 pub(crate) use fault::INJECTED;
-pub(crate) use quirk::{answer, without_quirks};
+pub(crate) use quirk::{answer, with_empty_for_absent, without_quirks};
 
 use crate::scenario::{ID, LABEL, Schemas, Type, Value, block_of};
 

@@ -26,6 +26,14 @@ fn without_sets(kind: &Type) -> Type {
     plain
 }
 
+/// `values` as a provider stores them when it has nothing to tell absent from empty by.
+pub(crate) fn with_empty_for_absent(block: &Type, values: &Value) -> Value {
+    block.rebuild(values, &mut |attribute, value| match (attribute.quirk, value) {
+        (Some(Quirk::EmptyForAbsent), Value::Null) => attribute.kind.zero(),
+        (_, value) => value,
+    })
+}
+
 /// `values` in a form in which two spellings that the API takes for the same are equal.
 pub(crate) fn without_quirks(block: &Type, values: &Value) -> Value {
     block.rebuild(values, &mut |attribute, value| match (attribute.quirk, value) {

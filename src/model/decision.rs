@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Forecast, Situation, ignore, provider};
+use crate::cloud::with_empty_for_absent;
 use crate::scenario::{Attribute, NULL, Resource, Type, Value, address};
 use crate::trace::{Action, Instance};
 
@@ -121,6 +122,12 @@ impl Situation<'_> {
             let can_replace =
                 block.holds(&|inner| inner.force_new) || !resource.replace_on_changes.is_empty();
             alternatives.extend(can_replace.then_some(Action::Replace));
+        }
+        // Once a value has drifted away, nothing tells the API's empty one from a real one.
+        let has_drifted =
+            expected.instance.as_ref().is_some_and(|held| block.conform(&held.values) != *prior);
+        if is_respelt && has_drifted && action == Action::Update {
+            alternatives.insert(decide(&with_empty_for_absent(block, prior), &kept));
         }
         alternatives.extend(is_unfinished.then_some(Action::Update));
         // Whether a default may fill an ignored null is up to the provider's SDK.

@@ -187,6 +187,22 @@ mod tests {
     }
 
     #[test]
+    fn an_empty_answer_for_what_has_drifted_away_may_force_a_replacement() {
+        let steps = |drift| json!([{"resources": [note("a", "x")]}, {"drift": drift, "resources": [note("a", "y")]}]);
+        let replaced = |drift| {
+            let mut run = Fixture::run(steps(drift));
+            let tags =
+                run.scenario.schemas.get_mut("thing").unwrap().attributes.get_mut("tags").unwrap();
+            (tags.force_new, tags.quirk) = (true, Some(crate::scenario::Quirk::EmptyForAbsent));
+            (run.traits.sees_quirks, run.trace[1].said.plan[0].action) = (true, Action::Replace);
+            let found = run.verdict(&MatchesModel).violations;
+            found.iter().any(|one| one.symptom == "it plans a replacement in place of an update")
+        };
+        assert!(replaced(json!([])));
+        assert!(!replaced(json!([{"set": {"resource": "a", "attribute": "size", "value": 1}}])));
+    }
+
+    #[test]
     fn outputs_reads_and_guards_are_held() {
         let removal = || {
             Fixture::run(

@@ -86,6 +86,16 @@ fn a_crash_that_names_nobody_is_bisected_and_costs_the_others_nothing() {
 }
 
 #[test]
+fn a_crash_that_is_worded_otherwise_the_first_time_is_not_lost() {
+    let place = "at=plan; if mkdir \"$here/once\" 2>/dev/null; then at=save; fi";
+    let crash = "printf 'panic: boom\\n\\ngoroutine 1 [running]:\\nengine.%s(0x1)\\n' $at >&2";
+    let sandbox = troubled(&format!("{place}\n{crash}; exit 11"));
+    let ran = sandbox.run("run --fresh --engine ./engine --seed 1 --cases 1 --oracle no-crash");
+    ran.exits(1).says("panic: in engine.plan");
+    assert_eq!(sandbox.report()["unconfirmed"], 0);
+}
+
+#[test]
 fn a_failure_that_needs_a_crowd_keeps_its_company() {
     let sandbox =
         troubled("if [ \"$(cat ./*.tf | grep -c '^resource')\" -ge 7 ]; then kill -9 $$; fi");
