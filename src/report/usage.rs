@@ -24,11 +24,8 @@ impl Usage {
         });
         // macOS counts it in bytes, and Linux in kibibytes.
         let shift = if cfg!(target_os = "macos") { 20 } else { 10 };
-        Self {
-            own_cpu_s,
-            subjects_cpu_s,
-            own_peak_mib: own.map_or(0, |own| own.max_rss().unsigned_abs() >> shift),
-        }
+        let counted = || own.map_or(0, |own| own.max_rss().unsigned_abs() >> shift);
+        Self { own_cpu_s, subjects_cpu_s, own_peak_mib: peak_since_exec().unwrap_or_else(counted) }
     }
 
     pub(super) fn absorb(&mut self, other: Self) {
@@ -36,4 +33,11 @@ impl Usage {
         self.subjects_cpu_s += other.subjects_cpu_s;
         self.own_peak_mib = self.own_peak_mib.max(other.own_peak_mib);
     }
+}
+
+/// In MiB. On Linux, `getrusage` also counts the memory of the process that started this one.
+fn peak_since_exec() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(peak.split_whitespace().next()?.parse::<u64>().ok()? >> 10)
 }
