@@ -3,12 +3,13 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use crate::error::{Context, Error, Result, suggest};
+use crate::error::{Context, Error, Result};
+use crate::locked;
 
 /// A thousand times the size of a generated scenario.
 const MAX_MEBIBYTES: u64 = 16;
@@ -18,6 +19,9 @@ const MAX_SOCKET_FOLDER: usize = 60;
 
 /// What the name of a file or folder starts with until it is whole.
 pub(crate) const DRAFT: &str = ".samestate-draft";
+
+/// What to remove if the process has to end without unwinding.
+static TEMPORARY_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Reads UTF-8, or UTF-16 that has a byte-order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
@@ -40,70 +44,30 @@ pub(crate) fn read_text_up_to(path: &Path, mebibytes: u64) -> Result<String> {
     Ok(text.into_owned())
 }
 
-/// Refuses a file whose `format` this release cannot read.
-pub(crate) fn check_format(origin: &str, found: Option<u64>, newest: u32) -> Result<()> {
-    match found {
-        Some(format) if format > newest.into() => Err(Error::Input(format!(
-            "{origin}: format {format} is newer than this samestate, which reads up to {newest}; \
-             upgrade samestate"
-        ))),
-        None | Some(0) => Err(Error::Input(format!(
-            "{origin}: `format` must be a version number at the top level; set it to {newest}"
-        ))),
-        Some(_) => Ok(()),
-    }
-}
-
-/// Parses stored JSON. The version is read first, since a newer file may have any shape.
-pub(crate) fn parse_json<T: DeserializeOwned>(origin: &str, text: &str, newest: u32) -> Result<T> {
-    let refuse = |cause: serde_json::Error| {
-        let place = format!(" at line {} column {}", cause.line(), cause.column());
-        let problem = cause.to_string().replace(&place, "");
-        let cure = if cause.is_data() { "" } else { "; correct the JSON there" };
-        Error::Input(format!(
-            "{origin}:{}:{}: {}{cure}",
-            cause.line(),
-            cause.column(),
-            with_suggestion(&problem)
-        ))
-    };
-    let loose: serde_json::Value = serde_json::from_str(text).map_err(refuse)?;
-    check_format(origin, loose["format"].as_u64(), newest)?;
-    serde_json::from_str(text).map_err(refuse)
-}
-
-/// Turns serde's "unknown field `x`, expected one of ..." into a suggestion.
-pub(crate) fn with_suggestion(problem: &str) -> String {
-    match problem.split_once(", expected ") {
-        Some((complaint, choices)) if complaint.starts_with("unknown ") => {
-            let wrong = complaint.split('`').nth(1).unwrap_or_default();
-            let known = choices.split('`').skip(1).step_by(2);
-            format!("{complaint}; {}", suggest(wrong, known))
-        }
-        _ => problem.to_owned(),
-    }
-}
-
 /// Replaces `path` in one step, making its folder if need be.
 pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    replace(path, content.as_ref(), 0o644)
+    replace(path, content.as_ref(), 0o666)
 }
 
 pub(crate) fn write_executable(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    replace(path, content.as_ref(), 0o755)
+    replace(path, content.as_ref(), 0o777)
 }
 
 pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write(path, serde_json::to_string_pretty(value).at(path)? + "\n")
 }
 
+/// The umask applies to `mode`.
 fn replace(path: &Path, content: &[u8], mode: u32) -> Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     let folder = folder.unwrap_or(Path::new("."));
     fs::create_dir_all(folder).at(folder)?;
-    let mut draft = tempfile::Builder::new().prefix(DRAFT).tempfile_in(folder).at(folder)?;
+    let mut draft = tempfile::Builder::new()
+        .prefix(DRAFT)
+        .permissions(fs::Permissions::from_mode(mode))
+        .tempfile_in(folder)
+        .at(folder)?;
     draft.write_all(content).at(path)?;
-    draft.as_file().set_permissions(fs::Permissions::from_mode(mode)).at(path)?;
     draft.persist(path).at(path).map(drop)
 }
 
@@ -134,11 +98,39 @@ pub(crate) fn socket_scratch() -> Result<tempfile::TempDir> {
 }
 
 fn scratch_in(folder: &Path) -> Result<tempfile::TempDir> {
-    tempfile::Builder::new()
+    let scratch = tempfile::Builder::new()
         .prefix(SCRATCH)
         .permissions(fs::Permissions::from_mode(0o700))
         .tempdir_in(folder)
-        .while_trying_to("make a temporary folder (check TMPDIR)")
+        .while_trying_to("make a temporary folder (check TMPDIR)")?;
+    note_temporary(scratch.path());
+    Ok(scratch)
+}
+
+pub(crate) fn note_temporary(folder: &Path) {
+    let mut folders = locked(&TEMPORARY_FOLDERS);
+    folders.retain(|folder| folder.exists());
+    folders.push(folder.to_owned());
+}
+
+pub(crate) fn remove_temporary_folders() {
+    // The lock is kept, so that no other thread goes on with a new folder.
+    let folders = locked(&TEMPORARY_FOLDERS);
+    folders.iter().for_each(|folder| drop(fs::remove_dir_all(folder)));
+    std::mem::forget(folders);
+}
+
+/// `path` without links, `.` or `..`, as far as it exists.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let resolved =
+        |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+    path.ancestors().find_map(resolved).unwrap_or(path)
+}
+
+/// A path from settings or a flag, where no shell has replaced a leading `~`.
+pub(crate) fn expand_home(path: &Path) -> PathBuf {
+    path.to_str().map_or_else(|| path.to_owned(), |text| shellexpand::tilde(text).as_ref().into())
 }
 
 pub(crate) fn is_scratch(folder: &Path) -> bool {

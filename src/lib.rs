@@ -62,11 +62,13 @@
 mod campaign;
 mod cli;
 pub mod cloud;
+mod credentials;
 pub mod engine;
 mod error;
 mod files;
 mod model;
 pub mod oracle;
+mod parsing;
 mod plugin;
 mod process;
 mod provider;
@@ -87,6 +89,10 @@ pub use scenario::Scenario;
 /// A thread that panicked has stopped the run already, so what it held is still fit to read.
 fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+fn regex(pattern: &str) -> regex::Regex {
+    regex::Regex::new(pattern).expect("our own patterns are valid")
 }
 
 /// `text` on one line, since tools wrap their lines where they like.

@@ -6,6 +6,7 @@ mod investigate;
 mod lab;
 pub(crate) mod matrix;
 pub(crate) mod pack;
+mod preflight;
 pub(crate) mod provide;
 mod recheck;
 mod replay;
@@ -22,6 +23,7 @@ pub use self::check::{check, check_all, check_with};
 use self::investigate::Investigator;
 pub(crate) use self::lab::{Judged, Lab};
 use self::lab::{Site, Trial};
+pub(crate) use self::preflight::preflight;
 pub(crate) use self::replay::{Replay, Treatment};
 use self::schedule::Schedule;
 use self::search::Search;
@@ -29,7 +31,7 @@ pub(crate) use self::supply::{Simulated, Supply};
 use crate::engine::{Identity, Subject, Tuning};
 use crate::error::Result;
 use crate::oracle::{self, Oracle};
-use crate::regression::{self, Finding, Fingerprint, Rate, Standing, Store};
+use crate::regression::{self, Finding, Fingerprint, Rate, Regression, Standing, Store};
 use crate::report::Reporter;
 
 #[derive(Debug, Clone, Copy)]
@@ -113,11 +115,11 @@ impl Campaign<'_> {
 
     /// Reports a regression that its own scenario has shown, with the write-up that it has.
     fn record_again(&self, standing: &Standing, finding: &Finding, is_recheck: bool) -> Result<()> {
-        let Some(folder) = self.reporter.sight(standing, finding, is_recheck) else {
+        if !self.reporter.sight(standing, finding, is_recheck) {
             return Ok(());
-        };
-        self.store().export(&standing.id, &folder)?;
-        self.reporter.publish(&standing.id, finding)
+        }
+        let write_up = self.store().export(&standing.id)?;
+        self.reporter.publish(&standing.id, finding, &write_up)
     }
 
     /// Reports a finding, files it if it is new, and returns what it is.
@@ -134,9 +136,9 @@ impl Campaign<'_> {
         if theirs.is_some_and(|theirs| theirs.id == standing.id && theirs.is_known_loosely()) {
             standing = Standing::unheard_of(&fingerprint);
         }
-        let Some(folder) = self.reporter.sight(&standing, &finding, false) else {
+        if !self.reporter.sight(&standing, &finding, false) {
             return self.store().note(&standing.id, &finding.subject).map(|()| standing);
-        };
+        }
         let mut in_full = || {
             if finding.reproduces == Rate::SEEN_ONCE {
                 finding.reproduces = investigator.rate(&finding.scenario, &finding.violation)?;
@@ -149,11 +151,9 @@ impl Campaign<'_> {
             Ok(write_up) => (write_up, None),
             Err(error) => (regression::write_up(&finding, &standing, false)?, Some(error)),
         };
-        regression::folder::save(&folder, &write_up)?;
-        self.reporter.publish(&standing.id, &finding)?;
-        self.store().adopt(&folder)?;
-        // Another run with the same --out may have rewritten the folder since.
-        self.store().note(&standing.id, &finding.subject)?;
+        self.reporter.publish(&standing.id, &finding, &write_up)?;
+        let record = Regression { id: standing.id.clone(), ..Regression::of(&finding) };
+        self.store().adopt(&record, &write_up)?;
         cut_short.map_or(Ok(standing), Err)
     }
 }

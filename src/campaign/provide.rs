@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::cloud::{Call, Cloud, SharedCloud, label_of};
 use crate::engine::{Batch, Member, Subject, Tuning};
 use crate::error::{Error, Result};
-use crate::files;
 use crate::scenario::Scenario;
 use crate::trace::{Instance, Observation, State};
+use crate::{files, parsing};
 
 const CLOUD_FILE: &str = "cloud.json";
 const FORMAT: u32 = 1;
@@ -47,7 +47,9 @@ pub(crate) fn provide(
     })?;
     let path = folder.join(CLOUD_FILE);
     let mut stored: Stored = match path.exists() {
-        true => files::parse_json(&path.display().to_string(), &files::read_text(&path)?, FORMAT)?,
+        true => {
+            parsing::parse_json(&path.display().to_string(), &files::read_text(&path)?, FORMAT)?
+        }
         false => Stored::default(),
     };
     let (schemas, layouts) = (scenario.schemas_at(index), &subject.traits().layouts(scenario));
@@ -79,7 +81,7 @@ pub(crate) fn provide(
     let mut cloud = std::mem::take(&mut *cloud.lock());
     let calls = cloud.take_calls();
     files::write_json(&path, &Stored { format: FORMAT, step: number, cloud })?;
-    Ok(Provided { printed, succeeded, calls })
+    Ok(Provided { printed: crate::credentials::hide(&printed), succeeded, calls })
 }
 
 /// Stands in for state, which drift and faults need only to find each resource's objects: each is

@@ -88,6 +88,9 @@ pub(super) enum Action {
         /// As --fresh, but exit 125 when inconclusive, for `git bisect run`
         #[arg(long)]
         bisect: bool,
+        /// How many subjects to check at once before the replay [default: the number of cores]
+        #[arg(long, value_name = "N")]
+        jobs: Option<NonZeroU16>,
         #[command(flatten)]
         subjects: SubjectArgs,
         #[command(flatten)]
@@ -166,6 +169,20 @@ pub(super) enum Action {
     },
 }
 
+impl Action {
+    pub(super) fn subjects(&self) -> Option<&SubjectArgs> {
+        match self {
+            Self::Run { subjects, .. }
+            | Self::Replay { subjects, .. }
+            | Self::Shrink { subjects, .. }
+            | Self::Provider(ProviderArgs { subjects, .. })
+            | Self::Bisect(BisectArgs { subjects, .. })
+            | Self::Triage(TriageArgs { subjects, .. }) => Some(subjects),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug, Args)]
 pub(super) struct ProviderArgs {
     /// A release, such as hashicorp/random@3.9.0, or the path of a binary [default: the settings']
@@ -223,9 +240,9 @@ pub(super) struct SubjectArgs {
     /// An older engine, or release of the provider, that runs the first steps of some histories
     #[arg(long, value_name = "SPEC")]
     pub upgrade_from: Option<Spec>,
-    /// An environment variable for the engine and the provider; may repeat
-    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
-    pub env: Vec<(String, String)>,
+    /// A variable for the engine and the provider; a NAME alone passes yours on, and is never stored; may repeat
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable)]
+    pub env: Vec<(String, Option<String>)>,
     /// An argument for the engine's planning commands, in place of the settings' `args`; may repeat
     #[arg(long = "arg", value_name = "ARG", allow_hyphen_values = true)]
     pub args: Vec<String>,
@@ -238,13 +255,23 @@ pub(super) struct SubjectArgs {
 }
 
 impl SubjectArgs {
+    /// Each `--env NAME=VALUE`.
+    pub(super) fn assigned_env(&self) -> impl Iterator<Item = (String, String)> {
+        self.env.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?)))
+    }
+
+    /// Each `--env NAME`.
+    pub(super) fn inherited_env(&self) -> impl Iterator<Item = &String> {
+        self.env.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| name)
+    }
+
     /// `recipe`, with whatever these flags say besides the engine.
     pub(super) fn vary(&self, recipe: &Recipe) -> Vec<Recipe> {
         let mut varied =
             Recipe { bridge: self.bridge.clone().or(recipe.bridge.clone()), ..recipe.clone() };
         varied.upgrade_from = self.upgrade_from.clone().or(varied.upgrade_from);
         varied.provider = self.provider.clone().or(varied.provider);
-        varied.env.extend(self.env.clone());
+        varied.env.extend(self.assigned_env());
         varied.args.extend(self.args.clone());
         let layers =
             if self.layers.is_empty() { std::slice::from_ref(&recipe.layer) } else { &self.layers };
@@ -362,7 +389,7 @@ fn hide_for_a_provider(arg: Arg) -> Arg {
     arg.hide(is_moot)
 }
 
-fn seed(text: &str) -> Result<u64, String> {
+pub(super) fn seed(text: &str) -> Result<u64, String> {
     let today = || {
         humantime::format_rfc3339(std::time::SystemTime::now())
             .to_string()
@@ -376,14 +403,18 @@ fn seed(text: &str) -> Result<u64, String> {
         .map_err(|_| "give a whole number, or `today`".to_owned())
 }
 
-fn variable(text: &str) -> Result<(String, String), String> {
-    let split = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    split
-        .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .ok_or_else(|| "write NAME=VALUE".to_owned())
+fn variable(text: &str) -> Result<(String, Option<String>), String> {
+    let (name, value) =
+        text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
+    if name.is_empty() || name.contains(char::is_whitespace) {
+        return Err("write NAME=VALUE, or NAME to pass your own variable on".to_owned());
+    }
+    Ok((name.to_owned(), value.map(str::to_owned)))
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
+    // To humantime, `1M` is a month.
+    let text = &text.to_lowercase();
     let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
     let sane = parsed.ok().filter(|time| !time.is_zero() && time.as_secs() < 1 << 32);
     sane.ok_or_else(|| "write a length of time, such as 90s, 10m or 2h".to_owned())

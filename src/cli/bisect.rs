@@ -8,7 +8,7 @@ use super::args::{BisectArgs, Over};
 use super::config::Config;
 use super::replay::{self, Stored};
 use crate::campaign::bisect::{Range, bisect as search};
-use crate::campaign::{Judged, Lab, Replay};
+use crate::campaign::{Judged, Lab, Replay, preflight};
 use crate::engine::{Identity, Recipe, Spec};
 use crate::error::{Error, Result};
 use crate::oracle::{self, Violation};
@@ -37,6 +37,7 @@ impl Prober<'_> {
             &self.args.subjects,
             &self.peer.iter().chain([recipe]).cloned().collect_vec(),
         )?;
+        preflight(&subjects, 1)?;
         let found =
             |judged: &Judged| judged.ranked().into_iter().find(|found| is_it(found)).cloned();
         let shown =

@@ -1,6 +1,6 @@
 //! `samestate.toml`, and how flags override it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::num::{NonZeroU16, NonZeroU64};
 use std::path::{Path, PathBuf};
@@ -11,16 +11,17 @@ use itertools::Itertools;
 use serde::{Deserialize, Deserializer};
 
 use super::args::{self, BudgetArgs, SubjectArgs};
-use crate::campaign::Budget;
+use super::misnamed;
 use crate::campaign::matrix::Matrix;
+use crate::campaign::{Budget, preflight};
 use crate::engine::install::{Installer, Source};
 use crate::engine::{DEFAULT_TOFU, Family, Layer, Recipe, Spec, Subject, TIME_LIMIT};
 use crate::error::{Error, Result};
-use crate::files;
 use crate::oracle::{self, Oracle};
 use crate::provider::{Permit, ProviderSpec, Settings, Site};
 use crate::regression::Store;
 use crate::report::console;
+use crate::{credentials, files, parsing};
 
 /// What is installed when a run needs an engine and none is named.
 pub(super) const DEFAULT_ENGINE: Spec = Spec::Release(Family::Tofu, DEFAULT_TOFU);
@@ -45,6 +46,8 @@ pub(super) struct Config {
     upgrade_from: Option<Spec>,
     /// Variables for the engine and the provider.
     env: BTreeMap<String, String>,
+    /// Names of your own variables that they get too. The values are never stored.
+    pass_env: BTreeSet<String>,
     /// Arguments for the engine's planning commands.
     args: Vec<String>,
     /// How long one engine call may take, such as "2m".
@@ -53,6 +56,9 @@ pub(super) struct Config {
     call_timeout: Option<Duration>,
     /// The only oracles to check.
     oracles: Vec<String>,
+    /// A number, or "today" for the date in UTC.
+    #[serde(deserialize_with = "seed")]
+    #[cfg_attr(test, schemars(extend("type" = ["integer", "string"])))]
     seed: Option<u64>,
     /// How long to search, such as "10m".
     #[serde(deserialize_with = "duration")]
@@ -86,6 +92,12 @@ fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::E
     text.and_then(args::duration).map(Some).map_err(serde::de::Error::custom)
 }
 
+fn seed<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+    let written = toml::Value::deserialize(from)?;
+    let text = written.as_str().map_or_else(|| written.to_string(), str::to_owned);
+    args::seed(&text).map(Some).map_err(serde::de::Error::custom)
+}
+
 fn flag_or<'a, T>(flag: &'a [T], setting: &'a [T]) -> &'a [T] {
     if flag.is_empty() { setting } else { flag }
 }
@@ -93,17 +105,22 @@ fn flag_or<'a, T>(flag: &'a [T], setting: &'a [T]) -> &'a [T] {
 impl Config {
     pub(super) fn load(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path.or(Some(Path::new(FILE)).filter(|path| path.exists())) else {
+            misnamed::settings(FILE).iter().for_each(|word| console::notice(&console::inert(word)));
             return Ok(Self::default());
         };
+        let path = &files::expand_home(path);
         let (origin, text) = (path.display().to_string(), files::read_text(path)?);
         let refuse = |cause: toml::de::Error| {
             let before = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let line = before.matches('\n').count() + 1;
-            Error::Input(format!("{origin}:{line}: {}", files::with_suggestion(cause.message())))
+            Error::Input(format!(
+                "{origin}:{line}: {}",
+                credentials::redact(&parsing::reword(cause.message()))
+            ))
         };
         let loose: toml::Table = toml::from_str(&text).map_err(refuse)?;
         if let Some(format) = loose.get("format") {
-            files::check_format(
+            parsing::check_format(
                 &origin,
                 format.as_integer().and_then(|number| number.try_into().ok()),
                 FORMAT,
@@ -124,6 +141,7 @@ impl Config {
 
     pub(super) fn installer(&self) -> Installer {
         let default = Installer::default();
+        self.install.mirror.iter().for_each(|url| credentials::remember_embedded(url));
         let sources = self.install.sources.clone().unwrap_or(default.sources);
         Installer {
             sources,
@@ -142,12 +160,46 @@ impl Config {
             bridge: flags.bridge.clone().or(self.bridge.clone()),
             provider: flags.provider.clone(),
             upgrade_from: flags.upgrade_from.clone().or(self.upgrade_from.clone()),
-            env: self.env.clone().into_iter().chain(flags.env.clone()).collect(),
+            env: self.assigned_env(flags),
             args: flag_or(&flags.args, &self.args).to_vec(),
             counters: flags.counters.clone(),
             ..Recipe::of(engine.clone())
         };
         engines.iter().cartesian_product(layers).map(recipe).collect()
+    }
+
+    /// The variables that are given with their values. `--env NAME` wins over the settings' value.
+    fn assigned_env(&self, flags: &SubjectArgs) -> BTreeMap<String, String> {
+        let set =
+            self.env.clone().into_iter().filter(|(name, _)| !flags.inherited_env().contains(name));
+        set.chain(flags.assigned_env()).collect()
+    }
+
+    /// A recipe from a stored record has no credentials, so every recipe gets the command's.
+    fn with_credentials(&self, flags: &SubjectArgs, recipe: &Recipe) -> Recipe {
+        let mut env = self.assigned_env(flags);
+        env.retain(|name, value| credentials::is_credential(name, value));
+        env.extend(recipe.env.clone());
+        let inherited = self.pass_env.iter().chain(flags.inherited_env()).cloned().collect();
+        Recipe { env, inherited, ..recipe.clone() }
+    }
+
+    /// Says which values will not be part of the subject, since the user may expect them to be.
+    pub(super) fn announce_credentials(&self, flags: &SubjectArgs) {
+        let env = self.assigned_env(flags);
+        let names = env.iter().filter(|(name, value)| credentials::is_credential(name, value));
+        let args = flag_or(&flags.args, &self.args)
+            .iter()
+            .filter(|arg| !credentials::embedded_in(arg).is_empty());
+        let all = names
+            .map(|(name, _)| name.clone())
+            .chain(args.map(|arg| credentials::redact(arg)))
+            .join(", ");
+        if !all.is_empty() {
+            console::notice(&console::inert(&format!(
+                "Taken for a credential, so passed on but never shown or stored: {all}"
+            )));
+        }
     }
 
     pub(super) fn prepare(&self, flags: &SubjectArgs, recipes: &[Recipe]) -> Result<Vec<Subject>> {
@@ -164,6 +216,7 @@ impl Config {
         let (installer, limit) =
             (self.installer(), flags.call_timeout.or(self.call_timeout).unwrap_or(TIME_LIMIT));
         let prepare = |recipe: &Recipe| {
+            let recipe = &self.with_credentials(flags, recipe);
             let Some(provider) = &recipe.provider else {
                 return Subject::prepare(recipe, &installer, limit);
             };
@@ -171,10 +224,7 @@ impl Config {
                 Spec::Binary(text) => text.to_string_lossy().parse::<ProviderSpec>().map_err(Error::Input),
                 engine => Err(Error::Input(format!("--upgrade-from {engine}: with a provider, name an older release of that, as NAMESPACE/NAME@VERSION"))),
             });
-            let permit = Permit {
-                env: recipe.env.clone().into_iter().collect(),
-                ..self.permit(flags, jobs)
-            };
+            let permit = self.permit_for(flags, recipe, jobs)?;
             permit.check(provider)?;
             let engine = Recipe {
                 provider: None,
@@ -182,18 +232,15 @@ impl Config {
                 layer: Layer::Native,
                 ..recipe.clone()
             };
+            let engine = Subject::prepare(&engine, &installer, limit)?;
+            preflight([&engine], 1)?;
             let site = Site::open(
                 [Some(provider), earlier.transpose()?.as_ref()],
                 &permit,
                 &installer,
                 true,
             )?;
-            Subject::prepare(&engine, &installer, limit)?.hosting(
-                recipe,
-                Arc::new(site),
-                &installer,
-                limit,
-            )
+            engine.hosting(recipe, Arc::new(site), &installer, limit)
         };
         let mut subjects: Vec<Subject> = recipes.iter().map(prepare).try_collect()?;
         let origins = subjects.iter().map(Subject::origin).collect_vec();
@@ -201,14 +248,20 @@ impl Config {
         Ok(subjects)
     }
 
-    pub(super) fn permit(&self, flags: &SubjectArgs, jobs: usize) -> Permit {
-        Permit {
+    pub(super) fn permit(&self, flags: &SubjectArgs, jobs: usize) -> Result<Permit> {
+        let recipe = Recipe { env: self.assigned_env(flags), ..Recipe::of(DEFAULT_ENGINE) };
+        self.permit_for(flags, &self.with_credentials(flags, &recipe), jobs)
+    }
+
+    fn permit_for(&self, flags: &SubjectArgs, recipe: &Recipe, jobs: usize) -> Result<Permit> {
+        Ok(Permit {
             settings: self.provider.clone(),
             allows_real_objects: flags.allow_real_objects,
             call_limit: flags.call_timeout.or(self.call_timeout),
             jobs,
-            env: self.env.clone().into_iter().chain(flags.env.clone()).collect(),
-        }
+            env: recipe.variables()?,
+            private_names: recipe.private_names().into_iter().map(str::to_owned).collect(),
+        })
     }
 
     /// A random one is short enough to type, and exact in every JSON reader.
@@ -216,9 +269,9 @@ impl Config {
         flags.seed.or(self.seed).unwrap_or_else(|| RandomState::new().hash_one(0) % 1_000_000_000)
     }
 
-    pub(super) fn jobs(&self, flags: &BudgetArgs) -> usize {
+    pub(super) fn jobs(&self, flag: Option<NonZeroU16>) -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        flags.jobs.or(self.jobs).map_or_else(cores, |jobs| jobs.get().into())
+        flag.or(self.jobs).map_or_else(cores, |jobs| jobs.get().into())
     }
 
     /// For each SDK layer, the same engine without it; for Pulumi, OpenTofu on the same layer.
@@ -271,13 +324,24 @@ impl Config {
     }
 
     pub(super) fn out(&self, flag: Option<&Path>) -> PathBuf {
-        flag.or(self.out.as_deref()).unwrap_or(Path::new("samestate-out")).to_owned()
+        files::expand_home(flag.or(self.out.as_deref()).unwrap_or(Path::new("samestate-out")))
+    }
+
+    pub(super) fn regressions(&self, flag: Option<&Path>) -> PathBuf {
+        files::expand_home(flag.or(self.regressions.as_deref()).unwrap_or(Path::new("regressions")))
     }
 
     pub(super) fn store(&self, flag: Option<&Path>) -> Result<Store> {
-        Store::open(
-            flag.or(self.regressions.as_deref()).unwrap_or(Path::new("regressions")),
-            self.shipped_regressions != Some(false),
-        )
+        let folder = self.regressions(flag);
+        let store = Store::open(&folder, self.shipped_regressions != Some(false))?;
+        let is_named = flag.is_some() || self.regressions.is_some();
+        let missing =
+            (!folder.exists()).then(|| misnamed::regressions(&folder, is_named)).flatten();
+        store
+            .warnings
+            .iter()
+            .chain(&missing)
+            .for_each(|word| console::notice(&console::inert(word)));
+        Ok(store)
     }
 }

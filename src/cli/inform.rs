@@ -5,7 +5,7 @@ use std::path::Path;
 use super::args::SubjectArgs;
 use super::config::Config;
 use super::{Exit, run, triage};
-use crate::engine::{Recipe, Spec, identify};
+use crate::engine::{Recipe, Spec, identify, locate};
 use crate::error::Result;
 use crate::oracle;
 use crate::provider::ProviderSpec;
@@ -31,7 +31,7 @@ pub(super) fn explain(
     let store = config.store(regressions)?;
     let oracle = match (oracle::named(name), store.get(name)) {
         (Err(_), Ok(regression)) => {
-            triage::describe(regression);
+            triage::describe_with_duplicates(&store, regression);
             let scenario = store.replay(regression)?.scenario;
             let lines = if scenario.is_foreign() {
                 story::types(&scenario)
@@ -75,8 +75,8 @@ pub(super) fn engines(
         row(format!("{family}@{version}"), binary.display().to_string());
     }
     for name in run::engines_on_path().iter().map(Spec::to_string) {
-        let Ok(binary) = which::which(&name) else { continue };
-        let version = identify(&binary)
+        let Ok(binary) = locate(Path::new(&name)) else { continue };
+        let version = identify(&binary, &Default::default())
             .map_or_else(|_| "does not start".into(), |(_, version)| version.to_string());
         row(name, format!("{} ({version}, on PATH)", binary.display()));
     }

@@ -7,8 +7,9 @@ use itertools::Itertools;
 use super::Exit;
 use super::config::Config;
 use crate::error::{Error, Result};
-use crate::regression::{Status, folder};
-use crate::report::{self, REPORT_FILE, Report};
+use crate::files;
+use crate::regression::{Status, Store, folder};
+use crate::report::{self, OutFolder, REPORT_FILE, Report};
 
 pub(super) fn merge(
     config: &Config,
@@ -16,6 +17,7 @@ pub(super) fn merge(
     out: &Path,
     regressions: Option<&Path>,
 ) -> Result<Exit> {
+    let out = &config.out(Some(out));
     // A shard whose job died leaves nothing, and that is a gap in the result, not a mistake in the command.
     let (present, absent): (Vec<&PathBuf>, Vec<_>) =
         shards.iter().partition(|shard| shard.join(REPORT_FILE).exists());
@@ -33,27 +35,33 @@ pub(super) fn merge(
     whole.gaps.extend(absent.iter().map(|shard| format!("{} has no report", shard.display())));
     whole.complete = whole.gaps.is_empty();
 
+    let open = match present.iter().any(|shard| files::resolve(shard) == files::resolve(out)) {
+        true => OutFolder::open_to_add,
+        false => OutFolder::open,
+    };
+    let out = open(out, &config.regressions(regressions))?;
     let mut store = regressions.map(|folder| config.store(Some(folder))).transpose()?;
     for entry in &whole.findings {
         let holders = present
             .iter()
             .zip(&parts)
             .filter(|(_, (_, part))| part.findings.iter().any(|own| own.id == entry.id));
-        for (rank, source) in holders.map(|(shard, _)| shard.join(&entry.dir)).enumerate() {
-            if rank == 0 {
-                folder::save(&out.join(&entry.dir), &folder::read(&source)?)?;
+        for source in holders.map(|(shard, _)| shard.join(&entry.dir)) {
+            let contents = folder::read(&source)?;
+            out.add_finding(&entry.id, &contents)?;
+            if let Some(store) =
+                store.as_mut().filter(|_| entry.status == Status::New && !entry.replayed)
+            {
+                let found = Some(Store::read(&source)?).filter(|found| found.id == entry.id);
+                found.iter().try_for_each(|found| store.adopt(found, &contents))?;
             }
-            store
-                .iter_mut()
-                .filter(|_| entry.status == Status::New && !entry.replayed)
-                .try_for_each(|store| store.adopt(&source))?;
         }
     }
     for (store, replayed) in store.iter_mut().map(|store| (store, &whole.regressions)) {
         replayed.iter().try_for_each(|one| store.learn(one))?;
     }
-    whole.save(out)?;
-    whole.announce(out, true);
+    whole.save(&out)?;
+    whole.announce(out.path(), true);
     Ok(match () {
         () if whole.fails() => Exit::Finding,
         () if !whole.complete || whole.scenarios == 0 => Exit::Inconclusive,

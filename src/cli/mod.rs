@@ -5,6 +5,7 @@ mod bisect;
 mod config;
 mod inform;
 mod merge;
+mod misnamed;
 mod provider;
 mod replay;
 mod run;
@@ -20,8 +21,8 @@ use clap::{CommandFactory, Parser};
 use self::args::{Action, Cli, SubjectArgs};
 use self::config::Config;
 use crate::error::{Error, Result};
-use crate::process;
 use crate::report::console::{self, RED};
+use crate::{credentials, files, process};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Exit {
@@ -34,26 +35,30 @@ enum Exit {
     Skip = 125,
 }
 
+impl Exit {
+    fn code(self) -> u8 {
+        let bisects = std::env::args_os().any(|arg| arg == "--bisect");
+        let is_verdict = matches!(self, Self::NothingNew | Self::Finding);
+        (if bisects && !is_verdict { Self::Skip } else { self }) as u8
+    }
+}
+
 /// The `samestate` command.
 pub fn main() -> ExitCode {
-    let bisects = std::env::args_os().any(|arg| arg == "--bisect");
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(usage) if bisects && usage.use_stderr() => {
-            let _ = usage.print();
-            return ExitCode::from(Exit::Skip as u8);
+    let outcome = std::panic::catch_unwind(|| match Cli::try_parse() {
+        Ok(cli) => dispatch(&cli),
+        Err(usage) if usage.use_stderr() => {
+            console::notice(credentials::redact(&usage.render().ansi().to_string()).trim_end());
+            Ok(Exit::BadInput)
         }
-        Err(usage) => usage.exit(),
-    };
-    let outcome = std::panic::catch_unwind(|| dispatch(&cli));
+        Err(help) => {
+            console::note_write(help.print());
+            Ok(Exit::NothingNew)
+        }
+    });
     console::end_progress();
-    let complain = |text: &str| console::notice(&format!("{RED}error{RED:#}: {text}"));
-    let exit = match outcome {
-        Ok(Ok(exit)) => exit,
-        Ok(Err(error)) => {
-            complain(&error.to_string());
-            if matches!(error, Error::Input(_)) { Exit::BadInput } else { Exit::Inconclusive }
-        }
+    let mut exit = match outcome {
+        Ok(outcome) => outcome.unwrap_or_else(|error| fail(&error)),
         Err(_) => {
             complain(
                 "this is a bug in samestate; please report it, with the command and the message above",
@@ -61,16 +66,43 @@ pub fn main() -> ExitCode {
             Exit::OurBug
         }
     };
-    let is_verdict = matches!(exit, Exit::NothingNew | Exit::Finding);
-    ExitCode::from(if bisects && !is_verdict { Exit::Skip } else { exit } as u8)
+    if let Err(error) = console::check_stdout() {
+        complain(&error.to_string());
+        exit = if exit == Exit::NothingNew { Exit::Inconclusive } else { exit };
+    }
+    process::end_all_groups();
+    exit.code().into()
+}
+
+fn complain(text: &str) {
+    console::notice(&format!(
+        "{RED}error{RED:#}: {}",
+        console::printable(&credentials::hide(text))
+    ));
+}
+
+fn fail(error: &Error) -> Exit {
+    complain(&error.to_string());
+    if matches!(error, Error::Input(_)) { Exit::BadInput } else { Exit::Inconclusive }
+}
+
+/// Ends a command that has not heeded an interrupt. Files are written whole, so none is damaged.
+fn abort() {
+    process::end_all_groups();
+    files::remove_temporary_folders();
+    console::end_progress();
+    std::process::exit(fail(&Error::Interrupted).code().into());
 }
 
 fn dispatch(cli: &Cli) -> Result<Exit> {
-    process::catch_interrupts()?;
+    let announce_cleanup =
+        || console::notice("Interrupted; cleaning up the objects that were created.");
+    process::catch_interrupts(announce_cleanup, abort)?;
     let config = Config::load(cli.config.as_deref())?;
+    cli.command.subjects().into_iter().for_each(|flags| config.announce_credentials(flags));
     match &cli.command {
         Action::Run { subjects, baseline, cover, budget, output, scope } => {
-            let folder = cover.then(crate::files::scratch).transpose()?;
+            let folder = cover.then(files::scratch).transpose()?;
             let counters = folder.as_ref().map(|folder| folder.path().to_owned());
             run::run(
                 &config,
@@ -88,8 +120,9 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
         Action::Bisect(args) => bisect::bisect(&config, args),
         Action::Init { action } => setup::init(action.as_deref()),
         Action::Doctor => Ok(setup::doctor(&config)),
-        Action::Replay { scenarios, bisect, subjects, output } => {
-            replay::replay(&config, scenarios, subjects, output, *bisect || output.fresh, false)
+        Action::Replay { scenarios, bisect, jobs, subjects, output } => {
+            let mode = replay::Mode { fresh: *bisect || output.fresh, shrinks: false, jobs: *jobs };
+            replay::replay(&config, scenarios, subjects, output, mode)
         }
         Action::Matrix { list, budget, output } => run::matrix(&config, *list, budget, output),
         Action::Shrink { scenario, subjects, output } => replay::replay(
@@ -97,8 +130,7 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
             std::slice::from_ref(scenario),
             subjects,
             output,
-            output.fresh,
-            true,
+            replay::Mode { fresh: output.fresh, shrinks: true, jobs: None },
         ),
         Action::Provide { subjects, step, scenario, args } => {
             replay::provide(&config, subjects, scenario, *step, args)

@@ -11,7 +11,7 @@ use super::{Exit, run};
 use crate::engine::Subject;
 use crate::engine::terraform::hcl::{Dialect, Writer};
 use crate::error::{Error, Result};
-use crate::provider::{self, Leftover, ProviderSpec, Site, Survey};
+use crate::provider::{self, Leftover, OutOfReach, ProviderSpec, Site, Survey};
 use crate::report::console::{self, RED, YELLOW, inert};
 use crate::report::{counted, reach};
 
@@ -38,7 +38,7 @@ pub(super) fn provider(config: &Config, args: &ProviderArgs) -> Result<Exit> {
 fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<Exit> {
     let site = Site::open(
         [Some(spec), None],
-        &config.permit(&args.subjects, 1),
+        &config.permit(&args.subjects, 1)?,
         &config.installer(),
         false,
     )?;
@@ -71,28 +71,22 @@ fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<
 }
 
 fn clean_up(config: &Config, only: Option<&ProviderSpec>, flags: &SubjectArgs) -> Result<Exit> {
-    let cleanup = provider::clean_up(only, &config.permit(flags, 1), &config.installer())?;
+    let cleanup = provider::clean_up(only, &config.permit(flags, 1)?, &config.installer())?;
     console::print(&format!(
         "Cleared {} that earlier runs left.",
         counted(cleanup.destroyed as u64, "object")
     ));
-    let others = cleanup
-        .others
-        .iter()
-        .filter(|(spec, _)| only.is_none_or(|only| only.name() == spec.name()))
-        .collect_vec();
-    for (spec, count) in &others {
-        let objects = counted(*count as u64, "object");
+    for OutOfReach { provider, objects, how, journal } in &cleanup.out_of_reach {
         console::print(&inert(&format!(
-            "{spec} has {objects} left under other settings; clean up with the --config of that run."
+            "{provider} has {} left, made {how}. Clean up with the settings and the variables of that \
+             run, or if they are gone, delete {}.",
+            counted(*objects as u64, "object"),
+            journal.display()
         )));
     }
     list(&cleanup.leftovers);
-    Ok(if cleanup.leftovers.is_empty() && others.is_empty() {
-        Exit::NothingNew
-    } else {
-        Exit::Inconclusive
-    })
+    let is_done = cleanup.leftovers.is_empty() && cleanup.out_of_reach.is_empty();
+    Ok(if is_done { Exit::NothingNew } else { Exit::Inconclusive })
 }
 
 fn list(leftovers: &BTreeSet<Leftover>) {
@@ -108,9 +102,16 @@ fn list(leftovers: &BTreeSet<Leftover>) {
             "Remove the cause, then run `samestate provider --cleanup` with the same settings.",
         );
     }
+    let doubtful = leftovers.iter().filter(|leftover| !leftover.is_certain);
+    for journal in doubtful.map(|leftover| &leftover.journal).unique() {
+        console::notice(&format!(
+            "Look for what may exist yourself. Once all is gone, delete {}.",
+            journal.display()
+        ));
+    }
 }
 
-/// Lists what a command's subjects could not destroy. A run that leaves objects has not passed.
+/// Lists what a command's subjects could not destroy. A run that may leave objects has not passed.
 pub(super) fn account<'a>(
     subjects: impl IntoIterator<Item = &'a Subject>,
     outcome: Result<Exit>,
@@ -118,6 +119,6 @@ pub(super) fn account<'a>(
     let sites = subjects.into_iter().filter_map(|subject| subject.site.as_ref());
     let leftovers: BTreeSet<Leftover> = sites.flat_map(|site| site.leftovers()).collect();
     list(&leftovers);
-    let is_stuck = leftovers.iter().any(|leftover| leftover.is_certain);
+    let is_stuck = !leftovers.is_empty();
     outcome.map(|exit| if is_stuck && exit == Exit::NothingNew { Exit::Inconclusive } else { exit })
 }

@@ -1,5 +1,6 @@
 //! `samestate replay`, `shrink` and `provide`: the commands that take a stored scenario.
 
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -14,7 +15,7 @@ use crate::error::{Context, Error, Result};
 use crate::provider::ProviderSpec;
 use crate::regression::repro::command_line;
 use crate::regression::{RECORD_FILE, Regression, SCENARIO_FILE, Status, Store};
-use crate::report::{Reporter, Terms, console, story};
+use crate::report::{OutFolder, Reporter, Terms, console, story};
 use crate::scenario::{Scenario, Schema};
 
 pub(super) struct Stored {
@@ -68,14 +69,24 @@ pub(super) fn cast(config: &Config, flags: &SubjectArgs, stored: &Stored) -> Cas
     Cast { peer: peer.filter(|peer| !recipes.iter().flatten().contains(peer)), recipes }
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Mode {
+    /// Nothing counts as known.
+    pub fresh: bool,
+    pub shrinks: bool,
+    pub jobs: Option<NonZeroU16>,
+}
+
 pub(super) fn replay(
     config: &Config,
     names: &[String],
     flags: &SubjectArgs,
     output: &OutputArgs,
-    fresh: bool,
-    shrinks: bool,
+    Mode { fresh, shrinks, jobs }: Mode,
 ) -> Result<Exit> {
+    let (out, regressions) =
+        (out_folder(config, output, names), config.regressions(output.regressions.as_deref()));
+    OutFolder::check(&out, &regressions)?;
     let oracles = config.oracles(&output.oracles)?;
     let needs_store =
         !fresh || names.is_empty() || names.iter().any(|name| !Path::new(name).exists());
@@ -127,8 +138,10 @@ pub(super) fn replay(
     };
     let (peers, subjects): (Vec<_>, Vec<_>) =
         groups.iter().map(|(cast, _)| prepare(cast)).try_collect()?;
+    let distinct = subjects.iter().flatten().unique_by(|subject| subject.identity().to_string());
+    campaign::preflight(distinct, config.jobs(jobs))?;
     let reporter = Reporter::start(
-        &out_folder(config, output, names),
+        OutFolder::open(&out, &regressions)?,
         Terms {
             fail_on_minor: fresh || output.fail_on_minor || config.fail_on_minor,
             ..Terms::default()
@@ -142,7 +155,7 @@ pub(super) fn replay(
         (false, true) => (Treatment::AsItIs, Store::default()),
         (false, false) => (Treatment::Recognise, store.read_only()),
     };
-    let store = &Mutex::new(store);
+    let (store, mut skips) = (&Mutex::new(store), Vec::new());
     let outcome = izip!(&groups, &subjects, peers).try_for_each(|((_, group), subjects, peers)| {
         let bystanders = &if shrinks { config.bystanders(flags, subjects)? } else { Vec::new() };
         let campaign =
@@ -159,6 +172,7 @@ pub(super) fn replay(
                     one.name,
                     subject.identity()
                 )));
+                skips.extend(subject.lacks(&one.replay.scenario));
                 let record = one
                     .replay
                     .record
@@ -175,14 +189,19 @@ pub(super) fn replay(
             reporter.count(&subjects[peers..], std::slice::from_ref(&one.replay.scenario), &rows)
         })
     });
-    provider::account(subjects.iter().flatten(), run::conclude(&reporter, outcome, false))
+    let report = reporter.finish(outcome.is_ok(), false)?;
+    provider::account(subjects.iter().flatten(), run::conclude(&report, outcome, &skips))
 }
 
-/// A replay of a run's finding leaves that run's report as it is.
+/// A replay leaves what it replays as it is, and also a search's reports, unless `--out` names them.
 fn out_folder(config: &Config, output: &OutputArgs, names: &[String]) -> PathBuf {
-    let out = config.out(output.out.as_deref());
-    let is_inside = names.iter().any(|name| Path::new(name).starts_with(&out));
-    if is_inside && output.out.is_none() { out.join("replay") } else { out }
+    let mut out = config.out(output.out.as_deref());
+    let holds_input =
+        |out: &Path| names.iter().any(|name| OutFolder::would_clear(out, name.as_ref()));
+    while holds_input(&out) || (output.out.is_none() && OutFolder::holds_a_search(&out)) {
+        out.push("replay");
+    }
+    out
 }
 
 /// Without its `observe`, a bug in the real object would pass.

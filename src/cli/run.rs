@@ -1,5 +1,6 @@
 //! `samestate run` and `samestate matrix`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use itertools::Itertools;
@@ -8,15 +9,16 @@ use strum::VariantNames;
 use super::args::{BudgetArgs, OutputArgs, ScopeArgs, SubjectArgs};
 use super::config::{Config, DEFAULT_ENGINE};
 use super::{Exit, provider};
+use crate::campaign::matrix::BRIDGE_OPTIONS;
 use crate::campaign::schedule::Schedule;
-use crate::campaign::{Budget, Campaign, Simulated, Supply};
-use crate::engine::{Family, Recipe, Spec, Subject};
+use crate::campaign::{Budget, Campaign, Simulated, Supply, preflight};
+use crate::engine::{Family, Recipe, Spec, Subject, bridge_options};
 use crate::error::{Error, Result, suggest};
 use crate::oracle;
 use crate::provider::{Survey, listing};
 use crate::regression::Store;
 use crate::regression::repro::command_line;
-use crate::report::{Reporter, Terms, console, counted};
+use crate::report::{OutFolder, Report, Reporter, Terms, console, counted};
 
 /// No scenario of a real provider's is judged by what a call says as a whole, so none runs alone.
 const PROVIDER_PACK: usize = 24;
@@ -62,26 +64,17 @@ pub(super) fn run(
     output: &OutputArgs,
     scope: &ScopeArgs,
 ) -> Result<Exit> {
-    let may_fall_back = config.recipes(flags, &[]).is_empty()
-        && engines_on_path().is_empty()
-        && flags.provider.is_none();
-    let mut fell_back = false;
-    let exit =
-        search(config, flags, budget, output, scope, |jobs| match subjects(config, flags, jobs) {
-            Err(error) if may_fall_back && error != Error::Interrupted => {
-                console::notice(&format!(
-                    "{error}\nTesting `builtin` instead, which says nothing about any real engine."
-                ));
-                fell_back = true;
-                config.prepare(flags, &config.recipes(flags, &[Spec::Builtin]))
+    search(config, flags, budget, output, scope, |jobs| {
+        let is_default = config.recipes(flags, &[]).is_empty() && engines_on_path().is_empty();
+        let subjects = subjects(config, flags, jobs).map_err(|error| match error {
+            Error::Interrupted => error,
+            _ if is_default && flags.provider.is_none() => {
+                Error::Unavailable(format!("nothing was tested: {error}"))
             }
-            subjects => subjects?
-                .into_iter()
-                .map(|subject| against(config, flags, subject, baseline))
-                .collect(),
+            _ => error,
         })?;
-    let is_hollow = fell_back && exit == Exit::NothingNew && std::env::var_os("CI").is_some();
-    Ok(if is_hollow { Exit::Inconclusive } else { exit })
+        subjects.into_iter().map(|subject| against(config, flags, subject, baseline)).collect()
+    })
 }
 
 /// A baseline has its candidate's layer and flags, and only the engine differs.
@@ -123,6 +116,10 @@ pub(super) fn matrix(
     for cell in &cells {
         cell.bridge_if(cell.bridge.is_some()).map_err(|error| refuse(error.to_string()))?;
     }
+    check_bridge_options(&cells).map_err(|error| match error {
+        Error::Input(problem) => refuse(problem),
+        other => other,
+    })?;
     if lists {
         cells.iter().for_each(|cell| console::print(&command_line(&cell.flags())));
         return Ok(Exit::NothingNew);
@@ -130,6 +127,31 @@ pub(super) fn matrix(
     search(config, &flags, budget, output, &ScopeArgs::default(), |_| {
         config.prepare(&flags, &cells)
     })
+}
+
+/// Each bridge has options of its own, so this takes its source.
+fn check_bridge_options(cells: &[Recipe]) -> Result<()> {
+    let mut wanted = BTreeMap::<String, BTreeSet<&str>>::new();
+    for cell in cells {
+        if let Some((options, bridge)) = cell.env.get(BRIDGE_OPTIONS).zip(cell.bridge_if(true)?) {
+            wanted.entry(bridge).or_default().extend(options.split(','));
+        }
+    }
+    for (bridge, options) in wanted {
+        let known = match bridge_options(&bridge) {
+            Err(Error::Unavailable(why)) => {
+                console::notice(&format!("The options of bridge {bridge} are not checked: {why}"));
+                continue;
+            }
+            known => known?,
+        };
+        if let Some(stray) = options.iter().find(|option| !known.iter().any(|own| own == **option))
+        {
+            let cure = suggest(stray, known.iter().map(String::as_str));
+            return Err(Error::Input(format!("bridge {bridge} has no option `{stray}`; {cure}")));
+        }
+    }
+    Ok(())
 }
 
 /// Subjects come last, since installing them is slow and other input may be bad.
@@ -148,9 +170,12 @@ fn search(
     } else {
         config.store(output.regressions.as_deref())?
     };
+    let (out, regressions) =
+        (config.out(output.out.as_deref()), config.regressions(output.regressions.as_deref()));
+    OutFolder::check(&out, &regressions)?;
     let (seed, budget) = (config.seed(flags), config.budget(flags));
     // Each job needs room for an object.
-    let jobs = config.jobs(flags).min(
+    let jobs = config.jobs(flags.jobs).min(
         config
             .provider
             .max_objects
@@ -164,6 +189,7 @@ fn search(
             "no subject goes through --bridge; name Pulumi, and add --layer sdkv2".into(),
         ));
     }
+    preflight(subjects, jobs)?;
     oracles.retain(|one| subjects.iter().any(|subject| oracle::judges(*one, subject.traits())));
     let (oracles, bystanders) = (&oracles, &config.bystanders(subject_flags, subjects)?);
     let (cases, extent) = match budget {
@@ -183,7 +209,7 @@ fn search(
         None => Ok(Box::new(simulated)),
         Some(site) => {
             if !site.spec().is_local() {
-                console::notice(&config.permit(subject_flags, jobs).warning());
+                console::notice(&config.permit(subject_flags, jobs)?.warning());
             }
             Survey::explore(site, &scope.resources, &scope.examples, seed).and_then(|mut survey| {
                 survey.adapts = cases.is_none();
@@ -202,7 +228,7 @@ fn search(
         fail_on_minor: output.fail_on_minor || config.fail_on_minor,
     };
     let reporter = Reporter::start(
-        &config.out(output.out.as_deref()),
+        OutFolder::open(&out, &regressions)?,
         terms,
         &subjects.iter().collect_vec(),
         oracles,
@@ -211,13 +237,23 @@ fn search(
         Campaign { subjects, bystanders, oracles, store: &Mutex::new(store), reporter: &reporter };
     let pack = flags.pack.map(usize::from).or(site.map(|_| PROVIDER_PACK));
     reporter.note_reach(supply.reach());
-    let outcome =
-        campaign.search(Schedule::new(seed, cases, flags.shard, pack), &*supply, budget, jobs);
+    let schedule = || Schedule::new(seed, cases, flags.shard, pack);
+    let outcome = campaign.search(schedule(), &*supply, budget, jobs);
     drop(supply);
+    let has_work = schedule().next().is_some();
     let outcome = outcome.and_then(|()| {
-        subject_flags.counters.iter().try_for_each(|folder| reporter.note_code(folder))
+        subject_flags
+            .counters
+            .iter()
+            .filter(|_| has_work)
+            .try_for_each(|folder| reporter.note_code(folder))
     });
-    provider::account(subjects, conclude(&reporter, outcome, true))
+    let report = reporter.finish(outcome.is_ok(), true)?;
+    if !has_work && outcome.is_ok() && !report.fails() {
+        console::notice("This shard has no work: the others take all the scenarios.");
+        return provider::account(subjects, Ok(Exit::NothingNew));
+    }
+    provider::account(subjects, conclude(&report, outcome, &[]))
 }
 
 /// The types that `--schema` gives the simulated cloud.
@@ -242,9 +278,8 @@ fn real_types(scope: &ScopeArgs, flags: &SubjectArgs) -> Result<Simulated> {
     Ok(Simulated(Arc::new(types)))
 }
 
-/// What was found counts even if the run was cut short.
-pub(super) fn conclude(reporter: &Reporter, outcome: Result<()>, is_search: bool) -> Result<Exit> {
-    let report = reporter.finish(outcome.is_ok(), is_search)?;
+/// What was found counts even if the run was cut short. `skips` say why scenarios were not run.
+pub(super) fn conclude(report: &Report, outcome: Result<()>, skips: &[String]) -> Result<Exit> {
     let fails = report.fails();
     match outcome {
         Err(error) if fails => {
@@ -254,7 +289,15 @@ pub(super) fn conclude(reporter: &Reporter, outcome: Result<()>, is_search: bool
         Err(error) => Err(error),
         Ok(()) if fails => Ok(Exit::Finding),
         Ok(()) if report.oracles.values().all(|counts| counts.checked == 0) => {
-            Err(Error::Unavailable("nothing was checked".into()))
+            let why = match skips {
+                [] => "no oracle applied to any scenario; check --oracle, or run more scenarios"
+                    .to_owned(),
+                _ => format!(
+                    "{}; name a subject that has what it takes",
+                    skips.iter().unique().take(5).join("; ")
+                ),
+            };
+            Err(Error::Unavailable(format!("nothing was checked: {why}")))
         }
         Ok(()) if !report.untested().is_empty() => Err(Error::Unavailable(format!(
             "never created, and so not checked: {}",

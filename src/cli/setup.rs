@@ -9,7 +9,7 @@ use super::Exit;
 use super::args::SubjectArgs;
 use super::config::{self, Config};
 use crate::engine::install::conda;
-use crate::engine::{Layer, Spec, identify};
+use crate::engine::{Layer, Spec, identify, locate};
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::process::Process;
@@ -125,26 +125,36 @@ pub(super) fn doctor(config: &Config) -> Exit {
     let installed = installer
         .installed()
         .into_iter()
-        .map(|(family, version, _)| Spec::Release(family, version))
+        .map(|(family, version, binary)| (Spec::Release(family, version), binary))
         .collect_vec();
     let named = recipes
         .iter()
         .map(|recipe| recipe.engine.clone())
         .chain(super::run::engines_on_path())
-        .chain(installed.clone());
+        .chain(installed.iter().map(|(spec, _)| spec.clone()));
     checks.extend(named.unique_by(Spec::to_string).map(|spec| {
         let outcome = match &spec {
-            Spec::Binary(path) => which::which(path)
-                .at(path)
-                .and_then(|binary| identify(&binary))
+            Spec::Builtin => Ok("built in".to_owned()),
+            Spec::Binary(path) => locate(path)
+                .and_then(|binary| {
+                    identify(&binary, &config.permit(&SubjectArgs::default(), 1)?.env)
+                })
                 .map(|(family, version)| format!("{family} {version}")),
-            Spec::Release(..) if !installed.contains(&spec) => {
-                Ok("will be installed on first use".to_owned())
-            }
-            _ => Ok("installed".to_owned()),
+            Spec::Release(..) => match installed.iter().find(|(own, _)| *own == spec) {
+                None => Ok("will be installed on first use".to_owned()),
+                Some((_, binary)) => identify(binary, &Default::default())
+                    .map(|_| "installed".to_owned())
+                    .map_err(|_| {
+                        Error::Unavailable(format!(
+                            "{} does not run; delete it, and it is installed again",
+                            binary.display()
+                        ))
+                    }),
+            },
         };
         Check {
-            is_needed: recipes.iter().any(|recipe| recipe.engine == spec),
+            is_needed: recipes.iter().any(|recipe| recipe.engine == spec)
+                || matches!(spec, Spec::Release(..)),
             ..needed(&spec.to_string(), outcome)
         }
     }));

@@ -3,7 +3,8 @@
 use super::Exit;
 use super::args::TriageArgs;
 use super::config::Config;
-use crate::campaign::{Judged, Lab};
+use crate::campaign::{Judged, Lab, preflight};
+use crate::engine::Identity;
 use crate::error::{Error, Result};
 use crate::oracle::{self, Violation};
 use crate::regression::{Regression, Status, Store};
@@ -15,36 +16,49 @@ pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
         list(&store, args.shipped);
         return Ok(Exit::NothingNew);
     };
-    let stored = store.get(id)?.clone();
-    let mut regression = Regression {
-        link: args.link.clone().or(stored.link.clone()),
-        note: args.note.clone().or(stored.note.clone()),
-        summary: args.summary.clone().unwrap_or(stored.summary.clone()),
-        ..stored.clone()
-    };
+    let id = store.get(id)?.id.clone();
     if args.status.is_none() && !args.subjects.engines.is_empty() {
         return Err(Error::Input(
             "--engine goes with a status; add known, by-design or fixed".into(),
         ));
     }
-    if let Some(features) = &args.needs {
-        regression.broaden(features, args.any_symptom).map_err(Error::Input)?;
+    let into = args
+        .same_as
+        .as_ref()
+        .map(|other| store.get(other).map(|into| into.id.clone()))
+        .transpose()?;
+    if into.as_ref() == Some(&id) {
+        return Err(Error::Input("--same-as names the regression itself; name another".into()));
     }
-    if let Some(other) = &args.same_as {
-        let into = store.get(other)?.clone();
-        if into.id == stored.id {
-            return Err(Error::Input("--same-as names the regression itself; name another".into()));
+    // All that can fail or take long is done on a copy, before the store is locked.
+    let mut draft = store.get(&id)?.clone();
+    annotate(&mut draft, args).map_err(Error::Input)?;
+    let confirmed =
+        args.status.map(|status| confirm(config, args, &store, &draft, status)).transpose()?;
+    store.change(&id, |regression| {
+        let _ = annotate(regression, args);
+        match args.status.zip(confirmed.as_deref()) {
+            Some((status, [])) => {
+                let seen =
+                    regression.sightings.iter_mut().filter(|seen| seen.status != Status::Fixed);
+                seen.for_each(|seen| seen.status = status);
+            }
+            Some((status, subjects)) => {
+                subjects.iter().for_each(|subject| regression.sight(status, subject))
+            }
+            None => {}
         }
-        store.merge(&regression, &into.id)?;
-        describe(store.get(other)?);
-        return Ok(Exit::NothingNew);
-    }
-    if let Some(status) = args.status {
-        set_status(config, args, &store, &mut regression, status)?;
-    }
-    describe(&regression);
-    store.change(&stored.id, |old| old.clone_from(&regression))?;
+    })?;
+    into.iter().try_for_each(|into| store.merge(&id, into))?;
+    describe_with_duplicates(&store, store.get(&id)?);
     Ok(Exit::NothingNew)
+}
+
+fn annotate(regression: &mut Regression, args: &TriageArgs) -> Result<(), String> {
+    regression.link = args.link.clone().or(regression.link.take());
+    regression.note = args.note.clone().or(regression.note.take());
+    args.summary.iter().for_each(|summary| regression.summary.clone_from(summary));
+    args.needs.iter().try_for_each(|features| regression.broaden(features, args.any_symptom))
 }
 
 fn list(store: &Store, with_shipped: bool) {
@@ -58,13 +72,14 @@ fn list(store: &Store, with_shipped: bool) {
     }
 }
 
-fn set_status(
+/// The subjects that `--engine` names, once a replay on each has borne `status` out.
+fn confirm(
     config: &Config,
     args: &TriageArgs,
     store: &Store,
-    regression: &mut Regression,
+    regression: &Regression,
     status: Status,
-) -> Result<()> {
+) -> Result<Vec<Identity>> {
     if matches!(status, Status::Known | Status::ByDesign)
         && regression.link.is_none()
         && regression.note.is_none()
@@ -75,15 +90,13 @@ fn set_status(
         if status == Status::Fixed {
             return Err(Error::Input("`fixed` is a fact about a version; add --engine".into()));
         }
-        let seen =
-            regression.sightings.iter_mut().filter(|sighting| sighting.status != Status::Fixed);
-        seen.for_each(|sighting| sighting.status = status);
-        return Ok(());
+        return Ok(Vec::new());
     }
-    let replay = store.replay(regression)?;
+    let (replay, mut confirmed) = (store.replay(regression)?, Vec::new());
     for recipe in config.recipes(&args.subjects, &[]) {
         let recipes: Vec<_> = regression.peer_of(&recipe).into_iter().chain([recipe]).collect();
         let subjects = config.prepare(&args.subjects, &recipes)?;
+        preflight(&subjects, 1)?;
         let is_it = |found: &Violation| regression.is_shown_by(found);
         let shows = |outcomes: &[Option<Judged>]| {
             outcomes.last().into_iter().flatten().flat_map(Judged::violations).any(is_it)
@@ -103,12 +116,21 @@ fn set_status(
                 regression.id
             )));
         }
-        regression.sight(status, subject.identity());
+        confirmed.push(subject.identity().clone());
     }
-    Ok(())
+    Ok(confirmed)
 }
 
-pub(super) fn describe(regression: &Regression) {
+pub(super) fn describe_with_duplicates(store: &Store, regression: &Regression) {
+    describe(regression);
+    for duplicate in store.duplicates_of(&regression.id) {
+        console::print(&format!("  also filed as {}", inert(&duplicate.id)));
+        let evidence = duplicate.link.iter().chain(&duplicate.note);
+        evidence.for_each(|line| console::print(&format!("    {}", inert(line))));
+    }
+}
+
+fn describe(regression: &Regression) {
     console::print(&format!(
         "{BOLD}{}{BOLD:#}: {}",
         inert(&regression.id),

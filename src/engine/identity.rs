@@ -1,13 +1,15 @@
 //! What a subject is, and how to ask for one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
 use semver::Version;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Family, Spec, Traits};
+use crate::credentials::{self, is_credential};
+use crate::error::{Error, Result};
 use crate::provider::ProviderSpec;
 use crate::scenario::{Feature, is_default};
 
@@ -78,15 +80,41 @@ pub struct Identity {
     /// The real provider that stands in the layer's place, as `--provider` names it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub provider: Option<String>,
-    /// Variables set for the engine and the provider.
-    #[serde(default, skip_serializing_if = "is_default")]
+    /// Variables set for the engine and the provider, other than credentials.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "stored_env")]
     pub env: BTreeMap<String, String>,
-    /// Arguments added to the engine's planning commands.
-    #[serde(default, skip_serializing_if = "is_default")]
+    /// Arguments added to the engine's planning commands, with any credential in them hidden.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "stored_args")]
     pub args: Vec<String>,
     /// The engine that it takes over from in mid-history, or the release of its provider that does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upgrade_from: Option<String>,
+}
+
+/// The variables that are flags. The others are remembered as credentials.
+pub(super) fn public_env(env: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let (secret, public): (BTreeMap<_, _>, _) =
+        env.clone().into_iter().partition(|(name, value)| is_credential(name, value));
+    for value in secret.values() {
+        credentials::remember(value);
+        credentials::remember_embedded(value);
+    }
+    public
+}
+
+/// The arguments as they may be shown. What is hidden in them is remembered as a credential.
+pub(super) fn public_args(args: &[String]) -> Vec<String> {
+    args.iter().for_each(|arg| credentials::remember_embedded(arg));
+    args.iter().map(|arg| credentials::redact(arg)).collect()
+}
+
+/// A record may hold a credential, and must match a subject that has another.
+fn stored_env<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
+    Ok(public_env(&BTreeMap::deserialize(from)?))
+}
+
+fn stored_args<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    Ok(public_args(&Vec::deserialize(from)?))
 }
 
 impl fmt::Display for Identity {
@@ -113,7 +141,10 @@ pub(crate) struct Recipe {
     pub layer: Layer,
     pub bridge: Option<String>,
     pub provider: Option<ProviderSpec>,
+    /// As they were given, credentials and all.
     pub env: BTreeMap<String, String>,
+    /// The names of variables that it gets from our own environment.
+    pub inherited: BTreeSet<String>,
     pub args: Vec<String>,
     pub upgrade_from: Option<Spec>,
     /// Its place in a matrix, by axis.
@@ -148,6 +179,7 @@ impl Recipe {
             bridge: None,
             provider: None,
             env: BTreeMap::new(),
+            inherited: BTreeSet::new(),
             args: Vec::new(),
             upgrade_from: None,
             cell: BTreeMap::new(),
@@ -155,8 +187,35 @@ impl Recipe {
         }
     }
 
-    /// The flags that ask for it.
+    /// Every variable that its processes get.
+    pub(crate) fn variables(&self) -> Result<BTreeMap<String, String>> {
+        let mut variables = self.env.clone();
+        for name in self.inherited.iter().filter(|name| !self.env.contains_key(*name)) {
+            let value = std::env::var(name).map_err(|_| {
+                Error::Input(format!(
+                    "the variable {name} is to be passed on, and is not set; set it, or write --env {name}=VALUE"
+                ))
+            })?;
+            credentials::remember(&value);
+            variables.insert(name.clone(), value);
+        }
+        Ok(variables)
+    }
+
+    /// The names of the variables whose values are never shown or stored.
+    pub(crate) fn private_names(&self) -> BTreeSet<&str> {
+        let marked = self.env.iter().filter(|(name, value)| is_credential(name, value));
+        marked.map(|(name, _)| name).chain(&self.inherited).map(String::as_str).collect()
+    }
+
+    /// The flags that ask for it. A private variable goes by its name.
     pub(crate) fn flags(&self) -> Vec<String> {
+        let private = self.private_names().into_iter().flat_map(|name| ["--env", name]);
+        self.public_flags().into_iter().chain(private.map(str::to_owned)).collect()
+    }
+
+    /// The same without the private variables.
+    pub(crate) fn public_flags(&self) -> Vec<String> {
         let mut flags = vec!["--engine".to_owned(), self.engine.to_string()];
         if self.layer != Layer::Native {
             flags.extend(["--layer".to_owned(), self.layer.to_string()]);
@@ -176,8 +235,12 @@ impl Recipe {
                 .iter()
                 .flat_map(|spec| ["--upgrade-from".to_owned(), spec.to_string()]),
         );
-        flags.extend(self.env.iter().flat_map(|(k, v)| ["--env".to_owned(), format!("{k}={v}")]));
-        flags.extend(self.args.iter().map(|arg| format!("--arg={arg}")));
+        flags.extend(
+            public_env(&self.env)
+                .iter()
+                .flat_map(|(k, v)| ["--env".to_owned(), format!("{k}={v}")]),
+        );
+        flags.extend(public_args(&self.args).iter().map(|arg| format!("--arg={arg}")));
         flags
     }
 }

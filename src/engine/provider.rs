@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::host::Host;
-use super::subject::{Launcher, TIME_LIMIT};
 use super::{Batch, Catalogue};
+use super::{Launcher, TIME_LIMIT};
 use crate::error::{Error, Result};
 use crate::plugin::Shelf;
 use crate::plugin::server::Server;

@@ -60,7 +60,7 @@ impl FromStr for Spec {
                 })?;
                 Ok(Self::Release(family, parse_version(version)?))
             }
-            _ => Ok(Self::Binary(text.into())),
+            _ => Ok(Self::Binary(crate::files::expand_home(text.as_ref()))),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A subject: an engine binary, a provider layer, an environment and flags.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,42 +10,18 @@ use semver::{BuildMetadata, Version};
 
 use super::builtin::Builtin;
 use super::host::build::{self, DEFAULT_BRIDGE};
+use super::identity::{public_args, public_env};
 use super::install::Installer;
+use super::launcher::{Launcher, identify};
+use super::locate::locate;
 use super::provider::Source;
 use super::pulumi::Pulumi;
 use super::succession::Succession;
 use super::terraform::Terraform;
-use super::{Engine, Family, Identity, Layer, Leeway, Recipe, Spec, SubjectBuilder, Traits, spec};
-use crate::error::{Context, Error, Result};
-use crate::files;
-use crate::process::Process;
+use super::{Engine, Family, Identity, Layer, Leeway, Recipe, Spec, SubjectBuilder, Traits};
+use crate::error::{Error, Result};
 use crate::provider::{Guest, Site};
 use crate::scenario::Scenario;
-
-/// An engine's binary, with what every call of it is given.
-#[derive(Debug, Clone)]
-pub(crate) struct Launcher {
-    pub binary: PathBuf,
-    pub identity: Identity,
-    pub time_limit: Duration,
-    /// Where a build with `-cover` writes what it reached.
-    pub counters: Option<PathBuf>,
-}
-
-impl Launcher {
-    /// The subject's own variables come last, so that they win.
-    pub(crate) fn process(&self, home: &Path, env: &[(&str, &str)]) -> Process {
-        Process::isolated(&self.binary, home)
-            .env(QUIET)
-            .env(self.counters.iter().map(|folder| ("GOCOVERDIR", folder)))
-            .env(env.iter().copied())
-            .env(&self.identity.env)
-    }
-}
-
-/// Keeps engines off the network.
-pub(crate) const QUIET: [(&str, &str); 2] =
-    [("CHECKPOINT_DISABLE", "1"), ("PULUMI_SKIP_UPDATE_CHECK", "true")];
 
 /// How long one engine call may take, unless the user says otherwise.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -111,7 +87,7 @@ impl Subject {
             Spec::Release(family, version) => installer.engine(*family, version)?,
             Spec::Binary(path) => locate(path)?,
         };
-        let (family, version) = identify(&binary)?;
+        let (family, version) = identify(&binary, &recipe.variables()?)?;
         let is_bridged = family == Family::Pulumi && recipe.layer != Layer::Native;
         let recipe = Recipe { bridge: recipe.bridge_if(is_bridged)?, ..recipe.clone() };
         let provider = match (&recipe.bridge, recipe.layer) {
@@ -120,12 +96,7 @@ impl Subject {
             (None, _) => Source::Host(build::for_terraform(installer)?),
         };
         let identity = identity(&family.to_string(), version, &recipe);
-        let launcher = Launcher {
-            binary: binary.clone(),
-            identity: identity.clone(),
-            time_limit,
-            counters: recipe.counters.clone(),
-        };
+        let launcher = Launcher::new(&binary, &identity, &recipe, time_limit)?;
         let engine: Box<dyn Engine> = match family {
             Family::Pulumi => Box::new(Pulumi { launcher, provider }),
             Family::Terraform | Family::Tofu => Box::new(Terraform { launcher, provider }),
@@ -169,12 +140,7 @@ impl Subject {
         };
         let engine = Guest {
             site: Arc::clone(&site),
-            launcher: Launcher {
-                binary,
-                identity: identity.clone(),
-                time_limit,
-                counters: recipe.counters.clone(),
-            },
+            launcher: Launcher::new(&binary, &identity, recipe, time_limit)?,
             bridge: dynamic,
         };
         Ok(Self {
@@ -211,7 +177,7 @@ impl Subject {
             return Err(Error::Input("builtin has only the native layer; drop --layer".into()));
         }
         let recipe = Recipe { bridge: None, ..recipe.clone() };
-        let subject = Self::custom("builtin", Builtin::from_env(&recipe.env)?);
+        let subject = Self::custom("builtin", Builtin::from_env(&recipe.variables()?)?);
         let identity = identity("builtin", Version::new(0, 0, 0), &recipe);
         Ok(Self { identity, recipe, ..subject })
     }
@@ -269,6 +235,13 @@ impl Subject {
         differing.map(|(_, setting)| setting.may_change).max().unwrap_or_default()
     }
 
+    /// Why it cannot run `scenario`, if it cannot.
+    pub(crate) fn lacks(&self, scenario: &Scenario) -> Option<String> {
+        let features = scenario.features().difference(&self.traits.features).join(", ");
+        let lack = if features.is_empty() { "its resource types" } else { &features };
+        (!self.can_run(scenario)).then(|| format!("{} lacks {lack}", self.identity))
+    }
+
     /// Whether it has every resource type and every feature that `scenario` uses.
     pub fn can_run(&self, scenario: &Scenario) -> bool {
         let has_types = self.site.as_ref().map_or(!scenario.is_foreign(), |site| {
@@ -293,67 +266,14 @@ impl Recipe {
 }
 
 fn identity(engine: &str, version: Version, recipe: &Recipe) -> Identity {
-    let Recipe { layer, bridge, env, args, .. } = recipe.clone();
     Identity {
         engine: engine.to_owned(),
         version,
-        layer,
-        bridge,
-        env,
-        args,
+        layer: recipe.layer,
+        bridge: recipe.bridge.clone(),
+        env: public_env(&recipe.env),
+        args: public_args(&recipe.args),
         provider: None,
         upgrade_from: None,
     }
-}
-
-fn locate(path: &Path) -> Result<PathBuf> {
-    let found = which::which(path).map_err(|_| {
-        let cure = match path.is_file() {
-            true => "write a path with a slash, and let it run with `chmod +x`",
-            false => "check it, or name a release to install, such as --engine tofu@1.11.5",
-        };
-        Error::Unavailable(format!(
-            "there is no executable `{}`, as a path or on PATH; {cure}",
-            path.display()
-        ))
-    })?;
-    std::path::absolute(&found).at(&found)
-}
-
-/// Asks a binary what it is.
-pub(crate) fn identify(binary: &Path) -> Result<(Family, Version)> {
-    let home = files::scratch()?;
-    let process = Process::isolated(binary, home.path()).env(QUIET).args(["version"]);
-    let output = process.run(Duration::from_secs(30))?;
-    if output.succeeded() && output.stdout == "\n" {
-        return Err(Error::Unavailable(format!(
-            "{} has no version; build Pulumi with `make build`, or with \
-             -ldflags '-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.N.0-dev'",
-            binary.display()
-        )));
-    }
-    let recognise = |line: &str| {
-        let (family, version) = match line.split_once(' ') {
-            Some(("Terraform", version)) => (Family::Terraform, version),
-            Some(("OpenTofu", version)) => (Family::Tofu, version),
-            _ => (Family::Pulumi, line),
-        };
-        let version = spec::parse_version(version.trim()).ok()?;
-        (family != Family::Pulumi || version.major == 3).then_some((family, version))
-    };
-    output.stdout.lines().find_map(recognise).filter(|_| output.succeeded()).ok_or_else(|| {
-        Error::Unavailable(format!(
-            "{} is not Terraform, OpenTofu or Pulumi: asked for its `version`, it said {:?}; \
-             give --engine one of those",
-            binary.display(),
-            output
-                .complaint()
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .chars()
-                .take(100)
-                .collect::<String>()
-        ))
-    })
 }

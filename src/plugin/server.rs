@@ -53,7 +53,8 @@ impl Server {
         let address = listener.local_addr().while_trying_to(task)?;
         let task = RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
+            loop {
+                let (stream, _) = next_connection(|| listener.accept()).await;
                 let _ = stream.set_nodelay(true);
                 serve(&mut connections, stream, handler.clone());
             }
@@ -67,11 +68,25 @@ impl Server<PathBuf> {
         let listener = RUNTIME.block_on(async { UnixListener::bind(&socket) }).at(&socket)?;
         let task = RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
+            loop {
+                let (stream, _) = next_connection(|| listener.accept()).await;
                 serve(&mut connections, stream, handler.clone());
             }
         });
         Ok(Self { address: socket, task })
+    }
+}
+
+/// `accept` fails for one connection that was reset, or while file descriptors are short, and
+/// works again afterwards.
+pub(crate) async fn next_connection<T, Accepting: Future<Output = std::io::Result<T>>>(
+    mut accept: impl FnMut() -> Accepting,
+) -> T {
+    loop {
+        match accept().await {
+            Ok(connection) => return connection,
+            Err(_) => tokio::time::sleep(std::time::Duration::from_millis(20)).await,
+        }
     }
 }
 
@@ -126,5 +141,18 @@ impl Endpoint {
             }
         })?;
         Ok(Self { url: format!("http://{}{path}", server.address), _server: server })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_accept_is_tried_again() {
+        let mut outcomes =
+            vec![Ok("connection"), Err(std::io::ErrorKind::ConnectionAborted.into())];
+        let accept = || std::future::ready(outcomes.pop().unwrap());
+        assert_eq!(RUNTIME.block_on(next_connection(accept)), "connection");
     }
 }

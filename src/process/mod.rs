@@ -1,24 +1,29 @@
 //! The only module that starts processes. Each gets a process group that ends with it.
 
+mod group;
+mod interrupt;
 mod stall;
 
-use std::cell::Cell;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::runtime::Runtime;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
-use crate::error::{Context, Error, Result};
+use self::group::Group;
+pub(crate) use self::group::end_all_groups;
+pub(crate) use self::interrupt::{
+    CleanupDuty, catch_interrupts, check_interrupt, despite_interrupts, interrupt,
+};
+use crate::credentials;
+use crate::error::{Context, Result};
 
 /// Fifty times what a full pack prints.
 const MAX_OUTPUT: u64 = 64 << 20;
@@ -26,43 +31,9 @@ const MAX_OUTPUT: u64 = 64 << 20;
 /// Room for the stacks that a Go program prints as it dies.
 const MAX_LOG: usize = 1 << 20;
 
-static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-
 /// Runs our servers and watches our children.
 pub(crate) static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Runtime::new().expect("the system lets us start threads"));
-
-/// From now on, Ctrl-C ends every child and makes its caller return [`Error::Interrupted`].
-pub(crate) fn catch_interrupts() -> Result<()> {
-    for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
-        signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED))
-            .while_trying_to("catch Ctrl-C")?;
-    }
-    Ok(())
-}
-
-pub(crate) fn check_interrupt() -> Result<()> {
-    let is_over = INTERRUPTED.load(Ordering::Relaxed) && !IS_SHIELDED.get();
-    if is_over { Err(Error::Interrupted) } else { Ok(()) }
-}
-
-thread_local! {
-    static IS_SHIELDED: Cell<bool> = const { Cell::new(false) };
-}
-
-/// For what has to be done after Ctrl-C.
-pub(crate) fn despite_interrupts<T>(work: impl FnOnce() -> T) -> T {
-    let before = IS_SHIELDED.replace(true);
-    let result = work();
-    IS_SHIELDED.set(before);
-    result
-}
-
-async fn interrupt() {
-    while check_interrupt().is_ok() {
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ending {
@@ -90,6 +61,7 @@ impl Output {
     /// The end of what it printed, where tools put their complaint.
     pub(crate) fn complaint(&self) -> String {
         let text = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
+        let text = credentials::hide(text);
         let lines: Vec<&str> = text.trim().lines().collect();
         lines[lines.len().saturating_sub(12)..].join("\n").chars().take(2000).collect()
     }
@@ -110,7 +82,6 @@ impl Process {
     pub(crate) fn tool(program: impl AsRef<OsStr>) -> Self {
         let mut command = tokio::process::Command::new(program);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.process_group(0);
         Self { command, alarm: None, partners: None }
     }
 
@@ -151,9 +122,7 @@ impl Process {
     fn spawn(&mut self) -> Result<(tokio::process::Child, Group)> {
         check_interrupt()?;
         let program = self.command.as_std().get_program().display().to_string();
-        let child = self.command.spawn().while_trying_to(&format!("start {program}"))?;
-        let group = Group(child.id().map(|id| Pid::from_raw(id.cast_signed())));
-        Ok((child, group))
+        Group::spawn(&mut self.command).while_trying_to(&format!("start {program}"))
     }
 
     /// Runs to the end, or until `limit` has passed.
@@ -285,22 +254,6 @@ async fn tail(pipe: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
         }
     }
     log
-}
-
-struct Group(Option<Pid>);
-
-impl Group {
-    fn kill(&self) {
-        if let Some(group) = self.0 {
-            let _ = killpg(group, Signal::SIGKILL);
-        }
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.kill();
-    }
 }
 
 #[cfg(test)]

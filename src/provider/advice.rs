@@ -8,11 +8,12 @@ use super::Site;
 use super::declaration::{Declared, coerce};
 use super::disguise::sensitive_texts;
 use super::settings::{Hints, table};
+use super::site::Era;
 use crate::error::{Error, Result, suggest};
 use crate::scenario::origin::names_in;
 use crate::scenario::{Mode, Origin, Resource, Scenario, Schema, Step, Type, Value};
 use crate::strategies::Dice;
-use crate::strategies::foreign::{PROTAGONIST, Palette};
+use crate::strategies::foreign::{PROTAGONIST, Palette, is_path};
 
 type Checked<T = ()> = Result<T, String>;
 
@@ -27,7 +28,7 @@ impl Site {
         }
     }
 
-    pub(super) fn palette(&self, kind: &str, examples: &[Value]) -> Result<Palette> {
+    pub(super) fn palette(&self, kind: &str) -> Result<Palette> {
         let (declared, hints) = (
             self.current.resource(kind)?,
             self.settings.resources.get(kind).cloned().unwrap_or_default(),
@@ -49,14 +50,22 @@ impl Site {
         };
         let mut palette =
             Palette::new(kind, self.schema(&declared, origin), declared.remarks.clone());
+        if !self.is_local() {
+            palette.keep_off_others(self.references_in(kind, &declared));
+            let markers = self.markers(kind, Era::Current)?;
+            let is_required = |name: &String| declared.fields[name].mode == Mode::Required;
+            let names = markers.names.iter().filter(|name| !hints.exclude.contains(*name));
+            let is_marked = markers.names.iter().chain(&markers.parents).any(is_required);
+            palette.own_name = names
+                .min_by_key(|name| (*name != "name", is_path(name)))
+                .filter(|_| !is_marked)
+                .cloned();
+        }
         palette.needs = self.needs(&hints).map_err(refuse)?;
         apply(&mut palette, &hints).map_err(refuse)?;
         if palette.needs.len() >= self.room().0 {
             return Err(refuse("it needs more objects than `max_objects`; raise that".into()));
         }
-        examples
-            .iter()
-            .for_each(|example| palette.take_example(coerce(&declared.block(), example)));
         Ok(palette)
     }
 

@@ -1,6 +1,7 @@
 //! Between a scenario and the real world. On the way out, names become unique and variables get
 //! their values. On the way back both are undone, and whatever is sensitive is hidden.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
@@ -8,19 +9,15 @@ use itertools::Itertools;
 
 use super::Site;
 use super::settings::{self, Settings};
-use crate::error::{Error, Result};
+use crate::credentials::{self, HIDDEN};
 use crate::scenario::origin::STEM;
 use crate::scenario::{Type, Value};
 
-/// A shorter secret is hidden only where it stands alone, or all text would be riddled with it.
-const MIN_SECRET: usize = 4;
-/// The same for a copy of a sensitive attribute, which may be a letter or two by chance.
+/// A shorter copy of a sensitive attribute may be one by chance, and is not hidden.
 const MIN_COPY: usize = 8;
-/// Variables with these endings say where a world is, and not how to get in.
+/// Variables with these endings say where a world is, unless they also hold a credential.
 const HARMLESS: [&str; 9] =
     ["HOST", "PORT", "USER", "REGION", "HOME", "PATH", "MODE", "DATABASE", "PROFILE"];
-const CREDENTIALS: [&str; 6] = ["pass", "secret", "token", "key", "credential", "auth"];
-const HIDDEN: &str = "(hidden)";
 
 /// Keeps a digest from being looked up, while equal values still have equal ones within a run.
 static SALT: LazyLock<RandomState> = LazyLock::new(RandomState::new);
@@ -31,6 +28,11 @@ pub(super) struct Secrets {
     variables: Vec<(String, String)>,
     /// Each secret, and what is shown in its place. The longest comes first.
     hidden: Vec<(String, String)>,
+}
+
+/// Hiding such a value, `postgres` say, would garble what the provider reports.
+fn is_harmless(name: &str, value: &str) -> bool {
+    HARMLESS.iter().any(|ending| name.ends_with(ending)) && !credentials::is_credential(name, value)
 }
 
 fn each_text(value: &Value, edit: &dyn Fn(&str) -> String) -> Value {
@@ -52,48 +54,51 @@ pub(super) fn sensitive_texts(block: &Type, values: &Value) -> Vec<String> {
 }
 
 impl Secrets {
+    /// Has them hidden in whatever a process says, from before the provider first starts.
+    pub(super) fn remember(private: &BTreeMap<String, String>) {
+        for (name, value) in private {
+            credentials::remember_embedded(value);
+            if !is_harmless(name, value) {
+                credentials::remember(value);
+            }
+        }
+    }
+
+    /// The `private` ones of `variables` are hidden.
     pub(super) fn gather(
         settings: &Settings,
         provider: &Type,
-        passed: &[(String, String)],
-        is_live: bool,
-    ) -> Result<Self> {
+        variables: &BTreeMap<String, String>,
+        private: &BTreeMap<String, String>,
+    ) -> Self {
         let config = settings::table(&settings.config);
-        let named = settings.hinted_values().chain([&config]).flat_map(settings::variables);
-        let mut variables = Vec::new();
-        for name in named.unique() {
-            match std::env::var(name) {
-                Ok(value) => variables.push((name.to_owned(), value)),
-                Err(_) if !is_live => {}
-                Err(_) => {
-                    let place = settings.place("");
-                    return Err(Error::Input(format!(
-                        "{place}: it uses the variable {name}; set that"
-                    )));
-                }
-            }
-        }
-        let of_variables = variables
+        let of_variables = private
             .iter()
-            .chain(passed)
-            .filter(|(name, _)| !HARMLESS.iter().any(|ending| name.ends_with(ending)))
+            .filter(|(name, value)| !is_harmless(name, value))
             .map(|(name, value)| (value.clone(), settings::placeholder(name)));
-        // Providers do not always mark their credentials.
-        let unmarked = config.paths().into_iter().filter(|path| {
-            CREDENTIALS.iter().any(|word| path.to_string().to_lowercase().contains(word))
+        let written = texts(&config).chain(variables.values().cloned());
+        let embedded = written.flat_map(|text| {
+            credentials::embedded_in(&text).into_iter().map(str::to_owned).collect_vec()
         });
+        // Providers do not always mark their credentials.
+        let unmarked = config
+            .paths()
+            .into_iter()
+            .filter(|path| credentials::is_credential_name(&path.to_string()));
         let literal = unmarked
             .flat_map(|path| config.get(&path).into_iter().flat_map(texts).collect_vec())
             .chain(sensitive_texts(provider, &super::declaration::coerce(provider, &config)))
-            .filter(|text| !text.starts_with("${"));
+            .chain(embedded)
+            .filter(|text| !text.starts_with("${"))
+            .inspect(|text| credentials::remember(text));
         let hidden = of_variables
             .chain(literal.map(|text| (text, HIDDEN.to_owned())))
             .filter(|(secret, _)| !secret.is_empty())
             .sorted_by_key(|(secret, _)| std::cmp::Reverse(secret.len()))
             .collect();
         let variables =
-            variables.into_iter().map(|(name, value)| (settings::placeholder(&name), value));
-        Ok(Self { variables: variables.collect(), hidden })
+            variables.iter().map(|(name, value)| (settings::placeholder(name), value.clone()));
+        Self { variables: variables.collect(), hidden }
     }
 
     pub(super) fn reveal(&self, value: &Value) -> Value {
@@ -106,7 +111,7 @@ impl Secrets {
 
     pub(super) fn hide(&self, text: &str) -> String {
         self.hidden.iter().fold(text.to_owned(), |text, (secret, shown)| {
-            if secret.len() >= MIN_SECRET || text == *secret {
+            if secret.len() >= credentials::MIN_LENGTH || text == *secret {
                 text.replace(secret, shown)
             } else {
                 text

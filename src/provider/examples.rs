@@ -9,6 +9,7 @@ use hcl::template::Element;
 use super::Settings;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::parsing::nfc;
 use crate::scenario::Value;
 use crate::scenario::value::parse_number;
 
@@ -21,7 +22,11 @@ pub(super) fn read(
     named: &[PathBuf],
     warn: fn(&str),
 ) -> Result<BTreeMap<String, Vec<Value>>> {
-    let listed = settings.examples.iter().flatten().map(|path| settings.folder().join(path));
+    let listed = settings
+        .examples
+        .iter()
+        .flatten()
+        .map(|path| settings.folder().join(files::expand_home(path)));
     let mut roots: Vec<PathBuf> = if named.is_empty() { listed.collect() } else { named.to_vec() };
     if let Some(missing) = roots.iter().find(|root| !root.exists()) {
         return Err(Error::Input(format!(
@@ -86,10 +91,10 @@ fn literal(expression: &Expression) -> Option<Value> {
     Some(match expression {
         Expression::Bool(flag) => Value::Bool(*flag),
         Expression::Number(number) => Value::Number(parse_number(&number.to_string())?),
-        Expression::String(text) => text.as_str().into(),
+        Expression::String(text) => Value::String(nfc(text)),
         Expression::TemplateExpr(template) => {
             match hcl::Template::from_expr(template).ok()?.elements() {
-                [Element::Literal(text)] => text.as_str().into(),
+                [Element::Literal(text)] => Value::String(nfc(text)),
                 _ => return None,
             }
         }

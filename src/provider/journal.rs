@@ -13,10 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::ProviderSpec;
 use super::site::Era;
+use super::world::World;
 use crate::error::{Context, Result};
-use crate::files;
+use crate::parsing;
 
-pub(super) const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 2;
 const EXTENSION: &str = "jsonl";
 
 /// The first line.
@@ -25,8 +26,9 @@ pub(super) struct Header {
     pub format: u32,
     pub provider: ProviderSpec,
     pub earlier: Option<ProviderSpec>,
-    /// Tells whether a cleanup has the settings that the objects were made with.
-    pub world: String,
+    /// Tells whether a cleanup has reached the place where the objects were made.
+    #[serde(flatten)]
+    pub world: World,
     /// Where the provider ran, and so where its files are.
     pub folder: PathBuf,
 }
@@ -64,7 +66,7 @@ pub(super) enum Certainty {
 pub(super) struct Journal {
     pub header: Header,
     pub entries: BTreeMap<u64, Entry>,
-    path: PathBuf,
+    pub path: PathBuf,
     /// Locked for as long as its run lives.
     file: File,
     header_length: u64,
@@ -105,7 +107,7 @@ impl Journal {
         file.read_to_end(&mut bytes).at(path)?;
         let text = String::from_utf8_lossy(&bytes);
         let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
-        let header = files::parse_json(&path.display().to_string(), first, FORMAT)?;
+        let header = parsing::parse_json(&path.display().to_string(), first, FORMAT)?;
         let mut entries = BTreeMap::new();
         // A line that a crash tore was never acted on.
         for (key, entry) in rest.lines().filter_map(|line| serde_json::from_str(line).ok()) {

@@ -1,7 +1,7 @@
 //! One process of the provider, called one request at a time, so that a crash has one culprit.
 //! Every write goes through here, and into the journal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,15 +10,16 @@ use itertools::Itertools;
 use prost::Message;
 use tempfile::TempDir;
 
-use super::Site;
 use super::journal::{self, Certainty, Entry, Header, Journal, Object};
 use super::site::Era;
+use super::{Site, ownership};
 use crate::engine::go_panic;
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::plugin::terraform::calls::{self as wire, Complaint, Method, retyped};
 use crate::plugin::terraform::client::{Plugin, Silence};
 use crate::plugin::terraform::{Encoded, msgpack};
+use crate::process::CleanupDuty;
 use crate::scenario::{Type, Value};
 use crate::trace::{Failure, FailureKind};
 
@@ -31,7 +32,12 @@ pub(super) struct Keeper {
     pub journal: Option<Journal>,
     running: [Option<Plugin>; 2],
     blocks: [BTreeMap<String, Arc<Type>>; 2],
+    /// The journal's entries that have been looked for, and can be neither found nor ruled out.
+    pub doubtful: BTreeSet<u64>,
+    /// The types whose objects have been seen to have their name as their id.
+    pub ids_are_names: BTreeSet<String>,
     folder: TempDir,
+    duty: Option<CleanupDuty>,
 }
 
 /// Whose object a call is about.
@@ -40,6 +46,12 @@ pub(super) struct About<'a> {
     pub owner: &'a str,
     pub kind: &'a str,
     pub era: Era,
+}
+
+impl Entry {
+    pub(super) fn about(&self) -> About<'_> {
+        About { owner: &self.owner, kind: &self.kind, era: self.era }
+    }
 }
 
 /// Why a call did not succeed.
@@ -103,16 +115,34 @@ impl Keeper {
             format: journal::FORMAT,
             provider: site.current.portable_spec(),
             earlier: site.earlier.as_ref().map(|earlier| earlier.portable_spec()),
-            world: Site::world_digest(&site.settings),
+            world: site.world.clone(),
             folder: folder.path().to_owned(),
         };
-        let journal = site.is_live.then(|| Journal::begin(header)).transpose()?;
-        Ok(Self::with(site, journal, folder))
+        let mut keeper = Self::with(site, folder);
+        if site.is_live {
+            keeper.take_over(Journal::begin(header)?);
+        }
+        Ok(keeper)
     }
 
-    pub(super) fn with(site: &Arc<Site>, journal: Option<Journal>, folder: TempDir) -> Self {
-        let (running, blocks) = Default::default();
-        Self { site: Arc::clone(site), journal, running, blocks, folder }
+    /// One that can only read, until it has a journal.
+    pub(super) fn with(site: &Arc<Site>, folder: TempDir) -> Self {
+        let (journal, running, blocks, doubtful, ids_are_names, duty) = Default::default();
+        Self {
+            site: Arc::clone(site),
+            journal,
+            running,
+            blocks,
+            doubtful,
+            ids_are_names,
+            folder,
+            duty,
+        }
+    }
+
+    /// From now on it answers for the journal's objects, and destroys them when it is dropped.
+    pub(super) fn take_over(&mut self, journal: Journal) {
+        (self.journal, self.duty) = (Some(journal), Some(CleanupDuty::begin()));
     }
 
     pub(super) fn folder(&self) -> &std::path::Path {
@@ -128,12 +158,12 @@ impl Keeper {
         Ok(Arc::clone(&known[about.kind]))
     }
 
-    /// Null if they cannot be read.
-    pub(super) fn values(&mut self, about: About<'_>, state: &[u8]) -> Value {
-        self.block(about)
-            .ok()
-            .and_then(|block| msgpack::decode(&block, state).ok())
-            .unwrap_or_default()
+    pub(super) fn values(&mut self, about: About<'_>, state: &[u8]) -> Result<Value> {
+        if (Encoded { msgpack: state.to_vec() }).is_null() {
+            return Ok(Value::Null);
+        }
+        let task = format!("read the state that {} gave for a {}", self.site.spec(), about.kind);
+        msgpack::decode(&*self.block(about)?, state).while_trying_to(&task)
     }
 
     pub(super) fn encode(&mut self, about: About<'_>, values: &Value) -> Result<Encoded> {
@@ -207,8 +237,13 @@ impl Keeper {
 
     fn apply(&mut self, about: About<'_>, message: &[u8]) -> Result<Bytes, Mishap> {
         let request: wire::Apply = decoded(message)?;
-        let prior = self.values(about, &request.prior.msgpack);
-        let old = (!request.prior.is_null()).then(|| self.find(about, &prior)).flatten();
+        let prior = self.values(about, &request.prior.msgpack)?;
+        let old = if prior.is_null() { None } else { self.find(about, &prior)? };
+        let wanted = self.values(about, &request.planned.msgpack)?;
+        self.check_ownership(about, &wanted)?;
+        if old.is_none() {
+            self.check_ownership(about, &prior)?;
+        }
         let (owner, kind, era) = (about.owner.to_owned(), about.kind.to_owned(), about.era);
         let entry = |certainty, object| Entry {
             owner: owner.clone(),
@@ -229,6 +264,7 @@ impl Keeper {
         let is_made = !state.is_null();
         let made = is_made
             .then(|| entry(Certainty::Made, Object { state: state.msgpack, private, identity }));
+        made.iter().for_each(|made| self.note_id(made));
         let journal = self.journal()?;
         match (old, doubt, Method::Apply.complaints(&response).is_empty()) {
             (None, Some(doubt), _) if is_made => journal.set(doubt, made)?,
@@ -244,19 +280,43 @@ impl Keeper {
         Ok(response)
     }
 
-    /// The journal's key for the object that has most nearly these values.
-    pub(super) fn find(&mut self, about: About<'_>, values: &Value) -> Option<u64> {
-        let own = self.journal.iter().flat_map(|journal| &journal.entries).filter(|(_, entry)| {
-            (&*entry.owner, &*entry.kind, entry.certainty)
-                == (about.owner, about.kind, Certainty::Made)
-        });
+    /// Refuses to write an object with these values, unless it would be ours.
+    fn check_ownership(&mut self, about: About<'_>, values: &Value) -> Result<(), Mishap> {
+        if values.is_null() || self.site.is_local() {
+            return Ok(ownership::check_paths(about.kind, values)?);
+        }
+        let markers = self.site.markers(about.kind, about.era)?;
+        let made =
+            self.made_by(about.owner)?.into_iter().map(|(_, _, values)| values).collect_vec();
+        if markers.are_none() || markers.show_as_ours(values, about.owner, &made) {
+            return Ok(());
+        }
+        let text = format!(
+            "samestate did not ask the provider: the object would not be one of its own, going by {}",
+            markers.names.iter().chain(&markers.parents).join(", ")
+        );
+        Err(Mishap::Refused(vec![Complaint { text, ..Complaint::default() }]))
+    }
+
+    /// The key, the type and the values of each object that one run of a scenario has.
+    fn made_by(&mut self, owner: &str) -> Result<Vec<(u64, String, Value)>> {
+        let entries = self.journal.iter().flat_map(|journal| &journal.entries);
         let own =
-            own.map(|(key, entry)| (*key, entry.era, entry.object.state.clone())).collect_vec();
-        let distance = |(key, era, state): (u64, Era, Vec<u8>)| {
-            let held = self.values(About { era, ..about }, &state);
-            (held.differences(values).len(), std::cmp::Reverse(key))
+            entries.filter(|(_, entry)| entry.owner == owner && entry.certainty == Certainty::Made);
+        let own = own.map(|(key, entry)| (*key, entry.clone())).collect_vec();
+        let read = |(key, entry): (u64, Entry)| {
+            let values = self.values(entry.about(), &entry.object.state)?;
+            Ok((key, entry.kind, values))
         };
-        own.into_iter().map(distance).min().map(|(_, key)| key.0)
+        own.into_iter().map(read).collect()
+    }
+
+    /// The journal's key for the object that has most nearly these values.
+    fn find(&mut self, about: About<'_>, values: &Value) -> Result<Option<u64>> {
+        let own = self.made_by(about.owner)?.into_iter().filter(|(_, kind, _)| kind == about.kind);
+        let nearest = own
+            .min_by_key(|(key, _, held)| (held.differences(values).len(), std::cmp::Reverse(*key)));
+        Ok(nearest.map(|(key, ..)| key))
     }
 
     /// A call of our own, for which an error is a mishap.
@@ -334,7 +394,7 @@ impl Keeper {
         about: About<'_>,
         values: &Value,
     ) -> Result<(), Mishap> {
-        let Some(key) = self.find(about, values) else { return Ok(()) };
+        let Some(key) = self.find(about, values)? else { return Ok(()) };
         let Entry { era, object, .. } = self.journal()?.entries[&key].clone();
         self.delete(About { era, ..about }, key, &object)
     }

@@ -5,6 +5,7 @@
 
 mod advice;
 mod bridge;
+mod cleanup;
 mod declaration;
 mod disguise;
 mod examples;
@@ -12,6 +13,7 @@ mod journal;
 mod keeper;
 pub(crate) mod listing;
 mod observe;
+mod ownership;
 mod relay;
 mod release;
 mod settings;
@@ -21,10 +23,12 @@ mod survey;
 mod sweep;
 mod trial;
 mod visit;
+mod world;
 
+pub(crate) use cleanup::{OutOfReach, clean_up};
 pub(crate) use settings::Settings;
 pub(crate) use site::{Permit, Site};
 pub(crate) use spec::ProviderSpec;
 pub(crate) use survey::Survey;
-pub(crate) use sweep::{Leftover, clean_up};
+pub(crate) use sweep::Leftover;
 pub(crate) use visit::Guest;

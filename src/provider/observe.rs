@@ -4,7 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Site;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::locked;
 use crate::process::Process;
 use crate::scenario::Value;
 
@@ -14,6 +15,11 @@ const LIMIT: Duration = Duration::from_secs(120);
 pub(super) type Sight = Result<Option<Value>, String>;
 
 impl Site {
+    pub(super) fn bad_observe(&self, kind: &str, problem: &str) -> Error {
+        let place = self.settings.place(&format!(".resources.{kind}"));
+        Error::Input(format!("{place}: `observe` {problem}"))
+    }
+
     /// None if the author has given no command for this type. `folder` is the provider's.
     pub(super) fn observe(
         &self,
@@ -35,7 +41,7 @@ impl Site {
         let output = Process::isolated("sh", folder)
             .in_folder(&self.settings.folder())
             .args(["-c", command])
-            .env(self.env.iter().cloned())
+            .env(&self.env)
             .env([("SAMESTATE_SCRATCH", folder)])
             .env(attributes.filter(|(_, text)| text.len() < 1 << 16))
             .run(LIMIT)?;
@@ -46,6 +52,9 @@ impl Site {
         let object = serde_json::from_str(text).ok().filter(serde_json::Value::is_object);
         let seen = object
             .map_or_else(|| Value::map([("output", text.into())]), |json| Value::from_plain(&json));
+        if !text.is_empty() {
+            locked(&self.observed_types).insert(kind.to_owned());
+        }
         Ok(Some(Ok((!text.is_empty()).then_some(seen))))
     }
 }

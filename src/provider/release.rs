@@ -1,5 +1,6 @@
 //! One build of a provider, and what it offers.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -36,7 +37,7 @@ impl Release {
     pub(super) fn open(
         spec: &ProviderSpec,
         installer: &Installer,
-        env: &[(String, String)],
+        env: &BTreeMap<String, String>,
     ) -> Result<Self> {
         let (binary, folder) = (installer.provider(spec)?, files::scratch()?);
         let mut plugin = Plugin::start(&binary, folder.path(), env)?;

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Deserializer};
 
 use super::ProviderSpec;
+use crate::error::{Error, Result};
+use crate::parsing::nfc;
 use crate::scenario::origin::{Piece, names_in, pieces};
 use crate::scenario::{Reference, Value, is_identifier};
 
@@ -68,13 +70,17 @@ impl From<toml::Value> for Written {
     fn from(written: toml::Value) -> Self {
         let inner = |value| Self::from(value).0;
         Self(match written {
-            toml::Value::String(text) => reference(&text).unwrap_or(Value::String(text)),
+            toml::Value::String(text) => {
+                reference(&text).unwrap_or_else(|| Value::String(nfc(&text)))
+            }
             toml::Value::Integer(number) => number.into(),
             toml::Value::Float(number) => Value::from_plain(&number.into()),
             toml::Value::Boolean(flag) => Value::Bool(flag),
             toml::Value::Datetime(time) => Value::String(time.to_string()),
             toml::Value::Array(items) => Value::List(items.into_iter().map(inner).collect()),
-            toml::Value::Table(table) => Value::map(table.into_iter().map(|(k, v)| (k, inner(v)))),
+            toml::Value::Table(table) => {
+                Value::map(table.into_iter().map(|(k, v)| (nfc(&k), inner(v))))
+            }
         })
     }
 }
@@ -91,7 +97,7 @@ pub(super) fn table(entries: &BTreeMap<String, Written>) -> Value {
 }
 
 /// The variables that a value names.
-pub(super) fn variables(value: &Value) -> impl Iterator<Item = &str> {
+fn variables(value: &Value) -> impl Iterator<Item = &str> {
     let texts = value.parts().into_iter().filter_map(Value::as_str);
     texts.flat_map(names_in).filter_map(|name| name.strip_prefix(ENV))
 }
@@ -123,8 +129,36 @@ impl Settings {
         format!("{}: [provider{table}]", file.unwrap_or("samestate.toml".as_ref()).display())
     }
 
+    /// The types that have a table, and those that one of them needs.
+    pub(super) fn named_types(&self) -> impl Iterator<Item = &String> {
+        let needs = self.resources.values().flat_map(|hints| hints.needs.values());
+        self.resources.keys().chain(needs.map(|need| &need.kind))
+    }
+
+    /// The value of each `${env.NAME}` in them, from `given` or else from our environment.
+    pub(super) fn variables(
+        &self,
+        given: &BTreeMap<String, String>,
+        are_needed: bool,
+    ) -> Result<BTreeMap<String, String>> {
+        let (config, mut values) = (table(&self.config), BTreeMap::new());
+        for name in self.hinted_values().chain([&config]).flat_map(variables) {
+            match given.get(name).cloned().or_else(|| std::env::var(name).ok()) {
+                Some(value) => drop(values.insert(name.to_owned(), value)),
+                None if are_needed => {
+                    let place = self.place("");
+                    return Err(Error::Input(format!(
+                        "{place}: it uses the variable {name}; set that"
+                    )));
+                }
+                None => {}
+            }
+        }
+        Ok(values)
+    }
+
     /// Every value that is written for a resource.
-    pub(super) fn hinted_values(&self) -> impl Iterator<Item = &Value> {
+    fn hinted_values(&self) -> impl Iterator<Item = &Value> {
         self.resources.values().flat_map(|hints| {
             let needed = hints.needs.values().flat_map(|need| need.values.values());
             hints.pin.values().chain(hints.list.values().flatten()).chain(needed).map(|one| &one.0)

@@ -1,16 +1,14 @@
 //! A provider under test, with all that its processes share.
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
-
-use itertools::Itertools;
-use sha2::{Digest, Sha256};
 
 use super::declaration::coerce;
 use super::disguise::Secrets;
 use super::release::Release;
 use super::settings::{self, Settings};
+use super::world::World;
 use super::{Leftover, ProviderSpec};
 use crate::engine::install::Installer;
 use crate::error::{Error, Result};
@@ -31,7 +29,9 @@ pub(crate) struct Permit {
     pub call_limit: Option<Duration>,
     pub jobs: usize,
     /// The variables that the subject sets.
-    pub env: Vec<(String, String)>,
+    pub env: BTreeMap<String, String>,
+    /// Those of them whose values are never shown.
+    pub private_names: BTreeSet<String>,
 }
 
 /// Which build of the provider.
@@ -48,13 +48,18 @@ pub(crate) struct Site {
     pub(super) current: Release,
     pub(super) earlier: Option<Release>,
     pub(super) settings: Settings,
-    pub(super) env: Vec<(String, String)>,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) world: World,
     pub(super) secrets: Secrets,
     pub(super) call_limit: Duration,
     /// Whether it may be configured, and so reach its world.
     pub(super) is_live: bool,
     jobs: usize,
     pub(super) leftovers: Mutex<BTreeSet<Leftover>>,
+    /// In a search, the types that the user has named. A replay has none: its scenarios name theirs.
+    pub(super) named_types: OnceLock<BTreeSet<String>>,
+    /// The types whose `observe` has shown an object, and so is known to work.
+    pub(super) observed_types: Mutex<BTreeSet<String>>,
 }
 
 impl Permit {
@@ -73,7 +78,8 @@ impl Permit {
     pub(crate) fn warning(&self) -> String {
         format!(
             "The test creates, changes and deletes real objects wherever the provider's config \
-             points: up to {} at a time, with names that start with `{}`. It destroys them at the end.",
+             points: up to {} at a time, each with a name that starts with `{}`, or belonging to such an \
+             object. A type that can have neither is tested only if you name it. It destroys them at the end.",
             self.settings.max_objects.map_or(MAX_REAL_OBJECTS, usize::from),
             self.settings.prefix.as_deref().unwrap_or(STEM)
         )
@@ -101,23 +107,48 @@ impl Site {
             .as_ref()
             .is_some_and(|source| spec.is_local() && source.name() != spec.name());
         let settings = if is_for_another { Settings::default() } else { permit.settings.clone() };
-        let passed =
-            settings.env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
-        let passed = passed.filter(|_| is_live).collect_vec();
-        let env = [passed.as_slice(), &permit.env].concat();
+        let mut env = permit.env.clone();
+        for name in settings.env.iter().filter(|name| is_live && !permit.env.contains_key(*name)) {
+            // Without it, a provider falls back on a default server or account.
+            let value =
+                std::env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
+                    Error::Input(format!(
+                        "{}: `env` lists {name}, which is not set; set it, or take it off the list",
+                        settings.place("")
+                    ))
+                })?;
+            env.insert(name.clone(), value);
+        }
+        let mut variables = settings.variables(&env, is_live)?;
+        variables.extend(env.clone());
+        // One that the subject sets is a flag, unless it is private.
+        let mut private = variables.clone();
+        private.retain(|name, _| {
+            !permit.env.contains_key(name) || permit.private_names.contains(name)
+        });
+        Secrets::remember(&private);
         let current = Release::open(spec, installer, &env)?;
-        let secrets = Secrets::gather(&settings, &current.provider()?.block(), &passed, is_live)?;
+        if let Some(stray) = settings.resources.keys().find_map(|kind| current.resource(kind).err())
+        {
+            return Err(Error::Input(format!("{}: {stray}", settings.place(".resources"))));
+        }
+        let secrets =
+            Secrets::gather(&settings, &current.provider()?.block(), &variables, &private);
+        let world = World::of(&settings, &variables);
         let default_limit = if spec.is_local() { LOCAL_CALL_LIMIT } else { REAL_CALL_LIMIT };
         Ok(Self {
             earlier: earlier.map(|earlier| Release::open(earlier, installer, &env)).transpose()?,
             current,
             settings,
             env,
+            world,
             secrets,
             call_limit: permit.call_limit.unwrap_or(default_limit),
             is_live,
             jobs: permit.jobs.max(1),
             leftovers: Mutex::default(),
+            named_types: OnceLock::new(),
+            observed_types: Mutex::default(),
         })
     }
 
@@ -134,7 +165,9 @@ impl Site {
     }
 
     pub(crate) fn has_types_of(&self, scenario: &Scenario) -> bool {
-        scenario.schemas.keys().all(|kind| self.current.offer.resources.contains_key(kind))
+        let has =
+            |kind: &String| self.current.offer.resources.contains_key(kind) && self.may_test(kind);
+        scenario.schemas.keys().all(has)
     }
 
     /// How many objects may live at once, and how many of them in one job.
@@ -155,12 +188,6 @@ impl Site {
             ))
         })?;
         Ok(block.conform(&config))
-    }
-
-    /// The same for settings that lead to the same world, as far as we can tell.
-    pub(super) fn world_digest(settings: &Settings) -> String {
-        let text = format!("{} {:?}", settings::table(&settings.config), settings.env);
-        format!("{:02x}", Sha256::digest(text)[..8].iter().format(""))
     }
 
     /// What could not be destroyed so far.

@@ -59,7 +59,7 @@ impl FromStr for ProviderSpec {
         let Some((source, version)) = release else {
             return match text {
                 "" => Err("name a provider, such as hashicorp/random@3.9.0".into()),
-                path => Ok(Self::Binary(path.into())),
+                path => Ok(Self::Binary(crate::files::expand_home(path.as_ref()))),
             };
         };
         let source = source.to_lowercase();

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
+use super::declaration::coerce;
 use super::disguise::Disguise;
 use super::keeper::{About, Keeper, Mishap};
 use super::site::Era;
@@ -45,8 +46,26 @@ struct Explored {
     exercised: BTreeSet<String>,
 }
 
+/// The types that need no word from the user: those whose objects get a name of ours.
+fn self_named_types(site: &Site) -> Result<Vec<String>> {
+    let (mut taken, mut left_out) = (Vec::new(), Vec::new());
+    for kind in site.current.offer.resources.keys() {
+        let is_safe =
+            site.is_local() || !site.is_live || !site.markers(kind, Era::Current)?.names.is_empty();
+        if is_safe { &mut taken } else { &mut left_out }.push(kind.clone());
+    }
+    if !left_out.is_empty() && taken.len() <= MAX_TYPES {
+        console::notice(&console::inert(&format!(
+            "Leaving out the types whose objects have no name that could be ours: {}. To test one, name \
+             it with --resource, and give it `needs` if it belongs to another object.",
+            left_out.join(", ")
+        )));
+    }
+    Ok(taken)
+}
+
 impl Survey {
-    /// With no types named, it takes those that the settings have hints for, or else all.
+    /// With no types named, it takes those that the settings have hints for, or else all that it may.
     pub(crate) fn explore(
         site: &Arc<Site>,
         named: &[String],
@@ -54,24 +73,26 @@ impl Survey {
         seed: u64,
     ) -> Result<Self> {
         let hinted = site.settings.resources.keys().cloned().collect_vec();
-        for kind in &hinted {
-            site.current.resource(kind).map_err(|error| {
-                Error::Input(format!("{}: {error}", site.settings.place(".resources")))
-            })?;
-        }
-        let all = site.current.offer.resources.keys().cloned().collect_vec();
-        let kinds =
-            [named, &hinted, &all].into_iter().find(|kinds| !kinds.is_empty()).unwrap_or_default();
+        site.named_types
+            .get_or_init(|| site.settings.named_types().chain(named).cloned().collect());
+        let unasked = if named.is_empty() && hinted.is_empty() {
+            self_named_types(site)?
+        } else {
+            Vec::new()
+        };
+        let kinds = [named, &hinted, &unasked]
+            .into_iter()
+            .find(|kinds| !kinds.is_empty())
+            .unwrap_or_default();
         if kinds.is_empty() || kinds.len() > MAX_TYPES {
-            let (spec, count) = (site.spec(), kinds.len());
+            let (spec, count) = (site.spec(), site.current.offer.resources.len());
             return Err(Error::Input(format!(
                 "{spec} has {count} resource types; name from 1 to {MAX_TYPES} with --resource"
             )));
         }
         let examples = examples::read(&site.settings, example_paths, console::notice)?;
-        let palette =
-            |kind: &String| site.palette(kind, examples.get(kind).map_or(&[], Vec::as_slice));
-        let palettes: Vec<Palette> = kinds.iter().unique().map(palette).try_collect()?;
+        let palettes: Vec<Palette> =
+            kinds.iter().unique().map(|kind| site.palette(kind)).try_collect()?;
         let survey = Self {
             site: Arc::clone(site),
             validator: Keeper::open(site)?.into(),
@@ -81,7 +102,12 @@ impl Survey {
         for (mut palette, stream) in palettes.into_iter().zip(0..) {
             let rounds = (24 + 6 * palette.settable().len()).min(240);
             let (dice, kind) = (&mut Dice::seeded(seed, u64::MAX - stream), palette.kind.clone());
-            let valid = survey.with_judge(&kind, |judge| palette.explore(dice, rounds, judge))?;
+            let valid = survey.with_judge(&kind, |judge| {
+                for example in examples.get(&kind).into_iter().flatten() {
+                    palette.take_example(&coerce(&palette.schema.block(), example), judge);
+                }
+                palette.explore(dice, rounds, judge)
+            })?;
             let explored = Explored {
                 palette,
                 valid: (valid, rounds),

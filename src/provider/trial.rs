@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::disguise::Disguise;
 use super::keeper::{About, Keeper, Mishap};
 use super::site::Era;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::plugin::terraform::calls::Complaint;
 use crate::process::check_interrupt;
 use crate::scenario::origin::{STEM, fill, names_in};
@@ -68,9 +68,8 @@ pub(super) fn sample(
     }
     let is_observed = palette.schema.origin.as_ref().is_some_and(|origin| origin.is_observed);
     if is_observed && !samples.is_empty() && samples.iter().all(|one| one.seen[1].is_null()) {
-        return Err(bad_observe(
-            keeper,
-            palette,
+        return Err(keeper.site.bad_observe(
+            &palette.kind,
             "printed nothing for any new object; check what it looks at",
         ));
     }
@@ -158,12 +157,12 @@ fn live(
     for (need, schema) in &palette.needs {
         let (object, _) =
             keeper.create(about(&need.kind), &resolve(disguise.outward(&need.values), &made))?;
-        made.insert(&need.name, keeper.values(about(&need.kind), &object.state));
+        made.insert(&need.name, keeper.values(about(&need.kind), &object.state)?);
         disguise.beware_of(&schema.block(), &made[need.name.as_str()]);
     }
     let (about, block) = (about(&palette.kind), palette.schema.block());
     let (object, is_legacy) = keeper.create(about, &resolve(disguise.outward(config), &made))?;
-    let values = keeper.values(about, &object.state);
+    let values = keeper.values(about, &object.state)?;
     disguise.beware_of(&block, &values);
     let observed = observe(keeper, palette, &values, "a new object", disguise)?;
     let seen = [
@@ -187,9 +186,8 @@ fn live(
             sample.import_refusal.get_or_insert_with(|| disguise.text_inward(&mishap.to_string()));
         }
         let imported = outcome.and_then(Result::ok).flatten();
-        let Some(imported) = imported.map(|imported| keeper.values(about, &imported.state)) else {
-            continue;
-        };
+        let Some(imported) = imported else { continue };
+        let imported = keeper.values(about, &imported.state)?;
         if names_in(&template).chain([ID]).all(|name| imported.field(name) == values.field(name)) {
             sample.imports.insert(
                 template,
@@ -215,17 +213,11 @@ fn observe(
     let sight = keeper.site.observe(&palette.kind, values, keeper.folder())?;
     sight.unwrap_or(Ok(None)).map_err(|said| {
         let cure = "have it exit 0, and print nothing for one that is gone";
-        bad_observe(
-            keeper,
-            palette,
+        keeper.site.bad_observe(
+            &palette.kind,
             &format!("failed on {object}; {cure}\n{}", disguise.text_inward(&said)),
         )
     })
-}
-
-fn bad_observe(keeper: &Keeper, palette: &Palette, problem: &str) -> Error {
-    let place = keeper.site.settings.place(&format!(".resources.{}", palette.kind));
-    Error::Input(format!("{place}: `observe` {problem}"))
 }
 
 /// An import only reads, so a wrong guess does no harm.

@@ -19,7 +19,8 @@ use crate::engine::terraform::Terraform;
 use crate::engine::{
     Address, Batch, Engine, Launcher, Member, Source, Traits, Workspace, pulumi, type_name,
 };
-use crate::error::Result;
+use crate::error::{Context, Result};
+use crate::locked;
 use crate::scenario::origin::importer_of;
 use crate::scenario::{Drift, Feature, ID, Scenario, Type, Value, block_of};
 use crate::trace::{Action, Failure, FailureKind, Instance, State};
@@ -109,9 +110,15 @@ impl Workspace for Visit {
             Arc::clone(&self.site),
             if batch.invocation.before_upgrade { Era::Earlier } else { Era::Current },
         );
-        let unpack =
-            |member: &Member<'_>| serde_json::from_value(member.saved.clone()).unwrap_or_default();
-        let luggage: Vec<Luggage> = batch.members.iter().map(unpack).collect();
+        let unpack = |member: &Member<'_>| {
+            serde_json::from_value(member.saved.clone()).map(Option::unwrap_or_default)
+        };
+        let luggage: Vec<Luggage> = batch
+            .members
+            .iter()
+            .map(unpack)
+            .try_collect()
+            .while_trying_to("read a scenario's state")?;
         let mut disguises =
             luggage.iter().map(|own| Disguise::of(&site, own.owner.clone())).collect_vec();
         let scenarios = batch.members.iter().zip(&disguises).map(|(member, disguise)| {
@@ -161,7 +168,7 @@ impl Workspace for Visit {
             }
             bring_home(member, disguise);
             member.saved = serde_json::to_value(Luggage { owner, engine: played.saved, state })
-                .unwrap_or_default();
+                .while_trying_to("keep a scenario's state")?;
         }
         Ok(stray.map(|failure| Failure { detail: site.secrets.hide(&failure.detail), ..failure }))
     }
@@ -218,6 +225,22 @@ impl Visit {
         let see = |held: Option<&Instance>| -> Result<Option<Value>> {
             let Some(held) = held else { return Ok(None) };
             let sight = self.site.observe(&held.kind, &held.values, &folder)?;
+            // A replay has had no trial run, and a command that never works would let a bug pass.
+            if step.drift.is_empty() && !locked(&self.site.observed_types).contains(&held.kind) {
+                match &sight {
+                    Some(Err(said)) => {
+                        let problem = format!("fails; correct it\n{}", disguise.text_inward(said));
+                        return Err(self.site.bad_observe(&held.kind, &problem));
+                    }
+                    Some(Ok(_)) => {
+                        return Err(self.site.bad_observe(
+                            &held.kind,
+                            "printed nothing for a new object; check what it looks at",
+                        ));
+                    }
+                    None => {}
+                }
+            }
             let seen = sight.and_then(|sight| sight.unwrap_or(Some(Value::Unknown)));
             Ok(seen.map(|seen| disguise.inward(&Type::Dynamic, &seen)))
         };

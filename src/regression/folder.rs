@@ -6,21 +6,31 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::{ISSUE_FILE, RECORD_FILE, SCENARIO_FILE, SCRIPT_FILE};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::files;
 
 /// The record comes last, since a folder without one is not a regression.
 pub(super) const FILES: [&str; 4] = [SCENARIO_FILE, ISSUE_FILE, SCRIPT_FILE, RECORD_FILE];
 
-/// The text of each file.
-pub(crate) type Contents = BTreeMap<&'static str, String>;
+/// Each file as it is, whatever an editor has saved it as.
+pub(crate) type Contents = BTreeMap<&'static str, Vec<u8>>;
+
+/// Whether it has any of a finding's files.
+pub(crate) fn is_taken(folder: &Path) -> bool {
+    FILES.iter().any(|name| folder.join(name).exists())
+}
 
 /// One that was written by hand may have only its scenario and its record.
 pub(crate) fn read(folder: &Path) -> Result<Contents> {
     let names = FILES
         .into_iter()
         .filter(|name| [SCENARIO_FILE, RECORD_FILE].contains(name) || folder.join(name).exists());
-    names.map(|name| Ok((name, files::read_text(&folder.join(name))?))).collect()
+    let read = |name| {
+        let path = folder.join(name);
+        let refuse = |cause| Error::Input(format!("{}: {cause}; check the path", path.display()));
+        Ok((name, fs::read(&path).map_err(refuse)?))
+    };
+    names.map(read).collect()
 }
 
 /// A new folder is written under another name, and appears all at once.
@@ -32,7 +42,7 @@ pub(crate) fn save(folder: &Path, contents: &Contents) -> Result<()> {
     fs::create_dir_all(parent).at(parent)?;
     let draft = tempfile::Builder::new()
         .prefix(files::DRAFT)
-        .permissions(fs::Permissions::from_mode(0o755))
+        .permissions(fs::Permissions::from_mode(0o777))
         .tempdir_in(parent)
         .at(parent)?;
     fill(draft.path(), contents)?;

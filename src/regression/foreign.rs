@@ -3,7 +3,7 @@
 
 use std::fmt::Write;
 
-use super::repro::{self, Reproduction, command_line, quote};
+use super::repro::{self, Reproduction, quote};
 use super::{Finding, SCENARIO_FILE, standalone};
 use crate::engine::pulumi;
 use crate::engine::terraform::hcl::Writer;
@@ -12,6 +12,20 @@ use crate::oracle::Witness;
 use crate::provider::ProviderSpec;
 use crate::scenario::origin::importer_of;
 use crate::trace::{Action, FailureKind};
+
+/// State is all that leads back to a real object, so it outlives a destroy that fails.
+const CLEAN_UP: &str = r#"clean_up() {
+  verdict=$?
+  if grep -qs '"instances"' terraform.tfstate && ! "$engine" destroy -auto-approve >out 2>&1; then
+    cat out
+    printf 'Objects may be left. Their state is kept in %s: destroy them there.\n' "$work" >&2
+    [ "$verdict" -eq 1 ] || exit 125
+  else
+    rm -rf "$work"
+  fi
+}
+trap clean_up EXIT
+"#;
 
 /// The name that a config knows the provider by.
 fn local_name(finding: &Finding) -> &str {
@@ -50,8 +64,7 @@ fn set_up(finding: &Finding, spec: &ProviderSpec) -> String {
 [ -n "$provider" ] || provider={default}
 [ -z "$provider" ] || provider=$(locate "$provider") || give_up 'name the provider in PROVIDER'
 block=$([ -z "${{PROVIDER_TF:-}}" ] || cat "$PROVIDER_TF") || give_up 'cannot read PROVIDER_TF'
-{enter}trap '"$engine" destroy -auto-approve >out 2>&1 || cat out; rm -rf "$work"' EXIT
-{prelude}printf '%s\n' "$block" >provider.tf
+{enter}{clean_up}{prelude}printf '%s\n' "$block" >provider.tf
 {required}if [ -n "$provider" ]; then
   ln -s "$provider" terraform-provider-{file}
   printf 'provider_installation {{ dev_overrides {{ "{source}" = "%s" }} }}\n' "$PWD" >cli.tfrc
@@ -63,6 +76,7 @@ fi
 "#,
         find_engine = repro::FIND_ENGINE,
         enter = repro::ENTER_SCRATCH,
+        clean_up = if spec.is_local() { "" } else { CLEAN_UP },
         prelude = standalone::prelude(finding),
         required = repro::write_file("terraform.tf", &required),
     )
@@ -180,7 +194,7 @@ fn by_replay(finding: &Finding) -> String {
         ),
         enter = repro::ENTER_SCRATCH,
         scenario = repro::write_file(SCENARIO_FILE, &finding.scenario.to_json()),
-        flags = command_line(&finding.recipe.flags()[2..]),
+        flags = repro::subject_flags(finding),
         oracle = finding.violation.oracle,
     )
 }

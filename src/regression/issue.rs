@@ -9,11 +9,11 @@ use super::{Finding, Standing, Status, attribution};
 use crate::engine::Identity;
 use crate::error::Result;
 use crate::oracle;
-use crate::report::markdown::{code, fenced};
+use crate::report::markdown::{code, escaped, fenced};
 use crate::report::story;
 
 pub(super) fn heading(summary: &str) -> String {
-    format!("# {}", summary.replace(|letter| "<>[]*`\\\n".contains(letter), ""))
+    format!("# {}", escaped(summary))
 }
 
 pub(super) fn render(

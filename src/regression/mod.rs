@@ -4,6 +4,7 @@ pub(crate) mod attribution;
 pub(crate) mod folder;
 mod foreign;
 mod issue;
+mod misfiled;
 mod record;
 pub(crate) mod repro;
 mod standalone;
@@ -165,5 +166,6 @@ pub(crate) fn write_up(
         (ISSUE_FILE, issue::render(finding, standing, &reproduction)?),
         (SCRIPT_FILE, reproduction.script),
     ]
+    .map(|(name, text)| (name, text.into_bytes()))
     .into())
 }

@@ -9,7 +9,8 @@ use crate::error::suggest;
 use crate::oracle::{SHOULD_CHANGE_NOTHING, Severity, Violation};
 use crate::scenario::is_default;
 
-pub(super) const FORMAT: u32 = 1;
+/// The newest. It differs from format 1 in `same_as`, and only a record with that is written in it.
+pub(super) const FORMAT: u32 = 2;
 
 #[derive(
     Debug,
@@ -46,6 +47,9 @@ pub(crate) struct Regression {
     pub id: String,
     pub summary: String,
     pub severity: Severity,
+    /// The regression that it has been merged into, and that now stands for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub same_as: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub link: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -124,13 +128,14 @@ impl Sighting {
 }
 
 impl Regression {
-    pub(super) fn of(finding: &Finding) -> Self {
+    pub(crate) fn of(finding: &Finding) -> Self {
         let fingerprint = Fingerprint::of(finding);
         Self {
-            format: FORMAT,
+            format: 1,
             id: fingerprint.id(),
             summary: finding.summary(),
             severity: finding.violation.severity,
+            same_as: None,
             link: None,
             note: None,
             reproduces: finding.reproduces,

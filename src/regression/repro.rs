@@ -38,15 +38,28 @@ pub(super) struct Transcript {
 
 /// A shell word that stays text.
 pub(crate) fn quote(word: &str) -> String {
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_=./@:,".contains(letter);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.to_owned();
-    }
-    format!("'{}'", word.replace('\0', "").replace('\'', r"'\''"))
+    let word = word.replace('\0', "");
+    shlex::try_quote(&word).expect("only NUL cannot be quoted").into_owned()
 }
 
 pub(crate) fn command_line(words: &[String]) -> String {
     words.iter().map(|word| quote(word)).join(" ")
+}
+
+/// The subject's flags besides its engine. A private variable is passed on if whoever runs the script
+/// has it, and is no reason to stop if they do not.
+pub(super) fn subject_flags(finding: &Finding) -> String {
+    let private = shell_names(finding).map(|name| format!(" ${{{name}+--env}} ${{{name}+{name}}}"));
+    command_line(&finding.recipe.public_flags()[2..]) + &private.collect::<String>()
+}
+
+/// Those of the subject's private variables that a shell can name.
+pub(super) fn shell_names(finding: &Finding) -> impl Iterator<Item = &str> {
+    let is_name = |name: &&str| {
+        !name.starts_with(|first: char| first.is_ascii_digit())
+            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+    };
+    finding.recipe.private_names().into_iter().filter(is_name)
 }
 
 /// `prefix` is as for [`hcl::Writer`].
@@ -204,7 +217,7 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
     } else {
         terraform_steps(finding, scenario, Some(""), subject)
     };
-    let flags = command_line(&finding.recipe.flags()[2..]);
+    let flags = subject_flags(finding);
     let mut script =
         prologue(finding, "Needs samestate, on PATH or in $SAMESTATE, as the provider.");
     script += "samestate=$(locate \"${SAMESTATE:-samestate}\") || exit 125\n";
@@ -248,18 +261,4 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
          case $? in\n  0) {fine} ;;\n  1) {bug}; exit 1 ;;\n  *) give_up 'the replay was inconclusive' ;;\nesac\n"
     );
     Reproduction { script, steps, needs: NEEDS_SAMESTATE }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #[test]
-        fn a_quoted_word_stays_one_word(word in "[ -~\n]{0,12}") {
-            prop_assert_eq!(shlex::split(&quote(&word)), Some(vec![word]));
-        }
-    }
 }

@@ -3,6 +3,8 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::repro::{self, Reproduction, quote};
 use super::{Finding, SCRIPT_FILE};
 use crate::cloud::Operation;
@@ -38,13 +40,16 @@ pub(super) fn find(finding: &Finding) -> Result<Option<Reproduction>> {
     else {
         return Ok(None);
     };
-    let scratch = files::scratch()?;
+    let (scratch, private) = (files::scratch()?, finding.recipe.private_names());
+    let mut env = finding.recipe.variables()?;
+    env.retain(|name, _| private.contains(name.as_str()));
     files::write(&scratch.path().join(SCRIPT_FILE), &reproduction.script)?;
     // The script looks at one instance, and a race may hit another each time.
     for _ in
         0..if crate::scenario::address::key(&finding.violation.resource).is_some() { 5 } else { 1 }
     {
-        let run = Process::isolated("sh", scratch.path()).args([SCRIPT_FILE]).args([binary]);
+        let run =
+            Process::isolated("sh", scratch.path()).env(&env).args([SCRIPT_FILE]).args([binary]);
         if run.run(Duration::from_secs(120))?.ending != Ending::Exited(1) {
             return Ok(None);
         }
@@ -143,9 +148,25 @@ fn translate(scenario: &Scenario, witness: &Witness) -> Option<Scenario> {
     Some(translated)
 }
 
-/// The engine's variables, and `run`, which leaves a command's output in `out`.
+/// The engine's variables; `run`, which leaves a command's output in `out`; and a check that the
+/// engine works at all, or a broken build would pass for one without the bug.
 pub(super) fn prelude(finding: &Finding) -> String {
     let mut script = String::new();
+    // A provider's script may need the user's mirrors, and their tokens.
+    let needed = ["TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_TOKEN_*"].into_iter();
+    let needed = needed.chain(repro::shell_names(finding).filter(|name| name.starts_with("TF_")));
+    let _ = write!(
+        script,
+        r#"# Your own settings for the engine could change the verdict.
+for name in $(env | sed -n 's/^\(TF_[A-Za-z0-9_]*\)=.*/\1/p'); do
+  case $name in {}) ;; *) unset "$name" ;; esac
+done
+"#,
+        needed
+            .filter(|name| *name == "TF_TOKEN_*" || !name.starts_with("TF_TOKEN_"))
+            .unique()
+            .join(" | ")
+    );
     script += "export CHECKPOINT_DISABLE=1 TF_INPUT=0 TF_CLI_ARGS=-no-color\n";
     script.extend(
         finding
@@ -161,6 +182,9 @@ pub(super) fn prelude(finding: &Finding) -> String {
   cat out
   return "$status"
 }
+mkdir check && echo 'output "a" { value = 1 }' >check/main.tf
+(cd check && "$engine" apply -auto-approve && [ -s terraform.tfstate ]) >out 2>&1 ||
+  { cat out; give_up 'the engine cannot apply a trivial config'; }
 "#;
     script
 }

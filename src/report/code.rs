@@ -24,16 +24,22 @@ pub(crate) struct Statements {
 }
 
 /// Writes the whole profile into `out`, and returns the files that plan, diff and apply.
-pub(crate) fn collect(counters: &Path, out: &Path) -> Result<BTreeMap<String, Statements>> {
+pub(crate) fn collect(
+    counters: &Path,
+    out: &super::OutFolder,
+) -> Result<BTreeMap<String, Statements>> {
     if counters.read_dir().at(counters)?.next().is_none() {
         return Err(Error::Unavailable(
             "--cover: no subject wrote any counters; give --engine a binary built with `go build -cover`".into(),
         ));
     }
-    let (profile, workshop) = (std::path::absolute(out.join(PROFILE)).at(out)?, files::scratch()?);
+    let workshop = files::scratch()?;
+    let profile = workshop.path().join(PROFILE);
     let (from, to) = (format!("-i={}", counters.display()), format!("-o={}", profile.display()));
     go::run(workshop.path(), &["tool", "covdata", "textfmt", &from, &to])?;
-    Ok(by_file(&files::read_text_up_to(&profile, 256)?))
+    let profile = files::read_text_up_to(&profile, 256)?;
+    out.add_file(Path::new(PROFILE), profile.as_bytes())?;
+    Ok(by_file(&profile))
 }
 
 /// A line of a profile is `FILE:SPAN STATEMENTS COUNT`. Two binaries may each list one span.

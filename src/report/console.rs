@@ -2,11 +2,13 @@
 //! terminal.
 
 use std::io::{IsTerminal, Write};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::error::{Context, Result};
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -24,6 +26,8 @@ static LINE: LazyLock<Option<ProgressBar>> = LazyLock::new(|| {
 
 static LAST_PLAIN_LINE: Mutex<Option<Instant>> = Mutex::new(None);
 
+static STDOUT_FAILURE: OnceLock<std::io::Error> = OnceLock::new();
+
 fn above_the_line(write: impl FnOnce()) {
     match &*LINE {
         Some(line) => line.suspend(write),
@@ -31,9 +35,19 @@ fn above_the_line(write: impl FnOnce()) {
     }
 }
 
-/// A result, on standard output. A closed pipe is no reason to stop.
+/// A result, on standard output. A failure is kept for [`check_stdout`], so that the run goes on.
 pub(crate) fn print(text: &str) {
-    above_the_line(|| drop(writeln!(anstream::stdout(), "{text}")));
+    above_the_line(|| note_write(writeln!(anstream::stdout(), "{text}")));
+}
+
+/// A reader that closes the pipe, as `head` does, has had all that it wanted.
+pub(crate) fn note_write(outcome: std::io::Result<()>) {
+    let failure = outcome.err().filter(|cause| cause.kind() != std::io::ErrorKind::BrokenPipe);
+    failure.into_iter().for_each(|cause| drop(STDOUT_FAILURE.set(cause)));
+}
+
+pub(crate) fn check_stdout() -> Result<()> {
+    STDOUT_FAILURE.get().map_or(Ok(()), Err).while_trying_to("write to standard output")
 }
 
 /// A remark, on standard error.
@@ -74,5 +88,11 @@ pub(crate) fn end_progress() {
 /// Text from an engine or a file, unable to move the cursor, start a line, or give a CI
 /// runner the kind of command that it heeds in mid-line.
 pub(crate) fn inert(text: &str) -> String {
-    text.replace(char::is_control, " ").replace("##[", "## [")
+    printable(text).replace(['\n', '\t'], " ").replace("##[", "## [")
+}
+
+/// Lines of text without the characters that a terminal obeys, or that XML cannot hold.
+pub(crate) fn printable(text: &str) -> String {
+    let is_control = |letter: char| letter.is_control() && !['\n', '\t'].contains(&letter);
+    text.replace(is_control, " ").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

@@ -3,11 +3,15 @@
 use std::fs::OpenOptions;
 use std::io::Write;
 
+use itertools::Itertools;
+
 use super::json::{Outcome, Report};
 use super::{console, markdown};
 
 /// The most that GitHub takes of a step's summary.
 const MAX_SUMMARY: usize = 1 << 20;
+/// The most that it shows of one level, for one step.
+const MAX_ANNOTATIONS: usize = 10;
 
 fn annotation(level: &str, title: &str, message: &str) -> String {
     let data = |text: &str| console::inert(text).replace('%', "%25");
@@ -16,6 +20,19 @@ fn annotation(level: &str, title: &str, message: &str) -> String {
         data(title).replace(':', "%3A").replace(',', "%2C"),
         data(message)
     )
+}
+
+/// Each comes as a title and a message. The last that GitHub shows names those that it would not.
+fn annotate<'a>(level: &str, all: impl Iterator<Item = (&'a str, String)>) {
+    let mut all = all.collect_vec();
+    let rest =
+        if all.len() > MAX_ANNOTATIONS { all.split_off(MAX_ANNOTATIONS - 1) } else { Vec::new() };
+    all.iter().for_each(|(title, message)| console::print(&annotation(level, title, message)));
+    if !rest.is_empty() {
+        let titles = rest.iter().map(|(title, _)| title).unique().join(", ");
+        let message = format!("See the job summary for: {titles}");
+        console::print(&annotation(level, &format!("{} more", rest.len()), &message));
+    }
 }
 
 /// Does nothing anywhere else.
@@ -28,20 +45,15 @@ pub(super) fn announce(report: &Report) {
         .regressions
         .iter()
         .filter(|one| matches!(one.outcome, Outcome::Fixed | Outcome::Flaky));
-    let lines = itertools::chain!(
-        failures.map(|entry| annotation(
-            "error",
-            &entry.id,
-            &format!("{}, on {}", entry.summary, entry.subject)
-        )),
-        report.gaps.iter().map(|gap| annotation("warning", "Incomplete", gap)),
-        changes.map(|one| annotation(
-            "notice",
-            &one.id,
-            &format!("{} on {}", one.verdict(), one.subject)
-        )),
+    annotate(
+        "error",
+        failures.map(|entry| (&*entry.id, format!("{}, on {}", entry.summary, entry.subject))),
     );
-    lines.for_each(|line| console::print(&line));
+    annotate("warning", report.gaps.iter().map(|gap| ("Incomplete", gap.clone())));
+    annotate(
+        "notice",
+        changes.map(|one| (&*one.id, format!("{} on {}", one.verdict(), one.subject))),
+    );
     let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY") else { return };
     let whole = Some(markdown::render(report)).filter(|text| text.len() < MAX_SUMMARY);
     let text = whole.unwrap_or_else(|| {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::console::inert;
+use super::console::{inert, printable};
 use super::json::Report;
 use super::summary;
 use crate::error::{Context, Result};
@@ -12,7 +12,7 @@ use crate::error::{Context, Result};
 fn case(class: &str, name: &str, mut status: TestCaseStatus, message: &str) -> TestCase {
     status.set_message(inert(message));
     let mut case = TestCase::new(inert(name), status);
-    case.set_classname(class);
+    case.set_classname(inert(class));
     case
 }
 
@@ -34,7 +34,7 @@ pub(super) fn render(report: &Report) -> Result<String> {
         } else {
             TestCaseStatus::skipped()
         };
-        status.set_description(summary::details(entry).join("\n"));
+        status.set_description(printable(&summary::details(entry).join("\n")));
         suite.add_test_case(case(
             &entry.oracle,
             &entry.id,

@@ -1,8 +1,10 @@
 //! Markdown in which text stays text, and the summary of a run in it.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use itertools::Itertools;
+use regex::{Captures, Regex};
 
 use super::json::{Entry, Outcome, Report};
 use super::summary;
@@ -15,7 +17,16 @@ fn ticks(text: &str, at_least: usize) -> String {
 
 pub(crate) fn fenced(language: &str, text: &str) -> String {
     let fence = ticks(text, 3);
-    format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end())
+    format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end().replace('\0', "\u{fffd}"))
+}
+
+/// One line of prose in which no character is markup. `_` is none inside a word.
+pub(crate) fn escaped(text: &str) -> String {
+    static MARKUP: LazyLock<Regex> =
+        LazyLock::new(|| crate::regex(r"[\\`*<>\[\]&~#|$]|\B_\b|\b_+"));
+    let escape =
+        |found: &Captures<'_>| found[0].chars().flat_map(|mark| ['\\', mark]).collect::<String>();
+    MARKUP.replace_all(&text.replace(char::is_control, " "), escape).into_owned()
 }
 
 pub(crate) fn code(text: &str) -> String {

@@ -16,16 +16,12 @@ pub(crate) fn merge(parts: &[(String, Report)]) -> Report {
         .max_by_key(|seed| seeds[seed])
         .unwrap_or_default();
     let mut whole = Report { format: FORMAT, seed, ..Report::default() };
-    let is_repeat = |at: &usize| {
-        let same = |(_, other): &(String, Report)| {
-            (other.seed, other.shard, job(other))
-                == (parts[*at].1.seed, parts[*at].1.shard, job(&parts[*at].1))
-        };
-        parts[..*at].iter().any(same)
-    };
-    for (at, (name, part)) in parts.iter().enumerate() {
+    let mut counted: Vec<&Report> = Vec::new();
+    // The larger share of a job comes first, so that a whole run counts in place of its shards.
+    for (name, part) in parts.iter().sorted_by_key(|(_, part)| part.shard.map(|shard| shard.of)) {
+        let is_repeat = counted.iter().any(|other| overlap(part, other));
         let gaps = [
-            (is_repeat(&at), "repeats another, so its counts are left out".to_owned()),
+            (is_repeat, "repeats another, so its counts are left out".to_owned()),
             (part.seed != seed, format!("has seed {}, and not {seed}", part.seed)),
             (!part.complete && part.gaps.is_empty(), "was cut short".to_owned()),
         ];
@@ -33,10 +29,11 @@ pub(crate) fn merge(parts: &[(String, Report)]) -> Report {
             gaps.into_iter().filter(|(holds, _)| *holds).map(|(_, gap)| format!("{name} {gap}")),
         );
         whole.gaps.extend(part.gaps.clone());
-        if !is_repeat(&at) {
+        if !is_repeat {
             whole.add_counts(part);
+            counted.push(part);
         }
-        whole.add_findings(part);
+        whole.add_findings(part, is_repeat);
     }
     whole.gaps.extend(missing_shards(parts));
     whole.complete = whole.gaps.is_empty();
@@ -52,6 +49,13 @@ fn job(report: &Report) -> String {
         report.budget,
         report.subjects.iter().map(|counts| &counts.subject).join("; ")
     )
+}
+
+/// Whether two runs may have checked the same scenarios. Only the shards of one split never do.
+fn overlap(one: &Report, other: &Report) -> bool {
+    let are_disjoint =
+        one.shard.zip(other.shard).is_some_and(|(a, b)| a.of == b.of && a.index != b.index);
+    (one.seed, job(one)) == (other.seed, job(other)) && !are_disjoint
 }
 
 fn missing_shards(parts: &[(String, Report)]) -> Vec<String> {
@@ -148,10 +152,10 @@ impl Report {
         }
     }
 
-    fn add_findings(&mut self, part: &Self) {
+    fn add_findings(&mut self, part: &Self, is_repeat: bool) {
         for entry in &part.findings {
             match self.findings.iter_mut().find(|own| own.id == entry.id) {
-                Some(own) => own.absorb(entry),
+                Some(own) => own.absorb(entry, is_repeat),
                 None => self.findings.push(entry.clone()),
             }
         }
@@ -169,8 +173,10 @@ impl Report {
 }
 
 impl Entry {
-    fn absorb(&mut self, other: &Self) {
-        add(&mut self.repeats, other.repeats + u64::from(!other.replayed));
+    fn absorb(&mut self, other: &Self, is_repeat: bool) {
+        if !is_repeat {
+            add(&mut self.repeats, other.repeats.saturating_add(u64::from(!other.replayed)));
+        }
         self.status = self.status.min(other.status);
         self.returned |= other.returned;
         self.fails_run |= other.fails_run;

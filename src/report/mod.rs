@@ -9,6 +9,7 @@ mod json;
 mod junit;
 pub(crate) mod markdown;
 mod merge;
+mod out_folder;
 pub(crate) mod reach;
 mod reporter;
 pub(crate) mod story;
@@ -21,25 +22,30 @@ use itertools::Itertools;
 
 pub(crate) use self::json::{Outcome, Replayed, Report};
 pub(crate) use self::merge::merge;
+pub(crate) use self::out_folder::OutFolder;
 pub(crate) use self::reach::Reach;
 pub(crate) use self::reporter::{Reporter, Terms};
 pub(crate) use self::summary::counted;
 use crate::error::{Error, Result};
-use crate::files;
+use crate::{files, parsing};
 
 pub(crate) const REPORT_FILE: &str = "report.json";
+const JUNIT_FILE: &str = "junit.xml";
+const SUMMARY_FILE: &str = "summary.md";
+const HTML_FILE: &str = "report.html";
+const FINDINGS: &str = "findings";
 const UNCONFIRMED: &str = "unconfirmed";
 
 /// Where a finding's files are, below a report.
 fn folder_of(id: &str) -> String {
-    format!("findings/{id}")
+    format!("{FINDINGS}/{id}")
 }
 
 impl Report {
     pub(crate) fn load(out: &Path) -> Result<Self> {
         let path = out.join(REPORT_FILE);
         let origin = path.display().to_string();
-        let report: Self = files::parse_json(&origin, &files::read_text(&path)?, json::FORMAT)?;
+        let report: Self = parsing::parse_json(&origin, &files::read_text(&path)?, json::FORMAT)?;
         // An id becomes a path, so it must not be able to lead anywhere else.
         let is_plain = |id: &str| {
             !id.is_empty()
@@ -58,11 +64,12 @@ impl Report {
         }
     }
 
-    pub(crate) fn save(&self, out: &Path) -> Result<()> {
+    pub(crate) fn save(&self, out: &OutFolder) -> Result<()> {
+        let out = out.path();
         files::write_json(&out.join(REPORT_FILE), self)?;
-        files::write(&out.join("junit.xml"), junit::render(self)?)?;
-        files::write(&out.join("summary.md"), markdown::render(self))?;
-        files::write(&out.join("report.html"), html::render(self))
+        files::write(&out.join(JUNIT_FILE), junit::render(self)?)?;
+        files::write(&out.join(SUMMARY_FILE), markdown::render(self))?;
+        files::write(&out.join(HTML_FILE), html::render(self))
     }
 
     /// Prints what a person should know of it. A search also has statistics worth showing.

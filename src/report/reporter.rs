@@ -1,19 +1,20 @@
 //! Keeps the tally of a run as it goes.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::coverage::Coverage;
 use super::json::{self, Digest, Entry, Replayed, Report, SubjectCounts};
 use super::usage::Usage;
-use super::{REPORT_FILE, Reach, UNCONFIRMED, code, console, folder_of, story, summary};
+use super::{OutFolder, REPORT_FILE, Reach, UNCONFIRMED, code, console, folder_of, story, summary};
 use crate::campaign::Judged;
 use crate::campaign::schedule::Shard;
 use crate::engine::{Identity, Subject};
 use crate::error::Result;
 use crate::oracle::{Oracle, Severity, Violation};
+use crate::regression::folder::Contents;
 use crate::regression::{Finding, Standing, Status, attribution};
 use crate::scenario::{Features, Scenario};
 use crate::strategies::Dice;
@@ -35,7 +36,7 @@ pub(crate) struct Terms {
 }
 
 pub(crate) struct Reporter {
-    out: PathBuf,
+    out: OutFolder,
     fail_on_minor: bool,
     started: Instant,
     tally: Mutex<Tally>,
@@ -61,7 +62,7 @@ impl Drop for Shrinking<'_> {
 
 impl Reporter {
     pub(crate) fn start(
-        out: &Path,
+        out: OutFolder,
         terms: Terms,
         subjects: &[&Subject],
         oracles: &[&dyn Oracle],
@@ -98,9 +99,8 @@ impl Reporter {
             shrinking: 0,
             saved: started,
         };
-        let reporter =
-            Self { out: out.to_owned(), fail_on_minor, started, tally: Mutex::new(tally) };
-        reporter.update(&mut reporter.tally()).save(out)?;
+        let reporter = Self { out, fail_on_minor, started, tally: Mutex::new(tally) };
+        reporter.update(&mut reporter.tally()).save(&reporter.out)?;
         Ok(reporter)
     }
 
@@ -112,15 +112,18 @@ impl Reporter {
         (self.started.elapsed().as_secs_f64() * 10.0).round() / 10.0
     }
 
+    fn fails_run(&self, entry: &Entry, report: &Report) -> bool {
+        // Against a baseline every finding is the candidate's own doing, on record or not.
+        let failing = if report.baseline.is_some() { Status::Known } else { Status::New };
+        entry.status <= failing && (self.fail_on_minor || entry.severity == Severity::Major)
+    }
+
     /// Brings the report up to date.
     fn update<'t>(&self, tally: &'t mut Tally) -> &'t Report {
         let (report, written) =
             (&mut tally.report, tally.findings.values().filter(|(_, is_written)| *is_written));
-        // Against a baseline every finding is the candidate's own doing, on record or not.
-        let failing = if report.baseline.is_some() { Status::Known } else { Status::New };
         let judged = |(entry, _): &(Entry, bool)| Entry {
-            fails_run: entry.status <= failing
-                && (self.fail_on_minor || entry.severity == Severity::Major),
+            fails_run: self.fails_run(entry, report),
             ..entry.clone()
         };
         report.findings = written.map(judged).collect();
@@ -193,7 +196,7 @@ impl Reporter {
         if tally.saved.elapsed() < SAVE_INTERVAL {
             return Ok(());
         }
-        files::write_json(&self.out.join(REPORT_FILE), self.update(tally))
+        files::write_json(&self.out.path().join(REPORT_FILE), self.update(tally))
     }
 
     /// Features for a pack to dwell on: two that have seldom met.
@@ -250,21 +253,14 @@ impl Reporter {
         if report.unconfirmed > MAX_UNCONFIRMED_FILES {
             return Ok(());
         }
-        let path = self
-            .out
-            .join(UNCONFIRMED)
+        let path = Path::new(UNCONFIRMED)
             .join(format!("{}-{}.json", violation.oracle, report.unconfirmed));
-        files::write(&path.with_extension("txt"), format!("{violation}\n"))?;
-        files::write(&path, scenario.to_json())
+        self.out.add_file(&path.with_extension("txt"), format!("{violation}\n").as_bytes())?;
+        self.out.add_file(&path, scenario.to_json().as_bytes())
     }
 
-    /// Counts a showing of a finding. For its first, returns the folder to write it up in.
-    pub(crate) fn sight(
-        &self,
-        standing: &Standing,
-        finding: &Finding,
-        replayed: bool,
-    ) -> Option<PathBuf> {
+    /// Counts a showing of a finding. Says whether it is the first, which is to be published.
+    pub(crate) fn sight(&self, standing: &Standing, finding: &Finding, replayed: bool) -> bool {
         let (mut tally, subject) = (self.tally(), finding.subject.to_string());
         if let Some((entry, _)) = tally.findings.get_mut(&standing.id) {
             entry.repeats += u64::from(!replayed);
@@ -272,7 +268,7 @@ impl Reporter {
             entry.returned |= standing.has_returned;
             entry.grid.insert(subject.clone(), true);
             entry.shows_on.insert(subject, standing.status);
-            return None;
+            return false;
         }
         let (violation, has_attributes) = (
             &finding.violation,
@@ -306,13 +302,13 @@ impl Reporter {
             actual: violation.actual.clone(),
             ..Entry::default()
         };
-        let folder = self.out.join(&entry.dir);
         tally.findings.insert(standing.id.clone(), (entry, false));
-        Some(folder)
+        true
     }
 
-    /// Publishes a finding whose folder has been written.
-    pub(crate) fn publish(&self, id: &str, finding: &Finding) -> Result<()> {
+    /// Writes a finding's folder, and adds it to the reports.
+    pub(crate) fn publish(&self, id: &str, finding: &Finding, write_up: &Contents) -> Result<()> {
+        self.out.add_finding(id, write_up)?;
         let tally = &mut *self.tally();
         let Some((entry, is_written)) = tally.findings.get_mut(id) else { return Ok(()) };
         (entry.found_after_s, entry.reproduces, *is_written) =
@@ -325,19 +321,16 @@ impl Reporter {
         entry.setting = attribution::smallest_setting(&cells.filter(is_tested).collect::<Vec<_>>());
         (entry.culprit, entry.attribution) =
             (attribution::culprit(finding).map(str::to_owned), attribution::lines(finding));
-        let report = self.update(tally);
-        for entry in report
-            .findings
-            .iter()
-            .filter(|entry| entry.id == id && (entry.fails_run || !entry.replayed))
-        {
-            console::notice(&format!(
-                "{:>4.0}s  {}",
-                entry.found_after_s,
-                summary::headline(entry)
-            ));
+        entry.fails_run = self.fails_run(entry, &tally.report);
+        if entry.fails_run || !entry.replayed {
+            let headline = summary::headline(entry);
+            console::notice(&format!("{:>4.0}s  {headline}", entry.found_after_s));
         }
-        report.save(&self.out)
+        // A store may have thousands of regressions, and the reports list them all.
+        if entry.replayed && tally.saved.elapsed() < SAVE_INTERVAL {
+            return Ok(());
+        }
+        self.update(tally).save(&self.out)
     }
 
     /// Prints the summary, and returns the report. That is printed even if it cannot be saved.
@@ -346,7 +339,7 @@ impl Reporter {
         tally.report.complete = complete;
         let report = self.update(tally);
         let saved = report.save(&self.out);
-        report.announce(&self.out, is_search);
+        report.announce(self.out.path(), is_search);
         saved.map(|()| report.clone())
     }
 }

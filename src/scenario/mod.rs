@@ -38,7 +38,7 @@ pub use value::Value;
 pub(crate) use value::{Difference, KEY, NULL};
 
 use crate::error::{Error, Result};
-use crate::files;
+use crate::{files, parsing};
 
 const FORMAT: u32 = 1;
 
@@ -88,9 +88,31 @@ impl Scenario {
 
     /// Reads and validates JSON. Errors call it `origin`.
     pub fn parse(origin: &str, json: &str) -> Result<Self> {
-        let scenario: Self = files::parse_json(origin, json, FORMAT)?;
-        scenario.check().map_err(|problem| Error::Input(format!("{origin}: {problem}")))?;
+        let refuse = |problem: String| Error::Input(format!("{origin}: {problem}"));
+        let written: Self = parsing::parse_json(origin, json, FORMAT)?;
+        let scenario = written.in_nfc().map_err(|cause| refuse(cause.to_string()))?;
+        scenario.check().map_err(refuse)?;
         Ok(scenario)
+    }
+
+    /// The same with all text as the engines hold it, wherever in the scenario it stands.
+    fn in_nfc(self) -> serde_json::Result<Self> {
+        fn normalise(json: serde_json::Value) -> serde_json::Value {
+            use serde_json::Value::{Array, Object, String};
+            match json {
+                String(text) => parsing::nfc(&text).into(),
+                Array(items) => items.into_iter().map(normalise).collect(),
+                Object(entries) => entries
+                    .into_iter()
+                    .map(|(key, value)| (parsing::nfc(&key), normalise(value)))
+                    .collect(),
+                scalar => scalar,
+            }
+        }
+        if serde_json::to_string(&self)?.is_ascii() {
+            return Ok(self);
+        }
+        serde_json::from_value(normalise(serde_json::to_value(self)?))
     }
 
     /// The text of its file.

@@ -354,7 +354,7 @@ impl TryFrom<Json> for Value {
             Json::Object(ref entries) if entries.contains_key("$ref") => {
                 serde_json::from_value(json)
                     .map(Self::Reference)
-                    .map_err(|cause| crate::files::with_suggestion(&cause.to_string()))
+                    .map_err(|cause| crate::parsing::reword(&cause.to_string()))
             }
             Json::Object(entries)
                 if entries.len() == 1 && entries.keys().all(|key| is_function(key)) =>

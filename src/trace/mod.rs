@@ -293,8 +293,9 @@ impl Failure {
         }
     }
 
-    /// Describes a failure.
+    /// Describes a failure. The credentials that subjects were given are hidden in it.
     pub fn new(kind: FailureKind, summary: &str, detail: &str) -> Self {
+        let [summary, detail] = [summary, detail].map(crate::credentials::hide);
         let summary = summary.trim().lines().next().unwrap_or_default().chars().take(400).collect();
         let detail = detail.trim().chars().take(6000).collect();
         Self { kind, summary, detail, resource: String::new() }

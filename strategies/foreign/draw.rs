@@ -67,6 +67,7 @@ impl Palette {
                 .map(Value::List),
             _ => (self.is_open(at)
                 && kind.inner_fields().is_none()
+                && given.is_known()
                 && kind.check_literal(given).is_ok())
             .then(|| given.clone()),
         }
@@ -74,7 +75,10 @@ impl Palette {
 
     fn is_required(&self, at: &str, attribute: &Attribute) -> bool {
         let has_minimum = self.remarks.get(at).is_some_and(|remarks| remarks.min_items > 0);
-        attribute.mode == Mode::Required || has_minimum || self.pins.contains_key(at)
+        attribute.mode == Mode::Required
+            || has_minimum
+            || self.pins.contains_key(at)
+            || self.own_name.as_deref() == Some(at)
     }
 
     fn is_optional(&self, at: &str, attribute: &Attribute) -> bool {

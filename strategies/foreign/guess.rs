@@ -14,6 +14,23 @@ const LIKELY: usize = 3;
 
 const PATHS: [&str; 7] = ["path", "file", "filename", "dir", "directory", "folder", "filepath"];
 const NAMES: [&str; 6] = ["name", "name_prefix", "identifier", "username", "title", "slug"];
+/// An attribute that ends in one of these points at another object.
+const REFERENCES: [&str; 14] = [
+    "id",
+    "arn",
+    "uuid",
+    "urn",
+    "name",
+    "ref",
+    "link",
+    "owner",
+    "parent",
+    "project",
+    "account",
+    "namespace",
+    "member",
+    "principal",
+];
 /// An attribute with one of these in its name makes the provider wait that long.
 const WAITS: [&str; 4] = ["sleep", "wait", "delay", "timeout"];
 /// A flag with one of these in its name could keep an object from being destroyed.
@@ -65,11 +82,44 @@ pub(crate) fn is_identity(kind: &str, name: &str, description: &str) -> bool {
     let noun = kind.rsplit('_').next().unwrap_or_default();
     let opening = description.trim_start().to_lowercase();
     NAMES.contains(&name)
-        || name.rsplit('_').next().is_some_and(|last| PATHS.contains(&last))
+        || is_path(name)
         || name
             .strip_prefix(noun)
             .is_some_and(|rest| ["", "_name", "_id", "_identifier"].contains(&rest))
         || opening.trim_start_matches("the ").starts_with("path ")
+}
+
+/// Whether it is empty, or one of our values in a format, which lead nowhere.
+pub(super) fn is_placeholder(text: &str) -> bool {
+    text.is_empty() || FORMATS.iter().any(|(_, values)| values.contains(&text))
+}
+
+pub(crate) fn is_path(name: &str) -> bool {
+    name.rsplit('_').next().is_some_and(|last| PATHS.contains(&last))
+}
+
+/// Whether an attribute probably points at another object: it ends as an id does, or in the word for
+/// one of the provider's other `kinds`, as `role` and `roles` do for `postgresql_role`.
+pub(crate) fn is_reference<'a>(at: &str, mut kinds: impl Iterator<Item = &'a String>) -> bool {
+    let last = at.rsplit(['_', '.']).next().unwrap_or(at);
+    let is = |word: &str| last == word || last.strip_suffix('s') == Some(word);
+    REFERENCES.into_iter().any(is) || kinds.any(|kind| kind.rsplit('_').next().is_some_and(is))
+}
+
+/// `text` with a letter changed, once for each of its words. Whatever takes none of these, and takes
+/// `text`, takes only keywords.
+pub(super) fn misspellings(text: &str) -> Vec<String> {
+    let misspell = |word: regex::Match<'_>| {
+        // A hexadecimal digit stays one, or an id would fail by its form and pass for a keyword.
+        let letter = match text.as_bytes()[word.end() - 1] {
+            b'a' => "b",
+            b'A' => "B",
+            b'B'..=b'Z' => "A",
+            _ => "a",
+        };
+        [&text[..word.end() - 1], letter, &text[word.end()..]].concat()
+    };
+    crate::regex("[A-Za-z]+").find_iter(text).map(misspell).collect()
 }
 
 pub(super) fn waits(kind: &str, name: &str) -> bool {

@@ -5,7 +5,7 @@ mod guess;
 mod history;
 mod palette;
 
-pub(crate) use guess::is_identity;
+pub(crate) use guess::{is_identity, is_path, is_reference};
 pub(crate) use history::{Beat, PROTAGONIST, beats, scenario};
 pub(crate) use palette::{Palette, Stage, names};
 

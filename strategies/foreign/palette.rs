@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{Remarks, guess};
+use super::{Judge, Remarks, guess};
 use crate::plugin::terraform::calls::Complaint;
+use crate::scenario::origin::STEM;
 use crate::scenario::{Attribute, Fields, ID, Mode, Path, Resource, Schema, Type, Value};
 
 /// A refusal's blame, which is shared among the values that may have caused it.
@@ -13,6 +14,7 @@ const BLAME: u32 = 12;
 /// A value that has never got through is dropped at this much.
 const CONDEMNED: u32 = 24;
 const MAX_CHOICES: usize = 64;
+const MAX_KEYWORD_WORDS: usize = 8;
 
 /// Where a provider can turn a value down.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,8 +50,12 @@ pub(crate) struct Palette {
     pub needs: Vec<(Resource, Schema)>,
     pub pins: BTreeMap<String, Value>,
     pub excluded: BTreeSet<String>,
+    /// The attribute that gives an object our prefix, which is always set.
+    pub own_name: Option<String>,
     /// Whole configs to start from.
-    pub examples: Vec<Value>,
+    pub(super) examples: Vec<Value>,
+    /// The attributes that probably point at another object. None for a provider that is local.
+    references: Option<BTreeSet<String>>,
     /// For a collection, those of its elements.
     pub(super) choices: BTreeMap<String, Vec<Choice>>,
     /// Those whose choices the author gave.
@@ -171,12 +177,66 @@ impl Palette {
             && self.attribute(at).is_some_and(is_plain)
     }
 
-    pub(crate) fn take_example(&mut self, config: Value) {
+    /// For a provider whose world holds the user's objects: no guess at `references` can name one.
+    pub(crate) fn keep_off_others(&mut self, references: impl IntoIterator<Item = String>) {
+        let references: BTreeSet<String> = references.into_iter().collect();
+        for (_, choices) in self.choices.iter_mut().filter(|(at, _)| references.contains(*at)) {
+            choices.retain(|choice| match &choice.value {
+                Value::String(text) => text.contains(STEM) || guess::is_placeholder(text),
+                other => !matches!(other, Value::Number(_)),
+            });
+        }
+        self.references = Some(references);
+    }
+
+    /// Whether a literal of `example` could be the name or the id of an object that we did not make.
+    fn may_name_an_object(&self, example: &Value, path: &Path, judge: Judge<'_>) -> bool {
+        let (Some(references), Some(literal)) = (&self.references, example.get(path)) else {
+            return false;
+        };
+        let at = names(&self.schema.block(), path);
+        let is_reference = references.contains(&at);
+        let text = match literal {
+            Value::String(text) if !text.is_empty() => text,
+            other => return is_reference && matches!(other, Value::Number(_)),
+        };
+        let misspelt = guess::misspellings(text);
+        let description = self.remarks.get(&at).map_or("", |remarks| &remarks.description);
+        // A date, a duration or a range of addresses has no word in it.
+        let has_no_word = !crate::regex(r"\p{L}{2}|^\p{L}").is_match(text);
+        if !is_reference
+            && (has_no_word || guess::harvest(description, &Type::String).contains(literal))
+        {
+            return false;
+        }
+        let objections = judge(example).len();
+        let is_accepted = |other: &String| {
+            let mut changed = example.clone();
+            changed.get_mut(path).into_iter().for_each(|part| *part = other.as_str().into());
+            judge(&changed).len() <= objections
+        };
+        misspelt.is_empty()
+            || misspelt.len() > MAX_KEYWORD_WORDS
+            || misspelt.iter().any(is_accepted)
+    }
+
+    /// Takes its shape, and each literal that cannot point at an object of the user's.
+    pub(crate) fn take_example(&mut self, example: &Value, judge: Judge<'_>) {
+        // Validation may stop at the first thing that is missing.
+        let mut complete = self.draw(&mut crate::strategies::Dice::seeded(0, 0), 0);
+        example.entries().for_each(|(name, value)| complete.insert(name, value.clone()));
+        let mut config = example.clone();
+        for path in example.paths() {
+            if self.may_name_an_object(&complete, &path, judge) {
+                // No literal fits where a part is unknown, so a value of ours is drawn there.
+                config.get_mut(&path).into_iter().for_each(|part| *part = Value::Unknown);
+            }
+        }
         for (at, value) in self.leaves(&config) {
             let fits = self
                 .attribute(&at)
                 .is_some_and(|own| scalar_of(&own.kind).check_literal(&value).is_ok());
-            if fits && self.is_open(&at) {
+            if fits && value.is_known() && self.is_open(&at) {
                 self.offer(&at, 4, value);
             }
         }

@@ -14,7 +14,7 @@ use crate::error::suggest;
 const MAX_PRODUCT: usize = 100_000;
 const MAX_CELLS: usize = 256;
 /// The variable by which the host is told its bridge options.
-const BRIDGE_OPTIONS: &str = "SAMESTATE_BRIDGE_OPTIONS";
+pub(crate) const BRIDGE_OPTIONS: &str = "SAMESTATE_BRIDGE_OPTIONS";
 
 /// Values by axis. It matches every cell that has them all.
 type Selector = BTreeMap<String, String>;

@@ -60,7 +60,7 @@ pub(crate) fn for_terraform(installer: &Installer) -> Result<PathBuf> {
 /// A version as it is spelt in identities, or the absolute path of a checkout.
 pub(crate) fn normalise_bridge(bridge: &str) -> Result<String> {
     parse_version(bridge).map(|version| version.to_string()).or_else(|_| {
-        let checkout = Path::new(bridge).canonicalize().ok().filter(|folder| folder.join("go.mod").is_file());
+        let checkout = files::expand_home(bridge.as_ref()).canonicalize().ok().filter(|folder| folder.join("go.mod").is_file());
         checkout.map(|folder| folder.display().to_string()).ok_or_else(|| {
             Error::Input(format!("`{bridge}` is no bridge; give a version such as {DEFAULT_BRIDGE}, or a checkout with a go.mod"))
         })
@@ -142,6 +142,27 @@ fn download(workshop: &Path, version: &str) -> Result<PathBuf> {
     let listing: serde_json::Value =
         serde_json::from_str(&listing).while_trying_to("read what Go downloaded")?;
     Ok(listing["Dir"].as_str().unwrap_or_default().into())
+}
+
+/// The options that the host can switch on in this bridge, read from its source.
+pub(crate) fn bridge_options(bridge: &str) -> Result<Vec<String>> {
+    let workshop = files::scratch()?;
+    let source = require(workshop.path(), bridge)?;
+    let (declaration, field) = (
+        crate::regex(r"(?ms)^type Provider(?:Info)? struct \{$(.*?)^\}"),
+        crate::regex(r"(?m)^\t(\w+) +bool\b"),
+    );
+    let mut options = Vec::new();
+    for file in ["pkg/tfbridge/info/info.go", "pkg/tfbridge/info.go"] {
+        let text = fs::read_to_string(source.join(file)).unwrap_or_default();
+        for declared in declaration.captures_iter(&text) {
+            options.extend(field.captures_iter(&declared[1]).map(|name| name[1].to_owned()));
+        }
+    }
+    options.extend(
+        tags(&source).contains(&"planresourcechange").then(|| "WithPlanResourceChange".to_owned()),
+    );
+    Ok(options)
 }
 
 /// The optional parts of the host that this bridge has what it takes for.

@@ -8,7 +8,7 @@ use std::net::SocketAddr;
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
-use super::subject::Launcher;
+use super::launcher::Launcher;
 use super::{Catalogue, Served, outcome};
 use crate::error::{Error, Result};
 use crate::files;

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use itertools::Itertools;
 use semver::Version;
 
 use super::Miss;
@@ -51,7 +52,7 @@ pub(super) fn install(family: Family, version: &Version, workshop: &Path) -> Res
 /// An environment that has the package.
 pub(super) fn create(package: &str, version: &Version, workshop: &Path) -> Result<PathBuf, Miss> {
     let prefix = workshop.join("conda");
-    let output = Process::tool(client()?)
+    let output = Process::tool(client().map_err(|_| Miss::NoTool("micromamba, mamba or conda"))?)
         .args(["create", "--yes"])
         .args(CHANNEL)
         .args([format!("{package}=={version}"), "--prefix".into()])
@@ -67,4 +68,28 @@ pub(super) fn create(package: &str, version: &Version, workshop: &Path) -> Resul
         return Err(Error::Unavailable(output.complaint()).into());
     }
     Ok(prefix)
+}
+
+/// The registry namespaces that a provider's package may have been built from, going by the
+/// repositories that its recipe names. conda-forge has one package for each name.
+pub(super) fn namespaces(prefix: &Path, package: &str) -> Vec<String> {
+    let records = fs::read_dir(prefix.join("conda-meta")).into_iter().flatten().flatten();
+    let info = records.filter_map(|file| {
+        let record: serde_json::Value =
+            serde_json::from_slice(&fs::read(file.path()).ok()?).ok()?;
+        let unpacked =
+            record["extracted_package_dir"].as_str().filter(|_| record["name"] == package)?;
+        Some(Path::new(unpacked).join("info"))
+    });
+    let sources = ["about.json", "recipe/meta.yaml", "recipe/rendered_recipe.yaml"];
+    let texts = info
+        .cartesian_product(sources)
+        .filter_map(|(info, name)| fs::read_to_string(info.join(name)).ok());
+    let repository =
+        crate::regex(&format!(r"github\.com/([\w-]+)/{}(?:[^\w-]|$)", regex::escape(package)));
+    let owners = texts.flat_map(|text| {
+        repository.captures_iter(&text).map(|found| found[1].to_lowercase()).collect_vec()
+    });
+    // That is where HashiCorp's own used to be.
+    owners.map(|owner| owner.replace("terraform-providers", "hashicorp")).unique().collect()
 }

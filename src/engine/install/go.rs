@@ -55,6 +55,7 @@ pub(super) fn build_pulumi(
     workshop: &Path,
     installer: &Installer,
 ) -> Result<PathBuf, Miss> {
+    which::which("go").map_err(|_| Miss::NoTool("Go"))?;
     let mut manifest = format!("module cli\n\ngo 1.22\n\nrequire {PULUMI} v{version}\n");
     if version.minor < 130 {
         // The version that these releases ask for does not build with a current Go.

@@ -1,10 +1,11 @@
-//! Installs binaries on demand into a user cache, atomically and one process at a time.
+//! Installs binaries on demand into a user cache, atomically. Each has a lock of its own.
 
 pub(crate) mod conda;
 pub(crate) mod go;
 mod provider;
 mod release;
 
+use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -15,6 +16,7 @@ use serde::Deserialize;
 
 use super::{Family, Recipe, Spec};
 use crate::error::{Context, Error, Result};
+use crate::files;
 use crate::process::check_interrupt;
 
 /// Where a binary can come from.
@@ -33,6 +35,8 @@ pub(crate) enum Source {
 enum Miss {
     /// It answered, and has no such version.
     NoSuchVersion,
+    /// The program that it takes is not on `PATH`.
+    NoTool(&'static str),
     Failed(Error),
 }
 
@@ -58,7 +62,7 @@ impl Default for Installer {
     fn default() -> Self {
         let default = || dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("samestate");
         let cache = std::env::var_os("SAMESTATE_CACHE").filter(|path| !path.is_empty());
-        let cache = cache.map_or_else(default, PathBuf::from);
+        let cache = cache.map_or_else(default, |path| files::expand_home(path.as_ref()));
         Self {
             cache: std::path::absolute(&cache).unwrap_or(cache),
             sources: vec![Source::Conda, Source::Go, Source::Release],
@@ -67,6 +71,11 @@ impl Default for Installer {
             covers: false,
         }
     }
+}
+
+/// A full disk or a cache's restore can leave an empty file, which is then installed again.
+fn is_installed(binary: &Path) -> bool {
+    binary.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
 }
 
 impl Installer {
@@ -127,17 +136,19 @@ impl Installer {
         binary: PathBuf,
         make: impl FnOnce(&Path) -> Result<PathBuf, Why>,
     ) -> Result<PathBuf, Why> {
-        if binary.is_file() {
+        if is_installed(&binary) {
             return Ok(binary);
         }
         let folder = binary.parent().unwrap_or(&self.cache);
-        fs::create_dir_all(&self.cache).at(&self.cache)?;
-        let _lock = self.lock()?;
-        if !binary.is_file() {
-            // Beside the cache, so that the last move is a rename. The lock makes it ours.
-            let workshop = self.cache.join("workshop");
+        let name =
+            folder.strip_prefix(&self.cache).unwrap_or(folder).iter().map(OsStr::display).join("-");
+        let _lock = self.lock(&name)?;
+        if !is_installed(&binary) {
+            // In the cache, so that the last move is a rename. The lock makes it ours.
+            let workshop = self.cache.join("workshop").join(name);
             let _ = fs::remove_dir_all(&workshop);
-            fs::create_dir(&workshop).at(&workshop)?;
+            fs::create_dir_all(&workshop).at(&workshop)?;
+            files::note_temporary(&workshop);
             let installed = make(&workshop).and_then(|made| {
                 Ok(fs::create_dir_all(folder)
                     .and_then(|()| fs::rename(made, &binary))
@@ -149,16 +160,17 @@ impl Installer {
         Ok(binary)
     }
 
-    fn lock(&self) -> Result<File> {
-        let path = self.cache.join("lock");
-        let file = File::create(&path).at(&path)?;
+    fn lock(&self, name: &str) -> Result<File> {
+        let locks = self.cache.join("locks");
+        let path = locks.join(name);
+        let file = fs::create_dir_all(&locks).and_then(|()| File::create(&path)).at(&path)?;
         for attempt in 0_u64.. {
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => check_interrupt()?,
                 outcome => return outcome.at(&path).map(|()| file),
             }
             if attempt == 20 {
-                (self.announce)("Waiting for another samestate to finish installing");
+                (self.announce)("Waiting for another samestate to finish installing the same");
             }
             std::thread::sleep(Duration::from_millis(100));
         }
@@ -176,7 +188,11 @@ impl Installer {
             }
             _ => None,
         };
-        self.try_sources(&format!("{family} {version}"), "give --engine a path", attempt)
+        self.try_sources(
+            &format!("{family} {version}"),
+            "give --engine a path, or try --engine builtin",
+            attempt,
+        )
     }
 
     /// The first that a source delivers. `attempt` gives none for a source that does not apply.
@@ -186,13 +202,17 @@ impl Installer {
         cure: &str,
         attempt: impl Fn(Source) -> Option<Result<PathBuf, Miss>>,
     ) -> Result<PathBuf> {
-        let (mut reasons, mut is_unknown) = (String::new(), false);
+        let (mut reasons, mut is_unknown, mut has_failed) = (String::new(), false, false);
         for &source in &self.sources {
             let reason = match attempt(source) {
                 None => continue,
                 Some(Ok(binary)) => return Ok(binary),
                 Some(Err(Miss::Failed(Error::Interrupted))) => return Err(Error::Interrupted),
-                Some(Err(Miss::Failed(error))) => error.to_string(),
+                Some(Err(Miss::Failed(error))) => {
+                    has_failed = true;
+                    error.to_string()
+                }
+                Some(Err(Miss::NoTool(tool))) => format!("no {tool} on PATH"),
                 Some(Err(Miss::NoSuchVersion)) => {
                     is_unknown = true;
                     "no such version".to_owned()
@@ -200,10 +220,11 @@ impl Installer {
             };
             reasons += &format!("\n  {source}: {reason}");
         }
-        Err(if is_unknown {
+        // A source that could not be asked may well have it.
+        Err(if is_unknown && !has_failed {
             Error::Input(format!("found no {what}; check the version, or {cure}{reasons}"))
         } else {
-            Error::Unavailable(format!("cannot install {what}; {cure} instead{reasons}"))
+            Error::Unavailable(format!("cannot install {what}; {cure}{reasons}"))
         })
     }
 }

@@ -26,13 +26,19 @@ impl Installer {
         };
         let package = format!("terraform-provider-{}", spec.name());
         let binary =
-            self.cache.join("providers").join(format!("{source}@{version}")).join(&package);
-        if binary.is_file() {
+            self.cache.join("provider-releases").join(format!("{source}@{version}")).join(&package);
+        if super::is_installed(&binary) {
             return Ok(binary);
         }
         (self.announce)(&format!("Installing {spec}"));
         let from_conda = |workshop: &Path| {
-            Ok(copy_out(&conda::create(&package, version, workshop)?, &package, workshop)?)
+            let prefix = conda::create(&package, version, workshop)?;
+            let namespaces = conda::namespaces(&prefix, &package);
+            if !namespaces.iter().any(|namespace| source.starts_with(&format!("{namespace}/"))) {
+                let whose = namespaces.first().map_or("an unknown namespace", String::as_str);
+                return Err(Error::Unavailable(format!("its {package} is that of {whose}")).into());
+            }
+            Ok(copy_out(&prefix, &package, workshop)?)
         };
         let from_registry = || {
             let engine = self.engine(Family::Tofu, &DEFAULT_TOFU)?;
@@ -41,7 +47,7 @@ impl Installer {
             })
         };
         self.try_sources(&spec.to_string(), "give the path of its binary", |from| match from {
-            // conda-forge has one provider by each name, and none of a private registry's.
+            // conda-forge has nothing from a private registry.
             Source::Conda if source.split('/').count() == 2 => {
                 Some(self.cached(binary.clone(), from_conda))
             }

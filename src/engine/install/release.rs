@@ -2,19 +2,20 @@
 
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
+use bytes::Bytes;
 use itertools::Itertools;
+use reqwest::StatusCode;
 use semver::Version;
 use sha2::{Digest, Sha256};
-use ureq::tls::TlsConfig;
 
 use super::Miss;
 use crate::engine::Family;
 use crate::error::{Context, Error, Result};
-use crate::files;
-use crate::process::check_interrupt;
+use crate::process::{RUNTIME, interrupt};
+use crate::{credentials, files};
 
 const MAX_BYTES: u64 = 1 << 30;
 
@@ -59,8 +60,8 @@ pub(super) fn download(
     let Layout { site, folder, archive, checksums } = layout(family, version);
     let url =
         |file: &str| format!("{}/{folder}/{file}", mirror.unwrap_or(site).trim_end_matches('/'));
-    let listed = get(url(&checksums))?;
-    let packed = get(url(&archive))?;
+    let listed = get(&url(&checksums))?;
+    let packed = get(&url(&archive))?;
     let digest = format!("{:02x}", Sha256::digest(&packed).iter().format(""));
     let vouches = |line: &str| line.split_whitespace().eq([digest.as_str(), archive.as_str()]);
     if !String::from_utf8_lossy(&listed).lines().any(vouches) {
@@ -72,31 +73,36 @@ pub(super) fn download(
     Ok(binary)
 }
 
-/// Downloads on a thread of its own, so that Ctrl-C need not wait for the network.
-fn get(url: String) -> Result<Vec<u8>, Miss> {
-    let download = std::thread::spawn(move || {
-        #[allow(deprecated, reason = "the alternative adds minutes of C to every build")]
-        let crypto = Arc::new(rustls::crypto::ring::default_provider());
-        let agent = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).build())
-            .timeout_connect(Some(Duration::from_secs(15)))
-            .timeout_global(Some(Duration::from_secs(900)))
-            .build()
-            .new_agent();
-        let body = agent
-            .get(&url)
-            .call()
-            .and_then(|response| response.into_body().with_config().limit(MAX_BYTES).read_to_vec());
-        match body {
-            Err(ureq::Error::StatusCode(404)) => Err(Miss::NoSuchVersion),
-            other => Ok(other.while_trying_to(&format!("get {url}"))?),
+/// It heeds the system's certificates, `SSL_CERT_FILE`, and the proxy variables that curl does.
+fn get(url: &str) -> Result<Bytes, Miss> {
+    #[allow(deprecated, reason = "the alternative adds minutes of C to every build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let attempt = || async {
+        let client = reqwest::Client::builder()
+            .connect_timeout(Duration::from_secs(15))
+            .read_timeout(Duration::from_secs(60))
+            .build()?;
+        client.get(url).send().await?.error_for_status()?.bytes().await
+    };
+    let may_pass = |error: &reqwest::Error| match error.status() {
+        Some(status) => status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
+        None => !error.is_builder(),
+    };
+    let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500));
+    let outcome = RUNTIME.block_on(async {
+        tokio::select! {
+            outcome = attempt.retry(pauses).when(may_pass) => Ok(outcome),
+            () = interrupt() => Err(Error::Interrupted),
         }
-    });
-    while !download.is_finished() {
-        check_interrupt()?;
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    download.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })?;
+    outcome.map_err(|error| {
+        if error.status() == Some(StatusCode::NOT_FOUND) {
+            return Miss::NoSuchVersion;
+        }
+        let error: &dyn std::error::Error = &error.without_url();
+        let causes = std::iter::successors(Some(error), |error| error.source()).join(": ");
+        Error::Unavailable(format!("cannot get {}: {causes}", credentials::redact(url))).into()
+    })
 }
 
 fn unpack(family: Family, packed: &[u8]) -> std::io::Result<Vec<u8>> {

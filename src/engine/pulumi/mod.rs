@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use self::events::Reading;
+use super::launcher::Launcher;
 use super::provider::{Address, Provider, Source};
-use super::subject::Launcher;
 use super::{Batch, Catalogue, Engine, Member, PROVIDER, Traits, Tuning, Workspace, outcome};
 use crate::error::{Context, Result};
 use crate::files;
@@ -166,8 +166,7 @@ impl Bench {
                 &member.prefix,
             )
         });
-        let commands =
-            language::commands(step, &self.launcher.identity.args, &named.collect::<Vec<_>>());
+        let commands = language::commands(step, &self.launcher.args, &named.collect::<Vec<_>>());
         let (plans, has_secrets) = (!step.command.edits_state(), batch.has_secrets());
         for (position, mut command) in commands.into_iter().enumerate() {
             let reading = Reading {

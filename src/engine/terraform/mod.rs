@@ -16,8 +16,8 @@ use tempfile::TempDir;
 
 use self::backend::Backend;
 use self::session::Session;
+use super::launcher::Launcher;
 use super::provider::{Address, Provider, Source};
-use super::subject::Launcher;
 use super::{Batch, Engine, Family, Layer, Traits, Tuning, Workspace, type_name};
 use crate::cloud::Operation;
 use crate::error::{Error, Result};

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::language::{self, PLAN_FILE};
 use super::{hcl, plan, stream};
-use crate::engine::subject::Launcher;
+use crate::engine::launcher::Launcher;
 use crate::engine::{Batch, Catalogue, Tuning, outcome, type_name};
 use crate::error::{Context, Result};
 use crate::process::{Ending, Output, Partners, Process};
@@ -79,7 +79,7 @@ impl Session<'_> {
             let words = language::commands(command, true, &options).concat();
             return Ok(self.plain_failure(&self.call(words.iter().map(String::as_str))?));
         }
-        let options = [&self.launcher.identity.args, options].concat();
+        let options = [&self.launcher.args, options].concat();
         for (position, words) in
             language::commands(command, batch.invocation.refresh, &options).iter().enumerate()
         {

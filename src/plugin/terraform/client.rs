@@ -1,5 +1,6 @@
 //! A real provider's process, started and called as an engine would.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -19,12 +20,8 @@ const HANDSHAKE: [(&str, &str); 2] = [
     ("PLUGIN_PROTOCOL_VERSIONS", "5,6"),
 ];
 
-/// A provider would outlive us if we were killed, so a watcher ends its group when our pipe
-/// closes. It also gets 4 GiB at most, whatever a value asks of it.
-const LAUNCH: &str = r#"exec 3<&0
-(read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 &
-ulimit -d 4194304 2>/dev/null
-exec "$0" 3<&- </dev/null"#;
+/// A provider gets 4 GiB at most, whatever a value asks of it.
+const LAUNCH: &str = r#"ulimit -d 4194304 2>/dev/null; exec "$0" </dev/null"#;
 
 const START_LIMIT: Duration = Duration::from_secs(60);
 /// How long a process may take to end after its connection has.
@@ -48,14 +45,18 @@ pub(crate) enum Silence {
 
 impl Plugin {
     /// It runs in `folder`, and sees only `env` of the user's environment.
-    pub(crate) fn start(binary: &Path, folder: &Path, env: &[(String, String)]) -> Result<Self> {
+    pub(crate) fn start(
+        binary: &Path,
+        folder: &Path,
+        env: &BTreeMap<String, String>,
+    ) -> Result<Self> {
         let socket = files::socket_scratch()?;
         let (mut process, greeting) = Process::isolated("sh", folder)
             .args(["-c", LAUNCH])
             .args([binary])
             .env(itertools::chain!(HANDSHAKE, QUIET, NO_LOGS))
             .env([("PLUGIN_UNIX_SOCKET_DIR", socket.path()), ("TMPDIR", socket.path())])
-            .env(env.iter().cloned())
+            .env(env)
             .start(START_LIMIT)?;
         let (protocol, address) = match greeting.trim().split('|').collect::<Vec<_>>()[..] {
             [_, protocol @ ("5" | "6"), network, place, "grpc", ..] => (

@@ -15,6 +15,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::error::{Context, Result};
 use crate::files;
+use crate::plugin::server::next_connection;
 use crate::process::RUNTIME;
 use crate::regression::repro::quote;
 
@@ -56,7 +57,8 @@ impl Gate {
         let (acceptor, relay) = (TlsAcceptor::from(Arc::new(config)), relay.to_owned());
         let task = RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
+            loop {
+                let (stream, _) = next_connection(|| listener.accept()).await;
                 while connections.try_join_next().is_some() {}
                 let (outside, inside) =
                     (acceptor.accept(stream), UnixStream::connect(relay.clone()));

@@ -1,0 +1,77 @@
+//! Sees that a subject runs a trivial history at all. Otherwise a mistyped flag, or a wrapper around
+//! the engine, would be filed as the engine's bug.
+
+use itertools::Itertools;
+
+use super::lab::{Lab, Site, Trial};
+use crate::engine::{Subject, WRAPPER_CURE};
+use crate::error::{Error, Result};
+use crate::scenario::{Feature, Scenario};
+
+const TRIVIAL_HISTORY: &str = r#"{
+  "format": 1,
+  "schemas": {"thing": {"attributes": {"note": {"type": "string"}}}},
+  "steps": [
+    {"resources": [{"name": "a", "type": "thing", "values": {"note": "x"}}]},
+    {"resources": [{"name": "a", "type": "thing", "values": {"note": "y"}}], "command": "plan"}
+  ]
+}"#;
+
+/// Checks `jobs` subjects at a time. One that has a baseline may fail: that is a finding, if the
+/// baseline passes.
+pub(crate) fn preflight<'a>(
+    subjects: impl IntoIterator<Item = &'a Subject>,
+    jobs: usize,
+) -> Result<()> {
+    let subjects =
+        subjects.into_iter().map(|subject| subject.baseline.as_deref().unwrap_or(subject));
+    let real = subjects.filter(|subject| subject.binary.is_some() && subject.site.is_none());
+    real.collect_vec().chunks(jobs).try_for_each(|batch| {
+        std::thread::scope(|scope| {
+            let checks = batch.iter().map(|subject| scope.spawn(|| check(subject))).collect_vec();
+            checks.into_iter().try_for_each(|check| {
+                check.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+        })
+    })
+}
+
+fn check(subject: &Subject) -> Result<()> {
+    // What fails only once is a race, which is for the search to find.
+    if obstacle(subject)?.is_none() {
+        return Ok(());
+    }
+    let Some(obstacle) = obstacle(subject)? else { return Ok(()) };
+    let identity = subject.identity();
+    let problem = format!(
+        "{identity} cannot create one resource and plan a change to it, so nothing was tested: {obstacle}"
+    );
+    Err(if identity.args.is_empty() && identity.env.is_empty() {
+        Error::Unavailable(format!("{problem}\n{WRAPPER_CURE}"))
+    } else {
+        Error::Input(format!(
+            "{problem}\nCheck its --arg and --env, and the settings' `args` and `env`"
+        ))
+    })
+}
+
+fn obstacle(subject: &Subject) -> Result<Option<String>> {
+    let mut scenario = Scenario::parse("the trivial history", TRIVIAL_HISTORY)?;
+    scenario.steps[0].before_upgrade = subject.traits().features.contains(&Feature::Upgrade);
+    let trial = Trial { scenario: &scenario, oracles: &[] };
+    let trace = Lab::new(std::slice::from_ref(subject)).judge_alone(Site::of(0), trial)?.trace;
+    if let Some(failure) = trace.iter().find_map(|record| record.said.failure.as_ref()) {
+        let detail = failure.detail.lines().take(12).map(|line| format!("\n  {line}")).join("");
+        return Ok(Some(format!("{}{detail}", failure.summary)));
+    }
+    Ok(match &trace[..] {
+        [created, _] if created.said.state.current("a").is_none() => {
+            Some("after the apply, the resource is not in the default workspace's state".into())
+        }
+        [_, planned] if planned.said.signals_changes == Some(false) => {
+            Some("a plan with a change exits as if it had none".into())
+        }
+        [_, _] => None,
+        _ => Some("it stopped after the apply".into()),
+    })
+}

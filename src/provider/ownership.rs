@@ -1,0 +1,102 @@
+//! Keeps a provider's writes off what we did not make.
+//!
+//! An object is ours if its name has our prefix, or if it belongs to an object of ours, as a grant
+//! does to its role. Every write is checked here, be it drawn, shrunk or written by hand.
+
+use std::path::{Component, Path};
+
+use super::Site;
+use super::declaration::Declared;
+use super::site::Era;
+use crate::error::{Error, Result};
+use crate::scenario::{ID, Mode, Type, Value};
+use crate::strategies::foreign::{is_identity, is_path, is_reference};
+
+/// The attributes by which an object of one type can be known as ours.
+#[derive(Default)]
+pub(super) struct Markers {
+    /// Those that name the object itself.
+    pub names: Vec<String>,
+    /// Those that must name another object, which it belongs to.
+    pub parents: Vec<String>,
+}
+
+impl Markers {
+    /// It has neither, as an account-wide setting has not.
+    pub(super) fn are_none(&self) -> bool {
+        self.names.is_empty() && self.parents.is_empty()
+    }
+
+    /// `owner` is its scenario's prefix, and `made` has the values of that scenario's other objects.
+    pub(super) fn show_as_ours(&self, values: &Value, owner: &str, made: &[Value]) -> bool {
+        let has_prefix =
+            |name: &String| values.field(name).as_str().is_some_and(|text| text.contains(owner));
+        let is_id_of_ours = |name: &String| {
+            let own = values.field(name);
+            let ids = made.iter().flat_map(|other| [other.field(ID), other.field("arn")]);
+            let mut ids = ids.filter_map(Value::as_str).filter(|id| !id.is_empty());
+            ids.any(|id| own.as_str() == Some(id) || own.to_string() == id)
+        };
+        self.names.iter().chain(&self.parents).any(has_prefix)
+            || self.parents.iter().any(is_id_of_ours)
+    }
+}
+
+impl Site {
+    /// The attributes of a type, at any depth, that probably point at another object.
+    pub(super) fn references_in(&self, kind: &str, declared: &Declared) -> Vec<String> {
+        let kinds = &self.current.offer.resources;
+        let attributes = declared.remarks.keys().chain(declared.fields.keys());
+        let points = |at: &&String| is_reference(at, kinds.keys().filter(|other| *other != kind));
+        attributes.filter(points).cloned().collect()
+    }
+
+    pub(super) fn markers(&self, kind: &str, era: Era) -> Result<Markers> {
+        let (declared, mut markers) = (self.release(era).resource(kind)?, Markers::default());
+        let references = self.references_in(kind, &declared);
+        let hints = self.settings.resources.get(kind);
+        for (name, attribute) in
+            declared.fields.iter().filter(|(_, own)| own.mode != Mode::Computed)
+        {
+            let description = declared.remarks.get(name).map_or("", |remarks| &remarks.description);
+            let pin = hints.and_then(|hints| hints.pin.get(name));
+            let is_pinned_to_need = pin.is_some_and(|pin| matches!(pin.0, Value::Reference(_)));
+            if attribute.kind == Type::String && is_identity(kind, name, description) {
+                markers.names.push(name.clone());
+            } else if attribute.kind.is_scalar()
+                && references.contains(name)
+                && (attribute.mode == Mode::Required || is_pinned_to_need)
+            {
+                markers.parents.push(name.clone());
+            }
+        }
+        Ok(markers)
+    }
+
+    /// A type whose objects cannot be known as ours is tested only if the user has named it.
+    pub(super) fn may_test(&self, kind: &str) -> bool {
+        self.is_local()
+            || self.named_types.get().is_none_or(|named| named.contains(kind))
+            || self.markers(kind, Era::Current).is_ok_and(|markers| !markers.are_none())
+    }
+}
+
+/// A local provider needs no consent, so its files stay in its scratch folder.
+pub(super) fn check_paths(kind: &str, values: &Value) -> Result<()> {
+    let stays = |path: &str| {
+        Path::new(path)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+    };
+    let paths = values.entries().filter(|(name, _)| is_path(name));
+    match paths
+        .filter_map(|(name, value)| Some((name, value.as_str()?)))
+        .find(|(_, path)| !stays(path))
+    {
+        None => Ok(()),
+        Some((name, path)) => Err(Error::Input(format!(
+            "{kind}.{name}: the test would overwrite and delete {path:?}; give a relative path with no `..`, \
+             in the scenario or in the type's hints"
+        ))),
+    }
+}

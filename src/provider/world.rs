@@ -1,0 +1,77 @@
+//! Which server or account a provider's settings and variables lead to, in a form that can be stored.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::settings::{self, Settings};
+use crate::credentials;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct World {
+    /// A digest of the provider's block, and of the names in `env`.
+    #[serde(rename = "world")]
+    settings: String,
+    /// A digest of each variable that is no credential. A journal of format 1 has none.
+    #[serde(default)]
+    variables: Option<BTreeMap<String, String>>,
+    /// Two bytes of a digest of the credentials: enough to see a change, and too few to find them by.
+    #[serde(default)]
+    credentials: Option<String>,
+}
+
+/// How the world that a cleanup reaches compares with a journal's.
+#[derive(Debug, PartialEq)]
+pub(super) enum Likeness {
+    Same,
+    /// The credentials are others, and may or may not open the same account.
+    Uncertain,
+    /// With what differs, in words.
+    Different(String),
+}
+
+fn digest(text: &str, bytes: usize) -> String {
+    format!("{:02x}", Sha256::digest(text)[..bytes].iter().format(""))
+}
+
+impl World {
+    /// `variables` are all that the provider sees, and all that its block uses.
+    pub(super) fn of(settings: &Settings, variables: &BTreeMap<String, String>) -> Self {
+        let (mut places, mut secrets) = (BTreeMap::new(), Vec::new());
+        for (name, value) in variables {
+            secrets.extend(credentials::is_credential(name, value).then_some(value));
+            if !credentials::is_credential_name(name) {
+                places.insert(name.clone(), digest(&credentials::redact(value), 8));
+            }
+        }
+        Self {
+            settings: Self::settings_digest(settings),
+            variables: Some(places),
+            credentials: Some(digest(&format!("{secrets:?}"), 2)),
+        }
+    }
+
+    fn settings_digest(settings: &Settings) -> String {
+        digest(&format!("{} {:?}", settings::table(&settings.config), settings.env), 8)
+    }
+
+    pub(super) fn has_settings(&self, settings: &Settings) -> bool {
+        self.settings == Self::settings_digest(settings)
+    }
+
+    /// For a world with the same settings.
+    pub(super) fn compare(&self, now: &Self) -> Likeness {
+        let Some((then, variables)) = self.variables.as_ref().zip(now.variables.as_ref()) else {
+            return Likeness::Uncertain;
+        };
+        let names = then.keys().chain(variables.keys()).unique();
+        let changed = names.filter(|name| then.get(*name) != variables.get(*name)).join(", ");
+        match () {
+            () if !changed.is_empty() => Likeness::Different(format!("with another {changed}")),
+            () if self.credentials != now.credentials => Likeness::Uncertain,
+            () => Likeness::Same,
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! What looks as if it was meant to be a regression, and is not read as one.
+
+use std::path::Path;
+
+use super::{RECORD_FILE, SCENARIO_FILE};
+
+/// Why an entry of the regressions folder that has no record is passed over, if that is worth a word.
+pub(super) fn reason(entry: &Path) -> Option<String> {
+    let file = |name: &str| {
+        let below = walkdir::WalkDir::new(entry).max_depth(4).sort_by_file_name().into_iter();
+        below.flatten().find(|file| file.file_name() == name)
+    };
+    let cure = if !entry.is_dir() {
+        entry.extension().filter(|ending| *ending == "json")?;
+        "a regression is a folder; file a scenario with `samestate shrink`".to_owned()
+    } else if let Some(nested) = file(RECORD_FILE) {
+        format!("move {} up, next to the other regressions", nested.path().parent()?.display())
+    } else if file(SCENARIO_FILE).is_some() {
+        format!(
+            "it has no {RECORD_FILE}; restore that, or file its scenario with `samestate shrink`"
+        )
+    } else {
+        format!("it has no {RECORD_FILE}")
+    };
+    Some(format!("Passing over {}: {cure}.", entry.display()))
+}

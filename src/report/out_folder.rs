@@ -1,0 +1,172 @@
+//! The `--out` folder. It may hold files of the user's, so only what we wrote is replaced or deleted.
+//!
+//! A report is known by its text. Every other file is listed, with its checksum, in a manifest.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Component, Path, PathBuf};
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{
+    FINDINGS, HTML_FILE, JUNIT_FILE, REPORT_FILE, Report, SUMMARY_FILE, UNCONFIRMED, console,
+};
+use crate::error::{Context, Error, Result};
+use crate::regression::folder::{self, Contents};
+use crate::{files, parsing};
+
+const MANIFEST: &str = ".samestate-files";
+const FORMAT: u32 = 1;
+
+/// Each report, and what every one that we write has near its start.
+const REPORTS: [(&str, &str); 4] = [
+    (REPORT_FILE, "\"shard\":"),
+    (JUNIT_FILE, "<testsuites name=\"samestate\""),
+    (SUMMARY_FILE, "## samestate: "),
+    (HTML_FILE, "<title>samestate: "),
+];
+
+/// One line of the manifest: files that were written together, and are only deleted together.
+#[derive(Serialize, Deserialize)]
+struct Written {
+    format: u32,
+    checksums: BTreeMap<PathBuf, String>,
+}
+
+fn checksum(content: &[u8]) -> String {
+    format!("{:02x}", Sha256::digest(content).iter().format(""))
+}
+
+pub(crate) struct OutFolder {
+    path: PathBuf,
+    /// Locked, shared with other runs, for as long as this one lives.
+    manifest: File,
+}
+
+impl OutFolder {
+    /// Refuses a folder in which a report or a finding would take the place of something of the user's.
+    pub(crate) fn check(path: &Path, regressions: &Path) -> Result<()> {
+        if files::resolve(regressions).starts_with(files::resolve(&path.join(FINDINGS))) {
+            return Err(Error::Input(format!(
+                "{}: the regressions are where each run replaces its findings; give --out another folder",
+                regressions.display()
+            )));
+        }
+        let is_foreign = |(name, mark): &(&str, &str)| {
+            let text = fs::read(path.join(name)).unwrap_or_default();
+            !text.is_empty()
+                && !String::from_utf8_lossy(&text[..text.len().min(1000)]).contains(mark)
+        };
+        REPORTS.into_iter().find(is_foreign).map_or(Ok(()), |(name, _)| {
+            Err(Error::Input(format!(
+                "{}: samestate did not write this, and will not replace it; move it, or give --out another folder",
+                path.join(name).display()
+            )))
+        })
+    }
+
+    /// Takes the folder for a new run, without what earlier runs wrote there.
+    pub(crate) fn open(path: &Path, regressions: &Path) -> Result<Self> {
+        let out = Self::open_to_add(path, regressions)?;
+        out.manifest.unlock().at(path)?;
+        // A run that is still going keeps its findings.
+        if out.manifest.try_lock().is_ok() {
+            out.remove_earlier_files()?;
+        }
+        out.manifest.lock_shared().at(path).map(|()| out)
+    }
+
+    pub(crate) fn open_to_add(path: &Path, regressions: &Path) -> Result<Self> {
+        Self::check(path, regressions)?;
+        let manifest = fs::create_dir_all(path)
+            .and_then(|()| {
+                File::options().create(true).read(true).append(true).open(path.join(MANIFEST))
+            })
+            .and_then(|manifest| manifest.lock_shared().map(|()| manifest))
+            .at(path)?;
+        Ok(Self { path: path.to_owned(), manifest })
+    }
+
+    /// Whether a new run in `out` would remove the file or folder at `path`.
+    pub(crate) fn would_clear(out: &Path, path: &Path) -> bool {
+        let path = files::resolve(path);
+        [FINDINGS, UNCONFIRMED].iter().any(|name| path.starts_with(files::resolve(&out.join(name))))
+    }
+
+    /// Whether it has the report of a search, and not of a replay.
+    pub(crate) fn holds_a_search(out: &Path) -> bool {
+        Report::load(out).is_ok_and(|report| !report.budget.is_empty())
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn remove_earlier_files(&self) -> Result<()> {
+        let manifest = self.path.join(MANIFEST);
+        let lines = fs::read_to_string(&manifest).at(&manifest)?;
+        // A line that a crash tore lists files that were never written.
+        let listed =
+            lines.lines().filter_map(|line| parsing::parse_json(MANIFEST, line, FORMAT).ok());
+        for Written { checksums, .. } in listed {
+            let is_untouched = |(name, expected): (&PathBuf, &String)| {
+                name.components().all(|part| matches!(part, Component::Normal(_)))
+                    && match fs::read(self.path.join(name)) {
+                        Ok(content) => checksum(&content) == *expected,
+                        Err(cause) => cause.kind() == ErrorKind::NotFound,
+                    }
+            };
+            if checksums.iter().all(is_untouched) {
+                checksums.keys().for_each(|name| drop(fs::remove_file(self.path.join(name))));
+                let folders: BTreeSet<_> =
+                    checksums.keys().flat_map(|name| name.ancestors().skip(1)).collect();
+                let inner = folders.into_iter().rev().filter(|name| !name.as_os_str().is_empty());
+                inner.for_each(|name| drop(fs::remove_dir(self.path.join(name))));
+            }
+        }
+        let findings = self.path.join(FINDINGS);
+        files::sweep_drafts(&findings);
+        let kept = fs::read_dir(&findings).into_iter().flatten().flatten();
+        let kept =
+            kept.filter(|entry| folder::is_taken(&entry.path())).map(|entry| entry.file_name());
+        let kept = kept.sorted().map(|name| console::inert(&name.to_string_lossy())).join(", ");
+        if !kept.is_empty() {
+            console::notice(&format!(
+                "Keeping in {}, since they are not as the last run wrote them: {kept}",
+                findings.display()
+            ));
+        }
+        self.manifest.set_len(0).at(&manifest)
+    }
+
+    fn list<'a>(&self, files: impl IntoIterator<Item = (PathBuf, &'a [u8])>) -> Result<()> {
+        let checksums =
+            files.into_iter().map(|(name, content)| (name, checksum(content))).collect();
+        let line = serde_json::to_string(&Written { format: FORMAT, checksums }).at(&self.path)?;
+        (&self.manifest).write_all(format!("{line}\n").as_bytes()).at(&self.path.join(MANIFEST))
+    }
+
+    /// Writes a file, unless one is there that was not ours to remove.
+    pub(super) fn add_file(&self, name: &Path, content: &[u8]) -> Result<()> {
+        let path = self.path.join(name);
+        if path.exists() {
+            console::notice(&format!("Keeping {}; move it to get this run's.", path.display()));
+            return Ok(());
+        }
+        self.list([(name.to_owned(), content)])?;
+        files::write(&path, content)
+    }
+
+    /// Writes a finding's folder, unless the user, or a run beside this one, has it there already.
+    pub(crate) fn add_finding(&self, id: &str, contents: &Contents) -> Result<()> {
+        let name = Path::new(FINDINGS).join(id);
+        if folder::is_taken(&self.path.join(&name)) {
+            return Ok(());
+        }
+        self.list(contents.iter().map(|(file, content)| (name.join(file), &content[..])))?;
+        folder::save(&self.path.join(name), contents)
+    }
+}
