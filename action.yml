@@ -22,30 +22,35 @@ inputs:
 runs:
   using: composite
   steps:
-    - id: source
+    - id: names
       shell: bash
-      run: '"$GITHUB_ACTION_PATH/action/source-key.sh" >>"$GITHUB_OUTPUT"'
+      run: '"$GITHUB_ACTION_PATH/action/names.sh" >>"$GITHUB_OUTPUT"'
+      env:
+        ARGS: ${{ inputs.args }}
+        SHARD: ${{ inputs.shard }}
+        SAMESTATE_CACHE: ${{ runner.temp }}/samestate-engines
     - id: binary
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v6
       with:
         path: ${{ runner.temp }}/samestate
-        key: samestate-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.key }}
+        key: samestate-${{ runner.os }}-${{ runner.arch }}-${{ steps.names.outputs.source }}
     - if: steps.binary.outputs.cache-hit != 'true'
       shell: bash
       run: cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/samestate" --target-dir "$RUNNER_TEMP/samestate-build"
     - if: steps.binary.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v6
       with:
         path: ${{ runner.temp }}/samestate
         key: ${{ steps.binary.outputs.cache-primary-key }}
-    - if: inputs.merge != 'true'
-      uses: actions/cache@v4
+    - id: engines
+      if: inputs.merge != 'true'
+      uses: actions/cache/restore@v6
       with:
         path: ${{ runner.temp }}/samestate-engines
-        key: samestate-engines-${{ runner.os }}-${{ runner.arch }}-${{ inputs.shard }}-${{ steps.source.outputs.key }}-${{ hashFiles('samestate.toml', 'matrix/*.toml') }}
-        restore-keys: samestate-engines-${{ runner.os }}-${{ runner.arch }}-${{ inputs.shard }}-
+        key: samestate-engines-${{ runner.os }}-${{ runner.arch }}-${{ steps.names.outputs.job }}
+        restore-keys: samestate-engines-${{ runner.os }}-${{ runner.arch }}-${{ steps.names.outputs.job }}-
     - if: inputs.merge == 'true'
-      uses: actions/download-artifact@v4
+      uses: actions/download-artifact@v8
       with:
         pattern: samestate-shard-*
         path: ${{ runner.temp }}/samestate-shards
@@ -60,9 +65,20 @@ runs:
         FILE: ${{ inputs.file }}
         REGRESSIONS: ${{ inputs.regressions }}
         GH_TOKEN: ${{ inputs.file != 'none' && inputs.token || '' }}
-    - if: always()
-      uses: actions/upload-artifact@v4
+    - id: installed
+      if: always() && inputs.merge != 'true'
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/action/names.sh" >>"$GITHUB_OUTPUT"'
+      env:
+        SAMESTATE_CACHE: ${{ runner.temp }}/samestate-engines
+    - if: always() && inputs.merge != 'true' && !endsWith(steps.engines.outputs.cache-matched-key, steps.installed.outputs.engines)
+      uses: actions/cache/save@v6
       with:
-        name: ${{ inputs.shard && format('samestate-shard-{0}', inputs.shard) || 'samestate-report' }}
+        path: ${{ runner.temp }}/samestate-engines
+        key: ${{ steps.engines.outputs.cache-primary-key }}-${{ steps.installed.outputs.engines }}
+    - if: always()
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ steps.names.outputs.artifact }}
         path: samestate-out
         overwrite: true

@@ -10,6 +10,24 @@ cd "$(git rev-parse --show-toplevel)"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+# Left to itself, gh takes a fork's upstream for the repository.
+origin=$(git config remote.origin.url)
+case $origin in
+  *:*) GH_REPO=$(sed -E 's|^[a-z+]+://||; s|^[^/]*@||; s|:[0-9]+/|/|; s|:|/|; s|/$||; s|\.git$||' <<<"$origin") ;;
+  *) GH_REPO=${GITHUB_REPOSITORY:-$origin} ;;
+esac
+export GH_REPO
+
+# The token takes the place of whatever the checkout left. In the environment, no process list shows it.
+if [ -n "${GH_TOKEN:-}" ]; then
+  header=http.${GITHUB_SERVER_URL:-https://github.com}/.extraheader count=${GIT_CONFIG_COUNT:-0}
+  for value in "" "Authorization: basic $(printf 'x-access-token:%s' "$GH_TOKEN" | base64 | tr -d '\n')"; do
+    export "GIT_CONFIG_KEY_$count=$header" "GIT_CONFIG_VALUE_$count=$value"
+    count=$((count + 1))
+  done
+  export GIT_CONFIG_COUNT=$count
+fi
+
 number=$(gh pr list --head "$branch" --state open --json number,isCrossRepository | jq '[.[] | select(.isCrossRepository | not)][0].number // empty')
 parent=$(git rev-parse HEAD)
 if [ -n "$number" ]; then
@@ -53,7 +71,8 @@ else
     done
   } >"$scratch/body.md"
   if [ -n "$number" ]; then
-    gh pr edit "$number" --body-file "$scratch/body.md"
+    # `gh pr edit` also reads the reviewers, which a workflow's token may not if one is a team.
+    gh api "repos/{owner}/{repo}/pulls/$number" --silent --method PATCH --field "body=@$scratch/body.md"
   else
     gh pr create --head "$branch" --base "${GITHUB_REF_NAME:-$(git branch --show-current)}" --title "Regressions found by samestate" --body-file "$scratch/body.md"
   fi

@@ -13,7 +13,9 @@ case $file in none | pull-request | issues) ;; *) echo "FILE: give none, pull-re
 
 status=0
 if [ -n "${SHARDS:-}" ]; then
-  "$samestate" merge "$SHARDS"/* --out "$out" --regressions "$regressions" || status=$?
+  # An artifact that is the only match is downloaded without a folder of its own.
+  if [ -f "$SHARDS/report.json" ]; then shards=("$SHARDS"); else shards=("$SHARDS"/*); fi
+  "$samestate" merge "${shards[@]}" --out "$out" --regressions "$regressions" || status=$?
 else
   split=$(xargs printf '%s\n' <<<"${ARGS:-run}")
   words=()

@@ -17,7 +17,7 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       # To test your own build, make it here, and give its path in samestate.toml.
@@ -35,7 +35,7 @@ jobs:
       pull-requests: write
       # issues: write
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - uses: OWNER/samestate@main
         with:
           merge: true

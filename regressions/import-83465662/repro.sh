@@ -19,7 +19,10 @@ work=$(mktemp -d) || give_up 'no temporary folder'
 trap 'rm -rf "$work"' EXIT
 trap 'exit 125' INT TERM
 cd "$work" || give_up 'no temporary folder'
-trap '"$engine" destroy -auto-approve >out 2>&1 || cat out; rm -rf "$work"' EXIT
+# Your own settings for the engine could change the verdict.
+for name in $(env | sed -n 's/^\(TF_[A-Za-z0-9_]*\)=.*/\1/p'); do
+  case $name in TF_CLI_CONFIG_FILE | TF_PLUGIN_CACHE_DIR | TF_TOKEN_*) ;; *) unset "$name" ;; esac
+done
 export CHECKPOINT_DISABLE=1 TF_INPUT=0 TF_CLI_ARGS=-no-color
 run() {
   printf '\n$ %s %s\n' "${engine##*/}" "$*"
@@ -28,6 +31,9 @@ run() {
   cat out
   return "$status"
 }
+mkdir check && echo 'output "a" { value = 1 }' >check/main.tf
+(cd check && "$engine" apply -auto-approve && [ -s terraform.tfstate ]) >out 2>&1 ||
+  { cat out; give_up 'the engine cannot apply a trivial config'; }
 printf '%s\n' "$block" >provider.tf
 cat >terraform.tf <<'END_OF_FILE'
 terraform {
