@@ -1,6 +1,6 @@
 //! A config with its modules and repetitions written out: one entry for each instance.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 
@@ -16,6 +16,8 @@ pub(crate) struct Layout {
     /// By declared name, directly or through others.
     block_needs: Needs,
     needs: Needs,
+    /// Where each is in `instances`.
+    places: HashMap<String, usize>,
 }
 
 static NOTHING: BTreeSet<String> = BTreeSet::new();
@@ -24,13 +26,15 @@ impl Layout {
     /// With `through_empty`, a block with no instance still passes on what it needs.
     pub(crate) fn of(step: &Step, through_empty: bool) -> Self {
         let instances = step.resources.iter().flat_map(|block| {
-            let each = step.instances(&block.name).into_iter().enumerate();
+            let each = step.instances_of(block).into_iter().enumerate();
             each.map(|(at, address)| instance(step, block, address, at == 0))
         });
+        let instances = instances.collect_vec();
         let outputs =
             step.outputs.iter().map(|(name, value)| (name.clone(), ground(step, "", value)));
         let mut layout = Self {
-            instances: instances.collect(),
+            places: instances.iter().enumerate().map(|(at, one)| (one.name.clone(), at)).collect(),
+            instances,
             outputs: outputs.collect(),
             block_needs: block_needs(step),
             needs: Needs::new(),
@@ -41,12 +45,11 @@ impl Layout {
             let beyond: BTreeSet<&String> =
                 empty.flat_map(|name| layout.block_needs(name)).collect();
             let is_beyond = |other: &&str| {
-                !beyond.is_empty()
-                    && beyond.contains(&address::declared(other))
+                beyond.contains(&address::declared(other))
                     && address::are_neighbours(&own.name, other)
             };
-            let passed_on =
-                layout.instances.iter().map(|other| other.name.as_str()).filter(is_beyond);
+            let others = if beyond.is_empty() { &[] } else { &layout.instances[..] };
+            let passed_on = others.iter().map(|other| other.name.as_str()).filter(is_beyond);
             let needed = close(&layout.needs, own.dependencies().into_iter().chain(passed_on));
             layout.needs.insert(own.name.clone(), needed);
         }
@@ -58,7 +61,7 @@ impl Layout {
     }
 
     pub(crate) fn instance(&self, address: &str) -> Option<&Resource> {
-        self.instances.iter().find(|instance| instance.name == address)
+        self.places.get(address).map(|at| &self.instances[*at])
     }
 
     /// The instances that one needs, directly or through others.
@@ -90,7 +93,8 @@ fn block_needs(step: &Step) -> Needs {
         });
         let named = block.dependencies().into_iter().chain(in_full).collect_vec();
         let is_named = |name: &&str| named.iter().any(|outer| address::covers(outer, name));
-        let direct = step.resources.iter().map(|other| other.name.as_str()).filter(is_named);
+        let others = if named.is_empty() { &[] } else { &step.resources[..] };
+        let direct = others.iter().map(|other| other.name.as_str()).filter(is_named);
         let own = close(&needs, direct.chain(address::ancestors(&block.name)));
         needs.insert(block.name.clone(), own);
     }
@@ -103,7 +107,8 @@ fn instance(step: &Step, block: &Resource, name: String, is_first: bool) -> Reso
     };
     let modules = address::ancestors(&block.name).filter_map(|module| step.resource(module));
     let waits_for = modules.chain([block]).flat_map(|one| &one.depends_on).collect_vec();
-    let inner = step.resources.iter().filter(|other| {
+    let others = if waits_for.is_empty() { &[] } else { &step.resources[..] };
+    let inner = others.iter().filter(|other| {
         !other.is_module() && waits_for.iter().any(|outer| address::covers(outer, &other.name))
     });
     let triggers = block.replace_triggered_by.iter().flat_map(|to| {

@@ -325,13 +325,17 @@ impl Step {
 
     /// The address of each instance of a block.
     pub(crate) fn instances(&self, name: &str) -> Vec<String> {
+        self.resource(name).map_or_else(Vec::new, |block| self.instances_of(block))
+    }
+
+    pub(crate) fn instances_of(&self, block: &Resource) -> Vec<String> {
+        let name = &block.name;
         let modules = match address::parent(name) {
-            _ if self.resource(name).is_none() => return Vec::new(),
             "" => vec![String::new()],
             module => self.instances(module),
         };
         let bare = modules.iter().map(|module| address::inside(module, address::leaf(name)));
-        match self.keys(name) {
+        match block.repeat.as_ref().and_then(|_| self.keys(name)) {
             None => bare.collect(),
             Some(keys) => {
                 bare.flat_map(|bare| keys.iter().map(move |key| format!("{bare}[{key}]"))).collect()

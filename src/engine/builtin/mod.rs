@@ -3,18 +3,20 @@
 
 pub(crate) mod fault;
 mod schedule;
+mod working_state;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use self::fault::{FAULTS, Fault};
 use self::schedule::Task;
+use self::working_state::WorkingState;
 use super::{Batch, Engine, Member, Traits, Workspace};
 use crate::cloud::{NO_SUCH_OBJECT, Operation, World};
 use crate::error::Result;
 use crate::model::{Expected, Forecast, Situation, provider};
-use crate::scenario::{Command, ID, Path, Segment, Type, Value};
+use crate::scenario::{Command, Path, Segment, Type, Value};
 use crate::trace::{Action, Change, Event, Failure, FailureKind, Instance, State};
 
 #[derive(Debug, Clone, Default)]
@@ -111,14 +113,14 @@ impl Run<'_, '_> {
         if step.command == Command::Plan {
             return Ok(());
         }
-        self.member.said.state = state;
         let mut tasks = schedule::order(&plan, self.member.layout(), &self.memory.needed);
         if self.has(Fault::DependencyOrder) && step.command == Command::Destroy {
             tasks.sort_by_key(|task| self.memory.needed.get(&task.change.name).map(BTreeSet::len));
         }
-        for task in tasks {
-            if task.deletes { self.delete(task) } else { self.write(task.change)? }
-        }
+        let mut state = WorkingState::of(state);
+        let outcome = self.apply(&tasks, &mut state);
+        self.member.said.state = state.to_state();
+        outcome?;
         for held in leftovers {
             self.member.said.state.0.retain(|other| other.id != held.id);
             self.member.cloud.lock().delete(&held.id);
@@ -250,10 +252,35 @@ impl Run<'_, '_> {
         paths.filter(|path| !is_left_out(path) && !expected.prior.is_null()).map(coarsen).collect()
     }
 
-    fn write(&mut self, change: &Change) -> Result<(), Failure> {
+    fn apply(&mut self, tasks: &[Task<'_>], state: &mut WorkingState) -> Result<(), Failure> {
+        let (mut settled, mut changed_since) =
+            (self.forecast(Some(&state.to_state())), HashSet::new());
+        for task in tasks {
+            let name = &task.change.name;
+            if task.deletes {
+                self.delete(*task, &settled, state);
+            } else {
+                if self.member.layout().needs(name).iter().any(|need| changed_since.contains(need))
+                {
+                    settled = self.forecast(Some(&state.to_state()));
+                    changed_since.clear();
+                }
+                self.write(task.change, &settled, state)?;
+            }
+            changed_since.insert(name);
+        }
+        Ok(())
+    }
+
+    fn write(
+        &mut self,
+        change: &Change,
+        settled: &Forecast,
+        state: &mut WorkingState,
+    ) -> Result<(), Failure> {
         let (step, name) = (self.member.step(), &change.name);
-        let settled = self.forecast(Some(&self.member.said.state));
-        let (Some(expected), Some(resource)) = (settled.resources.get(name), step.resource(name))
+        let (Some(expected), Some(resource)) =
+            (settled.resources.get(name), self.member.layout().instance(name))
         else {
             return Ok(());
         };
@@ -280,19 +307,22 @@ impl Run<'_, '_> {
             name,
             if old.is_some() { Operation::Update } else { Operation::Create },
         ));
-        said.state.0.retain(|instance| Some(instance.id.as_str()) != values.field(ID).as_str());
-        said.state
-            .0
-            .iter_mut()
-            .for_each(|instance| instance.deposed |= instance.name == *name && old.is_none());
-        said.state.0.push(Instance::new(name, kind, values));
+        let instance = Instance::new(name, kind, values);
+        state.remove(&instance.id);
+        if old.is_none() {
+            state.depose(name);
+        }
+        state.push(instance);
         Ok(())
     }
 
-    fn delete(&mut self, task: Task<'_>) {
+    fn delete(&mut self, task: Task<'_>, settled: &Forecast, state: &mut WorkingState) {
         let name = &task.change.name;
-        let Some(old) = self.prior.current(name) else { return };
-        self.member.said.state.0.retain(|instance| instance.id != old.id);
+        let Some(old) = settled.resources.get(name).and_then(|expected| expected.instance.as_ref())
+        else {
+            return;
+        };
+        state.remove(&old.id);
         let dropped_flag =
             task.change.create_first == Some(false) && self.memory.created_first.contains(name);
         if !(self.has(Fault::CreateBeforeDestroy) && dropped_flag && !self.member.step().refresh) {

@@ -1,6 +1,6 @@
 //! The order in which `builtin` writes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::scenario::Layout;
 use crate::trace::{Action, Change};
@@ -26,35 +26,77 @@ pub(super) fn order<'a>(
             .filter(|half| half.0)
             .map(move |half| Task { change, deletes: half.1 })
     };
-    let needs =
-        |a: &Task<'_>, b: &Task<'_>| layout.needs(&a.change.name).contains(b.change.name.as_str());
-    let needed = |a: &Task<'_>, b: &Task<'_>| {
-        needed.get(&a.change.name).is_some_and(|all| all.contains(&b.change.name))
-    };
-    let must_wait = |task: &Task<'_>, other: &Task<'_>| {
-        let (same, create_first) =
-            (task.change == other.change, task.change.create_first == Some(true));
-        match (task.deletes, other.deletes) {
-            (false, false) => needs(task, other),
-            (false, true) => same && !create_first,
-            (true, false) => create_first && (same || needs(other, task)),
-            (true, true) => false,
+    let tasks: Vec<Task<'a>> = plan.iter().flat_map(halves).collect();
+    let places: HashMap<(&str, bool), usize> = tasks
+        .iter()
+        .enumerate()
+        .map(|(at, task)| ((&*task.change.name, task.deletes), at))
+        .collect();
+    let place = |name: &str, deletes| places.get(&(name, deletes)).copied();
+    let creates_first = |at: &usize| tasks[*at].change.create_first == Some(true);
+    // Dependents are deleted first where they can be; a replacement's own order outranks that.
+    let (mut must, mut should) = (Waits::among(tasks.len()), Waits::among(tasks.len()));
+    for (at, task) in tasks.iter().enumerate() {
+        let name = &task.change.name;
+        if task.deletes {
+            let old_needs = needed.get(name).into_iter().flatten();
+            old_needs.filter_map(|need| place(need, true)).for_each(|need| should.add(need, at));
+            continue;
         }
+        match place(name, true) {
+            Some(delete) if creates_first(&at) => must.add(delete, at),
+            Some(delete) => must.add(at, delete),
+            None => {}
+        }
+        for need in layout.needs(name) {
+            place(need, false).into_iter().for_each(|write| must.add(at, write));
+            place(need, true)
+                .filter(creates_first)
+                .into_iter()
+                .for_each(|delete| must.add(delete, at));
+        }
+    }
+    let rank = |at: usize, must: &Waits, should: &Waits| match (must.open[at], should.open[at]) {
+        (0, 0) => 0,
+        (0, _) if tasks[at].change.create_first == Some(false) => 1,
+        (0, _) => 2,
+        _ => 3,
     };
-    // Dependents go first where they can; a replacement's own order outranks that.
-    let would_wait =
-        |task: &Task<'_>, other: &Task<'_>| task.deletes && other.deletes && needed(other, task);
-    let mut pending: Vec<Task<'a>> = plan.iter().flat_map(halves).collect();
+    let mut pending: BTreeSet<_> =
+        (0..tasks.len()).map(|at| (rank(at, &must, &should), at)).collect();
     let mut ordered = Vec::new();
-    while !pending.is_empty() {
-        let can_go = |task: &Task<'_>| !pending.iter().any(|other| must_wait(task, other));
-        let is_free = |task: &Task<'_>| !pending.iter().any(|other| would_wait(task, other));
-        let unblocks = |task: &Task<'_>| task.change.create_first == Some(false) && can_go(task);
-        let next = pending.iter().position(|task| can_go(task) && is_free(task));
-        let next = next
-            .or_else(|| pending.iter().position(unblocks))
-            .or_else(|| pending.iter().position(can_go));
-        ordered.push(pending.remove(next.unwrap_or_default()));
+    while let Some((_, next)) = pending.pop_first() {
+        ordered.push(tasks[next]);
+        for freed in [must.finish(next), should.finish(next)].concat() {
+            if (0..4).any(|old| pending.remove(&(old, freed))) {
+                pending.insert((rank(freed, &must, &should), freed));
+            }
+        }
     }
     ordered
+}
+
+/// Which tasks wait for which, by their places.
+struct Waits {
+    /// How many each still waits for.
+    open: Vec<usize>,
+    waiting: Vec<Vec<usize>>,
+}
+
+impl Waits {
+    fn among(tasks: usize) -> Self {
+        Self { open: vec![0; tasks], waiting: vec![Vec::new(); tasks] }
+    }
+
+    fn add(&mut self, later: usize, earlier: usize) {
+        self.open[later] += 1;
+        self.waiting[earlier].push(later);
+    }
+
+    /// Returns those that waited for it.
+    fn finish(&mut self, task: usize) -> Vec<usize> {
+        let waiting = std::mem::take(&mut self.waiting[task]);
+        waiting.iter().for_each(|later| self.open[*later] -= 1);
+        waiting
+    }
 }
