@@ -164,6 +164,64 @@ fn replay(scratch: &Path) {
     }
 }
 
+/// The least CPU time of five runs of a command that must pass.
+fn least_cpu_seconds(scratch: &Path, line: &str) -> f64 {
+    let once = |_| {
+        let before = cpu_seconds();
+        succeed(Command::new(SAMESTATE).args(line.split(' ')).current_dir(scratch));
+        cpu_seconds() - before
+    };
+    (0..5).map(once).fold(f64::INFINITY, f64::min)
+}
+
+/// Unconnected resources that are created, then replaced.
+fn wide_scenario(scratch: &Path, instances: usize) -> String {
+    let step = |zone| {
+        let thing =
+            |at| json!({"name": format!("r{at}"), "type": "thing", "values": {"zone": zone}});
+        json!({"resources": (0..instances).map(thing).collect::<Json>()})
+    };
+    let schemas = json!({"thing": {"attributes": {"zone": {"type": "string", "force_new": true}}}});
+    let scenario = json!({"format": 1, "schemas": schemas, "steps": [step("x"), step("y")]});
+    std::fs::write(scratch.join("wide.json"), scenario.to_string()).unwrap();
+    "replay wide.json --engine builtin --fresh".to_owned()
+}
+
+/// Copies of one known regression, each of which a run replays.
+fn large_store(scratch: &Path, regressions: usize) -> String {
+    let run = "run --engine builtin --env SAMESTATE_FAULTS=no-leak --seed 1 --jobs 1";
+    let found = report(scratch, &format!("{run} --cases 200"));
+    let id = found["findings"][0]["id"].as_str().unwrap();
+    succeed(
+        Command::new(SAMESTATE).args(["triage", id, "known", "--note", "-"]).current_dir(scratch),
+    );
+    for number in 0..regressions {
+        let name = if number == 0 { id.to_owned() } else { format!("no-leak-{number:08x}") };
+        let copy = scratch.join(format!("store-{regressions}/{name}"));
+        std::fs::create_dir_all(&copy).unwrap();
+        for file in scratch.join("regressions").join(id).read_dir().unwrap().flatten() {
+            let text = std::fs::read_to_string(file.path()).unwrap().replace(id, &name);
+            std::fs::write(copy.join(file.file_name()), text).unwrap();
+        }
+    }
+    format!("{run} --cases 20 --regressions store-{regressions}")
+}
+
+fn sizes(scratch: &Path) {
+    println!(
+        "| what grows | size | CPU-seconds | at ten times the size | ratio |\n|---|---|---|---|---|"
+    );
+    let cases = [
+        ("instances", 100, wide_scenario as fn(&Path, usize) -> String),
+        ("regressions", 150, large_store),
+    ];
+    for (name, size, prepare) in cases {
+        let [small, large] =
+            [size, 10 * size].map(|size| least_cpu_seconds(scratch, &prepare(scratch, size)));
+        println!("| {name} | {size} | {small:.3} | {large:.3} | {:.1} |", large / small);
+    }
+}
+
 fn main() {
     let wanted: Vec<String> =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -174,6 +232,7 @@ fn main() {
         ("jobs", jobs),
         ("finding", finding),
         ("replay", replay),
+        ("sizes", sizes),
     ];
     for (name, part) in parts
         .into_iter()

@@ -210,12 +210,8 @@ impl Situation<'_> {
     }
 
     fn creates_first(&self, resource: &Resource) -> bool {
-        let name = address::declared(&resource.name);
-        let passes_it_on = |other: &Resource| {
-            other.create_before_destroy && self.layout().block_needs(&other.name).contains(&name)
-        };
         resource.create_before_destroy
             || (self.traits.spreads_create_before_destroy
-                && self.step().resources.iter().any(passes_it_on))
+                && self.layout().is_needed_by_create_before_destroy(&resource.name))
     }
 }

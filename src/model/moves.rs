@@ -51,8 +51,9 @@ impl<'a> Situation<'a> {
                 [&one.from, &one.to].iter().any(is_here)
             };
             let disabled = step.disabled().any(|one| one == name).then(Resource::default);
-            let Some(block) = step
-                .resource(&name)
+            let Some(block) = self
+                .layout()
+                .block(step, &name)
                 .or(disabled.as_ref())
                 .filter(|_| !step.moved.iter().any(speaks))
             else {
@@ -60,7 +61,7 @@ impl<'a> Situation<'a> {
             };
             let key = match hops[at].1 {
                 _ if block.is_module() && !moves_modules => continue,
-                None if step.is_counted(&name) => Some("0"),
+                None if block.repeat.is_some() && step.is_counted(&name) => Some("0"),
                 Some("0") if block.repeat.is_none() => None,
                 _ => continue,
             };
@@ -94,9 +95,8 @@ impl<'a> Situation<'a> {
         let lineage = self.lineage(&resource.name);
         let each = self.layouts[..=self.index].iter().flat_map(|layout| {
             let same = layout.instance(&resource.name).filter(|_| lineage.len() == 1);
-            let kin = layout.managed().filter(|other| {
-                same.is_none() && lineage.contains(&address::declared(&other.name))
-            });
+            let others = same.is_none().then(|| layout.managed()).into_iter().flatten();
+            let kin = others.filter(|other| lineage.contains(&address::declared(&other.name)));
             same.into_iter().chain(kin).map(|version| (layout, version)).collect::<Vec<_>>()
         });
         each.collect()

@@ -13,7 +13,7 @@ fn may_delete(expected: &Expected) -> bool {
 
 impl Situation<'_> {
     fn block(&self, address: &str) -> Option<&Resource> {
-        self.step().resource(&address::declared(address))
+        self.layout().block(self.step(), address)
     }
 
     /// The data sources that state may have, although a trace does not list them.

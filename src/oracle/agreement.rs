@@ -60,11 +60,10 @@ impl Oracle for Agreement {
             verdict.applies();
             for (name, expected) in &first.forecast.resources {
                 let told = |moment: &Moment<'_>| {
-                    let shown =
-                        moment.record.said.change(name).and_then(|change| change.shown.as_deref());
+                    let shown = moment.change(name).and_then(|change| change.shown.as_deref());
                     format!(
                         "{}{}",
-                        moment.record.said.action(name),
+                        moment.action(name),
                         shown
                             .filter(|paths| !paths.is_empty())
                             .map(|paths| format!(", with {}", list(paths)))
@@ -151,8 +150,7 @@ impl Pair<'_> {
             return false;
         };
         let excuse = self.excuse(ours, peers);
-        let (action, their_action) =
-            (own.record.said.action(name), theirs.record.said.action(name));
+        let (action, their_action) = (own.action(name), theirs.action(name));
         if action != their_action {
             let symptom = format!(
                 "it decides on {} where its peer decides on {}",
@@ -195,9 +193,8 @@ impl Pair<'_> {
     }
 
     fn compare_presentation(&mut self, name: &str, action: Action) {
-        let shown = |moment: &Moment<'_>| {
-            moment.record.said.change(name).and_then(|change| change.shown.clone())
-        };
+        let shown =
+            |moment: &Moment<'_>| moment.change(name).and_then(|change| change.shown.clone());
         let Some((ours, theirs)) = shown(self.own).zip(shown(self.theirs)) else { return };
         if ours != theirs && action != Action::Same && self.comparison.is_same_layer {
             let (severity, symptom) = match self.comparison.leeway {

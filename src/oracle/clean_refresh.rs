@@ -30,7 +30,7 @@ impl Oracle for CleanRefresh {
                     .iter()
                     .find(|change| change.name == *name && change.action != Action::Same);
                 let is_stored =
-                    moment.step.command != Command::Plan && said.action(name) == Action::Same;
+                    moment.step.command != Command::Plan && moment.action(name) == Action::Same;
                 let stored = is_stored
                     .then(|| (&instance.values, moment.stored(name)))
                     .filter(|(_, new)| !new.is_null());

@@ -95,7 +95,7 @@ fn check_replacement(
             .seeing(owed, format!("only a create; {} lives on", old.id))
             .caused_by(Cause::Lifecycle)
             .shown_by(Witness::Skips(Action::Replace, Delete));
-        let waits = expected.is_held && moment.record.said.state.tracks(&old.id);
+        let waits = expected.is_held && moment.holder(&old.id).is_some();
         let excuse = moment
             .excuse_for_keeping(&old.id)
             .or(waits.then_some("what is excluded still needs it"));

@@ -39,7 +39,7 @@ impl Oracle for Deletion {
                     continue;
                 }
                 verdict.applies();
-                if moment.record.said.action(name) == Action::Same {
+                if moment.action(name) == Action::Same {
                     let violation =
                         Violation::new(moment.index, name, "its deletion goes unnoticed");
                     verdict.violate(

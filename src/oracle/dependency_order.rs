@@ -56,8 +56,7 @@ fn needed<'a>(case: &'a Case<'_>, moment: &'a Moment<'_>, name: &str) -> BTreeSe
         .take_while_inclusive(|earlier| !earlier.applies_in_full());
     let ids = |earlier: &'a Moment<'_>| {
         let state = &earlier.record.said.state;
-        let holder =
-            state.0.iter().find(|held| moment.old(name).is_some_and(|old| old.id == held.id))?;
+        let holder = earlier.holder(&moment.old(name)?.id)?;
         // An apply that failed may have adopted it, and got no further.
         let is_only_adopted = !earlier.succeeded()
             && !earlier.prior.tracks(&holder.id)
@@ -267,9 +266,8 @@ impl<'a> Order<'a> {
     /// What a targeted command deletes of its own accord must not be needed by what it leaves out.
     fn check_survival(&mut self, name: &str) {
         let (moment, step) = (self.moment, self.moment.step);
-        let is_left_out = !step.is_whole()
-            && moment.record.said.action(name) == Action::Same
-            && !moment.live(name).is_null();
+        let is_left_out =
+            !step.is_whole() && moment.action(name) == Action::Same && !moment.live(name).is_null();
         // A config that still declares it has had its say on what it needs.
         let is_released = |needed: &str| {
             moment.layout.instance(name).is_some() && !moment.layout.needs(name).contains(needed)

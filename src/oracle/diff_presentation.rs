@@ -47,7 +47,7 @@ impl Oracle for DiffPresentation {
                     Some(&forecast.resources[&resource.name]).filter(|expected| expected.certain);
                 let kept = |change: &&Change| change.action <= Action::Replace;
                 if let Some((change, expected)) =
-                    said.change(&resource.name).filter(kept).zip(expected)
+                    moment.change(&resource.name).filter(kept).zip(expected)
                 {
                     Diff { case, moment, resource, change, expected, verdict }.check();
                 }

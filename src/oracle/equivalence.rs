@@ -37,8 +37,7 @@ impl Oracle for Equivalence {
                 };
                 let is_open =
                     is_open(expected) || own.forecast.resources.get(&name).is_none_or(is_open);
-                let (action, their_action) =
-                    (own.record.said.action(&name), theirs.record.said.action(their_name));
+                let (action, their_action) = (own.action(&name), theirs.action(their_name));
                 let violation = if action == their_action {
                     compare_objects(rewrite, (own, &name), (theirs, their_name))
                 } else {

@@ -45,8 +45,7 @@ fn check_bookkeeping(moment: &Moment<'_>, verdict: &mut Verdict) {
                 expected.allows(action) || (action == Action::Update && expected.may_remark)
             };
             let is_called_for = !expected.certain
-                || is_due(moment.record.said.action(name))
-                    && moment.record.said.action(name) != expected.action;
+                || is_due(moment.action(name)) && moment.action(name) != expected.action;
             let violation =
                 Violation::new(moment.index, name, format!("{task} writes to the object"))
                     .seeing(list(&[]), list(&done));

@@ -38,7 +38,7 @@ impl Oracle for IgnoreChanges {
                     &moment.settled.resources[&resource.name],
                 );
                 if moment.operations(&resource.name).contains(&Operation::Create)
-                    || moment.record.said.action(&resource.name) == Action::Replace
+                    || moment.action(&resource.name) == Action::Replace
                 {
                     check_replacement(case, moment, resource, verdict);
                 }
@@ -117,7 +117,7 @@ fn check_plan(
     planned: &Expected,
     verdict: &mut Verdict,
 ) {
-    let (name, action) = (&resource.name, moment.record.said.action(&resource.name));
+    let (name, action) = (&resource.name, moment.action(&resource.name));
     if !planned.certain && resource.values.references().next().is_some() {
         return verdict.exempt("it refers to a value that the model cannot tell");
     }
@@ -194,7 +194,7 @@ fn check_replacement(
     verdict: &mut Verdict,
 ) {
     let (name, settled) = (&resource.name, &moment.settled.resources[&resource.name]);
-    let promised = moment.record.said.change(name).and_then(|change| change.after.as_ref());
+    let promised = moment.change(name).and_then(|change| change.after.as_ref());
     let made = moment.operations(name).contains(&Operation::Create).then(|| moment.live(name));
     let Some(made) = made.or(promised).filter(|_| !settled.prior.is_null()) else { return };
     let [wanted, made, kept] =

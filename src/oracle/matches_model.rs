@@ -80,7 +80,7 @@ fn check_outputs(moment: &Moment<'_>, verdict: &mut Verdict) {
 
 /// A state command has no plan, so only what it leaves can be judged.
 fn action_of(moment: &Moment<'_>, name: &str, planned: &Expected) -> Action {
-    if moment.step.command.edits_state() { planned.action } else { moment.record.said.action(name) }
+    if moment.step.command.edits_state() { planned.action } else { moment.action(name) }
 }
 
 fn check_action(
@@ -143,8 +143,7 @@ fn check_values(
         }
     };
     let (action, settled) = (action_of(moment, name, planned), &moment.settled.resources[name]);
-    if let Some(promised) = moment.record.said.change(name).and_then(|change| change.after.as_ref())
-    {
+    if let Some(promised) = moment.change(name).and_then(|change| change.after.as_ref()) {
         compare("the plan", planned.after(action), promised);
     }
     if moment.step.command == Command::Plan {

@@ -1,11 +1,13 @@
 //! One step that ran, with what the model made of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use itertools::Itertools;
 
 use crate::cloud::{Call, Operation, Outcome, label_of};
 use crate::model::{Expected, Forecast, Situation};
 use crate::scenario::{Command, LABEL, Layout, NULL, Path, Removal, Step, Value, address};
-use crate::trace::{Action, Instance, Record, State};
+use crate::trace::{Action, Change, Instance, Record, State};
 
 pub(crate) struct Moment<'a> {
     pub index: usize,
@@ -22,6 +24,47 @@ pub(crate) struct Moment<'a> {
     owners: BTreeMap<&'a str, String>,
     /// The places in the ledger of each instance's calls.
     places: BTreeMap<String, Vec<usize>>,
+    index_of: Indexes<'a>,
+}
+
+/// Oracles look these up for every instance, and a scenario may have a thousand.
+struct Indexes<'a> {
+    changes: HashMap<&'a str, Vec<&'a Change>>,
+    events: HashMap<&'a str, Vec<Operation>>,
+    prior_by_id: HashMap<&'a str, &'a Instance>,
+    prior_by_owner: HashMap<String, Vec<&'a Instance>>,
+    deposed_before: HashSet<&'a str>,
+    state_by_id: HashMap<&'a str, &'a Instance>,
+    state_by_name: HashMap<&'a str, &'a Instance>,
+    longest_id: usize,
+}
+
+impl<'a> Indexes<'a> {
+    fn new(prior: &'a State, record: &'a Record, owners: &BTreeMap<&str, String>) -> Self {
+        let said = &record.said;
+        // In reverse, so that the first of two with one key stays.
+        let by_id = |state: &'a State| state.0.iter().rev().map(|held| (&*held.id, held)).collect();
+        let current = said.state.0.iter().rev().filter(|held| !held.deposed);
+        Self {
+            changes: said.plan.iter().map(|change| (&*change.name, change)).into_group_map(),
+            events: said
+                .events
+                .iter()
+                .map(|event| (&*event.name, event.operation))
+                .into_group_map(),
+            prior_by_id: by_id(prior),
+            prior_by_owner: prior.0.iter().into_group_map_by(|held| owners[&*held.id].clone()),
+            deposed_before: prior
+                .0
+                .iter()
+                .filter(|held| held.deposed)
+                .map(|held| &*held.id)
+                .collect(),
+            state_by_id: by_id(&said.state),
+            longest_id: said.state.0.iter().map(|held| held.id.len()).max().unwrap_or(0),
+            state_by_name: current.map(|held| (&*held.name, held)).collect(),
+        }
+    }
 }
 
 impl<'a> Moment<'a> {
@@ -51,6 +94,7 @@ impl<'a> Moment<'a> {
             forecast,
             settled,
             was_in_sync,
+            index_of: Indexes::new(prior, record, &owners),
             owners,
             places,
         };
@@ -85,11 +129,42 @@ impl<'a> Moment<'a> {
 
     /// Its entry afterwards. One outside the targets keeps its old name, as all do in a plan.
     pub(crate) fn instance(&self, name: &str) -> Option<&'a Instance> {
-        let (state, former) = (
-            &self.record.said.state,
-            self.old(name).filter(|_| !self.step.is_whole() || self.step.command == Command::Plan),
-        );
-        state.current(name).or_else(|| state.current(&former?.name))
+        let former =
+            self.old(name).filter(|_| !self.step.is_whole() || self.step.command == Command::Plan);
+        let current = |name: &str| self.index_of.state_by_name.get(name).copied();
+        current(name).or_else(|| current(&former?.name))
+    }
+
+    /// The entry in state afterwards that has an object.
+    pub(crate) fn holder(&self, id: &str) -> Option<&'a Instance> {
+        self.index_of.state_by_id.get(id).copied()
+    }
+
+    /// An instance's entries in state before the step, deposed ones too.
+    pub(crate) fn held_before(&self, name: &str) -> &[&'a Instance] {
+        self.index_of.prior_by_owner.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn had_deposed(&self) -> bool {
+        !self.index_of.deposed_before.is_empty()
+    }
+
+    /// What the plan has for an instance, and for its deposed objects.
+    pub(crate) fn changes(&self, name: &str) -> &[&'a Change] {
+        self.index_of.changes.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn change(&self, name: &str) -> Option<&'a Change> {
+        self.changes(name).iter().copied().find(|change| !change.deposed)
+    }
+
+    pub(crate) fn action(&self, name: &str) -> Action {
+        self.change(name).map_or(Action::Same, |change| change.action)
+    }
+
+    /// What the engine says that it did to an instance.
+    pub(crate) fn reported(&self, name: &str) -> &[Operation] {
+        self.index_of.events.get(name).map_or(&[], Vec::as_slice)
     }
 
     /// Its values in state afterwards; null if it has none.
@@ -119,7 +194,7 @@ impl<'a> Moment<'a> {
 
     /// The writes that took effect, but for the deletes of objects that were deposed already.
     fn writes(&self, name: &str) -> impl Iterator<Item = (usize, &'a Call)> {
-        let is_leftover = |id: &str| self.prior.0.iter().any(|held| held.deposed && held.id == id);
+        let is_leftover = |id: &str| self.index_of.deposed_before.contains(id);
         self.calls(name).filter(move |(_, call)| {
             call.operation.is_write()
                 && call.outcome != Outcome::FailedBefore
@@ -144,7 +219,7 @@ impl<'a> Moment<'a> {
 
     /// Why an object may leave state without a delete, if it may.
     pub(crate) fn excuse_for_keeping(&self, id: &str) -> Option<&'static str> {
-        let (name, instance) = (self.owner(id), self.prior.0.iter().find(|held| held.id == id)?);
+        let (name, instance) = (self.owner(id), self.index_of.prior_by_id.get(id)?);
         let leaves = |other: &String| {
             let is_deleted = |call: &Call| {
                 call.operation == Operation::Delete
@@ -195,14 +270,10 @@ impl<'a> Moment<'a> {
         while let Some(at) = text.find('@') {
             let digits = text[at + 1..].bytes().take_while(u8::is_ascii_digit).count();
             let (head, rest) = text.split_at(at + 1 + digits);
-            let held = self
-                .record
-                .said
-                .state
-                .0
-                .iter()
-                .filter(|held| !held.id.is_empty() && head.ends_with(&held.id));
-            match held.max_by_key(|held| held.id.len()) {
+            // The longest id that ends here.
+            let longest = self.index_of.longest_id;
+            let mut starts = head.len().saturating_sub(longest)..head.len();
+            match starts.find_map(|start| self.holder(head.get(start..)?)) {
                 Some(held) => plain.extend([&head[..head.len() - held.id.len()], &held.name, "@"]),
                 None => plain += &head[..=at],
             }

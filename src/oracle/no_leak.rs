@@ -32,7 +32,7 @@ impl Oracle for NoLeak {
             for id in record.after.keys() {
                 verdict.applies();
                 let was_adrift = record.before.contains_key(id) && !moment.prior.tracks(id);
-                if !state.tracks(id) && !was_adrift {
+                if moment.holder(id).is_none() && !was_adrift {
                     let name = moment.owner(id);
                     let violation =
                         Violation::new(moment.index, name, "a live object is not in state")

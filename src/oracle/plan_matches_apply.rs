@@ -6,7 +6,7 @@ use super::case::list;
 use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::Expected;
-use crate::scenario::{Command, Difference, Value, address};
+use crate::scenario::{Command, Difference, Value};
 use crate::trace::Action;
 
 rule! {
@@ -35,8 +35,7 @@ impl Oracle for PlanMatchesApply {
                 verdict.applies();
                 check_writes(case, moment, name, expected, verdict);
                 check_provisioners(moment, name, expected, verdict);
-                let promised =
-                    moment.record.said.change(name).and_then(|change| change.after.as_ref());
+                let promised = moment.change(name).and_then(|change| change.after.as_ref());
                 let Some(promised) = promised.filter(|_| moment.step.command.applies()) else {
                     continue;
                 };
@@ -90,11 +89,10 @@ fn check_planned_state(moment: &Moment<'_>, verdict: &mut Verdict) {
 
 /// A destroy provisioner runs while its block is declared, unless the object is tainted or deposed.
 fn check_provisioners(moment: &Moment<'_>, name: &str, expected: &Expected, verdict: &mut Verdict) {
-    let Some(block) = moment.step.resource(&address::declared(name)) else { return };
+    let Some(block) = moment.layout.block(moment.step, name) else { return };
     let old = expected.instance.as_ref();
-    let may_skip = expected.create_first
-        || old.is_none_or(|old| old.tainted)
-        || moment.prior.0.iter().any(|held| held.deposed);
+    let may_skip =
+        expected.create_first || old.is_none_or(|old| old.tainted) || moment.had_deposed();
     let pairs = [
         (Operation::Create, Operation::Provision, block.create_provisioner, false),
         (Operation::Delete, Operation::Deprovision, block.destroy_provisioner, may_skip),
@@ -132,19 +130,11 @@ fn check_writes(
     verdict: &mut Verdict,
 ) {
     let said = &moment.record.said;
-    let changes = said
-        .plan
-        .iter()
-        .filter(|change| change.name == name && moment.step.command != Command::Plan);
+    let changes = moment.changes(name).iter().filter(|_| moment.step.command != Command::Plan);
     let planned = changes.flat_map(|change| change.action.writes()).copied().sorted().collect_vec();
-    let mut held = moment.prior.0.iter().filter(|held| moment.owner(&held.id) == name);
+    let mut held = moment.held_before(name).iter();
     let kept = held.find_map(|held| moment.excuse_for_keeping(&held.id));
-    let reported = said
-        .events
-        .iter()
-        .filter(|event| event.name == name)
-        .map(|event| event.operation)
-        .collect();
+    let reported = moment.reported(name).to_vec();
     let written = moment
         .calls(name)
         .map(|(_, call)| call.operation)

@@ -18,6 +18,10 @@ pub(crate) struct Layout {
     needs: Needs,
     /// Where each is in `instances`.
     places: HashMap<String, usize>,
+    /// Where each block is in its step.
+    block_places: HashMap<String, usize>,
+    /// The blocks that a block with `create_before_destroy` needs.
+    needed_by_create_first: BTreeSet<String>,
 }
 
 static NOTHING: BTreeSet<String> = BTreeSet::new();
@@ -35,10 +39,19 @@ impl Layout {
         let mut layout = Self {
             places: instances.iter().enumerate().map(|(at, one)| (one.name.clone(), at)).collect(),
             instances,
+            block_places: step
+                .resources
+                .iter()
+                .enumerate()
+                .map(|(at, one)| (one.name.clone(), at))
+                .collect(),
             outputs: outputs.collect(),
             block_needs: block_needs(step),
-            needs: Needs::new(),
+            ..Self::default()
         };
+        let flagged = step.resources.iter().filter(|block| block.create_before_destroy);
+        layout.needed_by_create_first =
+            flagged.flat_map(|block| layout.block_needs(&block.name)).cloned().collect();
         let is_empty = |name: &&String| through_empty && step.instances(name).is_empty();
         for own in &layout.instances {
             let empty = layout.block_needs(&address::declared(&own.name)).iter().filter(is_empty);
@@ -62,6 +75,15 @@ impl Layout {
 
     pub(crate) fn instance(&self, address: &str) -> Option<&Resource> {
         self.places.get(address).map(|at| &self.instances[*at])
+    }
+
+    /// The block that declares an instance. `step` is the one that this is the layout of.
+    pub(crate) fn block<'s>(&self, step: &'s Step, address: &str) -> Option<&'s Resource> {
+        step.resources.get(*self.block_places.get(&address::declared(address))?)
+    }
+
+    pub(crate) fn is_needed_by_create_before_destroy(&self, address: &str) -> bool {
+        self.needed_by_create_first.contains(&address::declared(address))
     }
 
     /// The instances that one needs, directly or through others.

@@ -1,5 +1,7 @@
 //! Which features a scenario uses.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use itertools::Itertools;
 
 use super::{
@@ -185,7 +187,8 @@ impl Survey {
     }
 
     fn structure(&mut self, step: &Step, resource: &Resource) {
-        let count = step.keys(&resource.name).map(|keys| keys.len());
+        let count =
+            resource.repeat.as_ref().and_then(|_| step.keys(&resource.name)).map(|keys| keys.len());
         self.note([
             (Feature::Count, matches!(resource.repeat, Some(Repeat::Count(_)))),
             (Feature::ForEach, matches!(resource.repeat, Some(Repeat::ForEach(_)))),
@@ -263,13 +266,16 @@ impl Survey {
                 name.replacen(&address::declared(&one.from), &address::declared(&one.to), 1)
             })
         };
-        let kept = |old: &Resource| step.resource(&successor(old)).is_some();
+        let names: BTreeSet<&String> = step.resources.iter().map(|new| &new.name).collect();
+        let kept = |old: &Resource| names.contains(&successor(old));
+        let predecessors: BTreeMap<_, _> =
+            previous.resources.iter().rev().map(|old| (successor(old), old)).collect();
         self.note([
             (Feature::Revert, reverts && previous.resources != step.resources),
             (Feature::RemoveResource, !previous.resources.iter().all(kept)),
         ]);
         for new in &step.resources {
-            let Some(old) = previous.resources.iter().find(|old| successor(old) == new.name) else {
+            let Some(old) = predecessors.get(&new.name) else {
                 self.0.insert(Feature::AddResource);
                 continue;
             };

@@ -190,5 +190,6 @@ fn the_users_own_settings_do_not_reach_the_engine() {
     assert!(command.env("TF_CLI_ARGS", "-no-such-flag").output().unwrap().status.success());
     sandbox
         .run("replay tour.json --fresh --engine tofu@1.11.5 --env TF_CLI_ARGS=-no-such-flag")
-        .exits(1);
+        .exits(2)
+        .says("no-such-flag");
 }

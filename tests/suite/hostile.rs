@@ -1,20 +1,16 @@
-//! Engines that hang, crash or print rubbish, and users who press Ctrl-C.
+//! Engines that hang, crash or print rubbish.
 
-use std::process::{Child, Stdio};
+use crate::support::{Ran, Sandbox, small_scenario};
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-
-use crate::support::{Ran, Sandbox, signal, small_scenario, wait_for};
-
-/// Real OpenTofu, but for what `trouble` does first.
-fn troubled(trouble: &str) -> Sandbox {
+/// Real OpenTofu, but for what `trouble` does first. It runs the trivial history of the preflight check.
+pub fn troubled(trouble: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let (tofu, here) = (sandbox.binary("tofu@1.11.5"), sandbox.path("").display().to_string());
     sandbox.script(
         "engine",
         &format!(
-            "here='{here}'\nif [ \"$1\" != version ]; then\n{trouble}\nfi\nexec '{tofu}' \"$@\""
+            "here='{here}'\nif [ -e \"$here/is-checked\" ] && [ \"$1\" != version ]; then\n{trouble}\nfi\n\
+             [ \"$1\" != show ] || touch \"$here/is-checked\"\nexec '{tofu}' \"$@\""
         ),
     );
     sandbox.write("small.json", small_scenario().to_string());
@@ -25,7 +21,7 @@ fn troubled(trouble: &str) -> Sandbox {
 fn a_hang_is_a_finding() {
     let sandbox = troubled("exec sleep 600");
     sandbox
-        .run("replay small.json --fresh --engine ./engine --call-timeout 200ms")
+        .run("replay small.json --fresh --engine ./engine --call-timeout 2s")
         .exits(1)
         .says("hang");
 }
@@ -35,6 +31,15 @@ fn rubbish_is_a_finding() {
     let sandbox = troubled("printf '\\377{\"type\":7}\\n\\033[2J'; exit 0");
     let ran = sandbox.run("replay small.json --fresh --engine ./engine").exits(1).says("garbage");
     assert!(!ran.stdout.contains('\u{1b}'));
+}
+
+#[test]
+fn a_nul_byte_is_a_finding_that_can_be_filed_and_read_again() {
+    let sandbox = troubled("printf 'a\\000b\\n'; exit 1");
+    sandbox.run("run --engine ./engine --seed 1 --cases 1").exits(1);
+    sandbox.run("merge samestate-out --out merged --regressions filed").exits(1);
+    assert_eq!(sandbox.list("filed"), sandbox.list("regressions"));
+    assert!(!sandbox.read(sandbox.only_finding("no-crash").join("issue.md")).contains('\0'));
 }
 
 #[test]
@@ -108,36 +113,3 @@ fn a_failure_that_needs_a_crowd_keeps_its_company() {
     assert_eq!(scenario.steps.iter().map(|step| step.resources.len()).collect::<Vec<_>>(), [7]);
 }
 
-fn interrupt(child: Child) -> Ran {
-    signal(&child, Signal::SIGINT);
-    child.wait_with_output().unwrap().into()
-}
-
-fn start(sandbox: &Sandbox, line: &str) -> Child {
-    sandbox.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
-}
-
-#[test]
-fn ctrl_c_leaves_no_process_and_no_folder() {
-    let sandbox =
-        troubled("echo $$ >\"$here/pid.new\"; mv \"$here/pid.new\" \"$here/pid\"; exec sleep 600");
-    let mut child = start(&sandbox, "run --fresh --engine ./engine --jobs 1 --time 1h");
-    wait_for(&mut child, || sandbox.path("pid").exists());
-    interrupt(child).exits(3).says("interrupted");
-    let engine = std::fs::read_to_string(sandbox.path("pid")).unwrap().trim().parse().unwrap();
-    assert!(kill(Pid::from_raw(engine), None).is_err());
-    sandbox.assert_tidy();
-}
-
-#[test]
-fn ctrl_c_keeps_what_was_found() {
-    let sandbox = Sandbox::new();
-    let mut child =
-        start(&sandbox, "run --fresh --engine builtin --env SAMESTATE_FAULTS=no-leak --time 1h");
-    wait_for(&mut child, || {
-        sandbox.path("samestate-out/report.json").exists() && !sandbox.findings().is_empty()
-    });
-    interrupt(child).exits(1).says("Cut short");
-    assert_eq!(sandbox.report()["complete"], false);
-    assert!(sandbox.only_finding("no-leak").join("repro.sh").exists());
-}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Ran, Sandbox, small_scenario};
+use crate::support::{Ran, Sandbox, small_scenario, wait_for};
 
 #[test]
 fn a_missing_engine_is_inconclusive() {
@@ -36,16 +36,11 @@ fn bad_flags_name_their_cure() {
 }
 
 #[test]
-fn with_no_engine_to_be_had_it_tests_builtin_and_ci_hears_of_it() {
+fn with_no_engine_to_be_had_a_run_is_inconclusive() {
     let sandbox = Sandbox::new();
     sandbox.write("samestate.toml", "cases = 20\ninstall.sources = [\"conda\"]");
-    let bare = |is_ci: bool| -> Ran {
-        let mut command = sandbox.command("run");
-        command.env("PATH", "").env("SAMESTATE_CACHE", sandbox.path("cache")).env_remove("CI");
-        command.envs(is_ci.then_some(("CI", "true"))).output().unwrap().into()
-    };
-    bare(false).exits(0).says("Testing `builtin` instead");
-    bare(true).exits(3);
+    let env = [("PATH", "".into()), ("SAMESTATE_CACHE", sandbox.path("cache"))];
+    sandbox.run_with("run", env).exits(3).says("nothing was tested").says("--engine builtin");
 }
 
 fn replay(content: impl AsRef<[u8]>) -> Ran {
@@ -66,6 +61,9 @@ fn a_bad_scenario_names_the_file_the_place_and_the_cure() {
     replay([0xff, 0x00, 0x80]).exits(2).says("save it as UTF-8");
     replay("[".repeat(100_000)).exits(2).says("recursion limit");
     with("/format", json!(2)).says("s.json: format 2 is newer").says("upgrade samestate");
+    with("/schemas/thing/attributes/note/type", json!("list")).says(r#"as in {"list": "string"}"#);
+    with("/steps", json!({})).says("found a map; write a list");
+    replay(small_scenario().to_string().replace(r#""note":"x""#, r#""note":"x","note":"z""#)).exits(2).says("s.json:1:").says("the key `note` is repeated");
     with("/steps/1", json!({"resorces": []})).says("did you mean `resources`?");
     with("/steps/1/resources/0/values", json!({"note": 7}))
         .says("s.json: step 2: resource `a`: `note` holds 7");
@@ -106,5 +104,45 @@ fn settings_are_checked_and_flags_win() {
 fn a_scenario_that_no_subject_can_express_is_inconclusive() {
     let mut scenario = small_scenario();
     scenario["steps"][0]["resources"][0]["retain_on_delete"] = true.into();
-    replay(scenario.to_string()).exits(3).says("nothing was checked");
+    replay(scenario.to_string()).exits(3).says("nothing was checked: builtin lacks retain-on-delete");
+}
+
+#[test]
+fn settings_take_what_flags_and_shells_do() {
+    let sandbox = Sandbox::new();
+    sandbox.write("samestate.toml", "engines = ['builtin']\nseed = 'today'\nout = '~/x'");
+    sandbox.run_with("run --cases 1", [("HOME", sandbox.path("home"))]).exits(0);
+    assert!(sandbox.json("home/x/report.json")["seed"].as_u64().unwrap() > 20_000_000);
+    let mut child = sandbox.start("run --time 1M --out minute");
+    wait_for(&mut child, || sandbox.path("minute/report.json").exists());
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!(sandbox.json("minute/report.json")["budget"], "1m");
+}
+
+#[test]
+fn what_is_passed_over_gets_a_word() {
+    let sandbox = Sandbox::new();
+    sandbox.write("Samestate.toml", "");
+    sandbox.write("regresions/a/regression.json", "");
+    sandbox.run("triage").exits(0).says("Not reading Samestate.toml").says("to read regresions");
+    sandbox.shell("mv Samestate.toml samestate.toml; cd regresions; samestate triage").says("run samestate in its folder");
+    sandbox.write("regressions/engine/a/regression.json", "");
+    sandbox.write("regressions/b/scenario.json", "");
+    sandbox.write("regressions/README.md", "");
+    sandbox.run("triage").exits(0).says("move regressions/engine/a up").says("regressions/b: it has no regression.json").never_says("README");
+    sandbox.run("triage --regressions typo").exits(0).says("There is no folder typo");
+}
+
+#[test]
+fn a_matrix_names_only_options_that_its_bridge_has() {
+    let sandbox = Sandbox::new();
+    sandbox.write("bridge/go.mod", "");
+    sandbox.write("bridge/pkg/tfbridge/info/info.go", "type Provider struct {\n\tEnableMore bool\n}\n");
+    let list = |option: &str| {
+        let axes = format!("layer = ['sdkv2']\nbridge = ['./bridge']\nbridge_options.{option} = {{}}");
+        sandbox.write("samestate.toml", format!("engines = ['pulumi@3.246.0']\n[matrix]\n{axes}"));
+        sandbox.run("matrix --list")
+    };
+    list("EnableMore").exits(0);
+    list("EnableMoor").exits(2).says("did you mean `EnableMore`?");
 }

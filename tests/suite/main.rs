@@ -3,8 +3,10 @@
 //! Tests that build Pulumi or the Go host or need PostgreSQL, and a few long ones, are ignored by default.
 //! `cargo test -- --include-ignored` runs them too.
 
+mod action;
 mod builds;
 mod builtin;
+mod credentials;
 mod durability;
 mod engines;
 mod formats;
@@ -19,5 +21,8 @@ mod postgresql;
 mod provider;
 mod regressions;
 mod reports;
+mod set_up;
+mod stopping;
 mod support;
 mod triage;
+mod users_files;

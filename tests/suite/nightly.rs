@@ -49,6 +49,8 @@ fn a_merge_says_what_it_lacks() {
     merge("one").exits(3).says("shard 2/2 is missing");
     merge("one stray").exits(3).says("stray has seed 9, and not 1");
     merge("one two two").exits(3).says("two repeats another").says("Checked 100 scenarios");
+    run("--seed 1 --out whole");
+    merge("one whole two").exits(3).says("one repeats another").says("Checked 100 scenarios");
     merge("one two lost").exits(3).says("lost has no report");
     merge("lost").exits(2).says("name the --out folders");
     let mut report = sandbox.json("two/report.json");

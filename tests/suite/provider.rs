@@ -70,6 +70,10 @@ fn what_was_found_with_observe_is_not_replayed_without() {
     sandbox.run("replay").exits(2).says("--provider");
     sandbox.run(&format!("replay --provider {line}")).exits(2).says("found with an `observe`");
     sandbox.run(&format!("replay --provider {line} --config seeing.toml")).exits(1);
+    for mistyped in ["ehco there", "true"] {
+        sandbox.write("blind.toml", format!("[provider.resources.null_resource]\nobserve = '{mistyped}'\n"));
+        sandbox.run(&format!("replay --provider {line} --config blind.toml")).exits(2).says("`observe`");
+    }
 }
 
 #[test]
@@ -92,8 +96,9 @@ fn a_binary_needs_consent_but_a_dry_run_does_not() {
         .says("--allow-real-objects");
     sandbox.run(&format!("{line} --dry-run")).exits(0).says("resource \"null_resource\"");
     assert!(!sandbox.path("samestate-out").exists());
+    sandbox.run(&format!("{line} --allow-real-objects")).exits(2).says("no name that could be ours: null_resource");
     sandbox
-        .run(&format!("{line} --allow-real-objects --upgrade-from hashicorp/null@3.3.0 --pack 6"))
+        .run(&format!("{line} --resource null_resource --allow-real-objects --upgrade-from hashicorp/null@3.3.0 --pack 6"))
         .exits(0);
     assert!(sandbox.report()["oracles"]["upgrade"]["checked"].as_u64().unwrap() > 0);
 }
@@ -168,6 +173,13 @@ fn a_release_that_conda_lacks_comes_from_the_users_own_mirror() {
         .env("SAMESTATE_CACHE", sandbox.path("cache"))
         .env("TF_CLI_CONFIG_FILE", sandbox.path("cli.tfrc"));
     crate::support::Ran::from(command.output().unwrap()).exits(0).says("null_resource");
+}
+
+#[test]
+fn a_fork_is_not_taken_from_conda_under_its_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("samestate.toml", "install.sources = ['conda']");
+    sandbox.run("engines --provider myfork/null@3.3.0").exits(3).says("is that of hashicorp");
 }
 
 #[test]

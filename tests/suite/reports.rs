@@ -99,3 +99,22 @@ fn a_browser_shows_the_page_and_runs_nothing_from_it() {
         assert!(page.contains(part), "no {part} in {page}");
     }
 }
+
+#[test]
+fn a_character_that_xml_lacks_leaves_junit_well_formed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.json", crate::support::leaking_scenario("\u{fffe}"));
+    sandbox.run("replay s.json --fresh --engine terraform@1.8.5").exits(1);
+    let xml = sandbox.read("samestate-out/junit.xml");
+    assert!(roxmltree::Document::parse(&xml).is_ok() && xml.contains('\u{fffd}'), "{xml}");
+}
+
+#[test]
+fn the_last_annotation_that_github_shows_names_the_rest() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run --engine builtin --cases 1 --out shard").exits(0);
+    let lost = (1..=12).map(|number| format!(" lost-{number}")).collect::<String>();
+    let ran = sandbox.run_with(&format!("merge shard {lost} --out merged"), [("GITHUB_ACTIONS", "true")]);
+    assert_eq!(ran.stdout.lines().filter(|line| line.starts_with("::warning")).count(), 10);
+    ran.says("::warning title=3 more::");
+}

@@ -1,11 +1,13 @@
 //! Runs the `samestate` binary in a folder of its own.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Output};
+use std::process::{Child, Command, Output, Stdio};
 use std::time::Duration;
 
+use itertools::Itertools;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value as Json, json};
@@ -68,6 +70,13 @@ impl Ran {
         );
         self
     }
+
+    #[track_caller]
+    pub fn never_says(self, text: &str) -> Self {
+        let printed = format!("{}\n{}", self.stdout, self.stderr);
+        assert!(!printed.contains(text), "{text:?} is in\n{printed}");
+        self
+    }
 }
 
 impl Sandbox {
@@ -110,6 +119,32 @@ impl Sandbox {
         ran
     }
 
+    /// As `run`, with more in its environment.
+    #[track_caller]
+    pub fn run_with<V: AsRef<OsStr>>(&self, line: &str, env: impl IntoIterator<Item = (&'static str, V)>) -> Ran {
+        let ran = self.command(line).envs(env).output().unwrap().into();
+        self.assert_tidy();
+        ran
+    }
+
+    /// Runs a shell script, in which `samestate` is the binary under test.
+    pub fn shell(&self, script: &str) -> Ran {
+        let (model, mut shell) = (self.command(""), Command::new("sh"));
+        shell.args(["-c", &format!("samestate() {{ '{}' \"$@\"; }}\n{script}", samestate())]);
+        shell.envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell.current_dir(self.path("")).env_remove("GITHUB_ACTIONS").output().unwrap().into()
+    }
+
+    pub fn start(&self, line: &str) -> Child {
+        self.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    /// The names in a folder, in order.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).into_iter().flatten();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).sorted().collect()
+    }
+
     #[track_caller]
     pub fn assert_tidy(&self) {
         let left: Vec<_> =
@@ -124,7 +159,8 @@ impl Sandbox {
             .flatten()
             .filter(|entry| entry.file_type().is_file())
         {
-            assert!(!self.read(file.path()).contains(secret), "{}", file.path().display());
+            let text = String::from_utf8_lossy(&fs::read(file.path()).unwrap()).into_owned();
+            assert!(!text.contains(secret), "{}:\n{text}", file.path().display());
         }
     }
 
@@ -174,4 +210,13 @@ pub fn small_scenario() -> Json {
     let step =
         |note| json!({"resources": [{"name": "a", "type": "thing", "values": {"note": note}}]});
     json!({"format": 1, "schemas": {"thing": {"attributes": {"note": {"type": "string"}}}}, "steps": [step("x"), step("y")]})
+}
+
+/// One in which Terraform 1.8.5 loses an object, as the resource moves to `zone`.
+pub fn leaking_scenario(zone: &str) -> String {
+    let first = json!({"name": "a", "type": "thing", "values": {"zone": "x"}, "create_before_destroy": true});
+    let second = json!({"name": "a", "type": "thing", "values": {"zone": zone}});
+    let schemas = json!({"thing": {"attributes": {"zone": {"type": "string", "force_new": true}}}});
+    let steps = json!([{"resources": [first]}, {"refresh": false, "resources": [second]}]);
+    json!({"format": 1, "schemas": schemas, "steps": steps}).to_string()
 }

@@ -9,8 +9,7 @@ fn run(sandbox: &Sandbox, fault: &str, seed: u8) -> crate::support::Ran {
 }
 
 fn filed(sandbox: &Sandbox) -> Vec<String> {
-    let folders = std::fs::read_dir(sandbox.path("regressions")).unwrap().flatten();
-    folders.map(|folder| folder.file_name().into_string().unwrap()).collect()
+    sandbox.list("regressions")
 }
 
 #[test]
@@ -54,10 +53,31 @@ fn merged_findings_are_one_regression() {
     let sandbox = Sandbox::new();
     run(&sandbox, "no-leak,dependency-order", 1).exits(1);
     let [kept, merged] = filed(&sandbox).try_into().unwrap();
+    sandbox.run(&format!("triage {merged} --link https://example.test/1 --note mine")).exits(0);
+    sandbox.write(&format!("regressions/{merged}/debug.log"), "mine too");
     sandbox.run(&format!("triage {merged} --same-as {kept}")).exits(0);
+    sandbox.run(&format!("explain {merged}")).exits(0).says(&format!("{kept}: ")).says("example.test/1").says("mine");
+    sandbox.run(&format!("triage {kept} --same-as {merged}")).exits(2).says("itself");
+    assert_eq!(sandbox.read(format!("regressions/{merged}/debug.log")), "mine too");
     sandbox.run(&format!("triage {kept} by-design --note 'switched on for this test'")).exits(0);
     run(&sandbox, "no-leak,dependency-order", 2).exits(0);
-    assert_eq!((filed(&sandbox), sandbox.findings().len()), (vec![kept], 1));
+    assert_eq!((filed(&sandbox).len(), sandbox.findings().len()), (2, 1));
+    sandbox.run("triage").exits(0).says(&kept).never_says(&merged);
+}
+
+#[test]
+fn a_summary_stays_text_in_the_heading() {
+    let sandbox = Sandbox::new();
+    run(&sandbox, "no-leak", 1).exits(1);
+    let (id, summary) = (filed(&sandbox).remove(0), "a[*] <b> &amp; *c* _d_ __e__ f_g ~~h~~ `i` \\ #");
+    sandbox.run(&format!("triage {id} --summary '{summary}'")).exits(0);
+    let issue = sandbox.read(format!("regressions/{id}/issue.md"));
+    let events = pulldown_cmark::Parser::new_ext(issue.lines().next().unwrap(), pulldown_cmark::Options::all());
+    let text = events.filter_map(|event| match event {
+        pulldown_cmark::Event::Text(text) => Some(text.to_string()),
+        _ => None,
+    });
+    assert_eq!(text.collect::<String>(), summary);
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn is_restless(case: &Case<'_>, moment: &Moment<'_>, name: &str) -> Option<bool>
     let plans = since.filter(|later| {
         later.step.command.plans_config() && later.step.resources == applied.step.resources
     });
-    plans.map(|plan| plan.record.said.action(name) != Action::Same).max()
+    plans.map(|plan| plan.action(name) != Action::Same).max()
 }
 
 /// An edit of ignored attributes plans nothing.
@@ -86,7 +86,7 @@ pub(super) fn check_ignoring(case: &Case<'_>, verdict: &mut Verdict) {
             }
             verdict.applies();
             if let Some(change) =
-                moment.record.said.change(&own.name).filter(|change| change.action != Action::Same)
+                moment.change(&own.name).filter(|change| change.action != Action::Same)
             {
                 let violation = Violation::new(
                     moment.index,
@@ -108,7 +108,7 @@ pub(super) fn compare(comparison: &Comparison<'_>, verdict: &mut Verdict) {
     };
     for (own, theirs) in comparison.own.alongside(comparison.peer) {
         verdict.applies();
-        let [action, their_action] = [own, theirs].map(|moment| moment.record.said.action(name));
+        let [action, their_action] = [own, theirs].map(|moment| moment.action(name));
         if action == their_action {
             continue;
         }
