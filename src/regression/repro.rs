@@ -38,8 +38,9 @@ pub(super) struct Transcript {
 
 /// A shell word that stays text.
 pub(crate) fn quote(word: &str) -> String {
-    let word = word.replace('\0', "");
-    shlex::try_quote(&word).expect("only NUL cannot be quoted").into_owned()
+    // Each side of `=` by itself, so that `-refresh=false` reads as people write it.
+    let quoted = |part| shlex::try_quote(part).expect("only NUL cannot be quoted");
+    word.replace('\0', "").split('=').map(quoted).join("=")
 }
 
 pub(crate) fn command_line(words: &[String]) -> String {

@@ -29,7 +29,11 @@ done"#,
     );
     sandbox.shell(&script).exits(0);
     assert_eq!(sandbox.read("github/repository"), "forge.test/me/fork\n");
-    assert!(sandbox.read("headers").ends_with("\n\nAuthorization: basic eC1hY2Nlc3MtdG9rZW46dG9rZW4=\n"));
+    assert!(
+        sandbox
+            .read("headers")
+            .ends_with("\n\nAuthorization: basic eC1hY2Nlc3MtdG9rZW46dG9rZW4=\n")
+    );
     let body = sandbox.read("github/pull-request");
     assert!(body.contains("no-leak-") && body.contains("dependency-order-"), "{body}");
 }
@@ -39,8 +43,15 @@ fn names_are_valid_and_cache_keys_follow_arguments_and_engines() {
     let sandbox = Sandbox::new();
     let names = |env: &str| -> BTreeMap<String, String> {
         let script = project("action/names.sh");
-        let printed = sandbox.shell(&format!("SAMESTATE_CACHE=cache {env} '{}'", script.display())).exits(0).stdout;
-        printed.lines().map(|line| line.split_once('=').unwrap()).map(|(k, v)| (k.into(), v.into())).collect()
+        let printed = sandbox
+            .shell(&format!("SAMESTATE_CACHE=cache {env} '{}'", script.display()))
+            .exits(0)
+            .stdout;
+        printed
+            .lines()
+            .map(|line| line.split_once('=').unwrap())
+            .map(|(k, v)| (k.into(), v.into()))
+            .collect()
     };
     let plain = names("");
     assert_eq!(plain["artifact"], "samestate-report");

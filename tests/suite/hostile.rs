@@ -112,4 +112,3 @@ fn a_failure_that_needs_a_crowd_keeps_its_company() {
         samestate::Scenario::load(sandbox.only_finding("no-crash").join("scenario.json")).unwrap();
     assert_eq!(scenario.steps.iter().map(|step| step.resources.len()).collect::<Vec<_>>(), [7]);
 }
-

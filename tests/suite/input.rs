@@ -63,7 +63,10 @@ fn a_bad_scenario_names_the_file_the_place_and_the_cure() {
     with("/format", json!(2)).says("s.json: format 2 is newer").says("upgrade samestate");
     with("/schemas/thing/attributes/note/type", json!("list")).says(r#"as in {"list": "string"}"#);
     with("/steps", json!({})).says("found a map; write a list");
-    replay(small_scenario().to_string().replace(r#""note":"x""#, r#""note":"x","note":"z""#)).exits(2).says("s.json:1:").says("the key `note` is repeated");
+    replay(small_scenario().to_string().replace(r#""note":"x""#, r#""note":"x","note":"z""#))
+        .exits(2)
+        .says("s.json:1:")
+        .says("the key `note` is repeated");
     with("/steps/1", json!({"resorces": []})).says("did you mean `resources`?");
     with("/steps/1/resources/0/values", json!({"note": 7}))
         .says("s.json: step 2: resource `a`: `note` holds 7");
@@ -104,7 +107,9 @@ fn settings_are_checked_and_flags_win() {
 fn a_scenario_that_no_subject_can_express_is_inconclusive() {
     let mut scenario = small_scenario();
     scenario["steps"][0]["resources"][0]["retain_on_delete"] = true.into();
-    replay(scenario.to_string()).exits(3).says("nothing was checked: builtin lacks retain-on-delete");
+    replay(scenario.to_string())
+        .exits(3)
+        .says("nothing was checked: builtin lacks retain-on-delete");
 }
 
 #[test]
@@ -125,11 +130,18 @@ fn what_is_passed_over_gets_a_word() {
     sandbox.write("Samestate.toml", "");
     sandbox.write("regresions/a/regression.json", "");
     sandbox.run("triage").exits(0).says("Not reading Samestate.toml").says("to read regresions");
-    sandbox.shell("mv Samestate.toml samestate.toml; cd regresions; samestate triage").says("run samestate in its folder");
+    sandbox
+        .shell("mv Samestate.toml samestate.toml; cd regresions; samestate triage")
+        .says("run samestate in its folder");
     sandbox.write("regressions/engine/a/regression.json", "");
     sandbox.write("regressions/b/scenario.json", "");
     sandbox.write("regressions/README.md", "");
-    sandbox.run("triage").exits(0).says("move regressions/engine/a up").says("regressions/b: it has no regression.json").never_says("README");
+    sandbox
+        .run("triage")
+        .exits(0)
+        .says("move regressions/engine/a up")
+        .says("regressions/b: it has no regression.json")
+        .never_says("README");
     sandbox.run("triage --regressions typo").exits(0).says("There is no folder typo");
 }
 
@@ -137,9 +149,13 @@ fn what_is_passed_over_gets_a_word() {
 fn a_matrix_names_only_options_that_its_bridge_has() {
     let sandbox = Sandbox::new();
     sandbox.write("bridge/go.mod", "");
-    sandbox.write("bridge/pkg/tfbridge/info/info.go", "type Provider struct {\n\tEnableMore bool\n}\n");
+    sandbox.write(
+        "bridge/pkg/tfbridge/info/info.go",
+        "type Provider struct {\n\tEnableMore bool\n}\n",
+    );
     let list = |option: &str| {
-        let axes = format!("layer = ['sdkv2']\nbridge = ['./bridge']\nbridge_options.{option} = {{}}");
+        let axes =
+            format!("layer = ['sdkv2']\nbridge = ['./bridge']\nbridge_options.{option} = {{}}");
         sandbox.write("samestate.toml", format!("engines = ['pulumi@3.246.0']\n[matrix]\n{axes}"));
         sandbox.run("matrix --list")
     };

@@ -20,8 +20,12 @@ fn answer(mut stream: impl Read + Write, files: &Files, status: impl FnOnce(&str
     let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else { return };
     // A proxy is asked for the whole URL.
     let file = files.iter().find(|(path, _)| target.ends_with(*path)).map(|(_, body)| &body[..]);
-    let (status, body) = (status(target).unwrap_or(file.map_or(404, |_| 200)), file.unwrap_or_default());
-    let head = format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
+    let (status, body) =
+        (status(target).unwrap_or(file.map_or(404, |_| 200)), file.unwrap_or_default());
+    let head = format!(
+        "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
+        body.len()
+    );
     let _ = stream.write_all(&[head.as_bytes(), body].concat()).and_then(|()| stream.flush());
 }
 
@@ -30,7 +34,9 @@ fn serve(handle: impl Fn(TcpStream) + Send + Sync + 'static) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
-        std::thread::scope(|scope| listener.incoming().flatten().for_each(|stream| drop(scope.spawn(|| handle(stream)))))
+        std::thread::scope(|scope| {
+            listener.incoming().flatten().for_each(|stream| drop(scope.spawn(|| handle(stream))))
+        })
     });
     port
 }
@@ -38,12 +44,16 @@ fn serve(handle: impl Fn(TcpStream) + Send + Sync + 'static) -> u16 {
 /// A sandbox that installs from nowhere else.
 fn with_mirror(url: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.write("samestate.toml", format!("[install]\nsources = [\"release\"]\nmirror = \"{url}\""));
+    sandbox
+        .write("samestate.toml", format!("[install]\nsources = [\"release\"]\nmirror = \"{url}\""));
     sandbox
 }
 
 fn mirrored(files: Files) -> Sandbox {
-    with_mirror(&format!("http://127.0.0.1:{}", serve(move |stream| answer(stream, &files, |_| None))))
+    with_mirror(&format!(
+        "http://127.0.0.1:{}",
+        serve(move |stream| answer(stream, &files, |_| None))
+    ))
 }
 
 fn release(engine: &str, version: &str) -> BTreeMap<String, Vec<u8>> {
@@ -90,7 +100,12 @@ fn install_with(sandbox: &Sandbox, spec: &str, env: &[(&str, &str)]) -> Ran {
     for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
         command.env_remove(name).env_remove(name.to_uppercase());
     }
-    command.env("SAMESTATE_CACHE", sandbox.path("cache")).envs(env.iter().copied()).output().unwrap().into()
+    command
+        .env("SAMESTATE_CACHE", sandbox.path("cache"))
+        .envs(env.iter().copied())
+        .output()
+        .unwrap()
+        .into()
 }
 
 #[test]
@@ -143,7 +158,9 @@ fn one_install_does_not_wait_for_another() {
     let sandbox = &with_mirror(&format!("http://127.0.0.1:{port}"));
     std::thread::scope(|scope| {
         for spec in ["tofu@1.2.3", "terraform@1.2.3"] {
-            scope.spawn(move || assert!(!install(sandbox, spec).exits(0).stderr.contains("Waiting")));
+            scope.spawn(move || {
+                assert!(!install(sandbox, spec).exits(0).stderr.contains("Waiting"))
+            });
         }
     });
 }
@@ -153,13 +170,20 @@ fn a_download_is_tried_again_and_a_lasting_failure_blames_no_version() {
     for (failures, code) in [(2, 0), (usize::MAX, 3)] {
         let (files, requests) = (release("tofu", "1.2.3"), AtomicUsize::new(0));
         let port = serve(move |stream| {
-            answer(stream, &files, |_| (requests.fetch_add(1, Ordering::SeqCst) < failures).then_some(503))
+            answer(stream, &files, |_| {
+                (requests.fetch_add(1, Ordering::SeqCst) < failures).then_some(503)
+            })
         });
         let sandbox = with_mirror(&format!("http://127.0.0.1:{port}"));
-        sandbox.write("samestate.toml", sandbox.read("samestate.toml").replace("[\"release", "[\"conda\", \"release"));
+        sandbox.write(
+            "samestate.toml",
+            sandbox.read("samestate.toml").replace("[\"release", "[\"conda\", \"release"),
+        );
         sandbox.script("bin/micromamba", "echo 'opentofu does not exist'; exit 1");
         let path = sandbox.path("bin").display().to_string();
-        install_with(&sandbox, "tofu@1.2.3", &[("PATH", &path)]).exits(code).never_says("check the version");
+        install_with(&sandbox, "tofu@1.2.3", &[("PATH", &path)])
+            .exits(code)
+            .never_says("check the version");
     }
 }
 
@@ -171,11 +195,18 @@ fn downloads_heed_the_proxy_variables() {
     };
     let [up, down] = [false, true].map(|is_down| format!("http://127.0.0.1:{}", server(is_down)));
     install_with(&with_mirror(&down), "tofu@1.2.3", &[("ALL_PROXY", &up)]).exits(0);
-    install_with(&with_mirror(&down), "tofu@1.2.3", &[("ALL_PROXY", &down), ("HTTP_PROXY", &up)]).exits(0);
-    install_with(&with_mirror(&up), "tofu@1.2.3", &[("ALL_PROXY", &down), ("NO_PROXY", "127.0.0.0/8")]).exits(0);
+    install_with(&with_mirror(&down), "tofu@1.2.3", &[("ALL_PROXY", &down), ("HTTP_PROXY", &up)])
+        .exits(0);
+    install_with(
+        &with_mirror(&up),
+        "tofu@1.2.3",
+        &[("ALL_PROXY", &down), ("NO_PROXY", "127.0.0.0/8")],
+    )
+    .exits(0);
     // A name under `localhost` is loopback if it resolves at all, and nothing listens at that port.
     let subdomain = with_mirror("http://mirror.localhost:1");
-    install_with(&subdomain, "tofu@1.2.3", &[("ALL_PROXY", &up), ("NO_PROXY", "localhost")]).exits(3);
+    install_with(&subdomain, "tofu@1.2.3", &[("ALL_PROXY", &up), ("NO_PROXY", "localhost")])
+        .exits(3);
     install_with(&subdomain, "tofu@1.2.3", &[("ALL_PROXY", &up)]).exits(0);
 }
 
@@ -185,7 +216,10 @@ fn downloads_trust_the_certificates_of_ssl_cert_file() {
     use base64::Engine;
     let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = rustls::pki_types::PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
-    let config = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![own.cert.der().clone()], key);
+    #[allow(deprecated, reason = "it takes the only provider that is built")]
+    let config = rustls::ServerConfig::builder()
+        .with_no_client_auth()
+        .with_single_cert(vec![own.cert.der().clone()], key);
     let (config, files) = (Arc::new(config.unwrap()), release("tofu", "1.2.3"));
     let port = serve(move |stream| {
         let connection = rustls::ServerConnection::new(Arc::clone(&config)).unwrap();
@@ -193,7 +227,10 @@ fn downloads_trust_the_certificates_of_ssl_cert_file() {
     });
     let sandbox = with_mirror(&format!("https://127.0.0.1:{port}"));
     let encoded = base64::engine::general_purpose::STANDARD.encode(own.cert.der());
-    sandbox.write("ca.pem", format!("-----BEGIN CERTIFICATE-----\n{encoded}\n-----END CERTIFICATE-----\n"));
+    sandbox.write(
+        "ca.pem",
+        format!("-----BEGIN CERTIFICATE-----\n{encoded}\n-----END CERTIFICATE-----\n"),
+    );
     install(&sandbox, "tofu@1.2.3").exits(3).says("certificate");
     install_with(&sandbox, "tofu@1.2.3", &[("SSL_CERT_FILE", "ca.pem")]).exits(0);
 }

@@ -67,7 +67,9 @@ impl Server {
 
     fn sql(&self, database: &str, statement: &str) -> String {
         let mut psql = Command::new(program("psql"));
-        Ran::from(psql.args(["-XAtc", statement, database]).envs(self.env()).output().unwrap()).exits(0).stdout
+        Ran::from(psql.args(["-XAtc", statement, database]).envs(self.env()).output().unwrap())
+            .exits(0)
+            .stdout
     }
 
     /// Every role, database and schema.
@@ -76,7 +78,8 @@ impl Server {
     }
 
     fn dump(&self) -> String {
-        let dump = Ran::from(Command::new(program("pg_dumpall")).envs(self.env()).output().unwrap());
+        let dump =
+            Ran::from(Command::new(program("pg_dumpall")).envs(self.env()).output().unwrap());
         // That line has a new key in each dump.
         dump.exits(0).stdout.lines().filter(|line| !line.contains("restrict ")).join("\n")
     }
@@ -92,7 +95,7 @@ impl Server {
             settings.display()
         ));
         command.envs(self.env()).stdout(Stdio::piped()).stderr(Stdio::piped());
- command
+        command
     }
 }
 
@@ -154,9 +157,13 @@ fn nothing_is_left_after_ctrl_c_or_after_a_kill_and_a_cleanup() {
         let mut header: serde_json::Map<_, _> = serde_json::from_str(header).unwrap();
         header.retain(|key, _| key != "variables" && key != "credentials");
         header["format"] = 1.into();
-        sandbox.write(&format!("old/samestate/journals/{name}"), format!("{}\n{entries}", serde_json::Value::from(header)));
+        sandbox.write(
+            &format!("old/samestate/journals/{name}"),
+            format!("{}\n{entries}", serde_json::Value::from(header)),
+        );
     }
-    let old = other.command(&sandbox, "--cleanup").env("XDG_STATE_HOME", sandbox.path("old")).spawn();
+    let old =
+        other.command(&sandbox, "--cleanup").env("XDG_STATE_HOME", sandbox.path("old")).spawn();
     ended(old.unwrap()).exits(3).says("none of them is here");
     assert_eq!(server.contents(), left);
 
@@ -180,20 +187,38 @@ const USERS_OBJECTS: &str = "
     create function total() returns int as 'select 1' language sql; create publication changes for table orders";
 
 const USERS_EXAMPLES: [(&str, &str); 14] = [
-    ("role", r#"name = "app_user"; roles = ["app_owner"]; assume_role = "app_owner"; login = true"#),
+    (
+        "role",
+        r#"name = "app_user"; roles = ["app_owner"]; assume_role = "app_owner"; login = true"#,
+    ),
     ("database", r#"name = "app"; owner = "app_owner"; template = "app""#),
-    ("schema", r#"name = "sales"; database = "app"; owner = "app_owner"; if_not_exists = true; drop_cascade = true"#),
-    ("grant", r#"database = "app"; role = "app_user"; schema = "public"; object_type = "table"; objects = ["orders"]; privileges = ["SELECT", "INSERT"]"#),
+    (
+        "schema",
+        r#"name = "sales"; database = "app"; owner = "app_owner"; if_not_exists = true; drop_cascade = true"#,
+    ),
+    (
+        "grant",
+        r#"database = "app"; role = "app_user"; schema = "public"; object_type = "table"; objects = ["orders"]; privileges = ["SELECT", "INSERT"]"#,
+    ),
     ("grant_role", r#"role = "app_user"; grant_role = "app_owner""#),
-    ("default_privileges", r#"database = "app"; role = "app_user"; owner = "app_owner"; schema = "sales"; object_type = "table"; privileges = ["SELECT"]"#),
+    (
+        "default_privileges",
+        r#"database = "app"; role = "app_user"; owner = "app_owner"; schema = "sales"; object_type = "table"; privileges = ["SELECT"]"#,
+    ),
     ("extension", r#"name = "postgres_fdw"; database = "app"; drop_cascade = true"#),
     ("server", r#"server_name = "remote"; fdw_name = "postgres_fdw"; drop_cascade = true"#),
     ("user_mapping", r#"server_name = "remote"; user_name = "app_user""#),
-    ("function", r#"name = "total"; database = "app"; schema = "public"; returns = "int"; language = "sql"; body = "select 2""#),
+    (
+        "function",
+        r#"name = "total"; database = "app"; schema = "public"; returns = "int"; language = "sql"; body = "select 2""#,
+    ),
     ("publication", r#"name = "changes"; database = "app"; tables = ["public.orders"]"#),
     ("subscription", r#"name = "feed"; conninfo = "dbname=app"; publications = ["changes"]"#),
     ("replication_slot", r#"name = "slot"; plugin = "test_decoding""#),
-    ("security_label", r#"object_type = "role"; object_name = "app_user"; label_provider = "none"; label = "x""#),
+    (
+        "security_label",
+        r#"object_type = "role"; object_name = "app_user"; label_provider = "none"; label = "x""#,
+    ),
 ];
 
 #[test]
@@ -212,23 +237,33 @@ fn no_type_touches_what_the_examples_name() {
     let before = server.dump();
     let run = |hints: &str, flags: &str| {
         sandbox.write("samestate.toml", format!("{bare}{hints}"));
-        let line = format!("provider --allow-real-objects --engine tofu@1.11.5 --seed 1 {flags}");
-        let ran = sandbox.run_with(&line, server.env()).never_says("Passing over").never_says("not destroyed");
+        let line =
+            format!("provider --allow-real-objects --engine tofu@1.11.5 --fresh --seed 1 {flags}");
+        let ran = sandbox
+            .run_with(&line, server.env())
+            .never_says("Passing over")
+            .never_says("not destroyed");
         assert!(server.dump() == before, "{}\n{}", ran.stdout, ran.stderr);
         ran
     };
     run("", "--cases 16").says("Leaving out").says("postgresql_grant,");
     let listed = run("", "--dry-run").stdout;
     let kinds = listed.split_whitespace().filter(|word| word.starts_with("postgresql_"));
-    let kinds = kinds.map(|kind| kind.trim_end_matches(':')).filter(|kind| !kind.contains('.')).unique().collect_vec();
+    let kinds = kinds
+        .map(|kind| kind.trim_end_matches(':'))
+        .filter(|kind| !kind.contains('.'))
+        .unique()
+        .collect_vec();
     assert!(kinds.len() >= USERS_EXAMPLES.len(), "{kinds:?}");
-    run("", &format!("--cases 60 --resource {}", kinds.join(" --resource "))).says("postgresql_user_mapping");
+    run("", &format!("--cases 60 --resource {}", kinds.join(" --resource ")))
+        .says("postgresql_user_mapping");
     assert!(sandbox.report()["resources"]["postgresql_role"]["created"].as_u64().unwrap() > 0);
 
     let pinned = "[provider.resources.postgresql_grant.pin]\ndatabase = 'app'\nrole = 'app_user'\nschema = 'public'\n\
         object_type = 'table'\nprivileges = ['SELECT']";
     run(pinned, "--cases 8").exits(3).says("would not be one of its own");
-    ended(server.test(&sandbox, "--examples examples --engine tofu@1.11.5 --seed 2 --cases 16")).says("Created 4 of 4");
+    ended(server.test(&sandbox, "--examples examples --engine tofu@1.11.5 --seed 2 --cases 16"))
+        .says("Created 4 of 4");
     assert!(server.dump() == before);
 }
 
@@ -245,6 +280,9 @@ fn an_object_that_may_exist_stays_in_the_journal() {
     sandbox.write("samestate.toml", format!("{bare}[provider.resources.postgresql_schema]\nexclude = ['database', 'owner', 'policy']"));
     let line = "provider --allow-real-objects --engine tofu@1.11.5 --seed 1 --cases 1 --call-timeout 1500ms";
     sandbox.run_with(line, server.env()).exits(3).says("may exist: postgresql_schema");
-    sandbox.run_with("provider --cleanup", server.env()).exits(3).says("may exist: postgresql_schema");
+    sandbox
+        .run_with("provider --cleanup", server.env())
+        .exits(3)
+        .says("may exist: postgresql_schema");
     assert!(!sandbox.list("state/samestate/journals").is_empty());
 }

@@ -71,8 +71,14 @@ fn what_was_found_with_observe_is_not_replayed_without() {
     sandbox.run(&format!("replay --provider {line}")).exits(2).says("found with an `observe`");
     sandbox.run(&format!("replay --provider {line} --config seeing.toml")).exits(1);
     for mistyped in ["ehco there", "true"] {
-        sandbox.write("blind.toml", format!("[provider.resources.null_resource]\nobserve = '{mistyped}'\n"));
-        sandbox.run(&format!("replay --provider {line} --config blind.toml")).exits(2).says("`observe`");
+        sandbox.write(
+            "blind.toml",
+            format!("[provider.resources.null_resource]\nobserve = '{mistyped}'\n"),
+        );
+        sandbox
+            .run(&format!("replay --provider {line} --config blind.toml"))
+            .exits(2)
+            .says("`observe`");
     }
 }
 
@@ -96,7 +102,10 @@ fn a_binary_needs_consent_but_a_dry_run_does_not() {
         .says("--allow-real-objects");
     sandbox.run(&format!("{line} --dry-run")).exits(0).says("resource \"null_resource\"");
     assert!(!sandbox.path("samestate-out").exists());
-    sandbox.run(&format!("{line} --allow-real-objects")).exits(2).says("no name that could be ours: null_resource");
+    sandbox
+        .run(&format!("{line} --allow-real-objects"))
+        .exits(2)
+        .says("no name that could be ours: null_resource");
     sandbox
         .run(&format!("{line} --resource null_resource --allow-real-objects --upgrade-from hashicorp/null@3.3.0 --pack 6"))
         .exits(0);

@@ -114,7 +114,8 @@ fn the_last_annotation_that_github_shows_names_the_rest() {
     let sandbox = Sandbox::new();
     sandbox.run("run --engine builtin --cases 1 --out shard").exits(0);
     let lost = (1..=12).map(|number| format!(" lost-{number}")).collect::<String>();
-    let ran = sandbox.run_with(&format!("merge shard {lost} --out merged"), [("GITHUB_ACTIONS", "true")]);
+    let ran =
+        sandbox.run_with(&format!("merge shard {lost} --out merged"), [("GITHUB_ACTIONS", "true")]);
     assert_eq!(ran.stdout.lines().filter(|line| line.starts_with("::warning")).count(), 10);
     ran.says("::warning title=3 more::");
 }

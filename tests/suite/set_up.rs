@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::support::{Sandbox, leaking_scenario, project, small_scenario};
+use crate::support::{Sandbox, leaking_scenario, shipped, small_scenario};
 
 const TOFU: &str = "tofu@1.11.5";
 
@@ -20,7 +20,9 @@ fn a_flag_that_breaks_every_command_is_bad_input() {
     run("--arg=-paralelism=1").says("-paralelism").says("Check its --arg");
     run("--env TF_WORKSPACE=dev").says("workspace");
     run("--arg=-paralelism=1 --baseline terraform@1.9.8").says("terraform@1.9.8");
-    sandbox.run(&format!("replay small.json --bisect --engine {TOFU} --arg=-paralelism=1")).exits(125);
+    sandbox
+        .run(&format!("replay small.json --bisect --engine {TOFU} --arg=-paralelism=1"))
+        .exits(125);
     assert_eq!(sandbox.list(""), ["small.json", "tmp"]);
 }
 
@@ -28,9 +30,15 @@ fn a_flag_that_breaks_every_command_is_bad_input() {
 fn a_wrapper_that_changes_what_the_engine_says_is_inconclusive() {
     let (sandbox, tofu) = sandbox();
     for (wrapper, reason) in [
-        (format!("'{tofu}' \"$@\"; code=$?; [ $code = 2 ] || exit $code"), "exits as if it had none"),
+        (
+            format!("'{tofu}' \"$@\"; code=$?; [ $code = 2 ] || exit $code"),
+            "exits as if it had none",
+        ),
         (format!("echo '[command] tofu'; exec '{tofu}' \"$@\""), "unreadable plan"),
-        (format!("[ \"$1\" != version ] || exec '{tofu}' version; printf 'a\\000b'; exit 1"), "a b"),
+        (
+            format!("[ \"$1\" != version ] || exec '{tofu}' version; printf 'a\\000b'; exit 1"),
+            "a b",
+        ),
     ] {
         sandbox.script("engine", &wrapper);
         sandbox.run("run --engine ./engine --cases 4").exits(3).says(reason).says("wrapper");
@@ -50,7 +58,10 @@ fn a_wrapper_gets_the_variables_that_are_passed_on() {
     let (sandbox, tofu) = sandbox();
     sandbox.script("engine", "exec \"${REAL_ENGINE:?}\" \"$@\"");
     let replay = |flags: &str| {
-        sandbox.run_with(&format!("replay small.json --engine ./engine {flags}"), [("REAL_ENGINE", &tofu)])
+        sandbox.run_with(
+            &format!("replay small.json --engine ./engine {flags}"),
+            [("REAL_ENGINE", &tofu)],
+        )
     };
     replay("").exits(3).says("--env NAME");
     replay("--env REAL_ENGINE").exits(0);
@@ -63,17 +74,22 @@ fn a_wrapper_gets_the_variables_that_are_passed_on() {
 fn the_engine_behind_a_setup_action_or_a_version_manager_is_run() {
     let (sandbox, tofu) = sandbox();
     let place = |name: &str| sandbox.path(name).display().to_string();
-    sandbox.script("action/tofu", "echo '[command]'; \"${TOFU_CLI_PATH:?}/tofu-bin\" \"$@\"; exit 0");
+    sandbox
+        .script("action/tofu", "echo '[command]'; \"${TOFU_CLI_PATH:?}/tofu-bin\" \"$@\"; exit 0");
     symlink(&tofu, place("action/tofu-bin")).unwrap();
     sandbox.script("shims/tofu", "exec asdf exec tofu \"$@\"");
-    sandbox.script("shims/asdf", &format!("[ -e small.json ] && [ \"$*\" = 'which tofu' ] && echo '{tofu}'"));
+    sandbox.script(
+        "shims/asdf",
+        &format!("[ -e small.json ] && [ \"$*\" = 'which tofu' ] && echo '{tofu}'"),
+    );
     sandbox.script("proxies/tenv", "");
     sandbox.script("proxies/tofu", "exec \"${TENV_ROOT:?}/OpenTofu/1.11.5/tofu\" \"$@\"");
     std::fs::create_dir_all(place("tenv/OpenTofu/1.11.5")).unwrap();
     symlink(&tofu, place("tenv/OpenTofu/1.11.5/tofu")).unwrap();
     for folder in ["action", "shims", "proxies"] {
         let path = format!("{}:{}", place(folder), std::env::var("PATH").unwrap());
-        let env = [("PATH", path), ("TOFU_CLI_PATH", place("action")), ("TENV_ROOT", place("tenv"))];
+        let env =
+            [("PATH", path), ("TOFU_CLI_PATH", place("action")), ("TENV_ROOT", place("tenv"))];
         sandbox.run_with("replay small.json --engine tofu", env).exits(0).says("passes");
     }
 }
@@ -82,8 +98,9 @@ fn the_engine_behind_a_setup_action_or_a_version_manager_is_run() {
 fn no_script_takes_a_broken_engine_for_a_fixed_one() {
     let (sandbox, tofu) = sandbox();
     sandbox.script("broken", &format!("[ \"$1\" != version ] || exec '{tofu}' version; exit 1"));
-    let scripts = project("regressions").read_dir().unwrap().map(|folder| folder.unwrap().path().join("repro.sh"));
-    let standalone: Vec<_> = scripts.filter(|script| sandbox.read(script).contains("Needs only the engine")).collect();
+    let scripts = shipped().map(|folder| folder.join("repro.sh"));
+    let standalone: Vec<_> =
+        scripts.filter(|script| sandbox.read(script).contains("Needs only the engine")).collect();
     assert!(standalone.len() > 10);
     for (script, engine) in itertools::iproduct!(&standalone, ["false", "true", "./broken"]) {
         sandbox.shell(&format!("sh '{}' {engine}", script.display())).exits(125);

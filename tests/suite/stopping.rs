@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -43,7 +45,7 @@ fn ctrl_c_keeps_what_was_found() {
 #[test]
 fn a_hung_engine_does_not_outlive_a_kill() {
     // The pipe has a writer for as long as the engine lives.
-    let sandbox = troubled("exec sleep 600 >\"$here/pipe\"");
+    let sandbox = troubled("sleep 1; exec sleep 600 >\"$here/pipe\"");
     sandbox.shell("mkfifo pipe").exits(0);
     let mut child = sandbox.start("replay small.json --fresh --engine ./engine");
     let pipe = File::open(sandbox.path("pipe")).unwrap();
@@ -55,15 +57,21 @@ fn a_hung_engine_does_not_outlive_a_kill() {
 
 #[test]
 fn a_hangup_ends_a_run_unless_it_is_under_nohup() {
+    // A child inherits an ignored signal, as these tests may have, but not a handler.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::new(AtomicBool::new(false)))
+        .unwrap();
     for (launcher, code) in [("env", 3), ("nohup", 0)] {
-        let sandbox = troubled("touch \"$here/busy\"; until [ -e \"$here/go\" ]; do sleep 0.1; done");
+        let sandbox =
+            troubled("touch \"$here/busy\"; until [ -e \"$here/go\" ]; do sleep 0.1; done");
         let mut command = Command::new(launcher);
         command.arg(samestate()).args("replay small.json --fresh --engine ./engine".split(' '));
         command.current_dir(sandbox.path("")).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         wait_for(&mut child, || sandbox.path("busy").exists());
         signal(&child, Signal::SIGHUP);
-        sandbox.write("go", "");
+        if launcher == "nohup" {
+            sandbox.write("go", "");
+        }
         Ran::from(child.wait_with_output().unwrap()).exits(code);
     }
 }
@@ -83,7 +91,11 @@ fn a_command_that_is_blocked_heeds_sigterm() {
 #[test]
 fn a_shard_with_no_work_passes_and_merges() {
     let sandbox = Sandbox::new();
-    let shard = |index| sandbox.run(&format!("run --engine builtin --seed 1 --cases 5 --shard {index}/2 --out {index}"));
+    let shard = |index| {
+        sandbox.run(&format!(
+            "run --engine builtin --seed 1 --cases 5 --shard {index}/2 --out {index}"
+        ))
+    };
     shard(1).exits(0);
     shard(2).exits(0).says("no work");
     sandbox.run("merge 1 2 --out merged").exits(0).says("Checked 5 scenarios");

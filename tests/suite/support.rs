@@ -34,6 +34,12 @@ pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+/// The folders of the regressions that ship.
+pub fn shipped() -> impl Iterator<Item = PathBuf> {
+    let entries = project("regressions").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    entries.filter(|path| path.is_dir()).sorted()
+}
+
 pub struct Sandbox(TempDir);
 
 pub struct Ran {
@@ -121,7 +127,11 @@ impl Sandbox {
 
     /// As `run`, with more in its environment.
     #[track_caller]
-    pub fn run_with<V: AsRef<OsStr>>(&self, line: &str, env: impl IntoIterator<Item = (&'static str, V)>) -> Ran {
+    pub fn run_with<V: AsRef<OsStr>>(
+        &self,
+        line: &str,
+        env: impl IntoIterator<Item = (&'static str, V)>,
+    ) -> Ran {
         let ran = self.command(line).envs(env).output().unwrap().into();
         self.assert_tidy();
         ran

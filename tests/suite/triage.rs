@@ -56,7 +56,12 @@ fn merged_findings_are_one_regression() {
     sandbox.run(&format!("triage {merged} --link https://example.test/1 --note mine")).exits(0);
     sandbox.write(&format!("regressions/{merged}/debug.log"), "mine too");
     sandbox.run(&format!("triage {merged} --same-as {kept}")).exits(0);
-    sandbox.run(&format!("explain {merged}")).exits(0).says(&format!("{kept}: ")).says("example.test/1").says("mine");
+    sandbox
+        .run(&format!("explain {merged}"))
+        .exits(0)
+        .says(&format!("{kept}: "))
+        .says("example.test/1")
+        .says("mine");
     sandbox.run(&format!("triage {kept} --same-as {merged}")).exits(2).says("itself");
     assert_eq!(sandbox.read(format!("regressions/{merged}/debug.log")), "mine too");
     sandbox.run(&format!("triage {kept} by-design --note 'switched on for this test'")).exits(0);
@@ -69,10 +74,14 @@ fn merged_findings_are_one_regression() {
 fn a_summary_stays_text_in_the_heading() {
     let sandbox = Sandbox::new();
     run(&sandbox, "no-leak", 1).exits(1);
-    let (id, summary) = (filed(&sandbox).remove(0), "a[*] <b> &amp; *c* _d_ __e__ f_g ~~h~~ `i` \\ #");
+    let (id, summary) =
+        (filed(&sandbox).remove(0), "a[*] <b> &amp; *c* _d_ __e__ f_g ~~h~~ `i` \\ #");
     sandbox.run(&format!("triage {id} --summary '{summary}'")).exits(0);
     let issue = sandbox.read(format!("regressions/{id}/issue.md"));
-    let events = pulldown_cmark::Parser::new_ext(issue.lines().next().unwrap(), pulldown_cmark::Options::all());
+    let events = pulldown_cmark::Parser::new_ext(
+        issue.lines().next().unwrap(),
+        pulldown_cmark::Options::all(),
+    );
     let text = events.filter_map(|event| match event {
         pulldown_cmark::Event::Text(text) => Some(text.to_string()),
         _ => None,
@@ -121,7 +130,7 @@ fn a_run_tells_a_flaky_regression_from_a_fixed_one() {
     sandbox.run("shrink s.json --engine ./engine").exits(1);
     assert_eq!(outcome("true")["outcome"], "fails");
     std::fs::remove_file(sandbox.path("calls")).unwrap();
-    let flaky = outcome("[ $((calls % 2)) = 0 ]");
+    let flaky = outcome("[ $((calls % 2)) = 1 ]");
     assert_eq!((&flaky["outcome"], &flaky["reproduces"]["runs"]), (&"flaky".into(), &10.into()));
     assert_eq!(outcome("false")["outcome"], "fixed");
     assert_eq!(outcome("false")["outcome"], "passes");

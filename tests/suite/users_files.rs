@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{Sandbox, project};
+use crate::support::{Sandbox, shipped};
 
 const FAULTY: &str = "run --engine builtin --env SAMESTATE_FAULTS=no-leak --seed 1 --cases 200";
 const CLEAN: &str = "run --engine builtin --seed 1 --cases 5";
@@ -20,7 +20,9 @@ fn a_replay_leaves_the_runs_reports_and_findings() {
     let (report, folder) = (sandbox.report(), format!("samestate-out/findings/{id}"));
     let in_full = format!("'{}'", sandbox.path(&folder).display());
     let own = format!("samestate-out/replay/findings/{id}");
-    for name in [&id, &format!("./{folder}"), &in_full, &format!("{folder} --out ./samestate-out"), &own] {
+    for name in
+        [&id, &format!("./{folder}"), &in_full, &format!("{folder} --out ./samestate-out"), &own]
+    {
         sandbox.run(&format!("replay {name} --jobs 1")).exits(1);
         assert_eq!(sandbox.report(), report, "{name}");
         assert!(sandbox.path(&folder).exists() && sandbox.path(&own).exists(), "{name}");
@@ -49,7 +51,10 @@ fn a_triaged_record_under_out_is_kept() {
     sandbox.run(&format!("{FAULTY} {findings}")).exits(2).says("give --out another folder");
     for line in [&format!("{FAULTY} --fresh"), CLEAN] {
         sandbox.run(line).says("Keeping");
-        assert_eq!(sandbox.json(format!("samestate-out/findings/{id}/regression.json"))["note"], "mine");
+        assert_eq!(
+            sandbox.json(format!("samestate-out/findings/{id}/regression.json"))["note"],
+            "mine"
+        );
     }
 }
 
@@ -69,9 +74,10 @@ fn files_heed_the_umask() {
     for (umask, forbidden, needed) in [("077", 0o077, 0o600), ("002", 0o002, 0o664)] {
         let sandbox = Sandbox::new();
         sandbox.shell(&format!("umask {umask}; samestate {FAULTY}")).exits(1);
-        let written = ["samestate-out", "regressions"].map(|folder| walkdir::WalkDir::new(sandbox.path(folder)));
+        let written = ["samestate-out", "regressions"]
+            .map(|folder| walkdir::WalkDir::new(sandbox.path(folder)));
         for entry in written.into_iter().flatten().map(Result::unwrap) {
-            let mode = entry.metadata().unwrap().permissions().mode();
+            let mode = entry.path().metadata().unwrap().permissions().mode();
             assert_eq!((mode & forbidden, mode & needed), (0, needed), "{entry:?}");
         }
     }
@@ -83,7 +89,9 @@ fn triage_commands_at_once_lose_no_edit() {
     for round in 0..30 {
         let edits = ["note", "link", "summary"];
         let children = edits.map(|field| sandbox.start(&format!("triage {id} --{field} r{round}")));
-        children.into_iter().for_each(|child| assert!(child.wait_with_output().unwrap().status.success()));
+        children
+            .into_iter()
+            .for_each(|child| assert!(child.wait_with_output().unwrap().status.success()));
         let record = sandbox.json(format!("regressions/{id}/regression.json"));
         edits.iter().for_each(|field| assert_eq!(record[field], format!("r{round}")));
     }
@@ -95,13 +103,22 @@ fn a_local_provider_touches_no_file_outside_its_folder() {
     sandbox.write("precious", "mine");
     let (provider, engine) = ("hashicorp/local@2.9.0", "--engine tofu@1.11.5 --fresh");
     for path in [sandbox.path("precious").display().to_string(), "../../precious".into()] {
-        let attributes = serde_json::json!({"filename": {"type": "string"}, "content": {"type": "string"}});
+        let attributes =
+            serde_json::json!({"filename": {"type": "string"}, "content": {"type": "string"}});
         let schemas = serde_json::json!({"local_file": {"attributes": attributes, "origin": {"provider": provider}}});
         let file = serde_json::json!({"name": "a", "type": "local_file", "values": {"filename": path, "content": "x"}});
-        sandbox.write("s.json", serde_json::json!({"format": 1, "schemas": schemas, "steps": [{"resources": [file]}]}).to_string());
+        sandbox.write(
+            "s.json",
+            serde_json::json!({"format": 1, "schemas": schemas, "steps": [{"resources": [file]}]})
+                .to_string(),
+        );
         sandbox.run(&format!("replay s.json {engine}")).exits(2).says("give a relative path");
-        sandbox.write("pin.toml", format!("[provider.resources.local_file]\npin.filename = '{path}'"));
-        sandbox.run(&format!("provider {provider} {engine} --config pin.toml --cases 4")).exits(2).says("local_file.filename");
+        sandbox
+            .write("pin.toml", format!("[provider.resources.local_file]\npin.filename = '{path}'"));
+        sandbox
+            .run(&format!("provider {provider} {engine} --config pin.toml --cases 4"))
+            .exits(2)
+            .says("local_file.filename");
         assert_eq!(sandbox.read("precious"), "mine");
     }
 }
@@ -113,17 +130,24 @@ fn a_providers_script_keeps_its_state_when_the_destroy_fails() {
     std::os::unix::fs::symlink(binary.trim(), sandbox.path("terraform-provider-random")).unwrap();
     let is_of_a_plan = |folder: &std::path::PathBuf| {
         let script = sandbox.read(folder.join("repro.sh"));
-        script.contains("hashicorp/random") && script.contains("# Step 2") && script.contains("run apply")
+        script.contains("hashicorp/random")
+            && script.contains("# Step 2")
+            && script.contains("run apply")
     };
-    let folders = project("regressions").read_dir().unwrap().map(|folder| folder.unwrap().path());
-    let folder = folders.filter(is_of_a_plan).min().unwrap();
-    let flags = "--engine tofu@1.11.5 --provider ./terraform-provider-random --allow-real-objects --fresh";
+    let folder = shipped().find(is_of_a_plan).unwrap();
+    let flags =
+        "--engine tofu@1.11.5 --provider ./terraform-provider-random --allow-real-objects --fresh";
     sandbox.run(&format!("replay '{}' {flags}", folder.join("scenario.json").display())).exits(1);
-    let script = format!("samestate-out/{}/repro.sh", sandbox.findings()[0]["dir"].as_str().unwrap());
+    let script =
+        format!("samestate-out/{}/repro.sh", sandbox.findings()[0]["dir"].as_str().unwrap());
     let tofu = sandbox.binary("tofu@1.11.5");
     sandbox.shell(&format!("sh {script} '{tofu}'")).exits(1);
     sandbox.assert_tidy();
     sandbox.script("engine", &format!("[ \"$1\" != destroy ] && exec '{tofu}' \"$@\""));
     sandbox.shell(&format!("sh {script} ./engine")).says("state is kept");
-    assert!(sandbox.read(format!("tmp/{}/terraform.tfstate", sandbox.list("tmp")[0])).contains("instances"));
+    assert!(
+        sandbox
+            .read(format!("tmp/{}/terraform.tfstate", sandbox.list("tmp")[0]))
+            .contains("instances")
+    );
 }
