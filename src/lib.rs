@@ -66,25 +66,27 @@ mod credentials;
 pub mod engine;
 mod error;
 mod files;
+mod finding;
+mod markdown;
 mod model;
 pub mod oracle;
 mod parsing;
 mod plugin;
 mod process;
-mod provider;
-mod regression;
 mod report;
 pub mod scenario;
+mod shell;
 #[path = "../strategies/mod.rs"]
 pub mod strategies;
+mod target;
 pub mod trace;
 
 pub use campaign::{check, check_all, check_with};
 #[doc(hidden)]
 pub use cli::main;
-pub use engine::Subject;
 pub use error::{Error, Result};
 pub use scenario::Scenario;
+pub use target::{Subject, SubjectBuilder};
 
 /// A thread that panicked has stopped the run already, so what it held is still fit to read.
 fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -3,10 +3,11 @@
 use itertools::Itertools;
 
 use super::lab::{Judged, Lab, Site, Trial};
-use crate::engine::{Subject, Tuning};
+use crate::engine::Tuning;
 use crate::error::{Error, Result};
 use crate::oracle::{self, Oracle, Violation};
 use crate::scenario::Scenario;
+use crate::target::Subject;
 
 /// Runs one scenario on a subject, and returns what it violates: the earliest and most specific
 /// first.

@@ -7,8 +7,8 @@ use super::shrink::{self, Shrinker};
 use super::sieve::Lead;
 use crate::engine::Tuning;
 use crate::error::Result;
+use crate::finding::{Finding, Rate};
 use crate::oracle::{self, Cause, Oracle, Violation, Witness};
-use crate::regression::{Finding, Rate};
 use crate::scenario::{Feature, Scenario};
 use crate::strategies::shrink::{bulk, join, unguarded, with_fitting_names};
 

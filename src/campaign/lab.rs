@@ -6,11 +6,12 @@ use std::collections::btree_map::Entry;
 use itertools::Itertools;
 
 use super::pack;
-use crate::engine::{Leeway, Subject, Tuning, Workspace};
+use crate::engine::{Tuning, Workspace};
 use crate::error::Result;
 use crate::oracle::{self, Case, Comparison, Oracle, Verdict, Violation};
 use crate::scenario::Scenario;
-use crate::trace::Trace;
+use crate::target::Subject;
+use crate::trace::{Leeway, Trace};
 
 /// One job's workspaces.
 pub(crate) struct Lab<'a> {

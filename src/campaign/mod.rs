@@ -2,6 +2,7 @@
 
 pub(crate) mod bisect;
 mod check;
+mod events;
 mod investigate;
 mod lab;
 pub(crate) mod matrix;
@@ -14,25 +15,25 @@ pub(crate) mod schedule;
 mod search;
 mod shrink;
 mod sieve;
-mod supply;
 
+use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 pub use self::check::{check, check_all, check_with};
+pub(crate) use self::events::{Event, Listener};
 use self::investigate::Investigator;
 pub(crate) use self::lab::{Judged, Lab};
 use self::lab::{Site, Trial};
 pub(crate) use self::preflight::preflight;
-pub(crate) use self::replay::{Replay, Treatment};
+pub(crate) use self::replay::{Treatment, replay_alone};
 use self::schedule::Schedule;
 use self::search::Search;
-pub(crate) use self::supply::{Simulated, Supply};
-use crate::engine::{Identity, Subject, Tuning};
+use crate::engine::{Identity, Tuning};
 use crate::error::Result;
+use crate::finding::{self, Finding, Fingerprint, Rate, Regression, Standing, Store};
 use crate::oracle::{self, Oracle};
-use crate::regression::{self, Finding, Fingerprint, Rate, Regression, Standing, Store};
-use crate::report::Reporter;
+use crate::target::{Subject, Supply};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Budget {
@@ -47,7 +48,9 @@ pub(crate) struct Campaign<'a> {
     pub bystanders: &'a [Subject],
     pub oracles: &'a [&'static dyn Oracle],
     pub store: &'a Mutex<Store>,
-    pub reporter: &'a Reporter,
+    /// The ids of the findings that this command has seen.
+    pub seen: &'a Mutex<BTreeSet<String>>,
+    pub listener: &'a dyn Listener,
 }
 
 impl Campaign<'_> {
@@ -113,13 +116,20 @@ impl Campaign<'_> {
         Ok(elsewhere)
     }
 
+    /// Reports a showing of a finding, and says whether it is the first.
+    fn see(&self, standing: &Standing, finding: &Finding, is_replay: bool) -> Result<bool> {
+        let mut seen = crate::locked(self.seen);
+        self.listener.notify(Event::Seen { standing, finding, is_replay })?;
+        Ok(seen.insert(standing.id.clone()))
+    }
+
     /// Reports a regression that its own scenario has shown, with the write-up that it has.
     fn record_again(&self, standing: &Standing, finding: &Finding, is_recheck: bool) -> Result<()> {
-        if !self.reporter.sight(standing, finding, is_recheck) {
+        if !self.see(standing, finding, is_recheck)? {
             return Ok(());
         }
         let write_up = self.store().export(&standing.id)?;
-        self.reporter.publish(&standing.id, finding, &write_up)
+        self.listener.notify(Event::WrittenUp { id: &standing.id, finding, files: &write_up })
     }
 
     /// Reports a finding, files it if it is new, and returns what it is.
@@ -136,7 +146,7 @@ impl Campaign<'_> {
         if theirs.is_some_and(|theirs| theirs.id == standing.id && theirs.is_known_loosely()) {
             standing = Standing::unheard_of(&fingerprint);
         }
-        if !self.reporter.sight(&standing, &finding, false) {
+        if !self.see(&standing, &finding, false)? {
             return self.store().note(&standing.id, &finding.subject).map(|()| standing);
         }
         let mut in_full = || {
@@ -144,14 +154,18 @@ impl Campaign<'_> {
                 finding.reproduces = investigator.rate(&finding.scenario, &finding.violation)?;
             }
             finding.elsewhere = self.look_elsewhere(investigator.lab, &finding)?;
-            regression::write_up(&finding, &standing, true)
+            finding::write_up(&finding, &standing, true)
         };
         // That takes more engine calls. If they are cut short, the finding is kept all the same.
         let (write_up, cut_short) = match in_full() {
             Ok(write_up) => (write_up, None),
-            Err(error) => (regression::write_up(&finding, &standing, false)?, Some(error)),
+            Err(error) => (finding::write_up(&finding, &standing, false)?, Some(error)),
         };
-        self.reporter.publish(&standing.id, &finding, &write_up)?;
+        self.listener.notify(Event::WrittenUp {
+            id: &standing.id,
+            finding: &finding,
+            files: &write_up,
+        })?;
         let record = Regression { id: standing.id.clone(), ..Regression::of(&finding) };
         self.store().adopt(&record, &write_up)?;
         cut_short.map_or(Ok(standing), Err)

@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::cloud::{Cloud, INJECTED, NO_SUCH_OBJECT, SharedCloud};
-use crate::engine::{Batch, Member, Traits, Tuning, Workspace};
+use crate::engine::{Batch, Member, Tuning, Workspace};
 use crate::error::{Error, Result};
 use crate::model::Situation;
 use crate::process::check_interrupt;
 use crate::scenario::{Invocation, Layout, Scenario};
-use crate::trace::{Failure, FailureKind, INTERRUPTED, Observation, Record, State, Trace};
+use crate::target::simulated;
+use crate::trace::{Failure, FailureKind, INTERRUPTED, Observation, Record, State, Trace, Traits};
 
 /// When this many scenarios of a step have each been hunted down for the same nameless failure,
 /// the rest that have it are given up: most of the pack may, and each costs several calls.
@@ -135,7 +136,13 @@ pub(crate) fn run(
         group.retain(|&slot| {
             let runner = &mut pack.runners[slot];
             let (index, state) = (runner.trace.len(), runner.state());
-            runner.cloud.prepare(runner.scenario, index, &runner.layouts[index], &state);
+            simulated::prepare(
+                &mut runner.cloud,
+                runner.scenario,
+                index,
+                &runner.layouts[index],
+                &state,
+            );
             let is_idle = runner.scenario.steps[index].is_idle();
             is_idle.then(|| runner.idle()).is_none()
         });
@@ -283,7 +290,8 @@ mod tests {
     #[test]
     fn a_scenario_that_breaks_a_call_costs_the_others_nothing() {
         let mut schedule = Schedule::new(1, None, None, Some(20));
-        let scenarios = schedule.next().unwrap().generate(&[Feature::core()], &Steering::default());
+        let scenarios =
+            schedule.next().unwrap().seed.generate(&[Feature::core()], &Steering::default());
         let scenarios: Vec<&Scenario> = scenarios.iter().collect();
         let calm =
             run(&mut Builtin::default(), &Traits::default(), &scenarios, Tuning::Fast).unwrap();

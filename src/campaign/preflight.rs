@@ -4,9 +4,10 @@
 use itertools::Itertools;
 
 use super::lab::{Lab, Site, Trial};
-use crate::engine::{Subject, WRAPPER_CURE};
+use crate::engine::WRAPPER_CURE;
 use crate::error::{Error, Result};
 use crate::scenario::{Feature, Scenario};
+use crate::target::Subject;
 
 const TRIVIAL_HISTORY: &str = r#"{
   "format": 1,

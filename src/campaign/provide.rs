@@ -7,9 +7,10 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::{Call, Cloud, SharedCloud, label_of};
-use crate::engine::{Batch, Member, Subject, Tuning};
+use crate::engine::{Batch, Member, Tuning};
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
+use crate::target::{Subject, simulated};
 use crate::trace::{Instance, Observation, State};
 use crate::{files, parsing};
 
@@ -54,11 +55,11 @@ pub(crate) fn provide(
     };
     let (schemas, layouts) = (scenario.schemas_at(index), &subject.traits().layouts(scenario));
     let state = likely_state(scenario, index, &stored.cloud);
-    stored.cloud.adopt(schemas.clone());
+    simulated::set_schemas(&mut stored.cloud, schemas.clone());
     if stored.step == number {
-        stored.cloud.expect(scenario, index, &state);
+        simulated::set_faults(&mut stored.cloud, scenario, index, &state);
     } else {
-        stored.cloud.prepare(scenario, index, &layouts[index], &state);
+        simulated::prepare(&mut stored.cloud, scenario, index, &layouts[index], &state);
     }
     let cloud = SharedCloud::default();
     *cloud.lock() = stored.cloud;

@@ -2,14 +2,13 @@
 
 use itertools::Itertools;
 
-use super::Campaign;
 use super::investigate::Investigator;
 use super::lab::{Judged, Lab, Site, Trial};
 use super::sieve::Lead;
+use super::{Campaign, Event};
 use crate::engine::Tuning;
 use crate::error::Result;
-use crate::regression::{Rate, Regression, Standing, Status};
-use crate::report::{Outcome, Replayed};
+use crate::finding::{Outcome, Rate, Regression, Replayed, Standing, Status};
 use crate::scenario::Scenario;
 
 /// One that has always failed gets this many runs alone before it counts as fixed.
@@ -147,7 +146,6 @@ impl Campaign<'_> {
 
     fn note_replay(&self, replayed: Replayed) -> Result<()> {
         self.store().learn(&replayed)?;
-        self.reporter.note_replay(replayed);
-        Ok(())
+        self.listener.notify(Event::Replayed(replayed))
     }
 }

@@ -6,22 +6,14 @@ use super::Campaign;
 use super::investigate::Investigator;
 use super::lab::{Judged, Lab, Trial};
 use super::sieve::Lead;
-use crate::engine::{Subject, Tuning};
+use crate::engine::Tuning;
 use crate::error::Result;
+use crate::finding::{Fingerprint, Replay, Status};
 use crate::oracle::{self, Oracle};
-use crate::regression::{Fingerprint, Regression, Status};
-use crate::scenario::Scenario;
+use crate::target::Subject;
 
 /// What came of one scenario on each subject that can express it.
 pub(crate) type Outcomes = Vec<Option<Judged>>;
-
-/// A stored scenario to run again.
-pub(crate) struct Replay {
-    pub scenario: Scenario,
-    /// More than one for a scenario that fails only sometimes.
-    pub attempts: u32,
-    pub record: Option<Regression>,
-}
 
 /// What to make of a stored scenario that fails.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,43 +25,36 @@ pub(crate) enum Treatment {
     Shrink,
 }
 
-impl Replay {
-    pub(crate) fn of(scenario: Scenario, record: Option<Regression>) -> Self {
-        Self { scenario, attempts: record.as_ref().map_or(1, Regression::attempts), record }
-    }
-
-    /// Alone, until `fails` holds or it has had its attempts.
-    pub(crate) fn run(
-        &self,
-        lab: &mut Lab<'_>,
-        oracles: &[&dyn Oracle],
-        fails: impl Fn(&[Option<Judged>]) -> bool,
-    ) -> Result<Outcomes> {
-        let mut outcomes = Vec::new();
-        for _ in 0..self.attempts.max(1) {
-            let rows = lab.judge(&[Trial { scenario: &self.scenario, oracles }], Tuning::Plain)?;
-            outcomes = rows.into_iter().flatten().collect();
-            if fails(&outcomes) {
-                break;
-            }
+/// Alone, until `fails` holds or it has had its attempts.
+pub(crate) fn replay_alone(
+    replay: &Replay,
+    lab: &mut Lab<'_>,
+    oracles: &[&dyn Oracle],
+    fails: impl Fn(&[Option<Judged>]) -> bool,
+) -> Result<Outcomes> {
+    let mut outcomes = Vec::new();
+    for _ in 0..replay.attempts.max(1) {
+        let rows = lab.judge(&[Trial { scenario: &replay.scenario, oracles }], Tuning::Plain)?;
+        outcomes = rows.into_iter().flatten().collect();
+        if fails(&outcomes) {
+            break;
         }
-        Ok(outcomes)
     }
+    Ok(outcomes)
+}
 
-    /// Whether a pack showed just what is on record, where company cannot have hidden more.
-    fn is_settled(&self, subject: &Subject, judged: &Judged) -> bool {
-        let Some(record) = self.record.as_ref().filter(|_| !judged.was_given_up) else {
-            return false;
-        };
-        match record.status_on(subject.identity()) {
-            None | Some(Status::Fixed) => {
-                !judged.fails()
-                    && self.attempts == 1
-                    && oracle::named(record.oracle())
-                        .is_ok_and(|own| !own.about().judges_whole_calls)
-            }
-            Some(_) => judged.violations().any(|found| record.is_shown_by(found)),
+/// Whether a pack showed just what is on record, where company cannot have hidden more.
+fn is_settled(replay: &Replay, subject: &Subject, judged: &Judged) -> bool {
+    let Some(record) = replay.record.as_ref().filter(|_| !judged.was_given_up) else {
+        return false;
+    };
+    match record.status_on(subject.identity()) {
+        None | Some(Status::Fixed) => {
+            !judged.fails()
+                && replay.attempts == 1
+                && oracle::named(record.oracle()).is_ok_and(|own| !own.about().judges_whole_calls)
         }
+        Some(_) => judged.violations().any(|found| record.is_shown_by(found)),
     }
 }
 
@@ -93,12 +78,12 @@ impl Campaign<'_> {
             let mut own = self.subjects.iter().zip(&outcomes).skip(peers);
             if !may_pack
                 || !own.all(|(subject, one)| {
-                    one.iter().all(|judged| replay.is_settled(subject, judged))
+                    one.iter().all(|judged| is_settled(replay, subject, judged))
                 })
             {
                 let fails =
                     |all: &[Option<Judged>]| all[peers..].iter().flatten().any(Judged::fails);
-                outcomes = replay.run(&mut lab, self.oracles, fails)?;
+                outcomes = replay_alone(replay, &mut lab, self.oracles, fails)?;
             }
             for (subject, judged) in outcomes.iter().enumerate().skip(peers) {
                 judged.iter().try_for_each(|judged| {

@@ -5,8 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Tuning;
-use crate::scenario::{Features, Scenario};
-use crate::strategies::{self, Dice, Shape, Steering};
+use crate::strategies::PackSeed;
 
 /// Past this, a pack gains little speed, and a run sees fewer shapes.
 const PACK_SIZE: usize = 32;
@@ -46,11 +45,7 @@ pub(crate) struct Schedule {
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PackPlan {
-    seed: u64,
-    index: u64,
-    /// How many scenarios come before it.
-    first: u64,
-    size: usize,
+    pub seed: PackSeed,
     pub tuning: Tuning,
 }
 
@@ -85,48 +80,12 @@ impl Iterator for Schedule {
             // The turn moves on after each round, or a shard would get packs of one size only.
             let turn = |shard: Shard| (index + index / shard.of) % shard.of + 1 == shard.index;
             if self.shard.is_none_or(turn) {
-                return Some(PackPlan {
-                    seed: self.seed,
-                    index,
-                    first: self.planned - size as u64,
-                    size,
-                    tuning,
-                });
+                let seed =
+                    PackSeed { run: self.seed, index, first: self.planned - size as u64, size };
+                return Some(PackPlan { seed, tuning });
             }
         }
         None
-    }
-}
-
-impl PackPlan {
-    /// Dice for the pack as a whole (part 0) and for each of its scenarios.
-    pub(crate) fn dice(&self, part: u64) -> Dice<'static> {
-        Dice::seeded(self.seed, self.index << 16 | part)
-    }
-
-    /// Each scenario's part, with a number that goes up by one from each to the next in the run.
-    pub(crate) fn parts(&self) -> impl Iterator<Item = (u64, u64)> + use<> {
-        (1..=self.size as u64).zip(self.first..)
-    }
-
-    /// Dice for choices that must not disturb which scenarios it holds.
-    pub(crate) fn spare_dice(&self) -> Dice<'static> {
-        self.dice(u16::MAX.into())
-    }
-
-    /// Draws on the features that all subjects share, or on those of one of them.
-    pub(crate) fn generate(&self, offers: &[Features], steering: &Steering) -> Vec<Scenario> {
-        let mut dice = self.dice(0);
-        let shared = offers.iter().cloned().reduce(|a, b| &a & &b).unwrap_or_default();
-        let (one, just_one) = (dice.below(1 << 20) % offers.len().max(1), dice.percent(30));
-        let shape = Shape::generate(
-            &mut dice,
-            offers.get(one).filter(|_| just_one).unwrap_or(&shared),
-            steering,
-        );
-        (1..=self.size as u64)
-            .map(|part| strategies::scenario(&mut self.dice(part), &shape))
-            .collect()
     }
 }
 
@@ -136,11 +95,12 @@ mod tests {
 
     use super::*;
     use crate::scenario::Feature;
+    use crate::strategies::Steering;
 
     fn scenarios(shard: Option<Shard>) -> Vec<String> {
         let packs = Schedule::new(7, Some(500), shard, None);
         packs
-            .flat_map(|pack| pack.generate(&[Feature::core()], &Steering::default()))
+            .flat_map(|pack| pack.seed.generate(&[Feature::core()], &Steering::default()))
             .map(|s| s.to_json())
             .sorted()
             .collect()

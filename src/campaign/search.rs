@@ -10,10 +10,11 @@ use super::lab::{Lab, Trial};
 use super::recheck::{Docket, Lessons};
 use super::schedule::{PackPlan, Schedule};
 use super::sieve::{Company, Lead, Sieve};
-use super::{Budget, Campaign, Supply};
+use super::{Budget, Campaign, Event};
 use crate::error::Result;
 use crate::oracle::{self, Violation};
-use crate::strategies::Steering;
+use crate::strategies::{FeaturePairs, Steering};
+use crate::target::Supply;
 
 /// Leads that are shrunk together, sharing engine calls.
 const LEADS_AT_ONCE: usize = 3;
@@ -28,6 +29,9 @@ struct Board {
     open_dockets: usize,
     schedule: Schedule,
     sieve: Sieve,
+    pairs: FeaturePairs,
+    /// How many violations are being shrunk.
+    shrinking: usize,
     waiting: Vec<Lead>,
     /// Being looked into. Their like wait, to be recognised afterwards.
     claimed: Vec<Lead>,
@@ -69,6 +73,8 @@ impl<'a> Search<'a> {
             dockets,
             schedule,
             sieve: Sieve::default(),
+            pairs: FeaturePairs::among(campaign.subjects.iter().map(|subject| subject.traits())),
+            shrinking: 0,
             waiting: Vec::new(),
             claimed: Vec::new(),
             busy_jobs: 0,
@@ -99,7 +105,7 @@ impl<'a> Search<'a> {
         }
         let (mut lab, mut alarm) = (Lab::new(self.campaign.subjects), Alarm(self, true));
         loop {
-            match self.next_task() {
+            match self.next_task()? {
                 Task::Check(plan, steering) => self.check(&mut lab, plan, &steering)?,
                 Task::Recheck(docket) => self.recheck(&mut lab, docket)?,
                 Task::Investigate(leads) => self.investigate(&mut lab, leads)?,
@@ -115,13 +121,13 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn next_task(&self) -> Task {
+    fn next_task(&self) -> Result<Task> {
         let board = &mut *self.board();
         if let Some(docket) = board.dockets.pop().filter(|_| !board.has_failed) {
             board.busy_jobs += 1;
-            return Task::Recheck(docket);
+            return Ok(Task::Recheck(docket));
         }
-        let (elapsed, reporter) = (self.started.elapsed(), self.campaign.reporter);
+        let (elapsed, listener) = (self.started.elapsed(), self.campaign.listener);
         let is_timed = matches!(self.budget, Budget::Time(_));
         let is_late = matches!(self.budget, Budget::Time(time) if elapsed >= time);
         // A new symptom is always worth a shrink, and a variant of an old one while few prove repeats.
@@ -169,51 +175,53 @@ impl<'a> Search<'a> {
             if let Some(finding) =
                 board.sieve.recognise(&lead, may_sample && !must_wait, is_timed && may_vary)
             {
-                reporter.count_repeat(finding);
+                listener.notify(Event::Repeated(finding))?;
             } else if board.waiting.len() >= MAX_BACKLOG / 2
                 && is_timed
                 && board.sieve.has_seen_the_like_of(&lead)
             {
-                reporter.count_unexamined();
+                listener.notify(Event::Unexamined)?;
             } else if must_wait {
                 board.waiting.push(lead);
             } else if board.sieve.is_hopeless(&lead) {
-                reporter.count_unexamined();
+                listener.notify(Event::Unexamined)?;
             } else if may_vary || !board.sieve.has_seen_the_like_of(&lead) {
                 taken.push(lead);
             } else if is_late {
-                reporter.count_unexamined();
+                listener.notify(Event::Unexamined)?;
             } else {
                 board.waiting.push(lead);
             }
         }
         let may_go_on = !is_late && board.waiting.len() < MAX_BACKLOG;
         let task = if board.has_failed {
-            return Task::Stop;
+            return Ok(Task::Stop);
         } else if !taken.is_empty() {
             board.claimed.extend(taken.iter().cloned());
             board.shrinking_jobs += 1;
             Task::Investigate(taken)
         } else if let Some(plan) = may_go_on.then(|| board.schedule.next()).flatten() {
             // A run with a fixed number of cases takes no feedback, so that it can be repeated.
-            let dice = &mut plan.spare_dice();
+            let dice = &mut plan.seed.spare_dice();
             let steering = is_timed.then(|| Steering {
                 avoided: board.sieve.steer(dice),
-                wanted: reporter.least_met(dice),
+                wanted: board.pairs.least_met(dice),
                 ..Steering::default()
             });
             Task::Check(plan, steering.unwrap_or_default())
         } else {
-            return if board.busy_jobs > 0 { Task::Wait } else { Task::Stop };
+            return Ok(if board.busy_jobs > 0 { Task::Wait } else { Task::Stop });
         };
         board.busy_jobs += 1;
-        task
+        Ok(task)
     }
 
     fn recheck(&self, lab: &mut Lab<'_>, docket: Docket) -> Result<()> {
         let started = Instant::now();
         let Lessons { known, leads } = self.campaign.recheck(lab, docket)?;
-        self.campaign.reporter.count_time(Duration::ZERO, started.elapsed());
+        self.campaign
+            .listener
+            .notify(Event::Spent { searching: Duration::ZERO, investigating: started.elapsed() })?;
         let board = &mut *self.board();
         known.iter().for_each(|(lead, standing)| board.sieve.learn(lead, &lead.scenario, standing));
         board.waiting.extend(leads);
@@ -222,15 +230,22 @@ impl<'a> Search<'a> {
     }
 
     fn check(&self, lab: &mut Lab<'_>, plan: PackPlan, steering: &Steering) -> Result<()> {
-        let Campaign { subjects, oracles, reporter, .. } = *self.campaign;
+        let Campaign { subjects, oracles, listener, .. } = *self.campaign;
         let started = Instant::now();
         let offers = subjects.iter().map(|subject| subject.traits().features.clone()).collect_vec();
-        let scenarios = self.supply.generate(plan, &offers, steering)?;
+        let scenarios = self.supply.generate(plan.seed, &offers, steering)?;
         let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
         let judged = lab.judge(&trials, plan.tuning)?;
-        self.supply.learn(&scenarios, &judged[0]);
-        reporter.note_reach(self.supply.reach());
-        reporter.count(subjects, &scenarios, &judged)?;
+        let traces = judged[0].iter().map(|one| Some(&one.as_ref()?.trace)).collect_vec();
+        self.supply.learn(&scenarios, &traces);
+        for (column, scenario) in scenarios.iter().enumerate() {
+            if judged.iter().any(|row| row[column].is_some()) {
+                let features = scenario.features();
+                self.board().pairs.count(&features);
+            }
+        }
+        listener.notify(Event::Reached(self.supply.reach()))?;
+        listener.notify(Event::Checked { subjects, scenarios: &scenarios, rows: &judged })?;
         let (mut leads, company) = (Vec::new(), Company::of(&scenarios));
         for (subject, row) in judged.iter().enumerate() {
             for (scenario, judged) in scenarios.iter().zip(row) {
@@ -247,14 +262,21 @@ impl<'a> Search<'a> {
                 self.campaign.store().has_the_like_of(&lead.violation, &lead.features, subject);
         }
         self.board().waiting.extend(leads);
-        reporter.count_time(started.elapsed(), Duration::ZERO);
-        Ok(())
+        listener
+            .notify(Event::Spent { searching: started.elapsed(), investigating: Duration::ZERO })
     }
 
     fn investigate(&self, lab: &mut Lab<'_>, leads: Vec<Lead>) -> Result<()> {
         let (started, site, count) = (Instant::now(), leads[0].site, leads.len());
-        let known = self.campaign.reporter.distinct_findings();
-        let _shrinking = self.campaign.reporter.shrinking(leads.len());
+        let (listener, findings) =
+            (self.campaign.listener, || crate::locked(self.campaign.seen).len());
+        let known = findings();
+        let shrinking = {
+            let mut board = self.board();
+            board.shrinking += count;
+            board.shrinking
+        };
+        listener.notify(Event::Shrinking(shrinking))?;
         let mut investigator = Investigator { lab, site, oracles: self.campaign.oracles };
         for Conclusion { lead, found } in investigator.conclude(leads)? {
             match found {
@@ -263,17 +285,20 @@ impl<'a> Search<'a> {
                     self.board().sieve.learn(&lead, &own, &standing);
                 }
                 None => {
-                    self.campaign.reporter.keep_unconfirmed(&lead.scenario, &lead.violation)?;
+                    listener.notify(Event::Unconfirmed(&lead.scenario, &lead.violation))?;
                     self.board().sieve.learn_phantom(&lead);
                 }
             }
             self.board().claimed.retain(|claimed| !claimed.is_like(&lead));
         }
-        self.campaign.reporter.count_time(Duration::ZERO, started.elapsed());
+        self.campaign
+            .listener
+            .notify(Event::Spent { searching: Duration::ZERO, investigating: started.elapsed() })?;
         let mut board = self.board();
-        let fruitless = count.saturating_sub(self.campaign.reporter.distinct_findings() - known);
+        let fruitless = count.saturating_sub(findings() - known);
         board.wasted += started.elapsed().mul_f64(fruitless as f64 / count as f64);
         board.shrinking_jobs -= 1;
-        Ok(())
+        board.shrinking -= count;
+        listener.notify(Event::Shrinking(board.shrinking))
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::lab::{Judged, Site};
+use crate::finding::Standing;
 use crate::oracle::{self, Cause, Violation};
-use crate::regression::Standing;
 use crate::scenario::{Feature, Features, Scenario};
 use crate::strategies::{Dice, shrink};
 

@@ -7,9 +7,8 @@ use std::time::Duration;
 use clap::{Arg, Args, Parser, Subcommand};
 
 use crate::campaign::schedule::Shard;
-use crate::engine::{Layer, Recipe, Spec, parse_version};
-use crate::provider::ProviderSpec;
-use crate::regression::Status;
+use crate::engine::{Layer, ProviderSpec, Recipe, Spec, parse_version};
+use crate::finding::Status;
 
 const EXAMPLES: &str = "\
 Examples:

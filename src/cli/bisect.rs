@@ -8,11 +8,11 @@ use super::args::{BisectArgs, Over};
 use super::config::Config;
 use super::replay::{self, Stored};
 use crate::campaign::bisect::{Range, bisect as search};
-use crate::campaign::{Judged, Lab, Replay, preflight};
+use crate::campaign::{Judged, Lab, preflight, replay_alone};
 use crate::engine::{Identity, Recipe, Spec};
 use crate::error::{Error, Result};
+use crate::finding::{Replay, Status, Store};
 use crate::oracle::{self, Violation};
-use crate::regression::{Status, Store};
 use crate::report::console::{self, BOLD};
 
 /// Runs that a release gets where the bug has been seen to show only sometimes.
@@ -44,9 +44,10 @@ impl Prober<'_> {
             |outcomes: &[Option<Judged>]| outcomes.last().and_then(Option::as_ref).map(found);
         let replay =
             Replay { scenario: self.stored.replay.scenario.clone(), attempts, record: None };
-        let outcomes = replay.run(&mut Lab::new(&subjects), oracle::all(), |outcomes| {
-            shown(outcomes).flatten().is_some()
-        })?;
+        let outcomes =
+            replay_alone(&replay, &mut Lab::new(&subjects), oracle::all(), |outcomes| {
+                shown(outcomes).flatten().is_some()
+            })?;
         Ok((subjects[subjects.len() - 1].identity().clone(), shown(&outcomes)))
     }
 }

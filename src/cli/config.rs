@@ -15,12 +15,13 @@ use super::misnamed;
 use crate::campaign::matrix::Matrix;
 use crate::campaign::{Budget, preflight};
 use crate::engine::install::{Installer, Source};
-use crate::engine::{DEFAULT_TOFU, Family, Layer, Recipe, Spec, Subject, TIME_LIMIT};
+use crate::engine::{DEFAULT_TOFU, Family, Layer, ProviderSpec, Recipe, Spec, TIME_LIMIT};
 use crate::error::{Error, Result};
+use crate::finding::Store;
 use crate::oracle::{self, Oracle};
-use crate::provider::{Permit, ProviderSpec, Settings, Site};
-use crate::regression::Store;
 use crate::report::console;
+use crate::target::Subject;
+use crate::target::provider::{Permit, Settings, Site};
 use crate::{credentials, files, parsing};
 
 /// What is installed when a run needs an engine and none is named.
@@ -105,7 +106,7 @@ fn flag_or<'a, T>(flag: &'a [T], setting: &'a [T]) -> &'a [T] {
 impl Config {
     pub(super) fn load(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path.or(Some(Path::new(FILE)).filter(|path| path.exists())) else {
-            misnamed::settings(FILE).iter().for_each(|word| console::notice(&console::inert(word)));
+            misnamed::settings(FILE).iter().for_each(|word| console::warn(word));
             return Ok(Self::default());
         };
         let path = &files::expand_home(path);
@@ -337,11 +338,7 @@ impl Config {
         let is_named = flag.is_some() || self.regressions.is_some();
         let missing =
             (!folder.exists()).then(|| misnamed::regressions(&folder, is_named)).flatten();
-        store
-            .warnings
-            .iter()
-            .chain(&missing)
-            .for_each(|word| console::notice(&console::inert(word)));
+        store.warnings.iter().chain(&missing).for_each(|word| console::warn(word));
         Ok(store)
     }
 }

@@ -5,12 +5,11 @@ use std::path::Path;
 use super::args::SubjectArgs;
 use super::config::Config;
 use super::{Exit, run, triage};
-use crate::engine::{Recipe, Spec, identify, locate};
+use crate::engine::{ProviderSpec, Recipe, Spec, identify, locate};
 use crate::error::Result;
+use crate::finding::story;
 use crate::oracle;
-use crate::provider::ProviderSpec;
 use crate::report::console::{self, BOLD, inert};
-use crate::report::story;
 
 pub(super) fn explain(
     config: &Config,

@@ -8,7 +8,7 @@ use super::Exit;
 use super::config::Config;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::regression::{Status, Store, folder};
+use crate::finding::{Status, Store, folder};
 use crate::report::{self, OutFolder, REPORT_FILE, Report};
 
 pub(super) fn merge(

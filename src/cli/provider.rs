@@ -8,12 +8,13 @@ use itertools::Itertools;
 use super::args::{ProviderArgs, SubjectArgs};
 use super::config::Config;
 use super::{Exit, run};
-use crate::engine::Subject;
+use crate::engine::ProviderSpec;
 use crate::engine::terraform::hcl::{Dialect, Writer};
 use crate::error::{Error, Result};
-use crate::provider::{self, Leftover, OutOfReach, ProviderSpec, Site, Survey};
 use crate::report::console::{self, RED, YELLOW, inert};
 use crate::report::{counted, reach};
+use crate::target::Subject;
+use crate::target::provider::{self, Leftover, OutOfReach, Site, Survey};
 
 /// More would bury the rest of the output.
 const MAX_LISTED: usize = 50;
@@ -46,8 +47,13 @@ fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<
     console::task(&format!(
         "Validating configs for {spec}, with --seed {seed}. It is not configured, and nothing is created"
     ));
-    let survey =
-        Survey::explore(&Arc::new(site), &args.scope.resources, &args.scope.examples, seed)?;
+    let survey = Survey::explore(
+        &Arc::new(site),
+        &args.scope.resources,
+        &args.scope.examples,
+        seed,
+        console::warn,
+    )?;
     let validated = survey.validated();
     for scenario in validated.iter().filter_map(|(_, _, fullest)| fullest.as_ref()) {
         let writer = Writer {

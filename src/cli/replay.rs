@@ -9,14 +9,13 @@ use itertools::{Itertools, izip};
 use super::args::{OutputArgs, SubjectArgs};
 use super::config::{Config, DEFAULT_ENGINE};
 use super::{Exit, provider, run};
-use crate::campaign::{self, Campaign, Judged, Replay, Treatment};
-use crate::engine::{Identity, Recipe};
+use crate::campaign::{self, Campaign, Event, Judged, Listener, Treatment};
+use crate::engine::{Identity, ProviderSpec, Recipe};
 use crate::error::{Context, Error, Result};
-use crate::provider::ProviderSpec;
-use crate::regression::repro::command_line;
-use crate::regression::{RECORD_FILE, Regression, SCENARIO_FILE, Status, Store};
-use crate::report::{OutFolder, Reporter, Terms, console, story};
+use crate::finding::{RECORD_FILE, Regression, Replay, SCENARIO_FILE, Status, Store, story};
+use crate::report::{OutFolder, Reporter, Terms, console};
 use crate::scenario::{Scenario, Schema};
+use crate::shell::command_line;
 
 pub(super) struct Stored {
     name: String,
@@ -155,11 +154,11 @@ pub(super) fn replay(
         (false, true) => (Treatment::AsItIs, Store::default()),
         (false, false) => (Treatment::Recognise, store.read_only()),
     };
-    let (store, mut skips) = (&Mutex::new(store), Vec::new());
+    let (store, seen, mut skips) = (&Mutex::new(store), &Mutex::default(), Vec::new());
     let outcome = izip!(&groups, &subjects, peers).try_for_each(|((_, group), subjects, peers)| {
         let bystanders = &if shrinks { config.bystanders(flags, subjects)? } else { Vec::new() };
         let campaign =
-            Campaign { subjects, bystanders, oracles: &oracles, store, reporter: &reporter };
+            Campaign { subjects, bystanders, oracles: &oracles, store, seen, listener: &reporter };
         let replays = group.iter().map(|one| &one.replay).collect_vec();
         campaign.replay(&replays, treatment, peers, |at, outcomes| {
             let one = group[at];
@@ -186,7 +185,8 @@ pub(super) fn replay(
                     .for_each(|text| console::notice(&console::inert(&format!("        {text}"))));
             }
             let rows = outcomes.into_iter().map(|judged| vec![judged]).collect_vec();
-            reporter.count(&subjects[peers..], std::slice::from_ref(&one.replay.scenario), &rows)
+            let scenarios = std::slice::from_ref(&one.replay.scenario);
+            reporter.notify(Event::Checked { subjects: &subjects[peers..], scenarios, rows: &rows })
         })
     });
     let report = reporter.finish(outcome.is_ok(), false)?;

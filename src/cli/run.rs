@@ -11,14 +11,15 @@ use super::config::{Config, DEFAULT_ENGINE};
 use super::{Exit, provider};
 use crate::campaign::matrix::BRIDGE_OPTIONS;
 use crate::campaign::schedule::Schedule;
-use crate::campaign::{Budget, Campaign, Simulated, Supply, preflight};
-use crate::engine::{Family, Recipe, Spec, Subject, bridge_options};
+use crate::campaign::{Budget, Campaign, Event, Listener, preflight};
+use crate::engine::{Family, Recipe, Spec, build};
 use crate::error::{Error, Result, suggest};
+use crate::finding::Store;
 use crate::oracle;
-use crate::provider::{Survey, listing};
-use crate::regression::Store;
-use crate::regression::repro::command_line;
 use crate::report::{OutFolder, Report, Reporter, Terms, console, counted};
+use crate::shell::command_line;
+use crate::target::provider::{Survey, listing};
+use crate::target::{Simulated, Subject, Supply};
 
 /// No scenario of a real provider's is judged by what a call says as a whole, so none runs alone.
 const PROVIDER_PACK: usize = 24;
@@ -138,7 +139,7 @@ fn check_bridge_options(cells: &[Recipe]) -> Result<()> {
         }
     }
     for (bridge, options) in wanted {
-        let known = match bridge_options(&bridge) {
+        let known = match build::bridge_options(&bridge) {
             Err(Error::Unavailable(why)) => {
                 console::notice(&format!("The options of bridge {bridge} are not checked: {why}"));
                 continue;
@@ -211,10 +212,12 @@ fn search(
             if !site.spec().is_local() {
                 console::notice(&config.permit(subject_flags, jobs)?.warning());
             }
-            Survey::explore(site, &scope.resources, &scope.examples, seed).and_then(|mut survey| {
-                survey.adapts = cases.is_none();
-                survey.try_out().map(|()| Box::new(survey) as _)
-            })
+            Survey::explore(site, &scope.resources, &scope.examples, seed, console::warn).and_then(
+                |mut survey| {
+                    survey.adapts = cases.is_none();
+                    survey.try_out().map(|()| Box::new(survey) as _)
+                },
+            )
         }
     };
     let supply = match supply {
@@ -233,10 +236,16 @@ fn search(
         &subjects.iter().collect_vec(),
         oracles,
     )?;
-    let campaign =
-        Campaign { subjects, bystanders, oracles, store: &Mutex::new(store), reporter: &reporter };
+    let campaign = Campaign {
+        subjects,
+        bystanders,
+        oracles,
+        store: &Mutex::new(store),
+        seen: &Mutex::default(),
+        listener: &reporter,
+    };
     let pack = flags.pack.map(usize::from).or(site.map(|_| PROVIDER_PACK));
-    reporter.note_reach(supply.reach());
+    reporter.notify(Event::Reached(supply.reach()))?;
     let schedule = || Schedule::new(seed, cases, flags.shard, pack);
     let outcome = campaign.search(schedule(), &*supply, budget, jobs);
     drop(supply);

@@ -12,8 +12,8 @@ use crate::engine::install::conda;
 use crate::engine::{Layer, Spec, identify, locate};
 use crate::error::{Context, Error, Result};
 use crate::files;
+use crate::finding::Status;
 use crate::process::Process;
-use crate::regression::Status;
 use crate::report::console::{self, GREEN, RED, YELLOW, inert};
 use crate::report::counted;
 

@@ -3,11 +3,11 @@
 use super::Exit;
 use super::args::TriageArgs;
 use super::config::Config;
-use crate::campaign::{Judged, Lab, preflight};
+use crate::campaign::{Judged, Lab, preflight, replay_alone};
 use crate::engine::Identity;
 use crate::error::{Error, Result};
+use crate::finding::{Regression, Status, Store};
 use crate::oracle::{self, Violation};
-use crate::regression::{Regression, Status, Store};
 use crate::report::console::{self, BOLD, inert};
 
 pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
@@ -101,7 +101,7 @@ fn confirm(
         let shows = |outcomes: &[Option<Judged>]| {
             outcomes.last().into_iter().flatten().flat_map(Judged::violations).any(is_it)
         };
-        let outcomes = replay.run(&mut Lab::new(&subjects), oracle::all(), shows)?;
+        let outcomes = replay_alone(&replay, &mut Lab::new(&subjects), oracle::all(), shows)?;
         let (Some(subject), Some(Some(_))) = (subjects.last(), outcomes.last()) else {
             return Err(Error::Input(format!(
                 "that subject cannot express {}; name another",

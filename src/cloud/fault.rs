@@ -7,8 +7,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use super::{Call, Cloud, NO_SUCH_OBJECT, Operation, Outcome, SharedCloud, label_of};
-use crate::scenario::{Fault, LABEL, Scenario, Step, Value, address};
-use crate::trace::State;
+use crate::scenario::{Fault, LABEL, Value, address};
 
 /// What a provider says of a call that a scenario fails.
 pub(crate) const INJECTED: &str = "the cloud failed this call";
@@ -17,29 +16,14 @@ const DELAY: Duration = Duration::from_millis(200);
 
 /// What is in store for one step's calls.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Weather {
+pub(crate) struct Weather {
     /// Each with the ids that state holds under its address.
-    faults: Vec<(Fault, BTreeSet<String>)>,
-    slow: BTreeSet<String>,
+    pub faults: Vec<(Fault, BTreeSet<String>)>,
+    pub slow: BTreeSet<String>,
     pub alarm: Option<Arc<Notify>>,
 }
 
 impl Weather {
-    pub(super) fn of(scenario: &Scenario, step: &Step, state: &State) -> Self {
-        let with_ids = |fault: &Fault| {
-            let held = state
-                .0
-                .iter()
-                .filter(|held| address::covers(&fault.resource, &step.destination(&held.name)));
-            (fault.clone(), held.map(|held| held.id.clone()).collect())
-        };
-        Self {
-            faults: step.faults.iter().map(with_ids).collect(),
-            slow: scenario.slow.clone(),
-            alarm: None,
-        }
-    }
-
     /// `id` is empty for an object that has none yet.
     fn outcome(&self, operation: Operation, id: &str, label: &str) -> Outcome {
         let strikes = |(fault, ids): &&(Fault, BTreeSet<String>)| {

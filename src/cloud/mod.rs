@@ -2,7 +2,6 @@
 //! state files cannot give.
 
 mod fault;
-mod outside;
 mod quirk;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,9 +10,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 pub use fault::Answer;
-pub(crate) use fault::INJECTED;
+pub(crate) use fault::{INJECTED, Weather};
 pub(crate) use quirk::{answer, with_empty_for_absent, without_quirks};
 
+pub use crate::scenario::Operation;
 use crate::scenario::{ID, LABEL, Schemas, Type, Value, block_of};
 
 /// What a provider says when asked to update an object that is gone.
@@ -30,32 +30,6 @@ pub struct Object {
     pub kind: String,
     /// Its attributes.
     pub values: Value,
-}
-
-/// What can be done to an object.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
-)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "the names say it all")]
-pub enum Operation {
-    Create,
-    Read,
-    Update,
-    Delete,
-    /// A create provisioner ran.
-    Provision,
-    /// A destroy provisioner ran.
-    Deprovision,
-}
-
-impl Operation {
-    pub(crate) fn is_write(self) -> bool {
-        matches!(self, Self::Create | Self::Update | Self::Delete)
-    }
 }
 
 /// How a call ended.
@@ -91,14 +65,14 @@ pub struct Call {
 /// One scenario's cloud.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Cloud {
-    objects: World,
+    pub objects: World,
     generations: BTreeMap<String, u32>,
     /// The labels that have had an object made for them to import.
-    stocked: BTreeSet<String>,
+    pub stocked: BTreeSet<String>,
     #[serde(skip)]
-    weather: fault::Weather,
+    pub weather: Weather,
     #[serde(skip)]
-    schemas: Schemas,
+    pub schemas: Schemas,
     #[serde(skip)]
     calls: Vec<Call>,
 }
@@ -217,7 +191,7 @@ impl Cloud {
         });
     }
 
-    fn store(&mut self, kind: &str, id: &str, inputs: &Value) -> Value {
+    pub(crate) fn store(&mut self, kind: &str, id: &str, inputs: &Value) -> Value {
         let values = filled(&self.block(kind), id, inputs);
         self.objects
             .insert(id.to_owned(), Object { kind: kind.to_owned(), values: values.clone() });

@@ -1,15 +1,15 @@
 //! The steps that share an engine call, and how what the engine says is shared out among them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::Notify;
 
 use super::outcome::go_panic;
 use crate::cloud::SharedCloud;
+use crate::plugin::{Catalogue, Served, tag, type_name};
 use crate::scenario::{
     CROWD, Invocation, Layout, Reference, Repeat, Resource, Role, SECRET, Scenario, Schemas, Step,
-    Type, Value,
+    Value,
 };
 use crate::trace::{Failure, FailureKind, INTERRUPTED, Observation, State};
 
@@ -110,33 +110,6 @@ impl<'a> Member<'a> {
     pub(crate) fn tag(&self) -> String {
         tag(&self.prefix)
     }
-}
-
-/// A resource type of one member of a batch.
-#[derive(Debug, Clone)]
-pub(crate) struct Served {
-    pub member: usize,
-    pub kind: String,
-    pub version: u32,
-    /// Whether the member has a data source of this type.
-    pub is_read: bool,
-    pub nested_attributes: bool,
-    pub block: Type,
-    pub cloud: SharedCloud,
-}
-
-/// The resource types of a batch, by the names that engines and providers know them by.
-pub(crate) type Catalogue = BTreeMap<String, Served>;
-
-/// The name of our provider.
-pub(crate) const PROVIDER: &str = "sim";
-
-pub(crate) fn type_name(prefix: &str, kind: &str) -> String {
-    format!("{PROVIDER}_{prefix}{kind}")
-}
-
-pub(crate) fn tag(prefix: &str) -> String {
-    if prefix.is_empty() { String::new() } else { type_name(prefix, "") }
 }
 
 impl<'a> Batch<'a> {

@@ -4,9 +4,10 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serde_json::{Value as Json, json};
 
-use super::{Batch, Catalogue, Member, Traits, Tuning};
+use super::{Batch, Member, Tuning};
+use crate::plugin::Catalogue;
 use crate::scenario::Scenario;
-use crate::trace::Observation;
+use crate::trace::{Observation, Traits};
 
 /// What `read` makes of one member, whose one resource is `sim_thing.a`.
 pub(super) fn observe(read: impl FnOnce(&Catalogue, &mut Batch<'_>)) -> Observation {

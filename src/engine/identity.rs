@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use semver::Version;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Family, Spec, Traits};
+use super::{Family, ProviderSpec, Spec};
 use crate::credentials::{self, is_credential};
 use crate::error::{Error, Result};
-use crate::provider::ProviderSpec;
 use crate::scenario::{Feature, is_default};
+use crate::trace::{Leeway, Traits};
 
 /// What sits between the engine and the cloud.
 #[derive(
@@ -44,7 +44,7 @@ pub enum Layer {
 
 impl Layer {
     /// What is left of an engine's traits under this layer.
-    pub(super) fn limit(self, mut traits: Traits) -> Traits {
+    pub(crate) fn limit(self, mut traits: Traits) -> Traits {
         traits.sees_quirks = self != Self::Native;
         // What is around the resources never reaches an SDK, and would only thin out what does.
         traits.features.retain(|feature| self == Self::Native || !feature.is_structural());
@@ -158,17 +158,6 @@ pub(crate) struct Recipe {
 pub(crate) struct Setting {
     pub value: String,
     pub may_change: Leeway,
-}
-
-/// What two subjects are allowed to differ in.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Leeway {
-    Nothing,
-    #[default]
-    Presentation,
-    Anything,
 }
 
 impl Recipe {

@@ -9,11 +9,7 @@ use semver::Version;
 use super::{Family, Identity, Recipe, spec};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::process::{Output, Process};
-
-/// Keeps engines off the network.
-pub(crate) const QUIET: [(&str, &str); 2] =
-    [("CHECKPOINT_DISABLE", "1"), ("PULUMI_SKIP_UPDATE_CHECK", "true")];
+use crate::process::{Output, Process, QUIET};
 
 pub(super) const PROBE_LIMIT: Duration = Duration::from_secs(30);
 
@@ -35,7 +31,7 @@ pub(crate) struct Launcher {
 }
 
 impl Launcher {
-    pub(super) fn new(
+    pub(crate) fn new(
         binary: &Path,
         identity: &Identity,
         recipe: &Recipe,

@@ -7,9 +7,9 @@
 use std::path::{Path, PathBuf};
 
 use super::Family;
-use super::launcher::{PROBE_LIMIT, QUIET, read_version};
+use super::launcher::{PROBE_LIMIT, read_version};
 use crate::error::{Context, Error, Result};
-use crate::process::Process;
+use crate::process::{Process, QUIET};
 
 pub(crate) fn locate(path: &Path) -> Result<PathBuf> {
     let found = which::which(path).map_err(|_| {

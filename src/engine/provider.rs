@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::host::Host;
-use super::{Batch, Catalogue};
-use super::{Launcher, TIME_LIMIT};
+use super::{Batch, Launcher, TIME_LIMIT};
 use crate::error::{Error, Result};
-use crate::plugin::Shelf;
 use crate::plugin::server::Server;
+use crate::plugin::{Catalogue, Shelf};
 use crate::process::Partners;
 use crate::trace::{Failure, FailureKind};
 

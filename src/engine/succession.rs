@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::{Batch, Engine, Traits, Workspace};
+use super::{Batch, Engine, Workspace};
 use crate::error::Result;
 use crate::scenario::Feature;
-use crate::trace::Failure;
+use crate::trace::{Failure, Traits};
 
 pub(super) struct Succession<T> {
     pub earlier: T,

@@ -5,12 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::reach::Reach;
 use super::{Expected, provider};
 use crate::cloud::{World, imported_id, looked_up};
-use crate::engine::Traits;
 use crate::scenario::{
     Command, Layout, NULL, Reference, Removal, Resource, Role, Scenario, Schemas, Step, Value,
     address, block_of,
 };
-use crate::trace::{Action, Instance, State};
+use crate::trace::{Action, Instance, State, Traits};
 
 /// All that a step's outcome depends on.
 #[derive(Clone, Copy)]

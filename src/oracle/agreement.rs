@@ -2,10 +2,9 @@ use itertools::Itertools;
 
 use super::diff_presentation::list;
 use super::{About, Case, Comparison, Moment, Oracle, Severity, Verdict, Violation};
-use crate::engine::Leeway;
 use crate::model::Expected;
 use crate::scenario::{Command, Step, Value};
-use crate::trace::Action;
+use crate::trace::{Action, Leeway};
 
 pub(crate) const SHOULD_CHANGE_NOTHING: &str = "a flag that should change nothing changes the diff";
 const PRESENTS_DIFFERENTLY: &str = "it presents the same decision differently";

@@ -2,10 +2,9 @@
 
 use super::Moment;
 use crate::cloud::Operation;
-use crate::engine::{Leeway, Traits};
 use crate::model::Situation;
 use crate::scenario::{Command, Scenario, Step};
-use crate::trace::{State, Trace};
+use crate::trace::{Leeway, State, Trace, Traits};
 
 /// A scenario as it ran on one subject.
 #[non_exhaustive]

@@ -5,10 +5,10 @@ use serde_json::{Value as Json, json};
 use super::{Case, Oracle, Verdict, Violation};
 use crate::campaign::pack;
 use crate::cloud::label_of;
+use crate::engine::Tuning;
 use crate::engine::builtin::Builtin;
-use crate::engine::{Traits, Tuning};
 use crate::scenario::{Origin, Scenario};
-use crate::trace::{Record, Trace};
+use crate::trace::{Record, Trace, Traits};
 
 pub(super) struct Fixture {
     pub scenario: Scenario,

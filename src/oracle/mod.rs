@@ -49,9 +49,9 @@ pub(crate) use moment::Moment;
 pub(crate) use verdict::{Cause, Witness};
 pub use verdict::{Severity, Verdict, Violation};
 
-use crate::engine::Traits;
 use crate::error::{Error, Result, suggest};
 use crate::scenario::Scenario;
+use crate::trace::Traits;
 
 /// A rule, and the check of it.
 pub trait Oracle: Send + Sync {

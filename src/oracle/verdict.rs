@@ -6,9 +6,8 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::Operation;
-use crate::engine::Traits;
 use crate::scenario::{Difference, Feature, Path, Value};
-use crate::trace::Action;
+use crate::trace::{Action, Traits};
 
 pub(super) const MIXES_UP_NULL: &str = "mixes up null and empty";
 

@@ -25,6 +25,10 @@ pub(crate) use self::interrupt::{
 use crate::credentials;
 use crate::error::{Context, Result};
 
+/// Keeps engines off the network.
+pub(crate) const QUIET: [(&str, &str); 2] =
+    [("CHECKPOINT_DISABLE", "1"), ("PULUMI_SKIP_UPDATE_CHECK", "true")];
+
 /// Fifty times what a full pack prints.
 const MAX_OUTPUT: u64 = 64 << 20;
 

@@ -55,6 +55,11 @@ pub(crate) fn notice(text: &str) {
     above_the_line(|| drop(writeln!(anstream::stderr(), "{text}")));
 }
 
+/// A remark that may hold text from a file or a provider.
+pub(crate) fn warn(text: &str) {
+    notice(&inert(text));
+}
+
 /// Announces something slow, and shows that time passes.
 pub(crate) fn task(text: &str) {
     notice(text);

@@ -5,28 +5,20 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::json::{Pairs, Report};
-use crate::engine::Subject;
-use crate::scenario::{Feature, Features};
-use crate::strategies::Dice;
+use crate::scenario::Features;
+use crate::strategies::FeaturePairs;
+use crate::target::Subject;
 use crate::trace::{Action, Change, Record, Trace};
 
 pub(super) struct Coverage {
-    /// In scenarios, for each pair that a subject has. A feature pairs with itself too.
-    pairs: BTreeMap<(Feature, Feature), u64>,
+    pairs: FeaturePairs,
     transitions: BTreeMap<String, u64>,
-}
-
-fn pairs(features: &Features) -> impl Iterator<Item = (Feature, Feature)> {
-    features.iter().flat_map(|first| features.range(first..).map(|second| (*first, *second)))
 }
 
 impl Coverage {
     pub(super) fn of(subjects: &[&Subject]) -> Self {
-        let possible = subjects
-            .iter()
-            .filter(|subject| subject.traits().is_simulated)
-            .flat_map(|subject| pairs(&subject.traits().features));
-        Self { pairs: possible.map(|pair| (pair, 0)).collect(), transitions: BTreeMap::new() }
+        let pairs = FeaturePairs::among(subjects.iter().map(|subject| subject.traits()));
+        Self { pairs, transitions: BTreeMap::new() }
     }
 
     pub(super) fn note<'a>(
@@ -34,7 +26,7 @@ impl Coverage {
         features: &Features,
         traces: impl Iterator<Item = &'a Trace>,
     ) {
-        pairs(features).for_each(|pair| *self.pairs.entry(pair).or_default() += 1);
+        self.pairs.count(features);
         for (earlier, later) in traces.flat_map(|trace| trace.iter().tuple_windows()) {
             for change in later.said.plan.iter().filter(|change| change.is_news()) {
                 let name = change.moved_from.as_deref().unwrap_or(&change.name);
@@ -46,20 +38,9 @@ impl Coverage {
         }
     }
 
-    /// The least met of a few pairs, so that one that cannot be reached does not hog the run.
-    pub(super) fn least_met(&self, dice: &mut Dice<'_>) -> Features {
-        let drawn = (0..24).filter_map(|_| self.pairs.iter().nth(dice.below(self.pairs.len())));
-        let least = drawn.min_by_key(|(_, count)| **count);
-        least
-            .filter(|_| dice.percent(60))
-            .into_iter()
-            .flat_map(|((first, second), _)| [*first, *second])
-            .collect()
-    }
-
     pub(super) fn write_into(&self, report: &mut Report) {
         report.pairs = Pairs::default();
-        for ((first, second), count) in &self.pairs {
+        for ((first, second), count) in &self.pairs.0 {
             if first == second {
                 report.features.insert(first.to_string(), *count);
                 continue;

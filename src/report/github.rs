@@ -5,8 +5,9 @@ use std::io::Write;
 
 use itertools::Itertools;
 
-use super::json::{Outcome, Report};
+use super::json::Report;
 use super::{console, markdown};
+use crate::finding::Outcome;
 
 /// The most that GitHub takes of a step's summary.
 const MAX_SUMMARY: usize = 1 << 20;

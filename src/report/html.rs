@@ -3,9 +3,10 @@
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::json::{Entry, Outcome, Report};
-use super::story::Scene;
+use super::json::{Entry, Report};
 use super::summary;
+use crate::finding::Outcome;
+use crate::finding::story::Scene;
 
 pub(super) fn render(report: &Report) -> String {
     let findings = report
@@ -175,8 +176,8 @@ fn coverage(report: &Report) -> Markup {
                         td.bad[reach.created == 0] { code { (kind) } @if reach.created == 0 { " inconclusive" } }
                         td.number { (reach.scenarios) }
                         td.number { (reach.created) }
-                        td.number { (reach.discard_rate()) }
-                        td.faint { @for line in reach.advice() { div { (line) } } }
+                        td.number { (super::reach::discard_rate(reach)) }
+                        td.faint { @for line in super::reach::advice(reach) { div { (line) } } }
                     }
                 }
             } }

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Reach;
 use super::code::Statements;
-use super::story::Scene;
 use super::usage::Usage;
 use crate::campaign::schedule::Shard;
-use crate::engine::Identity;
+use crate::finding::story::Scene;
+use crate::finding::{Rate, Replayed, Status};
 use crate::oracle::Severity;
-use crate::regression::{Rate, Status};
 use crate::scenario::Scenario;
+use crate::target::Reach;
 
 pub(super) const FORMAT: u32 = 1;
 
@@ -186,52 +185,5 @@ impl Digest {
 
     pub(super) fn with(self, other: Self) -> Self {
         Self(self.0.wrapping_add(other.0) & Self::MASK)
-    }
-}
-
-/// What a stored regression did on one subject.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Replayed {
-    pub id: String,
-    pub subject: Identity,
-    pub outcome: Outcome,
-    pub reproduces: Rate,
-}
-
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub(crate) enum Outcome {
-    /// As it is on record as doing; or it does no worse than on the baseline.
-    Passes,
-    /// It has stopped failing.
-    Fixed,
-    /// As it is on record as doing.
-    Fails,
-    Flaky,
-    /// It fails, and is on record as fixed.
-    Returned,
-}
-
-impl Replayed {
-    pub(super) fn verdict(&self) -> String {
-        if self.outcome == Outcome::Flaky {
-            format!("flaky ({})", self.reproduces)
-        } else {
-            self.outcome.to_string()
-        }
-    }
-
-    /// Takes in another shard's replay. If it failed in one and not in the other, it is flaky.
-    pub(super) fn absorb(&mut self, other: &Self) {
-        let outcomes = [self.outcome, other.outcome];
-        if other.outcome > self.outcome {
-            self.clone_from(other);
-        }
-        if outcomes.contains(&Outcome::Fixed) && outcomes.contains(&Outcome::Fails) {
-            (self.outcome, self.reproduces) = (Outcome::Flaky, Rate { failures: 1, runs: 2 });
-        }
     }
 }

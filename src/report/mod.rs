@@ -7,25 +7,25 @@ mod github;
 mod html;
 mod json;
 mod junit;
-pub(crate) mod markdown;
+mod markdown;
 mod merge;
 mod out_folder;
 pub(crate) mod reach;
 mod reporter;
-pub(crate) mod story;
 mod summary;
+mod tally;
 mod usage;
 
 use std::path::Path;
 
 use itertools::Itertools;
 
-pub(crate) use self::json::{Outcome, Replayed, Report};
+pub(crate) use self::json::Report;
 pub(crate) use self::merge::merge;
 pub(crate) use self::out_folder::OutFolder;
-pub(crate) use self::reach::Reach;
-pub(crate) use self::reporter::{Reporter, Terms};
+pub(crate) use self::reporter::Reporter;
 pub(crate) use self::summary::counted;
+pub(crate) use self::tally::Terms;
 use crate::error::{Error, Result};
 use crate::{files, parsing};
 

@@ -15,7 +15,7 @@ use super::{
     FINDINGS, HTML_FILE, JUNIT_FILE, REPORT_FILE, Report, SUMMARY_FILE, UNCONFIRMED, console,
 };
 use crate::error::{Context, Error, Result};
-use crate::regression::folder::{self, Contents};
+use crate::finding::folder::{self, Contents};
 use crate::{files, parsing};
 
 const MANIFEST: &str = ".samestate-files";

@@ -1,44 +1,19 @@
-//! How much of each of a real provider's resource types a run has reached.
+//! The table of how much of each of a real provider's resource types a run has reached.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::console::inert;
+use crate::target::Reach;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Reach {
-    pub scenarios: u64,
-    /// Those in which it was created. If there are none, nothing is known of it.
-    pub created: u64,
-    /// Those that ended because the provider refused a config.
-    pub discarded: u64,
-    /// Each attribute that no applied config set, with the hint that would help.
-    pub unexercised: BTreeMap<String, String>,
-    pub hints: Vec<String>,
+pub(super) fn discard_rate(reach: &Reach) -> String {
+    format!("{}%", reach.discarded.saturating_mul(100) / reach.scenarios.max(1))
 }
 
-impl Reach {
-    pub(super) fn discard_rate(&self) -> String {
-        format!("{}%", self.discarded.saturating_mul(100) / self.scenarios.max(1))
-    }
-
-    /// What it lacks, a line each. For a type that was never created, its attributes go without saying.
-    pub(super) fn advice(&self) -> Vec<String> {
-        let missed = self.unexercised.iter().filter(|_| self.created > 0);
-        let missed = missed.map(|(name, hint)| format!("`{name}` was never exercised. {hint}"));
-        self.hints.iter().cloned().chain(missed).map(|line| inert(&line)).collect()
-    }
-
-    pub(super) fn absorb(&mut self, other: &Self) {
-        self.unexercised.retain(|name, _| other.unexercised.contains_key(name));
-        if self.created == 0 {
-            self.hints.clone_from(&other.hints);
-        }
-        self.scenarios = self.scenarios.saturating_add(other.scenarios);
-        self.created = self.created.saturating_add(other.created);
-        self.discarded = self.discarded.saturating_add(other.discarded);
-    }
+/// What it lacks, a line each. For a type that was never created, its attributes go without saying.
+pub(super) fn advice(reach: &Reach) -> Vec<String> {
+    let missed = reach.unexercised.iter().filter(|_| reach.created > 0);
+    let missed = missed.map(|(name, hint)| format!("`{name}` was never exercised. {hint}"));
+    reach.hints.iter().cloned().chain(missed).map(|line| inert(&line)).collect()
 }
 
 /// `headings` are those of the first two counts.
@@ -50,12 +25,12 @@ pub(crate) fn table(resources: &BTreeMap<String, Reach>, headings: [&str; 2]) ->
     )];
     for (kind, reach) in resources {
         let verdict = if reach.created == 0 { "  inconclusive" } else { "" };
-        let (kind, rate) = (inert(kind), reach.discard_rate());
+        let (kind, rate) = (inert(kind), discard_rate(reach));
         lines.push(format!(
             "{kind:width$}{:>9}{:>10}{rate:>11}{verdict}",
             reach.scenarios, reach.created
         ));
-        lines.extend(reach.advice().iter().map(|line| format!("    {line}")));
+        lines.extend(advice(reach).iter().map(|line| format!("    {line}")));
     }
     lines
 }

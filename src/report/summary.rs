@@ -5,10 +5,10 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::console::{BOLD, DIM, GREEN, RED, YELLOW, inert};
-use super::json::{Entry, Outcome, Report};
-use super::story;
+use super::json::{Entry, Report};
+use crate::finding::{Outcome, story};
 use crate::oracle;
-use crate::regression::repro::command_line;
+use crate::shell::command_line;
 
 pub(super) fn headline(entry: &Entry) -> String {
     let colour = if entry.fails_run { RED } else { YELLOW };

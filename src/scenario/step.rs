@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Move, Removal, Repeat, Resource, Schemas, Value, address, is_default};
-use crate::cloud::Operation;
+use crate::scenario::Operation;
 
 /// What an engine is asked to do. Their order may change.
 #[derive(

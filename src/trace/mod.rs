@@ -1,9 +1,13 @@
 //! All that was observed of one scenario on one subject, in one form for every engine.
 
+mod traits;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::traits::Leeway;
+pub use self::traits::Traits;
 use crate::cloud::{Call, Operation, World};
 use crate::scenario::{Path, Value};
 
@@ -300,4 +304,12 @@ impl Failure {
         let detail = detail.trim().chars().take(6000).collect();
         Self { kind, summary, detail, resource: String::new() }
     }
+}
+
+/// An error that a provider reported.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Complaint {
+    /// The whole resource if it names no attribute.
+    pub at: Path,
+    pub text: String,
 }

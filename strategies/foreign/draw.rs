@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::palette::{Palette, below, mentioned};
 use super::{Judge, Stage};
-use crate::plugin::terraform::calls::Complaint;
 use crate::scenario::{Attribute, Fields, Mode, Segment, Type, Value};
 use crate::strategies::Dice;
+use crate::trace::Complaint;
 
 const MAX_MENDS: usize = 10;
 /// Blocks deeper than this are drawn only if they are required.

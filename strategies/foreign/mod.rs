@@ -9,8 +9,8 @@ pub(crate) use guess::{is_identity, is_path, is_reference};
 pub(crate) use history::{Beat, PROTAGONIST, beats, scenario};
 pub(crate) use palette::{Palette, Stage, names};
 
-use crate::plugin::terraform::calls::Complaint;
 use crate::scenario::Value;
+use crate::trace::Complaint;
 
 /// What a schema says of an attribute or a block besides its type.
 #[derive(Debug, Clone, Default)]

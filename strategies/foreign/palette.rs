@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::{Judge, Remarks, guess};
-use crate::plugin::terraform::calls::Complaint;
 use crate::scenario::origin::STEM;
 use crate::scenario::{Attribute, Fields, ID, Mode, Path, Resource, Schema, Type, Value};
+use crate::trace::Complaint;
 
 /// A refusal's blame, which is shared among the values that may have caused it.
 const BLAME: u32 = 12;

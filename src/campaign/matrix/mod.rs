@@ -8,8 +8,9 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use self::cover::Row;
-use crate::engine::{Family, Layer, Leeway, Recipe, Setting, Spec};
+use crate::engine::{Family, Layer, Recipe, Setting, Spec};
 use crate::error::suggest;
+use crate::trace::Leeway;
 
 const MAX_PRODUCT: usize = 100_000;
 const MAX_CELLS: usize = 256;

@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 use self::fault::{FAULTS, Fault};
 use self::schedule::Task;
 use self::working_state::WorkingState;
-use super::{Batch, Engine, Member, Traits, Workspace};
+use super::{Batch, Engine, Member, Workspace};
 use crate::cloud::{NO_SUCH_OBJECT, Operation, World};
 use crate::error::Result;
 use crate::model::{Expected, Forecast, Situation, provider};
 use crate::scenario::{Command, Path, Segment, Type, Value};
-use crate::trace::{Action, Change, Event, Failure, FailureKind, Instance, State};
+use crate::trace::{Action, Change, Event, Failure, FailureKind, Instance, State, Traits};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Builtin {

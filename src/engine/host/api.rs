@@ -4,11 +4,10 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use crate::cloud::{NO_SUCH_OBJECT, answer};
-use crate::engine::Catalogue;
 use crate::error::Result;
 use crate::model::provider;
-use crate::plugin::Shelf;
 use crate::plugin::server::Endpoint;
+use crate::plugin::{Catalogue, Shelf};
 use crate::scenario::Value;
 
 #[derive(Deserialize)]

@@ -9,23 +9,14 @@ use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
 use super::launcher::Launcher;
-use super::{Catalogue, Served, outcome};
+use super::outcome;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::plugin::Shelf;
 use crate::plugin::server::Endpoint;
+use crate::plugin::{Catalogue, NO_LOGS, Served, Shelf};
 use crate::process::{Daemon, Partners};
 use crate::scenario::ID;
 use crate::trace::Failure;
-
-/// The SDKs log every call unless told not to, and that costs more than the call.
-pub(crate) const NO_LOGS: [(&str, &str); 5] = [
-    ("TF_LOG_SDK", "off"),
-    ("TF_LOG_SDK_PROTO", "off"),
-    ("TF_LOG_SDK_FRAMEWORK", "off"),
-    ("TF_LOG_SDK_HELPER_SCHEMA", "off"),
-    ("GOGC", "400"),
-];
 
 pub(super) struct Host {
     launcher: Launcher,

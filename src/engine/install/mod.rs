@@ -79,7 +79,7 @@ fn is_installed(binary: &Path) -> bool {
 }
 
 impl Installer {
-    pub(super) fn suited_to(&self, recipe: &Recipe) -> Self {
+    pub(crate) fn suited_to(&self, recipe: &Recipe) -> Self {
         Self { covers: recipe.counters.is_some(), ..self.clone() }
     }
 

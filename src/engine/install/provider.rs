@@ -7,11 +7,10 @@ use std::time::Duration;
 use semver::Version;
 
 use super::{Installer, Miss, Source, conda};
-use crate::engine::{DEFAULT_TOFU, Family, QUIET};
+use crate::engine::{DEFAULT_TOFU, Family, ProviderSpec};
 use crate::error::{Context, Error, Result};
 use crate::files;
-use crate::process::Process;
-use crate::provider::ProviderSpec;
+use crate::process::{Process, QUIET};
 
 impl Installer {
     pub(crate) fn provider(&self, spec: &ProviderSpec) -> Result<PathBuf> {

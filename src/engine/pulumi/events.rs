@@ -8,8 +8,9 @@ use serde_json::Value as Json;
 
 use super::state;
 use crate::cloud::Operation;
-use crate::engine::{Batch, Catalogue, Served, outcome};
+use crate::engine::{Batch, outcome};
 use crate::plugin::pulumi::{Names, parse_urn};
+use crate::plugin::{Catalogue, Served};
 use crate::scenario::{ID, Path, Value};
 use crate::trace::{Action, Change, Event, Failure, FailureKind, State};
 

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use semver::Version;
 
-use crate::engine::{Identity, Traits};
+use crate::engine::Identity;
 use crate::plugin::pulumi::{Names, STACK};
 use crate::scenario::{Command, Feature, Layout, Scenario, Step, address};
-use crate::trace::State;
+use crate::trace::{State, Traits};
 
 /// What a program has beyond the core, by the minor release that brought it.
 const SINCE: &[(u64, &[Feature])] = &[

@@ -14,15 +14,15 @@ use tempfile::TempDir;
 use self::events::Reading;
 use super::launcher::Launcher;
 use super::provider::{Address, Provider, Source};
-use super::{Batch, Catalogue, Engine, Member, PROVIDER, Traits, Tuning, Workspace, outcome};
+use super::{Batch, Engine, Member, Tuning, Workspace, outcome};
 use crate::error::{Context, Result};
 use crate::files;
-use crate::plugin;
-use crate::plugin::pulumi::program::Program;
+use crate::plugin::pulumi::program::{Config, Program};
 use crate::plugin::pulumi::{PROJECT, STACK};
 use crate::plugin::server::Endpoint;
+use crate::plugin::{self, Catalogue, PROVIDER};
 use crate::process::Output;
-use crate::trace::{Failure, FailureKind};
+use crate::trace::{Failure, FailureKind, Traits};
 
 const EVENT_LOG: &str = "events.jsonl";
 
@@ -93,7 +93,9 @@ impl Workspace for Bench {
 impl Bench {
     /// Makes the project, and its stack unless `folder` has one.
     fn prepare(&self, batch: &Batch<'_>, folder: &Path) -> Result<()> {
-        self.program.load(batch);
+        self.program.load(batch.members.iter().map(|member| {
+            Config::new(&member.prefix, member.scenario, member.index, member.layout())
+        }));
         let runtime =
             format!("{{name: client, options: {{address: \"{}\"}}}}", self.program.server.address);
         files::write(

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::{Value as Json, json};
 
 use super::secrets;
-use crate::engine::{Batch, Catalogue, PROVIDER, Served};
+use crate::engine::Batch;
 use crate::plugin::pulumi::property::{SECRET, SIGNATURE, UNKNOWNS};
 use crate::plugin::pulumi::{COMPONENT, PROJECT, STACK, STACK_TYPE, parse_urn, stack_name, urn};
+use crate::plugin::{Catalogue, PROVIDER, Served};
 use crate::scenario::{ID, Value};
 use crate::trace::Instance;
 

@@ -4,8 +4,9 @@ use semver::Version;
 
 use super::hcl::{Dialect, Writer};
 use crate::cloud::imported_id;
-use crate::engine::{Family, Identity, Traits};
+use crate::engine::{Family, Identity};
 use crate::scenario::{Command, Feature};
+use crate::trace::Traits;
 
 pub(super) const PLAN_FILE: &str = "saved.plan";
 const NEVER: u64 = u64::MAX;

@@ -18,12 +18,12 @@ use self::backend::Backend;
 use self::session::Session;
 use super::launcher::Launcher;
 use super::provider::{Address, Provider, Source};
-use super::{Batch, Engine, Family, Layer, Traits, Tuning, Workspace, type_name};
+use super::{Batch, Engine, Family, Layer, Tuning, Workspace};
 use crate::cloud::Operation;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::plugin;
-use crate::trace::Failure;
+use crate::plugin::{self, type_name};
+use crate::trace::{Failure, Traits};
 
 const STATE_FILE: &str = "terraform.tfstate";
 

@@ -7,7 +7,8 @@ use serde_json::Value as Json;
 
 use super::hcl::address;
 use super::stream::action;
-use crate::engine::{Batch, Catalogue, Served};
+use crate::engine::Batch;
+use crate::plugin::{Catalogue, Served};
 use crate::scenario::{Path, Segment, Value};
 use crate::trace::{Action, Change};
 

@@ -9,8 +9,9 @@ use itertools::Itertools;
 use super::language::{self, PLAN_FILE};
 use super::{hcl, plan, stream};
 use crate::engine::launcher::Launcher;
-use crate::engine::{Batch, Catalogue, Tuning, outcome, type_name};
+use crate::engine::{Batch, Tuning, outcome};
 use crate::error::{Context, Result};
+use crate::plugin::{Catalogue, type_name};
 use crate::process::{Ending, Output, Partners, Process};
 use crate::trace::{Failure, FailureKind};
 

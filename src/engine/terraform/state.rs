@@ -4,8 +4,9 @@
 use serde_json::{Value as Json, json};
 
 use super::hcl::address;
-use crate::engine::{Batch, Catalogue, Member, Served};
+use crate::engine::{Batch, Member};
 use crate::plugin::terraform::stored;
+use crate::plugin::{Catalogue, Served};
 use crate::scenario::{Value, address as ours};
 use crate::trace::Instance;
 

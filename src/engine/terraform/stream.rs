@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::hcl::address;
-use crate::engine::{Batch, Catalogue, Member, outcome};
+use crate::engine::{Batch, Member, outcome};
+use crate::plugin::Catalogue;
 use crate::trace::{Action, Change, Event, Failure, FailureKind};
 
 #[derive(Deserialize)]

@@ -8,7 +8,7 @@ mod registration;
 
 use itertools::Itertools;
 
-use crate::engine::{PROVIDER, type_name};
+use super::{PROVIDER, type_name};
 use crate::scenario::{Path, Scenario, Segment, Spelling, address};
 
 pub(crate) const PROJECT: &str = "samestate";

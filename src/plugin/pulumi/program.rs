@@ -12,20 +12,28 @@ use tonic::Status;
 
 use super::registration::Registrar;
 use super::{Names, STACK_TYPE, messages as wire, property, stack_name};
-use crate::engine::{Batch, tag};
 use crate::error::Result;
 use crate::locked;
 use crate::plugin::grpc::{self, Client};
 use crate::plugin::server::Server;
+use crate::plugin::tag;
 use crate::scenario::{Function, ID, Layout, Resource, Role, Scenario, Value};
 
 /// One member's part of the program.
-struct Config {
+pub(crate) struct Config {
     prefix: String,
     scenario: Scenario,
     index: usize,
     layout: Layout,
     is_running: AtomicBool,
+}
+
+impl Config {
+    /// Step `index` of a scenario, whose types have `prefix`.
+    pub(crate) fn new(prefix: &str, scenario: &Scenario, index: usize, layout: &Layout) -> Self {
+        let (prefix, scenario, layout) = (prefix.to_owned(), scenario.clone(), layout.clone());
+        Self { prefix, scenario, index, layout, is_running: AtomicBool::new(false) }
+    }
 }
 
 pub(crate) struct Program {
@@ -55,14 +63,7 @@ impl Program {
             .collect()
     }
 
-    pub(crate) fn load(&self, batch: &Batch<'_>) {
-        let configs = batch.members.iter().map(|member| Config {
-            prefix: member.prefix.clone(),
-            scenario: member.scenario.clone(),
-            index: member.index,
-            layout: member.layout().clone(),
-            is_running: AtomicBool::new(false),
-        });
+    pub(crate) fn load(&self, configs: impl Iterator<Item = Config>) {
         *locked(&self.configs) = configs.map(Arc::new).collect();
     }
 }

@@ -9,12 +9,11 @@ use tonic::{Code, Status};
 
 use super::{messages as wire, parse_urn, property};
 use crate::cloud::{Answer, Operation, label_of, looked_up_id};
-use crate::engine::{Catalogue, Served};
 use crate::error::Result;
 use crate::model::{ignore, provider};
-use crate::plugin::Shelf;
 use crate::plugin::grpc::{self, Reply, answer};
 use crate::plugin::server::Server;
+use crate::plugin::{Catalogue, Served, Shelf};
 use crate::scenario::{Attribute, ID, Mode, NULL, Path, Segment, Type, Value};
 
 const ERROR_DELAY: std::time::Duration = std::time::Duration::from_millis(250);

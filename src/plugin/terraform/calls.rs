@@ -9,6 +9,7 @@ use prost::Message;
 use super::messages::{Encoded, SEVERITY_ERROR};
 use crate::plugin::grpc::messages;
 use crate::scenario::{Path, Segment};
+use crate::trace::Complaint;
 
 messages! {
     Named { 1 type_name: String [string] }
@@ -122,14 +123,6 @@ pub(crate) enum Method {
     Apply,
     Import,
     Stop,
-}
-
-/// An error that a provider reported.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Complaint {
-    /// The whole resource if it names no attribute.
-    pub at: Path,
-    pub text: String,
 }
 
 impl Method {

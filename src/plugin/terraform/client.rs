@@ -9,11 +9,11 @@ use tempfile::TempDir;
 use tonic::{Code, Status};
 
 use super::calls::Method;
-use crate::engine::{NO_LOGS, QUIET};
 use crate::error::{Error, Result};
 use crate::files;
+use crate::plugin::NO_LOGS;
 use crate::plugin::grpc::Client;
-use crate::process::{Daemon, Process, RUNTIME};
+use crate::process::{Daemon, Process, QUIET, RUNTIME};
 
 const HANDSHAKE: [(&str, &str); 2] = [
     ("TF_PLUGIN_MAGIC_COOKIE", "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"),

@@ -7,12 +7,11 @@ use tonic::Status;
 use super::messages::{self as wire, Encoded};
 use super::msgpack;
 use crate::cloud::{Answer, Operation};
-use crate::engine::{Catalogue, Served};
 use crate::error::Result;
 use crate::model::provider;
-use crate::plugin::Shelf;
 use crate::plugin::grpc::{self, Reply, answer};
 use crate::plugin::server::Server;
+use crate::plugin::{Catalogue, Served, Shelf};
 use crate::scenario::{Fields, ID, Mode, NULL, Type, Value};
 
 pub(crate) fn serve(shelf: Shelf) -> Result<Server> {

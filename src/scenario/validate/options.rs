@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::block::check_key;
 use super::{Checked, ensure, unknown, within};
-use crate::cloud::Operation;
+use crate::scenario::Operation;
 use crate::scenario::{Command, Fault, Move, Removal, Resource, Role, Scenario, Step, address};
 
 impl Scenario {

@@ -104,7 +104,7 @@ impl Draft<'_> {
     }
 
     fn provisioner(&self, operation: Operation) -> String {
-        let file = crate::engine::type_name(self.writer.prefix.unwrap_or_default(), PROVISIONED);
+        let file = crate::plugin::type_name(self.writer.prefix.unwrap_or_default(), PROVISIONED);
         let when = (operation == Operation::Deprovision).then(|| ("when", "destroy".to_owned()));
         let command = ("command", format!("\"echo '{operation} ${{self.id}}' >>{file}\""));
         simple("provisioner \"local-exec\"", &when.into_iter().chain([command]).collect_vec())

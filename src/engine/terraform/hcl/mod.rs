@@ -12,7 +12,8 @@ use itertools::Itertools;
 pub(crate) use self::block::PROVISIONED;
 use self::syntax::{aligned, braces, quote, simple};
 use crate::cloud::imported_id;
-use crate::engine::{Layer, PROVIDER, tag, type_name};
+use crate::engine::Layer;
+use crate::plugin::{PROVIDER, tag, type_name};
 use crate::scenario::origin::{Piece, importer_of, pieces};
 use crate::scenario::{
     Command, Function, Mode, Removal, Resource, Scenario, Schemas, Step, Type, Value,

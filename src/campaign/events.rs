@@ -1,0 +1,54 @@
+//! What a campaign tells of itself as it goes. Nothing that listens can steer it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Judged;
+use crate::error::Result;
+use crate::finding::folder::Contents;
+use crate::finding::{Finding, Replayed, Standing};
+use crate::oracle::Violation;
+use crate::scenario::Scenario;
+use crate::target::{Reach, Subject};
+
+pub(crate) enum Event<'a> {
+    /// Scenarios have been judged. `rows` has a row for each subject and a column for each scenario.
+    Checked {
+        subjects: &'a [Subject],
+        scenarios: &'a [Scenario],
+        rows: &'a [Vec<Option<Judged>>],
+    },
+    /// How much of each of a real provider's resource types has been reached so far.
+    Reached(BTreeMap<String, Reach>),
+    /// One job has spent this on new scenarios, or on violations.
+    Spent {
+        searching: Duration,
+        investigating: Duration,
+    },
+    /// This many violations are being shrunk now.
+    Shrinking(usize),
+    /// A violation looks like the finding with this id, and is not shrunk.
+    Repeated(&'a str),
+    /// A violation with a familiar symptom is not shrunk, for want of time.
+    Unexamined,
+    /// A violation did not show again.
+    Unconfirmed(&'a Scenario, &'a Violation),
+    /// A finding has shown, perhaps not for the first time. `is_replay` if its stored scenario showed it.
+    Seen {
+        standing: &'a Standing,
+        finding: &'a Finding,
+        is_replay: bool,
+    },
+    /// It follows the first `Seen` of each id.
+    WrittenUp {
+        id: &'a str,
+        finding: &'a Finding,
+        files: &'a Contents,
+    },
+    Replayed(Replayed),
+}
+
+pub(crate) trait Listener: Sync {
+    /// An error ends the campaign.
+    fn notify(&self, event: Event<'_>) -> Result<()>;
+}

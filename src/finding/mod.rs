@@ -1,0 +1,174 @@
+//! Findings, and their life as regressions: fingerprints, the store and the write-up.
+
+pub(crate) mod attribution;
+pub(crate) mod folder;
+mod foreign;
+mod issue;
+mod misfiled;
+mod record;
+mod replay;
+mod repro;
+mod standalone;
+mod store;
+pub(crate) mod story;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub(crate) use record::{Regression, Standing, Status};
+pub(crate) use replay::{Outcome, Replay, Replayed};
+pub(crate) use store::Store;
+
+use crate::engine::{Identity, Recipe, Spec};
+use crate::error::Result;
+use crate::oracle::{self, Violation};
+use crate::scenario::{Feature, Scenario, is_default};
+use crate::trace::Trace;
+
+pub(crate) const SCENARIO_FILE: &str = "scenario.json";
+pub(crate) const RECORD_FILE: &str = "regression.json";
+/// As a fingerprint's oracle and symptom, stands for all but crashes.
+const ANY: &str = "*";
+const ISSUE_FILE: &str = "issue.md";
+const SCRIPT_FILE: &str = "repro.sh";
+
+/// A violation that has been confirmed alone.
+#[derive(Debug, Clone)]
+pub(crate) struct Finding {
+    pub scenario: Scenario,
+    pub trace: Trace,
+    pub violation: Violation,
+    pub also_violates: Vec<String>,
+    pub subject: Identity,
+    pub recipe: Recipe,
+    pub binary: Option<PathBuf>,
+    pub reproduces: Rate,
+    /// The subject that it disagrees with, if that is the finding.
+    pub peer: Option<(Identity, Recipe)>,
+    /// Other subjects that ran its scenario, and whether it showed on each.
+    pub elsewhere: Vec<(Identity, bool)>,
+}
+
+impl Finding {
+    /// The path of its peer, if that is another build than its own, and no release.
+    fn peer_build(&self) -> Option<String> {
+        let (_, Recipe { engine, .. }) = self.peer.as_ref()?;
+        (matches!(engine, Spec::Binary(_)) && *engine != self.recipe.engine)
+            .then(|| engine.to_string())
+    }
+
+    /// The flags that name what it takes to see it again.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        let peer = self.peer_build().into_iter().flat_map(|path| ["--engine".to_owned(), path]);
+        peer.chain(self.recipe.flags()).collect()
+    }
+
+    /// One line that sets it apart from other findings.
+    pub(crate) fn summary(&self) -> String {
+        let Fingerprint { symptom, features, .. } = Fingerprint::of(self);
+        if features.is_empty() { symptom } else { format!("{symptom} ({})", features.join(", ")) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rate {
+    pub failures: u32,
+    pub runs: u32,
+}
+
+impl Rate {
+    /// That of a finding which has not been run again yet.
+    pub(crate) const SEEN_ONCE: Self = Self { failures: 1, runs: 1 };
+
+    pub(crate) fn is_certain(self) -> bool {
+        self.failures == self.runs
+    }
+
+    /// How many runs it takes to be fairly sure of a failure. A rate varies with the machine.
+    fn attempts(self) -> u32 {
+        if self.is_certain() { 1 } else { (10 * self.runs.min(20)).div_ceil(self.failures.max(1)) }
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} runs", self.failures, self.runs)
+    }
+}
+
+/// What two findings of one bug have in common.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Fingerprint {
+    pub oracle: String,
+    pub symptom: String,
+    /// Those that survived shrinking.
+    pub features: Vec<String>,
+    /// It also stands for findings that have these features and more. Only triage sets this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub or_more: bool,
+}
+
+impl Fingerprint {
+    pub(crate) fn of(finding: &Finding) -> Self {
+        let mut features = finding.scenario.features();
+        // A number that no plain one can stand in for is the cause, wherever it is kept.
+        let is_of_number = features.contains(&Feature::EdgeNumber);
+        features.retain(|feature| {
+            finding.violation.cause.may_be(*feature)
+                && (!is_of_number || *feature == Feature::EdgeNumber)
+        });
+        Self {
+            oracle: finding.violation.oracle.to_owned(),
+            symptom: finding.violation.symptom.clone(),
+            features: features.iter().map(|feature| feature.to_string()).sorted().collect(),
+            or_more: false,
+        }
+    }
+
+    pub(crate) fn covers(&self, oracle: &str, symptom: &str) -> bool {
+        (self.oracle == oracle && self.symptom == symptom)
+            || (self.oracle == ANY && oracle != oracle::CRASH)
+    }
+
+    pub(crate) fn stands_for(&self, found: &Self) -> bool {
+        let is_part =
+            self.or_more && self.features.iter().all(|feature| found.features.contains(feature));
+        self.covers(&found.oracle, &found.symptom) && (is_part || self.features == found.features)
+    }
+
+    pub(crate) fn id(&self) -> String {
+        let digest = Sha256::digest(
+            [&self.oracle, &self.symptom].into_iter().chain(&self.features).join("\n"),
+        );
+        format!("{}-{:02x}", self.oracle, digest[..4].iter().format(""))
+    }
+}
+
+/// The files of a finding's folder.
+pub(crate) fn write_up(
+    finding: &Finding,
+    standing: &Standing,
+    may_run_engine: bool,
+) -> Result<folder::Contents> {
+    let reproduction = match &finding.recipe.provider {
+        Some(spec) => foreign::reproduction(finding, spec),
+        None if may_run_engine => {
+            standalone::find(finding)?.unwrap_or_else(|| repro::with_provider(finding))
+        }
+        None => repro::with_provider(finding),
+    };
+    Ok([
+        (RECORD_FILE, Regression { id: standing.id.clone(), ..Regression::of(finding) }.to_json()),
+        (SCENARIO_FILE, finding.scenario.to_json()),
+        (ISSUE_FILE, issue::render(finding, standing, &reproduction)?),
+        (SCRIPT_FILE, reproduction.script),
+    ]
+    .map(|(name, text)| (name, text.into_bytes()))
+    .into())
+}

@@ -1,0 +1,330 @@
+//! `regression.json`: what a bug is, and where it is known to be.
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::{ANY, Finding, Fingerprint, Rate};
+use crate::engine::{Identity, Layer, Recipe, Setting};
+use crate::error::suggest;
+use crate::oracle::{SHOULD_CHANGE_NOTHING, Severity, Violation};
+use crate::scenario::is_default;
+use crate::trace::Leeway;
+
+/// The newest. It differs from format 1 in `same_as`, and only a record with that is written in it.
+pub(super) const FORMAT: u32 = 2;
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Status {
+    /// Nobody has looked at it; it fails every run
+    #[default]
+    New,
+    /// A real bug, with a link or a note
+    Known,
+    /// Intended behaviour, with a link or a note
+    ByDesign,
+    /// The subject does not have it, and no later version may
+    Fixed,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Regression {
+    pub format: u32,
+    pub id: String,
+    pub summary: String,
+    pub severity: Severity,
+    /// The regression that it has been merged into, and that now stands for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub same_as: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub link: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub note: Option<String>,
+    pub reproduces: Rate,
+    /// Its own first, then those of findings that were merged into it.
+    pub fingerprints: Vec<Fingerprint>,
+    pub sightings: Vec<Sighting>,
+    /// The subject to compare with, for a finding of disagreement.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub peer: Option<Identity>,
+}
+
+/// A fact about one subject, which holds for its later versions until another says otherwise.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Sighting {
+    pub status: Status,
+    pub subject: Identity,
+}
+
+/// What the store makes of a finding.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Standing {
+    pub id: String,
+    /// Never `Fixed`: a finding that is on record as fixed has returned, and is new again.
+    pub status: Status,
+    pub has_returned: bool,
+    pub summary: Option<String>,
+    pub link: Option<String>,
+    /// The fingerprint on record, if it stands for more than itself.
+    pub broad: Option<Fingerprint>,
+}
+
+impl Standing {
+    pub(crate) fn unheard_of(fingerprint: &Fingerprint) -> Self {
+        Self { id: fingerprint.id(), ..Self::default() }
+    }
+
+    pub(crate) fn is_known_loosely(&self) -> bool {
+        self.status == Status::Known && self.broad.is_some()
+    }
+
+    pub(crate) fn is_on_record(&self) -> bool {
+        self.summary.is_some()
+    }
+}
+
+/// The provider's or the bridge's version counts for more, since that is the likelier culprit. A
+/// build of one's own is newest.
+fn age(subject: &Identity) -> (Option<Version>, Option<&Version>) {
+    let provider = subject.provider.as_ref().map(|spec| spec.rsplit('@').next().unwrap_or(spec));
+    let own = provider.or(subject.bridge.as_deref());
+    let own = own.map(|version| version.parse().unwrap_or(Version::new(u64::MAX, 0, 0)));
+    (own, provider.is_none().then_some(&subject.version))
+}
+
+impl Sighting {
+    /// Whether `subject` is this one at some version, perhaps with more flags.
+    fn speaks_for(&self, subject: &Identity) -> bool {
+        let own = &self.subject;
+        let is_same = match (&own.provider, &subject.provider) {
+            (None, None) => (&own.engine, own.layer) == (&subject.engine, subject.layer),
+            // A provider's bug is the same under any engine, and its symptom names the provider. One
+            // that takes Pulumi to show may be the bridge's.
+            (Some(_), Some(_)) => !own.is_pulumi() || subject.is_pulumi(),
+            _ => false,
+        };
+        is_same && self.has_its_flags_in(subject)
+    }
+
+    fn has_its_flags_in(&self, subject: &Identity) -> bool {
+        self.subject.env.iter().all(|(name, value)| subject.env.get(name) == Some(value))
+            && self.subject.args.iter().all(|arg| subject.args.contains(arg))
+    }
+}
+
+impl Regression {
+    pub(crate) fn of(finding: &Finding) -> Self {
+        let fingerprint = Fingerprint::of(finding);
+        Self {
+            format: 1,
+            id: fingerprint.id(),
+            summary: finding.summary(),
+            severity: finding.violation.severity,
+            same_as: None,
+            link: None,
+            note: None,
+            reproduces: finding.reproduces,
+            fingerprints: vec![fingerprint],
+            sightings: vec![Sighting { status: Status::New, subject: finding.subject.clone() }],
+            peer: finding.peer.as_ref().map(|(identity, _)| identity.clone()),
+        }
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a record has only string keys") + "\n"
+    }
+
+    pub(crate) fn oracle(&self) -> &str {
+        self.fingerprints.first().map_or("", |own| &own.oracle)
+    }
+
+    fn failures(&self) -> impl Iterator<Item = &Sighting> {
+        self.sightings.iter().filter(|seen| seen.status != Status::Fixed)
+    }
+
+    /// A subject that it fails on.
+    pub(crate) fn habitat(&self) -> Option<&Identity> {
+        self.failures().next().map(|seen| &seen.subject)
+    }
+
+    /// Whether it has only ever failed with a layer or a flag that `subject` lacks.
+    pub(crate) fn needs_more_than(&self, subject: &Identity) -> bool {
+        !self.failures().any(|seen| {
+            [Layer::Native, subject.layer].contains(&seen.subject.layer)
+                && seen.has_its_flags_in(subject)
+        })
+    }
+
+    /// The subject to compare `own` with. What the peer had in common with the subject that
+    /// disagreed, it has in common with `own`: a flag is compared on one build.
+    pub(crate) fn peer_of(&self, own: &Recipe) -> Option<Recipe> {
+        let peer = self.peer.as_ref()?;
+        let mut recipe = peer.recipe();
+        for seen in self.failures().map(|seen| &seen.subject) {
+            if (&seen.engine, &seen.version) == (&peer.engine, &peer.version) {
+                recipe.engine.clone_from(&own.engine);
+            }
+            if seen.bridge.is_some() && seen.bridge == peer.bridge {
+                recipe.bridge.clone_from(&own.bridge);
+            }
+        }
+        // Outside its matrix, only the record can tell what the flag was declared to change.
+        if self.fingerprints.iter().any(|own| own.symptom == SHOULD_CHANGE_NOTHING) {
+            let setting = Setting { value: String::new(), may_change: Leeway::Nothing };
+            recipe.cell.insert(self.id.clone(), setting);
+        }
+        self.failures().any(|seen| seen.subject.layer == own.layer).then_some(recipe)
+    }
+
+    /// Whether a violation in its own scenario is this bug.
+    pub(crate) fn is_shown_by(&self, found: &Violation) -> bool {
+        self.fingerprints
+            .iter()
+            .any(|own| own.oracle == found.oracle && own.symptom == found.symptom)
+    }
+
+    /// Its standing on a subject, where it has been met with the fingerprint `found`, or replayed.
+    pub(crate) fn standing(&self, subject: &Identity, found: Option<&Fingerprint>) -> Standing {
+        let status = self.status_for(subject);
+        let is_broad = |own: &&Fingerprint| {
+            own.or_more
+                && found.or(self.fingerprints.first()).is_some_and(|found| own.stands_for(found))
+        };
+        Standing {
+            id: self.id.clone(),
+            status: status.filter(|status| *status != Status::Fixed).unwrap_or_default(),
+            has_returned: status == Some(Status::Fixed),
+            summary: Some(self.summary.clone()),
+            link: self.link.clone(),
+            broad: self.fingerprints.iter().find(is_broad).cloned(),
+        }
+    }
+
+    /// Whether it has shown on this version or an earlier one, so that passing means a fix.
+    pub(crate) fn was_seen_before(&self, subject: &Identity) -> bool {
+        self.failures().any(|seen| seen.speaks_for(subject) && age(&seen.subject) <= age(subject))
+    }
+
+    /// Takes in another record of the same bug. What is untriaged there gets the status that it has here.
+    pub(super) fn absorb(&mut self, duplicate: &Self) {
+        let fresh =
+            duplicate.fingerprints.iter().filter(|print| !self.fingerprints.contains(print));
+        self.fingerprints.extend(fresh.cloned().collect::<Vec<_>>());
+        let verdict = self
+            .sightings
+            .iter()
+            .map(|seen| seen.status)
+            .find(|status| [Status::Known, Status::ByDesign].contains(status));
+        for sighting in duplicate.failures() {
+            if self.status_on(&sighting.subject).is_none() {
+                self.sight(verdict.unwrap_or(sighting.status), &sighting.subject);
+            }
+        }
+    }
+
+    /// What is on record for `subject`: the nearest sighting at or before its version, or for a
+    /// version older than all of them, the first one that is not a fix.
+    pub(crate) fn status_on(&self, subject: &Identity) -> Option<Status> {
+        let relevant = || self.sightings.iter().filter(|sighting| sighting.speaks_for(subject));
+        let earlier = relevant().filter(|sighting| age(&sighting.subject) <= age(subject));
+        let nearest =
+            earlier.max_by_key(|sighting| (age(&sighting.subject), sighting.subject.env.len()));
+        let first = || {
+            relevant()
+                .filter(|sighting| sighting.status != Status::Fixed)
+                .min_by_key(|s| age(&s.subject))
+        };
+        nearest.or_else(first).map(|sighting| sighting.status)
+    }
+
+    /// As `status_on`, but what is known of an engine on the native layer holds on the others too.
+    pub(crate) fn status_for(&self, subject: &Identity) -> Option<Status> {
+        let native = || Identity { layer: Layer::Native, bridge: None, ..subject.clone() };
+        let is_triaged = |status: &Status| [Status::Known, Status::ByDesign].contains(status);
+        self.status_on(subject).or_else(|| self.status_on(&native()).filter(is_triaged))
+    }
+
+    /// Records a fact, in place of any other about the same subject.
+    pub(crate) fn sight(&mut self, status: Status, subject: &Identity) {
+        self.sightings.retain(|sighting| sighting.subject != *subject);
+        self.sightings.push(Sighting { status, subject: subject.clone() });
+        self.sightings.sort_by(|a, b| a.subject.cmp(&b.subject));
+    }
+
+    /// Lets it stand for findings like its own that have at least `features`.
+    pub(crate) fn broaden(&mut self, features: &[String], any_symptom: bool) -> Result<(), String> {
+        let own = self.fingerprints.first().cloned().ok_or("it has no fingerprint; delete it")?;
+        if let Some(stray) = features.iter().find(|feature| !own.features.contains(feature)) {
+            return Err(format!(
+                "{} has no feature `{stray}`; {}",
+                self.id,
+                suggest(stray, own.features.iter().map(String::as_str))
+            ));
+        }
+        let features =
+            own.features.iter().filter(|feature| features.contains(feature)).cloned().collect();
+        let mut broad = Fingerprint { features, or_more: true, ..own };
+        if any_symptom {
+            (broad.oracle, broad.symptom) = (ANY.to_owned(), ANY.to_owned());
+        }
+        self.fingerprints.retain(|other| *other != broad);
+        self.fingerprints.push(broad);
+        Ok(())
+    }
+
+    pub(crate) fn attempts(&self) -> u32 {
+        self.reproduces.attempts()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_status_holds_for_one_engine_a_range_of_versions_and_its_flags() {
+        let subject =
+            |engine, version, env| json!({"engine": engine, "version": version, "env": env});
+        let flag = || json!({"FLAG": "on"});
+        let regression: Regression = serde_json::from_value(json!({
+            "format": 1, "id": "x", "summary": "", "severity": "major", "fingerprints": [],
+            "reproduces": {"failures": 3, "runs": 3},
+            "sightings": [
+                {"status": "known", "subject": subject("terraform", "1.8.5", flag())},
+                {"status": "fixed", "subject": subject("terraform", "1.9.1", flag())},
+            ],
+        }))
+        .unwrap();
+        let on = |engine, version, env| {
+            regression.status_on(&serde_json::from_value(subject(engine, version, env)).unwrap())
+        };
+        assert_eq!(on("terraform", "1.3.9", flag()), Some(Status::Known));
+        assert_eq!(on("terraform", "1.9.0", flag()), Some(Status::Known));
+        assert_eq!(on("terraform", "1.15.5", flag()), Some(Status::Fixed));
+        assert_eq!(on("terraform", "1.8.5", json!({})), None);
+        assert_eq!(on("tofu", "1.8.5", flag()), None);
+        let on_an_sdk = |version| {
+            let native = serde_json::from_value(subject("terraform", version, flag())).unwrap();
+            regression.status_for(&Identity { layer: Layer::Sdkv2, ..native })
+        };
+        assert_eq!((on_an_sdk("1.8.5"), on_an_sdk("1.9.1")), (Some(Status::Known), None));
+    }
+}

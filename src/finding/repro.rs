@@ -1,0 +1,254 @@
+//! `repro.sh`: a finding's steps as plain config and engine commands.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use itertools::Itertools;
+
+use super::{Finding, RECORD_FILE, Regression, SCENARIO_FILE, story};
+use crate::engine::Identity;
+use crate::engine::pulumi::{language as pulumi, yaml};
+use crate::engine::terraform::hcl::{self, Files};
+use crate::engine::terraform::language as terraform;
+use crate::scenario::{Layout, Scenario, Step};
+use crate::shell::{command_line, quote};
+use crate::trace::State;
+
+pub(super) const NEEDS_SAMESTATE: &str = "samestate, for the provider";
+
+/// A script, and the steps that it takes, for a person to read.
+pub(super) struct Reproduction {
+    pub script: String,
+    pub steps: Vec<Transcript>,
+    /// What the script needs, in words.
+    pub needs: &'static str,
+}
+
+/// One step in an engine's own terms.
+pub(super) struct Transcript {
+    /// What happens before the command, in words.
+    pub events: Vec<String>,
+    pub language: &'static str,
+    /// By path. None if they are the same as in the step before.
+    pub files: Option<Files>,
+    /// The scenario means it to fail.
+    pub may_fail: bool,
+    pub commands: Vec<Vec<String>>,
+}
+
+/// The subject's flags besides its engine. A private variable is passed on if whoever runs the script
+/// has it, and is no reason to stop if they do not.
+pub(super) fn subject_flags(finding: &Finding) -> String {
+    let private = shell_names(finding).map(|name| format!(" ${{{name}+--env}} ${{{name}+{name}}}"));
+    command_line(&finding.recipe.public_flags()[2..]) + &private.collect::<String>()
+}
+
+/// Those of the subject's private variables that a shell can name.
+pub(super) fn shell_names(finding: &Finding) -> impl Iterator<Item = &str> {
+    let is_name = |name: &&str| {
+        !name.starts_with(|first: char| first.is_ascii_digit())
+            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+    };
+    finding.recipe.private_names().into_iter().filter(is_name)
+}
+
+/// `prefix` is as for [`hcl::Writer`].
+pub(super) fn terraform_steps(
+    finding: &Finding,
+    scenario: &Scenario,
+    prefix: Option<&str>,
+    subject: &Identity,
+) -> Vec<Transcript> {
+    let mut modules = Vec::new();
+    transcribe(finding, "hcl", |index| {
+        let (step, schemas) = (&scenario.steps[index], &scenario.schemas_at(index));
+        let writer =
+            hcl::Writer { scenario, index, schemas, prefix, dialect: terraform::dialect(subject) };
+        let files: Files = writer
+            .files()
+            .into_iter()
+            .map(|(folder, text)| (Path::new(&folder).join("main.tf").display().to_string(), text))
+            .collect();
+        let args = subject.args.iter().filter(|_| !step.command.edits_state()).cloned();
+        let mut commands = terraform::commands(
+            step.command,
+            step.refresh,
+            &args.chain(terraform::options(&writer)).collect_vec(),
+        );
+        if files.keys().skip(usize::from(files.len() == 1)).any(|path| !modules.contains(path)) {
+            commands.insert(0, vec!["get".to_owned()]);
+        }
+        modules = files.keys().cloned().collect();
+        (files, commands)
+    })
+}
+
+/// The file is only for reading: samestate serves the same program in its place.
+fn pulumi_steps(finding: &Finding) -> Vec<Transcript> {
+    let (scenario, nothing) = (&finding.scenario, State::default());
+    transcribe(finding, "yaml", |index| {
+        let (step, earlier) =
+            (&scenario.steps[index], index.checked_sub(1).and_then(|at| finding.trace.get(at)));
+        let layout = Layout::of(step, false);
+        let named = pulumi::options(
+            scenario,
+            step,
+            &layout,
+            earlier.map_or(&nothing, |record| &record.said.state),
+            "",
+        );
+        let program = [("program.yaml".to_owned(), yaml::program(scenario, index, &layout))];
+        (program.into(), pulumi::commands(step, &finding.subject.args, &named))
+    })
+}
+
+fn transcribe(
+    finding: &Finding,
+    language: &'static str,
+    mut render: impl FnMut(usize) -> (Files, Vec<Vec<String>>),
+) -> Vec<Transcript> {
+    let mut last = None;
+    let transcript = |(index, step): (usize, &Step)| {
+        let (files, mut commands) = render(index);
+        commands.retain(|_| !step.is_idle());
+        let files = (last.replace(files.clone()).as_ref() != Some(&files)).then_some(files);
+        let may_fail = finding.trace.get(index).is_some_and(|record| record.said.failure.is_some());
+        Transcript {
+            events: story::events(&finding.scenario, index),
+            language,
+            files,
+            may_fail,
+            commands,
+        }
+    };
+    finding.scenario.steps.iter().enumerate().map(transcript).collect()
+}
+
+/// Everything up to the first step: usage, a scratch folder, and how to give up.
+pub(super) fn prologue(finding: &Finding, needs: &str) -> String {
+    let comment = |text: &str| text.replace(char::is_control, " ");
+    let retries = match finding.reproduces {
+        rate if rate.is_certain() => String::new(),
+        rate => format!(
+            "# It shows in {rate}, so it gets several tries.\nif [ -z \"${{REPRO_TRY:-}}\" ]; then\n  \
+             for try in $(seq {}); do REPRO_TRY=$try sh \"$0\" \"$1\" || exit; done\n  exit 0\nfi\n",
+            rate.attempts()
+        ),
+    };
+    format!(
+        r#"#!/bin/sh
+# {summary}
+# Found on {subject}. {needs}
+# Usage: repro.sh ENGINE
+# Exits 1 if the bug shows, 0 if it does not, and 125 if the set-up fails.
+set -u
+give_up() {{ printf 'set-up failed: %s\n' "$1" >&2; exit 125; }}
+locate() {{
+  found=$(command -v "$1") || give_up "there is no executable $1"
+  case $found in /*) printf '%s' "$found" ;; *) printf '%s' "$PWD/$found" ;; esac
+}}
+[ $# -eq 1 ] || give_up 'usage: repro.sh ENGINE'
+{retries}"#,
+        summary = comment(&finding.summary()),
+        subject = comment(&finding.subject.to_string()),
+    )
+}
+
+/// Sets `engine` to a binary, given its path, its name or its release.
+pub(super) const FIND_ENGINE: &str = r#"case $1 in
+  */*) ;;
+  *@*) set -- "$("${SAMESTATE:-samestate}" engines "$1" || echo "$1")" ;;
+esac
+engine=$(locate "$1") || exit 125
+"#;
+
+pub(super) const ENTER_SCRATCH: &str = r#"work=$(mktemp -d) || give_up 'no temporary folder'
+trap 'rm -rf "$work"' EXIT
+trap 'exit 125' INT TERM
+cd "$work" || give_up 'no temporary folder'
+"#;
+
+/// No line of `content` can be the delimiter, since text in configs and JSON is escaped.
+pub(super) fn write_file(name: &str, content: &str) -> String {
+    let folder =
+        name.rsplit_once('/').map(|(folder, _)| format!("mkdir -p {folder}\n")).unwrap_or_default();
+    format!("{folder}cat >{name} <<'END_OF_FILE'\n{content}END_OF_FILE\n")
+}
+
+/// The steps. `run` gives the line for a step's command, knowing whether it may fail.
+pub(super) fn body(steps: &[Transcript], run: impl Fn(usize, &str, bool) -> String) -> String {
+    let mut script = String::new();
+    for (index, step) in steps.iter().enumerate() {
+        let _ = writeln!(script, "\n# Step {}", index + 1);
+        script.extend(step.events.iter().map(|event| format!("# First, {event}.\n")));
+        script.extend(step.files.iter().flatten().map(|(path, text)| write_file(path, text)));
+        let may_fail = step.may_fail || index + 1 == steps.len();
+        script.extend(
+            step.commands.iter().map(|command| run(index, &command_line(command), may_fail) + "\n"),
+        );
+    }
+    script
+}
+
+pub(super) fn verdicts(finding: &Finding) -> (String, String) {
+    let violation = &finding.violation;
+    let say = |text: String| format!("printf '%s\\n' {}", quote(&text));
+    (
+        say(format!("BUG: {} ({}).", violation.symptom, violation.place())),
+        say("OK: the bug did not show.".into()),
+    )
+}
+
+/// A script that runs each command beside our provider, and has the oracle give the verdict.
+pub(super) fn with_provider(finding: &Finding) -> Reproduction {
+    let (scenario, subject) = (&finding.scenario, &finding.subject);
+    let steps = if subject.is_pulumi() {
+        pulumi_steps(finding)
+    } else {
+        terraform_steps(finding, scenario, Some(""), subject)
+    };
+    let flags = subject_flags(finding);
+    let mut script =
+        prologue(finding, "Needs samestate, on PATH or in $SAMESTATE, as the provider.");
+    script += "samestate=$(locate \"${SAMESTATE:-samestate}\") || exit 125\n";
+    script +=
+        "case $1 in builtin | *@*) engine=$1 ;; *) engine=$(locate \"$1\") || exit 125 ;; esac\n";
+    let peer = finding.peer_build().map_or("", |path| {
+        let _ = writeln!(
+            script,
+            "# The build to compare with.\n[ -n \"${{PEER:-}}\" ] || PEER={}\n\
+             peer=$(locate \"$PEER\") || exit 125",
+            quote(&path)
+        );
+        "--engine \"$peer\" "
+    });
+    script += ENTER_SCRATCH;
+    let _ = writeln!(script, "set -- --engine \"$engine\" {flags}");
+    script += &write_file(SCENARIO_FILE, &finding.scenario.to_json());
+    if finding.binary.is_some() {
+        script.extend(
+            (!subject.is_pulumi()).then(|| write_file("terraform.tf", &hcl::preamble(false))),
+        );
+        script += &body(&steps, |index, command, may_fail| {
+            let fallback =
+                if may_fail { String::new() } else { format!(" || give_up 'step {}'", index + 1) };
+            format!(
+                "\"$samestate\" provide \"$@\" --step {} {SCENARIO_FILE} -- {command}{fallback}",
+                index + 1
+            )
+        });
+    }
+    let (bug, fine) = verdicts(finding);
+    let oracle = finding.violation.oracle;
+    if finding.peer.is_some() || !finding.reproduces.is_certain() {
+        // The record beside a scenario tells `replay` whom to compare with and how often to try.
+        script += &write_file(RECORD_FILE, &Regression::of(finding).to_json());
+    }
+    let _ = write!(
+        script,
+        "\n# The verdict takes the cloud's ledger, so the oracle gives it.\n\
+         \"$samestate\" replay {peer}\"$@\" --bisect --oracle {oracle} --out out {SCENARIO_FILE}\n\
+         case $? in\n  0) {fine} ;;\n  1) {bug}; exit 1 ;;\n  *) give_up 'the replay was inconclusive' ;;\nesac\n"
+    );
+    Reproduction { script, steps, needs: NEEDS_SAMESTATE }
+}

@@ -1,0 +1,256 @@
+//! A reproduction on `terraform_data`, which needs nothing but the engine.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::repro::{self, Reproduction};
+use super::{Finding, SCRIPT_FILE};
+use crate::cloud::Operation;
+use crate::engine::terraform::hcl::Writer;
+use crate::engine::terraform::language;
+use crate::engine::{Family, Layer, Spec};
+use crate::error::Result;
+use crate::files;
+use crate::oracle::Witness;
+use crate::process::{Ending, Process};
+use crate::scenario::{
+    Attribute, Feature, Fields, ID, OBJECTS, Path, Reference, Resource, Scenario, Schema, Type,
+    Value,
+};
+use crate::shell::quote;
+use crate::trace::Action;
+
+const KIND: &str = "terraform_data";
+
+/// The script, if the bug survives translation. Only running it can tell.
+pub(super) fn find(finding: &Finding) -> Result<Option<Reproduction>> {
+    let is_terraform = matches!(
+        finding.subject.recipe().engine,
+        Spec::Release(Family::Terraform | Family::Tofu, _)
+    );
+    let eligible = is_terraform && finding.subject.layer == Layer::Native;
+    let (Some(binary), Some(witness), true) =
+        (&finding.binary, &finding.violation.witness, eligible)
+    else {
+        return Ok(None);
+    };
+    let Some(reproduction) =
+        translate(&finding.scenario, witness).map(|scenario| script(finding, &scenario, witness))
+    else {
+        return Ok(None);
+    };
+    let (scratch, private) = (files::scratch()?, finding.recipe.private_names());
+    let mut env = finding.recipe.variables()?;
+    env.retain(|name, _| private.contains(name.as_str()));
+    files::write(&scratch.path().join(SCRIPT_FILE), &reproduction.script)?;
+    // The script looks at one instance, and a race may hit another each time.
+    for _ in
+        0..if crate::scenario::address::key(&finding.violation.resource).is_some() { 5 } else { 1 }
+    {
+        let run =
+            Process::isolated("sh", scratch.path()).env(&env).args([SCRIPT_FILE]).args([binary]);
+        if run.run(Duration::from_secs(120))?.ending != Ending::Exited(1) {
+            return Ok(None);
+        }
+    }
+    Ok(Some(reproduction))
+}
+
+/// Force-new attributes go in `triggers_replace` and the rest in `input`.
+///
+/// An unexpected plan is evidence only if the translation should plan the same as the original,
+/// so for that witness, anything that `terraform_data` has no like of rules it out.
+fn translate(scenario: &Scenario, witness: &Witness) -> Option<Scenario> {
+    let mut attributes = scenario.all_schemas().flat_map(|(_, schema)| schema.all_attributes());
+    let is_exact = attributes
+        .all(|(_, a)| a.kind == Type::String && !a.is_filled_in() && !a.sensitive)
+        && scenario
+            .resources()
+            .all(|resource| resource.values.entries().all(|(_, value)| !value.is_null()))
+        && scenario.resources().all(|resource| resource.ignore_changes.is_empty());
+    // A secret that only the schema marks would be printed by rights.
+    let of_the_cloud = [
+        Feature::Drift,
+        Feature::Deletion,
+        Feature::DeposedDrift,
+        Feature::FailBefore,
+        Feature::FailAfter,
+        Feature::Interrupt,
+        Feature::DataSource,
+        Feature::NewAttribute,
+        Feature::NewDefault,
+        Feature::SchemaUpgrade,
+        Feature::Upgrade,
+        Feature::Slow,
+        Feature::Sensitive,
+    ];
+    if !scenario.features().is_disjoint(&of_the_cloud.into())
+        || (matches!(witness, Witness::Plans(_)) && !is_exact)
+    {
+        return None;
+    }
+    let argument = |block: &str, name: &str| {
+        let schema = scenario.kind_of(block).and_then(|kind| scenario.schemas.get(kind));
+        let attribute = schema.and_then(|schema| schema.attributes.get(name));
+        if attribute.is_some_and(|a| a.force_new || a.kind.holds(&|inner| inner.force_new)) {
+            "triggers_replace"
+        } else {
+            "input"
+        }
+    };
+    let follow = |to: &Reference| match to.attribute.as_str() {
+        ID | OBJECTS => to.clone(),
+        name => Reference {
+            attribute: format!("{}.{name}", argument(&to.resource, name)),
+            ..to.clone()
+        },
+    };
+    let in_value = |value: &Value| {
+        value.replace(&mut |part| {
+            if let Value::Reference(to) = part { Some(Value::Reference(follow(to))) } else { None }
+        })
+    };
+    let mut translated = scenario.clone();
+    translated
+        .steps
+        .iter_mut()
+        .flat_map(|step| step.outputs.values_mut())
+        .for_each(|output| *output = in_value(output));
+    for resource in translated.resources_mut().filter(|resource| resource.is_managed()) {
+        let (values, own) =
+            (in_value(&resource.values), |name: &str| argument(&resource.name, name));
+        let held_by = |holder| {
+            Value::map(
+                values
+                    .entries()
+                    .filter(|(name, _)| own(name) == holder)
+                    .map(|(k, v)| (k, v.clone())),
+            )
+        };
+        let holders = ["input", "triggers_replace"].map(|holder| (holder, held_by(holder)));
+        let moved = |path: &Path| {
+            path.root().map_or_else(Path::default, |name| Path::attribute(own(name)).concat(path))
+        };
+        *resource = Resource {
+            kind: KIND.to_owned(),
+            values: Value::map(holders.into_iter().filter(|(_, held)| !held.is_zero())),
+            ignore_changes: resource.ignore_changes.iter().map(moved).collect(),
+            precondition: in_value(&resource.precondition),
+            replace_triggered_by: resource.replace_triggered_by.iter().map(follow).collect(),
+            ..resource.clone()
+        };
+    }
+    let attributes: Fields = ["input", "triggers_replace"]
+        .map(|name| (name.to_owned(), Attribute::of(Type::Dynamic)))
+        .into();
+    translated.schemas = [(KIND.to_owned(), Schema { attributes, ..Schema::default() })].into();
+    Some(translated)
+}
+
+/// The engine's variables; `run`, which leaves a command's output in `out`; and a check that the
+/// engine works at all, or a broken build would pass for one without the bug.
+pub(super) fn prelude(finding: &Finding) -> String {
+    let mut script = String::new();
+    // A provider's script may need the user's mirrors, and their tokens.
+    let needed = ["TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_TOKEN_*"].into_iter();
+    let needed = needed.chain(repro::shell_names(finding).filter(|name| name.starts_with("TF_")));
+    let _ = write!(
+        script,
+        r#"# Your own settings for the engine could change the verdict.
+for name in $(env | sed -n 's/^\(TF_[A-Za-z0-9_]*\)=.*/\1/p'); do
+  case $name in {}) ;; *) unset "$name" ;; esac
+done
+"#,
+        needed
+            .filter(|name| *name == "TF_TOKEN_*" || !name.starts_with("TF_TOKEN_"))
+            .unique()
+            .join(" | ")
+    );
+    script += "export CHECKPOINT_DISABLE=1 TF_INPUT=0 TF_CLI_ARGS=-no-color\n";
+    script.extend(
+        finding
+            .subject
+            .env
+            .iter()
+            .map(|(name, value)| format!("export {}\n", quote(&format!("{name}={value}")))),
+    );
+    script += r#"run() {
+  printf '\n$ %s %s\n' "${engine##*/}" "$*"
+  "$engine" "$@" >out 2>&1
+  status=$?
+  cat out
+  return "$status"
+}
+mkdir check && echo 'output "a" { value = 1 }' >check/main.tf
+(cd check && "$engine" apply -auto-approve && [ -s terraform.tfstate ]) >out 2>&1 ||
+  { cat out; give_up 'the engine cannot apply a trivial config'; }
+"#;
+    script
+}
+
+fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduction {
+    let steps = repro::terraform_steps(finding, scenario, None, &finding.subject);
+    let mut script = repro::prologue(finding, "Needs only the engine, at 1.4 or later.");
+    script += repro::FIND_ENGINE;
+    script += repro::ENTER_SCRATCH;
+    script += &prelude(finding);
+    script += &repro::body(&steps, |index, command, may_fail| {
+        match (index + 1 == steps.len(), witness) {
+            (true, Witness::Prints(_)) => format!("run {command}; cat out >>last"),
+            (true, _) => format!("run {command} || give_up 'step {}'\ncat out >>last", index + 1),
+            (false, _) if may_fail => format!("run {command}"),
+            (false, _) => format!("run {command} || give_up 'step {}'", index + 1),
+        }
+    });
+    let dialect = language::dialect(&finding.subject);
+    let writer = Writer { scenario, index: 0, schemas: &scenario.schemas, prefix: None, dialect };
+    let (bug, fine) = repro::verdicts(finding);
+    let _ = write!(
+        script,
+        "\necho\nif {}; then\n  {bug}\n  exit 1\nfi\n{fine}\n",
+        test(&|name| writer.address(name), &finding.violation.resource, witness)
+    );
+    Reproduction { script, steps, needs: "only the engine" }
+}
+
+/// A shell condition on `last`, the output of the last step.
+pub(super) fn test(address: &dyn Fn(&str) -> String, name: &str, witness: &Witness) -> String {
+    let pattern =
+        |name: &str| address(name).replace('.', "\\.").replace('[', "\\[").replace('/', ".");
+    let plans = |action: Action| {
+        let verb = match action {
+            Action::Create => "will be created",
+            Action::Update => "will be updated",
+            Action::Replace => "(must|will|is tainted, so must) be replaced",
+            Action::Delete => "will be destroyed",
+            _ => return format!("! grep -qE '# {} (must|will|is tainted)' last", pattern(name)),
+        };
+        format!("grep -qE '# {} {verb}' last", pattern(name))
+    };
+    let starts = |name: &str, operation: Operation| {
+        let verb = match operation {
+            Operation::Create => "Creating",
+            Operation::Update => "Modifying",
+            _ => "Destroying",
+        };
+        format!("^{}( \\(.*\\))?: {verb}", pattern(name))
+    };
+    match witness {
+        Witness::Prints(text) => format!("grep -qF -- {} last", quote(text)),
+        Witness::Plans(action) => plans(*action),
+        // These show in state, and in no output.
+        Witness::Refreshes | Witness::Remembers => "false".to_owned(),
+        Witness::Skips(action, operation) => {
+            format!("{} &&\n  ! grep -qE '{}' last", plans(*action), starts(name, *operation))
+        }
+        Witness::Precedes([(first, early), (second, late)]) => {
+            format!(
+                "sed -nE '/{}/,$p' last | grep -qE '{}'",
+                starts(first, *early),
+                starts(second, *late)
+            )
+        }
+    }
+}

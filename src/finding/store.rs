@@ -1,0 +1,319 @@
+//! The regressions that a run knows of: the user's folder, over those that ship in the binary.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+use itertools::Itertools;
+
+use super::folder::{self, Contents};
+use super::record::FORMAT;
+use super::{
+    Fingerprint, ISSUE_FILE, Outcome, RECORD_FILE, Regression, Replay, Replayed, SCENARIO_FILE,
+    Standing, Status, issue, misfiled,
+};
+use crate::engine::Identity;
+use crate::error::{Context, Error, Result, suggest};
+use crate::oracle::Violation;
+use crate::scenario::{Features, Scenario};
+use crate::{credentials, files, parsing};
+
+static SHIPPED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/regressions");
+
+#[derive(Default, Clone)]
+pub(crate) struct Store {
+    folder: Option<PathBuf>,
+    may_write: bool,
+    regressions: BTreeMap<String, Regression>,
+    /// The ids of those that are in the folder.
+    own: BTreeSet<String>,
+    /// A word on each thing in the folder that is not a regression, and may be meant as one.
+    pub warnings: Vec<String>,
+    has_swept_drafts: bool,
+}
+
+impl Store {
+    pub(crate) fn open(folder: &Path, with_shipped: bool) -> Result<Self> {
+        let mut store =
+            Self { folder: Some(folder.to_owned()), may_write: true, ..Self::default() };
+        let shipped = SHIPPED.dirs().filter(|_| with_shipped);
+        for file in shipped.filter_map(|shipped| shipped.get_file(shipped.path().join(RECORD_FILE)))
+        {
+            let regression: Regression = parsing::parse_json(
+                &file.path().display().to_string(),
+                file.contents_utf8().unwrap_or_default(),
+                FORMAT,
+            )?;
+            store.regressions.insert(regression.id.clone(), regression);
+        }
+        if folder.exists() {
+            let listing = fs::read_dir(folder).map_err(|cause| {
+                Error::Input(format!("{}: {cause}; give --regressions a folder", folder.display()))
+            })?;
+            let names = listing.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+            for name in names.filter(|name| !name.starts_with('.')).sorted() {
+                store.reload(&name)?;
+                if !store.own.contains(&name) {
+                    store.warnings.extend(misfiled::reason(&folder.join(name)));
+                }
+            }
+        }
+        Ok(store)
+    }
+
+    /// The same knowledge, in a store that files nothing.
+    pub(crate) fn read_only(self) -> Self {
+        Self { may_write: false, ..self }
+    }
+
+    /// Reads the record in a finding's folder.
+    pub(crate) fn read(folder: &Path) -> Result<Regression> {
+        let path = folder.join(RECORD_FILE);
+        parsing::parse_json(&path.display().to_string(), &files::read_text(&path)?, FORMAT)
+    }
+
+    fn own_folder(&self, id: &str) -> Option<PathBuf> {
+        self.folder.as_ref().map(|folder| folder.join(id))
+    }
+
+    /// Takes in what the folder has of a regression now.
+    fn reload(&mut self, id: &str) -> Result<()> {
+        let Some(folder) = self.own_folder(id).filter(|folder| folder.join(RECORD_FILE).is_file())
+        else {
+            return Ok(());
+        };
+        let regression = Self::read(&folder)?;
+        if regression.id != id {
+            return Err(Error::Input(format!(
+                "{}: its id is `{}`; name the folder so",
+                folder.display(),
+                regression.id
+            )));
+        }
+        self.own.insert(id.to_owned());
+        self.regressions.insert(id.to_owned(), regression);
+        Ok(())
+    }
+
+    /// Keeps other runs out until it is dropped, and clears away what a killed one left.
+    fn lock(&mut self) -> Result<Option<File>> {
+        let Some(folder) = self.folder.as_ref().filter(|_| self.may_write) else { return Ok(None) };
+        let lock = fs::create_dir_all(folder)
+            .and_then(|()| File::open(folder))
+            .and_then(|lock| lock.lock().map(|()| lock))
+            .at(folder)?;
+        if !std::mem::replace(&mut self.has_swept_drafts, true) {
+            files::sweep_drafts(folder);
+        }
+        Ok(Some(lock))
+    }
+
+    /// The record that stands for `regression`: the last that it was merged into, or else itself.
+    fn follow<'a>(&'a self, regression: &'a Regression) -> &'a Regression {
+        let next = |one: &&Regression| self.regressions.get(one.same_as.as_ref()?);
+        // Merges from two branches can form a circle. Each of its records then stands for itself.
+        let mut chain = std::iter::successors(Some(regression), next).take(self.regressions.len());
+        chain.find(|one| next(one).is_none()).unwrap_or(regression)
+    }
+
+    /// Without those that have been merged into another.
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Regression> + Clone {
+        self.regressions.values().filter(|one| std::ptr::eq(self.follow(one), *one))
+    }
+
+    /// Those in the user's folder.
+    pub(crate) fn own(&self) -> impl Iterator<Item = &Regression> + Clone {
+        self.all().filter(|regression| self.own.contains(&regression.id))
+    }
+
+    /// Those that have been merged into `id`.
+    pub(crate) fn duplicates_of(&self, id: &str) -> impl Iterator<Item = &Regression> {
+        self.regressions.values().filter(move |one| one.id != id && self.follow(one).id == id)
+    }
+
+    /// By its id, or by a start of it that no other has. A merged one's id leads to the other.
+    pub(crate) fn get(&self, id: &str) -> Result<&Regression> {
+        let only = || {
+            let starting = self.regressions.values().filter(|one| one.id.starts_with(id));
+            starting.map(|one| self.follow(one)).unique_by(|one| &one.id).exactly_one().ok()
+        };
+        self.regressions.get(id).map(|one| self.follow(one)).or_else(only).ok_or_else(|| {
+            let cure = suggest(id, self.regressions.keys().map(String::as_str));
+            Error::Input(format!("`{id}` is neither a file nor the id of one regression; {cure}"))
+        })
+    }
+
+    fn contents(&self, id: &str) -> Result<Contents> {
+        let shipped =
+            |name| Some((name, SHIPPED.get_file(Path::new(id).join(name))?.contents().to_owned()));
+        match self.own_folder(id).filter(|_| self.own.contains(id)) {
+            Some(own) => folder::read(&own),
+            None => Ok(folder::FILES.into_iter().filter_map(shipped).collect()),
+        }
+    }
+
+    /// A regression's files, for a report. A credential that was filed with it stays behind.
+    pub(crate) fn export(&self, id: &str) -> Result<Contents> {
+        let mut contents = self.contents(id)?;
+        for (_, content) in contents.iter_mut().filter(|(name, _)| **name != SCENARIO_FILE) {
+            if let Ok(text) = str::from_utf8(content) {
+                *content = credentials::hide(text).into();
+            }
+        }
+        contents.extend(self.regressions.get(id).map(|own| (RECORD_FILE, own.to_json().into())));
+        Ok(contents)
+    }
+
+    pub(crate) fn replay(&self, regression: &Regression) -> Result<Replay> {
+        let id = &regression.id;
+        let scenario = match self.own_folder(id).filter(|_| self.own.contains(id)) {
+            Some(own) => Scenario::load(own.join(SCENARIO_FILE))?,
+            None => {
+                let shipped = SHIPPED.get_file(Path::new(id).join(SCENARIO_FILE));
+                Scenario::parse(
+                    id,
+                    shipped.and_then(|file| file.contents_utf8()).unwrap_or_default(),
+                )?
+            }
+        };
+        Ok(Replay::of(scenario, Some(regression.clone())))
+    }
+
+    pub(crate) fn standing(&self, fingerprint: &Fingerprint, subject: &Identity) -> Standing {
+        // A broad fingerprint holds only where triage vouched for it; elsewhere its scenario may pass.
+        let holds = |regression: &&Regression| {
+            let is_vouched =
+                regression.status_for(subject).is_some_and(|status| status != Status::Fixed);
+            regression
+                .fingerprints
+                .iter()
+                .any(|own| own.stands_for(fingerprint) && (is_vouched || !own.or_more))
+        };
+        // One that is on record for this subject wins, then an exact fingerprint. A merged
+        // finding may still ship under its own id, so last, the record that absorbed it.
+        let known = self.all().filter(holds).max_by_key(|regression| {
+            let (status, is_exact) =
+                (regression.status_for(subject), regression.fingerprints.contains(fingerprint));
+            (
+                status.is_some(),
+                status != Some(Status::Fixed),
+                is_exact,
+                regression.fingerprints.len(),
+            )
+        });
+        known.map_or(Standing::unheard_of(fingerprint), |regression| {
+            regression.standing(subject, Some(fingerprint))
+        })
+    }
+
+    /// Whether a violation that is not shrunk yet may well be a bug that `subject` is known to have.
+    pub(crate) fn has_the_like_of(
+        &self,
+        violation: &Violation,
+        features: &Features,
+        subject: &Identity,
+    ) -> bool {
+        let features: BTreeSet<String> = features.iter().map(ToString::to_string).collect();
+        let fits = |own: &Fingerprint| {
+            own.covers(violation.oracle, &violation.symptom)
+                && own.features.iter().all(|one| features.contains(one))
+        };
+        let is_triaged = |one: &Regression| {
+            matches!(one.status_for(subject), Some(Status::Known | Status::ByDesign))
+        };
+        self.all().any(|one| one.fingerprints.iter().any(fits) && is_triaged(one))
+    }
+
+    /// Files a finding if it is new, or notes a known bug on subjects that are new to it.
+    pub(crate) fn adopt(&mut self, found: &Regression, contents: &Contents) -> Result<()> {
+        let Some((lock, folder)) = self.lock()?.zip(self.own_folder(&found.id)) else {
+            return Ok(());
+        };
+        self.reload(&found.id)?;
+        if !self.regressions.contains_key(&found.id) {
+            folder::save(&folder, contents)?;
+            return self.reload(&found.id);
+        }
+        drop(lock);
+        found.sightings.iter().try_for_each(|new| self.note(&found.id, &new.subject))
+    }
+
+    /// Adds a sighting, unless the record already says that `subject` has the bug.
+    pub(crate) fn note(&mut self, id: &str, subject: &Identity) -> Result<()> {
+        self.change(id, |regression| {
+            if regression.status_for(subject).is_none() {
+                regression.sight(Status::New, subject);
+            }
+        })
+    }
+
+    /// Records what a replay has shown. One that has returned stays on record as fixed, and so
+    /// fails every run until it is fixed again or triaged anew.
+    pub(crate) fn learn(&mut self, replayed: &Replayed) -> Result<()> {
+        self.change(&replayed.id, |regression| match replayed.outcome {
+            Outcome::Fixed => regression.sight(Status::Fixed, &replayed.subject),
+            Outcome::Flaky if regression.reproduces.is_certain() => {
+                regression.reproduces = replayed.reproduces
+            }
+            _ => {}
+        })
+    }
+
+    /// Edits a record as it is on disk now, so that no other command's edit is lost.
+    pub(crate) fn change(&mut self, id: &str, edit: impl Fn(&mut Regression)) -> Result<()> {
+        // An edit that changes nothing leaves no trace, not even an empty folder.
+        let is_moot = self.regressions.get(id).map(|one| self.follow(one)).is_none_or(|stored| {
+            let mut edited = stored.clone();
+            edit(&mut edited);
+            edited == *stored
+        });
+        let Some(_lock) = (if is_moot { None } else { self.lock()? }) else { return Ok(()) };
+        let mut regression = self.current(id)?;
+        edit(&mut regression);
+        self.save(&regression)
+    }
+
+    /// Makes one regression of two that are the same bug. `into` keeps its scenario, and `duplicate`
+    /// its folder.
+    pub(crate) fn merge(&mut self, duplicate: &str, into: &str) -> Result<()> {
+        let Some(_lock) = self.lock()? else { return Ok(()) };
+        let (duplicate, mut into) = (self.current(duplicate)?, self.current(into)?);
+        if duplicate.id == into.id {
+            return Ok(());
+        }
+        into.absorb(&duplicate);
+        self.save(&into)?;
+        self.save(&Regression { format: FORMAT, same_as: Some(into.id), ..duplicate })
+    }
+
+    /// The record that stands for `id` on disk. The caller holds the lock.
+    fn current(&mut self, id: &str) -> Result<Regression> {
+        let mut id = id.to_owned();
+        loop {
+            self.reload(&id)?;
+            match self.get(&id)? {
+                same if same.id == id => return Ok(same.clone()),
+                other => id = other.id.clone(),
+            }
+        }
+    }
+
+    /// A shipped one is first copied into the user's folder. The caller holds the lock.
+    fn save(&mut self, regression: &Regression) -> Result<()> {
+        let (id, stored) = (&regression.id, &self.regressions[&regression.id]);
+        let Some(folder) = self.own_folder(id).filter(|_| stored != regression) else {
+            return Ok(());
+        };
+        let mut contents = self.contents(id)?;
+        let is_retitled = regression.summary != stored.summary;
+        contents.retain(|name, _| !self.own.contains(id) || (*name == ISSUE_FILE && is_retitled));
+        if let Some(issue) = contents.get_mut(ISSUE_FILE).filter(|_| is_retitled) {
+            let heading = issue.iter().position(|byte| *byte == b'\n').unwrap_or_default();
+            issue.splice(..heading, issue::heading(&regression.summary).into_bytes());
+        }
+        contents.insert(RECORD_FILE, regression.to_json().into());
+        folder::save(&folder, &contents)?;
+        self.reload(id)
+    }
+}

@@ -1,0 +1,50 @@
+//! The resource types that our provider serves during one engine call.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use crate::cloud::SharedCloud;
+use crate::scenario::Type;
+
+/// A resource type of one member of a batch.
+#[derive(Debug, Clone)]
+pub(crate) struct Served {
+    pub member: usize,
+    pub kind: String,
+    pub version: u32,
+    /// Whether the member has a data source of this type.
+    pub is_read: bool,
+    pub nested_attributes: bool,
+    pub block: Type,
+    pub cloud: SharedCloud,
+}
+
+/// The resource types of a batch, by the names that engines and providers know them by.
+pub(crate) type Catalogue = BTreeMap<String, Served>;
+
+/// The name of our provider.
+pub(crate) const PROVIDER: &str = "sim";
+
+pub(crate) fn type_name(prefix: &str, kind: &str) -> String {
+    format!("{PROVIDER}_{prefix}{kind}")
+}
+
+pub(crate) fn tag(prefix: &str) -> String {
+    if prefix.is_empty() { String::new() } else { type_name(prefix, "") }
+}
+
+/// The resource types on offer. A server outlives many calls, and each brings its own.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Shelf(Arc<RwLock<Arc<Catalogue>>>);
+
+impl Shelf {
+    pub(crate) fn stock(&self, catalogue: Catalogue) -> Arc<Catalogue> {
+        let catalogue = Arc::new(catalogue);
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Arc::clone(&catalogue);
+        catalogue
+    }
+
+    pub(crate) fn catalogue(&self) -> Arc<Catalogue> {
+        Arc::clone(&self.0.read().unwrap_or_else(PoisonError::into_inner))
+    }
+}

@@ -1,0 +1,187 @@
+//! Adds a campaign's events up to a report.
+
+use std::collections::BTreeMap;
+
+use super::coverage::Coverage;
+use super::folder_of;
+use super::json::{self, Digest, Entry, Report, SubjectCounts};
+use super::usage::Usage;
+use crate::campaign::Judged;
+use crate::campaign::schedule::Shard;
+use crate::engine::Identity;
+use crate::finding::{Finding, Standing, Status, attribution, story};
+use crate::oracle::{Oracle, Severity};
+use crate::scenario::Features;
+use crate::target::Subject;
+
+/// What a run was asked to do, and what is to fail it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Terms {
+    pub seed: u64,
+    pub shard: Option<Shard>,
+    pub budget: String,
+    pub fail_on_minor: bool,
+}
+
+pub(super) struct Tally {
+    pub report: Report,
+    fail_on_minor: bool,
+    /// Every finding that has been seen, and whether its folder is written yet.
+    findings: BTreeMap<String, (Entry, bool)>,
+    coverage: Coverage,
+}
+
+impl Tally {
+    pub(super) fn new(terms: Terms, subjects: &[&Subject], oracles: &[&dyn Oracle]) -> Self {
+        let named = |subject: &&Subject| SubjectCounts {
+            subject: subject.identity().to_string(),
+            ..SubjectCounts::default()
+        };
+        let Terms { seed, shard, budget, fail_on_minor } = terms;
+        let report = Report {
+            format: json::FORMAT,
+            seed,
+            shard,
+            budget,
+            baseline: subjects
+                .iter()
+                .find_map(|subject| subject.baseline.as_ref())
+                .map(|baseline| baseline.identity().to_string()),
+            subjects: itertools::Itertools::unique_by(subjects.iter().map(named), |counts| {
+                counts.subject.clone()
+            })
+            .collect(),
+            oracles: oracles
+                .iter()
+                .map(|oracle| (oracle.about().name.to_owned(), Default::default()))
+                .collect(),
+            ..Report::default()
+        };
+        Self { report, fail_on_minor, findings: BTreeMap::new(), coverage: Coverage::of(subjects) }
+    }
+
+    /// The report as it stands after `seconds`.
+    pub(super) fn current(&mut self, seconds: f64) -> &Report {
+        let written = self.findings.values().filter(|(_, is_written)| *is_written);
+        let judged = |(entry, _): &(Entry, bool)| Entry {
+            fails_run: self.fails_run(entry),
+            ..entry.clone()
+        };
+        self.report.findings = written.map(judged).collect();
+        self.report.findings.sort_by(|a, b| a.found_after_s.total_cmp(&b.found_after_s));
+        self.coverage.write_into(&mut self.report);
+        (self.report.usage, self.report.seconds) = (Usage::so_far(), seconds);
+        &self.report
+    }
+
+    fn fails_run(&self, entry: &Entry) -> bool {
+        // Against a baseline every finding is the candidate's own doing, on record or not.
+        let failing = if self.report.baseline.is_some() { Status::Known } else { Status::New };
+        entry.status <= failing && (self.fail_on_minor || entry.severity == Severity::Major)
+    }
+
+    /// `rows` has a row for each of `subjects`, and a column for each scenario in `surveys`.
+    pub(super) fn count(
+        &mut self,
+        subjects: &[Subject],
+        surveys: &[(Features, Digest)],
+        rows: &[Vec<Option<Judged>>],
+    ) {
+        let report = &mut self.report;
+        for (column, (features, digest)) in surveys.iter().enumerate() {
+            let traces =
+                || rows.iter().filter_map(|row| row[column].as_ref()).map(|judged| &judged.trace);
+            let Some(steps) = traces().map(Vec::len).max() else { continue };
+            report.scenarios += 1;
+            report.steps += steps as u64;
+            let differs = |in_presentation| {
+                let mut all = rows.iter().flat_map(|row| &row[column]).flat_map(Judged::violations);
+                all.any(|one| one.peer.is_some() && one.is_of_presentation() == in_presentation)
+            };
+            report.disagreements.decision += u64::from(differs(false));
+            report.disagreements.presentation += u64::from(differs(true));
+            report.digest = report.digest.with(*digest);
+            self.coverage.note(features, traces());
+        }
+        for (subject, row) in subjects.iter().zip(rows) {
+            let (name, checked) = (subject.identity().to_string(), row.iter().flatten().count());
+            for counts in report.subjects.iter_mut().filter(|counts| counts.subject == name) {
+                counts.scenarios += checked as u64;
+                counts.skipped += (row.len() - checked) as u64;
+            }
+        }
+        for (name, verdict) in rows.iter().flatten().flatten().flat_map(|judged| &judged.verdicts) {
+            let counts = report.oracles.entry((*name).to_owned()).or_default();
+            counts.checked += u64::from(verdict.applied);
+            counts.violated += u64::from(!verdict.violations.is_empty());
+            verdict.exemptions.iter().for_each(|reason| {
+                *counts.exemptions.entry((*reason).to_owned()).or_default() += 1
+            });
+        }
+    }
+
+    pub(super) fn count_repeat(&mut self, id: &str) {
+        self.findings.get_mut(id).into_iter().for_each(|(entry, _)| entry.repeats += 1);
+    }
+
+    pub(super) fn see(&mut self, standing: &Standing, finding: &Finding, replayed: bool) {
+        let subject = finding.subject.to_string();
+        if let Some((entry, _)) = self.findings.get_mut(&standing.id) {
+            entry.repeats += u64::from(!replayed);
+            entry.status = entry.status.min(standing.status);
+            entry.returned |= standing.has_returned;
+            entry.grid.insert(subject.clone(), true);
+            entry.shows_on.insert(subject, standing.status);
+            return;
+        }
+        let (violation, has_attributes) = (
+            &finding.violation,
+            finding.scenario.schemas.values().any(|schema| !schema.attributes.is_empty()),
+        );
+        let entry = Entry {
+            id: standing.id.clone(),
+            oracle: violation.oracle.to_owned(),
+            also_violates: finding.also_violates.clone(),
+            severity: violation.severity,
+            shows_on: [(subject.clone(), standing.status)].into(),
+            subject,
+            flags: finding.flags(),
+            status: standing.status,
+            returned: standing.has_returned,
+            replayed,
+            summary: standing.summary.clone().unwrap_or_else(|| finding.summary()),
+            link: standing.link.clone(),
+            dir: folder_of(&standing.id),
+            schemas: if finding.scenario.is_foreign() {
+                story::types(&finding.scenario)
+            } else if has_attributes {
+                story::schemas(&finding.scenario.schemas)
+            } else {
+                Vec::new()
+            },
+            timeline: story::timeline(&finding.scenario, &finding.trace),
+            step: violation.step + 1,
+            place: violation.place(),
+            expected: violation.expected.clone(),
+            actual: violation.actual.clone(),
+            ..Entry::default()
+        };
+        self.findings.insert(standing.id.clone(), (entry, false));
+    }
+
+    /// Completes the entry of a finding whose folder has been written, and returns it.
+    pub(super) fn publish(&mut self, id: &str, finding: &Finding, seconds: f64) -> Option<Entry> {
+        let (entry, is_written) = self.findings.get_mut(id)?;
+        (entry.found_after_s, entry.reproduces, *is_written) = (seconds, finding.reproduces, true);
+        let cells = [(finding.subject.clone(), true)].into_iter().chain(finding.elsewhere.clone());
+        entry.grid.extend(cells.clone().map(|(cell, shows)| (cell.to_string(), shows)));
+        let is_tested = |(cell, _): &(Identity, bool)| {
+            self.report.subjects.iter().any(|counts| counts.subject == cell.to_string())
+        };
+        entry.setting = attribution::smallest_setting(&cells.filter(is_tested).collect::<Vec<_>>());
+        (entry.culprit, entry.attribution) =
+            (attribution::culprit(finding).map(str::to_owned), attribution::lines(finding));
+        let entry = entry.clone();
+        Some(Entry { fails_run: self.fails_run(&entry), ..entry })
+    }
+}

@@ -1,0 +1,29 @@
+//! The calls that a step can lead to.
+
+use serde::{Deserialize, Serialize};
+
+/// What can be done to an object.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum Operation {
+    Create,
+    Read,
+    Update,
+    Delete,
+    /// A create provisioner ran.
+    Provision,
+    /// A destroy provisioner ran.
+    Deprovision,
+}
+
+impl Operation {
+    pub(crate) fn is_write(self) -> bool {
+        matches!(self, Self::Create | Self::Update | Self::Delete)
+    }
+}

@@ -1,0 +1,73 @@
+//! The library's way to say what `--layer`, `--bridge`, `--env` and `--arg` say.
+
+use std::time::Duration;
+
+use super::Subject;
+use crate::engine::install::Installer;
+use crate::engine::{Layer, Recipe, Spec, TIME_LIMIT};
+use crate::error::{Error, Result};
+
+/// A [`Subject`] in the making; see [`Subject::builder`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct SubjectBuilder {
+    spec: String,
+    recipe: Recipe,
+    call_timeout: Duration,
+}
+
+impl SubjectBuilder {
+    pub(super) fn new(spec: &str) -> Self {
+        Self { spec: spec.to_owned(), recipe: Recipe::of(Spec::Builtin), call_timeout: TIME_LIMIT }
+    }
+
+    /// What sits between the engine and the cloud. An SDK layer needs Go.
+    pub fn layer(mut self, layer: Layer) -> Self {
+        self.recipe.layer = layer;
+        self
+    }
+
+    /// The bridge for Pulumi's SDK layers: a version, or the path of a checkout.
+    pub fn bridge(mut self, bridge: &str) -> Self {
+        self.recipe.bridge = Some(bridge.to_owned());
+        self
+    }
+
+    /// An environment variable for the engine and the provider.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.recipe.env.insert(name.to_owned(), value.to_owned());
+        self
+    }
+
+    /// An argument for the engine's planning commands.
+    pub fn arg(mut self, arg: &str) -> Self {
+        self.recipe.args.push(arg.to_owned());
+        self
+    }
+
+    /// How long one engine call may take before it counts as a hang.
+    pub fn call_timeout(self, call_timeout: Duration) -> Self {
+        Self { call_timeout, ..self }
+    }
+
+    /// Installs and builds what it needs.
+    pub fn build(self) -> Result<Subject> {
+        let recipe = Recipe { engine: self.spec.parse().map_err(Error::Input)?, ..self.recipe };
+        Subject::prepare(&recipe, &Installer::default(), self.call_timeout)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn its_settings_reach_the_subject() {
+        let subject = Subject::builder("builtin").env("SAMESTATE_FAULTS", "no-leak").arg("-x");
+        assert_eq!(
+            subject.clone().build().unwrap().identity().to_string(),
+            "builtin SAMESTATE_FAULTS=no-leak -x"
+        );
+        assert!(matches!(subject.layer(Layer::Sdkv2).build(), Err(Error::Input(_))));
+    }
+}

@@ -1,0 +1,183 @@
+//! A real provider under Pulumi, through the bridge's own `dynamic` command:
+//!
+//! ```text
+//! pulumi → front → dynamic → gate → relay → provider
+//! ```
+//!
+//! The relay is the one that Terraform talks to, so the journal and the limits hold here too.
+
+mod front;
+mod gate;
+mod names;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use prost::Message;
+use tempfile::TempDir;
+
+use self::front::Front;
+use self::gate::Gate;
+use self::names::Names;
+use crate::engine::pulumi::Pulumi;
+use crate::engine::{Address, Batch, Engine, Launcher, Source, Workspace};
+use crate::error::{Context, Error, Result};
+use crate::plugin::grpc::{Client, messages};
+use crate::plugin::{NO_LOGS, PROVIDER, type_name};
+use crate::process::{Daemon, RUNTIME};
+use crate::scenario::{Layout, Scenario, Value, block_of};
+use crate::trace::{Action, Failure};
+use crate::{files, locked};
+
+messages! {
+    Words { 1 words: Vec<String> [string, repeated] }
+    Parameterize { 1 args: Option<Words> [message, optional] }
+    Package { 1 schema: String [string] }
+}
+
+/// What the bridge says of a `name` that it would have made up, without our prefix.
+pub(super) const NO_NAME: &str = "automatic naming is disabled";
+
+pub(super) struct Bridge {
+    dynamic: Launcher,
+    pulumi: Box<dyn Workspace>,
+    front: Front,
+    gate: Gate,
+    /// By resource type.
+    names: BTreeMap<String, Names>,
+    scratch: TempDir,
+}
+
+impl Bridge {
+    /// `protocol` is the one that is spoken on the `relay`'s socket.
+    pub(super) fn open(
+        engine: Launcher,
+        dynamic: PathBuf,
+        relay: &Path,
+        protocol: u8,
+    ) -> Result<Self> {
+        let (front, scratch) = (Front::open()?, files::scratch()?);
+        let gate = Gate::open(relay, protocol, &scratch.path().join(stand_in()))?;
+        let provider = Source::Running(Address::Loopback(front.server.address));
+        Ok(Self {
+            dynamic: Launcher { binary: dynamic, ..engine.clone() },
+            pulumi: Pulumi { launcher: engine, provider }.open()?,
+            front,
+            gate,
+            names: BTreeMap::new(),
+            scratch,
+        })
+    }
+
+    /// It reads the provider's types once, and each batch has types of its own.
+    fn start(&self) -> Result<(Daemon, Client)> {
+        let process = self.dynamic.process(self.gate.folder(), &NO_LOGS);
+        let (mut daemon, port) = process.start(self.dynamic.time_limit)?;
+        let request = Parameterize {
+            args: Some(Words {
+                words: vec![self.scratch.path().join(stand_in()).display().to_string()],
+            }),
+        };
+        let connect = async {
+            let mut client = Client::connect(&format!("127.0.0.1:{}", port.trim())).await?;
+            client.raw(&front::path("Parameterize"), request.encode_to_vec().into()).await?;
+            Ok::<_, tonic::Status>(client)
+        };
+        match RUNTIME.block_on(connect) {
+            Ok(client) => Ok((daemon, client)),
+            Err(refusal) => {
+                crate::process::check_interrupt().and(Err(Error::Unavailable(format!(
+                    "the bridge would not take the provider: {} {}",
+                    refusal.message(),
+                    daemon.last_words().trim()
+                ))))
+            }
+        }
+    }
+
+    /// Asks the bridge what it calls the attributes of each type that is new to us.
+    fn learn_names(&mut self, batch: &Batch<'_>, client: &mut Client) -> Result<()> {
+        let types = batch
+            .members
+            .iter()
+            .flat_map(|member| member.schemas.iter().map(move |one| (member, one)));
+        let unknown = types.filter(|(_, (kind, _))| !self.names.contains_key(*kind)).collect_vec();
+        if unknown.is_empty() {
+            return Ok(());
+        }
+        let task = "read the bridge's schema of the provider";
+        let package: Package =
+            RUNTIME.block_on(client.call(&front::path("GetSchema"), &())).while_trying_to(task)?;
+        let package = serde_json::from_str(&package.schema).while_trying_to(task)?;
+        for (member, (kind, schema)) in unknown {
+            let token = front::token(&type_name(&member.prefix, kind));
+            self.names
+                .insert(kind.clone(), Names::of_resource(&schema.attributes, &package, &token));
+        }
+        Ok(())
+    }
+}
+
+fn stand_in() -> String {
+    format!("terraform-provider-{PROVIDER}")
+}
+
+impl Workspace for Bridge {
+    fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
+        let (mut daemon, mut client) = self.start()?;
+        self.learn_names(batch, &mut client)?;
+        *locked(&self.front.bridge) = Some(client);
+
+        let scenarios: Vec<Scenario> = batch
+            .members
+            .iter()
+            .map(|member| names::translate(member.scenario, &self.names))
+            .collect();
+        let layouts = scenarios
+            .iter()
+            .map(|one| one.steps.iter().map(|step| Layout::of(step, false)).collect_vec())
+            .collect_vec();
+        let members = itertools::izip!(&batch.members, &scenarios, &layouts).map(
+            |(member, scenario, layouts)| {
+                let mut played = member.playing(scenario, member.saved.clone());
+                (played.schemas, played.layouts) = (scenario.schemas.clone(), layouts);
+                played
+            },
+        );
+        let mut bridged = Batch { members: members.collect(), ..*batch };
+        let stray = self.pulumi.run(&mut bridged)?;
+        batch.spared = bridged.spared;
+        for (member, played) in batch.members.iter_mut().zip(bridged.members) {
+            (member.said, member.saved) = (played.said, played.saved);
+            let (scenario, said) = (member.scenario, &mut member.said);
+            let inward = |name: &str, values: &Value| {
+                let kind = scenario.kind_of(name)?;
+                Some(
+                    block_of(&scenario.schemas, kind)
+                        .conform(&self.names.get(kind)?.inward(values)),
+                )
+            };
+            said.state.0.iter_mut().for_each(|held| {
+                held.values = inward(&held.name, &held.values).unwrap_or_default()
+            });
+            for change in said.plan.iter_mut().chain(&mut said.drift) {
+                for side in [&mut change.before, &mut change.after] {
+                    *side = side.as_ref().and_then(|values| inward(&change.name, values));
+                }
+                let names = scenario.kind_of(&change.name).and_then(|kind| self.names.get(kind));
+                for paths in [&mut change.shown, &mut change.causes].into_iter().flatten() {
+                    *paths =
+                        paths.iter().filter_map(|path| names?.attribute_of(path)).dedup().collect();
+                }
+            }
+            for change in said.plan.iter_mut().filter(|change| change.action != Action::Create) {
+                change.before = member.prior.current(&change.name).map(|held| held.values.clone());
+            }
+        }
+        if !daemon.has_ended() {
+            return Ok(stray);
+        }
+        Ok(Some(batch.note_death("the bridge", &daemon.last_words())))
+    }
+}

@@ -1,0 +1,120 @@
+//! `provider --cleanup`: finishes for the runs that were killed, or could not destroy everything.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::journal::{Certainty, Journal};
+use super::keeper::{Keeper, Mishap};
+use super::world::Likeness;
+use super::{Leftover, Permit, Site};
+use crate::engine::ProviderSpec;
+use crate::engine::install::Installer;
+use crate::error::Result;
+use crate::files;
+
+/// What a cleanup came to.
+#[derive(Default)]
+pub(crate) struct Cleanup {
+    pub destroyed: usize,
+    pub leftovers: BTreeSet<Leftover>,
+    pub out_of_reach: Vec<OutOfReach>,
+}
+
+/// A journal whose objects are not known to be where this cleanup's settings lead. It is kept.
+pub(crate) struct OutOfReach {
+    pub provider: ProviderSpec,
+    pub objects: usize,
+    /// How they were made, such as "with another PGPORT".
+    pub how: String,
+    pub journal: PathBuf,
+}
+
+pub(crate) fn clean_up(
+    only: Option<&ProviderSpec>,
+    permit: &Permit,
+    installer: &Installer,
+) -> Result<Cleanup> {
+    let mut cleanup = Cleanup::default();
+    let permit = Permit { allows_real_objects: true, ..permit.clone() };
+    for journal in Journal::abandoned()? {
+        let (header, objects, path) =
+            (journal.header.clone(), journal.entries.len(), journal.path.clone());
+        if objects > 0 && only.is_some_and(|only| only.name() != header.provider.name()) {
+            continue;
+        }
+        if let Err(how) = destroy_all(journal, &permit, installer, &mut cleanup)? {
+            cleanup.out_of_reach.push(OutOfReach {
+                provider: header.provider,
+                objects,
+                how,
+                journal: path,
+            });
+        } else if files::is_scratch(&header.folder) {
+            let _ = fs::remove_dir_all(&header.folder);
+        }
+    }
+    Ok(cleanup)
+}
+
+/// On another server every object would look as if it were gone. So unless this is the journal's
+/// own, nothing is touched, and the inner error says what differs.
+fn destroy_all(
+    journal: Journal,
+    permit: &Permit,
+    installer: &Installer,
+    cleanup: &mut Cleanup,
+) -> Result<Result<(), String>> {
+    let (header, objects) = (journal.header.clone(), journal.entries.len());
+    let is_local = header.provider.is_local();
+    if objects == 0 {
+        return Ok(Ok(()));
+    } else if !is_local && !header.world.has_settings(&permit.settings) {
+        return Ok(Err("under other settings".into()));
+    }
+    let permit = if is_local { &Permit::default() } else { permit };
+    let site =
+        Site::open([Some(&header.provider), header.earlier.as_ref()], permit, installer, true)?;
+    let (site, folder) = (Arc::new(site), files::scratch()?);
+    let likeness = if is_local { Likeness::Same } else { header.world.compare(&site.world) };
+    if let Likeness::Different(how) = likeness {
+        return Ok(Err(how));
+    }
+    copy_files(&header.folder, folder.path());
+    // It gets the journal last, since it sweeps whatever it holds when it is dropped.
+    let mut keeper = Keeper::with(&site, folder);
+    if likeness == Likeness::Uncertain && !finds_any(&mut keeper, &journal)? {
+        return Ok(Err("perhaps with other credentials, since none of them is here".into()));
+    }
+    journal.entries.values().for_each(|entry| keeper.note_id(entry));
+    keeper.take_over(journal);
+    drop(keeper);
+    cleanup.destroyed += objects.saturating_sub(site.leftovers().len());
+    cleanup.leftovers.extend(site.leftovers());
+    Ok(Ok(()))
+}
+
+/// Our names are unique, so one object that is there proves the place.
+fn finds_any(keeper: &mut Keeper, journal: &Journal) -> Result<bool> {
+    for entry in journal.entries.values().filter(|entry| entry.certainty == Certainty::Made) {
+        match keeper.read(entry.about(), &entry.object) {
+            Ok(Some(_)) => return Ok(true),
+            Err(Mishap::Fatal(error)) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(false)
+}
+
+/// A provider's objects may be files, which it knows by their place in its folder.
+fn copy_files(old: &Path, new: &Path) {
+    let entries = walkdir::WalkDir::new(old).min_depth(1).into_iter().flatten();
+    for entry in entries.filter(|_| files::is_scratch(old)) {
+        let copy = new.join(entry.path().strip_prefix(old).unwrap_or(Path::new("")));
+        let _ = match entry.file_type().is_dir() {
+            true => fs::create_dir(copy),
+            false => fs::copy(entry.path(), copy).map(drop),
+        };
+    }
+}

@@ -1,0 +1,412 @@
+//! One process of the provider, called one request at a time, so that a crash has one culprit.
+//! Every write goes through here, and into the journal.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use itertools::Itertools;
+use prost::Message;
+use tempfile::TempDir;
+
+use super::journal::{self, Certainty, Entry, Header, Journal, Object};
+use super::site::Era;
+use super::{Site, ownership};
+use crate::engine::go_panic;
+use crate::error::{Context, Error, Result};
+use crate::files;
+use crate::plugin::terraform::calls::{self as wire, Method, retyped};
+use crate::plugin::terraform::client::{Plugin, Silence};
+use crate::plugin::terraform::{Encoded, msgpack};
+use crate::process::CleanupDuty;
+use crate::scenario::{Type, Value};
+use crate::trace::{Complaint, Failure, FailureKind};
+
+/// What the provider is told that we are.
+const ENGINE_VERSION: &str = "1.11.0";
+
+pub(super) struct Keeper {
+    pub site: Arc<Site>,
+    /// None in a dry run, which writes nothing.
+    pub journal: Option<Journal>,
+    running: [Option<Plugin>; 2],
+    blocks: [BTreeMap<String, Arc<Type>>; 2],
+    /// The journal's entries that have been looked for, and can be neither found nor ruled out.
+    pub doubtful: BTreeSet<u64>,
+    /// The types whose objects have been seen to have their name as their id.
+    pub ids_are_names: BTreeSet<String>,
+    folder: TempDir,
+    duty: Option<CleanupDuty>,
+}
+
+/// Whose object a call is about.
+#[derive(Clone, Copy)]
+pub(super) struct About<'a> {
+    pub owner: &'a str,
+    pub kind: &'a str,
+    pub era: Era,
+}
+
+impl Entry {
+    pub(super) fn about(&self) -> About<'_> {
+        About { owner: &self.owner, kind: &self.kind, era: self.era }
+    }
+}
+
+/// Why a call did not succeed.
+#[derive(Debug)]
+pub(super) enum Mishap {
+    Crashed(Failure),
+    CutOff,
+    Refused(Vec<Complaint>),
+    /// It is no fault of the call's, and ends the run.
+    Fatal(Error),
+}
+
+impl From<Silence> for Mishap {
+    fn from(silence: Silence) -> Self {
+        match silence {
+            Silence::Died(log) if log.contains("out of memory") => Self::CutOff,
+            Silence::Died(log) => Self::Crashed(go_panic(&log).unwrap_or_else(|| {
+                let last = log.lines().rev().take(12).collect_vec().into_iter().rev().join("\n");
+                Failure::new(FailureKind::Panic, "the provider died", &last)
+            })),
+            Silence::CutOff => Self::CutOff,
+            Silence::Declined(status) => Self::Refused(vec![Complaint {
+                text: status.message().into(),
+                ..Complaint::default()
+            }]),
+        }
+    }
+}
+
+impl From<Error> for Mishap {
+    fn from(error: Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+impl fmt::Display for Mishap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Crashed(failure) => write!(f, "the provider crashed {}", failure.summary),
+            Self::CutOff => f.write_str("the call took too much time or memory, and was cut off"),
+            Self::Refused(all) => write!(f, "{}", all.iter().map(|one| &one.text).format("; ")),
+            Self::Fatal(error) => write!(f, "{error}"),
+        }
+    }
+}
+
+fn decoded<T: Message + Default>(message: &[u8]) -> Result<T, Mishap> {
+    T::decode(message).map_err(|cause| {
+        Mishap::Crashed(Failure::new(
+            FailureKind::Garbage,
+            "an unreadable message",
+            &cause.to_string(),
+        ))
+    })
+}
+
+impl Keeper {
+    pub(super) fn open(site: &Arc<Site>) -> Result<Self> {
+        let folder = files::scratch()?;
+        let header = Header {
+            format: journal::FORMAT,
+            provider: site.current.portable_spec(),
+            earlier: site.earlier.as_ref().map(|earlier| earlier.portable_spec()),
+            world: site.world.clone(),
+            folder: folder.path().to_owned(),
+        };
+        let mut keeper = Self::with(site, folder);
+        if site.is_live {
+            keeper.take_over(Journal::begin(header)?);
+        }
+        Ok(keeper)
+    }
+
+    /// One that can only read, until it has a journal.
+    pub(super) fn with(site: &Arc<Site>, folder: TempDir) -> Self {
+        let (journal, running, blocks, doubtful, ids_are_names, duty) = Default::default();
+        Self {
+            site: Arc::clone(site),
+            journal,
+            running,
+            blocks,
+            doubtful,
+            ids_are_names,
+            folder,
+            duty,
+        }
+    }
+
+    /// From now on it answers for the journal's objects, and destroys them when it is dropped.
+    pub(super) fn take_over(&mut self, journal: Journal) {
+        (self.journal, self.duty) = (Some(journal), Some(CleanupDuty::begin()));
+    }
+
+    pub(super) fn folder(&self) -> &std::path::Path {
+        self.folder.path()
+    }
+
+    pub(super) fn block(&mut self, about: About<'_>) -> Result<Arc<Type>> {
+        let known = &mut self.blocks[about.era as usize];
+        if !known.contains_key(about.kind) {
+            let declared = self.site.release(about.era).resource(about.kind)?;
+            known.insert(about.kind.to_owned(), Arc::new(declared.block()));
+        }
+        Ok(Arc::clone(&known[about.kind]))
+    }
+
+    pub(super) fn values(&mut self, about: About<'_>, state: &[u8]) -> Result<Value> {
+        if (Encoded { msgpack: state.to_vec() }).is_null() {
+            return Ok(Value::Null);
+        }
+        let task = format!("read the state that {} gave for a {}", self.site.spec(), about.kind);
+        msgpack::decode(&*self.block(about)?, state).while_trying_to(&task)
+    }
+
+    pub(super) fn encode(&mut self, about: About<'_>, values: &Value) -> Result<Encoded> {
+        let block = self.block(about)?;
+        Ok(Encoded { msgpack: msgpack::encode(&block, &block.conform(values)) })
+    }
+
+    fn start(&self, era: Era) -> Result<Plugin> {
+        let (site, release) = (&self.site, self.site.release(era));
+        let mut plugin = Plugin::start(&release.binary, self.folder.path(), &site.env)?;
+        if release.needs_asking() {
+            let asked = plugin.call(Method::Offer, Default::default(), site.call_limit);
+            asked.map_err(|silence| {
+                Error::Unavailable(format!(
+                    "{} gave no schema: {}",
+                    release.spec,
+                    Mishap::from(silence)
+                ))
+            })?;
+        }
+        if !site.is_live {
+            return Ok(plugin);
+        }
+        let block = release.provider()?.block();
+        let config = Encoded { msgpack: msgpack::encode(&block, &site.config(&block)?) };
+        let validate = wire::ValidateProvider { config: config.clone() }.encode_to_vec();
+        let configure =
+            wire::Configure { engine_version: ENGINE_VERSION.into(), config }.encode_to_vec();
+        for (method, message) in
+            [(Method::ValidateProvider, validate), (Method::Configure, configure)]
+        {
+            let response =
+                plugin.call(method, message.into(), site.call_limit).map_err(Mishap::from);
+            response.and_then(|response| accepted(method, response)).map_err(|mishap| {
+                let (place, said) = (site.settings.place(".config"), site.secrets.hide(&mishap.to_string()));
+                Error::Unavailable(format!(
+                    "{} cannot be configured: {said}\nCheck {place}. It sees only the variables that `env` lists there.",
+                    release.spec
+                ))
+            })?;
+        }
+        Ok(plugin)
+    }
+
+    /// The response, which may hold errors.
+    pub(super) fn call(
+        &mut self,
+        about: About<'_>,
+        method: Method,
+        message: &[u8],
+    ) -> Result<Bytes, Mishap> {
+        if method == Method::Apply {
+            self.apply(about, message)
+        } else {
+            self.send(about, method, message)
+        }
+    }
+
+    fn send(&mut self, about: About<'_>, method: Method, message: &[u8]) -> Result<Bytes, Mishap> {
+        let slot = about.era as usize;
+        let mut plugin = self.running[slot].take().map_or_else(|| self.start(about.era), Ok)?;
+        let response = plugin.call(method, retyped(message, about.kind), self.site.call_limit);
+        self.running[slot] =
+            matches!(response, Ok(_) | Err(Silence::Declined(_))).then_some(plugin);
+        Ok(response?)
+    }
+
+    pub(super) fn journal(&mut self) -> Result<&mut Journal> {
+        self.journal.as_mut().ok_or(Error::Input("a dry run writes nothing".into()))
+    }
+
+    fn apply(&mut self, about: About<'_>, message: &[u8]) -> Result<Bytes, Mishap> {
+        let request: wire::Apply = decoded(message)?;
+        let prior = self.values(about, &request.prior.msgpack)?;
+        let old = if prior.is_null() { None } else { self.find(about, &prior)? };
+        let wanted = self.values(about, &request.planned.msgpack)?;
+        self.check_ownership(about, &wanted)?;
+        if old.is_none() {
+            self.check_ownership(about, &prior)?;
+        }
+        let (owner, kind, era) = (about.owner.to_owned(), about.kind.to_owned(), about.era);
+        let entry = |certainty, object| Entry {
+            owner: owner.clone(),
+            kind: kind.clone(),
+            era,
+            certainty,
+            object,
+        };
+        // An update can move an object to another name, so it is as much in doubt as a create.
+        let planned = Object { state: request.planned.msgpack.clone(), ..Object::default() };
+        let journal = self.journal()?;
+        let doubt = (!request.planned.is_null())
+            .then(|| journal.add(entry(Certainty::Asked, planned.clone())));
+        let doubt = doubt.transpose()?;
+
+        let response = self.send(about, Method::Apply, message)?;
+        let wire::Applied { state, private, identity } = decoded(&response)?;
+        let is_made = !state.is_null();
+        let made = is_made
+            .then(|| entry(Certainty::Made, Object { state: state.msgpack, private, identity }));
+        made.iter().for_each(|made| self.note_id(made));
+        let journal = self.journal()?;
+        match (old, doubt, Method::Apply.complaints(&response).is_empty()) {
+            (None, Some(doubt), _) if is_made => journal.set(doubt, made)?,
+            (_, Some(doubt), false) => {
+                journal.set(doubt, Some(entry(Certainty::Refused, planned)))?
+            }
+            (Some(old), doubt, true) => {
+                journal.set(old, made)?;
+                doubt.map_or(Ok(()), |doubt| journal.set(doubt, None))?;
+            }
+            _ => {}
+        }
+        Ok(response)
+    }
+
+    /// Refuses to write an object with these values, unless it would be ours.
+    fn check_ownership(&mut self, about: About<'_>, values: &Value) -> Result<(), Mishap> {
+        if values.is_null() || self.site.is_local() {
+            return Ok(ownership::check_paths(about.kind, values)?);
+        }
+        let markers = self.site.markers(about.kind, about.era)?;
+        let made =
+            self.made_by(about.owner)?.into_iter().map(|(_, _, values)| values).collect_vec();
+        if markers.are_none() || markers.show_as_ours(values, about.owner, &made) {
+            return Ok(());
+        }
+        let text = format!(
+            "samestate did not ask the provider: the object would not be one of its own, going by {}",
+            markers.names.iter().chain(&markers.parents).join(", ")
+        );
+        Err(Mishap::Refused(vec![Complaint { text, ..Complaint::default() }]))
+    }
+
+    /// The key, the type and the values of each object that one run of a scenario has.
+    fn made_by(&mut self, owner: &str) -> Result<Vec<(u64, String, Value)>> {
+        let entries = self.journal.iter().flat_map(|journal| &journal.entries);
+        let own =
+            entries.filter(|(_, entry)| entry.owner == owner && entry.certainty == Certainty::Made);
+        let own = own.map(|(key, entry)| (*key, entry.clone())).collect_vec();
+        let read = |(key, entry): (u64, Entry)| {
+            let values = self.values(entry.about(), &entry.object.state)?;
+            Ok((key, entry.kind, values))
+        };
+        own.into_iter().map(read).collect()
+    }
+
+    /// The journal's key for the object that has most nearly these values.
+    fn find(&mut self, about: About<'_>, values: &Value) -> Result<Option<u64>> {
+        let own = self.made_by(about.owner)?.into_iter().filter(|(_, kind, _)| kind == about.kind);
+        let nearest = own
+            .min_by_key(|(key, _, held)| (held.differences(values).len(), std::cmp::Reverse(*key)));
+        Ok(nearest.map(|(key, ..)| key))
+    }
+
+    /// A call of our own, for which an error is a mishap.
+    fn ask<T: Message + Default>(
+        &mut self,
+        about: About<'_>,
+        method: Method,
+        request: &impl Message,
+    ) -> Result<T, Mishap> {
+        decoded(&accepted(method, self.call(about, method, &request.encode_to_vec())?)?)
+    }
+
+    pub(super) fn validate(&mut self, about: About<'_>, config: &Value) -> Result<(), Mishap> {
+        let config = self.encode(about, config)?;
+        let abilities = wire::Abilities { has_write_only: true };
+        self.ask(about, Method::Validate, &wire::Validate { config, abilities })
+    }
+
+    /// The object, and whether the provider says that it is built on SDKv2.
+    pub(super) fn create(
+        &mut self,
+        about: About<'_>,
+        config: &Value,
+    ) -> Result<(Object, bool), Mishap> {
+        let (config, prior) = (self.encode(about, config)?, Encoded::null());
+        let plan =
+            wire::Plan { prior: prior.clone(), proposed: config.clone(), config: config.clone() };
+        let wire::Planned { state, private, is_legacy, identity } =
+            self.ask(about, Method::Plan, &plan)?;
+        let apply = wire::Apply { prior, planned: state, config, private, identity };
+        let wire::Applied { state, private, identity } = self.ask(about, Method::Apply, &apply)?;
+        Ok((Object { state: state.msgpack, private, identity }, is_legacy))
+    }
+
+    pub(super) fn read(
+        &mut self,
+        about: About<'_>,
+        object: &Object,
+    ) -> Result<Option<Object>, Mishap> {
+        let Object { state, private, identity } = object.clone();
+        let request = wire::Read { state: Encoded { msgpack: state }, private, identity };
+        let wire::WasRead { state, private, identity } = self.ask(about, Method::Read, &request)?;
+        Ok((!state.is_null()).then_some(Object { state: state.msgpack, private, identity }))
+    }
+
+    pub(super) fn import(
+        &mut self,
+        about: About<'_>,
+        id: String,
+    ) -> Result<Option<Object>, Mishap> {
+        let imported: wire::Imported = self.ask(about, Method::Import, &wire::Import { id })?;
+        let [only] = &imported.resources[..] else { return Ok(None) };
+        let wire::ImportedResource { state, private, identity } = decoded(only)?;
+        self.read(about, &Object { state: state.msgpack, private, identity })
+    }
+
+    /// Deletes the object of an entry, and the entry with it.
+    pub(super) fn delete(
+        &mut self,
+        about: About<'_>,
+        key: u64,
+        object: &Object,
+    ) -> Result<(), Mishap> {
+        let Object { state, private, identity } = object.clone();
+        let (prior, planned, config) =
+            (Encoded { msgpack: state }, Encoded::null(), Encoded::null());
+        let request = wire::Apply { prior, planned, config, private, identity };
+        accepted(Method::Apply, self.send(about, Method::Apply, &request.encode_to_vec())?)?;
+        Ok(self.journal()?.set(key, None)?)
+    }
+
+    /// Deletes the object that has these values, if the journal has it, with no engine knowing.
+    pub(super) fn delete_by_values(
+        &mut self,
+        about: About<'_>,
+        values: &Value,
+    ) -> Result<(), Mishap> {
+        let Some(key) = self.find(about, values)? else { return Ok(()) };
+        let Entry { era, object, .. } = self.journal()?.entries[&key].clone();
+        self.delete(About { era, ..about }, key, &object)
+    }
+}
+
+fn accepted(method: Method, response: Bytes) -> Result<Bytes, Mishap> {
+    let complaints = method.complaints(&response);
+    if complaints.is_empty() { Ok(response) } else { Err(Mishap::Refused(complaints)) }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        self.sweep_at_last();
+    }
+}

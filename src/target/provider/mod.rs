@@ -1,0 +1,32 @@
+//! Someone else's provider as a layer: it stands where ours does, and makes real objects.
+//!
+//! An engine reaches it through a [`relay`], which gives each scenario of a pack resource types of
+//! its own, and writes every create into a [`journal`] first.
+
+mod advice;
+mod bridge;
+mod cleanup;
+mod declaration;
+mod disguise;
+mod examples;
+mod journal;
+mod keeper;
+pub(crate) mod listing;
+mod observe;
+mod ownership;
+mod relay;
+mod release;
+mod settings;
+mod site;
+mod survey;
+mod sweep;
+mod trial;
+mod visit;
+mod world;
+
+pub(crate) use cleanup::{OutOfReach, clean_up};
+pub(crate) use settings::Settings;
+pub(crate) use site::{Permit, Site};
+pub(crate) use survey::Survey;
+pub(crate) use sweep::Leftover;
+pub(crate) use visit::Guest;

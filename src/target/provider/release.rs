@@ -1,0 +1,79 @@
+//! One build of a provider, and what it offers.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytes::Bytes;
+use itertools::Itertools;
+use prost::Message;
+
+use super::declaration::Declared;
+use crate::engine::ProviderSpec;
+use crate::engine::install::Installer;
+use crate::error::{Context, Error, Result, suggest};
+use crate::files;
+use crate::plugin::terraform::calls::{Capabilities, Identities, Method, Offer};
+use crate::plugin::terraform::client::Plugin;
+
+const SCHEMA_LIMIT: Duration = Duration::from_secs(120);
+
+pub(super) struct Release {
+    pub spec: ProviderSpec,
+    pub binary: PathBuf,
+    pub protocol: u8,
+    /// Still encoded: a large provider has thousands of types, and a run needs a few.
+    pub offer: Offer,
+    pub identities: Identities,
+}
+
+impl Release {
+    /// Whether each process of it has to be asked for its schemas before it is used.
+    pub(super) fn needs_asking(&self) -> bool {
+        !Capabilities::decode(self.offer.capabilities.clone()).is_ok_and(|it| it.schema_is_optional)
+    }
+
+    /// Asks for its schemas, without configuring it.
+    pub(super) fn open(
+        spec: &ProviderSpec,
+        installer: &Installer,
+        env: &BTreeMap<String, String>,
+    ) -> Result<Self> {
+        let (binary, folder) = (installer.provider(spec)?, files::scratch()?);
+        let mut plugin = Plugin::start(&binary, folder.path(), env)?;
+        let refuse = |why: String| Error::Unavailable(format!("{spec} gave no schema: {why}"));
+        let response = plugin
+            .call(Method::Offer, Bytes::new(), SCHEMA_LIMIT)
+            .map_err(|silence| refuse(super::keeper::Mishap::from(silence).to_string()))?;
+        let complaints = Method::Offer.complaints(&response);
+        if !complaints.is_empty() {
+            return Err(refuse(complaints.iter().map(|one| &one.text).join("; ")));
+        }
+        let offer = Offer::decode(response).map_err(|cause| refuse(cause.to_string()))?;
+        let identities = plugin.call(Method::Identities, Bytes::new(), SCHEMA_LIMIT).ok();
+        let identities =
+            identities.and_then(|all| Identities::decode(all).ok()).unwrap_or_default();
+        Ok(Self { spec: spec.clone(), binary, protocol: plugin.protocol, offer, identities })
+    }
+
+    pub(super) fn resource(&self, kind: &str) -> Result<Declared> {
+        let schema = self.offer.resources.get(kind).ok_or_else(|| {
+            let cure = suggest(kind, self.offer.resources.keys().map(String::as_str));
+            Error::Input(format!("{} has no resource type `{kind}`; {cure}", self.spec))
+        })?;
+        Declared::read(schema, self.protocol).while_trying_to(&format!("read the schema of {kind}"))
+    }
+
+    /// As a run in another folder can find it.
+    pub(super) fn portable_spec(&self) -> ProviderSpec {
+        match &self.spec {
+            ProviderSpec::Binary(_) => ProviderSpec::Binary(self.binary.clone()),
+            release => release.clone(),
+        }
+    }
+
+    pub(super) fn provider(&self) -> Result<Declared> {
+        Declared::read(&self.offer.provider, self.protocol)
+            .while_trying_to("read the provider's schema")
+    }
+}

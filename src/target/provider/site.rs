@@ -1,0 +1,198 @@
+//! A provider under test, with all that its processes share.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+use super::Leftover;
+use super::declaration::coerce;
+use super::disguise::Secrets;
+use super::release::Release;
+use super::settings::{self, Settings};
+use super::world::World;
+use crate::engine::ProviderSpec;
+use crate::engine::install::Installer;
+use crate::error::{Error, Result};
+use crate::scenario::origin::STEM;
+use crate::scenario::{Scenario, Type, Value};
+
+/// Live objects, summed over jobs.
+const MAX_LOCAL_OBJECTS: usize = 512;
+const MAX_REAL_OBJECTS: usize = 48;
+const LOCAL_CALL_LIMIT: Duration = Duration::from_secs(20);
+const REAL_CALL_LIMIT: Duration = Duration::from_secs(20 * 60);
+
+/// What the user has said about testing providers.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Permit {
+    pub settings: Settings,
+    pub allows_real_objects: bool,
+    pub call_limit: Option<Duration>,
+    pub jobs: usize,
+    /// The variables that the subject sets.
+    pub env: BTreeMap<String, String>,
+    /// Those of them whose values are never shown.
+    pub private_names: BTreeSet<String>,
+}
+
+/// Which build of the provider.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Era {
+    #[default]
+    Current,
+    /// The one that it upgrades from.
+    Earlier,
+}
+
+pub(crate) struct Site {
+    pub(super) current: Release,
+    pub(super) earlier: Option<Release>,
+    pub(super) settings: Settings,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) world: World,
+    pub(super) secrets: Secrets,
+    pub(super) call_limit: Duration,
+    /// Whether it may be configured, and so reach its world.
+    pub(super) is_live: bool,
+    jobs: usize,
+    pub(super) leftovers: Mutex<BTreeSet<Leftover>>,
+    /// In a search, the types that the user has named. A replay has none: its scenarios name theirs.
+    pub(super) named_types: OnceLock<BTreeSet<String>>,
+    /// The types whose `observe` has shown an object, and so is known to work.
+    pub(super) observed_types: Mutex<BTreeSet<String>>,
+}
+
+impl Permit {
+    /// Refuses a provider that may make real objects, unless the user has agreed to that.
+    pub(crate) fn check(&self, spec: &ProviderSpec) -> Result<()> {
+        if spec.is_local() || self.allows_real_objects {
+            return Ok(());
+        }
+        Err(Error::Input(format!(
+            "{spec} is not known to be local. {}\nUse an account that holds nothing of value. To go \
+             ahead, add --allow-real-objects; to contact nothing, use `samestate provider --dry-run`",
+            self.warning()
+        )))
+    }
+
+    pub(crate) fn warning(&self) -> String {
+        format!(
+            "The test creates, changes and deletes real objects wherever the provider's config \
+             points: up to {} at a time, each with a name that starts with `{}`, or belonging to such an \
+             object. A type that can have neither is tested only if you name it. It destroys them at the end.",
+            self.settings.max_objects.map_or(MAX_REAL_OBJECTS, usize::from),
+            self.settings.prefix.as_deref().unwrap_or(STEM)
+        )
+    }
+}
+
+impl Site {
+    /// Unless it `is_live`, the provider is never configured.
+    pub(crate) fn open(
+        [current, earlier]: [Option<&ProviderSpec>; 2],
+        permit: &Permit,
+        installer: &Installer,
+        is_live: bool,
+    ) -> Result<Self> {
+        let spec = current.ok_or(Error::Input("name a provider".into()))?;
+        [current, earlier]
+            .into_iter()
+            .flatten()
+            .filter(|_| is_live)
+            .try_for_each(|one| permit.check(one))?;
+        // A local provider's stored regressions can be replayed beside another provider's settings.
+        let is_for_another = permit
+            .settings
+            .source
+            .as_ref()
+            .is_some_and(|source| spec.is_local() && source.name() != spec.name());
+        let settings = if is_for_another { Settings::default() } else { permit.settings.clone() };
+        let mut env = permit.env.clone();
+        for name in settings.env.iter().filter(|name| is_live && !permit.env.contains_key(*name)) {
+            // Without it, a provider falls back on a default server or account.
+            let value =
+                std::env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
+                    Error::Input(format!(
+                        "{}: `env` lists {name}, which is not set; set it, or take it off the list",
+                        settings.place("")
+                    ))
+                })?;
+            env.insert(name.clone(), value);
+        }
+        let mut variables = settings.variables(&env, is_live)?;
+        variables.extend(env.clone());
+        // One that the subject sets is a flag, unless it is private.
+        let mut private = variables.clone();
+        private.retain(|name, _| {
+            !permit.env.contains_key(name) || permit.private_names.contains(name)
+        });
+        Secrets::remember(&private);
+        let current = Release::open(spec, installer, &env)?;
+        if let Some(stray) = settings.resources.keys().find_map(|kind| current.resource(kind).err())
+        {
+            return Err(Error::Input(format!("{}: {stray}", settings.place(".resources"))));
+        }
+        let secrets =
+            Secrets::gather(&settings, &current.provider()?.block(), &variables, &private);
+        let world = World::of(&settings, &variables);
+        let default_limit = if spec.is_local() { LOCAL_CALL_LIMIT } else { REAL_CALL_LIMIT };
+        Ok(Self {
+            earlier: earlier.map(|earlier| Release::open(earlier, installer, &env)).transpose()?,
+            current,
+            settings,
+            env,
+            world,
+            secrets,
+            call_limit: permit.call_limit.unwrap_or(default_limit),
+            is_live,
+            jobs: permit.jobs.max(1),
+            leftovers: Mutex::default(),
+            named_types: OnceLock::new(),
+            observed_types: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn spec(&self) -> &ProviderSpec {
+        &self.current.spec
+    }
+
+    pub(super) fn release(&self, era: Era) -> &Release {
+        self.earlier.as_ref().filter(|_| era == Era::Earlier).unwrap_or(&self.current)
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.spec().is_local()
+    }
+
+    pub(crate) fn has_types_of(&self, scenario: &Scenario) -> bool {
+        let has =
+            |kind: &String| self.current.offer.resources.contains_key(kind) && self.may_test(kind);
+        scenario.schemas.keys().all(has)
+    }
+
+    /// How many objects may live at once, and how many of them in one job.
+    pub(super) fn room(&self) -> (usize, usize) {
+        let default = if self.is_local() { MAX_LOCAL_OBJECTS } else { MAX_REAL_OBJECTS };
+        let all = self.settings.max_objects.map_or(default, usize::from);
+        (all, all / self.jobs)
+    }
+
+    /// The provider's own config, with the variables filled in.
+    pub(super) fn config(&self, block: &Type) -> Result<Value> {
+        let config = coerce(block, &self.secrets.reveal(&settings::table(&self.settings.config)));
+        block.check_literal(&config).map_err(|problem| {
+            Error::Input(format!(
+                "{}: {}",
+                self.settings.place(".config"),
+                self.secrets.hide(&problem)
+            ))
+        })?;
+        Ok(block.conform(&config))
+    }
+
+    /// What could not be destroyed so far.
+    pub(crate) fn leftovers(&self) -> BTreeSet<Leftover> {
+        crate::locked(&self.leftovers).clone()
+    }
+}

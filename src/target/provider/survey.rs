@@ -1,0 +1,327 @@
+//! Finds out what a provider's resource types accept, supplies scenarios for them, and keeps count
+//! of how much of each the run has reached.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+
+use super::declaration::coerce;
+use super::disguise::Disguise;
+use super::keeper::{About, Keeper, Mishap};
+use super::site::Era;
+use super::{Site, examples, trial};
+use crate::error::{Error, Result};
+use crate::locked;
+use crate::process::check_interrupt;
+use crate::scenario::{Feature, Features, Scenario, Value};
+use crate::strategies::foreign::{self, Judge, PROTAGONIST, Palette, Stage};
+use crate::strategies::{Dice, PackSeed, Steering};
+use crate::target::{Reach, Supply};
+use crate::trace::{Complaint, FailureKind, Trace};
+
+/// More would each get too few scenarios to say anything.
+const MAX_TYPES: usize = 60;
+/// Between two creates, so that a time stamp to the second differs.
+const TICK: Duration = Duration::from_millis(1100);
+
+pub(crate) struct Survey {
+    site: Arc<Site>,
+    validator: Mutex<Keeper>,
+    types: Mutex<Vec<Explored>>,
+    /// Whether it goes on learning from the run, which then cannot be repeated.
+    pub adapts: bool,
+}
+
+struct Explored {
+    palette: Palette,
+    /// Configs that passed validation, and how many were drawn.
+    valid: (Vec<Value>, usize),
+    reach: Reach,
+    exercised: BTreeSet<String>,
+}
+
+/// The types that need no word from the user: those whose objects get a name of ours.
+fn self_named_types(site: &Site, warn: fn(&str)) -> Result<Vec<String>> {
+    let (mut taken, mut left_out) = (Vec::new(), Vec::new());
+    for kind in site.current.offer.resources.keys() {
+        let is_safe =
+            site.is_local() || !site.is_live || !site.markers(kind, Era::Current)?.names.is_empty();
+        if is_safe { &mut taken } else { &mut left_out }.push(kind.clone());
+    }
+    if !left_out.is_empty() && taken.len() <= MAX_TYPES {
+        warn(&format!(
+            "Leaving out the types whose objects have no name that could be ours: {}. To test one, name \
+             it with --resource, and give it `needs` if it belongs to another object.",
+            left_out.join(", ")
+        ));
+    }
+    Ok(taken)
+}
+
+impl Survey {
+    /// With no types named, it takes those that the settings have hints for, or else all that it may.
+    pub(crate) fn explore(
+        site: &Arc<Site>,
+        named: &[String],
+        example_paths: &[PathBuf],
+        seed: u64,
+        warn: fn(&str),
+    ) -> Result<Self> {
+        let hinted = site.settings.resources.keys().cloned().collect_vec();
+        site.named_types
+            .get_or_init(|| site.settings.named_types().chain(named).cloned().collect());
+        let unasked = if named.is_empty() && hinted.is_empty() {
+            self_named_types(site, warn)?
+        } else {
+            Vec::new()
+        };
+        let kinds = [named, &hinted, &unasked]
+            .into_iter()
+            .find(|kinds| !kinds.is_empty())
+            .unwrap_or_default();
+        if kinds.is_empty() || kinds.len() > MAX_TYPES {
+            let (spec, count) = (site.spec(), site.current.offer.resources.len());
+            return Err(Error::Input(format!(
+                "{spec} has {count} resource types; name from 1 to {MAX_TYPES} with --resource"
+            )));
+        }
+        let examples = examples::read(&site.settings, example_paths, warn)?;
+        let palettes: Vec<Palette> =
+            kinds.iter().unique().map(|kind| site.palette(kind)).try_collect()?;
+        let survey = Self {
+            site: Arc::clone(site),
+            validator: Keeper::open(site)?.into(),
+            types: Mutex::default(),
+            adapts: false,
+        };
+        for (mut palette, stream) in palettes.into_iter().zip(0..) {
+            let rounds = (24 + 6 * palette.settable().len()).min(240);
+            let (dice, kind) = (&mut Dice::seeded(seed, u64::MAX - stream), palette.kind.clone());
+            let valid = survey.with_judge(&kind, |judge| {
+                for example in examples.get(&kind).into_iter().flatten() {
+                    palette.take_example(&coerce(&palette.schema.block(), example), judge);
+                }
+                palette.explore(dice, rounds, judge)
+            })?;
+            let explored = Explored {
+                palette,
+                valid: (valid, rounds),
+                reach: Reach::default(),
+                exercised: BTreeSet::new(),
+            };
+            locked(&survey.types).push(explored);
+        }
+        Ok(survey)
+    }
+
+    /// A config that crashes validation passes, so that an engine gets to show that.
+    fn with_judge<T>(&self, kind: &str, work: impl FnOnce(Judge<'_>) -> T) -> Result<T> {
+        let (disguise, mut fatal) = (Disguise::of(&self.site, None), None);
+        let about = About { owner: &disguise.owner, kind, era: Era::Current };
+        let result = work(&mut |config| {
+            let config = config
+                .replace(&mut |part| matches!(part, Value::Reference(_)).then_some(Value::Unknown));
+            let verdict = fatal
+                .is_none()
+                .then(|| locked(&self.validator).validate(about, &disguise.outward(&config)));
+            match verdict {
+                Some(Err(Mishap::Refused(all))) => all
+                    .into_iter()
+                    .map(|one| Complaint { text: disguise.text_inward(&one.text), ..one })
+                    .sorted_by_key(|one| one.text.clone())
+                    .collect(),
+                Some(Err(Mishap::Fatal(error))) => {
+                    fatal.replace(error).map(|_| Vec::new()).unwrap_or_default()
+                }
+                _ => Vec::new(),
+            }
+        });
+        check_interrupt()?;
+        fatal.map_or(Ok(result), Err)
+    }
+
+    /// Makes a few real objects of each type.
+    pub(crate) fn try_out(&self) -> Result<()> {
+        let (keeper, types) = (&mut *locked(&self.validator), &mut *locked(&self.types));
+        let samples: Vec<_> = types
+            .iter_mut()
+            .map(|one| {
+                Ok::<_, Error>((
+                    trial::sample(keeper, &mut one.palette, &one.valid.0)?,
+                    Instant::now(),
+                ))
+            })
+            .try_collect()?;
+        for (one, (samples, made)) in types.iter_mut().zip(samples) {
+            std::thread::sleep(TICK.saturating_sub(made.elapsed()));
+            trial::conclude(keeper, &mut one.palette, &samples)?;
+        }
+        Ok(())
+    }
+
+    /// For a dry run: each type with how far validation let it get, and its fullest valid config.
+    pub(crate) fn validated(&self) -> Vec<(String, Reach, Option<Scenario>)> {
+        let summarise = |one: &Explored| {
+            let (palette, (valid, drawn)) = (&one.palette, &one.valid);
+            let exercised = valid.iter().flat_map(|config| palette.set_in(config)).collect();
+            let counts = Reach {
+                scenarios: *drawn as u64,
+                created: valid.len() as u64,
+                discarded: (drawn - valid.len()) as u64,
+                ..Reach::default()
+            };
+            let fullest =
+                valid.iter().max_by_key(|config| config.entries().count()).map(|values| {
+                    let mut scenario = foreign::scenario(
+                        &mut Dice::seeded(0, 0),
+                        palette,
+                        &[foreign::Beat::Write],
+                        false,
+                        &mut |_| Vec::new(),
+                    );
+                    scenario
+                        .resources_mut()
+                        .filter(|own| own.name == PROTAGONIST)
+                        .for_each(|own| own.values = values.clone());
+                    scenario
+                });
+            (palette.kind.clone(), self.advise(palette, counts, &exercised), fullest)
+        };
+        locked(&self.types).iter().map(summarise).collect()
+    }
+
+    /// `counts`, with what has not been reached and the hints that would help.
+    fn advise(&self, palette: &Palette, counts: Reach, exercised: &BTreeSet<String>) -> Reach {
+        let said = |text: Option<&String>| {
+            let text =
+                text.map(|text| crate::unwrapped(text).chars().take(200).collect::<String>());
+            text.map(|text| format!(" The provider said: {text}")).unwrap_or_default()
+        };
+        // That is how both SDKs say it.
+        let has_no_import = palette.import_refusal.as_ref().is_some_and(|text| {
+            ["not support import", "doesn't support import"]
+                .iter()
+                .any(|phrase| text.contains(phrase))
+        });
+        let origin = palette.schema.origin.clone().unwrap_or_default();
+        let missed = palette.settable().into_iter().filter(|at| !exercised.contains(at));
+        let hint = |at: String| match said(palette.objections.get(&at)) {
+            none if none.is_empty() => (at, "Run for longer, or `pin` it.".to_owned()),
+            said => (
+                at,
+                format!("Give it values with `list`, or an object with `needs` and `pin`.{said}"),
+            ),
+        };
+        let is_tried = self.site.is_live && counts.created > 0;
+        let hints = [
+            (
+                counts.created > 0 && 2 * counts.discarded > counts.scenarios,
+                format!(
+                    "Most configs were refused. Narrow them with `list`, `bound` or `exclude`.{}",
+                    said(palette.last_refusal.as_ref())
+                ),
+            ),
+            (
+                counts.created == 0,
+                format!(
+                    "No config got through. Give it an example, or `list`, `pin` or `needs` in \
+                     [provider.resources.{}].{}",
+                    palette.kind,
+                    said(palette.last_refusal.as_ref())
+                ),
+            ),
+            (
+                is_tried && origin.import_id.is_none() && !has_no_import,
+                format!(
+                    "We found no id that imports it. Give `import_id`.{}",
+                    said(palette.import_refusal.as_ref())
+                ),
+            ),
+            (
+                is_tried && !origin.is_tangible && !self.site.is_local(),
+                "A deletion went unnoticed. If it has a real object, give `observe`.".to_owned(),
+            ),
+        ];
+        let bad_hints = palette.bad_hints.iter().map(|(at, text)| {
+            format!(
+                "A value that you gave `{at}` is invalid; correct its hint.{}",
+                said(Some(text))
+            )
+        });
+        let hints = hints.into_iter().filter_map(|(holds, hint)| holds.then_some(hint));
+        let hints = bad_hints.chain(hints).collect();
+        Reach { unexercised: missed.map(hint).collect(), hints, ..counts }
+    }
+}
+
+impl Supply for Survey {
+    fn generate(&self, seed: PackSeed, offers: &[Features], _: &Steering) -> Result<Vec<Scenario>> {
+        let offer = |feature| offers.iter().all(|features| features.contains(&feature));
+        let palettes = locked(&self.types).iter().map(|one| one.palette.clone()).collect_vec();
+        let dice = &mut seed.dice(0);
+        let upgrades = offer(Feature::Upgrade) && dice.percent(60);
+        let beats = foreign::beats(dice, upgrades);
+        let each = |(part, turn): (u64, u64)| {
+            let palette = &palettes[usize::try_from(turn).unwrap_or_default() % palettes.len()];
+            self.with_judge(&palette.kind, |judge| {
+                foreign::scenario(
+                    &mut seed.dice(part),
+                    palette,
+                    &beats,
+                    offer(Feature::ImportBlock),
+                    judge,
+                )
+            })
+        };
+        seed.parts().map(each).collect()
+    }
+
+    fn learn(&self, scenarios: &[Scenario], traces: &[Option<&Trace>]) {
+        let types = &mut *locked(&self.types);
+        for (scenario, trace) in scenarios.iter().zip(traces) {
+            let kind = scenario.kind_of(PROTAGONIST).unwrap_or_default();
+            let (Some(trace), Some(one)) =
+                (trace, types.iter_mut().find(|one| one.palette.kind == kind))
+            else {
+                continue;
+            };
+            let (mut is_created, mut is_discarded) = (false, false);
+            for (step, record) in
+                scenario.steps.iter().zip(*trace).filter(|(step, _)| step.command.applies())
+            {
+                let Some(config) = step.resource(PROTAGONIST).map(|own| &own.values) else {
+                    continue;
+                };
+                match &record.said.failure {
+                    None => {
+                        is_created = true;
+                        one.exercised.extend(one.palette.set_in(config));
+                        self.adapts.then(|| one.palette.learn_success(Stage::Apply, config));
+                    }
+                    Some(failure) if failure.kind == FailureKind::Refusal => {
+                        is_discarded = true;
+                        let complaint =
+                            Complaint { text: failure.summary.clone(), ..Complaint::default() };
+                        self.adapts
+                            .then(|| one.palette.learn_refusal(Stage::Apply, config, &complaint));
+                        one.palette.last_refusal = Some(complaint.text);
+                    }
+                    Some(_) => {}
+                }
+            }
+            one.reach.scenarios += 1;
+            one.reach.created += u64::from(is_created);
+            one.reach.discarded += u64::from(is_discarded);
+        }
+    }
+
+    fn reach(&self) -> BTreeMap<String, Reach> {
+        let each = |one: &Explored| {
+            (one.palette.kind.clone(), self.advise(&one.palette, one.reach.clone(), &one.exercised))
+        };
+        locked(&self.types).iter().map(each).collect()
+    }
+}

@@ -1,0 +1,326 @@
+//! An engine with a real provider behind it. Each step goes out in disguise, and what comes back
+//! is made fit for oracles and reports.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::Site;
+use super::bridge::{self, Bridge};
+use super::disguise::Disguise;
+use super::keeper::{About, Mishap};
+use super::relay::{Caller, Incident, Relay};
+use super::site::Era;
+use crate::cloud::{Object, World};
+use crate::engine::terraform::Terraform;
+use crate::engine::{Address, Batch, Engine, Launcher, Member, Source, Workspace, pulumi};
+use crate::error::{Context, Result};
+use crate::locked;
+use crate::plugin::type_name;
+use crate::scenario::origin::importer_of;
+use crate::scenario::{Drift, Feature, ID, Scenario, Type, Value, block_of};
+use crate::trace::{Action, Failure, FailureKind, Instance, State, Traits};
+
+/// What the language has beyond the core and schemas of any shape.
+const EXTRAS: [Feature; 4] =
+    [Feature::Dynamic, Feature::EdgeNumber, Feature::Import, Feature::ImportBlock];
+/// What only a simulated cloud can do.
+const SIMULATED: [Feature; 4] =
+    [Feature::Drift, Feature::NewAttribute, Feature::NewDefault, Feature::SchemaUpgrade];
+
+pub(crate) struct Guest {
+    pub site: Arc<Site>,
+    pub launcher: Launcher,
+    /// The bridge's `dynamic` command, if the engine is Pulumi.
+    pub bridge: Option<PathBuf>,
+}
+
+impl Engine for Guest {
+    fn traits(&self) -> Traits {
+        let mut features = &Feature::core() - &SIMULATED.into();
+        features.extend(EXTRAS.into_iter().chain([Feature::SecretText]));
+        features.extend(self.site.earlier.as_ref().map(|_| Feature::Upgrade));
+        // An import whose id is another resource's attribute.
+        let (major, minor) =
+            (self.launcher.identity.version.major, self.launcher.identity.version.minor);
+        features.retain(|feature| *feature != Feature::ImportBlock || (major, minor) >= (1, 7));
+        let mut engines = Traits::default();
+        if self.bridge.is_some() {
+            // Pulumi has only floats, and imports an object once.
+            features.retain(|feature| {
+                ![Feature::EdgeNumber, Feature::Import, Feature::ImportBlock].contains(feature)
+            });
+            engines = pulumi::language::traits(&self.launcher.identity);
+        }
+        Traits { features, max_objects: Some(self.site.room().1), is_simulated: false, ..engines }
+    }
+
+    fn open(&self) -> Result<Box<dyn Workspace>> {
+        let relay = Relay::open(&self.site)?;
+        let open = |era| {
+            let (socket, protocol) = (&relay.server.address, self.site.release(era).protocol);
+            // The provider's calls take turns, and each has its own limit.
+            let turns = u32::try_from(self.site.room().1 + 1).unwrap_or(u32::MAX);
+            let time_limit = self.launcher.time_limit + self.site.call_limit.saturating_mul(turns);
+            let launcher = Launcher { time_limit, ..self.launcher.clone() };
+            match self.bridge.clone() {
+                Some(dynamic) => {
+                    Ok(Box::new(Bridge::open(launcher, dynamic, socket, protocol)?) as _)
+                }
+                None => Terraform {
+                    launcher,
+                    provider: Source::Running(Address::Unix(socket.clone(), protocol)),
+                }
+                .open(),
+            }
+        };
+        let engines = [open(Era::Current)?, open(Era::Earlier)?];
+        Ok(Box::new(Visit {
+            site: Arc::clone(&self.site),
+            engines,
+            relay,
+            is_bridged: self.bridge.is_some(),
+        }))
+    }
+}
+
+struct Visit {
+    site: Arc<Site>,
+    engines: [Box<dyn Workspace>; 2],
+    relay: Relay,
+    is_bridged: bool,
+}
+
+/// What a scenario carries from step to step.
+#[derive(Default, Serialize, Deserialize)]
+struct Luggage {
+    owner: Option<String>,
+    engine: serde_json::Value,
+    /// With the values that it really has.
+    state: State,
+}
+
+impl Workspace for Visit {
+    fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
+        let (site, era) = (
+            Arc::clone(&self.site),
+            if batch.invocation.before_upgrade { Era::Earlier } else { Era::Current },
+        );
+        let unpack = |member: &Member<'_>| {
+            serde_json::from_value(member.saved.clone()).map(Option::unwrap_or_default)
+        };
+        let luggage: Vec<Luggage> = batch
+            .members
+            .iter()
+            .map(unpack)
+            .try_collect()
+            .while_trying_to("read a scenario's state")?;
+        let mut disguises =
+            luggage.iter().map(|own| Disguise::of(&site, own.owner.clone())).collect_vec();
+        let scenarios = batch.members.iter().zip(&disguises).map(|(member, disguise)| {
+            let mut real = member.scenario.clone();
+            real.resources_mut().for_each(|one| one.values = disguise.outward(&one.values));
+            real
+        });
+        let scenarios: Vec<Scenario> = scenarios.collect();
+        let members = itertools::izip!(&batch.members, &scenarios, &luggage).map(
+            |(member, scenario, own)| Member {
+                prior: own.state.clone(),
+                ..member.playing(scenario, own.engine.clone())
+            },
+        );
+        let mut real = Batch { members: members.collect(), ..*batch };
+
+        self.begin(&real, era, &luggage, &disguises)?;
+        let stray = self.engines[era as usize].run(&mut real);
+        let mut incidents = {
+            let mut desk = self.relay.desk();
+            desk.callers.clear();
+            std::mem::take(&mut desk.incidents)
+        };
+        if let Some(fatal) = incidents.iter().find_map(|one| match &one.mishap {
+            Mishap::Fatal(error) => Some(error.clone()),
+            _ => None,
+        }) {
+            return Err(fatal);
+        }
+        let mut stray = stray?;
+        batch.spared = real.spared || !real.has_failures();
+        if let [only] = &mut real.members[..] {
+            only.said.failure = stray.take().or(only.said.failure.take());
+        }
+        let all = itertools::izip!(&mut batch.members, real.members, luggage, &mut disguises);
+        for (position, (member, played, old, disguise)) in all.enumerate() {
+            member.said = played.said;
+            let (owner, state) = (Some(disguise.owner.clone()), member.said.state.clone());
+            old.state.0.iter().chain(&state.0).for_each(|held| {
+                disguise.beware_of(&block_of(&member.schemas, &held.kind), &held.values)
+            });
+            let own = incidents.extract_if(.., |one| one.member == position).collect_vec();
+            member.said.failure = verdict(member, own, self.is_bridged)
+                .map(|failure| inward(&failure, member, disguise));
+            if member.said.failure.is_none() && (batch.spared && stray.is_none()) {
+                self.look(member, &old.state, disguise)?;
+            }
+            bring_home(member, disguise);
+            member.saved = serde_json::to_value(Luggage { owner, engine: played.saved, state })
+                .while_trying_to("keep a scenario's state")?;
+        }
+        Ok(stray.map(|failure| Failure { detail: site.secrets.hide(&failure.detail), ..failure }))
+    }
+
+    fn tidy(&mut self) -> Result<()> {
+        self.relay.desk().keeper()?.sweep()
+    }
+}
+
+impl Visit {
+    /// Offers each member's types, and deletes what its step has deleted outside.
+    fn begin(
+        &self,
+        batch: &Batch<'_>,
+        era: Era,
+        luggage: &[Luggage],
+        disguises: &[Disguise<'_>],
+    ) -> Result<()> {
+        let mut desk = self.relay.desk();
+        desk.era = era;
+        for (member, (own, luggage, disguise)) in
+            itertools::izip!(&batch.members, luggage, disguises).enumerate()
+        {
+            for kind in own.schemas.keys() {
+                let caller = Caller { member, owner: disguise.owner.clone(), kind: kind.clone() };
+                desk.callers.insert(type_name(&own.prefix, kind), caller);
+            }
+            let deleted =
+                own.step().drift.iter().filter(|drift| matches!(drift, Drift::Delete { .. }));
+            for held in deleted.filter_map(|drift| luggage.state.current(drift.resource())) {
+                let about = About { owner: &disguise.owner, kind: &held.kind, era };
+                if let Err(mishap) = desk.keeper()?.delete_by_values(about, &held.values) {
+                    desk.incidents.push(Incident {
+                        member,
+                        kind: held.kind.clone(),
+                        was_request: false,
+                        mishap,
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the member's cloud mirror what `observe` sees of its object, and of the one that it had.
+    fn look(&self, member: &Member<'_>, old: &State, disguise: &Disguise<'_>) -> Result<()> {
+        let (step, Some(own)) = (member.step(), member.scenario.protagonist()) else {
+            return Ok(());
+        };
+        if !step.command.writes() && step.drift.is_empty() {
+            return Ok(());
+        }
+        let folder = self.relay.desk().keeper()?.folder().to_owned();
+        let see = |held: Option<&Instance>| -> Result<Option<Value>> {
+            let Some(held) = held else { return Ok(None) };
+            let sight = self.site.observe(&held.kind, &held.values, &folder)?;
+            // A replay has had no trial run, and a command that never works would let a bug pass.
+            if step.drift.is_empty() && !locked(&self.site.observed_types).contains(&held.kind) {
+                match &sight {
+                    Some(Err(said)) => {
+                        let problem = format!("fails; correct it\n{}", disguise.text_inward(said));
+                        return Err(self.site.bad_observe(&held.kind, &problem));
+                    }
+                    Some(Ok(_)) => {
+                        return Err(self.site.bad_observe(
+                            &held.kind,
+                            "printed nothing for a new object; check what it looks at",
+                        ));
+                    }
+                    None => {}
+                }
+            }
+            let seen = sight.and_then(|sight| sight.unwrap_or(Some(Value::Unknown)));
+            Ok(seen.map(|seen| disguise.inward(&Type::Dynamic, &seen)))
+        };
+        let (before, now) = (old.current(&own.name), member.said.state.current(&own.name));
+        let is_another =
+            before.map(|held| held.values.field(ID)) != now.map(|held| held.values.field(ID));
+        let current = see(now)?;
+        let former = see(before.filter(|_| is_another))?
+            .filter(|seen| seen.is_known() && Some(seen) != current.as_ref());
+        let objects = [(own.name.clone(), current), (format!("{}@old", own.name), former)];
+        let objects = objects
+            .into_iter()
+            .filter_map(|(id, seen)| Some((id, Object { kind: own.kind.clone(), values: seen? })));
+        member.cloud.lock().mirror(objects.collect::<World>());
+        Ok(())
+    }
+}
+
+/// What a member's step came to, going by what the provider did as well as by what the engine said.
+fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> Option<Failure> {
+    let (said, step) = (member.said.failure.clone(), member.step());
+    let is_crash = |one: &Incident| matches!(one.mishap, Mishap::Crashed(_));
+    let Some(incident) = incidents.into_iter().min_by_key(|one| !is_crash(one)) else {
+        // Terraform checks a provider's answers, and its config against the schema. The bridge has
+        // no cause to turn down what the provider takes.
+        let is_finding = |failure: &Failure| {
+            failure.kind != FailureKind::Error
+                || failure.summary.starts_with("Provider ")
+                || (is_bridged && !failure.detail.contains(bridge::NO_NAME))
+        };
+        return said.map(|failure| {
+            if is_finding(&failure) {
+                failure
+            } else {
+                Failure { kind: FailureKind::Refusal, ..failure }
+            }
+        });
+    };
+    let imports = step.resources.iter().any(|resource| resource.import);
+    let failure = match incident.mishap {
+        Mishap::Crashed(failure) => failure,
+        other => {
+            let is_refusal = incident.was_request || imports || matches!(other, Mishap::CutOff);
+            let kind = if is_refusal { FailureKind::Refusal } else { FailureKind::Error };
+            Failure::new(kind, &crate::unwrapped(&other.to_string()), &other.to_string())
+        }
+    };
+    let culprit = step.resources.iter().rfind(|resource| resource.kind == incident.kind);
+    Some(Failure { resource: culprit.map(|one| one.name.clone()).unwrap_or_default(), ..failure })
+}
+
+fn inward(failure: &Failure, member: &Member<'_>, disguise: &Disguise<'_>) -> Failure {
+    let plain =
+        |text: &str| disguise.text_inward(&text.replace(&type_name(&member.prefix, ""), ""));
+    Failure { summary: plain(&failure.summary), detail: plain(&failure.detail), ..failure.clone() }
+}
+
+/// Takes the disguise off all that the engine said. An object goes by its resource's name, and
+/// the plan of its importer stands for its own if that has nothing to say.
+fn bring_home(member: &mut Member<'_>, disguise: &mut Disguise<'_>) {
+    let (scenario, step, said) = (member.scenario, member.step(), &mut member.said);
+    let mut importers: BTreeMap<String, &str> = BTreeMap::new();
+    for name in step.resources.iter().filter(|one| one.import).map(|one| one.name.as_str()) {
+        let is_quiet = said.action(name) == Action::Same;
+        said.plan.retain(|change| {
+            change.name != if is_quiet { name.to_owned() } else { importer_of(name) }
+        });
+        importers.insert(importer_of(name), name);
+    }
+    said.drift.retain(|change| !importers.contains_key(&change.name));
+    for change in said.plan.iter_mut().chain(&mut said.drift) {
+        importers.get(&change.name).into_iter().for_each(|name| change.name = (*name).to_owned());
+        let block = block_of(&member.schemas, scenario.kind_of(&change.name).unwrap_or_default());
+        for values in [&mut change.before, &mut change.after].into_iter().flatten() {
+            disguise.beware_of(&block, values);
+            *values = disguise.inward(&block, values);
+        }
+    }
+    for held in &mut said.state.0 {
+        held.values = disguise.inward(&block_of(&member.schemas, &held.kind), &held.values);
+        held.id.clone_from(&held.name);
+    }
+    said.events.iter().for_each(|event| member.cloud.lock().note(event.operation, &event.name));
+}

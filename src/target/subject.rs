@@ -1,0 +1,187 @@
+//! A subject: an engine binary, a provider layer, an environment and flags.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use semver::BuildMetadata;
+
+use super::SubjectBuilder;
+use super::provider::{Guest, Site};
+use crate::engine::install::Installer;
+use crate::engine::{Assembled, Engine, Identity, Launcher, Layer, Recipe, Spec, build};
+use crate::error::{Error, Result};
+use crate::scenario::Scenario;
+use crate::trace::{Leeway, Traits};
+
+/// What is under test.
+pub struct Subject {
+    identity: Identity,
+    traits: Traits,
+    pub(crate) engine: Box<dyn Engine>,
+    pub(crate) recipe: Recipe,
+    /// None for an engine that runs in this process.
+    pub(crate) binary: Option<PathBuf>,
+    /// What it is a candidate to replace. Only what it does and that does not counts against it.
+    pub(crate) baseline: Option<Box<Self>>,
+    /// The real provider behind it, if it has one.
+    pub(crate) site: Option<Arc<Site>>,
+}
+
+impl Subject {
+    /// The subject that `--engine SPEC` names, installed if need be.
+    pub fn new(spec: &str) -> Result<Self> {
+        Self::builder(spec).build()
+    }
+
+    /// The same, with a layer, a bridge or flags.
+    pub fn builder(spec: &str) -> SubjectBuilder {
+        SubjectBuilder::new(spec)
+    }
+
+    /// A subject made of your own engine.
+    pub fn custom(name: &str, engine: impl Engine + 'static) -> Self {
+        Self::simulated(Assembled::in_process(
+            name,
+            Box::new(engine),
+            Recipe::of(Spec::Binary(name.into())),
+        ))
+    }
+
+    pub(crate) fn prepare(
+        recipe: &Recipe,
+        installer: &Installer,
+        time_limit: Duration,
+    ) -> Result<Self> {
+        Assembled::from_recipe(recipe, installer, time_limit).map(Self::simulated)
+    }
+
+    fn simulated(Assembled { identity, engine, recipe, binary }: Assembled) -> Self {
+        Self {
+            identity,
+            traits: engine.traits(),
+            engine,
+            recipe,
+            binary,
+            baseline: None,
+            site: None,
+        }
+    }
+
+    /// This engine, with the real provider that `recipe` names in place of ours.
+    pub(crate) fn hosting(
+        self,
+        recipe: &Recipe,
+        site: Arc<Site>,
+        installer: &Installer,
+        time_limit: Duration,
+    ) -> Result<Self> {
+        let Some(binary) = self.binary.clone().filter(|_| recipe.layer == Layer::Native) else {
+            return Err(Error::Input(format!(
+                "{} cannot run a real provider; name a real engine, and no --layer",
+                self.identity
+            )));
+        };
+        let (bridge, installer) =
+            (recipe.bridge_if(self.identity.is_pulumi())?, &installer.suited_to(recipe));
+        let dynamic =
+            bridge.as_ref().map(|bridge| build::dynamic(installer, bridge)).transpose()?;
+        let recipe = &Recipe { bridge: bridge.clone(), ..recipe.clone() };
+        let provider = recipe.provider.as_ref().map(ToString::to_string);
+        let identity = Identity {
+            provider,
+            bridge,
+            upgrade_from: recipe.upgrade_from.as_ref().map(ToString::to_string),
+            ..self.identity
+        };
+        let engine = Guest {
+            site: Arc::clone(&site),
+            launcher: Launcher::new(&binary, &identity, recipe, time_limit)?,
+            bridge: dynamic,
+        };
+        Ok(Self {
+            identity,
+            traits: engine.traits(),
+            engine: Box::new(engine),
+            recipe: recipe.clone(),
+            site: Some(site),
+            ..self
+        })
+    }
+
+    /// What it is.
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// What it can do, and how it means to behave.
+    pub fn traits(&self) -> &Traits {
+        &self.traits
+    }
+
+    /// Two builds may well say the same version. Each that was named by its path then gets the
+    /// part of it that `others` lack, as in `tofu@1.12.0-dev+new`.
+    pub(crate) fn tell_apart(&mut self, others: &[(Identity, Option<PathBuf>)]) {
+        let (Spec::Binary(_), Some(own)) = (&self.recipe.engine, &self.binary) else { return };
+        let twins = others.iter().filter(|(identity, _)| *identity == self.identity);
+        let twins = twins.filter_map(|(_, binary)| binary.as_ref()).filter(|other| *other != own);
+        let depth = |other: &PathBuf| {
+            own.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| a == b).count()
+        };
+        let parts =
+            twins.map(depth).sorted().rev().dedup().filter_map(|at| own.iter().nth_back(at));
+        let label = parts.map(|part| part.to_string_lossy()).join("-");
+        let words = label.split(|letter: char| !letter.is_ascii_alphanumeric());
+        match words.filter(|word| !word.is_empty()).join("-").parse::<BuildMetadata>() {
+            Ok(label) if !label.is_empty() => self.identity.version.build = label,
+            _ => {}
+        }
+    }
+
+    /// What [`Self::tell_apart`] needs to know of it.
+    pub(crate) fn origin(&self) -> (Identity, Option<PathBuf>) {
+        (self.identity.clone(), self.binary.clone())
+    }
+
+    /// In how many settings it differs from `other`. Another layer counts for most.
+    pub(crate) fn distance(&self, other: &Self) -> usize {
+        let (ours, theirs) = (self.identity.settings(), other.identity.settings());
+        let differing = ours
+            .keys()
+            .chain(theirs.keys())
+            .unique()
+            .filter(|name| ours.get(*name) != theirs.get(*name));
+        differing.count() + 3 * usize::from(self.identity.layer != other.identity.layer)
+    }
+
+    /// What the axes on which it differs from `other` are declared to change.
+    pub(crate) fn leeway(&self, other: &Self) -> Leeway {
+        let (ours, theirs) = (&self.recipe.cell, &other.recipe.cell);
+        let differing =
+            ours.iter().chain(theirs).filter(|(axis, _)| ours.get(*axis) != theirs.get(*axis));
+        differing.map(|(_, setting)| setting.may_change).max().unwrap_or_default()
+    }
+
+    /// Why it cannot run `scenario`, if it cannot.
+    pub(crate) fn lacks(&self, scenario: &Scenario) -> Option<String> {
+        let features = scenario.features().difference(&self.traits.features).join(", ");
+        let lack = if features.is_empty() { "its resource types" } else { &features };
+        (!self.can_run(scenario)).then(|| format!("{} lacks {lack}", self.identity))
+    }
+
+    /// Whether it has every resource type and every feature that `scenario` uses.
+    pub fn can_run(&self, scenario: &Scenario) -> bool {
+        let has_types = self.site.as_ref().map_or(!scenario.is_foreign(), |site| {
+            scenario.is_foreign() && site.has_types_of(scenario)
+        });
+        has_types && scenario.features().is_subset(&self.traits.features)
+    }
+}
+
+impl fmt::Debug for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.identity)
+    }
+}

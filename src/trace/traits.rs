@@ -1,0 +1,112 @@
+//! How a subject means to behave, which is needed to read its trace.
+
+use serde::Deserialize;
+
+use crate::cloud::without_quirks;
+use crate::scenario::{Command, Feature, Features, Layout, Scenario, Type, Value};
+
+/// Intended differences between subjects. Oracles read these, and never an engine's name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traits {
+    /// The features that it has.
+    pub features: Features,
+    /// What a `create_before_destroy` resource needs is replaced that way too.
+    pub spreads_create_before_destroy: bool,
+    /// An apply is held to its plan. Otherwise it decides afresh, once unknowns are known.
+    pub binding_plan: bool,
+    /// A refresh reports how the cloud differs from the program, not from state.
+    pub refresh_diffs_program: bool,
+    /// It defines `ignore_changes` where only one side has the path, as the model does.
+    pub ignores_lopsided_paths: bool,
+    /// Dependencies are between blocks, so they hold through one that has no instance.
+    pub depends_by_block: bool,
+    /// A target takes along what it needs, and an exclusion what needs it.
+    pub targets_dependencies: bool,
+    /// A refresh and a destroy read the config too: they make its moves and evaluate its outputs.
+    pub plans_every_command: bool,
+    /// A refresh and a destroy run the program, and so make its moves.
+    pub(crate) always_runs_program: bool,
+    /// Adding `count` to a module keeps its objects.
+    pub implies_module_moves: bool,
+    /// It did so on the engine that this one takes over from.
+    pub(crate) implied_module_moves_before: bool,
+    /// A schema's sensitive attribute is hidden where it is an input too.
+    pub hides_sensitive_inputs: bool,
+    /// A trigger is a value that state keeps, or another resource's replacement. Otherwise it is
+    /// any change that is planned for what it names.
+    pub stores_triggers: bool,
+    /// Its provider's SDK reads null as `""`, `0`, `false` or empty.
+    pub has_no_null: bool,
+    /// Its provider sees the cloud only through the API, quirks and all.
+    pub sees_quirks: bool,
+    /// Its objects are the simulated cloud's, and the model can say what should happen to them.
+    pub(crate) is_simulated: bool,
+    /// How many objects a pack may have alive.
+    pub(crate) max_objects: Option<usize>,
+}
+
+impl Traits {
+    pub(crate) fn reads_config(&self, command: Command) -> bool {
+        command.plans_config()
+            || ((self.plans_every_command || self.always_runs_program) && !command.edits_state())
+    }
+
+    /// Each step's config, written out as this subject reads it.
+    pub(crate) fn layouts(&self, scenario: &Scenario) -> Vec<Layout> {
+        scenario.steps.iter().map(|step| Layout::of(step, self.depends_by_block)).collect()
+    }
+
+    /// `values`, without the distinctions that the API hides from this subject's provider.
+    pub(crate) fn respell(&self, block: &Type, values: &Value) -> Value {
+        if self.sees_quirks { without_quirks(block, values) } else { values.clone() }
+    }
+
+    /// `values`, without the distinctions that this subject's provider cannot keep.
+    pub(crate) fn blur(&self, block: &Type, values: &Value) -> Value {
+        block.rebuild(&self.respell(block, values), &mut |attribute, value| {
+            if self.has_no_null && value.is_zero() && !attribute.kind.is_block() {
+                Value::Null
+            } else {
+                value
+            }
+        })
+    }
+}
+
+/// Terraform's.
+impl Default for Traits {
+    fn default() -> Self {
+        Self {
+            features: Feature::core(),
+
+            spreads_create_before_destroy: true,
+            binding_plan: true,
+            refresh_diffs_program: false,
+            ignores_lopsided_paths: true,
+            depends_by_block: true,
+            targets_dependencies: true,
+            plans_every_command: true,
+            always_runs_program: false,
+            implies_module_moves: false,
+            implied_module_moves_before: false,
+            hides_sensitive_inputs: true,
+            stores_triggers: false,
+            has_no_null: false,
+            sees_quirks: false,
+            is_simulated: true,
+            max_objects: None,
+        }
+    }
+}
+
+/// What two subjects are allowed to differ in.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Leeway {
+    Nothing,
+    #[default]
+    Presentation,
+    Anything,
+}

@@ -1,0 +1,44 @@
+//! The scenarios of one pack, which depend only on the run's seed and the pack's place in the run.
+
+use super::{Dice, Shape, Steering};
+use crate::scenario::{Features, Scenario};
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PackSeed {
+    /// The seed of the run.
+    pub run: u64,
+    pub index: u64,
+    /// How many scenarios come before it.
+    pub first: u64,
+    pub size: usize,
+}
+
+impl PackSeed {
+    /// Dice for the pack as a whole (part 0) and for each of its scenarios.
+    pub(crate) fn dice(&self, part: u64) -> Dice<'static> {
+        Dice::seeded(self.run, self.index << 16 | part)
+    }
+
+    /// Each scenario's part, with a number that goes up by one from each to the next in the run.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = (u64, u64)> + use<> {
+        (1..=self.size as u64).zip(self.first..)
+    }
+
+    /// Dice for choices that must not disturb which scenarios it holds.
+    pub(crate) fn spare_dice(&self) -> Dice<'static> {
+        self.dice(u16::MAX.into())
+    }
+
+    /// Draws on the features that all subjects share, or on those of one of them.
+    pub(crate) fn generate(&self, offers: &[Features], steering: &Steering) -> Vec<Scenario> {
+        let mut dice = self.dice(0);
+        let shared = offers.iter().cloned().reduce(|a, b| &a & &b).unwrap_or_default();
+        let (one, just_one) = (dice.below(1 << 20) % offers.len().max(1), dice.percent(30));
+        let shape = Shape::generate(
+            &mut dice,
+            offers.get(one).filter(|_| just_one).unwrap_or(&shared),
+            steering,
+        );
+        (1..=self.size as u64).map(|part| super::scenario(&mut self.dice(part), &shape)).collect()
+    }
+}
