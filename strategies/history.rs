@@ -1,7 +1,7 @@
 //! Histories: a first config, then edits, drift and options for each command of a [`Shape`].
 
 use super::lifecycle::Lifecycle;
-use super::shape::{Beat, Mood};
+use super::shape::{Activity, StepOutline};
 use super::value::Values;
 use super::{Dice, Shape, real_types, repair, schema};
 use crate::scenario::{
@@ -44,7 +44,7 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
         step: Step::apply(Vec::new()),
         is_about_values,
     };
-    shape.beats.iter().for_each(|beat| history.advance(*beat));
+    shape.outlines.iter().for_each(|outline| history.advance(*outline));
     let History { dice, mut scenario, .. } = history;
     // Slowness tells only where something has to wait for something else.
     let is_tied = |name: &str| {
@@ -74,37 +74,40 @@ pub(super) struct History<'a, 'd> {
 }
 
 impl History<'_, '_> {
-    fn advance(&mut self, Beat { invocation, mood }: Beat) {
+    fn advance(&mut self, StepOutline { invocation, activity }: StepOutline) {
         let previous = self.step.clone();
         let crate::scenario::Invocation { command, refresh, interrupted, before_upgrade, .. } =
             invocation;
         self.step = Step { command, refresh, interrupted, before_upgrade, ..previous.config() };
-        let aftermath = (mood == Mood::Aftermath).then(|| self.dice.count(&[3, 3, 3]));
-        if mood == Mood::Again || aftermath == Some(0) {
+        let recovery = (activity == Activity::AfterFailure).then(|| self.dice.count(&[3, 3, 3]));
+        if activity == Activity::SameAgain || recovery == Some(0) {
             self.step.replace.clone_from(&previous.replace);
         }
-        if mood == Mood::Again {
+        if activity == Activity::SameAgain {
             (self.step.targets, self.step.excludes) =
                 (previous.targets.clone(), previous.excludes.clone());
         }
-        if matches!(mood, Mood::Busy | Mood::Stormy) && previous.command.applies() {
+        if matches!(activity, Activity::Edits | Activity::CloudFaults) && previous.command.applies()
+        {
             self.tidy_config();
         }
-        match (mood, aftermath) {
+        match (activity, recovery) {
             _ if self.scenario.steps.is_empty() => self.begin(),
             _ if command.edits_state() => self.edit_state(),
-            (Mood::Cosmetic, _) => self.edit_outputs(),
+            (Activity::OutputsOnly, _) => self.edit_outputs(),
             (_, Some(1)) => self.revert(),
-            (Mood::Busy, _) if self.is_about_values => self.touch_each(),
-            (Mood::Busy | Mood::Stormy, _) | (_, Some(2)) => self.change(mood == Mood::Stormy),
+            (Activity::Edits, _) if self.is_about_values => self.touch_each(),
+            (Activity::Edits | Activity::CloudFaults, _) | (_, Some(2)) => {
+                self.change(activity == Activity::CloudFaults)
+            }
             _ => {}
         }
         self.repair();
         self.narrow(invocation.extent, &previous);
-        if mood == Mood::Stormy {
+        if activity == Activity::CloudFaults {
             self.inject_faults(&previous);
         }
-        if aftermath.is_some() {
+        if recovery.is_some() {
             self.drift_deposed(&previous);
         }
         self.repair();

@@ -14,7 +14,7 @@ pub(crate) struct Shape {
     focus: Features,
     /// The chance in a hundred that a scenario is [about values](Self::lend_to).
     value_share: usize,
-    pub beats: Vec<Beat>,
+    pub outlines: Vec<StepOutline>,
     pub real_types: Arc<BTreeMap<String, Fields>>,
 }
 
@@ -28,24 +28,24 @@ pub(crate) struct Steering {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Beat {
+pub(crate) struct StepOutline {
     pub invocation: Invocation,
-    pub mood: Mood,
+    pub activity: Activity,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mood {
-    Busy,
+pub(crate) enum Activity {
+    Edits,
     /// No scenario changes anything, so what the call says as a whole can be judged.
-    Quiet,
+    NoChange,
     /// As quiet, but for outputs.
-    Cosmetic,
+    OutputsOnly,
     /// The same config and options as the step before.
-    Again,
+    SameAgain,
     /// As busy, and the cloud fails calls.
-    Stormy,
+    CloudFaults,
     /// What people do after a failure: retry, revert, or go on.
-    Aftermath,
+    AfterFailure,
 }
 
 /// These decide a resource's fate whatever its own values are.
@@ -128,7 +128,7 @@ impl Shape {
             features: dice.features.clone(),
             focus: dice.focus.clone(),
             value_share,
-            beats: beats(dice, offered),
+            outlines: outlines(dice, offered),
             offered: offered.clone(),
             real_types: Arc::clone(&steering.real_types),
         }
@@ -161,63 +161,63 @@ fn add_prerequisites(dice: &mut Dice<'_>, offered: &Features) {
     }
 }
 
-fn beats(dice: &mut Dice<'_>, offered: &Features) -> Vec<Beat> {
+fn outlines(dice: &mut Dice<'_>, offered: &Features) -> Vec<StepOutline> {
     let opening =
         dice.sometimes(&[(2, Feature::Plan), (2, Feature::RefreshOnly), (1, Feature::Destroy)], 5);
-    let mut beats: Vec<Beat> =
-        opening.map(|feature| plain(command(feature), Mood::Busy)).into_iter().collect();
+    let mut outlines: Vec<StepOutline> =
+        opening.map(|feature| plain(command(feature), Activity::Edits)).into_iter().collect();
     let mut first = plain(
         if dice.uses(Feature::SavedPlan, 15) { Command::SavedPlan } else { Command::Apply },
-        Mood::Busy,
+        Activity::Edits,
     );
     if dice.percent(25) {
         vary(dice, &mut first);
     }
-    beats.push(first);
+    outlines.push(first);
     for _ in 0..dice.count(&[0, 9, 8, 3]) {
-        follow_up(dice, &mut beats);
-        beats.push(beat(dice));
+        follow_up(dice, &mut outlines);
+        outlines.push(outline(dice));
     }
-    follow_up(dice, &mut beats);
-    if beats.last().is_some_and(|last| last.invocation.command.applies()) && dice.percent(60) {
+    follow_up(dice, &mut outlines);
+    if outlines.last().is_some_and(|last| last.invocation.command.applies()) && dice.percent(60) {
         let checks = [(3, Feature::Plan), (1, Feature::RefreshOnly)];
         let check = dice.weighted(checks.into_iter().filter(|(_, check)| offered.contains(check)));
-        beats.extend(check.map(|check| plain(command(check), Mood::Quiet)));
+        outlines.extend(check.map(|check| plain(command(check), Activity::NoChange)));
     }
-    let old = if dice.uses(Feature::Upgrade, 80) { 1 + dice.below(beats.len() - 1) } else { 0 };
-    beats.iter_mut().take(old).for_each(|beat| beat.invocation.before_upgrade = true);
-    beats
+    let old = if dice.uses(Feature::Upgrade, 80) { 1 + dice.below(outlines.len() - 1) } else { 0 };
+    outlines.iter_mut().take(old).for_each(|outline| outline.invocation.before_upgrade = true);
+    outlines
 }
 
 /// People apply what they have just planned, see to what they have left unfinished, and destroy
 /// again to be sure.
-fn follow_up(dice: &mut Dice<'_>, beats: &mut Vec<Beat>) {
-    let Some(&Beat { invocation, mood }) = beats.last() else { return };
+fn follow_up(dice: &mut Dice<'_>, outlines: &mut Vec<StepOutline>) {
+    let Some(&StepOutline { invocation, activity }) = outlines.last() else { return };
     if invocation.command == Command::Plan && dice.percent(75) {
-        beats.push(Beat {
+        outlines.push(StepOutline {
             invocation: Invocation { command: Command::Apply, ..invocation },
-            mood: Mood::Again,
+            activity: Activity::SameAgain,
         });
-    } else if mood == Mood::Stormy || invocation.interrupted {
+    } else if activity == Activity::CloudFaults || invocation.interrupted {
         let mut next = plain(
             if dice.uses(Feature::Destroy, 12) { Command::Destroy } else { Command::Apply },
-            Mood::Aftermath,
+            Activity::AfterFailure,
         );
         next.invocation.refresh = !dice.uses(Feature::NoRefresh, 45);
-        beats.extend(dice.percent(75).then_some(next));
+        outlines.extend(dice.percent(75).then_some(next));
     } else if (invocation.command.edits_state()
         || invocation.command.destroys()
         || invocation.extent != Extent::Whole)
         && dice.percent(50)
     {
-        beats.push(plain(
+        outlines.push(plain(
             if invocation.command.destroys() { invocation.command } else { Command::Apply },
-            Mood::Quiet,
+            Activity::NoChange,
         ));
     }
 }
 
-fn plain(command: Command, mood: Mood) -> Beat {
+fn plain(command: Command, activity: Activity) -> StepOutline {
     let invocation = Invocation {
         command,
         refresh: true,
@@ -225,7 +225,7 @@ fn plain(command: Command, mood: Mood) -> Beat {
         interrupted: false,
         before_upgrade: false,
     };
-    Beat { invocation, mood }
+    StepOutline { invocation, activity }
 }
 
 const COMMANDS: [(usize, Command); 10] = [
@@ -246,30 +246,30 @@ fn command(feature: Feature) -> Command {
     all.find(|command| Feature::of_command(*command) == Some(feature)).unwrap_or_default()
 }
 
-fn beat(dice: &mut Dice<'_>) -> Beat {
+fn outline(dice: &mut Dice<'_>) -> StepOutline {
     let others: Vec<_> = COMMANDS
         .into_iter()
         .filter_map(|(weight, one)| Some((weight, Feature::of_command(one)?)))
         .collect();
     let command =
         dice.feature(&others).filter(|_| dice.percent(47)).map_or(Command::Apply, command);
-    let mut beat = plain(command, Mood::Busy);
+    let mut outline = plain(command, Activity::Edits);
     if command.edits_state() {
-        return beat;
+        return outline;
     }
-    beat.invocation.refresh = command.only_refreshes() || !dice.uses(Feature::NoRefresh, 45);
+    outline.invocation.refresh = command.only_refreshes() || !dice.uses(Feature::NoRefresh, 45);
     match () {
         () if dice.uses(Feature::Output, if command.only_refreshes() { 35 } else { 8 }) => {
-            beat.mood = Mood::Cosmetic
+            outline.activity = Activity::OutputsOnly
         }
-        () if dice.percent(8) => beat.mood = Mood::Quiet,
-        () => vary(dice, &mut beat),
+        () if dice.percent(8) => outline.activity = Activity::NoChange,
+        () => vary(dice, &mut outline),
     }
-    beat
+    outline
 }
 
 /// Narrows what a command acts on, or has something go wrong in it.
-fn vary(dice: &mut Dice<'_>, Beat { invocation, mood }: &mut Beat) {
+fn vary(dice: &mut Dice<'_>, StepOutline { invocation, activity }: &mut StepOutline) {
     let may_narrow = invocation.command.plans_config() || dice.has(Feature::TargetState);
     let narrowing = [(4, Feature::Target), (3, Feature::Exclude), (2, Feature::TargetDependents)];
     let chance = if dice.has(Feature::TargetState) { 26 } else { 10 };
@@ -284,7 +284,7 @@ fn vary(dice: &mut Dice<'_>, Beat { invocation, mood }: &mut Beat) {
     };
     let chance = if invocation.command.writes() { 28 } else { 4 };
     if dice.sometimes(&[(1, Feature::FailBefore), (1, Feature::FailAfter)], chance).is_some() {
-        *mood = Mood::Stormy;
+        *activity = Activity::CloudFaults;
     }
     invocation.interrupted = invocation.command.writes() && dice.uses(Feature::Interrupt, 5);
 }

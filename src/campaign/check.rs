@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::lab::{Judged, Lab, Site, Trial};
+use super::executor::{Executor, Judged, SubjectPair, Trial};
 use crate::engine::Tuning;
 use crate::error::{Error, Result};
 use crate::oracle::{self, Oracle, Violation};
@@ -34,14 +34,14 @@ pub fn check_all(
     oracles: &[&dyn Oracle],
 ) -> Result<Vec<Vec<Violation>>> {
     scenarios.iter().try_for_each(|scenario| admit(subject, scenario))?;
-    let (mut lab, site) = (Lab::new(std::slice::from_ref(subject)), Site::of(0));
+    let (mut executor, pair) = (Executor::new(std::slice::from_ref(subject)), SubjectPair::of(0));
     let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
     let packed =
-        if trials.len() > 1 { lab.judge_at(site, &trials, Tuning::Fast)? } else { Vec::new() };
+        if trials.len() > 1 { executor.judge_at(pair, &trials, Tuning::Fast)? } else { Vec::new() };
     let passed = |judged: &Judged| !judged.fails() && !judged.was_given_up;
     let conclude = |(at, trial): (usize, &Trial<'_>)| match packed.get(at).is_some_and(passed) {
         true => Ok(Vec::new()),
-        false => Ok(lab.judge_alone(site, *trial)?.ranked().into_iter().cloned().collect()),
+        false => Ok(executor.judge_alone(pair, *trial)?.ranked().into_iter().cloned().collect()),
     };
     trials.iter().enumerate().map(conclude).collect()
 }

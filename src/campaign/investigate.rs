@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::lab::{Judged, Lab, Site, Trial};
+use super::deduplicator::RawFinding;
+use super::executor::{Executor, Judged, SubjectPair, Trial};
 use super::shrink::{self, Shrinker};
-use super::sieve::Lead;
 use crate::engine::Tuning;
 use crate::error::Result;
 use crate::finding::{Finding, Rate};
@@ -21,66 +21,66 @@ const COPIES: u32 = 4;
 
 /// What a lead came to.
 pub(crate) struct Conclusion {
-    pub lead: Lead,
+    pub raw: RawFinding,
     /// The lead's own violation, shrunk, and the finding behind it; none if it never showed again.
     pub found: Option<(Scenario, Finding)>,
 }
 
 pub(crate) struct Investigator<'a, 'l> {
-    pub lab: &'a mut Lab<'l>,
-    pub site: Site,
+    pub executor: &'a mut Executor<'l>,
+    pub pair: SubjectPair,
     pub oracles: &'a [&'static dyn Oracle],
 }
 
 impl Investigator<'_, '_> {
     /// The leads must all be from this site.
-    pub(crate) fn conclude(&mut self, leads: Vec<Lead>) -> Result<Vec<Conclusion>> {
-        if leads.iter().all(|lead| lead.scenario.is_foreign()) {
-            return self.conclude_together(leads);
+    pub(crate) fn conclude(&mut self, raws: Vec<RawFinding>) -> Result<Vec<Conclusion>> {
+        if raws.iter().all(|raw| raw.scenario.is_foreign()) {
+            return self.conclude_together(raws);
         }
-        let shrunk = self.shrink(&leads)?;
+        let shrunk = self.shrink(&raws)?;
         let mut conclusions = Vec::new();
-        for (lead, shrunk) in leads.into_iter().zip(shrunk) {
+        for (raw, shrunk) in raws.into_iter().zip(shrunk) {
             let found = match shrunk {
-                Some((own, judged)) => Some((own.clone(), self.name(&lead, own, judged)?)),
-                None => self.find_in_other_words(&lead)?,
+                Some((own, judged)) => Some((own.clone(), self.name(&raw, own, judged)?)),
+                None => self.find_in_other_words(&raw)?,
             };
-            conclusions.push(Conclusion { lead, found });
+            conclusions.push(Conclusion { raw, found });
         }
         Ok(conclusions)
     }
 
     /// An engine can word one failure differently alone than in a pack.
-    fn find_in_other_words(&mut self, lead: &Lead) -> Result<Option<(Scenario, Finding)>> {
-        if lead.violation.oracle != oracle::CRASH {
+    fn find_in_other_words(&mut self, raw: &RawFinding) -> Result<Option<(Scenario, Finding)>> {
+        if raw.violation.oracle != oracle::CRASH {
             return Ok(None);
         }
-        let trial = Trial { scenario: &lead.scenario, oracles: self.oracles };
-        let judged = self.lab.judge_alone(self.site, trial)?;
+        let trial = Trial { scenario: &raw.scenario, oracles: self.oracles };
+        let judged = self.executor.judge_alone(self.pair, trial)?;
         let is_alongside =
-            |other: &&Violation| other.oracle == oracle::CRASH && other.step == lead.violation.step;
+            |other: &&Violation| other.oracle == oracle::CRASH && other.step == raw.violation.step;
         let Some(violation) = judged.violations().find(is_alongside).cloned() else {
             return Ok(None);
         };
-        let lead = Lead::new(lead.site, &lead.scenario, &violation, &lead.company);
-        let shrunk = self.shrink(std::slice::from_ref(&lead))?.pop().flatten();
-        shrunk.map(|(own, judged)| Ok((own.clone(), self.name(&lead, own, judged)?))).transpose()
+        let raw = RawFinding::new(raw.pair, &raw.scenario, &violation, &raw.pack_mates);
+        let shrunk = self.shrink(std::slice::from_ref(&raw))?.pop().flatten();
+        shrunk.map(|(own, judged)| Ok((own.clone(), self.name(&raw, own, judged)?))).transpose()
     }
 
     /// A real provider takes its calls one at a time, so company changes nothing, and even the
     /// runs that confirm can share a pack. Each of its bugs has a symptom of its own.
-    fn conclude_together(&mut self, leads: Vec<Lead>) -> Result<Vec<Conclusion>> {
+    fn conclude_together(&mut self, raws: Vec<RawFinding>) -> Result<Vec<Conclusion>> {
         let mut shrinkers: Vec<_> =
-            leads.iter().map(|lead| shrinker(&lead.scenario, &lead.violation)).try_collect()?;
-        shrink::in_packs(self.lab, self.site, &mut shrinkers)?;
+            raws.iter().map(|raw| shrinker(&raw.scenario, &raw.violation)).try_collect()?;
+        shrink::in_packs(self.executor, self.pair, &mut shrinkers)?;
         let trials = shrinkers.iter().flat_map(|one| {
             [Trial { scenario: &one.best, oracles: self.oracles }; 1 + COPIES as usize]
         });
-        let judged = self.lab.judge_at(self.site, &trials.collect_vec(), Tuning::Fast)?;
-        let conclude = |(lead, shrinker, copies): (Lead, Shrinker, &[Judged])| {
+        let judged = self.executor.judge_at(self.pair, &trials.collect_vec(), Tuning::Fast)?;
+        let conclude = |(raw, shrinker, copies): (RawFinding, Shrinker, &[Judged])| {
             let failing = copies
                 .iter()
-                .filter_map(|copy| Some((copy, copy.find(&lead.violation)?)))
+                .filter_map(|copy| Some((copy, copy.find(&raw.violation)?)))
                 .collect_vec();
             let reproduces =
                 Rate { failures: failing.len().try_into().unwrap_or(0), runs: 1 + COPIES };
@@ -95,51 +95,51 @@ impl Investigator<'_, '_> {
                     self.finding(shrinker.best.clone(), judged.clone(), violation.clone());
                 (shrinker.best, Finding { reproduces, ..finding })
             });
-            Conclusion { lead, found }
+            Conclusion { raw, found }
         };
-        Ok(itertools::izip!(leads, shrinkers, judged.chunks(1 + COPIES as usize))
+        Ok(itertools::izip!(raws, shrinkers, judged.chunks(1 + COPIES as usize))
             .map(conclude)
             .collect())
     }
 
-    fn shrink(&mut self, leads: &[Lead]) -> Result<Vec<Option<(Scenario, Judged)>>> {
+    fn shrink(&mut self, raws: &[RawFinding]) -> Result<Vec<Option<(Scenario, Judged)>>> {
         let mut shrinkers: Vec<_> =
-            leads.iter().map(|lead| shrinker(&lead.scenario, &lead.violation)).try_collect()?;
-        shrink::in_packs(self.lab, self.site, &mut shrinkers)?;
-        let confirm = |(lead, shrinker): (&Lead, Shrinker)| {
+            raws.iter().map(|raw| shrinker(&raw.scenario, &raw.violation)).try_collect()?;
+        shrink::in_packs(self.executor, self.pair, &mut shrinkers)?;
+        let confirm = |(raw, shrinker): (&RawFinding, Shrinker)| {
             let forms = [with_fitting_names(&shrinker.best), shrinker.best];
             for scenario in forms.into_iter().dedup().filter(|_| shrinker.has_reproduced) {
-                if let Some(judged) = self.show(&scenario, &lead.violation)? {
+                if let Some(judged) = self.show(&scenario, &raw.violation)? {
                     return Ok(Some((scenario, judged)));
                 }
             }
-            self.shrink_stubborn(lead)
+            self.shrink_stubborn(raw)
         };
-        leads.iter().zip(shrinkers).map(confirm).collect()
+        raws.iter().zip(shrinkers).map(confirm).collect()
     }
 
     /// For a violation that packs mask or cause: alone if it can be, else in company.
-    fn shrink_stubborn(&mut self, lead: &Lead) -> Result<Option<(Scenario, Judged)>> {
+    fn shrink_stubborn(&mut self, raw: &RawFinding) -> Result<Option<(Scenario, Judged)>> {
         // Copies of itself are a smaller crowd, and one in which every member can fail.
-        let (copies, company) =
-            ([lead.scenario.clone(), lead.scenario.clone()], lead.company.scenarios());
-        let crowds = [&copies[..], &company].into_iter().filter(|_| company.len() > 1);
+        let (copies, pack_mates) =
+            ([raw.scenario.clone(), raw.scenario.clone()], raw.pack_mates.scenarios());
+        let crowds = [&copies[..], &pack_mates].into_iter().filter(|_| pack_mates.len() > 1);
         let crowds = crowds
-            .map(|company| join(&lead.scenario, company))
+            .map(|pack_mates| join(&raw.scenario, pack_mates))
             .filter(|crowd| bulk(crowd) <= MAX_COMPANY);
-        for scenario in [lead.scenario.clone()].into_iter().chain(crowds) {
-            let Some(judged) = self.show(&scenario, &lead.violation)? else { continue };
-            let target = judged.find(&lead.violation).unwrap_or(&lead.violation);
+        for scenario in [raw.scenario.clone()].into_iter().chain(crowds) {
+            let Some(judged) = self.show(&scenario, &raw.violation)? else { continue };
+            let target = judged.find(&raw.violation).unwrap_or(&raw.violation);
             let rate = self.rate(&scenario, target)?;
             let mut shrinker = shrinker(&scenario, target)?;
             shrink::alone(
-                self.lab,
-                self.site,
+                self.executor,
+                self.pair,
                 &mut shrinker,
                 if rate.is_certain() { 1 } else { ATTEMPTS },
             )?;
             let smaller =
-                self.show(&shrinker.best, &lead.violation)?.map(|judged| (shrinker.best, judged));
+                self.show(&shrinker.best, &raw.violation)?.map(|judged| (shrinker.best, judged));
             return Ok(smaller.or(Some((scenario, judged))));
         }
         Ok(None)
@@ -149,7 +149,7 @@ impl Investigator<'_, '_> {
     fn show(&mut self, scenario: &Scenario, target: &Violation) -> Result<Option<Judged>> {
         for _ in 0..ATTEMPTS {
             let judged =
-                self.lab.judge_alone(self.site, Trial { scenario, oracles: self.oracles })?;
+                self.executor.judge_alone(self.pair, Trial { scenario, oracles: self.oracles })?;
             if judged.find(target).is_some() {
                 return Ok(Some(judged));
             }
@@ -159,17 +159,22 @@ impl Investigator<'_, '_> {
 
     /// An earlier or more specific violation that survived shrinking is the cause, or a better
     /// name for it, so the finding is that one, shrunk in its turn.
-    fn name(&mut self, lead: &Lead, mut scenario: Scenario, mut judged: Judged) -> Result<Finding> {
-        let mut violation = judged.find(&lead.violation).unwrap_or(&lead.violation).clone();
+    fn name(
+        &mut self,
+        raw: &RawFinding,
+        mut scenario: Scenario,
+        mut judged: Judged,
+    ) -> Result<Finding> {
+        let mut violation = judged.find(&raw.violation).unwrap_or(&raw.violation).clone();
         let mut tried = vec![violation.clone()];
         if violation.oracle == oracle::CRASH
             && let Some(bare) = unguarded(&scenario)
         {
             // A guard turns a wrong decision into an error, and without it the decision shows.
             let shown = self
-                .lab
-                .judge_alone(self.site, Trial { scenario: &bare, oracles: self.oracles })?;
-            let cause = shown.ranked().into_iter().find(|found| !found.is_aside).cloned();
+                .executor
+                .judge_alone(self.pair, Trial { scenario: &bare, oracles: self.oracles })?;
+            let cause = shown.ranked().into_iter().find(|found| !found.is_pervasive).cloned();
             if let Some(cause) = cause.filter(|cause| cause.oracle != oracle::CRASH) {
                 (scenario, judged, violation) = (bare, shown, cause);
             }
@@ -192,7 +197,7 @@ impl Investigator<'_, '_> {
             let mut shrinkers = [shrinker(&scenario, &target)?];
             // The model's word fits many bugs, and a stock edit could reach any of them.
             shrinkers[0].may_use_stock &= target.is_like(&first);
-            shrink::in_packs(self.lab, self.site, &mut shrinkers)?;
+            shrink::in_packs(self.executor, self.pair, &mut shrinkers)?;
             let smaller = with_fitting_names(&shrinkers[0].best);
             if smaller != scenario
                 && let Some(shown) = self.show(&smaller, &target)?
@@ -215,7 +220,7 @@ impl Investigator<'_, '_> {
             .into_iter()
             .map(|other| other.oracle)
             .filter(|name| *name != violation.oracle);
-        let subject = &self.lab.subjects[self.site.subject];
+        let subject = &self.executor.subjects[self.pair.subject];
         Finding {
             also_violates: others.unique().map(str::to_owned).collect(),
             subject: subject.identity().clone(),
@@ -223,7 +228,7 @@ impl Investigator<'_, '_> {
             binary: subject.binary.clone(),
             peer: violation
                 .peer
-                .map(|peer| &self.lab.subjects[peer])
+                .map(|peer| &self.executor.subjects[peer])
                 .map(|peer| (peer.identity().clone(), peer.recipe.clone())),
             elsewhere: Vec::new(),
             reproduces: Rate::SEEN_ONCE,
@@ -241,13 +246,14 @@ impl Investigator<'_, '_> {
         let may_race = scenario.features().contains(&Feature::Crowd);
         if !may_race {
             let copies = [Trial { scenario, oracles: &oracles }; COPIES as usize];
-            let copies = self.lab.judge_at(self.site, &copies, Tuning::Plain)?;
+            let copies = self.executor.judge_at(self.pair, &copies, Tuning::Plain)?;
             if copies.iter().all(|copy| copy.find(target).is_some()) {
                 return Ok(Rate { failures: 1 + COPIES, runs: 1 + COPIES });
             }
         }
         while rate.runs < if rate.is_certain() && !may_race { 1 + COPIES } else { 10 } {
-            let judged = self.lab.judge_alone(self.site, Trial { scenario, oracles: &oracles })?;
+            let judged =
+                self.executor.judge_alone(self.pair, Trial { scenario, oracles: &oracles })?;
             rate.failures += u32::from(judged.find(target).is_some());
             rate.runs += 1;
         }

@@ -2,9 +2,10 @@
 
 pub(crate) mod bisect;
 mod check;
+mod deduplicator;
 mod events;
+mod executor;
 mod investigate;
-mod lab;
 pub(crate) mod matrix;
 pub(crate) mod pack;
 mod preflight;
@@ -14,7 +15,6 @@ mod replay;
 pub(crate) mod schedule;
 mod search;
 mod shrink;
-mod sieve;
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard};
@@ -22,9 +22,9 @@ use std::time::Duration;
 
 pub use self::check::{check, check_all, check_with};
 pub(crate) use self::events::{Event, Listener};
+pub(crate) use self::executor::{Executor, Judged};
+use self::executor::{SubjectPair, Trial};
 use self::investigate::Investigator;
-pub(crate) use self::lab::{Judged, Lab};
-use self::lab::{Site, Trial};
 pub(crate) use self::preflight::preflight;
 pub(crate) use self::replay::{Treatment, replay_alone};
 use self::schedule::Schedule;
@@ -33,7 +33,7 @@ use crate::engine::{Identity, Tuning};
 use crate::error::Result;
 use crate::finding::{self, Finding, Fingerprint, Rate, Regression, Standing, Store};
 use crate::oracle::{self, Oracle};
-use crate::target::{Subject, Supply};
+use crate::target::{ScenarioSource, Subject};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Budget {
@@ -45,7 +45,7 @@ pub(crate) enum Budget {
 pub(crate) struct Campaign<'a> {
     pub subjects: &'a [Subject],
     /// Subjects that run only findings, to tell whose those are.
-    pub bystanders: &'a [Subject],
+    pub controls: &'a [Subject],
     pub oracles: &'a [&'static dyn Oracle],
     pub store: &'a Mutex<Store>,
     /// The ids of the findings that this command has seen.
@@ -62,7 +62,7 @@ impl Campaign<'_> {
     pub(crate) fn search(
         &self,
         schedule: Schedule,
-        supply: &dyn Supply,
+        supply: &dyn ScenarioSource,
         budget: Budget,
         jobs: usize,
     ) -> Result<()> {
@@ -72,7 +72,7 @@ impl Campaign<'_> {
     /// Runs a finding's scenario on the run's other subjects, and on those that tell whose it is.
     fn look_elsewhere(
         &self,
-        lab: &mut Lab<'_>,
+        executor: &mut Executor<'_>,
         finding: &Finding,
     ) -> Result<Vec<(Identity, bool)>> {
         let trials = [Trial { scenario: &finding.scenario, oracles: oracle::all() }];
@@ -81,7 +81,7 @@ impl Campaign<'_> {
         {
             true => judged.find(&finding.violation).is_some(),
             false => judged.violations().any(|found| {
-                let is_alongside = !found.is_aside
+                let is_alongside = !found.is_pervasive
                     && (found.step, &found.resource)
                         == (finding.violation.step, &finding.violation.resource);
                 found.is_like(&finding.violation)
@@ -91,7 +91,7 @@ impl Campaign<'_> {
         };
         let mut elsewhere = Vec::new();
         if self.subjects.len() > 1 {
-            let rows = lab.judge(&trials, Tuning::Plain)?;
+            let rows = executor.judge(&trials, Tuning::Plain)?;
             let ran = self
                 .subjects
                 .iter()
@@ -102,15 +102,16 @@ impl Campaign<'_> {
                     .map(|(other, judged)| (other.clone(), shows(judged, true))),
             );
         }
-        for (at, bystander) in self
-            .bystanders
+        for (at, control) in self
+            .controls
             .iter()
             .enumerate()
-            .filter(|(_, bystander)| bystander.identity().sheds_light_on(&finding.subject))
+            .filter(|(_, control)| control.identity().is_control_for(&finding.subject))
         {
-            if bystander.can_run(&finding.scenario) && !finding.violation.is_of_presentation() {
-                let judged = Lab::new(self.bystanders).judge_alone(Site::of(at), trials[0])?;
-                elsewhere.push((bystander.identity().clone(), shows(&judged, false)));
+            if control.can_run(&finding.scenario) && !finding.violation.is_of_presentation() {
+                let judged =
+                    Executor::new(self.controls).judge_alone(SubjectPair::of(at), trials[0])?;
+                elsewhere.push((control.identity().clone(), shows(&judged, false)));
             }
         }
         Ok(elsewhere)
@@ -141,7 +142,7 @@ impl Campaign<'_> {
         let fingerprint = Fingerprint::of(&finding);
         let mut standing = self.store().standing(&fingerprint, &finding.subject);
         // The baseline passes this scenario, so a bug that it has is only a look-alike.
-        let baseline = self.subjects[investigator.site.subject].baseline.as_ref();
+        let baseline = self.subjects[investigator.pair.subject].baseline.as_ref();
         let theirs = baseline.map(|one| self.store().standing(&fingerprint, one.identity()));
         if theirs.is_some_and(|theirs| theirs.id == standing.id && theirs.is_known_loosely()) {
             standing = Standing::unheard_of(&fingerprint);
@@ -153,7 +154,7 @@ impl Campaign<'_> {
             if finding.reproduces == Rate::SEEN_ONCE {
                 finding.reproduces = investigator.rate(&finding.scenario, &finding.violation)?;
             }
-            finding.elsewhere = self.look_elsewhere(investigator.lab, &finding)?;
+            finding.elsewhere = self.look_elsewhere(investigator.executor, &finding)?;
             finding::write_up(&finding, &standing, true)
         };
         // That takes more engine calls. If they are cut short, the finding is kept all the same.

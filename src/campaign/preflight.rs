@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::lab::{Lab, Site, Trial};
+use super::executor::{Executor, SubjectPair, Trial};
 use crate::engine::WRAPPER_CURE;
 use crate::error::{Error, Result};
 use crate::scenario::{Feature, Scenario};
@@ -60,7 +60,8 @@ fn obstacle(subject: &Subject) -> Result<Option<String>> {
     let mut scenario = Scenario::parse("the trivial history", TRIVIAL_HISTORY)?;
     scenario.steps[0].before_upgrade = subject.traits().features.contains(&Feature::Upgrade);
     let trial = Trial { scenario: &scenario, oracles: &[] };
-    let trace = Lab::new(std::slice::from_ref(subject)).judge_alone(Site::of(0), trial)?.trace;
+    let trace =
+        Executor::new(std::slice::from_ref(subject)).judge_alone(SubjectPair::of(0), trial)?.trace;
     if let Some(failure) = trace.iter().find_map(|record| record.said.failure.as_ref()) {
         let detail = failure.detail.lines().take(12).map(|line| format!("\n  {line}")).join("");
         return Ok(Some(format!("{}{detail}", failure.summary)));

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
+use super::deduplicator::RawFinding;
+use super::executor::{Executor, Judged, SubjectPair, Trial};
 use super::investigate::Investigator;
-use super::lab::{Judged, Lab, Site, Trial};
-use super::sieve::Lead;
 use super::{Campaign, Event};
 use crate::engine::Tuning;
 use crate::error::Result;
@@ -15,23 +15,23 @@ use crate::scenario::Scenario;
 const BENEFIT_OF_DOUBT: u32 = 3;
 
 /// The regressions of one site, with their scenarios.
-pub(super) struct Docket {
-    site: Site,
+pub(super) struct RegressionBatch {
+    pair: SubjectPair,
     cases: Vec<(Regression, Scenario)>,
 }
 
 /// What a recheck has for the search.
 #[derive(Default)]
-pub(super) struct Lessons {
+pub(super) struct Rechecked {
     /// What each known bug looks like.
-    pub known: Vec<(Lead, Standing)>,
+    pub known: Vec<(RawFinding, Standing)>,
     /// What else went wrong in their scenarios.
-    pub leads: Vec<Lead>,
+    pub raws: Vec<RawFinding>,
 }
 
 impl Campaign<'_> {
     /// The user's own regressions that are on record for a subject of this run.
-    pub(super) fn dockets(&self) -> Result<Vec<Docket>> {
+    pub(super) fn batches(&self) -> Result<Vec<RegressionBatch>> {
         let (store, mut cases) = (self.store(), Vec::new());
         for (regression, (at, subject)) in
             store.own().cartesian_product(self.subjects.iter().enumerate())
@@ -48,34 +48,37 @@ impl Campaign<'_> {
             {
                 let scenario = store.replay(regression)?.scenario;
                 cases.extend(subject.can_run(&scenario).then(|| {
-                    (Site { subject: at, peer: peer.flatten() }, (regression.clone(), scenario))
+                    (
+                        SubjectPair { subject: at, peer: peer.flatten() },
+                        (regression.clone(), scenario),
+                    )
                 }));
             }
         }
-        let dockets = cases
+        let batches = cases
             .into_iter()
             .into_group_map()
             .into_iter()
-            .map(|(site, cases)| Docket { site, cases });
-        Ok(dockets.sorted_by_key(|docket| std::cmp::Reverse(docket.site)).collect())
+            .map(|(pair, cases)| RegressionBatch { pair, cases });
+        Ok(batches.sorted_by_key(|batch| std::cmp::Reverse(batch.pair)).collect())
     }
 
     pub(super) fn recheck(
         &self,
-        lab: &mut Lab<'_>,
-        Docket { site, cases }: Docket,
-    ) -> Result<Lessons> {
+        executor: &mut Executor<'_>,
+        RegressionBatch { pair, cases }: RegressionBatch,
+    ) -> Result<Rechecked> {
         let trials = cases
             .iter()
             .map(|(_, scenario)| Trial { scenario, oracles: self.oracles })
             .collect_vec();
-        let packed = lab.judge_at(site, &trials, Tuning::Fast)?;
-        let (mut investigator, mut lessons) =
-            (Investigator { lab, site, oracles: self.oracles }, Lessons::default());
+        let packed = executor.judge_at(pair, &trials, Tuning::Fast)?;
+        let (mut investigator, mut rechecked) =
+            (Investigator { executor, pair, oracles: self.oracles }, Rechecked::default());
         for ((regression, scenario), judged) in cases.iter().zip(packed) {
-            self.recheck_one(&mut investigator, regression, scenario, judged, &mut lessons)?;
+            self.recheck_one(&mut investigator, regression, scenario, judged, &mut rechecked)?;
         }
-        Ok(lessons)
+        Ok(rechecked)
     }
 
     fn recheck_one(
@@ -84,9 +87,9 @@ impl Campaign<'_> {
         regression: &Regression,
         scenario: &Scenario,
         mut judged: Judged,
-        lessons: &mut Lessons,
+        rechecked: &mut Rechecked,
     ) -> Result<()> {
-        let (site, subject) = (investigator.site, &self.subjects[investigator.site.subject]);
+        let (pair, subject) = (investigator.pair, &self.subjects[investigator.pair.subject]);
         let is_fixed = regression.status_on(subject.identity()) == Some(Status::Fixed);
         let own = |judged: &Judged| {
             judged.ranked().into_iter().find(|found| regression.is_shown_by(found)).cloned()
@@ -100,16 +103,18 @@ impl Campaign<'_> {
         } {
             if own(&judged).is_none() {
                 judged = investigator
-                    .lab
-                    .judge_alone(site, Trial { scenario, oracles: self.oracles })?;
+                    .executor
+                    .judge_alone(pair, Trial { scenario, oracles: self.oracles })?;
             }
         }
-        let others = Lead::all_in(site.subject, scenario, &judged, &Default::default()).into_iter();
-        let is_own = |lead: &Lead| {
-            regression.is_shown_by(&lead.violation)
-                || (own(&judged).is_some() && (lead.violation.is_echo || lead.violation.is_aside))
+        let others =
+            RawFinding::all_in(pair.subject, scenario, &judged, &Default::default()).into_iter();
+        let is_own = |raw: &RawFinding| {
+            regression.is_shown_by(&raw.violation)
+                || (own(&judged).is_some()
+                    && (raw.violation.is_consequence || raw.violation.is_pervasive))
         };
-        lessons.leads.extend(others.filter(|lead| !is_own(lead)));
+        rechecked.raws.extend(others.filter(|raw| !is_own(raw)));
         let replayed = |outcome, reproduces| Replayed {
             id: regression.id.clone(),
             subject: subject.identity().clone(),
@@ -140,7 +145,9 @@ impl Campaign<'_> {
         };
         let standing = regression.standing(subject.identity(), None);
         self.record_again(&standing, &finding, true)?;
-        lessons.known.push((Lead::new(site, scenario, &violation, &Default::default()), standing));
+        rechecked
+            .known
+            .push((RawFinding::new(pair, scenario, &violation, &Default::default()), standing));
         self.note_replay(replayed(outcome, finding.reproduces))
     }
 

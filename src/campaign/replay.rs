@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::Campaign;
+use super::deduplicator::RawFinding;
+use super::executor::{Executor, Judged, Trial};
 use super::investigate::Investigator;
-use super::lab::{Judged, Lab, Trial};
-use super::sieve::Lead;
 use crate::engine::Tuning;
 use crate::error::Result;
 use crate::finding::{Fingerprint, Replay, Status};
@@ -28,13 +28,14 @@ pub(crate) enum Treatment {
 /// Alone, until `fails` holds or it has had its attempts.
 pub(crate) fn replay_alone(
     replay: &Replay,
-    lab: &mut Lab<'_>,
+    executor: &mut Executor<'_>,
     oracles: &[&dyn Oracle],
     fails: impl Fn(&[Option<Judged>]) -> bool,
 ) -> Result<Outcomes> {
     let mut outcomes = Vec::new();
     for _ in 0..replay.attempts.max(1) {
-        let rows = lab.judge(&[Trial { scenario: &replay.scenario, oracles }], Tuning::Plain)?;
+        let rows =
+            executor.judge(&[Trial { scenario: &replay.scenario, oracles }], Tuning::Plain)?;
         outcomes = rows.into_iter().flatten().collect();
         if fails(&outcomes) {
             break;
@@ -68,10 +69,11 @@ impl Campaign<'_> {
         peers: usize,
         mut note: impl FnMut(usize, Outcomes) -> Result<()>,
     ) -> Result<()> {
-        let (mut lab, may_pack) = (Lab::new(self.subjects), replays.len() > 1);
+        let (mut executor, may_pack) = (Executor::new(self.subjects), replays.len() > 1);
         let trials =
             replays.iter().map(|one| Trial { scenario: &one.scenario, oracles: self.oracles });
-        let mut packed = lab.judge(&trials.filter(|_| may_pack).collect_vec(), Tuning::Fast)?;
+        let mut packed =
+            executor.judge(&trials.filter(|_| may_pack).collect_vec(), Tuning::Fast)?;
         for (at, replay) in replays.iter().enumerate() {
             let mut outcomes: Outcomes =
                 packed.iter_mut().map(|row| row.get_mut(at)?.take()).collect();
@@ -83,11 +85,11 @@ impl Campaign<'_> {
             {
                 let fails =
                     |all: &[Option<Judged>]| all[peers..].iter().flatten().any(Judged::fails);
-                outcomes = replay_alone(replay, &mut lab, self.oracles, fails)?;
+                outcomes = replay_alone(replay, &mut executor, self.oracles, fails)?;
             }
             for (subject, judged) in outcomes.iter().enumerate().skip(peers) {
                 judged.iter().try_for_each(|judged| {
-                    self.treat(&mut lab, replay, subject, judged, treatment)
+                    self.treat(&mut executor, replay, subject, judged, treatment)
                 })?;
             }
             note(at, outcomes.split_off(peers))?;
@@ -97,22 +99,23 @@ impl Campaign<'_> {
 
     fn treat(
         &self,
-        lab: &mut Lab<'_>,
+        executor: &mut Executor<'_>,
         replay: &Replay,
         subject: usize,
         judged: &Judged,
         treatment: Treatment,
     ) -> Result<()> {
         let scenario = &replay.scenario;
-        for (rank, lead) in
-            Lead::all_in(subject, scenario, judged, &Default::default()).into_iter().enumerate()
+        for (rank, raw) in RawFinding::all_in(subject, scenario, judged, &Default::default())
+            .into_iter()
+            .enumerate()
         {
-            if rank > 0 && (treatment == Treatment::AsItIs || lead.violation.is_aside) {
+            if rank > 0 && (treatment == Treatment::AsItIs || raw.violation.is_pervasive) {
                 continue;
             }
-            let mut investigator = Investigator { lab, site: lead.site, oracles: self.oracles };
+            let mut investigator = Investigator { executor, pair: raw.pair, oracles: self.oracles };
             let mut finding =
-                investigator.finding(scenario.clone(), judged.clone(), lead.violation.clone());
+                investigator.finding(scenario.clone(), judged.clone(), raw.violation.clone());
             let standing = self.store().standing(&Fingerprint::of(&finding), &finding.subject);
             let record = replay
                 .record
@@ -127,7 +130,7 @@ impl Campaign<'_> {
                 (Treatment::AsItIs, _) => {}
                 (Treatment::Recognise, _) if standing.is_on_record() => {}
                 _ => {
-                    let shrunk = investigator.conclude(vec![lead])?.pop().and_then(|one| one.found);
+                    let shrunk = investigator.conclude(vec![raw])?.pop().and_then(|one| one.found);
                     finding = shrunk.map_or(finding, |(_, shrunk)| shrunk);
                 }
             }

@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
+use super::deduplicator::{Deduplicator, PackMates, RawFinding};
+use super::executor::{Executor, Trial};
 use super::investigate::{Conclusion, Investigator};
-use super::lab::{Lab, Trial};
-use super::recheck::{Docket, Lessons};
+use super::recheck::{Rechecked, RegressionBatch};
 use super::schedule::{PackPlan, Schedule};
-use super::sieve::{Company, Lead, Sieve};
 use super::{Budget, Campaign, Event};
 use crate::error::Result;
 use crate::oracle::{self, Violation};
 use crate::strategies::{FeaturePairs, Steering};
-use crate::target::Supply;
+use crate::target::ScenarioSource;
 
 /// Leads that are shrunk together, sharing engine calls.
 const LEADS_AT_ONCE: usize = 3;
@@ -23,18 +23,18 @@ const FOREIGN_LEADS_AT_ONCE: usize = 10;
 /// Past this many waiting leads, a job waits for the others rather than add more.
 const MAX_BACKLOG: usize = 600;
 
-struct Board {
-    dockets: Vec<Docket>,
+struct WorkQueue {
+    batches: Vec<RegressionBatch>,
     /// Leads wait for these, since they teach the sieve what is known.
-    open_dockets: usize,
+    open_batches: usize,
     schedule: Schedule,
-    sieve: Sieve,
+    deduplicator: Deduplicator,
     pairs: FeaturePairs,
     /// How many violations are being shrunk.
     shrinking: usize,
-    waiting: Vec<Lead>,
+    waiting: Vec<RawFinding>,
     /// Being looked into. Their like wait, to be recognised afterwards.
-    claimed: Vec<Lead>,
+    claimed: Vec<RawFinding>,
     busy_jobs: usize,
     shrinking_jobs: usize,
     /// The time that went into leads which came to nothing new.
@@ -43,36 +43,36 @@ struct Board {
 }
 
 enum Task {
-    Recheck(Docket),
+    Recheck(RegressionBatch),
     Check(PackPlan, Steering),
-    Investigate(Vec<Lead>),
+    Investigate(Vec<RawFinding>),
     Wait,
     Stop,
 }
 
 pub(super) struct Search<'a> {
     campaign: &'a Campaign<'a>,
-    supply: &'a dyn Supply,
+    supply: &'a dyn ScenarioSource,
     budget: Budget,
     jobs: usize,
     started: Instant,
-    board: Mutex<Board>,
+    queue: Mutex<WorkQueue>,
 }
 
 impl<'a> Search<'a> {
     pub(super) fn run(
         campaign: &'a Campaign<'a>,
         schedule: Schedule,
-        supply: &'a dyn Supply,
+        supply: &'a dyn ScenarioSource,
         budget: Budget,
         jobs: usize,
     ) -> Result<()> {
-        let dockets = campaign.dockets()?;
-        let board = Mutex::new(Board {
-            open_dockets: dockets.len(),
-            dockets,
+        let batches = campaign.batches()?;
+        let queue = Mutex::new(WorkQueue {
+            open_batches: batches.len(),
+            batches,
             schedule,
-            sieve: Sieve::default(),
+            deduplicator: Deduplicator::default(),
             pairs: FeaturePairs::among(campaign.subjects.iter().map(|subject| subject.traits())),
             shrinking: 0,
             waiting: Vec::new(),
@@ -82,7 +82,7 @@ impl<'a> Search<'a> {
             wasted: Duration::ZERO,
             has_failed: false,
         });
-        let search = Self { campaign, supply, budget, jobs, started: Instant::now(), board };
+        let search = Self { campaign, supply, budget, jobs, started: Instant::now(), queue };
         std::thread::scope(|scope| {
             let jobs = (0..jobs).map(|_| scope.spawn(|| search.work())).collect_vec();
             jobs.into_iter().try_for_each(|job| {
@@ -91,8 +91,8 @@ impl<'a> Search<'a> {
         })
     }
 
-    fn board(&self) -> MutexGuard<'_, Board> {
-        crate::locked(&self.board)
+    fn queue(&self) -> MutexGuard<'_, WorkQueue> {
+        crate::locked(&self.queue)
     }
 
     fn work(&self) -> Result<()> {
@@ -100,32 +100,32 @@ impl<'a> Search<'a> {
         struct Alarm<'a>(&'a Search<'a>, bool);
         impl Drop for Alarm<'_> {
             fn drop(&mut self) {
-                self.0.board().has_failed |= self.1;
+                self.0.queue().has_failed |= self.1;
             }
         }
-        let (mut lab, mut alarm) = (Lab::new(self.campaign.subjects), Alarm(self, true));
+        let (mut executor, mut alarm) = (Executor::new(self.campaign.subjects), Alarm(self, true));
         loop {
             match self.next_task()? {
-                Task::Check(plan, steering) => self.check(&mut lab, plan, &steering)?,
-                Task::Recheck(docket) => self.recheck(&mut lab, docket)?,
-                Task::Investigate(leads) => self.investigate(&mut lab, leads)?,
+                Task::Check(plan, steering) => self.check(&mut executor, plan, &steering)?,
+                Task::Recheck(batch) => self.recheck(&mut executor, batch)?,
+                Task::Investigate(raws) => self.investigate(&mut executor, raws)?,
                 Task::Wait => {
                     std::thread::sleep(Duration::from_millis(10));
                     continue;
                 }
                 Task::Stop => break,
             }
-            self.board().busy_jobs -= 1;
+            self.queue().busy_jobs -= 1;
         }
         alarm.1 = false;
         Ok(())
     }
 
     fn next_task(&self) -> Result<Task> {
-        let board = &mut *self.board();
-        if let Some(docket) = board.dockets.pop().filter(|_| !board.has_failed) {
-            board.busy_jobs += 1;
-            return Ok(Task::Recheck(docket));
+        let queue = &mut *self.queue();
+        if let Some(batch) = queue.batches.pop().filter(|_| !queue.has_failed) {
+            queue.busy_jobs += 1;
+            return Ok(Task::Recheck(batch));
         }
         let (elapsed, listener) = (self.started.elapsed(), self.campaign.listener);
         let is_timed = matches!(self.budget, Budget::Time(_));
@@ -134,171 +134,174 @@ impl<'a> Search<'a> {
         let is_thrifty = |share: u32| {
             !is_timed
                 || (!is_late
-                    && board.wasted * share < elapsed * u32::try_from(self.jobs).unwrap_or(1))
+                    && queue.wasted * share < elapsed * u32::try_from(self.jobs).unwrap_or(1))
         };
         let (may_vary, may_sample) = (is_thrifty(8), is_thrifty(16));
-        let mut taken: Vec<Lead> = Vec::new();
-        let waiting = std::mem::take(&mut board.waiting).into_iter();
-        let urgency = |lead: &Lead| {
-            let Violation { oracle, is_echo, .. } = lead.violation;
+        let mut taken: Vec<RawFinding> = Vec::new();
+        let waiting = std::mem::take(&mut queue.waiting).into_iter();
+        let urgency = |raw: &RawFinding| {
+            let Violation { oracle, is_consequence, .. } = raw.violation;
             // A crash is slow to shrink, since each candidate that has it breaks its call.
             (
-                board.sieve.has_seen_the_like_of(lead),
-                is_echo,
+                queue.deduplicator.has_seen_the_like_of(raw),
+                is_consequence,
                 oracle == oracle::CRASH,
                 oracle::specificity(oracle),
-                lead.bulk,
+                raw.bulk,
             )
         };
         // Half the jobs keep searching, or a subject with many shallow bugs would starve it. But a
         // new kind of failure is worth more than another pack.
         let is_spare =
-            !is_timed || is_late || self.jobs == 1 || board.shrinking_jobs * 2 < self.jobs;
-        for lead in waiting.sorted_by_key(urgency) {
+            !is_timed || is_late || self.jobs == 1 || queue.shrinking_jobs * 2 < self.jobs;
+        for raw in waiting.sorted_by_key(urgency) {
             // A provider's first pack alone may have dozens, which do better to wait and go together.
-            let is_news = !lead.violation.is_echo
-                && !lead.scenario.is_foreign()
-                && board.sieve.is_of_a_new_kind(&lead);
-            let fits = board.open_dockets == 0
+            let is_news = !raw.violation.is_consequence
+                && !raw.scenario.is_foreign()
+                && queue.deduplicator.is_of_a_new_kind(&raw);
+            let fits = queue.open_batches == 0
                 && (is_spare || is_news)
                 && taken.first().is_none_or(|first| {
-                    first.site == lead.site && first.is_fragile() == lead.is_fragile()
+                    first.pair == raw.pair && first.is_fragile() == raw.is_fragile()
                 })
                 && taken.len()
-                    < if lead.scenario.is_foreign() {
-                        FOREIGN_LEADS_AT_ONCE
-                    } else {
-                        LEADS_AT_ONCE
-                    };
+                    < if raw.scenario.is_foreign() { FOREIGN_LEADS_AT_ONCE } else { LEADS_AT_ONCE };
             let must_wait =
-                !fits || board.claimed.iter().chain(&taken).any(|other| other.is_like(&lead));
+                !fits || queue.claimed.iter().chain(&taken).any(|other| other.is_like(&raw));
             if let Some(finding) =
-                board.sieve.recognise(&lead, may_sample && !must_wait, is_timed && may_vary)
+                queue.deduplicator.recognise(&raw, may_sample && !must_wait, is_timed && may_vary)
             {
                 listener.notify(Event::Repeated(finding))?;
-            } else if board.waiting.len() >= MAX_BACKLOG / 2
+            } else if queue.waiting.len() >= MAX_BACKLOG / 2
                 && is_timed
-                && board.sieve.has_seen_the_like_of(&lead)
+                && queue.deduplicator.has_seen_the_like_of(&raw)
             {
                 listener.notify(Event::Unexamined)?;
             } else if must_wait {
-                board.waiting.push(lead);
-            } else if board.sieve.is_hopeless(&lead) {
+                queue.waiting.push(raw);
+            } else if queue.deduplicator.is_hopeless(&raw) {
                 listener.notify(Event::Unexamined)?;
-            } else if may_vary || !board.sieve.has_seen_the_like_of(&lead) {
-                taken.push(lead);
+            } else if may_vary || !queue.deduplicator.has_seen_the_like_of(&raw) {
+                taken.push(raw);
             } else if is_late {
                 listener.notify(Event::Unexamined)?;
             } else {
-                board.waiting.push(lead);
+                queue.waiting.push(raw);
             }
         }
-        let may_go_on = !is_late && board.waiting.len() < MAX_BACKLOG;
-        let task = if board.has_failed {
+        let may_go_on = !is_late && queue.waiting.len() < MAX_BACKLOG;
+        let task = if queue.has_failed {
             return Ok(Task::Stop);
         } else if !taken.is_empty() {
-            board.claimed.extend(taken.iter().cloned());
-            board.shrinking_jobs += 1;
+            queue.claimed.extend(taken.iter().cloned());
+            queue.shrinking_jobs += 1;
             Task::Investigate(taken)
-        } else if let Some(plan) = may_go_on.then(|| board.schedule.next()).flatten() {
+        } else if let Some(plan) = may_go_on.then(|| queue.schedule.next()).flatten() {
             // A run with a fixed number of cases takes no feedback, so that it can be repeated.
             let dice = &mut plan.seed.spare_dice();
             let steering = is_timed.then(|| Steering {
-                avoided: board.sieve.steer(dice),
-                wanted: board.pairs.least_met(dice),
+                avoided: queue.deduplicator.steer(dice),
+                wanted: queue.pairs.least_met(dice),
                 ..Steering::default()
             });
             Task::Check(plan, steering.unwrap_or_default())
         } else {
-            return Ok(if board.busy_jobs > 0 { Task::Wait } else { Task::Stop });
+            return Ok(if queue.busy_jobs > 0 { Task::Wait } else { Task::Stop });
         };
-        board.busy_jobs += 1;
+        queue.busy_jobs += 1;
         Ok(task)
     }
 
-    fn recheck(&self, lab: &mut Lab<'_>, docket: Docket) -> Result<()> {
+    fn recheck(&self, executor: &mut Executor<'_>, batch: RegressionBatch) -> Result<()> {
         let started = Instant::now();
-        let Lessons { known, leads } = self.campaign.recheck(lab, docket)?;
+        let Rechecked { known, raws } = self.campaign.recheck(executor, batch)?;
         self.campaign
             .listener
             .notify(Event::Spent { searching: Duration::ZERO, investigating: started.elapsed() })?;
-        let board = &mut *self.board();
-        known.iter().for_each(|(lead, standing)| board.sieve.learn(lead, &lead.scenario, standing));
-        board.waiting.extend(leads);
-        board.open_dockets -= 1;
+        let queue = &mut *self.queue();
+        known
+            .iter()
+            .for_each(|(raw, standing)| queue.deduplicator.learn(raw, &raw.scenario, standing));
+        queue.waiting.extend(raws);
+        queue.open_batches -= 1;
         Ok(())
     }
 
-    fn check(&self, lab: &mut Lab<'_>, plan: PackPlan, steering: &Steering) -> Result<()> {
+    fn check(
+        &self,
+        executor: &mut Executor<'_>,
+        plan: PackPlan,
+        steering: &Steering,
+    ) -> Result<()> {
         let Campaign { subjects, oracles, listener, .. } = *self.campaign;
         let started = Instant::now();
         let offers = subjects.iter().map(|subject| subject.traits().features.clone()).collect_vec();
         let scenarios = self.supply.generate(plan.seed, &offers, steering)?;
         let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
-        let judged = lab.judge(&trials, plan.tuning)?;
+        let judged = executor.judge(&trials, plan.tuning)?;
         let traces = judged[0].iter().map(|one| Some(&one.as_ref()?.trace)).collect_vec();
         self.supply.learn(&scenarios, &traces);
         for (column, scenario) in scenarios.iter().enumerate() {
             if judged.iter().any(|row| row[column].is_some()) {
                 let features = scenario.features();
-                self.board().pairs.count(&features);
+                self.queue().pairs.count(&features);
             }
         }
         listener.notify(Event::Reached(self.supply.reach()))?;
         listener.notify(Event::Checked { subjects, scenarios: &scenarios, rows: &judged })?;
-        let (mut leads, company) = (Vec::new(), Company::of(&scenarios));
+        let (mut raws, pack_mates) = (Vec::new(), PackMates::of(&scenarios));
         for (subject, row) in judged.iter().enumerate() {
             for (scenario, judged) in scenarios.iter().zip(row) {
-                leads.extend(
-                    judged
-                        .iter()
-                        .flat_map(|judged| Lead::all_in(subject, scenario, judged, &company)),
+                raws.extend(
+                    judged.iter().flat_map(|judged| {
+                        RawFinding::all_in(subject, scenario, judged, &pack_mates)
+                    }),
                 );
             }
         }
-        for lead in &mut leads {
-            let subject = subjects[lead.site.subject].identity();
-            lead.looks_known =
-                self.campaign.store().has_the_like_of(&lead.violation, &lead.features, subject);
+        for raw in &mut raws {
+            let subject = subjects[raw.pair.subject].identity();
+            raw.looks_known =
+                self.campaign.store().has_the_like_of(&raw.violation, &raw.features, subject);
         }
-        self.board().waiting.extend(leads);
+        self.queue().waiting.extend(raws);
         listener
             .notify(Event::Spent { searching: started.elapsed(), investigating: Duration::ZERO })
     }
 
-    fn investigate(&self, lab: &mut Lab<'_>, leads: Vec<Lead>) -> Result<()> {
-        let (started, site, count) = (Instant::now(), leads[0].site, leads.len());
+    fn investigate(&self, executor: &mut Executor<'_>, raws: Vec<RawFinding>) -> Result<()> {
+        let (started, pair, count) = (Instant::now(), raws[0].pair, raws.len());
         let (listener, findings) =
             (self.campaign.listener, || crate::locked(self.campaign.seen).len());
         let known = findings();
         let shrinking = {
-            let mut board = self.board();
-            board.shrinking += count;
-            board.shrinking
+            let mut queue = self.queue();
+            queue.shrinking += count;
+            queue.shrinking
         };
         listener.notify(Event::Shrinking(shrinking))?;
-        let mut investigator = Investigator { lab, site, oracles: self.campaign.oracles };
-        for Conclusion { lead, found } in investigator.conclude(leads)? {
+        let mut investigator = Investigator { executor, pair, oracles: self.campaign.oracles };
+        for Conclusion { raw, found } in investigator.conclude(raws)? {
             match found {
                 Some((own, finding)) => {
                     let standing = self.campaign.record(&mut investigator, finding)?;
-                    self.board().sieve.learn(&lead, &own, &standing);
+                    self.queue().deduplicator.learn(&raw, &own, &standing);
                 }
                 None => {
-                    listener.notify(Event::Unconfirmed(&lead.scenario, &lead.violation))?;
-                    self.board().sieve.learn_phantom(&lead);
+                    listener.notify(Event::Unconfirmed(&raw.scenario, &raw.violation))?;
+                    self.queue().deduplicator.learn_unreproduced(&raw);
                 }
             }
-            self.board().claimed.retain(|claimed| !claimed.is_like(&lead));
+            self.queue().claimed.retain(|claimed| !claimed.is_like(&raw));
         }
         self.campaign
             .listener
             .notify(Event::Spent { searching: Duration::ZERO, investigating: started.elapsed() })?;
-        let mut board = self.board();
+        let mut queue = self.queue();
         let fruitless = count.saturating_sub(findings() - known);
-        board.wasted += started.elapsed().mul_f64(fruitless as f64 / count as f64);
-        board.shrinking_jobs -= 1;
-        board.shrinking -= count;
-        listener.notify(Event::Shrinking(board.shrinking))
+        queue.wasted += started.elapsed().mul_f64(fruitless as f64 / count as f64);
+        queue.shrinking_jobs -= 1;
+        queue.shrinking -= count;
+        listener.notify(Event::Shrinking(queue.shrinking))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::lab::{Lab, Site, Trial};
+use super::executor::{Executor, SubjectPair, Trial};
 use crate::engine::Tuning;
 use crate::error::Result;
 use crate::oracle::{CRASH, Cause, Oracle, Violation, Witness};
@@ -122,7 +122,11 @@ impl Shrinker {
 }
 
 /// Shrinks each as far as it goes, with the candidates packed.
-pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]) -> Result<()> {
+pub(crate) fn in_packs(
+    executor: &mut Executor<'_>,
+    pair: SubjectPair,
+    shrinkers: &mut [Shrinker],
+) -> Result<()> {
     for _ in 0..MAX_ROUNDS {
         let rounds = shrinkers
             .iter_mut()
@@ -146,7 +150,7 @@ pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]
         if trials.is_empty() {
             break;
         }
-        let mut judged = lab.judge_at(site, &trials, Tuning::Fast)?.into_iter();
+        let mut judged = executor.judge_at(pair, &trials, Tuning::Fast)?.into_iter();
         for (shrinker, round) in shrinkers.iter_mut().zip(rounds) {
             let (mut tested, mut outcomes) = (Vec::new(), Vec::new());
             for (candidate, one) in round.into_iter().zip(judged.by_ref()) {
@@ -166,8 +170,8 @@ pub(crate) fn in_packs(lab: &mut Lab<'_>, site: Site, shrinkers: &mut [Shrinker]
 
 /// Shrinks one whose violation company masks or causes, giving each candidate `attempts` runs.
 pub(crate) fn alone(
-    lab: &mut Lab<'_>,
-    site: Site,
+    executor: &mut Executor<'_>,
+    pair: SubjectPair,
     shrinker: &mut Shrinker,
     attempts: usize,
 ) -> Result<()> {
@@ -180,8 +184,9 @@ pub(crate) fn alone(
         let mut outcomes = Vec::new();
         for (scenario, _) in &round {
             let trial = Trial { scenario, oracles: &shrinker.oracle };
-            let mut runs = (0..attempts)
-                .map(|_| Ok(lab.judge_alone(site, trial)?.find(&shrinker.target).map(|v| v.step)));
+            let mut runs = (0..attempts).map(|_| {
+                Ok(executor.judge_alone(pair, trial)?.find(&shrinker.target).map(|v| v.step))
+            });
             outcomes.push(runs.find_map(Result::transpose).transpose()?);
         }
         shrinker.learn(round, outcomes.into_iter());

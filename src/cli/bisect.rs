@@ -8,7 +8,7 @@ use super::args::{BisectArgs, Over};
 use super::config::Config;
 use super::replay::{self, Stored};
 use crate::campaign::bisect::{Range, bisect as search};
-use crate::campaign::{Judged, Lab, preflight, replay_alone};
+use crate::campaign::{Executor, Judged, preflight, replay_alone};
 use crate::engine::{Identity, Recipe, Spec};
 use crate::error::{Error, Result};
 use crate::finding::{Replay, Status, Store};
@@ -45,7 +45,7 @@ impl Prober<'_> {
         let replay =
             Replay { scenario: self.stored.replay.scenario.clone(), attempts, record: None };
         let outcomes =
-            replay_alone(&replay, &mut Lab::new(&subjects), oracle::all(), |outcomes| {
+            replay_alone(&replay, &mut Executor::new(&subjects), oracle::all(), |outcomes| {
                 shown(outcomes).flatten().is_some()
             })?;
         Ok((subjects[subjects.len() - 1].identity().clone(), shown(&outcomes)))
@@ -86,13 +86,13 @@ fn releases(
 pub(super) fn bisect(config: &Config, args: &BisectArgs) -> Result<Exit> {
     let mut store = config.store(args.regressions.as_deref())?;
     let stored = &replay::load(&args.scenario, &store)?;
-    let cast = replay::cast(config, &args.subjects, stored);
-    let Some([start]) = cast.recipes.as_deref() else {
+    let subjects_for = replay::subjects_for(config, &args.subjects, stored);
+    let Some([start]) = subjects_for.recipes.as_deref() else {
         return Err(Error::Input(
             "name one --engine on which it shows, such as terraform@1.8.5".into(),
         ));
     };
-    let prober = Prober { config, args, stored, peer: cast.peer };
+    let prober = Prober { config, args, stored, peer: subjects_for.peer };
     let is_recorded = |found: &Violation| {
         stored.replay.record.as_ref().is_none_or(|record| record.is_shown_by(found))
     };

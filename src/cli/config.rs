@@ -21,7 +21,7 @@ use crate::finding::Store;
 use crate::oracle::{self, Oracle};
 use crate::report::console;
 use crate::target::Subject;
-use crate::target::provider::{Permit, Settings, Site};
+use crate::target::provider::{ProviderOptions, RealProvider, Settings};
 use crate::{credentials, files, parsing};
 
 /// What is installed when a run needs an engine and none is named.
@@ -225,8 +225,8 @@ impl Config {
                 Spec::Binary(text) => text.to_string_lossy().parse::<ProviderSpec>().map_err(Error::Input),
                 engine => Err(Error::Input(format!("--upgrade-from {engine}: with a provider, name an older release of that, as NAMESPACE/NAME@VERSION"))),
             });
-            let permit = self.permit_for(flags, recipe, jobs)?;
-            permit.check(provider)?;
+            let options = self.options_for(flags, recipe, jobs)?;
+            options.check(provider)?;
             let engine = Recipe {
                 provider: None,
                 upgrade_from: None,
@@ -235,9 +235,9 @@ impl Config {
             };
             let engine = Subject::prepare(&engine, &installer, limit)?;
             preflight([&engine], 1)?;
-            let site = Site::open(
+            let site = RealProvider::open(
                 [Some(provider), earlier.transpose()?.as_ref()],
-                &permit,
+                &options,
                 &installer,
                 true,
             )?;
@@ -249,13 +249,18 @@ impl Config {
         Ok(subjects)
     }
 
-    pub(super) fn permit(&self, flags: &SubjectArgs, jobs: usize) -> Result<Permit> {
+    pub(super) fn options(&self, flags: &SubjectArgs, jobs: usize) -> Result<ProviderOptions> {
         let recipe = Recipe { env: self.assigned_env(flags), ..Recipe::of(DEFAULT_ENGINE) };
-        self.permit_for(flags, &self.with_credentials(flags, &recipe), jobs)
+        self.options_for(flags, &self.with_credentials(flags, &recipe), jobs)
     }
 
-    fn permit_for(&self, flags: &SubjectArgs, recipe: &Recipe, jobs: usize) -> Result<Permit> {
-        Ok(Permit {
+    fn options_for(
+        &self,
+        flags: &SubjectArgs,
+        recipe: &Recipe,
+        jobs: usize,
+    ) -> Result<ProviderOptions> {
+        Ok(ProviderOptions {
             settings: self.provider.clone(),
             allows_real_objects: flags.allow_real_objects,
             call_limit: flags.call_timeout.or(self.call_timeout),
@@ -277,12 +282,12 @@ impl Config {
 
     /// For each SDK layer, the same engine without it; for Pulumi, OpenTofu on the same layer.
     /// One that cannot be had only costs a finding its attribution.
-    pub(super) fn bystanders(
+    pub(super) fn controls(
         &self,
         flags: &SubjectArgs,
         subjects: &[Subject],
     ) -> Result<Vec<Subject>> {
-        let mut bystanders: Vec<Subject> = Vec::new();
+        let mut controls: Vec<Subject> = Vec::new();
         for subject in subjects.iter().filter(|subject| subject.site.is_none()) {
             let layer = subject.identity().layer;
             let native = (layer != Layer::Native)
@@ -293,10 +298,10 @@ impl Config {
                 .then(|| Recipe { layer, ..Recipe::of(DEFAULT_ENGINE) });
             for recipe in native.into_iter().chain(unbridged) {
                 let is_there = |new: &Subject| {
-                    subjects.iter().chain(&bystanders).any(|old| old.identity() == new.identity())
+                    subjects.iter().chain(&controls).any(|old| old.identity() == new.identity())
                 };
                 match self.prepare(flags, &[recipe]) {
-                    Ok(prepared) => bystanders
+                    Ok(prepared) => controls
                         .extend(prepared.into_iter().filter(|new| !is_there(new)).collect_vec()),
                     Err(Error::Interrupted) => return Err(Error::Interrupted),
                     Err(error) => {
@@ -305,7 +310,7 @@ impl Config {
                 }
             }
         }
-        Ok(bystanders)
+        Ok(controls)
     }
 
     pub(super) fn oracles(&self, flags: &[String]) -> Result<Vec<&'static dyn Oracle>> {

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::report::console::{self, RED, YELLOW, inert};
 use crate::report::{counted, reach};
 use crate::target::Subject;
-use crate::target::provider::{self, Leftover, OutOfReach, Site, Survey};
+use crate::target::provider::{self, Leftover, OutOfReach, RealProvider, Survey};
 
 /// More would bury the rest of the output.
 const MAX_LISTED: usize = 50;
@@ -37,9 +37,9 @@ pub(super) fn provider(config: &Config, args: &ProviderArgs) -> Result<Exit> {
 }
 
 fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<Exit> {
-    let site = Site::open(
+    let site = RealProvider::open(
         [Some(spec), None],
-        &config.permit(&args.subjects, 1)?,
+        &config.options(&args.subjects, 1)?,
         &config.installer(),
         false,
     )?;
@@ -77,7 +77,7 @@ fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<
 }
 
 fn clean_up(config: &Config, only: Option<&ProviderSpec>, flags: &SubjectArgs) -> Result<Exit> {
-    let cleanup = provider::clean_up(only, &config.permit(flags, 1)?, &config.installer())?;
+    let cleanup = provider::clean_up(only, &config.options(flags, 1)?, &config.installer())?;
     console::print(&format!(
         "Cleared {} that earlier runs left.",
         counted(cleanup.destroyed as u64, "object")

@@ -13,7 +13,7 @@ use crate::campaign::{self, Campaign, Event, Judged, Listener, Treatment};
 use crate::engine::{Identity, ProviderSpec, Recipe};
 use crate::error::{Context, Error, Result};
 use crate::finding::{RECORD_FILE, Regression, Replay, SCENARIO_FILE, Status, Store, story};
-use crate::report::{OutFolder, Reporter, Terms, console};
+use crate::report::{OutFolder, Reporter, RunSettings, console};
 use crate::scenario::{Scenario, Schema};
 use crate::shell::command_line;
 
@@ -43,16 +43,20 @@ fn provider_of(scenario: &Scenario) -> Option<ProviderSpec> {
 
 /// The subjects to run a scenario on.
 #[derive(PartialEq)]
-pub(super) struct Cast {
+pub(super) struct ReplaySubjects {
     /// None for the default ones.
     pub recipes: Option<Vec<Recipe>>,
     /// A disagreement needs its peer beside whatever it is replayed on.
     pub peer: Option<Recipe>,
 }
 
-pub(super) fn cast(config: &Config, flags: &SubjectArgs, stored: &Stored) -> Cast {
+pub(super) fn subjects_for(
+    config: &Config,
+    flags: &SubjectArgs,
+    stored: &Stored,
+) -> ReplaySubjects {
     let record = stored.replay.record.as_ref();
-    let seen = record.and_then(Regression::habitat);
+    let seen = record.and_then(Regression::failing_subject);
     let named = Some(config.recipes(flags, &[])).filter(|named| !named.is_empty());
     let mut recipes = named.or_else(|| seen.map(|seen| flags.vary(&seen.recipe())));
     if let Some(own) = provider_of(&stored.replay.scenario) {
@@ -65,7 +69,7 @@ pub(super) fn cast(config: &Config, flags: &SubjectArgs, stored: &Stored) -> Cas
         }
     }
     let peer = recipes.iter().flatten().find_map(|own| record?.peer_of(own));
-    Cast { peer: peer.filter(|peer| !recipes.iter().flatten().contains(peer)), recipes }
+    ReplaySubjects { peer: peer.filter(|peer| !recipes.iter().flatten().contains(peer)), recipes }
 }
 
 #[derive(Clone, Copy)]
@@ -117,33 +121,34 @@ pub(super) fn replay(
         ));
     }
     stored.iter().try_for_each(|one| check_observed(config, one))?;
-    let mut groups: Vec<(Cast, Vec<&Stored>)> = Vec::new();
+    let mut groups: Vec<(ReplaySubjects, Vec<&Stored>)> = Vec::new();
     for one in &stored {
-        let cast = cast(config, flags, one);
-        match groups.iter_mut().find(|(other, _)| *other == cast) {
+        let subjects_for = subjects_for(config, flags, one);
+        match groups.iter_mut().find(|(other, _)| *other == subjects_for) {
             Some((_, group)) => group.push(one),
-            None => groups.push((cast, vec![one])),
+            None => groups.push((subjects_for, vec![one])),
         }
     }
-    let prepare = |cast: &Cast| {
-        let own = cast.recipes.as_ref().map_or_else(
+    let prepare = |subjects_for: &ReplaySubjects| {
+        let own = subjects_for.recipes.as_ref().map_or_else(
             || run::subjects(config, flags, 1),
             |named| config.prepare(flags, named),
         )?;
         // One of the builds that are named may be the peer.
         let is_absent = |peer: &Recipe| own.iter().all(|one| one.identity().recipe() != *peer);
-        let peers = config.prepare(flags, cast.peer.clone().filter(is_absent).as_slice())?;
+        let peers =
+            config.prepare(flags, subjects_for.peer.clone().filter(is_absent).as_slice())?;
         Ok::<_, Error>((peers.len(), peers.into_iter().chain(own).collect_vec()))
     };
     let (peers, subjects): (Vec<_>, Vec<_>) =
-        groups.iter().map(|(cast, _)| prepare(cast)).try_collect()?;
+        groups.iter().map(|(subjects_for, _)| prepare(subjects_for)).try_collect()?;
     let distinct = subjects.iter().flatten().unique_by(|subject| subject.identity().to_string());
     campaign::preflight(distinct, config.jobs(jobs))?;
     let reporter = Reporter::start(
         OutFolder::open(&out, &regressions)?,
-        Terms {
+        RunSettings {
             fail_on_minor: fresh || output.fail_on_minor || config.fail_on_minor,
-            ..Terms::default()
+            ..RunSettings::default()
         },
         &subjects.iter().flatten().collect_vec(),
         &oracles,
@@ -156,9 +161,9 @@ pub(super) fn replay(
     };
     let (store, seen, mut skips) = (&Mutex::new(store), &Mutex::default(), Vec::new());
     let outcome = izip!(&groups, &subjects, peers).try_for_each(|((_, group), subjects, peers)| {
-        let bystanders = &if shrinks { config.bystanders(flags, subjects)? } else { Vec::new() };
+        let controls = &if shrinks { config.controls(flags, subjects)? } else { Vec::new() };
         let campaign =
-            Campaign { subjects, bystanders, oracles: &oracles, store, seen, listener: &reporter };
+            Campaign { subjects, controls, oracles: &oracles, store, seen, listener: &reporter };
         let replays = group.iter().map(|one| &one.replay).collect_vec();
         campaign.replay(&replays, treatment, peers, |at, outcomes| {
             let one = group[at];
@@ -229,7 +234,9 @@ fn remark(
         let is_its_own = judged.violations().any(|found| record.is_shown_by(found));
         return (!is_its_own).then(|| "but in another way than the one on record".to_owned());
     }
-    if let Some(seen) = record.habitat().filter(|_| is_named && record.needs_more_than(subject)) {
+    if let Some(seen) =
+        record.failing_subject().filter(|_| is_named && record.needs_more_than(subject))
+    {
         return Some(format!("but it was seen with {}", command_line(&seen.recipe().flags()[2..])));
     }
     let is_news =

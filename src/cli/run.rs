@@ -16,10 +16,10 @@ use crate::engine::{Family, Recipe, Spec, build};
 use crate::error::{Error, Result, suggest};
 use crate::finding::Store;
 use crate::oracle;
-use crate::report::{OutFolder, Report, Reporter, Terms, console, counted};
+use crate::report::{OutFolder, Report, Reporter, RunSettings, console, counted};
 use crate::shell::command_line;
 use crate::target::provider::{Survey, listing};
-use crate::target::{Simulated, Subject, Supply};
+use crate::target::{ScenarioSource, Simulated, Subject};
 
 /// No scenario of a real provider's is judged by what a call says as a whole, so none runs alone.
 const PROVIDER_PACK: usize = 24;
@@ -192,7 +192,7 @@ fn search(
     }
     preflight(subjects, jobs)?;
     oracles.retain(|one| subjects.iter().any(|subject| oracle::judges(*one, subject.traits())));
-    let (oracles, bystanders) = (&oracles, &config.bystanders(subject_flags, subjects)?);
+    let (oracles, controls) = (&oracles, &config.controls(subject_flags, subjects)?);
     let (cases, extent) = match budget {
         Budget::Cases(cases) => (Some(cases), counted(cases, "scenario")),
         Budget::Time(time) => (None, humantime::format_duration(time).to_string()),
@@ -206,11 +206,11 @@ fn search(
     let against = baseline.map(|one| format!(" against {}", one.identity())).unwrap_or_default();
     console::task(&format!("Testing {names}{against} for {extent}, with --seed {seed}"));
     let site = subjects.first().and_then(|subject| subject.site.as_ref());
-    let supply: Result<Box<dyn Supply>> = match site {
+    let supply: Result<Box<dyn ScenarioSource>> = match site {
         None => Ok(Box::new(simulated)),
         Some(site) => {
             if !site.spec().is_local() {
-                console::notice(&config.permit(subject_flags, jobs)?.warning());
+                console::notice(&config.options(subject_flags, jobs)?.warning());
             }
             Survey::explore(site, &scope.resources, &scope.examples, seed, console::warn).and_then(
                 |mut survey| {
@@ -224,7 +224,7 @@ fn search(
         Ok(supply) => supply,
         Err(error) => return provider::account(subjects, Err(error)),
     };
-    let terms = Terms {
+    let terms = RunSettings {
         seed,
         shard: flags.shard,
         budget: extent,
@@ -238,7 +238,7 @@ fn search(
     )?;
     let campaign = Campaign {
         subjects,
-        bystanders,
+        controls,
         oracles,
         store: &Mutex::new(store),
         seen: &Mutex::default(),

@@ -137,7 +137,7 @@ pub(super) fn doctor(config: &Config) -> Exit {
             Spec::Builtin => Ok("built in".to_owned()),
             Spec::Binary(path) => locate(path)
                 .and_then(|binary| {
-                    identify(&binary, &config.permit(&SubjectArgs::default(), 1)?.env)
+                    identify(&binary, &config.options(&SubjectArgs::default(), 1)?.env)
                 })
                 .map(|(family, version)| format!("{family} {version}")),
             Spec::Release(..) => match installed.iter().find(|(own, _)| *own == spec) {

@@ -3,7 +3,7 @@
 use super::Exit;
 use super::args::TriageArgs;
 use super::config::Config;
-use crate::campaign::{Judged, Lab, preflight, replay_alone};
+use crate::campaign::{Executor, Judged, preflight, replay_alone};
 use crate::engine::Identity;
 use crate::error::{Error, Result};
 use crate::finding::{Regression, Status, Store};
@@ -101,7 +101,7 @@ fn confirm(
         let shows = |outcomes: &[Option<Judged>]| {
             outcomes.last().into_iter().flatten().flat_map(Judged::violations).any(is_it)
         };
-        let outcomes = replay_alone(&replay, &mut Lab::new(&subjects), oracle::all(), shows)?;
+        let outcomes = replay_alone(&replay, &mut Executor::new(&subjects), oracle::all(), shows)?;
         let (Some(subject), Some(Some(_))) = (subjects.last(), outcomes.last()) else {
             return Err(Error::Input(format!(
                 "that subject cannot express {}; name another",

@@ -16,14 +16,14 @@ const DELAY: Duration = Duration::from_millis(200);
 
 /// What is in store for one step's calls.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Weather {
+pub(crate) struct FaultPlan {
     /// Each with the ids that state holds under its address.
     pub faults: Vec<(Fault, BTreeSet<String>)>,
     pub slow: BTreeSet<String>,
     pub alarm: Option<Arc<Notify>>,
 }
 
-impl Weather {
+impl FaultPlan {
     /// `id` is empty for an object that has none yet.
     fn outcome(&self, operation: Operation, id: &str, label: &str) -> Outcome {
         let strikes = |(fault, ids): &&(Fault, BTreeSet<String>)| {
@@ -66,13 +66,13 @@ impl SharedCloud {
         } else {
             label_of(id)
         };
-        let weather = self.lock().weather.clone();
-        let is_slow = weather.slow.iter().any(|slow| address::covers(slow, label));
-        if operation.is_write() && (is_slow || weather.alarm.is_some()) {
-            weather.alarm.iter().for_each(|alarm| alarm.notify_one());
+        let fault_plan = self.lock().fault_plan.clone();
+        let is_slow = fault_plan.slow.iter().any(|slow| address::covers(slow, label));
+        if operation.is_write() && (is_slow || fault_plan.alarm.is_some()) {
+            fault_plan.alarm.iter().for_each(|alarm| alarm.notify_one());
             tokio::task::block_in_place(|| std::thread::sleep(DELAY));
         }
-        let (outcome, mut cloud) = (weather.outcome(operation, id, label), self.lock());
+        let (outcome, mut cloud) = (fault_plan.outcome(operation, id, label), self.lock());
         if outcome == Outcome::FailedBefore {
             let id = if id.is_empty() { format!("{label}@") } else { id.to_owned() };
             cloud.calls.push(Call { operation, id, inputs: Value::Null, found: true, outcome });
@@ -112,6 +112,6 @@ impl Cloud {
 
     /// From now on, each write wakes whoever waits for `alarm`.
     pub(crate) fn arm(&mut self, alarm: &Arc<Notify>) {
-        self.weather.alarm = Some(Arc::clone(alarm));
+        self.fault_plan.alarm = Some(Arc::clone(alarm));
     }
 }

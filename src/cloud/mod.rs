@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 pub use fault::Answer;
-pub(crate) use fault::{INJECTED, Weather};
+pub(crate) use fault::{FaultPlan, INJECTED};
 pub(crate) use quirk::{answer, with_empty_for_absent, without_quirks};
 
 pub use crate::scenario::Operation;
@@ -70,7 +70,7 @@ pub(crate) struct Cloud {
     /// The labels that have had an object made for them to import.
     pub stocked: BTreeSet<String>,
     #[serde(skip)]
-    pub weather: Weather,
+    pub fault_plan: FaultPlan,
     #[serde(skip)]
     pub schemas: Schemas,
     #[serde(skip)]

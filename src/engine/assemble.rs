@@ -10,8 +10,8 @@ use super::host::build::{self, DEFAULT_BRIDGE};
 use super::identity::{public_args, public_env};
 use super::install::Installer;
 use super::pulumi::Pulumi;
-use super::succession::Succession;
 use super::terraform::Terraform;
+use super::upgrade::EngineUpgrade;
 use super::{Engine, Family, Identity, Launcher, Layer, Recipe, Source, Spec, identify, locate};
 use crate::error::{Error, Result};
 
@@ -89,7 +89,7 @@ impl Assembled {
         }
         self.identity.upgrade_from = Some(format!("{}@{}", old.engine, old.version));
         self.recipe.upgrade_from = Some(earlier.recipe.engine);
-        let engine = Box::new(Succession { earlier: earlier.engine, later: self.engine });
+        let engine = Box::new(EngineUpgrade { earlier: earlier.engine, later: self.engine });
         Ok(Self { engine, ..self })
     }
 

@@ -125,7 +125,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Whether calls will dawdle, so that it pays to have them all under way at once.
-    pub(crate) fn dawdles(&self) -> bool {
+    pub(crate) fn has_slow_calls(&self) -> bool {
         self.invocation.interrupted
             || self.members.iter().any(|member| !member.scenario.slow.is_empty())
     }

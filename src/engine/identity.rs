@@ -11,7 +11,7 @@ use super::{Family, ProviderSpec, Spec};
 use crate::credentials::{self, is_credential};
 use crate::error::{Error, Result};
 use crate::scenario::{Feature, is_default};
-use crate::trace::{Leeway, Traits};
+use crate::trace::{MayChange, Traits};
 
 /// What sits between the engine and the cloud.
 #[derive(
@@ -157,7 +157,7 @@ pub(crate) struct Recipe {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Setting {
     pub value: String,
-    pub may_change: Leeway,
+    pub may_change: MayChange,
 }
 
 impl Recipe {
@@ -236,7 +236,7 @@ impl Recipe {
 
 impl Identity {
     /// Whether it is `subject` on another layer, or the same layer without Pulumi.
-    pub(crate) fn sheds_light_on(&self, subject: &Self) -> bool {
+    pub(crate) fn is_control_for(&self, subject: &Self) -> bool {
         let is_sibling = (&self.engine, &self.version, &self.env)
             == (&subject.engine, &subject.version, &subject.env);
         (is_sibling && self.layer == Layer::Native)

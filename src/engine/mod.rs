@@ -15,8 +15,8 @@ mod provider;
 mod provider_spec;
 pub(crate) mod pulumi;
 mod spec;
-mod succession;
 pub(crate) mod terraform;
+mod upgrade;
 
 use std::path::Path;
 

@@ -8,7 +8,7 @@ use super::host::Host;
 use super::{Batch, Launcher, TIME_LIMIT};
 use crate::error::{Error, Result};
 use crate::plugin::server::Server;
-use crate::plugin::{Catalogue, Shelf};
+use crate::plugin::{Catalogue, SharedCatalogue};
 use crate::process::Partners;
 use crate::trace::{Failure, FailureKind};
 
@@ -34,7 +34,7 @@ impl Address {
 }
 
 pub(super) struct Provider {
-    shelf: Shelf,
+    offered: SharedCatalogue,
     server: Running,
 }
 
@@ -48,18 +48,18 @@ impl Provider {
     pub(super) fn open(
         source: &Source,
         engine: &Launcher,
-        native: fn(Shelf) -> Result<Server>,
+        native: fn(SharedCatalogue) -> Result<Server>,
     ) -> Result<Self> {
-        let shelf = Shelf::default();
+        let offered = SharedCatalogue::default();
         let server = match source {
-            Source::Native => Running::Native(native(shelf.clone())?),
+            Source::Native => Running::Native(native(offered.clone())?),
             Source::Running(address) => Running::Elsewhere(address.clone()),
             Source::Host(binary) => Running::Host(
-                Host::open(Launcher { binary: binary.clone(), ..engine.clone() }, shelf.clone())?
+                Host::open(Launcher { binary: binary.clone(), ..engine.clone() }, offered.clone())?
                     .into(),
             ),
         };
-        Ok(Self { shelf, server })
+        Ok(Self { offered, server })
     }
 
     /// Offers the batch's resource types, unless one of them makes the provider crash.
@@ -67,7 +67,7 @@ impl Provider {
         &mut self,
         batch: &Batch<'_>,
     ) -> Result<Result<(Arc<Catalogue>, Address), Failure>> {
-        let catalogue = self.shelf.stock(batch.catalogue());
+        let catalogue = self.offered.stock(batch.catalogue());
         let address = match &mut self.server {
             Running::Native(server) => Ok(Address::Loopback(server.address)),
             Running::Elsewhere(address) => Ok(address.clone()),
@@ -98,7 +98,8 @@ impl Provider {
         failure: Option<Failure>,
         state: Result<(), String>,
     ) -> Option<Failure> {
-        let log = if let Running::Host(host) = &mut self.server { host.last_words() } else { None };
+        let log =
+            if let Running::Host(host) = &mut self.server { host.take_stderr() } else { None };
         let crash = log.map(|log| batch.note_death("the provider", &log));
         let unreadable =
             state.err().map(|why| Failure::new(FailureKind::Garbage, "unreadable state", &why));

@@ -2,9 +2,9 @@
 
 pub(crate) mod attribution;
 pub(crate) mod folder;
-mod foreign;
 mod issue;
 mod misfiled;
+mod on_real_provider;
 mod record;
 mod replay;
 mod repro;
@@ -157,7 +157,7 @@ pub(crate) fn write_up(
     may_run_engine: bool,
 ) -> Result<folder::Contents> {
     let reproduction = match &finding.recipe.provider {
-        Some(spec) => foreign::reproduction(finding, spec),
+        Some(spec) => on_real_provider::reproduction(finding, spec),
         None if may_run_engine => {
             standalone::find(finding)?.unwrap_or_else(|| repro::with_provider(finding))
         }

@@ -8,7 +8,7 @@ use crate::engine::{Identity, Layer, Recipe, Setting};
 use crate::error::suggest;
 use crate::oracle::{SHOULD_CHANGE_NOTHING, Severity, Violation};
 use crate::scenario::is_default;
-use crate::trace::Leeway;
+use crate::trace::MayChange;
 
 /// The newest. It differs from format 1 in `same_as`, and only a record with that is written in it.
 pub(super) const FORMAT: u32 = 2;
@@ -159,7 +159,7 @@ impl Regression {
     }
 
     /// A subject that it fails on.
-    pub(crate) fn habitat(&self) -> Option<&Identity> {
+    pub(crate) fn failing_subject(&self) -> Option<&Identity> {
         self.failures().next().map(|seen| &seen.subject)
     }
 
@@ -186,7 +186,7 @@ impl Regression {
         }
         // Outside its matrix, only the record can tell what the flag was declared to change.
         if self.fingerprints.iter().any(|own| own.symptom == SHOULD_CHANGE_NOTHING) {
-            let setting = Setting { value: String::new(), may_change: Leeway::Nothing };
+            let setting = Setting { value: String::new(), may_change: MayChange::Nothing };
             recipe.cell.insert(self.id.clone(), setting);
         }
         self.failures().any(|seen| seen.subject.layer == own.layer).then_some(recipe)

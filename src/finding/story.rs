@@ -14,7 +14,7 @@ use crate::trace::{Action, Change, Record};
 
 /// One step: what was asked, and what came of it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Scene {
+pub(crate) struct StepSummary {
     pub command: String,
     /// Events start with `!`, and edits of the config with `+`, `-` or `~`.
     pub changes: Vec<String>,
@@ -26,16 +26,16 @@ pub(crate) struct Scene {
 }
 
 /// `trace` may end early, or be empty.
-pub(crate) fn timeline(scenario: &Scenario, trace: &[Record]) -> Vec<Scene> {
+pub(crate) fn timeline(scenario: &Scenario, trace: &[Record]) -> Vec<StepSummary> {
     let (nothing, unplayed) = (Step::apply(Vec::new()), Record::default());
-    let scene = |(index, (previous, step)): (usize, (&Step, &Step))| {
+    let summary = |(index, (previous, step)): (usize, (&Step, &Step))| {
         let (record, events) = (trace.get(index).unwrap_or(&unplayed), events(scenario, index));
         let events = events.into_iter().map(|event| format!("! {event}"));
         let rewrite = scenario
             .rewrite
             .filter(|_| index + 1 == scenario.steps.len())
             .map(|rewrite| format!("! all this is compared with the same, {rewrite}"));
-        Scene {
+        StepSummary {
             command: command(step),
             changes: events
                 .chain(edits(&previous.resources, &step.resources))
@@ -57,15 +57,15 @@ pub(crate) fn timeline(scenario: &Scenario, trace: &[Record]) -> Vec<Scene> {
         .chain(&scenario.steps)
         .tuple_windows()
         .enumerate()
-        .map(scene)
+        .map(summary)
         .collect()
 }
 
 /// Each step's command, with what changed before it beneath.
-pub(crate) fn steps(timeline: &[Scene]) -> Vec<String> {
-    let lines = |(scene, number): (&Scene, usize)| {
-        std::iter::once(format!("{number}. {}", scene.command))
-            .chain(scene.changes.iter().map(|line| format!("     {line}")))
+pub(crate) fn steps(timeline: &[StepSummary]) -> Vec<String> {
+    let lines = |(summary, number): (&StepSummary, usize)| {
+        std::iter::once(format!("{number}. {}", summary.command))
+            .chain(summary.changes.iter().map(|line| format!("     {line}")))
             .collect_vec()
     };
     timeline.iter().zip(1..).flat_map(lines).collect()
@@ -282,7 +282,7 @@ fn decisions(changes: &[Change]) -> Vec<String> {
     changes.iter().filter(|change| change.is_news()).map(decision).collect()
 }
 
-impl Scene {
+impl StepSummary {
     /// What the engine decided, and what reached the cloud.
     pub(crate) fn outcome(&self) -> Vec<String> {
         let parts = [

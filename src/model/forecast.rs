@@ -36,7 +36,7 @@ pub(crate) struct Forecast {
     pub obstacle: Option<(&'static str, String)>,
     /// The history has put two objects at one address, or one at two. That is the user's mistake,
     /// and nothing is promised from here on.
-    pub is_muddled: bool,
+    pub has_address_conflict: bool,
 }
 
 /// What should become of a data source.
@@ -72,11 +72,12 @@ impl<'a> Situation<'a> {
         }
         let (step, schemas, reach) =
             (self.step(), self.scenario.schemas_at(self.index), self.reach());
-        let mut forecast = Forecast { is_muddled: self.has_blocked_move(), ..Forecast::default() };
+        let mut forecast =
+            Forecast { has_address_conflict: self.has_blocked_move(), ..Forecast::default() };
         for instance in self.state.0.iter().filter(|instance| !instance.deposed) {
             let address = self.destination(&instance.name);
             let expected = self.undeclared(instance, &address, &schemas, reach(&address));
-            forecast.is_muddled |= forecast.resources.insert(address, expected).is_some();
+            forecast.has_address_conflict |= forecast.resources.insert(address, expected).is_some();
         }
         for resource in &self.layout().instances {
             match resource.role {
@@ -177,7 +178,7 @@ impl<'a> Situation<'a> {
         expected.block = block_of(schemas, &resource.kind);
         if imports && expected.instance.is_none() {
             let id = imported_id(&resource.name);
-            forecast.is_muddled |= self.state.tracks(&id);
+            forecast.has_address_conflict |= self.state.tracks(&id);
             expected.prior =
                 self.world.get(&id).map(|object| object.values.clone()).unwrap_or_default();
             expected.imports = true;

@@ -1,10 +1,10 @@
 use itertools::Itertools;
 
 use super::diff_presentation::list;
-use super::{About, Case, Comparison, Moment, Oracle, Severity, Verdict, Violation};
+use super::{About, Case, Comparison, Oracle, Severity, StepRun, Verdict, Violation};
 use crate::model::Expected;
 use crate::scenario::{Command, Step, Value};
-use crate::trace::{Action, Leeway};
+use crate::trace::{Action, MayChange};
 
 pub(crate) const SHOULD_CHANGE_NOTHING: &str = "a flag that should change nothing changes the diff";
 const PRESENTS_DIFFERENTLY: &str = "it presents the same decision differently";
@@ -38,7 +38,7 @@ impl Oracle for Agreement {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for (first, second) in case.moments.iter().tuple_windows().filter(|(first, second)| {
+        for (first, second) in case.steps.iter().tuple_windows().filter(|(first, second)| {
             first.succeeded() && second.succeeded() && case.traits.is_simulated
         }) {
             let again = Step {
@@ -58,11 +58,11 @@ impl Oracle for Agreement {
             }
             verdict.applies();
             for (name, expected) in &first.forecast.resources {
-                let told = |moment: &Moment<'_>| {
-                    let shown = moment.change(name).and_then(|change| change.shown.as_deref());
+                let told = |run: &StepRun<'_>| {
+                    let shown = run.change(name).and_then(|change| change.shown.as_deref());
                     format!(
                         "{}{}",
-                        moment.action(name),
+                        run.action(name),
                         shown
                             .filter(|paths| !paths.is_empty())
                             .map(|paths| format!(", with {}", list(paths)))
@@ -74,8 +74,10 @@ impl Oracle for Agreement {
                         Violation::new(second.index, name, "asked twice, it plans differently");
                     let excuse = (decides_late && expected.rests_on_unknown)
                         .then_some("decided afresh once known");
-                    verdict
-                        .violate_unless(excuse, violation.seeing(told(first), told(second)).echo());
+                    verdict.violate_unless(
+                        excuse,
+                        violation.seeing(told(first), told(second)).consequence(),
+                    );
                 }
             }
         }
@@ -98,8 +100,8 @@ impl Oracle for Agreement {
 
 struct Pair<'a> {
     comparison: &'a Comparison<'a>,
-    own: &'a Moment<'a>,
-    theirs: &'a Moment<'a>,
+    own: &'a StepRun<'a>,
+    theirs: &'a StepRun<'a>,
     verdict: &'a mut Verdict,
 }
 
@@ -167,9 +169,9 @@ impl Pair<'_> {
             );
             return false;
         }
-        let blur = |moment: &Moment<'_>, values: &Value| {
+        let blur = |run: &StepRun<'_>, values: &Value| {
             let traits = [self.comparison.own.traits, self.comparison.peer.traits];
-            moment.anonymous(
+            run.anonymous(
                 &traits
                     .iter()
                     .fold(values.clone(), |values, traits| traits.blur(&ours.block, &values)),
@@ -183,7 +185,7 @@ impl Pair<'_> {
             self.blame(
                 [wanted.admits(&live), wanted.admits(&their_live)],
                 excuse,
-                violation.echo(),
+                violation.consequence(),
             );
             return false;
         }
@@ -192,12 +194,11 @@ impl Pair<'_> {
     }
 
     fn compare_presentation(&mut self, name: &str, action: Action) {
-        let shown =
-            |moment: &Moment<'_>| moment.change(name).and_then(|change| change.shown.clone());
+        let shown = |run: &StepRun<'_>| run.change(name).and_then(|change| change.shown.clone());
         let Some((ours, theirs)) = shown(self.own).zip(shown(self.theirs)) else { return };
         if ours != theirs && action != Action::Same && self.comparison.is_same_layer {
-            let (severity, symptom) = match self.comparison.leeway {
-                Leeway::Nothing => (Severity::Major, SHOULD_CHANGE_NOTHING),
+            let (severity, symptom) = match self.comparison.may_change {
+                MayChange::Nothing => (Severity::Major, SHOULD_CHANGE_NOTHING),
                 _ => (Severity::Minor, PRESENTS_DIFFERENTLY),
             };
             let violation = Violation::new(self.own.index, name, symptom);
@@ -222,11 +223,11 @@ mod tests {
         )
     }
 
-    fn compare(own: &Fixture, peer: &Fixture, is_later: bool, leeway: Leeway) -> Verdict {
+    fn compare(own: &Fixture, peer: &Fixture, is_later: bool, may_change: MayChange) -> Verdict {
         let mut verdict = Verdict::default();
         let (own, peer) = (&own.case(), &peer.case());
         Agreement.compare(
-            &Comparison { own, peer, is_later, is_same_layer: true, leeway },
+            &Comparison { own, peer, is_later, is_same_layer: true, may_change },
             &mut verdict,
         );
         verdict
@@ -243,10 +244,10 @@ mod tests {
     #[test]
     fn a_decision_is_blamed_on_the_side_that_the_model_does_not_back() {
         let (right, mut wrong) = (update(), update());
-        assert_eq!(compare(&wrong, &right, true, Leeway::Nothing).violations, []);
+        assert_eq!(compare(&wrong, &right, true, MayChange::Nothing).violations, []);
         wrong.trace[1].said.plan[0].action = Action::Same;
-        assert_eq!(compare(&right, &wrong, true, Leeway::Nothing).violations, []);
-        let found = compare(&wrong, &right, false, Leeway::Nothing).violations;
+        assert_eq!(compare(&right, &wrong, true, MayChange::Nothing).violations, []);
+        let found = compare(&wrong, &right, false, MayChange::Nothing).violations;
         assert_eq!(found[0].symptom, "it decides on no change where its peer decides on an update");
     }
 
@@ -254,10 +255,10 @@ mod tests {
     fn presentation_is_minor_unless_nothing_was_to_change() {
         let (plain, mut other) = (update(), update());
         other.trace[1].said.plan[0].shown = Some(Vec::new());
-        for (leeway, severity) in
-            [(Leeway::Presentation, Severity::Minor), (Leeway::Nothing, Severity::Major)]
+        for (may_change, severity) in
+            [(MayChange::Presentation, Severity::Minor), (MayChange::Nothing, Severity::Major)]
         {
-            assert_eq!(compare(&other, &plain, true, leeway).violations[0].severity, severity);
+            assert_eq!(compare(&other, &plain, true, may_change).violations[0].severity, severity);
         }
     }
 
@@ -269,10 +270,10 @@ mod tests {
         };
         let mut late = run();
         late.trace[1].said.plan[1].action = Action::Same;
-        assert_eq!(compare(&late, &run(), true, Leeway::Nothing).violations.len(), 1);
+        assert_eq!(compare(&late, &run(), true, MayChange::Nothing).violations.len(), 1);
         late.traits.binding_plan = false;
         assert_eq!(
-            compare(&late, &run(), true, Leeway::Nothing).exemptions,
+            compare(&late, &run(), true, MayChange::Nothing).exemptions,
             ["only one plan binds"].into()
         );
     }

@@ -1,10 +1,10 @@
 //! What an oracle is given: a scenario, its trace, and what the model made of each step.
 
-use super::Moment;
+use super::StepRun;
 use crate::cloud::Operation;
 use crate::model::Situation;
 use crate::scenario::{Command, Scenario, Step};
-use crate::trace::{Leeway, State, Trace, Traits};
+use crate::trace::{MayChange, State, Trace, Traits};
 
 /// A scenario as it ran on one subject.
 #[non_exhaustive]
@@ -15,7 +15,7 @@ pub struct Case<'a> {
     pub trace: &'a Trace,
     /// How the subject means to behave.
     pub traits: &'a Traits,
-    pub(crate) moments: Vec<Moment<'a>>,
+    pub(crate) steps: Vec<StepRun<'a>>,
 }
 
 /// One scenario as it ran on two subjects.
@@ -29,34 +29,34 @@ pub struct Comparison<'a> {
     pub is_later: bool,
     /// Each layer words its diffs in its own way, so presentation compares only within one.
     pub(crate) is_same_layer: bool,
-    pub(crate) leeway: Leeway,
+    pub(crate) may_change: MayChange,
 }
 
 static NO_STATE: State = State(Vec::new());
 
 impl<'a> Case<'a> {
     pub(crate) fn new(scenario: &'a Scenario, trace: &'a Trace, traits: &'a Traits) -> Self {
-        let (mut moments, mut prior, mut was_in_sync) = (Vec::new(), &NO_STATE, true);
+        let (mut steps, mut prior, mut was_in_sync) = (Vec::new(), &NO_STATE, true);
         let layouts = &traits.layouts(scenario);
         for (index, (step, record)) in scenario.steps.iter().zip(trace).enumerate() {
             let situation =
                 Situation { scenario, layouts, index, state: prior, world: &record.before, traits };
-            let moment = Moment::new(situation, step, prior, record, was_in_sync);
-            if moment.forecast.is_muddled {
+            let run = StepRun::new(situation, step, prior, record, was_in_sync);
+            if run.forecast.has_address_conflict {
                 break;
             }
             let stores_refresh =
                 step.refreshes() && step.command != Command::Plan && step.is_whole();
-            was_in_sync = moment.succeeded() && (stores_refresh || moment.is_undisturbed());
+            was_in_sync = run.succeeded() && (stores_refresh || run.is_undisturbed());
             prior = &record.said.state;
-            moments.push(moment);
+            steps.push(run);
         }
-        Self { scenario, trace, traits, moments }
+        Self { scenario, trace, traits, steps }
     }
 
     /// The steps that succeeded.
-    pub(crate) fn successes(&self) -> impl DoubleEndedIterator<Item = &Moment<'a>> {
-        self.moments.iter().filter(|moment| moment.succeeded())
+    pub(crate) fn successes(&self) -> impl DoubleEndedIterator<Item = &StepRun<'a>> {
+        self.steps.iter().filter(|run| run.succeeded())
     }
 
     /// Its steps beside those of another run, until either fails. How far a failing step gets is
@@ -64,23 +64,23 @@ impl<'a> Case<'a> {
     pub(crate) fn alongside<'s>(
         &'s self,
         other: &'s Case<'_>,
-    ) -> impl Iterator<Item = (&'s Moment<'s>, &'s Moment<'s>)> {
+    ) -> impl Iterator<Item = (&'s StepRun<'s>, &'s StepRun<'s>)> {
         let pairs = self
-            .moments
+            .steps
             .iter()
-            .zip(&other.moments)
-            .map(|(own, theirs)| (own as &Moment<'s>, theirs as &Moment<'s>));
+            .zip(&other.steps)
+            .map(|(own, theirs)| (own as &StepRun<'s>, theirs as &StepRun<'s>));
         pairs.take_while(|(own, theirs)| own.succeeded() && theirs.succeeded())
     }
 
-    /// The full apply that `moment` follows, with nothing in between but plans that found the
+    /// The full apply that `run` follows, with nothing in between but plans that found the
     /// cloud and the schemas unchanged.
-    pub(crate) fn apply_before(&self, moment: &Moment<'_>) -> Option<&Moment<'a>> {
+    pub(crate) fn apply_before(&self, run: &StepRun<'_>) -> Option<&StepRun<'a>> {
         let is_idle = |step: &Step| {
             step.command == Command::Plan && step.drift.is_empty() && step.schemas.is_empty()
         };
-        let last = self.moments[..moment.index].iter().rfind(|earlier| !is_idle(earlier.step))?;
-        (last.applies_in_full() && moment.step.schemas.is_empty()).then_some(last)
+        let last = self.steps[..run.index].iter().rfind(|earlier| !is_idle(earlier.step))?;
+        (last.applies_in_full() && run.step.schemas.is_empty()).then_some(last)
     }
 }
 

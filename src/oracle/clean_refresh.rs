@@ -16,27 +16,25 @@ impl Oracle for CleanRefresh {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in
-            case.successes().filter(|moment| moment.step.refreshes() && moment.is_undisturbed())
-        {
-            if case.apply_before(moment).is_none() || moment.prior.0.is_empty() {
+        for run in case.successes().filter(|run| run.step.refreshes() && run.is_undisturbed()) {
+            if case.apply_before(run).is_none() || run.prior.0.is_empty() {
                 continue;
             }
             verdict.applies();
-            for instance in &moment.prior.0 {
-                let (name, said) = (&instance.name, &moment.record.said);
+            for instance in &run.prior.0 {
+                let (name, said) = (&instance.name, &run.record.said);
                 let reported = said
                     .drift
                     .iter()
                     .find(|change| change.name == *name && change.action != Action::Same);
                 let is_stored =
-                    moment.step.command != Command::Plan && moment.action(name) == Action::Same;
+                    run.step.command != Command::Plan && run.action(name) == Action::Same;
                 let stored = is_stored
-                    .then(|| (&instance.values, moment.stored(name)))
+                    .then(|| (&instance.values, run.stored(name)))
                     .filter(|(_, new)| !new.is_null());
                 // Where a refresh answers for the program, what it stores beyond that is its own affair.
                 let answers_for_state =
-                    moment.step.command.only_refreshes() && !case.traits.refresh_diffs_program;
+                    run.step.command.only_refreshes() && !case.traits.refresh_diffs_program;
                 let sides = reported
                     .and_then(|change| change.before.as_ref().zip(change.after.as_ref()))
                     .or(stored);
@@ -44,7 +42,7 @@ impl Oracle for CleanRefresh {
                     .map(|(old, new)| old.differences(new))
                     .filter(|_| reported.is_some() || answers_for_state);
                 let violation = |changed| {
-                    Violation::of_value(moment.index, name, "a refresh after an apply", changed)
+                    Violation::of_value(run.index, name, "a refresh after an apply", changed)
                 };
                 changes.iter().flatten().for_each(|changed| verdict.violate(violation(changed)));
                 let Some(reported) =
@@ -56,7 +54,7 @@ impl Oracle for CleanRefresh {
                 let untold = (changes.is_none() && case.traits.has_no_null)
                     .then_some("its report cannot be told from null against empty");
                 let violation =
-                    Violation::new(moment.index, name, "a refresh after an apply reports a change");
+                    Violation::new(run.index, name, "a refresh after an apply reports a change");
                 verdict.violate_unless(untold, violation.seeing(Action::Same, reported.action));
             }
         }

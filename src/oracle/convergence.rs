@@ -16,16 +16,16 @@ impl Oracle for Convergence {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in case.successes().filter(|moment| moment.step.command.plans_config()) {
-            let (step, Some(applied)) = (moment.step, case.apply_before(moment)) else { continue };
+        for run in case.successes().filter(|run| run.step.command.plans_config()) {
+            let (step, Some(applied)) = (run.step, case.apply_before(run)) else { continue };
             if adopted(applied.step) != adopted(step)
                 || !step.replace.is_empty()
-                || (step.refresh && !moment.is_undisturbed())
+                || (step.refresh && !run.is_undisturbed())
             {
                 continue;
             }
             verdict.applies();
-            let said = &moment.record.said;
+            let said = &run.record.said;
             for change in said.plan.iter().filter(|change| change.is_news()) {
                 let news = if change.action == Action::Same {
                     "a move"
@@ -33,7 +33,7 @@ impl Oracle for Convergence {
                     change.action.with_article()
                 };
                 let violation = Violation::new(
-                    moment.index,
+                    run.index,
                     &change.name,
                     format!("the same config plans {news} again"),
                 );
@@ -53,7 +53,7 @@ impl Oracle for Convergence {
                 reads.chain(outputs).filter(|_| !said.plan.iter().any(|change| change.is_news()))
             {
                 verdict.violate(
-                    Violation::new(moment.index, name, symptom).seeing(Action::Same, "a change"),
+                    Violation::new(run.index, name, symptom).seeing(Action::Same, "a change"),
                 );
             }
         }

@@ -1,5 +1,5 @@
 use super::case::list;
-use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation, Witness};
 use crate::cloud::Operation::{Create, Delete};
 use crate::model::Expected;
 use crate::scenario::{Scenario, Step};
@@ -25,8 +25,8 @@ impl Oracle for CreateBeforeDestroy {
 
     /// The same history, always with refresh.
     fn twin(&self, case: &Case<'_>) -> Option<Scenario> {
-        let deletes = |moment: &&Moment<'_>| {
-            moment.record.said.plan.iter().any(|c| c.action.writes().contains(&Delete))
+        let deletes = |run: &&StepRun<'_>| {
+            run.record.said.plan.iter().any(|c| c.action.writes().contains(&Delete))
         };
         let mut twin = case.scenario.through(case.successes().rfind(deletes)?.index);
         let skips_refresh = twin.steps.iter().any(|step| !step.refresh && step.command.applies());
@@ -39,26 +39,25 @@ impl Oracle for CreateBeforeDestroy {
     }
 
     fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in case.successes().filter(|moment| moment.step.command.applies()) {
-            for (name, expected) in moment.resources() {
-                check_replacement(case, moment, name, expected, verdict);
+        for run in case.successes().filter(|run| run.step.command.applies()) {
+            for (name, expected) in run.resources() {
+                check_replacement(case, run, name, expected, verdict);
             }
         }
-        for (moment, refreshed) in twin
+        for (run, refreshed) in twin
             .into_iter()
             .flat_map(|twin| case.alongside(twin))
             .take_while(|(own, _)| knows_the_cloud(case, own))
         {
             verdict.applies();
-            for (name, _) in moment.resources() {
-                let (without, with) = (moment.operations(name), refreshed.operations(name));
+            for (name, _) in run.resources() {
+                let (without, with) = (run.operations(name), refreshed.operations(name));
                 if without != with {
-                    let violation =
-                        Violation::new(moment.index, name, "the writes depend on refresh");
+                    let violation = Violation::new(run.index, name, "the writes depend on refresh");
                     verdict.violate(
                         violation
                             .seeing(format!("as with refresh: {}", list(&with)), list(&without))
-                            .echo(),
+                            .consequence(),
                     );
                 }
             }
@@ -67,12 +66,11 @@ impl Oracle for CreateBeforeDestroy {
 }
 
 /// Where state has gone wrong of itself, a refresh has something to find, as if by drift.
-fn knows_the_cloud(case: &Case<'_>, moment: &Moment<'_>) -> bool {
-    moment
-        .resources()
+fn knows_the_cloud(case: &Case<'_>, run: &StepRun<'_>) -> bool {
+    run.resources()
         .filter_map(|(_, expected)| Some((&expected.block, expected.instance.as_ref()?)))
         .all(|(block, held)| {
-            let live = moment.record.before.get(&held.id);
+            let live = run.record.before.get(&held.id);
             live.is_some_and(|live| {
                 case.traits.blur(block, &live.values) == case.traits.blur(block, &held.values)
             })
@@ -81,56 +79,52 @@ fn knows_the_cloud(case: &Case<'_>, moment: &Moment<'_>) -> bool {
 
 fn check_replacement(
     case: &Case<'_>,
-    moment: &Moment<'_>,
+    run: &StepRun<'_>,
     name: &str,
     expected: &Expected,
     verdict: &mut Verdict,
 ) {
-    let old = expected.instance.as_ref().filter(|old| moment.record.before.contains_key(&old.id));
-    let Some((old, created)) = old.zip(moment.position(name, Create)) else { return };
+    let old = expected.instance.as_ref().filter(|old| run.record.before.contains_key(&old.id));
+    let Some((old, created)) = old.zip(run.position(name, Create)) else { return };
     verdict.applies();
     let owed = list(if expected.create_first { &[Create, Delete] } else { &[Delete, Create] });
-    let Some(deleted) = moment.position(name, Delete) else {
-        let violation = Violation::new(moment.index, name, "a replaced object is never deleted")
+    let Some(deleted) = run.position(name, Delete) else {
+        let violation = Violation::new(run.index, name, "a replaced object is never deleted")
             .seeing(owed, format!("only a create; {} lives on", old.id))
             .caused_by(Cause::Lifecycle)
             .shown_by(Witness::Skips(Action::Replace, Delete));
-        let waits = expected.is_held && moment.holder(&old.id).is_some();
-        let excuse = moment
-            .excuse_for_keeping(&old.id)
-            .or(waits.then_some("what is excluded still needs it"));
+        let waits = expected.is_held && run.holder(&old.id).is_some();
+        let excuse =
+            run.excuse_for_keeping(&old.id).or(waits.then_some("what is excluded still needs it"));
         return verdict.violate_unless(excuse, violation);
     };
     if (created < deleted) != expected.create_first {
         let order = if created < deleted { [Create, Delete] } else { [Delete, Create] };
-        let violation = Violation::new(
-            moment.index,
-            name,
-            format!("a replacement wrongly {}s first", order[0]),
-        )
-        .seeing(owed, list(&order))
-        .shown_by(Witness::Precedes(order.map(|operation| (name.to_owned(), operation))));
+        let violation =
+            Violation::new(run.index, name, format!("a replacement wrongly {}s first", order[0]))
+                .seeing(owed, list(&order))
+                .shown_by(Witness::Precedes(order.map(|operation| (name.to_owned(), operation))));
         let deletes_first = |other: &str| {
-            let other = moment.step.destination(other);
+            let other = run.step.destination(other);
             let is_kept =
-                moment.old(&other).is_some_and(|old| moment.excuse_for_keeping(&old.id).is_some());
-            let done = moment.operations(&other);
+                run.old(&other).is_some_and(|old| run.excuse_for_keeping(&old.id).is_some());
+            let done = run.operations(&other);
             done == [Delete, Create]
-                || (done == [Create] && is_kept && !moment.forecast.resources[&other].create_first)
+                || (done == [Create] && is_kept && !run.forecast.resources[&other].create_first)
         };
         let partner = old.deleted_with.as_deref();
         let names = [name, old.name.as_str()];
-        let needed = case.moments[..=moment.index]
+        let needed = case.steps[..=run.index]
             .iter()
             .flat_map(|earlier| names.map(|name| earlier.layout.needs(name)));
         let stored = needed.flatten().chain(&old.needs).map(String::as_str).chain(partner);
         let taken_along =
             !case.traits.spreads_create_before_destroy && stored.into_iter().any(deletes_first);
         let is_inherited = expected.create_first
-            && moment.layout.instance(name).is_some_and(|own| !own.create_before_destroy);
+            && run.layout.instance(name).is_some_and(|own| !own.create_before_destroy);
         let excuse = (taken_along && expected.create_first).then_some("a dependency deletes first");
         verdict.violate_unless(
-            excuse.or((is_inherited && !moment.step.is_whole())
+            excuse.or((is_inherited && !run.step.is_whole())
                 .then_some("the flag may come from outside the targets")),
             violation,
         );

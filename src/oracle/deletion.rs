@@ -18,30 +18,27 @@ impl Oracle for Deletion {
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
         let is_observed = case.trace.iter().any(|record| !record.after.is_empty());
-        for moment in case
-            .successes()
-            .filter(|moment| moment.step.refresh && moment.step.command.plans_config())
+        for run in
+            case.successes().filter(|run| run.step.refresh && run.step.command.plans_config())
         {
             let deleted =
-                moment.step.drift.iter().filter(|drift| matches!(drift, Drift::Delete { .. }));
+                run.step.drift.iter().filter(|drift| matches!(drift, Drift::Delete { .. }));
             for name in
-                deleted.map(Drift::resource).filter(|name| moment.prior.current(name).is_some())
+                deleted.map(Drift::resource).filter(|name| run.prior.current(name).is_some())
             {
-                let was_seen = case.trace[moment.index - 1]
+                let was_seen = case.trace[run.index - 1]
                     .after
                     .get(name)
                     .is_some_and(|seen| seen.values.is_known());
-                let is_gone =
-                    moment.step.command.applies() || !moment.record.after.contains_key(name);
+                let is_gone = run.step.command.applies() || !run.record.after.contains_key(name);
                 let is_tangible =
                     case.scenario.origin_of(name).is_some_and(|origin| origin.is_tangible);
                 if !is_tangible || (is_observed && !(was_seen && is_gone)) {
                     continue;
                 }
                 verdict.applies();
-                if moment.action(name) == Action::Same {
-                    let violation =
-                        Violation::new(moment.index, name, "its deletion goes unnoticed");
+                if run.action(name) == Action::Same {
+                    let violation = Violation::new(run.index, name, "its deletion goes unnoticed");
                     verdict.violate(
                         violation
                             .seeing(Action::Create, Action::Same)
@@ -50,8 +47,8 @@ impl Oracle for Deletion {
                     continue;
                 }
                 let next =
-                    case.moments[moment.index..].iter().find(|later| later.step.command.applies());
-                let Some(next) = next.filter(|next| next.step.resources == moment.step.resources)
+                    case.steps[run.index..].iter().find(|later| later.step.command.applies());
+                let Some(next) = next.filter(|next| next.step.resources == run.step.resources)
                 else {
                     continue;
                 };

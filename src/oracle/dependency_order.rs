@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation, Witness};
 use crate::cloud::Operation::{self, Create, Delete, Read, Update};
 use crate::cloud::{Call, Outcome};
 use crate::scenario::{Attribute, Command, Layout, Mode, Path, Resource, Value, address};
@@ -30,14 +30,13 @@ impl Oracle for DependencyOrder {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in case.moments.iter().filter(|moment| moment.step.command.writes()) {
-            let needed =
-                moment.resources().map(|(name, _)| (name, needed(case, moment, name))).collect();
-            let mut order = Order { case, moment, needed, verdict };
-            moment.record.said.deferred.iter().for_each(|name| order.check_writes(name, &[Read]));
-            for (name, _) in moment.resources() {
+        for run in case.steps.iter().filter(|run| run.step.command.writes()) {
+            let needed = run.resources().map(|(name, _)| (name, needed(case, run, name))).collect();
+            let mut order = Order { case, run, needed, verdict };
+            run.record.said.deferred.iter().for_each(|name| order.check_writes(name, &[Read]));
+            for (name, _) in run.resources() {
                 order.check_writes(name, &[Create, Update]);
-                if moment.succeeded() {
+                if run.succeeded() {
                     order.check_deletes(name);
                     order.check_references(name);
                     order.check_survival(name);
@@ -49,14 +48,14 @@ impl Oracle for DependencyOrder {
 
 /// The instances whose objects an instance's old object needs: in the last full apply, and in
 /// every apply since.
-fn needed<'a>(case: &'a Case<'_>, moment: &'a Moment<'_>, name: &str) -> BTreeSet<&'a str> {
-    let since = case.moments[..moment.index]
+fn needed<'a>(case: &'a Case<'_>, run: &'a StepRun<'_>, name: &str) -> BTreeSet<&'a str> {
+    let since = case.steps[..run.index]
         .iter()
         .rev()
         .take_while_inclusive(|earlier| !earlier.applies_in_full());
-    let ids = |earlier: &'a Moment<'_>| {
+    let ids = |earlier: &'a StepRun<'_>| {
         let state = &earlier.record.said.state;
-        let holder = earlier.holder(&moment.old(name)?.id)?;
+        let holder = earlier.holder(&run.old(name)?.id)?;
         // An apply that failed may have adopted it, and got no further.
         let is_only_adopted = !earlier.succeeded()
             && !earlier.prior.tracks(&holder.id)
@@ -73,17 +72,17 @@ fn needed<'a>(case: &'a Case<'_>, moment: &'a Moment<'_>, name: &str) -> BTreeSe
                 .collect::<BTreeSet<_>>(),
         )
     };
-    let counts = |earlier: &&Moment<'_>| {
+    let counts = |earlier: &&StepRun<'_>| {
         earlier.step.command.applies() || earlier.step.command == Command::StateMove
     };
     let ids = since.filter(counts).filter_map(ids).reduce(|a, b| &a & &b).unwrap_or_default();
-    let is_current = |id: &&str| moment.old(moment.owner(id)).is_some_and(|old| old.id == *id);
-    ids.into_iter().filter(is_current).map(|id| moment.owner(id)).collect()
+    let is_current = |id: &&str| run.old(run.owner(id)).is_some_and(|old| old.id == *id);
+    ids.into_iter().filter(is_current).map(|id| run.owner(id)).collect()
 }
 
 struct Order<'a> {
     case: &'a Case<'a>,
-    moment: &'a Moment<'a>,
+    run: &'a StepRun<'a>,
     needed: BTreeMap<&'a str, BTreeSet<&'a str>>,
     verdict: &'a mut Verdict,
 }
@@ -101,14 +100,14 @@ impl<'a> Order<'a> {
         symptom: &str,
         excuse: Option<&'static str>,
     ) {
-        let position = |(name, operation)| self.moment.position(name, operation);
+        let position = |(name, operation)| self.run.position(name, operation);
         let Some((early, late)) = position(first).zip(position(second)) else { return };
         self.verdict.applies();
         if early > late {
             let words = |[(a, one), (b, other)]: [(&str, Operation); 2]| {
                 format!("{one} {a}, then {other} {b}")
             };
-            let violation = Violation::new(self.moment.index, second.0, symptom)
+            let violation = Violation::new(self.run.index, second.0, symptom)
                 .seeing(words([first, second]), words([second, first]))
                 .shown_by(Witness::Precedes(
                     [second, first].map(|(name, done)| (name.to_owned(), done)),
@@ -118,11 +117,11 @@ impl<'a> Order<'a> {
     }
 
     fn check_writes(&mut self, name: &str, operations: &[Operation]) {
-        let moment = self.moment;
+        let run = self.run;
         for second in
-            operations.iter().copied().filter(|second| moment.position(name, *second).is_some())
+            operations.iter().copied().filter(|second| run.position(name, *second).is_some())
         {
-            for needed in moment.layout.needs(name) {
+            for needed in run.layout.needs(name) {
                 for first in [Create, Update] {
                     self.expect(
                         (needed, first),
@@ -134,9 +133,9 @@ impl<'a> Order<'a> {
                 let has_failed = |(_, call): &(usize, &Call)| {
                     matches!(call.operation, Create | Update) && call.outcome != Outcome::Done
                 };
-                if let Some((_, call)) = moment.calls(needed).find(has_failed) {
+                if let Some((_, call)) = run.calls(needed).find(has_failed) {
                     let violation = Violation::new(
-                        moment.index,
+                        run.index,
                         name,
                         "a dependent is written although its dependency failed",
                     );
@@ -151,20 +150,19 @@ impl<'a> Order<'a> {
 
     /// Whether the engine has seen a config without the dependency, and the object holds no id of it.
     fn is_withdrawn(&self, name: &str, needed: &str) -> bool {
-        let earlier = self.case.moments[..self.moment.index].iter().rev();
-        let since = earlier.take_while(|earlier| !earlier.applies_in_full()).chain([self.moment]);
-        let mut noted =
-            since.filter(|moment| !moment.step.command.plans_config()).map(|moment| &moment.layout);
-        let id = |name: &str| self.moment.old(name).map(|instance| instance.id.as_str());
-        let object = id(name).and_then(|id| self.moment.record.before.get(id));
+        let earlier = self.case.steps[..self.run.index].iter().rev();
+        let since = earlier.take_while(|earlier| !earlier.applies_in_full()).chain([self.run]);
+        let mut noted = since.filter(|run| !run.step.command.plans_config()).map(|run| &run.layout);
+        let id = |name: &str| self.run.old(name).map(|instance| instance.id.as_str());
+        let object = id(name).and_then(|id| self.run.record.before.get(id));
         // An id that the config lets stay plans no change, and then state takes on the config's dependencies.
         let lets_stay =
             |path: &Path| {
                 let is_open =
                     |(_, attribute): &(Path, &Attribute)| attribute.mode == Mode::OptionalComputed;
-                self.moment.layout.instance(name).is_some_and(|own| {
+                self.run.layout.instance(name).is_some_and(|own| {
                     own.ignore_changes.iter().any(|ignored| ignored.overlaps(path))
-                }) || self.moment.forecast.resources[name]
+                }) || self.run.forecast.resources[name]
                     .block
                     .attributes_along(path)
                     .iter()
@@ -186,7 +184,7 @@ impl<'a> Order<'a> {
     /// Whether it needed the other only by way of an object that was deleted outside.
     fn is_cut_off(&self, name: &str, needed: &str) -> bool {
         let is_gone = |link: &str| {
-            self.moment.old(link).is_none_or(|old| !self.moment.record.before.contains_key(&old.id))
+            self.run.old(link).is_none_or(|old| !self.run.record.before.contains_key(&old.id))
         };
         let is_cut = |layout: &Layout| {
             let is_link = |one: &&Resource| {
@@ -195,19 +193,17 @@ impl<'a> Order<'a> {
             layout.instance(name).is_some_and(|own| !own.dependencies().contains(needed))
                 && layout.managed().filter(is_link).any(|link| is_gone(&link.name))
         };
-        let mut earlier = self.case.moments[..self.moment.index].iter();
+        let mut earlier = self.case.steps[..self.run.index].iter();
         !self.case.traits.depends_by_block && earlier.any(|earlier| is_cut(&earlier.layout))
     }
 
     fn check_deletes(&mut self, name: &str) {
-        let moment = self.moment;
-        let goes = |name: &str, order: [Operation; 2]| moment.operations(name) == order;
-        let deleted = self
-            .needed(name)
-            .filter(|needed| moment.position(needed, Delete).is_some())
-            .collect_vec();
+        let run = self.run;
+        let goes = |name: &str, order: [Operation; 2]| run.operations(name) == order;
+        let deleted =
+            self.needed(name).filter(|needed| run.position(needed, Delete).is_some()).collect_vec();
         let waits = !deleted.is_empty()
-            && moment.resources().any(|(other, _)| {
+            && run.resources().any(|(other, _)| {
                 goes(other, [Create, Delete])
                     && (other == name || self.needed(other).contains(&name))
             });
@@ -227,7 +223,7 @@ impl<'a> Order<'a> {
                 "a dependency is deleted before its dependent",
                 excuse,
             );
-            if moment.layout.needs(name).contains(needed) && goes(needed, [Create, Delete]) {
+            if run.layout.needs(name).contains(needed) && goes(needed, [Create, Delete]) {
                 self.expect(
                     (name, Update),
                     (needed, Delete),
@@ -239,11 +235,11 @@ impl<'a> Order<'a> {
     }
 
     fn check_references(&mut self, name: &str) {
-        let (moment, live) = (self.moment, self.moment.live(name));
-        let Some(expected) = moment.settled.resources.get(name) else { return };
+        let (run, live) = (self.run, self.run.live(name));
+        let Some(expected) = run.settled.resources.get(name) else { return };
         for path in live.paths() {
             let Some(id) = live.get(&path).and_then(|part| part.as_str()) else { continue };
-            if !moment.record.before.contains_key(id) || moment.record.after.contains_key(id) {
+            if !run.record.before.contains_key(id) || run.record.after.contains_key(id) {
                 continue;
             }
             let [kept, held] = [&expected.kept, live]
@@ -252,12 +248,12 @@ impl<'a> Order<'a> {
                 || kept.get(&path).is_some_and(|kept| held.get(&path) == Some(kept))
                 || !expected.certain;
             let violation =
-                Violation::new(moment.index, name, "a surviving object refers to a deleted one");
+                Violation::new(run.index, name, "a surviving object refers to a deleted one");
             let violation = violation
                 .at(&path)
                 .seeing("the id of a live object", id)
                 .caused_by(Cause::Lifecycle)
-                .echo();
+                .consequence();
             self.verdict
                 .violate_unless(may_stay.then_some("the config lets the stale id stay"), violation);
         }
@@ -265,22 +261,22 @@ impl<'a> Order<'a> {
 
     /// What a targeted command deletes of its own accord must not be needed by what it leaves out.
     fn check_survival(&mut self, name: &str) {
-        let (moment, step) = (self.moment, self.moment.step);
+        let (run, step) = (self.run, self.run.step);
         let is_left_out =
-            !step.is_whole() && moment.action(name) == Action::Same && !moment.live(name).is_null();
+            !step.is_whole() && run.action(name) == Action::Same && !run.live(name).is_null();
         // A config that still declares it has had its say on what it needs.
         let is_released = |needed: &str| {
-            moment.layout.instance(name).is_some() && !moment.layout.needs(name).contains(needed)
+            run.layout.instance(name).is_some() && !run.layout.needs(name).contains(needed)
         };
         for needed in self
             .needed(name)
-            .filter(|needed| is_left_out && moment.operations(needed) == [Delete])
+            .filter(|needed| is_left_out && run.operations(needed) == [Delete])
             .collect_vec()
         {
             let is_named = step.command.applies()
                 && step.targets.iter().any(|target| address::covers(target, needed));
             let violation = Violation::new(
-                moment.index,
+                run.index,
                 name,
                 "a dependency is deleted while its dependent survives",
             );

@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use super::{About, Case, Moment, Oracle, Verdict, Violation};
+use super::{About, Case, Oracle, StepRun, Verdict, Violation};
 use crate::model::Expected;
 use crate::scenario::{Command, NULL, Path, Resource, Segment, Type, Value};
 use crate::trace::{Action, Change};
@@ -25,8 +25,8 @@ impl Oracle for DiffPresentation {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in case.successes() {
-            let said = &moment.record.said;
+        for run in case.successes() {
+            let said = &run.record.said;
             let has_changes = said.has_changes();
             if let Some(signal) = said.signals_changes {
                 verdict.applies();
@@ -34,22 +34,22 @@ impl Oracle for DiffPresentation {
                     let words = |changes| if changes { "changes" } else { "no changes" };
                     let symptom = format!("the exit code says {}, unlike the plan", words(signal));
                     verdict.violate(
-                        Violation::new(moment.index, "", symptom)
+                        Violation::new(run.index, "", symptom)
                             .seeing(words(has_changes), words(signal)),
                     );
                 }
             }
             // An apply that decides as it goes shows values that have become known.
-            let decides_late = !case.traits.binding_plan && moment.step.command == Command::Apply;
-            let forecast = if decides_late { &moment.settled } else { &moment.forecast };
-            for resource in moment.layout.managed().filter(|_| moment.step.command.plans_config()) {
+            let decides_late = !case.traits.binding_plan && run.step.command == Command::Apply;
+            let forecast = if decides_late { &run.settled } else { &run.forecast };
+            for resource in run.layout.managed().filter(|_| run.step.command.plans_config()) {
                 let expected =
                     Some(&forecast.resources[&resource.name]).filter(|expected| expected.certain);
                 let kept = |change: &&Change| change.action <= Action::Replace;
                 if let Some((change, expected)) =
-                    moment.change(&resource.name).filter(kept).zip(expected)
+                    run.change(&resource.name).filter(kept).zip(expected)
                 {
-                    Diff { case, moment, resource, change, expected, verdict }.check();
+                    Diff { case, run, resource, change, expected, verdict }.check();
                 }
             }
         }
@@ -58,7 +58,7 @@ impl Oracle for DiffPresentation {
 
 struct Diff<'a> {
     case: &'a Case<'a>,
-    moment: &'a Moment<'a>,
+    run: &'a StepRun<'a>,
     resource: &'a Resource,
     change: &'a Change,
     expected: &'a Expected,
@@ -68,7 +68,7 @@ struct Diff<'a> {
 impl Diff<'_> {
     fn violation(&self, symptom: &str) -> Violation {
         // A wrong decision drags its presentation along.
-        Violation::new(self.moment.index, &self.resource.name, symptom).echo()
+        Violation::new(self.run.index, &self.resource.name, symptom).consequence()
     }
 
     fn check(&mut self) {
@@ -79,9 +79,9 @@ impl Diff<'_> {
         });
         let Some(shown): Option<Vec<Path>> = change.shown.clone().or(implied) else { return };
         self.verdict.applies();
-        let is_forced = self.moment.forecast.resources[name].is_forced
+        let is_forced = self.run.forecast.resources[name].is_forced
             || (!self.case.traits.binding_plan
-                && self.moment.forecast.resources[name].rests_on_unknown);
+                && self.run.forecast.resources[name].rests_on_unknown);
         let excuse = match change.action {
             Action::Update if self.expected.may_remark => Some("only sensitivity changes"),
             Action::Update if self.expected.instance.as_ref().is_some_and(|old| old.unfinished) => {
@@ -135,8 +135,7 @@ impl Diff<'_> {
                 && block.attributes_along(&outer).last().is_some_and(|(_, own)| {
                     own.quirk.is_some() || own.kind.holds(&|inner| inner.quirk.is_some())
                 });
-            let after =
-                self.change.after.as_ref().unwrap_or(self.moment.stored(&self.resource.name));
+            let after = self.change.after.as_ref().unwrap_or(self.run.stored(&self.resource.name));
             let is_emptied = self.case.traits.has_no_null
                 && at(prior).is_null()
                 && !at(after).is_null()

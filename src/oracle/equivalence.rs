@@ -1,4 +1,4 @@
-use super::{About, Case, Moment, Oracle, Verdict, Violation};
+use super::{About, Case, Oracle, StepRun, Verdict, Violation};
 use crate::scenario::{Feature, Rewrite, Scenario, Value};
 
 rule! {
@@ -47,7 +47,7 @@ impl Oracle for Equivalence {
                 if let Some(violation) = violation {
                     return verdict.violate_unless(
                         is_open.then_some("the model leaves the choice open"),
-                        violation.echo(),
+                        violation.consequence(),
                     );
                 }
             }
@@ -57,8 +57,8 @@ impl Oracle for Equivalence {
 
 fn compare_objects(
     rewrite: Rewrite,
-    (own, name): (&Moment<'_>, &str),
-    (theirs, their_name): (&Moment<'_>, &str),
+    (own, name): (&StepRun<'_>, &str),
+    (theirs, their_name): (&StepRun<'_>, &str),
 ) -> Option<Violation> {
     let undone = |values: Value| {
         values.replace(&mut |part| part.as_str().map(|text| Value::String(rewrite.undo(text))))
@@ -72,7 +72,7 @@ fn compare_objects(
 fn check_in_parts(case: &Case<'_>, twin: &Case<'_>, verdict: &mut Verdict) {
     let is_complete = |case: &Case<'_>| case.successes().count() == case.scenario.steps.len();
     let (Some(own), Some(theirs), true) =
-        (case.moments.last(), twin.moments.last(), is_complete(case) && is_complete(twin))
+        (case.steps.last(), twin.steps.last(), is_complete(case) && is_complete(twin))
     else {
         return;
     };
@@ -84,7 +84,7 @@ fn check_in_parts(case: &Case<'_>, twin: &Case<'_>, verdict: &mut Verdict) {
         if let Some(violation) = compare_objects(Rewrite::InParts, (own, name), (theirs, name)) {
             verdict.violate_unless(
                 keeps_history.then_some("a value may depend on history"),
-                violation.echo(),
+                violation.consequence(),
             );
         }
     }

@@ -1,5 +1,5 @@
 use super::case::list;
-use super::{About, Case, Cause, Moment, Oracle, Severity, Verdict, Violation};
+use super::{About, Case, Cause, Oracle, Severity, StepRun, Verdict, Violation};
 use crate::cloud::{Operation, Outcome};
 use crate::trace::Action;
 
@@ -18,19 +18,19 @@ impl Oracle for HandsOff {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in &case.moments {
-            check_bookkeeping(moment, verdict);
-            if moment.step.command.destroys() {
-                check_destroy(moment, verdict);
+        for run in &case.steps {
+            check_bookkeeping(run, verdict);
+            if run.step.command.destroys() {
+                check_destroy(run, verdict);
             }
         }
     }
 }
 
-fn check_bookkeeping(moment: &Moment<'_>, verdict: &mut Verdict) {
-    for (name, expected) in &moment.forecast.resources {
+fn check_bookkeeping(run: &StepRun<'_>, verdict: &mut Verdict) {
+    for (name, expected) in &run.forecast.resources {
         let task = match expected.action {
-            _ if moment.step.command.edits_state() => "a state command",
+            _ if run.step.command.edits_state() => "a state command",
             Action::Forget => "a forget",
             Action::Import => "an import",
             Action::Same if expected.instance.as_ref().is_some_and(|old| old.name != *name) => {
@@ -39,27 +39,25 @@ fn check_bookkeeping(moment: &Moment<'_>, verdict: &mut Verdict) {
             _ => continue,
         };
         verdict.applies();
-        let done = moment.operations(name);
+        let done = run.operations(name);
         if !done.is_empty() {
             let is_due = |action| {
                 expected.allows(action) || (action == Action::Update && expected.may_remark)
             };
             let is_called_for = !expected.certain
-                || is_due(moment.action(name)) && moment.action(name) != expected.action;
-            let violation =
-                Violation::new(moment.index, name, format!("{task} writes to the object"))
-                    .seeing(list(&[]), list(&done));
+                || is_due(run.action(name)) && run.action(name) != expected.action;
+            let violation = Violation::new(run.index, name, format!("{task} writes to the object"))
+                .seeing(list(&[]), list(&done));
             verdict
                 .violate_unless(is_called_for.then_some("the config calls for a write"), violation);
         }
     }
 }
 
-fn check_destroy(moment: &Moment<'_>, verdict: &mut Verdict) {
+fn check_destroy(run: &StepRun<'_>, verdict: &mut Verdict) {
     verdict.applies();
-    for call in &moment.record.calls {
-        let is_stranger =
-            moment.record.before.contains_key(&call.id) && !moment.prior.tracks(&call.id);
+    for call in &run.record.calls {
+        let is_stranger = run.record.before.contains_key(&call.id) && !run.prior.tracks(&call.id);
         let (symptom, severity) = match call.operation {
             Operation::Create | Operation::Update => {
                 ("a destroy makes or changes an object", Severity::Major)
@@ -71,14 +69,14 @@ fn check_destroy(moment: &Moment<'_>, verdict: &mut Verdict) {
             Operation::Read
                 if call.inputs.is_null()
                     && call.outcome == Outcome::Done
-                    && !moment.prior.tracks(&call.id) =>
+                    && !run.prior.tracks(&call.id) =>
             {
                 ("a destroy reads an object that is not in state", Severity::Minor)
             }
             _ => continue,
         };
         let violation =
-            Violation::new(moment.index, moment.owner(&call.id), symptom).caused_by(Cause::Request);
+            Violation::new(run.index, run.owner(&call.id), symptom).caused_by(Cause::Request);
         verdict.violate(Violation {
             severity,
             ..violation.seeing("no such call", format!("{} {}", call.operation, call.id))

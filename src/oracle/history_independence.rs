@@ -1,4 +1,4 @@
-use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation};
+use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation};
 use crate::scenario::{Attribute, Mode, NULL, Path, Resource, Scenario, Step, Type, Value};
 
 rule! {
@@ -14,9 +14,9 @@ rule! {
     HistoryIndependence = "history-independence", scope: super::Scope::Any
 }
 
-fn last_apply<'a>(case: &'a Case<'a>) -> Option<&'a Moment<'a>> {
-    let counts = |moment: &&Moment<'_>| moment.applies_in_full() && moment.step.refresh;
-    case.successes().rfind(counts).filter(|moment| !moment.step.resources.is_empty())
+fn last_apply<'a>(case: &'a Case<'a>) -> Option<&'a StepRun<'a>> {
+    let counts = |run: &&StepRun<'_>| run.applies_in_full() && run.step.refresh;
+    case.successes().rfind(counts).filter(|run| !run.step.resources.is_empty())
 }
 
 impl Oracle for HistoryIndependence {
@@ -44,18 +44,19 @@ impl Oracle for HistoryIndependence {
         for resource in last.layout.managed() {
             let (name, expected) =
                 (resource.name.as_str(), &last.settled.resources[&resource.name]);
-            let mut compare = |holder: &str, expected: &Value, actual: &Value, is_echo: bool| {
-                for difference in expected.surprises(actual) {
-                    let violation = Violation::of_value(last.index, name, holder, &difference);
-                    verdict.violate_unless(
-                        excuse(last, resource, &difference.path),
-                        Violation { is_echo, ..violation },
-                    );
-                }
-            };
+            let mut compare =
+                |holder: &str, expected: &Value, actual: &Value, is_consequence: bool| {
+                    for difference in expected.surprises(actual) {
+                        let violation = Violation::of_value(last.index, name, holder, &difference);
+                        verdict.violate_unless(
+                            excuse(last, resource, &difference.path),
+                            Violation { is_consequence, ..violation },
+                        );
+                    }
+                };
             let block = &expected.block;
-            let plain = |moment: &Moment<'_>, values: &Value| {
-                moment.anonymous(&case.traits.respell(block, values))
+            let plain = |run: &StepRun<'_>, values: &Value| {
+                run.anonymous(&case.traits.respell(block, values))
             };
             if let Some(fresh) = fresh {
                 compare(
@@ -86,21 +87,21 @@ impl Oracle for HistoryIndependence {
     }
 }
 
-fn check_outputs(last: &Moment<'_>, fresh: &Moment<'_>, verdict: &mut Verdict) {
-    let [expected, actual] = [fresh, last]
-        .map(|moment| moment.anonymous(&Value::Map(moment.record.said.outputs.clone())));
+fn check_outputs(last: &StepRun<'_>, fresh: &StepRun<'_>, verdict: &mut Verdict) {
+    let [expected, actual] =
+        [fresh, last].map(|run| run.anonymous(&Value::Map(run.record.said.outputs.clone())));
     for difference in expected.differences(&actual) {
         let written =
             difference.path.root().and_then(|name| last.layout.outputs.get(name)).unwrap_or(&NULL);
         verdict.violate_unless(
             inherited(last, written),
-            Violation::of_value(last.index, "", "an output", &difference).echo(),
+            Violation::of_value(last.index, "", "an output", &difference).consequence(),
         );
     }
 }
 
 /// What state remembers of an instance's lifecycle orders its delete, long after its config is gone.
-fn check_bookkeeping(last: &Moment<'_>, fresh: &Moment<'_>, name: &str, verdict: &mut Verdict) {
+fn check_bookkeeping(last: &StepRun<'_>, fresh: &StepRun<'_>, name: &str, verdict: &mut Verdict) {
     let Some((kept, anew)) = last.instance(name).zip(fresh.instance(name)) else { return };
     let violation =
         |symptom: &str| Violation::new(last.index, name, symptom).caused_by(Cause::Request);
@@ -122,9 +123,9 @@ fn configurable(block: &Type, values: &Value) -> Value {
 }
 
 /// Why the value at `path` may depend on history, if it may.
-fn excuse(moment: &Moment<'_>, resource: &Resource, path: &Path) -> Option<&'static str> {
-    let Some(expected) = moment.settled.resources.get(&resource.name) else {
-        return inherited(moment, resource.values.field(path.root()?));
+fn excuse(run: &StepRun<'_>, resource: &Resource, path: &Path) -> Option<&'static str> {
+    let Some(expected) = run.settled.resources.get(&resource.name) else {
+        return inherited(run, resource.values.field(path.root()?));
     };
     if resource.ignore_changes.iter().any(|ignored| ignored.overlaps(path)) {
         return Some("an ignored path keeps its first value");
@@ -144,14 +145,14 @@ fn excuse(moment: &Moment<'_>, resource: &Resource, path: &Path) -> Option<&'sta
         }
         reached = reached.child(segment).unwrap_or(&NULL);
     }
-    inherited(moment, reached)
+    inherited(run, reached)
 }
 
-fn inherited(moment: &Moment<'_>, written: &Value) -> Option<&'static str> {
+fn inherited(run: &StepRun<'_>, written: &Value) -> Option<&'static str> {
     let inherits = written.references().any(|reference| {
-        let source = moment.layout.instance(&reference.resource);
+        let source = run.layout.instance(&reference.resource);
         source
-            .and_then(|source| excuse(moment, source, &Path::attribute(&reference.attribute)))
+            .and_then(|source| excuse(run, source, &Path::attribute(&reference.attribute)))
             .is_some()
     });
     inherits.then_some("it refers to a value that may depend on history")

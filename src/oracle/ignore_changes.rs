@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::{Expected, provider};
 use crate::scenario::{Difference, NULL, Path, Resource, Type, Value};
@@ -31,41 +31,41 @@ impl Oracle for IgnoreChanges {
         if !case.traits.is_simulated {
             return super::foreign::check_ignoring(case, verdict);
         }
-        for moment in case.successes() {
-            for resource in ignoring(moment).filter(|_| moment.step.command.plans_config()) {
+        for run in case.successes() {
+            for resource in ignoring(run).filter(|_| run.step.command.plans_config()) {
                 let (planned, settled) = (
-                    &moment.forecast.resources[&resource.name],
-                    &moment.settled.resources[&resource.name],
+                    &run.forecast.resources[&resource.name],
+                    &run.settled.resources[&resource.name],
                 );
-                if moment.operations(&resource.name).contains(&Operation::Create)
-                    || moment.action(&resource.name) == Action::Replace
+                if run.operations(&resource.name).contains(&Operation::Create)
+                    || run.action(&resource.name) == Action::Replace
                 {
-                    check_replacement(case, moment, resource, verdict);
+                    check_replacement(case, run, resource, verdict);
                 }
                 if !planned.prior.is_null()
                     && planned.is_targeted
                     && !planned.is_forced
-                    && (planned.certain || moment.step.is_whole())
+                    && (planned.certain || run.step.is_whole())
                 {
-                    check_plan(case, moment, resource, planned, verdict);
-                    check_update(case, moment, resource, settled, verdict);
+                    check_plan(case, run, resource, planned, verdict);
+                    check_update(case, run, resource, settled, verdict);
                 }
             }
             if let Some(applied) =
-                case.apply_before(moment).filter(|_| case.traits.refresh_diffs_program)
+                case.apply_before(run).filter(|_| case.traits.refresh_diffs_program)
             {
                 for resource in
-                    ignoring(applied).filter(|_| moment.step.refreshes() && moment.step.is_whole())
+                    ignoring(applied).filter(|_| run.step.refreshes() && run.step.is_whole())
                 {
-                    check_refresh(case, applied, moment, resource, verdict);
+                    check_refresh(case, applied, run, resource, verdict);
                 }
             }
         }
     }
 }
 
-fn ignoring<'a>(moment: &'a Moment<'_>) -> impl Iterator<Item = &'a Resource> {
-    moment.layout.managed().filter(|resource| !resource.ignore_changes.is_empty())
+fn ignoring<'a>(run: &'a StepRun<'_>) -> impl Iterator<Item = &'a Resource> {
+    run.layout.managed().filter(|resource| !resource.ignore_changes.is_empty())
 }
 
 /// How an object differs from a config.
@@ -112,12 +112,12 @@ fn gap(
 
 fn check_plan(
     case: &Case<'_>,
-    moment: &Moment<'_>,
+    run: &StepRun<'_>,
     resource: &Resource,
     planned: &Expected,
     verdict: &mut Verdict,
 ) {
-    let (name, action) = (&resource.name, moment.action(&resource.name));
+    let (name, action) = (&resource.name, run.action(&resource.name));
     if !planned.certain && resource.values.references().next().is_some() {
         return verdict.exempt("it refers to a value that the model cannot tell");
     }
@@ -137,7 +137,7 @@ fn check_plan(
                 () => None,
             };
             let violation =
-                Violation::new(moment.index, name, "an ignored difference is planned").at(&path);
+                Violation::new(run.index, name, "an ignored difference is planned").at(&path);
             verdict.violate_unless(
                 excuse,
                 violation.seeing(Action::Same, action).shown_by(Witness::Plans(action)),
@@ -145,8 +145,8 @@ fn check_plan(
         }
         Gap::Real(path) if action == Action::Same => {
             let violation =
-                Violation::new(moment.index, name, "a difference elsewhere is swallowed").at(&path);
-            verdict.violate(violation.seeing("a change", action).echo());
+                Violation::new(run.index, name, "a difference elsewhere is swallowed").at(&path);
+            verdict.violate(violation.seeing("a change", action).consequence());
         }
         _ => {}
     }
@@ -154,17 +154,17 @@ fn check_plan(
 
 fn check_update(
     case: &Case<'_>,
-    moment: &Moment<'_>,
+    run: &StepRun<'_>,
     resource: &Resource,
     settled: &Expected,
     verdict: &mut Verdict,
 ) {
-    if moment.operations(&resource.name) != [Operation::Update] {
+    if run.operations(&resource.name) != [Operation::Update] {
         return;
     }
     verdict.applies();
     let blur = |values| case.traits.blur(&settled.block, values);
-    let (prior, sent) = (blur(&settled.prior), blur(moment.live(&resource.name)));
+    let (prior, sent) = (blur(&settled.prior), blur(run.live(&resource.name)));
     for difference in prior.differences(&sent) {
         let is_on_both_sides = |ignored: &Path| {
             let exact = difference.path.prefix(ignored.segments().len());
@@ -178,7 +178,7 @@ fn check_update(
             let filled = difference.left.is_null()
                 && blur(&settled.kept).get(&difference.path) == Some(difference.right);
             let violation =
-                Violation::new(moment.index, &resource.name, "an update changes an ignored value");
+                Violation::new(run.index, &resource.name, "an update changes an ignored value");
             let violation =
                 violation.at(&difference.path).seeing(difference.left, difference.right);
             verdict.violate_unless(filled.then_some("a default fills an ignored null"), violation);
@@ -189,13 +189,13 @@ fn check_update(
 /// The old object's value is no business of the new one's.
 fn check_replacement(
     case: &Case<'_>,
-    moment: &Moment<'_>,
+    run: &StepRun<'_>,
     resource: &Resource,
     verdict: &mut Verdict,
 ) {
-    let (name, settled) = (&resource.name, &moment.settled.resources[&resource.name]);
-    let promised = moment.change(name).and_then(|change| change.after.as_ref());
-    let made = moment.operations(name).contains(&Operation::Create).then(|| moment.live(name));
+    let (name, settled) = (&resource.name, &run.settled.resources[&resource.name]);
+    let promised = run.change(name).and_then(|change| change.after.as_ref());
+    let made = run.operations(name).contains(&Operation::Create).then(|| run.live(name));
     let Some(made) = made.or(promised).filter(|_| !settled.prior.is_null()) else { return };
     let [wanted, made, kept] =
         [&settled.made, made, &settled.kept].map(|values| case.traits.blur(&settled.block, values));
@@ -210,7 +210,7 @@ fn check_replacement(
         if kept.get(&difference.path).unwrap_or(&NULL).admits(difference.right) {
             let depth = if ignored.segments().len() > 1 { "a nested" } else { "a top-level" };
             let violation = Violation::new(
-                moment.index,
+                run.index,
                 name,
                 format!("a replacement keeps the old value at {depth} ignored path"),
             );
@@ -227,22 +227,21 @@ fn check_replacement(
 
 fn check_refresh(
     case: &Case<'_>,
-    applied: &Moment<'_>,
-    moment: &Moment<'_>,
+    applied: &StepRun<'_>,
+    run: &StepRun<'_>,
     resource: &Resource,
     verdict: &mut Verdict,
 ) {
     let name = &resource.name;
-    let live =
-        moment.prior.current(name).and_then(|instance| moment.record.before.get(&instance.id));
-    let Some(live) = live.filter(|live| live.values != *applied.live(name) && moment.was_in_sync)
+    let live = run.prior.current(name).and_then(|instance| run.record.before.get(&instance.id));
+    let Some(live) = live.filter(|live| live.values != *applied.live(name) && run.was_in_sync)
     else {
         return;
     };
     let Expected { block, config, certain: true, .. } = &applied.settled.resources[name] else {
         return;
     };
-    let reported = moment.record.said.drift.iter().find(|change| change.name == *name);
+    let reported = run.record.said.drift.iter().find(|change| change.name == *name);
     let action = reported.map_or(Action::Same, |change| change.action);
     verdict.applies();
     // The program that a refresh knows is the config with the ignored values that state holds.
@@ -257,12 +256,12 @@ fn check_refresh(
             Gap::Ignored(path) if action != Action::Same => {
                 ("a refresh reports ignored drift", path, Action::Same)
             }
-            Gap::Real(path) if action == Action::Same && moment.step.command.only_refreshes() => {
+            Gap::Real(path) if action == Action::Same && run.step.command.only_refreshes() => {
                 ("a refresh swallows drift elsewhere", path, Action::Update)
             }
             _ => return,
         };
-    let violation = Violation::new(moment.index, name, symptom).at(&path);
+    let violation = Violation::new(run.index, name, symptom).at(&path);
     verdict.violate(violation.seeing(format!("as a preview decides: {expected}"), action));
 }
 

@@ -16,12 +16,12 @@ impl Oracle for Import {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in case.successes().filter(|moment| moment.step.drift.is_empty()) {
-            for change in moment.record.said.plan.iter().filter(|change| change.imports) {
+        for run in case.successes().filter(|run| run.step.drift.is_empty()) {
+            for change in run.record.said.plan.iter().filter(|change| change.imports) {
                 let name = &change.name;
                 let applied =
-                    case.apply_before(moment).and_then(|applied| applied.step.resource(name));
-                let (Some(applied), Some(own)) = (applied, moment.step.resource(name)) else {
+                    case.apply_before(run).and_then(|applied| applied.step.resource(name));
+                let (Some(applied), Some(own)) = (applied, run.step.resource(name)) else {
                     continue;
                 };
                 let Some(schema) =
@@ -52,8 +52,8 @@ impl Oracle for Import {
                         && difference.is_null_against_empty()
                         && change.action != Action::Replace
                     {
-                        true => Violation::of_value(moment.index, name, "an import", &difference),
-                        false => Violation::new(moment.index, name, "an import plans a change")
+                        true => Violation::of_value(run.index, name, "an import", &difference),
+                        false => Violation::new(run.index, name, "an import plans a change")
                             .at(&difference.path),
                     };
                     let actual = format!(

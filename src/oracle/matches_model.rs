@@ -1,4 +1,4 @@
-use super::{About, Case, Moment, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Oracle, StepRun, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::Expected;
 use crate::scenario::{Command, Value};
@@ -20,50 +20,51 @@ impl Oracle for MatchesModel {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in case.successes() {
-            if let Some((guard, name)) = &moment.forecast.obstacle {
+        for run in case.successes() {
+            if let Some((guard, name)) = &run.forecast.obstacle {
                 verdict.violate(
-                    Violation::new(moment.index, name, format!("{guard} does not stop it"))
+                    Violation::new(run.index, name, format!("{guard} does not stop it"))
                         .seeing("a refusal", "success"),
                 );
             }
-            check_reads(moment, verdict);
-            check_outputs(moment, verdict);
-            for (name, planned) in &moment.forecast.resources {
+            check_reads(run, verdict);
+            check_outputs(run, verdict);
+            for (name, planned) in &run.forecast.resources {
                 if !planned.certain {
                     verdict.exempt("the model cannot tell");
                     continue;
                 }
                 verdict.applies();
-                if check_action(case, moment, name, planned, verdict) {
-                    check_values(case, moment, name, planned, verdict);
+                if check_action(case, run, name, planned, verdict) {
+                    check_values(case, run, name, planned, verdict);
                 }
             }
         }
     }
 }
 
-fn check_reads(moment: &Moment<'_>, verdict: &mut Verdict) {
+fn check_reads(run: &StepRun<'_>, verdict: &mut Verdict) {
     let words = |is_deferred| if is_deferred { "in the apply" } else { "in the plan" };
-    for (name, read) in moment.forecast.reads.iter().filter(|_| moment.step.is_whole()) {
-        let is_deferred = moment.record.said.deferred.contains(name);
+    for (name, read) in run.forecast.reads.iter().filter(|_| run.step.is_whole()) {
+        let is_deferred = run.record.said.deferred.contains(name);
         if read.is_deferred == Some(!is_deferred) {
             let violation = Violation::new(
-                moment.index,
+                run.index,
                 name,
                 format!("a data source is wrongly read {}", words(is_deferred)),
             );
-            verdict.violate(violation.seeing(words(!is_deferred), words(is_deferred)).echo());
+            verdict
+                .violate(violation.seeing(words(!is_deferred), words(is_deferred)).consequence());
         }
     }
 }
 
-fn check_outputs(moment: &Moment<'_>, verdict: &mut Verdict) {
-    let said = &moment.record.said;
-    let stored = Some(&said.outputs).filter(|_| moment.step.command != Command::Plan);
+fn check_outputs(run: &StepRun<'_>, verdict: &mut Verdict) {
+    let said = &run.record.said;
+    let stored = Some(&said.outputs).filter(|_| run.step.command != Command::Plan);
     let sides = [
-        ("a planned output", &moment.forecast, said.planned_outputs.as_ref()),
-        ("an output", &moment.settled, stored),
+        ("a planned output", &run.forecast, said.planned_outputs.as_ref()),
+        ("an output", &run.settled, stored),
     ];
     for (holder, forecast, actual) in sides {
         let Some((expected, actual)) = forecast.outputs.clone().zip(actual.cloned()) else {
@@ -73,39 +74,38 @@ fn check_outputs(moment: &Moment<'_>, verdict: &mut Verdict) {
         for surprise in
             expected.surprises(&actual).iter().filter(|surprise| surprise.right.is_known())
         {
-            verdict.violate(Violation::of_value(moment.index, "", holder, surprise).echo());
+            verdict.violate(Violation::of_value(run.index, "", holder, surprise).consequence());
         }
     }
 }
 
 /// A state command has no plan, so only what it leaves can be judged.
-fn action_of(moment: &Moment<'_>, name: &str, planned: &Expected) -> Action {
-    if moment.step.command.edits_state() { planned.action } else { moment.action(name) }
+fn action_of(run: &StepRun<'_>, name: &str, planned: &Expected) -> Action {
+    if run.step.command.edits_state() { planned.action } else { run.action(name) }
 }
 
 fn check_action(
     case: &Case<'_>,
-    moment: &Moment<'_>,
+    run: &StepRun<'_>,
     name: &str,
     planned: &Expected,
     verdict: &mut Verdict,
 ) -> bool {
-    let action = action_of(moment, name, planned);
-    if moment.step.command == Command::Taint
-        && moment.step.targets.contains(name)
-        && moment.instance(name).is_some_and(|held| !held.tainted)
+    let action = action_of(run, name, planned);
+    if run.step.command == Command::Taint
+        && run.step.targets.contains(name)
+        && run.instance(name).is_some_and(|held| !held.tainted)
     {
         verdict.violate(
-            Violation::new(moment.index, name, "a taint leaves no mark")
+            Violation::new(run.index, name, "a taint leaves no mark")
                 .seeing("tainted", "not tainted"),
         );
     }
     if action == planned.action {
         return true;
     }
-    let afresh = !case.traits.binding_plan
-        && planned.rests_on_unknown
-        && moment.step.command == Command::Apply;
+    let afresh =
+        !case.traits.binding_plan && planned.rests_on_unknown && run.step.command == Command::Apply;
     let excuse = match () {
         () if planned.allows(action) => Some("the model leaves the choice open"),
         () if planned.may_remark
@@ -114,21 +114,21 @@ fn check_action(
         {
             Some("only sensitivity changes")
         }
-        () if afresh && moment.settled.resources[name].allows(action) => {
+        () if afresh && run.settled.resources[name].allows(action) => {
             Some("decided afresh once known")
         }
         () => None,
     };
     let symptom =
         format!("it plans {} in place of {}", action.with_article(), planned.action.with_article());
-    let violation = Violation::new(moment.index, name, symptom).seeing(planned.action, action);
-    verdict.violate_unless(excuse, violation.shown_by(Witness::Plans(action)).echo());
+    let violation = Violation::new(run.index, name, symptom).seeing(planned.action, action);
+    verdict.violate_unless(excuse, violation.shown_by(Witness::Plans(action)).consequence());
     excuse.is_some()
 }
 
 fn check_values(
     case: &Case<'_>,
-    moment: &Moment<'_>,
+    run: &StepRun<'_>,
     name: &str,
     planned: &Expected,
     verdict: &mut Verdict,
@@ -139,28 +139,28 @@ fn check_values(
         for surprise in
             expected.surprises(&actual).iter().filter(|surprise| surprise.right.is_known())
         {
-            verdict.violate(Violation::of_value(moment.index, name, holder, surprise).echo());
+            verdict.violate(Violation::of_value(run.index, name, holder, surprise).consequence());
         }
     };
-    let (action, settled) = (action_of(moment, name, planned), &moment.settled.resources[name]);
-    if let Some(promised) = moment.change(name).and_then(|change| change.after.as_ref()) {
+    let (action, settled) = (action_of(run, name, planned), &run.settled.resources[name]);
+    if let Some(promised) = run.change(name).and_then(|change| change.after.as_ref()) {
         compare("the plan", planned.after(action), promised);
     }
-    if moment.step.command == Command::Plan {
+    if run.step.command == Command::Plan {
         if let Some(instance) = &planned.instance {
-            compare("state after a plan", &instance.values, moment.stored(&instance.name));
+            compare("state after a plan", &instance.values, run.stored(&instance.name));
         }
         return;
     }
-    let done = moment.operations(name);
+    let done = run.operations(name);
     let expected = match action {
         Action::Replace | Action::Update if done.contains(&Operation::Create) => &settled.made,
         Action::Replace => &settled.kept,
         _ => settled.after(action),
     };
-    compare("state", expected, moment.stored(name));
+    compare("state", expected, run.stored(name));
     if done.iter().any(|write| *write != Operation::Delete) {
-        compare("the cloud", expected, moment.live(name));
+        compare("the cloud", expected, run.live(name));
     }
 }
 

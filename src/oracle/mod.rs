@@ -32,20 +32,20 @@ mod history_independence;
 mod ignore_changes;
 mod import;
 mod matches_model;
-mod moment;
 mod no_crash;
 mod no_leak;
 mod plan_matches_apply;
 mod recovery;
 mod secrecy;
 mod state_integrity;
+mod step_run;
 mod upgrade;
 mod verdict;
 
 pub(crate) use agreement::SHOULD_CHANGE_NOTHING;
 pub use case::Case;
 pub(crate) use case::Comparison;
-pub(crate) use moment::Moment;
+pub(crate) use step_run::StepRun;
 pub(crate) use verdict::{Cause, Witness};
 pub use verdict::{Severity, Verdict, Violation};
 

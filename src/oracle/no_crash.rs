@@ -23,22 +23,22 @@ impl Oracle for NoCrash {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in &case.moments {
+        for run in &case.steps {
             verdict.applies();
-            let Some(failure) = &moment.record.said.failure else { continue };
+            let Some(failure) = &run.record.said.failure else { continue };
             let said = failure.text();
             let says = |phrase: &&str| said.contains(phrase);
             let predicted =
-                failure.kind == FailureKind::Error && moment.forecast.refusals.iter().any(says);
+                failure.kind == FailureKind::Error && run.forecast.refusals.iter().any(says);
             let was_accepted = case
-                .apply_before(moment)
-                .is_some_and(|applied| applied.step.resources == moment.step.resources);
+                .apply_before(run)
+                .is_some_and(|applied| applied.step.resources == run.step.resources);
             if failure.kind == FailureKind::Refusal && !was_accepted {
                 verdict.exempt("the provider refused the config");
                 continue;
             }
             let violation =
-                Violation::new(moment.index, "", format!("{}: {}", failure.kind, gist(failure)))
+                Violation::new(run.index, "", format!("{}: {}", failure.kind, gist(failure)))
                     .seeing("success", &failure.summary);
             let shown = match failure.kind {
                 FailureKind::Error | FailureKind::Refusal => {

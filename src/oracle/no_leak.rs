@@ -19,8 +19,8 @@ impl Oracle for NoLeak {
         if !case.traits.is_simulated {
             return super::foreign::check_leaks(case, verdict);
         }
-        for moment in &case.moments {
-            let (record, state) = (moment.record, &moment.record.said.state);
+        for run in &case.steps {
+            let (record, state) = (run.record, &run.record.said.state);
             if record
                 .said
                 .failure
@@ -31,17 +31,17 @@ impl Oracle for NoLeak {
             }
             for id in record.after.keys() {
                 verdict.applies();
-                let was_adrift = record.before.contains_key(id) && !moment.prior.tracks(id);
-                if moment.holder(id).is_none() && !was_adrift {
-                    let name = moment.owner(id);
+                let was_untracked = record.before.contains_key(id) && !run.prior.tracks(id);
+                if run.holder(id).is_none() && !was_untracked {
+                    let name = run.owner(id);
                     let violation =
-                        Violation::new(moment.index, name, "a live object is not in state")
+                        Violation::new(run.index, name, "a live object is not in state")
                             .seeing(
                                 format!("{id} is deleted, or in state"),
                                 format!("{id} lives on, untracked"),
                             )
                             .caused_by(Cause::Lifecycle);
-                    let excuse = moment.excuse_for_keeping(id);
+                    let excuse = run.excuse_for_keeping(id);
                     verdict.violate_unless(excuse, violation);
                 }
             }
@@ -49,13 +49,13 @@ impl Oracle for NoLeak {
                 state.0.iter().filter(|instance| !record.after.contains_key(&instance.id))
             {
                 let id = &instance.id;
-                let was_gone = moment.prior.tracks(id) && !record.before.contains_key(id);
-                let violation = Violation::new(
-                    moment.index,
-                    &instance.name,
-                    "state has an object that is gone",
-                )
-                .seeing(format!("{id} lives, or leaves state"), format!("{id} is only in state"));
+                let was_gone = run.prior.tracks(id) && !record.before.contains_key(id);
+                let violation =
+                    Violation::new(run.index, &instance.name, "state has an object that is gone")
+                        .seeing(
+                            format!("{id} lives, or leaves state"),
+                            format!("{id} is only in state"),
+                        );
                 let is_unsure = |call: &Call| {
                     call.id == *id
                         && call.operation == Operation::Delete

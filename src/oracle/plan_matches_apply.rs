@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::case::list;
-use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::Expected;
 use crate::scenario::{Command, Difference, Value};
@@ -27,34 +27,37 @@ impl Oracle for PlanMatchesApply {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in case.successes().filter(|moment| !moment.step.command.edits_state()) {
-            if moment.step.command != Command::Plan {
-                check_planned_state(moment, verdict);
+        for run in case.successes().filter(|run| !run.step.command.edits_state()) {
+            if run.step.command != Command::Plan {
+                check_planned_state(run, verdict);
             }
-            for (name, expected) in moment.resources() {
+            for (name, expected) in run.resources() {
                 verdict.applies();
-                check_writes(case, moment, name, expected, verdict);
-                check_provisioners(moment, name, expected, verdict);
-                let promised = moment.change(name).and_then(|change| change.after.as_ref());
-                let Some(promised) = promised.filter(|_| moment.step.command.applies()) else {
+                check_writes(case, run, name, expected, verdict);
+                check_provisioners(run, name, expected, verdict);
+                let promised = run.change(name).and_then(|change| change.after.as_ref());
+                let Some(promised) = promised.filter(|_| run.step.command.applies()) else {
                     continue;
                 };
                 let (promised, stored) = (
                     case.traits.blur(&expected.block, promised),
-                    case.traits.blur(&expected.block, moment.stored(name)),
+                    case.traits.blur(&expected.block, run.stored(name)),
                 );
                 for surprise in promised.surprises(&stored) {
                     let violation =
-                        Violation::of_value(moment.index, name, "state after a plan", &surprise);
-                    verdict.violate_unless(may_decide_afresh(case, moment, name), violation.echo());
+                        Violation::of_value(run.index, name, "state after a plan", &surprise);
+                    verdict.violate_unless(
+                        may_decide_afresh(case, run, name),
+                        violation.consequence(),
+                    );
                 }
             }
         }
     }
 }
 
-fn check_planned_state(moment: &Moment<'_>, verdict: &mut Verdict) {
-    let said = &moment.record.said;
+fn check_planned_state(run: &StepRun<'_>, verdict: &mut Verdict) {
+    let said = &run.record.said;
     if let Some(promised) = &said.promised {
         let held: BTreeSet<String> =
             said.state.0.iter().map(|instance| instance.name.clone()).collect();
@@ -64,9 +67,9 @@ fn check_planned_state(moment: &Moment<'_>, verdict: &mut Verdict) {
         let missing = held
             .difference(promised)
             .map(|name| (name, "the planned state lacks an instance that state then has"));
-        for (name, symptom) in extra.chain(missing.filter(|_| moment.applies_in_full())) {
+        for (name, symptom) in extra.chain(missing.filter(|_| run.applies_in_full())) {
             verdict.violate(
-                Violation::new(moment.index, name, symptom)
+                Violation::new(run.index, name, symptom)
                     .seeing(format!("{held:?}"), format!("{promised:?}"))
                     .caused_by(Cause::Request),
             );
@@ -78,28 +81,27 @@ fn check_planned_state(moment: &Moment<'_>, verdict: &mut Verdict) {
     );
     // Under targets, an output that is left alone is not in the plan.
     let counts = |surprise: &&Difference<'_>| {
-        said.planned_outputs.is_some() && (moment.step.is_whole() || !surprise.left.is_null())
+        said.planned_outputs.is_some() && (run.step.is_whole() || !surprise.left.is_null())
     };
     for surprise in promised.surprises(&stored).iter().filter(counts) {
         verdict.violate(
-            Violation::of_value(moment.index, "", "an output after a plan", surprise).echo(),
+            Violation::of_value(run.index, "", "an output after a plan", surprise).consequence(),
         );
     }
 }
 
 /// A destroy provisioner runs while its block is declared, unless the object is tainted or deposed.
-fn check_provisioners(moment: &Moment<'_>, name: &str, expected: &Expected, verdict: &mut Verdict) {
-    let Some(block) = moment.layout.block(moment.step, name) else { return };
+fn check_provisioners(run: &StepRun<'_>, name: &str, expected: &Expected, verdict: &mut Verdict) {
+    let Some(block) = run.layout.block(run.step, name) else { return };
     let old = expected.instance.as_ref();
-    let may_skip =
-        expected.create_first || old.is_none_or(|old| old.tainted) || moment.had_deposed();
+    let may_skip = expected.create_first || old.is_none_or(|old| old.tainted) || run.had_deposed();
     let pairs = [
         (Operation::Create, Operation::Provision, block.create_provisioner, false),
         (Operation::Delete, Operation::Deprovision, block.destroy_provisioner, may_skip),
     ];
     for (write, provisioner, is_declared, may_skip) in pairs {
         let count =
-            |operation| moment.calls(name).filter(|(_, call)| call.operation == operation).count();
+            |operation| run.calls(name).filter(|(_, call)| call.operation == operation).count();
         let (due, runs) = (if is_declared { count(write) } else { 0 }, count(provisioner));
         if due != runs {
             let symptom = format!(
@@ -108,34 +110,32 @@ fn check_provisioners(moment: &Moment<'_>, name: &str, expected: &Expected, verd
             );
             let excuse = (may_skip && runs < due)
                 .then_some("a tainted or deposed object skips its provisioner");
-            verdict.violate_unless(
-                excuse,
-                Violation::new(moment.index, name, symptom).seeing(due, runs),
-            );
+            verdict
+                .violate_unless(excuse, Violation::new(run.index, name, symptom).seeing(due, runs));
         }
     }
 }
 
-fn may_decide_afresh(case: &Case<'_>, moment: &Moment<'_>, name: &str) -> Option<&'static str> {
+fn may_decide_afresh(case: &Case<'_>, run: &StepRun<'_>, name: &str) -> Option<&'static str> {
     let rests_on_unknown =
-        moment.forecast.resources.get(name).is_some_and(|planned| planned.rests_on_unknown);
+        run.forecast.resources.get(name).is_some_and(|planned| planned.rests_on_unknown);
     (rests_on_unknown && !case.traits.binding_plan).then_some("decided afresh once known")
 }
 
 fn check_writes(
     case: &Case<'_>,
-    moment: &Moment<'_>,
+    run: &StepRun<'_>,
     name: &str,
     expected: &Expected,
     verdict: &mut Verdict,
 ) {
-    let said = &moment.record.said;
-    let changes = moment.changes(name).iter().filter(|_| moment.step.command != Command::Plan);
+    let said = &run.record.said;
+    let changes = run.changes(name).iter().filter(|_| run.step.command != Command::Plan);
     let planned = changes.flat_map(|change| change.action.writes()).copied().sorted().collect_vec();
-    let mut held = moment.held_before(name).iter();
-    let kept = held.find_map(|held| moment.excuse_for_keeping(&held.id));
-    let reported = moment.reported(name).to_vec();
-    let written = moment
+    let mut held = run.held_before(name).iter();
+    let kept = held.find_map(|held| run.excuse_for_keeping(&held.id));
+    let reported = run.reported(name).to_vec();
+    let written = run
         .calls(name)
         .map(|(_, call)| call.operation)
         .filter(|operation| operation.is_write())
@@ -145,17 +145,17 @@ fn check_writes(
         let missing = planned.iter().copied().find(|write| !done.contains(write));
         let symptom = match missing {
             _ if done == planned => continue,
-            Some(_) if !moment.step.is_whole() => {
+            Some(_) if !run.step.is_whole() => {
                 format!("under targets, a planned write is missing from {witness}")
             }
             Some(write) => format!("a planned {write} is missing from {witness}"),
             None => format!("{witness} has a write that was not planned"),
         };
-        let mut violation = Violation::new(moment.index, name, symptom)
+        let mut violation = Violation::new(run.index, name, symptom)
             .seeing(list(&planned), list(&done))
-            .caused_by(if moment.step.is_whole() { Cause::Anything } else { Cause::Symptom });
+            .caused_by(if run.step.is_whole() { Cause::Anything } else { Cause::Symptom });
         violation.witness = missing.map(|write| Witness::Skips(said.action(name), write));
-        let planned_with = &moment.forecast.resources[name];
+        let planned_with = &run.forecast.resources[name];
         let excuse = match missing {
             Some(Operation::Update)
                 if !expected.allows(Action::Same)
@@ -171,7 +171,7 @@ fn check_writes(
             Some(write) => kept.filter(|_| write == Operation::Delete),
             None => kept.filter(|_| done.len() < planned.len()),
         };
-        verdict.violate_unless(excuse.or(may_decide_afresh(case, moment, name)), violation);
+        verdict.violate_unless(excuse.or(may_decide_afresh(case, run, name)), violation);
     }
 }
 

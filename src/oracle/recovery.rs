@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation};
+use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation};
 use crate::cloud::{Operation, Outcome};
 
 rule! {
@@ -20,14 +20,12 @@ impl Oracle for Recovery {
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
         let (mut deleted, mut has_failed) = (BTreeSet::new(), false);
-        for moment in &case.moments {
-            for call in
-                moment.record.calls.iter().filter(|call| call.operation == Operation::Delete)
-            {
+        for run in &case.steps {
+            for call in run.record.calls.iter().filter(|call| call.operation == Operation::Delete) {
                 if deleted.contains(&call.id) {
                     let violation = Violation::new(
-                        moment.index,
-                        moment.owner(&call.id),
+                        run.index,
+                        run.owner(&call.id),
                         "an object is deleted twice",
                     );
                     verdict.violate(
@@ -38,37 +36,33 @@ impl Oracle for Recovery {
                 }
                 deleted.extend((call.outcome == Outcome::Done).then_some(&call.id));
             }
-            if has_failed
-                && moment.succeeded()
-                && moment.step.command.writes()
-                && moment.step.is_whole()
-            {
+            if has_failed && run.succeeded() && run.step.command.writes() && run.step.is_whole() {
                 verdict.applies();
-                check_outcome(moment, verdict);
+                check_outcome(run, verdict);
             }
-            has_failed |= !moment.succeeded();
+            has_failed |= !run.succeeded();
         }
     }
 }
 
-fn check_outcome(moment: &Moment<'_>, verdict: &mut Verdict) {
+fn check_outcome(run: &StepRun<'_>, verdict: &mut Verdict) {
     let violation = |name: &str, symptom: &str| {
-        Violation::new(moment.index, name, format!("after a failure, {symptom}"))
+        Violation::new(run.index, name, format!("after a failure, {symptom}"))
             .caused_by(Cause::Request)
     };
-    for instance in &moment.record.said.state.0 {
+    for instance in &run.record.said.state.0 {
         let symptom = match () {
-            () if moment.step.command.destroys() => "a destroy leaves an object in state",
+            () if run.step.command.destroys() => "a destroy leaves an object in state",
             () if instance.deposed => "an apply leaves a deposed object",
             () if instance.tainted => "an apply leaves a tainted object",
             () => continue,
         };
-        let is_forgotten = moment
+        let is_forgotten = run
             .step
             .removed
             .keys()
             .any(|outer| crate::scenario::address::covers(outer, &instance.name));
-        let excuse = (is_forgotten && moment.step.command.destroys())
+        let excuse = (is_forgotten && run.step.command.destroys())
             .then_some("a destroy may leave what is to be forgotten");
         verdict.violate_unless(
             excuse,
@@ -76,13 +70,10 @@ fn check_outcome(moment: &Moment<'_>, verdict: &mut Verdict) {
                 .seeing(format!("{} is deleted", instance.id), "it is in state"),
         );
     }
-    for name in
-        moment.layout.managed().map(|one| &one.name).filter(|_| moment.step.command.applies())
-    {
-        if moment.live(name).is_null() {
-            let is_stale = !moment.step.refresh
-                && !moment.stored(name).is_null()
-                && moment.old(name).is_some();
+    for name in run.layout.managed().map(|one| &one.name).filter(|_| run.step.command.applies()) {
+        if run.live(name).is_null() {
+            let is_stale =
+                !run.step.refresh && !run.stored(name).is_null() && run.old(name).is_some();
             let violation = violation(name, "an apply leaves an instance with no object")
                 .seeing("a live object", "none");
             verdict

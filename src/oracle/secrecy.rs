@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{About, Case, Cause, Moment, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation, Witness};
 use crate::scenario::{Drift, Mode, SECRET, Segment, Type, Value, block_of};
 
 rule! {
@@ -19,10 +19,10 @@ impl Oracle for Secrecy {
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
         let (mut secrets, mut excuse) = (Secrets { case, is_guarded: BTreeMap::new() }, None);
-        for moment in &case.moments {
-            secrets.note_step(moment);
-            excuse = excuse.or_else(|| loses_marks(moment));
-            let said = &moment.record.said;
+        for run in &case.steps {
+            secrets.note_step(run);
+            excuse = excuse.or_else(|| loses_marks(run));
+            let said = &run.record.said;
             let errors =
                 said.failure.iter().flat_map(|failure| [&failure.summary, &failure.detail]);
             let texts: Vec<&String> =
@@ -36,9 +36,8 @@ impl Oracle for Secrecy {
                 if let Some(line) =
                     texts.iter().flat_map(|text| text.lines()).find(|line| line.contains(secret))
                 {
-                    let violation =
-                        Violation::new(moment.index, "", "a sensitive value is printed")
-                            .seeing("it is hidden", line.trim());
+                    let violation = Violation::new(run.index, "", "a sensitive value is printed")
+                        .seeing("it is hidden", line.trim());
                     verdict.violate_unless(
                         excuse,
                         violation
@@ -51,13 +50,11 @@ impl Oracle for Secrecy {
     }
 }
 
-fn loses_marks(moment: &Moment<'_>) -> Option<&'static str> {
-    moment.forecast.resources.iter().find_map(|(name, expected)| {
-        let keeps_values = moment
-            .layout
-            .instance(name)
-            .is_some_and(|resource| !resource.ignore_changes.is_empty())
-            || expected.block.holds(&|attribute| attribute.mode == Mode::OptionalComputed);
+fn loses_marks(run: &StepRun<'_>) -> Option<&'static str> {
+    run.forecast.resources.iter().find_map(|(name, expected)| {
+        let keeps_values =
+            run.layout.instance(name).is_some_and(|resource| !resource.ignore_changes.is_empty())
+                || expected.block.holds(&|attribute| attribute.mode == Mode::OptionalComputed);
         let outlives = (expected.may_remark && keeps_values).then_some("a value outlives its mark");
         outlives.or(expected.imports.then_some("an imported object has no marks"))
     })
@@ -70,9 +67,9 @@ struct Secrets<'a> {
 }
 
 impl Secrets<'_> {
-    fn note_step(&mut self, moment: &Moment<'_>) {
-        let schemas = self.case.scenario.schemas_at(moment.index);
-        for resource in &moment.step.resources {
+    fn note_step(&mut self, run: &StepRun<'_>) {
+        let schemas = self.case.scenario.schemas_at(run.index);
+        for resource in &run.step.resources {
             let block = block_of(&schemas, &resource.kind);
             for (name, value) in resource.values.entries() {
                 self.note_part(
@@ -84,8 +81,8 @@ impl Secrets<'_> {
             }
             self.note(&Type::String, &resource.precondition, false);
         }
-        moment.step.outputs.values().for_each(|value| self.note(&Type::Dynamic, value, false));
-        for drift in &moment.step.drift {
+        run.step.outputs.values().for_each(|value| self.note(&Type::Dynamic, value, false));
+        for drift in &run.step.drift {
             if let Drift::Set { value, .. } = drift {
                 self.note(&Type::Dynamic, value, false);
             }

@@ -17,8 +17,8 @@ impl Oracle for StateIntegrity {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for moment in &case.moments {
-            let (said, held) = (&moment.record.said, || moment.record.said.state.0.iter());
+        for run in &case.steps {
+            let (said, held) = (&run.record.said, || run.record.said.state.0.iter());
             if held().next().is_none()
                 || said.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Error)
             {
@@ -37,11 +37,8 @@ impl Oracle for StateIntegrity {
                 held().filter_map(|one| Some((one, one.flaw.as_deref()?))),
             );
             for (instance, flaw) in flaws {
-                let violation = Violation::new(
-                    moment.index,
-                    &instance.name,
-                    format!("an entry in state {flaw}"),
-                );
+                let violation =
+                    Violation::new(run.index, &instance.name, format!("an entry in state {flaw}"));
                 verdict.violate(
                     violation.seeing("a sound entry", format!("that of {} {flaw}", instance.id)),
                 );

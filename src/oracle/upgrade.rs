@@ -18,11 +18,11 @@ impl Oracle for Upgrade {
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
         let Some(at) =
-            case.moments.iter().position(|moment| !moment.step.before_upgrade).filter(|at| *at > 0)
+            case.steps.iter().position(|run| !run.step.before_upgrade).filter(|at| *at > 0)
         else {
             return;
         };
-        let (old, new) = (&case.moments[at - 1], &case.moments[at]);
+        let (old, new) = (&case.steps[at - 1], &case.steps[at]);
         let is_quiet =
             old.step.command == Command::Plan && old.succeeded() && !old.record.said.has_changes();
         let is_same = new.step.command.plans_config()

@@ -46,7 +46,8 @@ impl Verdict {
     pub(crate) fn sign(&mut self, oracle: &'static str, traits: &Traits) {
         for violation in &mut self.violations {
             violation.oracle = oracle;
-            violation.is_aside = traits.has_no_null && violation.symptom.ends_with(MIXES_UP_NULL);
+            violation.is_pervasive =
+                traits.has_no_null && violation.symptom.ends_with(MIXES_UP_NULL);
         }
     }
 
@@ -92,10 +93,10 @@ pub struct Violation {
     /// How much it matters.
     pub severity: Severity,
     /// It is likely to follow from something else, so any other violation names the bug first.
-    pub(crate) is_echo: bool,
+    pub(crate) is_consequence: bool,
     /// It is all around on this subject and leads to nothing else, so it neither names nor hides
     /// another violation.
-    pub(crate) is_aside: bool,
+    pub(crate) is_pervasive: bool,
     pub(crate) cause: Cause,
     pub(crate) witness: Option<Witness>,
     /// The subject that it shows in comparison with, by its place in the run.
@@ -230,8 +231,8 @@ impl Violation {
         Self { path: path.clone(), ..self }
     }
 
-    pub(crate) fn echo(self) -> Self {
-        Self { is_echo: true, ..self }
+    pub(crate) fn consequence(self) -> Self {
+        Self { is_consequence: true, ..self }
     }
 
     pub(crate) fn caused_by(self, cause: Cause) -> Self {

@@ -35,9 +35,9 @@ pub(crate) fn tag(prefix: &str) -> String {
 
 /// The resource types on offer. A server outlives many calls, and each brings its own.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Shelf(Arc<RwLock<Arc<Catalogue>>>);
+pub(crate) struct SharedCatalogue(Arc<RwLock<Arc<Catalogue>>>);
 
-impl Shelf {
+impl SharedCatalogue {
     pub(crate) fn stock(&self, catalogue: Catalogue) -> Arc<Catalogue> {
         let catalogue = Arc::new(catalogue);
         *self.0.write().unwrap_or_else(PoisonError::into_inner) = Arc::clone(&catalogue);

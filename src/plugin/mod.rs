@@ -6,7 +6,7 @@ pub(crate) mod pulumi;
 pub(crate) mod server;
 pub(crate) mod terraform;
 
-pub(crate) use catalogue::{Catalogue, PROVIDER, Served, Shelf, tag, type_name};
+pub(crate) use catalogue::{Catalogue, PROVIDER, Served, SharedCatalogue, tag, type_name};
 
 /// The SDKs log every call unless told not to, and that costs more than the call.
 pub(crate) const NO_LOGS: [(&str, &str); 5] = [

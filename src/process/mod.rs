@@ -228,7 +228,7 @@ impl Daemon {
     }
 
     /// Ends it, and returns what it wrote to standard error.
-    pub(crate) fn last_words(&mut self) -> String {
+    pub(crate) fn take_stderr(&mut self) -> String {
         self.group.kill();
         let log = self.stderr.take().and_then(|log| RUNTIME.block_on(log).ok());
         String::from_utf8_lossy(&log.unwrap_or_default()).into_owned()

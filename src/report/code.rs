@@ -33,10 +33,10 @@ pub(crate) fn collect(
             "--cover: no subject wrote any counters; give --engine a binary built with `go build -cover`".into(),
         ));
     }
-    let workshop = files::scratch()?;
-    let profile = workshop.path().join(PROFILE);
+    let build_folder = files::scratch()?;
+    let profile = build_folder.path().join(PROFILE);
     let (from, to) = (format!("-i={}", counters.display()), format!("-o={}", profile.display()));
-    go::run(workshop.path(), &["tool", "covdata", "textfmt", &from, &to])?;
+    go::run(build_folder.path(), &["tool", "covdata", "textfmt", &from, &to])?;
     let profile = files::read_text_up_to(&profile, 256)?;
     out.add_file(Path::new(PROFILE), profile.as_bytes())?;
     Ok(by_file(&profile))

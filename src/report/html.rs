@@ -6,7 +6,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::json::{Entry, Report};
 use super::summary;
 use crate::finding::Outcome;
-use crate::finding::story::Scene;
+use crate::finding::story::StepSummary;
 
 pub(super) fn render(report: &Report) -> String {
     let findings = report
@@ -93,7 +93,7 @@ fn finding(entry: &Entry) -> Markup {
                 @if let Some(link) = link { dt { "upstream" } dd { a href=(link) { (link) } } }
                 @if !entry.schemas.is_empty() { dt { "schemas" } dd { pre { (entry.schemas.join("\n")) } } }
             }
-            ol.timeline { @for (index, step) in entry.timeline.iter().enumerate() { (scene(entry, index, step)) } }
+            ol.timeline { @for (index, step) in entry.timeline.iter().enumerate() { (summary(entry, index, step)) } }
             dl {
                 @if !entry.attribution.is_empty() { dt { "elsewhere" } dd { pre { (entry.attribution.join("\n")) } } }
                 dt { "files" }
@@ -104,7 +104,7 @@ fn finding(entry: &Entry) -> Markup {
     }
 }
 
-fn scene(entry: &Entry, index: usize, scene: &Scene) -> Markup {
+fn summary(entry: &Entry, index: usize, summary: &StepSummary) -> Markup {
     let colour = |line: &str| match line.chars().next() {
         Some('+') => "good",
         Some('-') => "bad",
@@ -113,13 +113,13 @@ fn scene(entry: &Entry, index: usize, scene: &Scene) -> Markup {
     };
     html! {
         li.broken[index + 1 == entry.step] {
-            strong { (index + 1) ". " (scene.command) }
+            strong { (index + 1) ". " (summary.command) }
             dl {
-                @if !scene.changes.is_empty() { dt { "config" } dd { @for line in &scene.changes { pre class=(colour(line)) { (line) } } } }
-                @if !scene.refresh.is_empty() { dt { "refresh" } dd { code { (scene.refresh.join(", ")) } } }
-                dt { "plan" } dd { code { @if scene.plan.is_empty() { "nothing" } @else { (scene.plan.join(", ")) } } }
-                dt { "cloud" } dd { @if scene.calls.is_empty() { code { "nothing" } } @else { ol { @for call in &scene.calls { li { code { (call) } } } } } }
-                @if let Some(failure) = &scene.failure { dt { "failure" } dd { code { (failure) } } }
+                @if !summary.changes.is_empty() { dt { "config" } dd { @for line in &summary.changes { pre class=(colour(line)) { (line) } } } }
+                @if !summary.refresh.is_empty() { dt { "refresh" } dd { code { (summary.refresh.join(", ")) } } }
+                dt { "plan" } dd { code { @if summary.plan.is_empty() { "nothing" } @else { (summary.plan.join(", ")) } } }
+                dt { "cloud" } dd { @if summary.calls.is_empty() { code { "nothing" } } @else { ol { @for call in &summary.calls { li { code { (call) } } } } } }
+                @if let Some(failure) = &summary.failure { dt { "failure" } dd { code { (failure) } } }
                 @if index + 1 == entry.step {
                     dt.bad { "breaks" } dd { strong.bad { (entry.oracle) } @for other in &entry.also_violates { ", " (other) } ", at " code { (entry.place) } }
                     dt { "expected" } dd { code { (entry.expected) } }

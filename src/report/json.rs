@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::code::Statements;
 use super::usage::Usage;
 use crate::campaign::schedule::Shard;
-use crate::finding::story::Scene;
+use crate::finding::story::StepSummary;
 use crate::finding::{Rate, Replayed, Status};
 use crate::oracle::Severity;
 use crate::scenario::Scenario;
@@ -116,7 +116,7 @@ pub(crate) struct Entry {
     /// The flags that name its subject.
     pub flags: Vec<String>,
     pub schemas: Vec<String>,
-    pub timeline: Vec<Scene>,
+    pub timeline: Vec<StepSummary>,
     /// The step that breaks the rule, counting from 1.
     pub step: usize,
     pub place: String,

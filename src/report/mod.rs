@@ -25,7 +25,7 @@ pub(crate) use self::merge::merge;
 pub(crate) use self::out_folder::OutFolder;
 pub(crate) use self::reporter::Reporter;
 pub(crate) use self::summary::counted;
-pub(crate) use self::tally::Terms;
+pub(crate) use self::tally::RunSettings;
 use crate::error::{Error, Result};
 use crate::{files, parsing};
 

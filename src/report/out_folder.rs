@@ -55,12 +55,12 @@ impl OutFolder {
                 regressions.display()
             )));
         }
-        let is_foreign = |(name, mark): &(&str, &str)| {
+        let is_not_ours = |(name, mark): &(&str, &str)| {
             let text = fs::read(path.join(name)).unwrap_or_default();
             !text.is_empty()
                 && !String::from_utf8_lossy(&text[..text.len().min(1000)]).contains(mark)
         };
-        REPORTS.into_iter().find(is_foreign).map_or(Ok(()), |(name, _)| {
+        REPORTS.into_iter().find(is_not_ours).map_or(Ok(()), |(name, _)| {
             Err(Error::Input(format!(
                 "{}: samestate did not write this, and will not replace it; move it, or give --out another folder",
                 path.join(name).display()

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 
 use super::json::{Digest, Report};
-use super::tally::{Tally, Terms};
+use super::tally::{RunSettings, Tally};
 use super::{OutFolder, REPORT_FILE, UNCONFIRMED, code, console, summary};
 use crate::campaign::{Event, Listener};
 use crate::error::Result;
@@ -36,7 +36,7 @@ struct Progress {
 impl Reporter {
     pub(crate) fn start(
         out: OutFolder,
-        terms: Terms,
+        terms: RunSettings,
         subjects: &[&Subject],
         oracles: &[&dyn Oracle],
     ) -> Result<Self> {

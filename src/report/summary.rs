@@ -28,7 +28,11 @@ pub(super) fn details(entry: &Entry) -> Vec<String> {
     lines.extend(entry.schemas.iter().cloned().chain(story::steps(&entry.timeline)));
     lines.extend([String::new(), format!("at       {}", entry.place)]);
     lines.extend(
-        entry.timeline.get(entry.step.wrapping_sub(1)).into_iter().flat_map(story::Scene::outcome),
+        entry
+            .timeline
+            .get(entry.step.wrapping_sub(1))
+            .into_iter()
+            .flat_map(story::StepSummary::outcome),
     );
     lines.extend([format!("expected {}", entry.expected), format!("actual   {}", entry.actual)]);
     lines.push(format!(

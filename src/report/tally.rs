@@ -16,7 +16,7 @@ use crate::target::Subject;
 
 /// What a run was asked to do, and what is to fail it.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Terms {
+pub(crate) struct RunSettings {
     pub seed: u64,
     pub shard: Option<Shard>,
     pub budget: String,
@@ -32,12 +32,12 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub(super) fn new(terms: Terms, subjects: &[&Subject], oracles: &[&dyn Oracle]) -> Self {
+    pub(super) fn new(terms: RunSettings, subjects: &[&Subject], oracles: &[&dyn Oracle]) -> Self {
         let named = |subject: &&Subject| SubjectCounts {
             subject: subject.identity().to_string(),
             ..SubjectCounts::default()
         };
-        let Terms { seed, shard, budget, fail_on_minor } = terms;
+        let RunSettings { seed, shard, budget, fail_on_minor } = terms;
         let report = Report {
             format: json::FORMAT,
             seed,

@@ -109,9 +109,9 @@ fn block_needs(step: &Step) -> Needs {
     for block in &step.resources {
         // Whoever takes in all of a repeated module waits for everything in it.
         let in_full = block.references().filter(|to| to.pick == Pick::All).filter_map(|to| {
-            let foreign = address::ancestors(&to.resource)
+            let entered = address::ancestors(&to.resource)
                 .filter(|module| !address::covers(module, &block.name));
-            foreign.filter(|module| step.keys(module).is_some()).last()
+            entered.filter(|module| step.keys(module).is_some()).last()
         });
         let named = block.dependencies().into_iter().chain(in_full).collect_vec();
         let is_named = |name: &&str| named.iter().any(|outer| address::covers(outer, name));

@@ -12,7 +12,7 @@ mod resource;
 mod rewrite;
 mod schema;
 mod step;
-mod survey;
+mod usage;
 mod validate;
 pub(crate) mod value;
 
@@ -34,7 +34,7 @@ pub use rewrite::Rewrite;
 pub use schema::{Attribute, Fields, Mode, Quirk, Schema, Type};
 pub(crate) use schema::{ID, LABEL};
 pub use step::{Command, Drift, Extent, Fault, Invocation, Step};
-pub(crate) use survey::CROWD;
+pub(crate) use usage::CROWD;
 pub(crate) use validate::Scope;
 pub use value::Value;
 pub(crate) use value::{Difference, KEY, NULL};

@@ -58,7 +58,7 @@ impl Scenario {
     }
 
     /// The resource that a provider's scenario is about. Those before it are only what it needs.
-    pub(crate) fn protagonist(&self) -> Option<&Resource> {
+    pub(crate) fn tested(&self) -> Option<&Resource> {
         self.steps.iter().find_map(|step| step.resources.last())
     }
 }

@@ -11,4 +11,4 @@ mod supply;
 pub use builder::SubjectBuilder;
 pub(crate) use reach::Reach;
 pub use subject::Subject;
-pub(crate) use supply::{Simulated, Supply};
+pub(crate) use supply::{ScenarioSource, Simulated};

@@ -1,7 +1,7 @@
 //! Prepares the simulated cloud for a step. This happens behind the engine's back, so the ledger
 //! has no line for it.
 
-use crate::cloud::Weather;
+use crate::cloud::FaultPlan;
 use crate::cloud::{Cloud, imported_id};
 use crate::model::provider;
 use crate::scenario::{
@@ -54,7 +54,7 @@ pub(crate) fn set_faults(cloud: &mut Cloud, scenario: &Scenario, index: usize, s
         (fault.clone(), held.map(|held| held.id.clone()).collect())
     };
     let faults = step.faults.iter().map(with_ids).collect();
-    cloud.weather = Weather { faults, slow: scenario.slow.clone(), alarm: None };
+    cloud.fault_plan = FaultPlan { faults, slow: scenario.slow.clone(), alarm: None };
 }
 
 /// Makes the object that a resource imports, once. It has the resource's literal values.

@@ -9,12 +9,12 @@ use itertools::Itertools;
 use semver::BuildMetadata;
 
 use super::SubjectBuilder;
-use super::provider::{Guest, Site};
+use super::provider::{EngineWithProvider, RealProvider};
 use crate::engine::install::Installer;
 use crate::engine::{Assembled, Engine, Identity, Launcher, Layer, Recipe, Spec, build};
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
-use crate::trace::{Leeway, Traits};
+use crate::trace::{MayChange, Traits};
 
 /// What is under test.
 pub struct Subject {
@@ -27,7 +27,7 @@ pub struct Subject {
     /// What it is a candidate to replace. Only what it does and that does not counts against it.
     pub(crate) baseline: Option<Box<Self>>,
     /// The real provider behind it, if it has one.
-    pub(crate) site: Option<Arc<Site>>,
+    pub(crate) site: Option<Arc<RealProvider>>,
 }
 
 impl Subject {
@@ -74,7 +74,7 @@ impl Subject {
     pub(crate) fn hosting(
         self,
         recipe: &Recipe,
-        site: Arc<Site>,
+        site: Arc<RealProvider>,
         installer: &Installer,
         time_limit: Duration,
     ) -> Result<Self> {
@@ -96,8 +96,8 @@ impl Subject {
             upgrade_from: recipe.upgrade_from.as_ref().map(ToString::to_string),
             ..self.identity
         };
-        let engine = Guest {
-            site: Arc::clone(&site),
+        let engine = EngineWithProvider {
+            provider: Arc::clone(&site),
             launcher: Launcher::new(&binary, &identity, recipe, time_limit)?,
             bridge: dynamic,
         };
@@ -157,7 +157,7 @@ impl Subject {
     }
 
     /// What the axes on which it differs from `other` are declared to change.
-    pub(crate) fn leeway(&self, other: &Self) -> Leeway {
+    pub(crate) fn may_change(&self, other: &Self) -> MayChange {
         let (ours, theirs) = (&self.recipe.cell, &other.recipe.cell);
         let differing =
             ours.iter().chain(theirs).filter(|(axis, _)| ours.get(*axis) != theirs.get(*axis));

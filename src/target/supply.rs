@@ -9,7 +9,7 @@ use crate::scenario::{Features, Fields, Scenario};
 use crate::strategies::{PackSeed, Steering};
 use crate::trace::Trace;
 
-pub(crate) trait Supply: Sync {
+pub(crate) trait ScenarioSource: Sync {
     /// `offers` has the features of each subject.
     fn generate(
         &self,
@@ -31,7 +31,7 @@ pub(crate) trait Supply: Sync {
 #[derive(Default)]
 pub(crate) struct Simulated(pub Arc<BTreeMap<String, Fields>>);
 
-impl Supply for Simulated {
+impl ScenarioSource for Simulated {
     fn generate(
         &self,
         seed: PackSeed,

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::traits::Leeway;
+pub(crate) use self::traits::MayChange;
 pub use self::traits::Traits;
 use crate::cloud::{Call, Operation, World};
 use crate::scenario::{Path, Value};

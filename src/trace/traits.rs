@@ -104,7 +104,7 @@ impl Default for Traits {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Leeway {
+pub(crate) enum MayChange {
     Nothing,
     #[default]
     Presentation,

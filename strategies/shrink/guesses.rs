@@ -3,7 +3,7 @@
 
 use itertools::{Itertools, iproduct};
 
-use super::{foreign, schemas, slice, steps};
+use super::{real_provider, schemas, slice, steps};
 use crate::scenario::{Path, Scenario, address};
 use crate::strategies::repair;
 
@@ -14,7 +14,7 @@ const SUSPECTS: usize = 4;
 /// comes last.
 pub(crate) fn first_guesses(scenario: &Scenario, address: &str, path: &Path) -> Vec<Scenario> {
     let bold = match scenario.is_foreign() {
-        true => foreign::first_guesses(scenario, path),
+        true => real_provider::first_guesses(scenario, path),
         false => cores(&slice(scenario, address), address, path),
     };
     bold.into_iter().chain([scenario.clone()]).unique().collect()

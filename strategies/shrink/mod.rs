@@ -3,8 +3,8 @@
 //! They also steer scenarios that fail for one reason toward one form (a reference toward
 //! `depends_on`, a number toward text), so that one bug gets one fingerprint.
 
-mod foreign;
 mod guesses;
+mod real_provider;
 mod resources;
 mod schemas;
 mod steps;
@@ -82,7 +82,7 @@ impl Edits {
 pub(crate) fn edits(scenario: &Scenario) -> Vec<Edit> {
     let mut edits = Edits::default();
     if scenario.is_foreign() {
-        foreign::propose(scenario, &mut edits);
+        real_provider::propose(scenario, &mut edits);
         return edits.0;
     }
     sweeps::propose(&mut edits);

@@ -30,7 +30,7 @@ fn assert_whole(sandbox: &Sandbox) -> usize {
 
 #[test]
 fn a_kill_at_any_moment_leaves_all_whole() {
-    for moment in 0..12 {
+    for run in 0..12 {
         let sandbox = Sandbox::new();
         let mut child = sandbox
             .command(&format!("{RUN} --seed 1"))
@@ -39,8 +39,8 @@ fn a_kill_at_any_moment_leaves_all_whole() {
             .spawn()
             .unwrap();
         // Half are killed on the clock, and half as the first regression is being filed.
-        std::thread::sleep(Duration::from_millis(moment * moment * 5));
-        while moment % 2 == 1
+        std::thread::sleep(Duration::from_millis(run * run * 5));
+        while run % 2 == 1
             && !sandbox.path("regressions").exists()
             && child.try_wait().unwrap().is_none()
         {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use self::cover::Row;
 use crate::engine::{Family, Layer, Recipe, Setting, Spec};
 use crate::error::suggest;
-use crate::trace::Leeway;
+use crate::trace::MayChange;
 
 const MAX_PRODUCT: usize = 100_000;
 const MAX_CELLS: usize = 256;
@@ -51,7 +51,7 @@ enum Cover {
 struct Flag {
     /// An empty one leaves the flag out.
     values: Vec<String>,
-    changes: Leeway,
+    changes: MayChange,
     /// Elsewhere the flag is left out. With none, it applies everywhere.
     only: Selector,
 }
@@ -60,7 +60,7 @@ impl Default for Flag {
     fn default() -> Self {
         Self {
             values: vec![String::new(), "true".into()],
-            changes: Leeway::default(),
+            changes: MayChange::default(),
             only: Selector::new(),
         }
     }
@@ -238,7 +238,7 @@ fn cell(axes: &[Axis<'_>], row: &Row, base: &Recipe) -> Result<Recipe, String> {
         if !value.is_empty() {
             (axis.apply)(&mut recipe, axis.name, &value)?;
         }
-        let may_change = axis.flag.map_or_else(Leeway::default, |flag| flag.changes);
+        let may_change = axis.flag.map_or_else(MayChange::default, |flag| flag.changes);
         recipe.cell.insert(axis.name.to_owned(), Setting { value, may_change });
     }
     Ok(recipe)

@@ -7,7 +7,7 @@ use crate::cloud::{NO_SUCH_OBJECT, answer};
 use crate::error::Result;
 use crate::model::provider;
 use crate::plugin::server::Endpoint;
-use crate::plugin::{Catalogue, Shelf};
+use crate::plugin::{Catalogue, SharedCatalogue};
 use crate::scenario::Value;
 
 #[derive(Deserialize)]
@@ -20,10 +20,10 @@ struct Request {
     prior: Value,
 }
 
-pub(super) fn serve(shelf: Shelf) -> Result<Endpoint> {
+pub(super) fn serve(offered: SharedCatalogue) -> Result<Endpoint> {
     Endpoint::start(move |_, body| {
         let response =
-            respond(&shelf.catalogue(), &body).unwrap_or_else(|error| json!({ "error": error }));
+            respond(&offered.catalogue(), &body).unwrap_or_else(|error| json!({ "error": error }));
         response.to_string().into()
     })
 }

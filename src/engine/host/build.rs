@@ -39,11 +39,11 @@ fn build(
     what: &str,
     make: impl FnOnce(&Path) -> Result<PathBuf>,
 ) -> Result<PathBuf> {
-    let shelf = installer.cache.join(if installer.covers { "covered" } else { "hosts" });
-    installer.cached(shelf.join(name).join("host"), |workshop| {
+    let offered = installer.cache.join(if installer.covers { "covered" } else { "hosts" });
+    installer.cached(offered.join(name).join("host"), |build_folder| {
         (installer.announce)(&format!("Building {what} with Go; a first build takes minutes"));
-        SOURCE.extract(workshop).at(workshop)?;
-        make(workshop)
+        SOURCE.extract(build_folder).at(build_folder)?;
+        make(build_folder)
     })
 }
 
@@ -53,7 +53,7 @@ pub(crate) fn for_terraform(installer: &Installer) -> Result<PathBuf> {
         installer,
         &format!("terraform-{}", digest("")),
         "the provider host for Terraform and OpenTofu",
-        |workshop| go::build(installer, workshop, "./cmd/terraform", &[], &covered),
+        |build_folder| go::build(installer, build_folder, "./cmd/terraform", &[], &covered),
     )
 }
 
@@ -71,9 +71,9 @@ pub(crate) fn for_pulumi(installer: &Installer, bridge: &str) -> Result<PathBuf>
     let name = format!("bridge-{}-{}", edition(bridge), digest(""));
     let covered = ["tfbridge", "tfshim/sdk-v2", "pf/tfbridge"]
         .map(|package| format!("{BRIDGE}/pkg/{package}"));
-    build(installer, &name, &format!("the provider host for bridge {bridge}"), |workshop| {
-        let tags = format!("-tags={}", tags(&require(workshop, bridge)?).join(","));
-        go::build(installer, workshop, "./cmd/bridge", &[&tags], &covered)
+    build(installer, &name, &format!("the provider host for bridge {bridge}"), |build_folder| {
+        let tags = format!("-tags={}", tags(&require(build_folder, bridge)?).join(","));
+        go::build(installer, build_folder, "./cmd/bridge", &[&tags], &covered)
     })
 }
 
@@ -83,8 +83,8 @@ pub(crate) fn dynamic(installer: &Installer, bridge: &str) -> Result<PathBuf> {
         installer,
         &format!("dynamic-{}", edition(bridge)),
         &format!("the dynamic provider of bridge {bridge}"),
-        |workshop| {
-            let source = require(workshop, bridge)?.join("dynamic");
+        |build_folder| {
+            let source = require(build_folder, bridge)?.join("dynamic");
             if !source.is_dir() || source.join("go.mod").exists() {
                 return Err(Error::Input(format!(
                     "bridge {bridge} has no dynamic provider in its main module; use a newer one"
@@ -92,7 +92,7 @@ pub(crate) fn dynamic(installer: &Installer, bridge: &str) -> Result<PathBuf> {
             }
             go::build(
                 installer,
-                workshop,
+                build_folder,
                 &format!("{BRIDGE}/dynamic"),
                 &[],
                 &[format!("{BRIDGE}/pkg/pf/tfbridge")],
@@ -111,11 +111,11 @@ fn edition(bridge: &str) -> String {
         .map_or(bridge.to_owned(), |folder| format!("checkout-{}", digest(&last_edit(folder))))
 }
 
-/// Makes `workshop` a module that requires the bridge, and returns where that one's source is.
-fn require(workshop: &Path, bridge: &str) -> Result<PathBuf> {
+/// Makes `build_folder` a module that requires the bridge, and returns where that one's source is.
+fn require(build_folder: &Path, bridge: &str) -> Result<PathBuf> {
     let (version, source) = match checkout(bridge) {
         Some(checkout) => ("3.0.0", checkout.to_owned()),
-        None => (bridge, download(workshop, bridge)?),
+        None => (bridge, download(build_folder, bridge)?),
     };
     let mut manifest =
         format!("module samestate.test/hosts\n\ngo 1.22\n\nrequire {BRIDGE} v{version}\n");
@@ -127,18 +127,19 @@ fn require(workshop: &Path, bridge: &str) -> Result<PathBuf> {
         .map(|line| line.trim().trim_start_matches("replace "))
         .find(|line| line.starts_with(&format!("{SDK} =>")));
     manifest.extend(fork.map(|fork| format!("replace {fork}\n")));
-    files::write(&workshop.join("go.mod"), manifest).map(|()| source)
+    files::write(&build_folder.join("go.mod"), manifest).map(|()| source)
 }
 
-fn download(workshop: &Path, version: &str) -> Result<PathBuf> {
-    let listing = go::run(workshop, &["mod", "download", "-json", &format!("{BRIDGE}@v{version}")])
-        .map_err(|error| {
-            if go::is_unknown_version(&error) {
-                Error::Input(format!("found no bridge {version}; check the version"))
-            } else {
-                error
-            }
-        })?;
+fn download(build_folder: &Path, version: &str) -> Result<PathBuf> {
+    let listing =
+        go::run(build_folder, &["mod", "download", "-json", &format!("{BRIDGE}@v{version}")])
+            .map_err(|error| {
+                if go::is_unknown_version(&error) {
+                    Error::Input(format!("found no bridge {version}; check the version"))
+                } else {
+                    error
+                }
+            })?;
     let listing: serde_json::Value =
         serde_json::from_str(&listing).while_trying_to("read what Go downloaded")?;
     Ok(listing["Dir"].as_str().unwrap_or_default().into())
@@ -146,8 +147,8 @@ fn download(workshop: &Path, version: &str) -> Result<PathBuf> {
 
 /// The options that the host can switch on in this bridge, read from its source.
 pub(crate) fn bridge_options(bridge: &str) -> Result<Vec<String>> {
-    let workshop = files::scratch()?;
-    let source = require(workshop.path(), bridge)?;
+    let build_folder = files::scratch()?;
+    let source = require(build_folder.path(), bridge)?;
     let (declaration, field) = (
         crate::regex(r"(?ms)^type Provider(?:Info)? struct \{$(.*?)^\}"),
         crate::regex(r"(?m)^\t(\w+) +bool\b"),

@@ -13,7 +13,7 @@ use super::outcome;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::plugin::server::Endpoint;
-use crate::plugin::{Catalogue, NO_LOGS, Served, Shelf};
+use crate::plugin::{Catalogue, NO_LOGS, Served, SharedCatalogue};
 use crate::process::{Daemon, Partners};
 use crate::scenario::ID;
 use crate::trace::Failure;
@@ -34,8 +34,13 @@ struct Running {
 }
 
 impl Host {
-    pub(super) fn open(launcher: Launcher, shelf: Shelf) -> Result<Self> {
-        Ok(Self { launcher, cloud: api::serve(shelf)?, running: None, scratch: files::scratch()? })
+    pub(super) fn open(launcher: Launcher, offered: SharedCatalogue) -> Result<Self> {
+        Ok(Self {
+            launcher,
+            cloud: api::serve(offered)?,
+            running: None,
+            scratch: files::scratch()?,
+        })
     }
 
     /// An SDK's schemas are fixed for its life, so other schemas take another process.
@@ -64,7 +69,7 @@ impl Host {
             });
             return Ok(Ok(address));
         }
-        let log = process.last_words();
+        let log = process.take_stderr();
         let refusal = || {
             Error::Unavailable(format!(
                 "the provider of {} would not start: {}",
@@ -80,8 +85,8 @@ impl Host {
     }
 
     /// Its log, if it has died.
-    pub(super) fn last_words(&mut self) -> Option<String> {
-        Some(self.running.take_if(|running| running.process.has_ended())?.process.last_words())
+    pub(super) fn take_stderr(&mut self) -> Option<String> {
+        Some(self.running.take_if(|running| running.process.has_ended())?.process.take_stderr())
     }
 }
 

@@ -40,18 +40,26 @@ pub(super) fn versions(family: Family) -> Result<Vec<String>, Error> {
         .collect())
 }
 
-pub(super) fn install(family: Family, version: &Version, workshop: &Path) -> Result<PathBuf, Miss> {
+pub(super) fn install(
+    family: Family,
+    version: &Version,
+    build_folder: &Path,
+) -> Result<PathBuf, Miss> {
     // A copy, since what conda installs may be a link into a cache that it cleans.
     let installed =
-        create(package(family), version, workshop)?.join("bin").join(family.to_string());
-    let copy = workshop.join("binary");
+        create(package(family), version, build_folder)?.join("bin").join(family.to_string());
+    let copy = build_folder.join("binary");
     fs::copy(&installed, &copy).at(&installed)?;
     Ok(copy)
 }
 
 /// An environment that has the package.
-pub(super) fn create(package: &str, version: &Version, workshop: &Path) -> Result<PathBuf, Miss> {
-    let prefix = workshop.join("conda");
+pub(super) fn create(
+    package: &str,
+    version: &Version,
+    build_folder: &Path,
+) -> Result<PathBuf, Miss> {
+    let prefix = build_folder.join("conda");
     let output = Process::tool(client().map_err(|_| Miss::NoTool("micromamba, mamba or conda"))?)
         .args(["create", "--yes"])
         .args(CHANNEL)

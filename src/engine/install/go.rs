@@ -52,7 +52,7 @@ pub(crate) fn is_unknown_version(error: &Error) -> bool {
 /// `go install` refuses Pulumi's module, but builds it as the dependency of another.
 pub(super) fn build_pulumi(
     version: &Version,
-    workshop: &Path,
+    build_folder: &Path,
     installer: &Installer,
 ) -> Result<PathBuf, Miss> {
     which::which("go").map_err(|_| Miss::NoTool("Go"))?;
@@ -61,8 +61,8 @@ pub(super) fn build_pulumi(
         // The version that these releases ask for does not build with a current Go.
         manifest += "require github.com/pgavlin/text v0.0.0-20240821195002-b51d0990e284\n";
     }
-    files::write(&workshop.join("go.mod"), manifest)?;
-    let downloaded = run(workshop, &["mod", "download", &format!("{PULUMI}@v{version}")]);
+    files::write(&build_folder.join("go.mod"), manifest)?;
+    let downloaded = run(build_folder, &["mod", "download", &format!("{PULUMI}@v{version}")]);
     if downloaded.as_ref().is_err_and(is_unknown_version) {
         return Err(Miss::NoSuchVersion);
     }
@@ -76,13 +76,13 @@ pub(super) fn build_pulumi(
     );
     let covered = ["engine", "resource/deploy", "resource/graph"]
         .map(|package| format!("{PULUMI}/{package}"));
-    Ok(build(installer, workshop, &format!("{PULUMI}/cmd/pulumi"), &[&stamp], &covered)?)
+    Ok(build(installer, build_folder, &format!("{PULUMI}/cmd/pulumi"), &[&stamp], &covered)?)
 }
 
 /// Builds a command. If the installer covers, the statements of the `covered` packages are counted.
 pub(crate) fn build(
     installer: &Installer,
-    workshop: &Path,
+    build_folder: &Path,
     command: &str,
     flags: &[&str],
     covered: &[String],
@@ -91,5 +91,5 @@ pub(crate) fn build(
     let cover = if installer.covers { vec!["-cover", &packages] } else { Vec::new() };
     let args =
         [&["build", "-mod=mod", "-ldflags=-s -w", "-o", "binary"], flags, &cover, &[command]];
-    run(workshop, &args.concat()).map(|_| workshop.join("binary"))
+    run(build_folder, &args.concat()).map(|_| build_folder.join("binary"))
 }

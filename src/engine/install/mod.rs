@@ -86,10 +86,10 @@ impl Installer {
     pub(crate) fn engine(&self, family: Family, version: &Version) -> Result<PathBuf> {
         let spec = Spec::Release(family, version.clone());
         let is_covered = self.covers && family == Family::Pulumi;
-        let shelf = self.cache.join(if is_covered { "covered" } else { "engines" });
-        self.cached(shelf.join(spec.to_string()).join(family.to_string()), |workshop| {
+        let offered = self.cache.join(if is_covered { "covered" } else { "engines" });
+        self.cached(offered.join(spec.to_string()).join(family.to_string()), |build_folder| {
             (self.announce)(&format!("Installing {spec}"));
-            self.fetch(family, version, workshop)
+            self.fetch(family, version, build_folder)
         })
     }
 
@@ -145,16 +145,16 @@ impl Installer {
         let _lock = self.lock(&name)?;
         if !is_installed(&binary) {
             // In the cache, so that the last move is a rename. The lock makes it ours.
-            let workshop = self.cache.join("workshop").join(name);
-            let _ = fs::remove_dir_all(&workshop);
-            fs::create_dir_all(&workshop).at(&workshop)?;
-            files::note_temporary(&workshop);
-            let installed = make(&workshop).and_then(|made| {
+            let build_folder = self.cache.join("workshop").join(name);
+            let _ = fs::remove_dir_all(&build_folder);
+            fs::create_dir_all(&build_folder).at(&build_folder)?;
+            files::note_temporary(&build_folder);
+            let installed = make(&build_folder).and_then(|made| {
                 Ok(fs::create_dir_all(folder)
                     .and_then(|()| fs::rename(made, &binary))
                     .at(&binary)?)
             });
-            let _ = fs::remove_dir_all(&workshop);
+            let _ = fs::remove_dir_all(&build_folder);
             installed?;
         }
         Ok(binary)
@@ -177,14 +177,14 @@ impl Installer {
         Ok(file)
     }
 
-    fn fetch(&self, family: Family, version: &Version, workshop: &Path) -> Result<PathBuf> {
+    fn fetch(&self, family: Family, version: &Version, build_folder: &Path) -> Result<PathBuf> {
         let attempt = |source| match (source, family) {
             (Source::Conda, Family::Terraform | Family::Tofu) => {
-                Some(conda::install(family, version, workshop))
+                Some(conda::install(family, version, build_folder))
             }
-            (Source::Go, Family::Pulumi) => Some(go::build_pulumi(version, workshop, self)),
+            (Source::Go, Family::Pulumi) => Some(go::build_pulumi(version, build_folder, self)),
             (Source::Release, _) if !self.covers || family != Family::Pulumi => {
-                Some(release::download(family, version, self.mirror.as_deref(), workshop))
+                Some(release::download(family, version, self.mirror.as_deref(), build_folder))
             }
             _ => None,
         };

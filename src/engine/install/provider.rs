@@ -30,19 +30,19 @@ impl Installer {
             return Ok(binary);
         }
         (self.announce)(&format!("Installing {spec}"));
-        let from_conda = |workshop: &Path| {
-            let prefix = conda::create(&package, version, workshop)?;
+        let from_conda = |build_folder: &Path| {
+            let prefix = conda::create(&package, version, build_folder)?;
             let namespaces = conda::namespaces(&prefix, &package);
             if !namespaces.iter().any(|namespace| source.starts_with(&format!("{namespace}/"))) {
                 let whose = namespaces.first().map_or("an unknown namespace", String::as_str);
                 return Err(Error::Unavailable(format!("its {package} is that of {whose}")).into());
             }
-            Ok(copy_out(&prefix, &package, workshop)?)
+            Ok(copy_out(&prefix, &package, build_folder)?)
         };
         let from_registry = || {
             let engine = self.engine(Family::Tofu, &DEFAULT_TOFU)?;
-            self.cached(binary.clone(), |workshop| {
-                copy_out(&init(&engine, source, version, workshop)?, &package, workshop)
+            self.cached(binary.clone(), |build_folder| {
+                copy_out(&init(&engine, source, version, build_folder)?, &package, build_folder)
             })
         };
         self.try_sources(&spec.to_string(), "give the path of its binary", |from| match from {
@@ -57,15 +57,15 @@ impl Installer {
 }
 
 /// The engine checks the makers' signature, and heeds the user's own mirrors.
-fn init(engine: &Path, source: &str, version: &Version, workshop: &Path) -> Result<PathBuf> {
+fn init(engine: &Path, source: &str, version: &Version, build_folder: &Path) -> Result<PathBuf> {
     let wanted = serde_json::json!({"source": source, "version": version});
     files::write_json(
-        &workshop.join("main.tf.json"),
+        &build_folder.join("main.tf.json"),
         &serde_json::json!({"terraform": {"required_providers": {"wanted": wanted}}}),
     )?;
-    let data = workshop.join("data");
+    let data = build_folder.join("data");
     let process =
-        Process::tool(engine).in_folder(workshop).env(QUIET).env([("TF_DATA_DIR", &data)]);
+        Process::tool(engine).in_folder(build_folder).env(QUIET).env([("TF_DATA_DIR", &data)]);
     let output =
         process.args(["init", "-input=false", "-no-color"]).run(Duration::from_secs(900))?;
     if output.succeeded() {
@@ -75,7 +75,7 @@ fn init(engine: &Path, source: &str, version: &Version, workshop: &Path) -> Resu
     }
 }
 
-fn copy_out(folder: &Path, package: &str, workshop: &Path) -> Result<PathBuf> {
+fn copy_out(folder: &Path, package: &str, build_folder: &Path) -> Result<PathBuf> {
     let is_it = |file: &walkdir::DirEntry| {
         let name = file.file_name().to_string_lossy();
         let ending = name.strip_prefix(package);
@@ -85,7 +85,7 @@ fn copy_out(folder: &Path, package: &str, workshop: &Path) -> Result<PathBuf> {
     let found = walkdir::WalkDir::new(folder).follow_links(true).into_iter().flatten().find(is_it);
     let (found, copy) = (
         found.ok_or_else(|| Error::Unavailable(format!("it holds no {package}")))?,
-        workshop.join("binary"),
+        build_folder.join("binary"),
     );
     fs::copy(found.path(), &copy).at(found.path()).map(|_| copy)
 }

@@ -55,7 +55,7 @@ pub(super) fn download(
     family: Family,
     version: &Version,
     mirror: Option<&str>,
-    workshop: &Path,
+    build_folder: &Path,
 ) -> Result<PathBuf, Miss> {
     let Layout { site, folder, archive, checksums } = layout(family, version);
     let url =
@@ -67,7 +67,7 @@ pub(super) fn download(
     if !String::from_utf8_lossy(&listed).lines().any(vouches) {
         return Err(Error::Unavailable(format!("{archive} does not match its checksum")).into());
     }
-    let binary = workshop.join("binary");
+    let binary = build_folder.join("binary");
     let content = unpack(family, &packed).while_trying_to(&format!("unpack {archive}"))?;
     files::write_executable(&binary, content)?;
     Ok(binary)

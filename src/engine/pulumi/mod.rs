@@ -39,7 +39,7 @@ impl Engine for Pulumi {
     fn open(&self) -> Result<Box<dyn Workspace>> {
         let provider =
             Provider::open(&self.provider, &self.launcher, plugin::pulumi::provider::serve)?;
-        Ok(Box::new(Bench {
+        Ok(Box::new(PulumiWorkspace {
             launcher: self.launcher.clone(),
             scratch: files::scratch()?,
             program: Program::serve()?,
@@ -49,7 +49,7 @@ impl Engine for Pulumi {
     }
 }
 
-struct Bench {
+struct PulumiWorkspace {
     launcher: Launcher,
     scratch: TempDir,
     program: Program,
@@ -61,7 +61,7 @@ fn checkpoint(folder: &Path) -> PathBuf {
     folder.join(format!(".pulumi/stacks/{PROJECT}/{STACK}.json"))
 }
 
-impl Workspace for Bench {
+impl Workspace for PulumiWorkspace {
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
         let folder = self.scratch.path().join("project");
         // Every update leaves history and backups behind.
@@ -90,7 +90,7 @@ impl Workspace for Bench {
     }
 }
 
-impl Bench {
+impl PulumiWorkspace {
     /// Makes the project, and its stack unless `folder` has one.
     fn prepare(&self, batch: &Batch<'_>, folder: &Path) -> Result<()> {
         self.program.load(batch.members.iter().map(|member| {
@@ -209,9 +209,9 @@ impl Bench {
                 let said = output.stderr.lines().find_map(|line| line.strip_prefix("error: "));
                 let refusal =
                     said.map(|line| Failure::new(FailureKind::Error, line, &output.stderr));
-                let silence =
+                let cause =
                     || Failure::new(FailureKind::Garbage, outcome::SILENCE, &output.complaint());
-                let failure = log.stray.or(refusal).unwrap_or_else(silence);
+                let failure = log.stray.or(refusal).unwrap_or_else(cause);
                 return Ok(batch.blame(failure.clone(), &failure.summary));
             }
         }

@@ -40,7 +40,7 @@ impl Engine for Terraform {
     fn open(&self) -> Result<Box<dyn Workspace>> {
         let provider =
             Provider::open(&self.provider, &self.launcher, plugin::terraform::provider::serve)?;
-        Ok(Box::new(Bench {
+        Ok(Box::new(TerraformWorkspace {
             launcher: self.launcher.clone(),
             scratch: files::scratch()?,
             provider,
@@ -68,14 +68,14 @@ fn attachment(address: Address, layer: Layer) -> (&'static str, String) {
     ("TF_REATTACH_PROVIDERS", json!({ hcl::PROVIDER_SOURCE: provider }).to_string())
 }
 
-struct Bench {
+struct TerraformWorkspace {
     launcher: Launcher,
     scratch: TempDir,
     provider: Provider,
     backend: Option<Backend>,
 }
 
-impl Workspace for Bench {
+impl Workspace for TerraformWorkspace {
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
         let is_terraform = self.launcher.identity.engine == Family::Terraform.to_string();
         let remote = is_terraform && batch.tuning == Tuning::Fast;

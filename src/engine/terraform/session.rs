@@ -115,7 +115,7 @@ impl Session<'_> {
         let mut args = vec![verb.as_str(), "-json", "-input=false"];
         args.extend(["-detailed-exitcode", &out].into_iter().filter(|_| plans));
         args.extend(
-            (batch.dawdles() && batch.tuning == Tuning::Fast && !plans)
+            (batch.has_slow_calls() && batch.tuning == Tuning::Fast && !plans)
                 .then_some("-parallelism=256"),
         );
         args.extend(rest.iter().map(String::as_str));

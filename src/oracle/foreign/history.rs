@@ -3,18 +3,17 @@
 use itertools::Itertools;
 
 use super::configured;
-use crate::oracle::{Case, Moment, Severity, Verdict, Violation, Witness};
+use crate::oracle::{Case, Severity, StepRun, Verdict, Violation, Witness};
 use crate::scenario::{Attribute, Difference, NULL, Path, Value};
 
 /// `fresh` is the same config applied to nothing.
 pub(in crate::oracle) fn check(
     case: &Case<'_>,
-    last: &Moment<'_>,
-    fresh: &Moment<'_>,
+    last: &StepRun<'_>,
+    fresh: &StepRun<'_>,
     verdict: &mut Verdict,
 ) {
-    let Some(own) = case.scenario.protagonist().and_then(|own| last.step.resource(&own.name))
-    else {
+    let Some(own) = case.scenario.tested().and_then(|own| last.step.resource(&own.name)) else {
         return;
     };
     let Some(schema) =
@@ -25,9 +24,8 @@ pub(in crate::oracle) fn check(
     let (name, block, origin) =
         (own.name.as_str(), schema.block(), schema.origin.clone().unwrap_or_default());
     let config = configured(case, last, name);
-    let earlier = case.moments[..last.index].iter().filter(|moment| moment.step.command.applies());
-    let earlier =
-        earlier.map(|moment| (configured(case, moment, name), moment.stored(name))).collect_vec();
+    let earlier = case.steps[..last.index].iter().filter(|run| run.step.command.applies());
+    let earlier = earlier.map(|run| (configured(case, run, name), run.stored(name))).collect_vec();
     let is_set =
         |config: &Value, path: &Path| config.get(path).is_some_and(|value| !value.is_null());
     let stays = |one: &Difference<'_>| {
@@ -84,7 +82,7 @@ pub(in crate::oracle) fn check(
     }
 
     let has_stayed = differences.iter().any(|one| stays(one) && !one.is_null_against_empty());
-    let [anew, kept] = [fresh, last].map(|moment| moment.live(name));
+    let [anew, kept] = [fresh, last].map(|run| run.live(name));
     // The real object may be nothing at all, as a grant of no privileges is.
     let seen = if anew.is_known() && kept.is_known() {
         anew.differences(kept)

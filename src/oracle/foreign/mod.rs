@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::verdict::MIXES_UP_NULL;
 use super::{
-    Case, Cause, Comparison, Moment, Severity, Verdict, Violation, Witness, clean_refresh,
+    Case, Cause, Comparison, Severity, StepRun, Verdict, Violation, Witness, clean_refresh,
     convergence,
 };
 use crate::scenario::{Command, Difference, NULL, Path};
@@ -47,11 +47,11 @@ pub(super) fn about_change(violation: Violation, change: &Change) -> Violation {
     }
 }
 
-/// Whether a plan of the applied config, before `moment` or in it, changes the resource; none if
+/// Whether a plan of the applied config, before `run` or in it, changes the resource; none if
 /// there was no such plan.
-fn is_restless(case: &Case<'_>, moment: &Moment<'_>, name: &str) -> Option<bool> {
-    let applied = case.apply_before(moment)?;
-    let since = case.moments[applied.index + 1..=moment.index].iter();
+fn is_restless(case: &Case<'_>, run: &StepRun<'_>, name: &str) -> Option<bool> {
+    let applied = case.apply_before(run)?;
+    let since = case.steps[applied.index + 1..=run.index].iter();
     let plans = since.filter(|later| {
         later.step.command.plans_config() && later.step.resources == applied.step.resources
     });
@@ -60,15 +60,14 @@ fn is_restless(case: &Case<'_>, moment: &Moment<'_>, name: &str) -> Option<bool>
 
 /// An edit of ignored attributes plans nothing.
 pub(super) fn check_ignoring(case: &Case<'_>, verdict: &mut Verdict) {
-    for moment in case
-        .successes()
-        .filter(|moment| moment.step.command.plans_config() && moment.step.drift.is_empty())
+    for run in
+        case.successes().filter(|run| run.step.command.plans_config() && run.step.drift.is_empty())
     {
         for own in
-            moment.step.resources.iter().filter(|own| !own.ignore_changes.is_empty() && !own.import)
+            run.step.resources.iter().filter(|own| !own.ignore_changes.is_empty() && !own.import)
         {
             let Some(applied) =
-                case.apply_before(moment).and_then(|applied| applied.step.resource(&own.name))
+                case.apply_before(run).and_then(|applied| applied.step.resource(&own.name))
             else {
                 continue;
             };
@@ -80,16 +79,16 @@ pub(super) fn check_ignoring(case: &Case<'_>, verdict: &mut Verdict) {
             };
             if edits.is_empty()
                 || !edits.iter().all(is_ignored)
-                || is_restless(case, moment, &own.name) != Some(false)
+                || is_restless(case, run, &own.name) != Some(false)
             {
                 continue;
             }
             verdict.applies();
             if let Some(change) =
-                moment.change(&own.name).filter(|change| change.action != Action::Same)
+                run.change(&own.name).filter(|change| change.action != Action::Same)
             {
                 let violation = Violation::new(
-                    moment.index,
+                    run.index,
                     &own.name,
                     format!("an ignored edit plans {}", change.action.with_article()),
                 );
@@ -103,12 +102,12 @@ pub(super) fn check_ignoring(case: &Case<'_>, verdict: &mut Verdict) {
 
 /// Two engines decide the same. The later one is taken to be the one under test.
 pub(super) fn compare(comparison: &Comparison<'_>, verdict: &mut Verdict) {
-    let Some(name) = comparison.own.scenario.protagonist().map(|own| own.name.as_str()) else {
+    let Some(name) = comparison.own.scenario.tested().map(|own| own.name.as_str()) else {
         return;
     };
     for (own, theirs) in comparison.own.alongside(comparison.peer) {
         verdict.applies();
-        let [action, their_action] = [own, theirs].map(|moment| moment.action(name));
+        let [action, their_action] = [own, theirs].map(|run| run.action(name));
         if action == their_action {
             continue;
         }
@@ -125,13 +124,13 @@ pub(super) fn compare(comparison: &Comparison<'_>, verdict: &mut Verdict) {
 
 /// What has left state, or has been replaced, is no longer to be seen.
 pub(super) fn check_leaks(case: &Case<'_>, verdict: &mut Verdict) {
-    for moment in case.successes().filter(|moment| moment.step.command.writes()) {
-        let record = moment.record;
+    for run in case.successes().filter(|run| run.step.command.writes()) {
+        let record = run.record;
         (!record.before.is_empty()).then(|| verdict.applies());
         for (id, object) in record.after.iter().filter(|(id, _)| !record.said.state.tracks(id)) {
-            let verb = if moment.step.command.destroys() { "a destroy" } else { "a change of id" };
+            let verb = if run.step.command.destroys() { "a destroy" } else { "a change of id" };
             let violation = Violation::new(
-                moment.index,
+                run.index,
                 crate::cloud::label_of(id),
                 format!("the real object outlives {verb}"),
             );
@@ -144,22 +143,20 @@ pub(super) fn check_leaks(case: &Case<'_>, verdict: &mut Verdict) {
 /// that is all that tells one of a provider's bugs from another.
 pub(crate) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
     for mut violation in std::mem::take(&mut verdict.violations) {
-        let Some((moment, protagonist)) =
-            case.moments.get(violation.step).zip(case.scenario.protagonist())
-        else {
+        let Some((run, tested)) = case.steps.get(violation.step).zip(case.scenario.tested()) else {
             continue;
         };
-        let failure = moment.record.said.failure.as_ref();
+        let failure = run.record.said.failure.as_ref();
         let named = [
             violation.resource.as_str(),
             failure.map_or("", |failure| &failure.resource),
-            &protagonist.name,
+            &tested.name,
         ];
         let Some(own) = named.into_iter().find_map(|name| case.scenario.block_named(name)) else {
             continue;
         };
         let Some(schema) = case.scenario.schemas.get(&own.kind) else { continue };
-        let (origin, said) = (schema.origin.clone().unwrap_or_default(), &moment.record.said);
+        let (origin, said) = (schema.origin.clone().unwrap_or_default(), &run.record.said);
         violation.resource.clone_from(&own.name);
         if let Some(change) =
             said.change(&own.name).filter(|_| violation.oracle == convergence::ABOUT.name)
@@ -183,28 +180,28 @@ pub(crate) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
         let attribute = violation.path.root().unwrap_or_default().to_owned();
         let is_of_refresh = violation.oracle == clean_refresh::ABOUT.name;
         let was_made_before =
-            case.apply_before(moment).is_some_and(|applied| applied.step.before_upgrade);
+            case.apply_before(run).is_some_and(|applied| applied.step.before_upgrade);
         let is_covered = match () {
             () if is_of_refresh => {
-                is_restless(case, moment, &own.name) == Some(true)
-                    || (attribute.is_empty() && moment.step.command != Command::Plan)
+                is_restless(case, run, &own.name) == Some(true)
+                    || (attribute.is_empty() && run.step.command != Command::Plan)
             }
             () => {
                 violation.oracle == convergence::ABOUT.name
                     && (was_made_before
-                        || moment.step.command != Command::Plan
-                        || moment.step.resources.iter().any(|own| own.import))
+                        || run.step.command != Command::Plan
+                        || run.step.resources.iter().any(|own| own.import))
             }
         };
         let excuses = [
-            (moment.step.before_upgrade, "it is the older release's doing"),
+            (run.step.before_upgrade, "it is the older release's doing"),
             (
                 is_of_refresh && was_made_before,
                 "a new release may store more than the older one did",
             ),
             (origin.volatile.contains(&attribute), "it is marked as volatile"),
             (is_covered, "another rule says it better"),
-            (own.name != protagonist.name && failure.is_none(), "it is only needed here"),
+            (own.name != tested.name && failure.is_none(), "it is only needed here"),
         ];
         let is_habit = origin.has_no_null && violation.symptom.ends_with(MIXES_UP_NULL);
         if is_of_refresh && !attribute.is_empty() {
@@ -226,12 +223,12 @@ pub(crate) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
 }
 
 /// A step's config for a resource, with every attribute present.
-fn configured(case: &Case<'_>, moment: &Moment<'_>, name: &str) -> crate::scenario::Value {
+fn configured(case: &Case<'_>, run: &StepRun<'_>, name: &str) -> crate::scenario::Value {
     let block = crate::scenario::block_of(
         &case.scenario.schemas,
         case.scenario.kind_of(name).unwrap_or_default(),
     );
-    block.conform(moment.step.resource(name).map_or(&NULL, |own| &own.values))
+    block.conform(run.step.resource(name).map_or(&NULL, |own| &own.values))
 }
 
 #[cfg(test)]
@@ -301,14 +298,14 @@ mod tests {
         };
         let (peer, mut own) = (run(), run());
         let violations = |own: &Fixture, is_later| {
-            let (mut verdict, leeway) = (Verdict::default(), Default::default());
+            let (mut verdict, may_change) = (Verdict::default(), Default::default());
             compare(
                 &Comparison {
                     own: &own.case(),
                     peer: &peer.case(),
                     is_later,
                     is_same_layer: true,
-                    leeway,
+                    may_change,
                 },
                 &mut verdict,
             );

@@ -13,13 +13,13 @@ use crate::error::Result;
 use crate::model::{ignore, provider};
 use crate::plugin::grpc::{self, Reply, answer};
 use crate::plugin::server::Server;
-use crate::plugin::{Catalogue, Served, Shelf};
+use crate::plugin::{Catalogue, Served, SharedCatalogue};
 use crate::scenario::{Attribute, ID, Mode, NULL, Path, Segment, Type, Value};
 
 const ERROR_DELAY: std::time::Duration = std::time::Duration::from_millis(250);
 
-pub(crate) fn serve(shelf: Shelf) -> Result<Server> {
-    grpc::serve(move |method, message| Provider(&shelf.catalogue()).dispatch(method, message))
+pub(crate) fn serve(offered: SharedCatalogue) -> Result<Server> {
+    grpc::serve(move |method, message| Provider(&offered.catalogue()).dispatch(method, message))
 }
 
 struct Provider<'a>(&'a Catalogue);

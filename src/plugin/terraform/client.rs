@@ -36,7 +36,7 @@ pub(crate) struct Plugin {
 
 /// Why a call has no response.
 #[derive(Debug)]
-pub(crate) enum Silence {
+pub(crate) enum NoResponse {
     /// With what it last wrote to standard error.
     Died(String),
     CutOff,
@@ -64,7 +64,7 @@ impl Plugin {
                 format!("{}://{place}", if network == "unix" { network } else { "http" }),
             ),
             _ => {
-                let said = format!("{greeting} {}", process.last_words());
+                let said = format!("{greeting} {}", process.take_stderr());
                 return Err(Error::Unavailable(format!(
                     "{} is no provider of protocol 5 or 6: it said {:?}; name the binary that `go build` makes",
                     binary.display(),
@@ -86,20 +86,20 @@ impl Plugin {
         method: Method,
         message: Bytes,
         limit: Duration,
-    ) -> Result<Bytes, Silence> {
+    ) -> Result<Bytes, NoResponse> {
         let path = format!("/tfplugin{}.Provider/{}", self.protocol, method.name(self.protocol));
         let call = async { tokio::time::timeout(limit, self.client.raw(&path, message)).await };
-        let status = match RUNTIME.block_on(call).map_err(|_| Silence::CutOff)? {
+        let status = match RUNTIME.block_on(call).map_err(|_| NoResponse::CutOff)? {
             Ok(response) => return Ok(response),
             Err(status) => status,
         };
         let failed = Instant::now();
         while status.code() != Code::Unimplemented && failed.elapsed() < DEATH_THROES {
             if self.process.has_ended() {
-                return Err(Silence::Died(self.process.last_words()));
+                return Err(NoResponse::Died(self.process.take_stderr()));
             }
             std::thread::sleep(Duration::from_millis(2));
         }
-        Err(Silence::Declined(status))
+        Err(NoResponse::Declined(status))
     }
 }

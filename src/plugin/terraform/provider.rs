@@ -11,11 +11,11 @@ use crate::error::Result;
 use crate::model::provider;
 use crate::plugin::grpc::{self, Reply, answer};
 use crate::plugin::server::Server;
-use crate::plugin::{Catalogue, Served, Shelf};
+use crate::plugin::{Catalogue, Served, SharedCatalogue};
 use crate::scenario::{Fields, ID, Mode, NULL, Type, Value};
 
-pub(crate) fn serve(shelf: Shelf) -> Result<Server> {
-    grpc::serve(move |method, message| Provider(&shelf.catalogue()).dispatch(method, message))
+pub(crate) fn serve(offered: SharedCatalogue) -> Result<Server> {
+    grpc::serve(move |method, message| Provider(&offered.catalogue()).dispatch(method, message))
 }
 
 struct Provider<'a>(&'a Catalogue);

@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::Site;
+use super::RealProvider;
 use super::declaration::{Declared, coerce};
-use super::disguise::sensitive_texts;
+use super::real_provider::Build;
 use super::settings::{Hints, table};
-use super::site::Era;
+use super::substitutions::sensitive_texts;
 use crate::error::{Error, Result, suggest};
 use crate::scenario::origin::names_in;
 use crate::scenario::{Mode, Origin, Resource, Scenario, Schema, Step, Type, Value};
 use crate::strategies::Dice;
-use crate::strategies::foreign::{PROTAGONIST, Palette, is_path};
+use crate::strategies::real_provider::{TESTED, ValuePool, is_path};
 
 type Checked<T = ()> = Result<T, String>;
 
-impl Site {
+impl RealProvider {
     fn schema(&self, declared: &Declared, origin: Origin) -> Schema {
         let origin = Some(Origin { provider: self.spec().to_string(), ..origin });
         Schema {
@@ -28,7 +28,7 @@ impl Site {
         }
     }
 
-    pub(super) fn palette(&self, kind: &str) -> Result<Palette> {
+    pub(super) fn pool(&self, kind: &str) -> Result<ValuePool> {
         let (declared, hints) = (
             self.current.resource(kind)?,
             self.settings.resources.get(kind).cloned().unwrap_or_default(),
@@ -48,25 +48,25 @@ impl Site {
             pinned: hints.pin.keys().cloned().collect(),
             ..Origin::default()
         };
-        let mut palette =
-            Palette::new(kind, self.schema(&declared, origin), declared.remarks.clone());
+        let mut pool =
+            ValuePool::new(kind, self.schema(&declared, origin), declared.remarks.clone());
         if !self.is_local() {
-            palette.keep_off_others(self.references_in(kind, &declared));
-            let markers = self.markers(kind, Era::Current)?;
+            pool.keep_off_others(self.references_in(kind, &declared));
+            let markers = self.markers(kind, Build::Current)?;
             let is_required = |name: &String| declared.fields[name].mode == Mode::Required;
             let names = markers.names.iter().filter(|name| !hints.exclude.contains(*name));
             let is_marked = markers.names.iter().chain(&markers.parents).any(is_required);
-            palette.own_name = names
+            pool.own_name = names
                 .min_by_key(|name| (*name != "name", is_path(name)))
                 .filter(|_| !is_marked)
                 .cloned();
         }
-        palette.needs = self.needs(&hints).map_err(refuse)?;
-        apply(&mut palette, &hints).map_err(refuse)?;
-        if palette.needs.len() >= self.room().0 {
+        pool.needs = self.needs(&hints).map_err(refuse)?;
+        apply(&mut pool, &hints).map_err(refuse)?;
+        if pool.needs.len() >= self.room().0 {
             return Err(refuse("it needs more objects than `max_objects`; raise that".into()));
         }
-        Ok(palette)
+        Ok(pool)
     }
 
     /// Each comes after those that it refers to.
@@ -79,7 +79,7 @@ impl Site {
                 .map_err(|error| format!("needs.{name}: {error}"))?;
             let values = coerce(&declared.block(), &table(&need.values));
             check_secrets(&format!("needs.{name}"), sensitive_texts(&declared.block(), &values))?;
-            if name == PROTAGONIST {
+            if name == TESTED {
                 return Err(format!(
                     "needs.{name}: that name is the tested resource's; choose another"
                 ));
@@ -112,11 +112,9 @@ fn check_secrets(place: &str, sensitive: Vec<String>) -> Checked {
     }
 }
 
-fn apply(palette: &mut Palette, hints: &Hints) -> Checked {
-    let known =
-        palette.schema.all_attributes().iter().map(|(names, _)| names.join(".")).collect_vec();
-    let (top, template) =
-        (&palette.schema.attributes, hints.import_id.as_deref().unwrap_or_default());
+fn apply(pool: &mut ValuePool, hints: &Hints) -> Checked {
+    let known = pool.schema.all_attributes().iter().map(|(names, _)| names.join(".")).collect_vec();
+    let (top, template) = (&pool.schema.attributes, hints.import_id.as_deref().unwrap_or_default());
     let unknown = |hint: &str, at: &str| {
         format!(
             "{hint}: there is no attribute `{at}`; {}",
@@ -136,7 +134,7 @@ fn apply(palette: &mut Palette, hints: &Hints) -> Checked {
     {
         return Err(unknown(hint, name));
     }
-    let settable = |palette: &Palette, hint: &str, at: &str| match palette.attribute(at) {
+    let settable = |pool: &ValuePool, hint: &str, at: &str| match pool.attribute(at) {
         None => Err(unknown(hint, at)),
         Some(own) if own.mode == Mode::Computed => {
             Err(format!("{hint}: `{at}` is computed; leave it out"))
@@ -144,18 +142,18 @@ fn apply(palette: &mut Palette, hints: &Hints) -> Checked {
         Some(own) => Ok(own.clone()),
     };
     for at in &hints.exclude {
-        if settable(palette, "exclude", at)?.mode == Mode::Required {
+        if settable(pool, "exclude", at)?.mode == Mode::Required {
             return Err(format!("exclude: `{at}` is required; pin it instead"));
         }
-        palette.excluded.insert(at.clone());
+        pool.excluded.insert(at.clone());
     }
     for (at, [least, most]) in &hints.bound {
-        let own = settable(palette, "bound", at)?;
+        let own = settable(pool, "bound", at)?;
         if *own.kind.element().unwrap_or(&own.kind) != Type::Number || least > most {
             return Err(format!("bound: write [least, most] for a number, which `{at}` must be"));
         }
         let inside = [*least, least.saturating_add(1), 0, least.midpoint(*most), *most].into_iter();
-        palette.fix(
+        pool.fix(
             at,
             inside
                 .filter(|number| (least..=most).contains(&number))
@@ -168,7 +166,7 @@ fn apply(palette: &mut Palette, hints: &Hints) -> Checked {
     for (hint, at, written) in
         pins.chain(hints.list.iter().map(|(at, all)| ("list", at, all.as_slice())))
     {
-        let own = settable(palette, hint, at)?;
+        let own = settable(pool, hint, at)?;
         let is_element =
             |value: &Value| hint == "list" && !matches!(value, Value::List(_) | Value::Map(_));
         let kind_of =
@@ -188,43 +186,39 @@ fn apply(palette: &mut Palette, hints: &Hints) -> Checked {
             if hint == "pin" && own.kind.is_scalar() && matches!(value, Value::List(_)) {
                 return Err(format!("pin.{at} takes one value; for several, write list.{at}"));
             }
-            check_in_place(palette, kind_of(value), value)
+            check_in_place(pool, kind_of(value), value)
                 .map_err(|problem| format!("{hint}.{at}: {problem}"))?;
         }
         match (hint, &values[..]) {
             (_, []) => {
                 return Err(format!("list.{at} is empty; give it a value, or use `exclude`"));
             }
-            ("pin", [only]) => drop(palette.pins.insert(at.clone(), only.clone())),
-            _ => palette.fix(at, values),
+            ("pin", [only]) => drop(pool.pins.insert(at.clone(), only.clone())),
+            _ => pool.fix(at, values),
         }
     }
-    let values = palette.draw(&mut Dice::seeded(0, 0), 0);
-    check_config(
-        palette,
-        Resource { values, ..Resource::new(PROTAGONIST, &palette.kind) },
-        &palette.schema,
-    )
+    let values = pool.draw(&mut Dice::seeded(0, 0), 0);
+    check_config(pool, Resource { values, ..Resource::new(TESTED, &pool.kind) }, &pool.schema)
 }
 
 /// Checks a value where it could refer to what the resource needs.
-fn check_in_place(palette: &Palette, kind: &Type, value: &Value) -> Checked {
+fn check_in_place(pool: &ValuePool, kind: &Type, value: &Value) -> Checked {
     let attributes = [("value".to_owned(), crate::scenario::Attribute::of(kind.clone()))].into();
     let holder = Resource {
         values: Value::map([("value", value.clone())]),
-        ..Resource::new(PROTAGONIST, "holder")
+        ..Resource::new(TESTED, "holder")
     };
-    check_config(palette, holder, &Schema { attributes, ..palette.schema.clone() })
+    check_config(pool, holder, &Schema { attributes, ..pool.schema.clone() })
 }
 
-fn check_config(palette: &Palette, resource: Resource, schema: &Schema) -> Checked {
-    let needed = palette.needs.iter().map(|(need, schema)| (need.kind.clone(), schema.clone()));
+fn check_config(pool: &ValuePool, resource: Resource, schema: &Schema) -> Checked {
+    let needed = pool.needs.iter().map(|(need, schema)| (need.kind.clone(), schema.clone()));
     let schemas = needed.chain([(resource.kind.clone(), schema.clone())]).collect();
-    let resources = palette.needs.iter().map(|(need, _)| need.clone()).chain([resource]).collect();
+    let resources = pool.needs.iter().map(|(need, _)| need.clone()).chain([resource]).collect();
     let in_our_words = |problem: String| {
         problem
             .replace("step 1: ", "")
-            .replace(&format!("resource `{PROTAGONIST}`: "), "")
+            .replace(&format!("resource `{TESTED}`: "), "")
             .replace("declare that earlier in the same config", "add that to `needs`")
     };
     Scenario::new(schemas, vec![Step::apply(resources)]).check().map_err(in_our_words)

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::journal::{Certainty, Journal};
-use super::keeper::{Keeper, Mishap};
+use super::provider_process::{CallError, ProviderProcess};
 use super::world::Likeness;
-use super::{Leftover, Permit, Site};
+use super::{Leftover, ProviderOptions, RealProvider};
 use crate::engine::ProviderSpec;
 use crate::engine::install::Installer;
 use crate::error::Result;
@@ -33,18 +33,18 @@ pub(crate) struct OutOfReach {
 
 pub(crate) fn clean_up(
     only: Option<&ProviderSpec>,
-    permit: &Permit,
+    options: &ProviderOptions,
     installer: &Installer,
 ) -> Result<Cleanup> {
     let mut cleanup = Cleanup::default();
-    let permit = Permit { allows_real_objects: true, ..permit.clone() };
+    let options = ProviderOptions { allows_real_objects: true, ..options.clone() };
     for journal in Journal::abandoned()? {
         let (header, objects, path) =
             (journal.header.clone(), journal.entries.len(), journal.path.clone());
         if objects > 0 && only.is_some_and(|only| only.name() != header.provider.name()) {
             continue;
         }
-        if let Err(how) = destroy_all(journal, &permit, installer, &mut cleanup)? {
+        if let Err(how) = destroy_all(journal, &options, installer, &mut cleanup)? {
             cleanup.out_of_reach.push(OutOfReach {
                 provider: header.provider,
                 objects,
@@ -62,7 +62,7 @@ pub(crate) fn clean_up(
 /// own, nothing is touched, and the inner error says what differs.
 fn destroy_all(
     journal: Journal,
-    permit: &Permit,
+    options: &ProviderOptions,
     installer: &Installer,
     cleanup: &mut Cleanup,
 ) -> Result<Result<(), String>> {
@@ -70,37 +70,41 @@ fn destroy_all(
     let is_local = header.provider.is_local();
     if objects == 0 {
         return Ok(Ok(()));
-    } else if !is_local && !header.world.has_settings(&permit.settings) {
+    } else if !is_local && !header.world.has_settings(&options.settings) {
         return Ok(Err("under other settings".into()));
     }
-    let permit = if is_local { &Permit::default() } else { permit };
-    let site =
-        Site::open([Some(&header.provider), header.earlier.as_ref()], permit, installer, true)?;
-    let (site, folder) = (Arc::new(site), files::scratch()?);
-    let likeness = if is_local { Likeness::Same } else { header.world.compare(&site.world) };
+    let options = if is_local { &ProviderOptions::default() } else { options };
+    let provider = RealProvider::open(
+        [Some(&header.provider), header.earlier.as_ref()],
+        options,
+        installer,
+        true,
+    )?;
+    let (provider, folder) = (Arc::new(provider), files::scratch()?);
+    let likeness = if is_local { Likeness::Same } else { header.world.compare(&provider.world) };
     if let Likeness::Different(how) = likeness {
         return Ok(Err(how));
     }
     copy_files(&header.folder, folder.path());
     // It gets the journal last, since it sweeps whatever it holds when it is dropped.
-    let mut keeper = Keeper::with(&site, folder);
-    if likeness == Likeness::Uncertain && !finds_any(&mut keeper, &journal)? {
+    let mut process = ProviderProcess::with(&provider, folder);
+    if likeness == Likeness::Uncertain && !finds_any(&mut process, &journal)? {
         return Ok(Err("perhaps with other credentials, since none of them is here".into()));
     }
-    journal.entries.values().for_each(|entry| keeper.note_id(entry));
-    keeper.take_over(journal);
-    drop(keeper);
-    cleanup.destroyed += objects.saturating_sub(site.leftovers().len());
-    cleanup.leftovers.extend(site.leftovers());
+    journal.entries.values().for_each(|entry| process.note_id(entry));
+    process.take_over(journal);
+    drop(process);
+    cleanup.destroyed += objects.saturating_sub(provider.leftovers().len());
+    cleanup.leftovers.extend(provider.leftovers());
     Ok(Ok(()))
 }
 
 /// Our names are unique, so one object that is there proves the place.
-fn finds_any(keeper: &mut Keeper, journal: &Journal) -> Result<bool> {
+fn finds_any(process: &mut ProviderProcess, journal: &Journal) -> Result<bool> {
     for entry in journal.entries.values().filter(|entry| entry.certainty == Certainty::Made) {
-        match keeper.read(entry.about(), &entry.object) {
+        match process.read(entry.about(), &entry.object) {
             Ok(Some(_)) => return Ok(true),
-            Err(Mishap::Fatal(error)) => return Err(error),
+            Err(CallError::Fatal(error)) => return Err(error),
             _ => {}
         }
     }

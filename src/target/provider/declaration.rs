@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use crate::plugin::terraform::calls as wire;
 use crate::scenario::value::parse_number;
 use crate::scenario::{Attribute, Fields, Mode, Segment, Type, Value};
-use crate::strategies::foreign::Remarks;
+use crate::strategies::real_provider::Remarks;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Declared {

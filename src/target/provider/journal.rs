@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::site::Era;
+use super::real_provider::Build;
 use super::world::World;
 use crate::engine::ProviderSpec;
 use crate::error::{Context, Result};
@@ -46,7 +46,8 @@ pub(super) struct Entry {
     /// What the names of its scenario start with.
     pub owner: String,
     pub kind: String,
-    pub era: Era,
+    #[serde(rename = "era")]
+    pub build: Build,
     pub certainty: Certainty,
     /// As it was planned, unless it is `Made`.
     pub object: Object,

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::Site;
+use super::RealProvider;
 use crate::error::{Error, Result};
 use crate::locked;
 use crate::process::Process;
@@ -12,9 +12,9 @@ use crate::scenario::Value;
 const LIMIT: Duration = Duration::from_secs(120);
 
 /// The object, if it exists; or what the command said when it failed.
-pub(super) type Sight = Result<Option<Value>, String>;
+pub(super) type Observed = Result<Option<Value>, String>;
 
-impl Site {
+impl RealProvider {
     pub(super) fn bad_observe(&self, kind: &str, problem: &str) -> Error {
         let place = self.settings.place(&format!(".resources.{kind}"));
         Error::Input(format!("{place}: `observe` {problem}"))
@@ -26,7 +26,7 @@ impl Site {
         kind: &str,
         values: &Value,
         folder: &Path,
-    ) -> Result<Option<Sight>> {
+    ) -> Result<Option<Observed>> {
         let hints = self.settings.resources.get(kind);
         let Some(command) = hints.and_then(|hints| hints.observe.as_ref()) else { return Ok(None) };
         // Values go in as variables, so that none can become part of the command.

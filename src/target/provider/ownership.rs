@@ -5,12 +5,12 @@
 
 use std::path::{Component, Path};
 
-use super::Site;
+use super::RealProvider;
 use super::declaration::Declared;
-use super::site::Era;
+use super::real_provider::Build;
 use crate::error::{Error, Result};
 use crate::scenario::{ID, Mode, Type, Value};
-use crate::strategies::foreign::{is_identity, is_path, is_reference};
+use crate::strategies::real_provider::{is_identity, is_path, is_reference};
 
 /// The attributes by which an object of one type can be known as ours.
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Markers {
     }
 }
 
-impl Site {
+impl RealProvider {
     /// The attributes of a type, at any depth, that probably point at another object.
     pub(super) fn references_in(&self, kind: &str, declared: &Declared) -> Vec<String> {
         let kinds = &self.current.offer.resources;
@@ -51,8 +51,8 @@ impl Site {
         attributes.filter(points).cloned().collect()
     }
 
-    pub(super) fn markers(&self, kind: &str, era: Era) -> Result<Markers> {
-        let (declared, mut markers) = (self.release(era).resource(kind)?, Markers::default());
+    pub(super) fn markers(&self, kind: &str, build: Build) -> Result<Markers> {
+        let (declared, mut markers) = (self.release(build).resource(kind)?, Markers::default());
         let references = self.references_in(kind, &declared);
         let hints = self.settings.resources.get(kind);
         for (name, attribute) in
@@ -77,7 +77,7 @@ impl Site {
     pub(super) fn may_test(&self, kind: &str) -> bool {
         self.is_local()
             || self.named_types.get().is_none_or(|named| named.contains(kind))
-            || self.markers(kind, Era::Current).is_ok_and(|markers| !markers.are_none())
+            || self.markers(kind, Build::Current).is_ok_and(|markers| !markers.are_none())
     }
 }
 

@@ -13,9 +13,9 @@ use strum::IntoEnumIterator;
 use tempfile::TempDir;
 use tonic::Status;
 
-use super::Site;
-use super::keeper::{About, Keeper, Mishap};
-use super::site::Era;
+use super::RealProvider;
+use super::provider_process::{About, CallError, ProviderProcess};
+use super::real_provider::Build;
 use crate::error::Result;
 use crate::plugin::grpc::{self, Reply};
 use crate::plugin::server::Server;
@@ -25,14 +25,14 @@ use crate::{files, locked};
 pub(super) struct Relay {
     /// Its socket is private, since whoever reaches it acts with the user's credentials.
     pub server: Server<PathBuf>,
-    desk: Arc<Mutex<Desk>>,
+    state: Arc<Mutex<RelayState>>,
     _socket: TempDir,
 }
 
-pub(super) struct Desk {
+pub(super) struct RelayState {
     /// None once the relay has closed.
-    keeper: Option<Keeper>,
-    pub era: Era,
+    process: Option<ProviderProcess>,
+    pub build: Build,
     /// The types on offer during an engine call, by the names that the engine knows.
     pub callers: BTreeMap<String, Caller>,
     pub incidents: Vec<Incident>,
@@ -51,53 +51,58 @@ pub(super) struct Incident {
     pub kind: String,
     /// It asked for something new, which a provider is free to refuse.
     pub was_request: bool,
-    pub mishap: Mishap,
+    pub error: CallError,
 }
 
 impl Relay {
-    pub(super) fn open(site: &Arc<Site>) -> Result<Self> {
+    pub(super) fn open(provider: &Arc<RealProvider>) -> Result<Self> {
         let (callers, incidents) = Default::default();
-        let desk =
-            Desk { keeper: Some(Keeper::open(site)?), era: Era::Current, callers, incidents };
-        let (desk, socket) = (Arc::new(Mutex::new(desk)), files::socket_scratch()?);
-        let shared = Arc::clone(&desk);
+        let state = RelayState {
+            process: Some(ProviderProcess::open(provider)?),
+            build: Build::Current,
+            callers,
+            incidents,
+        };
+        let (state, socket) = (Arc::new(Mutex::new(state)), files::socket_scratch()?);
+        let shared = Arc::clone(&state);
         let server = grpc::serve_privately(
             socket.path().join("relay"),
             Arc::new(move |name, message| {
-                let (desk, name) = (Arc::clone(&shared), name.to_owned());
+                let (state, name) = (Arc::clone(&shared), name.to_owned());
                 // A write goes on to its end, and into the journal, even if the engine hangs up.
                 let answer =
-                    tokio::task::spawn_blocking(move || locked(&desk).answer(&name, message));
+                    tokio::task::spawn_blocking(move || locked(&state).answer(&name, message));
                 Box::pin(async {
                     answer.await.unwrap_or_else(|cause| Err(Status::internal(cause.to_string())))
                 })
             }),
         )?;
-        Ok(Self { server, desk, _socket: socket })
+        Ok(Self { server, state, _socket: socket })
     }
 
     /// Waits for the call that is under way.
-    pub(super) fn desk(&self) -> MutexGuard<'_, Desk> {
-        locked(&self.desk)
+    pub(super) fn state(&self) -> MutexGuard<'_, RelayState> {
+        locked(&self.state)
     }
 }
 
 impl Drop for Relay {
     /// The keeper sweeps here, and not on whichever thread lets go of the desk last.
     fn drop(&mut self) {
-        let keeper = self.desk().keeper.take();
-        drop(keeper);
+        let process = self.state().process.take();
+        drop(process);
     }
 }
 
-impl Desk {
-    pub(super) fn keeper(&mut self) -> Result<&mut Keeper> {
-        self.keeper.as_mut().ok_or(crate::Error::Interrupted)
+impl RelayState {
+    pub(super) fn process(&mut self) -> Result<&mut ProviderProcess> {
+        self.process.as_mut().ok_or(crate::Error::Interrupted)
     }
 
     fn answer(&mut self, name: &str, message: Bytes) -> Reply {
-        let site = Arc::clone(&self.keeper().map_err(|_| Status::unavailable("closed"))?.site);
-        let release = site.release(self.era);
+        let provider =
+            Arc::clone(&self.process().map_err(|_| Status::unavailable("closed"))?.provider);
+        let release = provider.release(self.build);
         let renamed = |all: &BTreeMap<String, Vec<u8>>| {
             let own = self.callers.iter();
             own.filter_map(|(name, caller)| Some((name.clone(), all.get(&caller.kind)?.clone())))
@@ -127,24 +132,24 @@ impl Desk {
         let name = grpc::decode::<wire::Named>(message.clone())?.type_name;
         let Caller { member, owner, kind } =
             self.callers.get(&name).cloned().ok_or_else(|| Status::not_found(&name))?;
-        let about = About { owner: &owner, kind: &kind, era: self.era };
+        let about = About { owner: &owner, kind: &kind, build: self.build };
         let outcome = self
-            .keeper()
-            .map_err(Mishap::Fatal)
-            .and_then(|keeper| keeper.call(about, method, message));
-        let (response, mishap) = match outcome {
+            .process()
+            .map_err(CallError::Fatal)
+            .and_then(|process| process.call(about, method, message));
+        let (response, error) = match outcome {
             Ok(response) => {
                 let complaints = Some(method.complaints(&response)).filter(|all| !all.is_empty());
-                (response, complaints.map(Mishap::Refused))
+                (response, complaints.map(CallError::Refused))
             }
-            Err(mishap) => (method.refusal(&mishap.to_string()), Some(mishap)),
+            Err(error) => (method.refusal(&error.to_string()), Some(error)),
         };
-        if let Some(mishap) = mishap {
+        if let Some(error) = error {
             let was_request = match method {
                 Method::Apply => !grpc::decode::<wire::Apply>(message.clone())?.planned.is_null(),
                 other => [Method::Validate, Method::Plan, Method::Import].contains(&other),
             };
-            self.incidents.push(Incident { member, kind, was_request, mishap });
+            self.incidents.push(Incident { member, kind, was_request, error });
         }
         if method != Method::Import {
             return Ok(response);

@@ -44,7 +44,7 @@ impl Release {
         let refuse = |why: String| Error::Unavailable(format!("{spec} gave no schema: {why}"));
         let response = plugin
             .call(Method::Offer, Bytes::new(), SCHEMA_LIMIT)
-            .map_err(|silence| refuse(super::keeper::Mishap::from(silence).to_string()))?;
+            .map_err(|cause| refuse(super::provider_process::CallError::from(cause).to_string()))?;
         let complaints = Method::Offer.complaints(&response);
         if !complaints.is_empty() {
             return Err(refuse(complaints.iter().map(|one| &one.text).join("; ")));

@@ -9,17 +9,17 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 
 use super::declaration::coerce;
-use super::disguise::Disguise;
-use super::keeper::{About, Keeper, Mishap};
-use super::site::Era;
-use super::{Site, examples, trial};
+use super::provider_process::{About, CallError, ProviderProcess};
+use super::real_provider::Build;
+use super::substitutions::Substitutions;
+use super::{RealProvider, examples, trial};
 use crate::error::{Error, Result};
 use crate::locked;
 use crate::process::check_interrupt;
 use crate::scenario::{Feature, Features, Scenario, Value};
-use crate::strategies::foreign::{self, Judge, PROTAGONIST, Palette, Stage};
+use crate::strategies::real_provider::{self, Judge, Stage, TESTED, ValuePool};
 use crate::strategies::{Dice, PackSeed, Steering};
-use crate::target::{Reach, Supply};
+use crate::target::{Reach, ScenarioSource};
 use crate::trace::{Complaint, FailureKind, Trace};
 
 /// More would each get too few scenarios to say anything.
@@ -28,15 +28,15 @@ const MAX_TYPES: usize = 60;
 const TICK: Duration = Duration::from_millis(1100);
 
 pub(crate) struct Survey {
-    site: Arc<Site>,
-    validator: Mutex<Keeper>,
+    provider: Arc<RealProvider>,
+    validator: Mutex<ProviderProcess>,
     types: Mutex<Vec<Explored>>,
     /// Whether it goes on learning from the run, which then cannot be repeated.
     pub adapts: bool,
 }
 
 struct Explored {
-    palette: Palette,
+    pool: ValuePool,
     /// Configs that passed validation, and how many were drawn.
     valid: (Vec<Value>, usize),
     reach: Reach,
@@ -44,11 +44,12 @@ struct Explored {
 }
 
 /// The types that need no word from the user: those whose objects get a name of ours.
-fn self_named_types(site: &Site, warn: fn(&str)) -> Result<Vec<String>> {
+fn self_named_types(provider: &RealProvider, warn: fn(&str)) -> Result<Vec<String>> {
     let (mut taken, mut left_out) = (Vec::new(), Vec::new());
-    for kind in site.current.offer.resources.keys() {
-        let is_safe =
-            site.is_local() || !site.is_live || !site.markers(kind, Era::Current)?.names.is_empty();
+    for kind in provider.current.offer.resources.keys() {
+        let is_safe = provider.is_local()
+            || !provider.is_live
+            || !provider.markers(kind, Build::Current)?.names.is_empty();
         if is_safe { &mut taken } else { &mut left_out }.push(kind.clone());
     }
     if !left_out.is_empty() && taken.len() <= MAX_TYPES {
@@ -64,17 +65,18 @@ fn self_named_types(site: &Site, warn: fn(&str)) -> Result<Vec<String>> {
 impl Survey {
     /// With no types named, it takes those that the settings have hints for, or else all that it may.
     pub(crate) fn explore(
-        site: &Arc<Site>,
+        provider: &Arc<RealProvider>,
         named: &[String],
         example_paths: &[PathBuf],
         seed: u64,
         warn: fn(&str),
     ) -> Result<Self> {
-        let hinted = site.settings.resources.keys().cloned().collect_vec();
-        site.named_types
-            .get_or_init(|| site.settings.named_types().chain(named).cloned().collect());
+        let hinted = provider.settings.resources.keys().cloned().collect_vec();
+        provider
+            .named_types
+            .get_or_init(|| provider.settings.named_types().chain(named).cloned().collect());
         let unasked = if named.is_empty() && hinted.is_empty() {
-            self_named_types(site, warn)?
+            self_named_types(provider, warn)?
         } else {
             Vec::new()
         };
@@ -83,31 +85,31 @@ impl Survey {
             .find(|kinds| !kinds.is_empty())
             .unwrap_or_default();
         if kinds.is_empty() || kinds.len() > MAX_TYPES {
-            let (spec, count) = (site.spec(), site.current.offer.resources.len());
+            let (spec, count) = (provider.spec(), provider.current.offer.resources.len());
             return Err(Error::Input(format!(
                 "{spec} has {count} resource types; name from 1 to {MAX_TYPES} with --resource"
             )));
         }
-        let examples = examples::read(&site.settings, example_paths, warn)?;
-        let palettes: Vec<Palette> =
-            kinds.iter().unique().map(|kind| site.palette(kind)).try_collect()?;
+        let examples = examples::read(&provider.settings, example_paths, warn)?;
+        let pools: Vec<ValuePool> =
+            kinds.iter().unique().map(|kind| provider.pool(kind)).try_collect()?;
         let survey = Self {
-            site: Arc::clone(site),
-            validator: Keeper::open(site)?.into(),
+            provider: Arc::clone(provider),
+            validator: ProviderProcess::open(provider)?.into(),
             types: Mutex::default(),
             adapts: false,
         };
-        for (mut palette, stream) in palettes.into_iter().zip(0..) {
-            let rounds = (24 + 6 * palette.settable().len()).min(240);
-            let (dice, kind) = (&mut Dice::seeded(seed, u64::MAX - stream), palette.kind.clone());
+        for (mut pool, stream) in pools.into_iter().zip(0..) {
+            let rounds = (24 + 6 * pool.settable().len()).min(240);
+            let (dice, kind) = (&mut Dice::seeded(seed, u64::MAX - stream), pool.kind.clone());
             let valid = survey.with_judge(&kind, |judge| {
                 for example in examples.get(&kind).into_iter().flatten() {
-                    palette.take_example(&coerce(&palette.schema.block(), example), judge);
+                    pool.take_example(&coerce(&pool.schema.block(), example), judge);
                 }
-                palette.explore(dice, rounds, judge)
+                pool.explore(dice, rounds, judge)
             })?;
             let explored = Explored {
-                palette,
+                pool,
                 valid: (valid, rounds),
                 reach: Reach::default(),
                 exercised: BTreeSet::new(),
@@ -119,21 +121,21 @@ impl Survey {
 
     /// A config that crashes validation passes, so that an engine gets to show that.
     fn with_judge<T>(&self, kind: &str, work: impl FnOnce(Judge<'_>) -> T) -> Result<T> {
-        let (disguise, mut fatal) = (Disguise::of(&self.site, None), None);
-        let about = About { owner: &disguise.owner, kind, era: Era::Current };
+        let (substitutions, mut fatal) = (Substitutions::of(&self.provider, None), None);
+        let about = About { owner: &substitutions.owner, kind, build: Build::Current };
         let result = work(&mut |config| {
             let config = config
                 .replace(&mut |part| matches!(part, Value::Reference(_)).then_some(Value::Unknown));
             let verdict = fatal
                 .is_none()
-                .then(|| locked(&self.validator).validate(about, &disguise.outward(&config)));
+                .then(|| locked(&self.validator).validate(about, &substitutions.outward(&config)));
             match verdict {
-                Some(Err(Mishap::Refused(all))) => all
+                Some(Err(CallError::Refused(all))) => all
                     .into_iter()
-                    .map(|one| Complaint { text: disguise.text_inward(&one.text), ..one })
+                    .map(|one| Complaint { text: substitutions.text_inward(&one.text), ..one })
                     .sorted_by_key(|one| one.text.clone())
                     .collect(),
-                Some(Err(Mishap::Fatal(error))) => {
+                Some(Err(CallError::Fatal(error))) => {
                     fatal.replace(error).map(|_| Vec::new()).unwrap_or_default()
                 }
                 _ => Vec::new(),
@@ -145,19 +147,19 @@ impl Survey {
 
     /// Makes a few real objects of each type.
     pub(crate) fn try_out(&self) -> Result<()> {
-        let (keeper, types) = (&mut *locked(&self.validator), &mut *locked(&self.types));
+        let (process, types) = (&mut *locked(&self.validator), &mut *locked(&self.types));
         let samples: Vec<_> = types
             .iter_mut()
             .map(|one| {
                 Ok::<_, Error>((
-                    trial::sample(keeper, &mut one.palette, &one.valid.0)?,
+                    trial::sample(process, &mut one.pool, &one.valid.0)?,
                     Instant::now(),
                 ))
             })
             .try_collect()?;
         for (one, (samples, made)) in types.iter_mut().zip(samples) {
             std::thread::sleep(TICK.saturating_sub(made.elapsed()));
-            trial::conclude(keeper, &mut one.palette, &samples)?;
+            trial::conclude(process, &mut one.pool, &samples)?;
         }
         Ok(())
     }
@@ -165,8 +167,8 @@ impl Survey {
     /// For a dry run: each type with how far validation let it get, and its fullest valid config.
     pub(crate) fn validated(&self) -> Vec<(String, Reach, Option<Scenario>)> {
         let summarise = |one: &Explored| {
-            let (palette, (valid, drawn)) = (&one.palette, &one.valid);
-            let exercised = valid.iter().flat_map(|config| palette.set_in(config)).collect();
+            let (pool, (valid, drawn)) = (&one.pool, &one.valid);
+            let exercised = valid.iter().flat_map(|config| pool.set_in(config)).collect();
             let counts = Reach {
                 scenarios: *drawn as u64,
                 created: valid.len() as u64,
@@ -175,53 +177,53 @@ impl Survey {
             };
             let fullest =
                 valid.iter().max_by_key(|config| config.entries().count()).map(|values| {
-                    let mut scenario = foreign::scenario(
+                    let mut scenario = real_provider::scenario(
                         &mut Dice::seeded(0, 0),
-                        palette,
-                        &[foreign::Beat::Write],
+                        pool,
+                        &[real_provider::StepKind::Write],
                         false,
                         &mut |_| Vec::new(),
                     );
                     scenario
                         .resources_mut()
-                        .filter(|own| own.name == PROTAGONIST)
+                        .filter(|own| own.name == TESTED)
                         .for_each(|own| own.values = values.clone());
                     scenario
                 });
-            (palette.kind.clone(), self.advise(palette, counts, &exercised), fullest)
+            (pool.kind.clone(), self.advise(pool, counts, &exercised), fullest)
         };
         locked(&self.types).iter().map(summarise).collect()
     }
 
     /// `counts`, with what has not been reached and the hints that would help.
-    fn advise(&self, palette: &Palette, counts: Reach, exercised: &BTreeSet<String>) -> Reach {
+    fn advise(&self, pool: &ValuePool, counts: Reach, exercised: &BTreeSet<String>) -> Reach {
         let said = |text: Option<&String>| {
             let text =
                 text.map(|text| crate::unwrapped(text).chars().take(200).collect::<String>());
             text.map(|text| format!(" The provider said: {text}")).unwrap_or_default()
         };
         // That is how both SDKs say it.
-        let has_no_import = palette.import_refusal.as_ref().is_some_and(|text| {
+        let has_no_import = pool.import_refusal.as_ref().is_some_and(|text| {
             ["not support import", "doesn't support import"]
                 .iter()
                 .any(|phrase| text.contains(phrase))
         });
-        let origin = palette.schema.origin.clone().unwrap_or_default();
-        let missed = palette.settable().into_iter().filter(|at| !exercised.contains(at));
-        let hint = |at: String| match said(palette.objections.get(&at)) {
+        let origin = pool.schema.origin.clone().unwrap_or_default();
+        let missed = pool.settable().into_iter().filter(|at| !exercised.contains(at));
+        let hint = |at: String| match said(pool.objections.get(&at)) {
             none if none.is_empty() => (at, "Run for longer, or `pin` it.".to_owned()),
             said => (
                 at,
                 format!("Give it values with `list`, or an object with `needs` and `pin`.{said}"),
             ),
         };
-        let is_tried = self.site.is_live && counts.created > 0;
+        let is_tried = self.provider.is_live && counts.created > 0;
         let hints = [
             (
                 counts.created > 0 && 2 * counts.discarded > counts.scenarios,
                 format!(
                     "Most configs were refused. Narrow them with `list`, `bound` or `exclude`.{}",
-                    said(palette.last_refusal.as_ref())
+                    said(pool.last_refusal.as_ref())
                 ),
             ),
             (
@@ -229,23 +231,23 @@ impl Survey {
                 format!(
                     "No config got through. Give it an example, or `list`, `pin` or `needs` in \
                      [provider.resources.{}].{}",
-                    palette.kind,
-                    said(palette.last_refusal.as_ref())
+                    pool.kind,
+                    said(pool.last_refusal.as_ref())
                 ),
             ),
             (
                 is_tried && origin.import_id.is_none() && !has_no_import,
                 format!(
                     "We found no id that imports it. Give `import_id`.{}",
-                    said(palette.import_refusal.as_ref())
+                    said(pool.import_refusal.as_ref())
                 ),
             ),
             (
-                is_tried && !origin.is_tangible && !self.site.is_local(),
+                is_tried && !origin.is_tangible && !self.provider.is_local(),
                 "A deletion went unnoticed. If it has a real object, give `observe`.".to_owned(),
             ),
         ];
-        let bad_hints = palette.bad_hints.iter().map(|(at, text)| {
+        let bad_hints = pool.bad_hints.iter().map(|(at, text)| {
             format!(
                 "A value that you gave `{at}` is invalid; correct its hint.{}",
                 said(Some(text))
@@ -257,20 +259,20 @@ impl Survey {
     }
 }
 
-impl Supply for Survey {
+impl ScenarioSource for Survey {
     fn generate(&self, seed: PackSeed, offers: &[Features], _: &Steering) -> Result<Vec<Scenario>> {
         let offer = |feature| offers.iter().all(|features| features.contains(&feature));
-        let palettes = locked(&self.types).iter().map(|one| one.palette.clone()).collect_vec();
+        let pools = locked(&self.types).iter().map(|one| one.pool.clone()).collect_vec();
         let dice = &mut seed.dice(0);
         let upgrades = offer(Feature::Upgrade) && dice.percent(60);
-        let beats = foreign::beats(dice, upgrades);
+        let step_kinds = real_provider::step_kinds(dice, upgrades);
         let each = |(part, turn): (u64, u64)| {
-            let palette = &palettes[usize::try_from(turn).unwrap_or_default() % palettes.len()];
-            self.with_judge(&palette.kind, |judge| {
-                foreign::scenario(
+            let pool = &pools[usize::try_from(turn).unwrap_or_default() % pools.len()];
+            self.with_judge(&pool.kind, |judge| {
+                real_provider::scenario(
                     &mut seed.dice(part),
-                    palette,
-                    &beats,
+                    pool,
+                    &step_kinds,
                     offer(Feature::ImportBlock),
                     judge,
                 )
@@ -282,9 +284,9 @@ impl Supply for Survey {
     fn learn(&self, scenarios: &[Scenario], traces: &[Option<&Trace>]) {
         let types = &mut *locked(&self.types);
         for (scenario, trace) in scenarios.iter().zip(traces) {
-            let kind = scenario.kind_of(PROTAGONIST).unwrap_or_default();
+            let kind = scenario.kind_of(TESTED).unwrap_or_default();
             let (Some(trace), Some(one)) =
-                (trace, types.iter_mut().find(|one| one.palette.kind == kind))
+                (trace, types.iter_mut().find(|one| one.pool.kind == kind))
             else {
                 continue;
             };
@@ -292,22 +294,22 @@ impl Supply for Survey {
             for (step, record) in
                 scenario.steps.iter().zip(*trace).filter(|(step, _)| step.command.applies())
             {
-                let Some(config) = step.resource(PROTAGONIST).map(|own| &own.values) else {
+                let Some(config) = step.resource(TESTED).map(|own| &own.values) else {
                     continue;
                 };
                 match &record.said.failure {
                     None => {
                         is_created = true;
-                        one.exercised.extend(one.palette.set_in(config));
-                        self.adapts.then(|| one.palette.learn_success(Stage::Apply, config));
+                        one.exercised.extend(one.pool.set_in(config));
+                        self.adapts.then(|| one.pool.learn_success(Stage::Apply, config));
                     }
                     Some(failure) if failure.kind == FailureKind::Refusal => {
                         is_discarded = true;
                         let complaint =
                             Complaint { text: failure.summary.clone(), ..Complaint::default() };
                         self.adapts
-                            .then(|| one.palette.learn_refusal(Stage::Apply, config, &complaint));
-                        one.palette.last_refusal = Some(complaint.text);
+                            .then(|| one.pool.learn_refusal(Stage::Apply, config, &complaint));
+                        one.pool.last_refusal = Some(complaint.text);
                     }
                     Some(_) => {}
                 }
@@ -320,7 +322,7 @@ impl Supply for Survey {
 
     fn reach(&self) -> BTreeMap<String, Reach> {
         let each = |one: &Explored| {
-            (one.palette.kind.clone(), self.advise(&one.palette, one.reach.clone(), &one.exercised))
+            (one.pool.kind.clone(), self.advise(&one.pool, one.reach.clone(), &one.exercised))
         };
         locked(&self.types).iter().map(each).collect()
     }

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use super::disguise::Disguise;
 use super::journal::{Certainty, Entry, Object};
-use super::keeper::{Keeper, Mishap};
+use super::provider_process::{CallError, ProviderProcess};
+use super::substitutions::Substitutions;
 use crate::error::{Error, Result};
 use crate::scenario::{ID, Value};
-use crate::strategies::foreign::is_identity;
+use crate::strategies::real_provider::is_identity;
 use crate::{locked, process};
 
 /// An object that may have outlived its run. It stays in its journal.
@@ -32,7 +32,7 @@ impl fmt::Display for Leftover {
     }
 }
 
-impl Keeper {
+impl ProviderProcess {
     pub(super) fn entries(&self) -> BTreeMap<u64, Entry> {
         self.journal.as_ref().map(|journal| journal.entries.clone()).unwrap_or_default()
     }
@@ -47,8 +47,8 @@ impl Keeper {
             for (key, entry) in entries.iter().rev() {
                 match self.destroy(*key, entry) {
                     Ok(()) => {}
-                    Err(Mishap::Fatal(error)) => return Err(error),
-                    Err(mishap) => drop(stuck.insert(*key, mishap.to_string())),
+                    Err(CallError::Fatal(error)) => return Err(error),
+                    Err(error) => drop(stuck.insert(*key, error.to_string())),
                 }
             }
             if stuck.is_empty() || stuck.len() == entries.len() {
@@ -60,7 +60,7 @@ impl Keeper {
     /// After a pack. It ends the run once what is stuck leaves no room for more.
     pub(super) fn sweep(&mut self) -> Result<()> {
         let stuck = self.sweep_all()?.len();
-        if stuck > 0 && 2 * stuck >= self.site.room().1 {
+        if stuck > 0 && 2 * stuck >= self.provider.room().1 {
             return Err(Error::Unavailable("too many objects cannot be destroyed".into()));
         }
         Ok(())
@@ -83,12 +83,13 @@ impl Keeper {
 
     fn note_leftover(&mut self, entry: &Entry, reason: &str) {
         let values = self.values(entry.about(), &entry.object.state).unwrap_or_default();
-        let mut disguise = Disguise::of(&self.site, None);
-        let block = self.site.release(entry.era).resource(&entry.kind).unwrap_or_default().block();
-        disguise.beware_of(&block, &values);
-        let shown = disguise.inward(&block, &values);
+        let mut substitutions = Substitutions::of(&self.provider, None);
+        let block =
+            self.provider.release(entry.build).resource(&entry.kind).unwrap_or_default().block();
+        substitutions.note_sensitive(&block, &values);
+        let shown = substitutions.inward(&block, &values);
         let name = own_name(entry, &shown).or(shown.field(ID).as_str()).unwrap_or(&entry.owner);
-        let reason = crate::unwrapped(&disguise.text_inward(reason));
+        let reason = crate::unwrapped(&substitutions.text_inward(reason));
         let leftover = Leftover {
             is_certain: entry.certainty == Certainty::Made,
             kind: entry.kind.clone(),
@@ -96,14 +97,14 @@ impl Keeper {
             reason,
             journal: self.journal.as_ref().map(|own| own.path.clone()).unwrap_or_default(),
         };
-        locked(&self.site.leftovers).insert(leftover);
+        locked(&self.provider.leftovers).insert(leftover);
     }
 
-    fn destroy(&mut self, key: u64, entry: &Entry) -> Result<(), Mishap> {
+    fn destroy(&mut self, key: u64, entry: &Entry) -> Result<(), CallError> {
         let outcome = match entry.certainty {
             Certainty::Made => self.destroy_made(key, entry),
             // A local provider's files go with its folder.
-            _ if self.site.is_local() => Ok(()),
+            _ if self.provider.is_local() => Ok(()),
             _ if self.destroy_doubtful(key, entry)? => Ok(()),
             _ => {
                 self.doubtful.insert(key);
@@ -111,17 +112,17 @@ impl Keeper {
             }
         };
         match outcome {
-            Err(mishap) if !self.site.is_local() || matches!(mishap, Mishap::Fatal(_)) => {
-                Err(mishap)
+            Err(error) if !self.provider.is_local() || matches!(error, CallError::Fatal(_)) => {
+                Err(error)
             }
             _ => Ok(self.journal()?.set(key, None)?),
         }
     }
 
-    fn destroy_made(&mut self, key: u64, entry: &Entry) -> Result<(), Mishap> {
+    fn destroy_made(&mut self, key: u64, entry: &Entry) -> Result<(), CallError> {
         match self.delete(entry.about(), key, &entry.object) {
             // It may be gone already, or have changed since.
-            Err(Mishap::Refused(_)) => match self.read(entry.about(), &entry.object)? {
+            Err(CallError::Refused(_)) => match self.read(entry.about(), &entry.object)? {
                 Some(current) => self.delete(entry.about(), key, &current),
                 None => Ok(()),
             },
@@ -131,7 +132,7 @@ impl Keeper {
 
     /// Looks for the object under the name that it was to have, and says whether it is gone now. Only
     /// a name that we made up will do: a create may have failed because someone else's object was there.
-    fn destroy_doubtful(&mut self, key: u64, entry: &Entry) -> Result<bool, Mishap> {
+    fn destroy_doubtful(&mut self, key: u64, entry: &Entry) -> Result<bool, CallError> {
         let planned = self.values(entry.about(), &entry.object.state)?;
         let mut values =
             planned.replace(&mut |part| (*part == Value::Unknown).then_some(Value::Null));
@@ -149,13 +150,13 @@ impl Keeper {
                         return self.delete(entry.about(), key, &found).map(|()| true);
                     }
                     Ok(None) => {}
-                    Err(Mishap::Fatal(error)) => return Err(error.into()),
+                    Err(CallError::Fatal(error)) => return Err(error.into()),
                     Err(_) => is_absent = false,
                 }
             }
             is_gone |= is_findable && is_absent;
         }
-        Ok(is_gone || self.site.observe(&entry.kind, &values, self.folder())? == Some(Ok(None)))
+        Ok(is_gone || self.provider.observe(&entry.kind, &values, self.folder())? == Some(Ok(None)))
     }
 
     /// Learns from an object that was made whether another can be looked for by its name.

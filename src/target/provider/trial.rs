@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::disguise::Disguise;
-use super::keeper::{About, Keeper, Mishap};
-use super::site::Era;
+use super::provider_process::{About, CallError, ProviderProcess};
+use super::real_provider::Build;
+use super::substitutions::Substitutions;
 use crate::error::Result;
 use crate::process::check_interrupt;
 use crate::scenario::origin::{STEM, fill, names_in};
 use crate::scenario::{ID, Mode, Type, Value};
-use crate::strategies::foreign::{Palette, Stage};
+use crate::strategies::real_provider::{Stage, ValuePool};
 use crate::trace::Complaint;
 
 /// Configs that are created twice. Two creates can agree by chance, so where they cost nothing there
@@ -37,39 +37,39 @@ pub(super) struct Sample {
 
 /// The first creates. The plainest configs are the likeliest to work, and the fullest show the most.
 pub(super) fn sample(
-    keeper: &mut Keeper,
-    palette: &mut Palette,
+    process: &mut ProviderProcess,
+    pool: &mut ValuePool,
     valid: &[Value],
 ) -> Result<Vec<Sample>> {
-    let wanted = if keeper.site.is_local() { LOCAL_SAMPLES } else { SAMPLES };
+    let wanted = if process.provider.is_local() { LOCAL_SAMPLES } else { SAMPLES };
     let by_size = valid.iter().unique().sorted_by_key(|config| config.parts().len()).collect_vec();
     let (mut samples, spread) =
         (Vec::new(), by_size.iter().step_by(by_size.len().div_ceil(3 * wanted).max(1)));
     for config in spread.clone().interleave(spread.rev()).unique() {
-        match create(keeper, palette, config, true)? {
+        match create(process, pool, config, true)? {
             Ok(sample) => {
-                palette.learn_success(Stage::Apply, config);
+                pool.learn_success(Stage::Apply, config);
                 samples.push(sample);
             }
             // A crash is for an engine to show, so its values stay on offer.
             Err(None) => {}
             Err(Some(text)) => {
-                palette.learn_refusal(
+                pool.learn_refusal(
                     Stage::Apply,
                     config,
                     &Complaint { text: text.clone(), ..Complaint::default() },
                 );
-                palette.last_refusal = Some(text);
+                pool.last_refusal = Some(text);
             }
         }
         if samples.len() == wanted {
             break;
         }
     }
-    let is_observed = palette.schema.origin.as_ref().is_some_and(|origin| origin.is_observed);
+    let is_observed = pool.schema.origin.as_ref().is_some_and(|origin| origin.is_observed);
     if is_observed && !samples.is_empty() && samples.iter().all(|one| one.seen[1].is_null()) {
-        return Err(keeper.site.bad_observe(
-            &palette.kind,
+        return Err(process.provider.bad_observe(
+            &pool.kind,
             "printed nothing for any new object; check what it looks at",
         ));
     }
@@ -78,13 +78,13 @@ pub(super) fn sample(
 
 /// The second creates, and what the two together say.
 pub(super) fn conclude(
-    keeper: &mut Keeper,
-    palette: &mut Palette,
+    process: &mut ProviderProcess,
+    pool: &mut ValuePool,
     samples: &[Sample],
 ) -> Result<()> {
     let mut random = BTreeSet::new();
     for first in samples {
-        let Ok(second) = create(keeper, palette, &first.config, false)? else { continue };
+        let Ok(second) = create(process, pool, &first.config, false)? else { continue };
         let differences =
             first.seen.iter().zip(&second.seen).flat_map(|(one, other)| one.differences(other));
         random.extend(differences.filter_map(|one| one.path.root().map(str::to_owned)));
@@ -109,8 +109,8 @@ pub(super) fn conclude(
     let best = best
         .max_by_key(|(template, score)| (*score, names_in(template).contains(ID), *template))
         .map(|(template, _)| template.clone());
-    palette.import_refusal = samples.iter().find_map(|sample| sample.import_refusal.clone());
-    let origin = palette.schema.origin.get_or_insert_default();
+    pool.import_refusal = samples.iter().find_map(|sample| sample.import_refusal.clone());
+    let origin = pool.schema.origin.get_or_insert_default();
     origin.import_id = origin.import_id.take().or(best);
     origin.has_no_null = samples.iter().any(|sample| sample.is_legacy);
     origin.is_tangible |= samples.iter().any(|sample| sample.is_missed);
@@ -120,32 +120,32 @@ pub(super) fn conclude(
 
 /// The sample, or what the provider said against it. Nothing is left of it afterwards.
 fn create(
-    keeper: &mut Keeper,
-    palette: &Palette,
+    process: &mut ProviderProcess,
+    pool: &ValuePool,
     config: &Value,
     probes: bool,
 ) -> Result<Result<Sample, Option<String>>> {
     check_interrupt()?;
-    let site = Arc::clone(&keeper.site);
-    let mut disguise = Disguise::of(&site, None);
-    let outcome = live(keeper, palette, config, probes, &mut disguise);
-    keeper.sweep()?;
+    let provider = Arc::clone(&process.provider);
+    let mut substitutions = Substitutions::of(&provider, None);
+    let outcome = live(process, pool, config, probes, &mut substitutions);
+    process.sweep()?;
     match outcome {
-        Err(Mishap::Fatal(error)) => Err(error),
-        Err(Mishap::Crashed(_)) => Ok(Err(None)),
-        other => Ok(other.map_err(|mishap| Some(disguise.text_inward(&mishap.to_string())))),
+        Err(CallError::Fatal(error)) => Err(error),
+        Err(CallError::Crashed(_)) => Ok(Err(None)),
+        other => Ok(other.map_err(|error| Some(substitutions.text_inward(&error.to_string())))),
     }
 }
 
 fn live(
-    keeper: &mut Keeper,
-    palette: &Palette,
+    process: &mut ProviderProcess,
+    pool: &ValuePool,
     config: &Value,
     probes: bool,
-    disguise: &mut Disguise<'_>,
-) -> Result<Sample, Mishap> {
-    let (owner, mut made) = (disguise.owner.clone(), BTreeMap::<&str, Value>::new());
-    let about = |kind| About { owner: &owner, kind, era: Era::Current };
+    substitutions: &mut Substitutions<'_>,
+) -> Result<Sample, CallError> {
+    let (owner, mut made) = (substitutions.owner.clone(), BTreeMap::<&str, Value>::new());
+    let about = |kind| About { owner: &owner, kind, build: Build::Current };
     let resolve = |values: Value, made: &BTreeMap<&str, Value>| {
         values.replace(&mut |part| match part {
             Value::Reference(to) => {
@@ -154,20 +154,21 @@ fn live(
             _ => None,
         })
     };
-    for (need, schema) in &palette.needs {
-        let (object, _) =
-            keeper.create(about(&need.kind), &resolve(disguise.outward(&need.values), &made))?;
-        made.insert(&need.name, keeper.values(about(&need.kind), &object.state)?);
-        disguise.beware_of(&schema.block(), &made[need.name.as_str()]);
+    for (need, schema) in &pool.needs {
+        let (object, _) = process
+            .create(about(&need.kind), &resolve(substitutions.outward(&need.values), &made))?;
+        made.insert(&need.name, process.values(about(&need.kind), &object.state)?);
+        substitutions.note_sensitive(&schema.block(), &made[need.name.as_str()]);
     }
-    let (about, block) = (about(&palette.kind), palette.schema.block());
-    let (object, is_legacy) = keeper.create(about, &resolve(disguise.outward(config), &made))?;
-    let values = keeper.values(about, &object.state)?;
-    disguise.beware_of(&block, &values);
-    let observed = observe(keeper, palette, &values, "a new object", disguise)?;
+    let (about, block) = (about(&pool.kind), pool.schema.block());
+    let (object, is_legacy) =
+        process.create(about, &resolve(substitutions.outward(config), &made))?;
+    let values = process.values(about, &object.state)?;
+    substitutions.note_sensitive(&block, &values);
+    let observed = observe(process, pool, &values, "a new object", substitutions)?;
     let seen = [
-        disguise.inward(&block, &values),
-        disguise.inward(&Type::Dynamic, &observed.unwrap_or_default()),
+        substitutions.inward(&block, &values),
+        substitutions.inward(&Type::Dynamic, &observed.unwrap_or_default()),
     ];
     let mut sample = Sample {
         config: config.clone(),
@@ -180,14 +181,16 @@ fn live(
     if !probes {
         return Ok(sample);
     }
-    for template in import_guesses(palette, &values) {
-        let outcome = fill(&template, &values).map(|id| keeper.import(about, id));
-        if let Some(Err(mishap)) = &outcome {
-            sample.import_refusal.get_or_insert_with(|| disguise.text_inward(&mishap.to_string()));
+    for template in import_guesses(pool, &values) {
+        let outcome = fill(&template, &values).map(|id| process.import(about, id));
+        if let Some(Err(error)) = &outcome {
+            sample
+                .import_refusal
+                .get_or_insert_with(|| substitutions.text_inward(&error.to_string()));
         }
         let imported = outcome.and_then(Result::ok).flatten();
         let Some(imported) = imported else { continue };
-        let imported = keeper.values(about, &imported.state)?;
+        let imported = process.values(about, &imported.state)?;
         if names_in(&template).chain([ID]).all(|name| imported.field(name) == values.field(name)) {
             sample.imports.insert(
                 template,
@@ -195,35 +198,36 @@ fn live(
             );
         }
     }
-    let refreshed = keeper.read(about, &object).ok().flatten();
-    if let Some(refreshed) = refreshed.filter(|_| keeper.delete_by_values(about, &values).is_ok()) {
-        sample.is_missed = keeper.read(about, &refreshed).is_ok_and(|found| found.is_none());
-        observe(keeper, palette, &values, "an object that is gone", disguise)?;
+    let refreshed = process.read(about, &object).ok().flatten();
+    if let Some(refreshed) = refreshed.filter(|_| process.delete_by_values(about, &values).is_ok())
+    {
+        sample.is_missed = process.read(about, &refreshed).is_ok_and(|found| found.is_none());
+        observe(process, pool, &values, "an object that is gone", substitutions)?;
     }
     Ok(sample)
 }
 
 fn observe(
-    keeper: &Keeper,
-    palette: &Palette,
+    process: &ProviderProcess,
+    pool: &ValuePool,
     values: &Value,
     object: &str,
-    disguise: &Disguise<'_>,
+    substitutions: &Substitutions<'_>,
 ) -> Result<Option<Value>> {
-    let sight = keeper.site.observe(&palette.kind, values, keeper.folder())?;
-    sight.unwrap_or(Ok(None)).map_err(|said| {
+    let observed = process.provider.observe(&pool.kind, values, process.folder())?;
+    observed.unwrap_or(Ok(None)).map_err(|said| {
         let cure = "have it exit 0, and print nothing for one that is gone";
-        keeper.site.bad_observe(
-            &palette.kind,
-            &format!("failed on {object}; {cure}\n{}", disguise.text_inward(&said)),
+        process.provider.bad_observe(
+            &pool.kind,
+            &format!("failed on {object}; {cure}\n{}", substitutions.text_inward(&said)),
         )
     })
 }
 
 /// An import only reads, so a wrong guess does no harm.
-fn import_guesses(palette: &Palette, values: &Value) -> Vec<String> {
-    let is_given = palette.schema.origin.as_ref().is_some_and(|origin| origin.import_id.is_some());
-    let texts = palette.schema.attributes.iter().filter(|(name, own)| {
+fn import_guesses(pool: &ValuePool, values: &Value) -> Vec<String> {
+    let is_given = pool.schema.origin.as_ref().is_some_and(|origin| origin.import_id.is_some());
+    let texts = pool.schema.attributes.iter().filter(|(name, own)| {
         own.mode != Mode::Optional
             && values
                 .field(name)

@@ -6,9 +6,9 @@
 //!
 //! The relay is the one that Terraform talks to, so the journal and the limits hold here too.
 
-mod front;
-mod gate;
 mod names;
+mod pulumi_proxy;
+mod tls_proxy;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,9 +17,9 @@ use itertools::Itertools;
 use prost::Message;
 use tempfile::TempDir;
 
-use self::front::Front;
-use self::gate::Gate;
 use self::names::Names;
+use self::pulumi_proxy::PulumiProxy;
+use self::tls_proxy::TlsProxy;
 use crate::engine::pulumi::Pulumi;
 use crate::engine::{Address, Batch, Engine, Launcher, Source, Workspace};
 use crate::error::{Context, Error, Result};
@@ -42,8 +42,8 @@ pub(super) const NO_NAME: &str = "automatic naming is disabled";
 pub(super) struct Bridge {
     dynamic: Launcher,
     pulumi: Box<dyn Workspace>,
-    front: Front,
-    gate: Gate,
+    pulumi_proxy: PulumiProxy,
+    tls_proxy: TlsProxy,
     /// By resource type.
     names: BTreeMap<String, Names>,
     scratch: TempDir,
@@ -57,14 +57,14 @@ impl Bridge {
         relay: &Path,
         protocol: u8,
     ) -> Result<Self> {
-        let (front, scratch) = (Front::open()?, files::scratch()?);
-        let gate = Gate::open(relay, protocol, &scratch.path().join(stand_in()))?;
-        let provider = Source::Running(Address::Loopback(front.server.address));
+        let (pulumi_proxy, scratch) = (PulumiProxy::open()?, files::scratch()?);
+        let tls_proxy = TlsProxy::open(relay, protocol, &scratch.path().join(stand_in()))?;
+        let provider = Source::Running(Address::Loopback(pulumi_proxy.server.address));
         Ok(Self {
             dynamic: Launcher { binary: dynamic, ..engine.clone() },
             pulumi: Pulumi { launcher: engine, provider }.open()?,
-            front,
-            gate,
+            pulumi_proxy,
+            tls_proxy,
             names: BTreeMap::new(),
             scratch,
         })
@@ -72,7 +72,7 @@ impl Bridge {
 
     /// It reads the provider's types once, and each batch has types of its own.
     fn start(&self) -> Result<(Daemon, Client)> {
-        let process = self.dynamic.process(self.gate.folder(), &NO_LOGS);
+        let process = self.dynamic.process(self.tls_proxy.folder(), &NO_LOGS);
         let (mut daemon, port) = process.start(self.dynamic.time_limit)?;
         let request = Parameterize {
             args: Some(Words {
@@ -81,7 +81,7 @@ impl Bridge {
         };
         let connect = async {
             let mut client = Client::connect(&format!("127.0.0.1:{}", port.trim())).await?;
-            client.raw(&front::path("Parameterize"), request.encode_to_vec().into()).await?;
+            client.raw(&pulumi_proxy::path("Parameterize"), request.encode_to_vec().into()).await?;
             Ok::<_, tonic::Status>(client)
         };
         match RUNTIME.block_on(connect) {
@@ -90,7 +90,7 @@ impl Bridge {
                 crate::process::check_interrupt().and(Err(Error::Unavailable(format!(
                     "the bridge would not take the provider: {} {}",
                     refusal.message(),
-                    daemon.last_words().trim()
+                    daemon.take_stderr().trim()
                 ))))
             }
         }
@@ -107,11 +107,12 @@ impl Bridge {
             return Ok(());
         }
         let task = "read the bridge's schema of the provider";
-        let package: Package =
-            RUNTIME.block_on(client.call(&front::path("GetSchema"), &())).while_trying_to(task)?;
+        let package: Package = RUNTIME
+            .block_on(client.call(&pulumi_proxy::path("GetSchema"), &()))
+            .while_trying_to(task)?;
         let package = serde_json::from_str(&package.schema).while_trying_to(task)?;
         for (member, (kind, schema)) in unknown {
-            let token = front::token(&type_name(&member.prefix, kind));
+            let token = pulumi_proxy::token(&type_name(&member.prefix, kind));
             self.names
                 .insert(kind.clone(), Names::of_resource(&schema.attributes, &package, &token));
         }
@@ -127,7 +128,7 @@ impl Workspace for Bridge {
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
         let (mut daemon, mut client) = self.start()?;
         self.learn_names(batch, &mut client)?;
-        *locked(&self.front.bridge) = Some(client);
+        *locked(&self.pulumi_proxy.bridge) = Some(client);
 
         let scenarios: Vec<Scenario> = batch
             .members
@@ -178,6 +179,6 @@ impl Workspace for Bridge {
         if !daemon.has_ended() {
             return Ok(stray);
         }
-        Ok(Some(batch.note_death("the bridge", &daemon.last_words())))
+        Ok(Some(batch.note_death("the bridge", &daemon.take_stderr())))
     }
 }

@@ -32,12 +32,12 @@ const FIELDS: [(&str, u32, u32); 6] = [
 const AUTONAMING_FIELD: u32 = 8;
 const NO_AUTONAMING: Autonaming = Autonaming { mode: 2 };
 
-pub(super) struct Front {
+pub(super) struct PulumiProxy {
     pub server: Server,
     pub bridge: Arc<Mutex<Option<Client>>>,
 }
 
-impl Front {
+impl PulumiProxy {
     pub(super) fn open() -> Result<Self> {
         let bridge = Arc::new(Mutex::new(None::<Client>));
         let shared = Arc::clone(&bridge);

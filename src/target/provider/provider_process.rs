@@ -11,13 +11,13 @@ use prost::Message;
 use tempfile::TempDir;
 
 use super::journal::{self, Certainty, Entry, Header, Journal, Object};
-use super::site::Era;
-use super::{Site, ownership};
+use super::real_provider::Build;
+use super::{RealProvider, ownership};
 use crate::engine::go_panic;
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::plugin::terraform::calls::{self as wire, Method, retyped};
-use crate::plugin::terraform::client::{Plugin, Silence};
+use crate::plugin::terraform::client::{NoResponse, Plugin};
 use crate::plugin::terraform::{Encoded, msgpack};
 use crate::process::CleanupDuty;
 use crate::scenario::{Type, Value};
@@ -26,8 +26,8 @@ use crate::trace::{Complaint, Failure, FailureKind};
 /// What the provider is told that we are.
 const ENGINE_VERSION: &str = "1.11.0";
 
-pub(super) struct Keeper {
-    pub site: Arc<Site>,
+pub(super) struct ProviderProcess {
+    pub provider: Arc<RealProvider>,
     /// None in a dry run, which writes nothing.
     pub journal: Option<Journal>,
     running: [Option<Plugin>; 2],
@@ -45,18 +45,18 @@ pub(super) struct Keeper {
 pub(super) struct About<'a> {
     pub owner: &'a str,
     pub kind: &'a str,
-    pub era: Era,
+    pub build: Build,
 }
 
 impl Entry {
     pub(super) fn about(&self) -> About<'_> {
-        About { owner: &self.owner, kind: &self.kind, era: self.era }
+        About { owner: &self.owner, kind: &self.kind, build: self.build }
     }
 }
 
 /// Why a call did not succeed.
 #[derive(Debug)]
-pub(super) enum Mishap {
+pub(super) enum CallError {
     Crashed(Failure),
     CutOff,
     Refused(Vec<Complaint>),
@@ -64,16 +64,16 @@ pub(super) enum Mishap {
     Fatal(Error),
 }
 
-impl From<Silence> for Mishap {
-    fn from(silence: Silence) -> Self {
-        match silence {
-            Silence::Died(log) if log.contains("out of memory") => Self::CutOff,
-            Silence::Died(log) => Self::Crashed(go_panic(&log).unwrap_or_else(|| {
+impl From<NoResponse> for CallError {
+    fn from(cause: NoResponse) -> Self {
+        match cause {
+            NoResponse::Died(log) if log.contains("out of memory") => Self::CutOff,
+            NoResponse::Died(log) => Self::Crashed(go_panic(&log).unwrap_or_else(|| {
                 let last = log.lines().rev().take(12).collect_vec().into_iter().rev().join("\n");
                 Failure::new(FailureKind::Panic, "the provider died", &last)
             })),
-            Silence::CutOff => Self::CutOff,
-            Silence::Declined(status) => Self::Refused(vec![Complaint {
+            NoResponse::CutOff => Self::CutOff,
+            NoResponse::Declined(status) => Self::Refused(vec![Complaint {
                 text: status.message().into(),
                 ..Complaint::default()
             }]),
@@ -81,13 +81,13 @@ impl From<Silence> for Mishap {
     }
 }
 
-impl From<Error> for Mishap {
+impl From<Error> for CallError {
     fn from(error: Error) -> Self {
         Self::Fatal(error)
     }
 }
 
-impl fmt::Display for Mishap {
+impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Crashed(failure) => write!(f, "the provider crashed {}", failure.summary),
@@ -98,9 +98,9 @@ impl fmt::Display for Mishap {
     }
 }
 
-fn decoded<T: Message + Default>(message: &[u8]) -> Result<T, Mishap> {
+fn decoded<T: Message + Default>(message: &[u8]) -> Result<T, CallError> {
     T::decode(message).map_err(|cause| {
-        Mishap::Crashed(Failure::new(
+        CallError::Crashed(Failure::new(
             FailureKind::Garbage,
             "an unreadable message",
             &cause.to_string(),
@@ -108,28 +108,28 @@ fn decoded<T: Message + Default>(message: &[u8]) -> Result<T, Mishap> {
     })
 }
 
-impl Keeper {
-    pub(super) fn open(site: &Arc<Site>) -> Result<Self> {
+impl ProviderProcess {
+    pub(super) fn open(provider: &Arc<RealProvider>) -> Result<Self> {
         let folder = files::scratch()?;
         let header = Header {
             format: journal::FORMAT,
-            provider: site.current.portable_spec(),
-            earlier: site.earlier.as_ref().map(|earlier| earlier.portable_spec()),
-            world: site.world.clone(),
+            provider: provider.current.portable_spec(),
+            earlier: provider.earlier.as_ref().map(|earlier| earlier.portable_spec()),
+            world: provider.world.clone(),
             folder: folder.path().to_owned(),
         };
-        let mut keeper = Self::with(site, folder);
-        if site.is_live {
-            keeper.take_over(Journal::begin(header)?);
+        let mut process = Self::with(provider, folder);
+        if provider.is_live {
+            process.take_over(Journal::begin(header)?);
         }
-        Ok(keeper)
+        Ok(process)
     }
 
     /// One that can only read, until it has a journal.
-    pub(super) fn with(site: &Arc<Site>, folder: TempDir) -> Self {
+    pub(super) fn with(provider: &Arc<RealProvider>, folder: TempDir) -> Self {
         let (journal, running, blocks, doubtful, ids_are_names, duty) = Default::default();
         Self {
-            site: Arc::clone(site),
+            provider: Arc::clone(provider),
             journal,
             running,
             blocks,
@@ -150,9 +150,9 @@ impl Keeper {
     }
 
     pub(super) fn block(&mut self, about: About<'_>) -> Result<Arc<Type>> {
-        let known = &mut self.blocks[about.era as usize];
+        let known = &mut self.blocks[about.build as usize];
         if !known.contains_key(about.kind) {
-            let declared = self.site.release(about.era).resource(about.kind)?;
+            let declared = self.provider.release(about.build).resource(about.kind)?;
             known.insert(about.kind.to_owned(), Arc::new(declared.block()));
         }
         Ok(Arc::clone(&known[about.kind]))
@@ -162,7 +162,8 @@ impl Keeper {
         if (Encoded { msgpack: state.to_vec() }).is_null() {
             return Ok(Value::Null);
         }
-        let task = format!("read the state that {} gave for a {}", self.site.spec(), about.kind);
+        let task =
+            format!("read the state that {} gave for a {}", self.provider.spec(), about.kind);
         msgpack::decode(&*self.block(about)?, state).while_trying_to(&task)
     }
 
@@ -171,24 +172,24 @@ impl Keeper {
         Ok(Encoded { msgpack: msgpack::encode(&block, &block.conform(values)) })
     }
 
-    fn start(&self, era: Era) -> Result<Plugin> {
-        let (site, release) = (&self.site, self.site.release(era));
-        let mut plugin = Plugin::start(&release.binary, self.folder.path(), &site.env)?;
+    fn start(&self, build: Build) -> Result<Plugin> {
+        let (provider, release) = (&self.provider, self.provider.release(build));
+        let mut plugin = Plugin::start(&release.binary, self.folder.path(), &provider.env)?;
         if release.needs_asking() {
-            let asked = plugin.call(Method::Offer, Default::default(), site.call_limit);
-            asked.map_err(|silence| {
+            let asked = plugin.call(Method::Offer, Default::default(), provider.call_limit);
+            asked.map_err(|cause| {
                 Error::Unavailable(format!(
                     "{} gave no schema: {}",
                     release.spec,
-                    Mishap::from(silence)
+                    CallError::from(cause)
                 ))
             })?;
         }
-        if !site.is_live {
+        if !provider.is_live {
             return Ok(plugin);
         }
         let block = release.provider()?.block();
-        let config = Encoded { msgpack: msgpack::encode(&block, &site.config(&block)?) };
+        let config = Encoded { msgpack: msgpack::encode(&block, &provider.config(&block)?) };
         let validate = wire::ValidateProvider { config: config.clone() }.encode_to_vec();
         let configure =
             wire::Configure { engine_version: ENGINE_VERSION.into(), config }.encode_to_vec();
@@ -196,9 +197,9 @@ impl Keeper {
             [(Method::ValidateProvider, validate), (Method::Configure, configure)]
         {
             let response =
-                plugin.call(method, message.into(), site.call_limit).map_err(Mishap::from);
-            response.and_then(|response| accepted(method, response)).map_err(|mishap| {
-                let (place, said) = (site.settings.place(".config"), site.secrets.hide(&mishap.to_string()));
+                plugin.call(method, message.into(), provider.call_limit).map_err(CallError::from);
+            response.and_then(|response| accepted(method, response)).map_err(|error| {
+                let (place, said) = (provider.settings.place(".config"), provider.secrets.hide(&error.to_string()));
                 Error::Unavailable(format!(
                     "{} cannot be configured: {said}\nCheck {place}. It sees only the variables that `env` lists there.",
                     release.spec
@@ -214,7 +215,7 @@ impl Keeper {
         about: About<'_>,
         method: Method,
         message: &[u8],
-    ) -> Result<Bytes, Mishap> {
+    ) -> Result<Bytes, CallError> {
         if method == Method::Apply {
             self.apply(about, message)
         } else {
@@ -222,12 +223,17 @@ impl Keeper {
         }
     }
 
-    fn send(&mut self, about: About<'_>, method: Method, message: &[u8]) -> Result<Bytes, Mishap> {
-        let slot = about.era as usize;
-        let mut plugin = self.running[slot].take().map_or_else(|| self.start(about.era), Ok)?;
-        let response = plugin.call(method, retyped(message, about.kind), self.site.call_limit);
+    fn send(
+        &mut self,
+        about: About<'_>,
+        method: Method,
+        message: &[u8],
+    ) -> Result<Bytes, CallError> {
+        let slot = about.build as usize;
+        let mut plugin = self.running[slot].take().map_or_else(|| self.start(about.build), Ok)?;
+        let response = plugin.call(method, retyped(message, about.kind), self.provider.call_limit);
         self.running[slot] =
-            matches!(response, Ok(_) | Err(Silence::Declined(_))).then_some(plugin);
+            matches!(response, Ok(_) | Err(NoResponse::Declined(_))).then_some(plugin);
         Ok(response?)
     }
 
@@ -235,7 +241,7 @@ impl Keeper {
         self.journal.as_mut().ok_or(Error::Input("a dry run writes nothing".into()))
     }
 
-    fn apply(&mut self, about: About<'_>, message: &[u8]) -> Result<Bytes, Mishap> {
+    fn apply(&mut self, about: About<'_>, message: &[u8]) -> Result<Bytes, CallError> {
         let request: wire::Apply = decoded(message)?;
         let prior = self.values(about, &request.prior.msgpack)?;
         let old = if prior.is_null() { None } else { self.find(about, &prior)? };
@@ -244,11 +250,11 @@ impl Keeper {
         if old.is_none() {
             self.check_ownership(about, &prior)?;
         }
-        let (owner, kind, era) = (about.owner.to_owned(), about.kind.to_owned(), about.era);
+        let (owner, kind, build) = (about.owner.to_owned(), about.kind.to_owned(), about.build);
         let entry = |certainty, object| Entry {
             owner: owner.clone(),
             kind: kind.clone(),
-            era,
+            build,
             certainty,
             object,
         };
@@ -281,11 +287,11 @@ impl Keeper {
     }
 
     /// Refuses to write an object with these values, unless it would be ours.
-    fn check_ownership(&mut self, about: About<'_>, values: &Value) -> Result<(), Mishap> {
-        if values.is_null() || self.site.is_local() {
+    fn check_ownership(&mut self, about: About<'_>, values: &Value) -> Result<(), CallError> {
+        if values.is_null() || self.provider.is_local() {
             return Ok(ownership::check_paths(about.kind, values)?);
         }
-        let markers = self.site.markers(about.kind, about.era)?;
+        let markers = self.provider.markers(about.kind, about.build)?;
         let made =
             self.made_by(about.owner)?.into_iter().map(|(_, _, values)| values).collect_vec();
         if markers.are_none() || markers.show_as_ours(values, about.owner, &made) {
@@ -295,7 +301,7 @@ impl Keeper {
             "samestate did not ask the provider: the object would not be one of its own, going by {}",
             markers.names.iter().chain(&markers.parents).join(", ")
         );
-        Err(Mishap::Refused(vec![Complaint { text, ..Complaint::default() }]))
+        Err(CallError::Refused(vec![Complaint { text, ..Complaint::default() }]))
     }
 
     /// The key, the type and the values of each object that one run of a scenario has.
@@ -325,11 +331,11 @@ impl Keeper {
         about: About<'_>,
         method: Method,
         request: &impl Message,
-    ) -> Result<T, Mishap> {
+    ) -> Result<T, CallError> {
         decoded(&accepted(method, self.call(about, method, &request.encode_to_vec())?)?)
     }
 
-    pub(super) fn validate(&mut self, about: About<'_>, config: &Value) -> Result<(), Mishap> {
+    pub(super) fn validate(&mut self, about: About<'_>, config: &Value) -> Result<(), CallError> {
         let config = self.encode(about, config)?;
         let abilities = wire::Abilities { has_write_only: true };
         self.ask(about, Method::Validate, &wire::Validate { config, abilities })
@@ -340,7 +346,7 @@ impl Keeper {
         &mut self,
         about: About<'_>,
         config: &Value,
-    ) -> Result<(Object, bool), Mishap> {
+    ) -> Result<(Object, bool), CallError> {
         let (config, prior) = (self.encode(about, config)?, Encoded::null());
         let plan =
             wire::Plan { prior: prior.clone(), proposed: config.clone(), config: config.clone() };
@@ -355,7 +361,7 @@ impl Keeper {
         &mut self,
         about: About<'_>,
         object: &Object,
-    ) -> Result<Option<Object>, Mishap> {
+    ) -> Result<Option<Object>, CallError> {
         let Object { state, private, identity } = object.clone();
         let request = wire::Read { state: Encoded { msgpack: state }, private, identity };
         let wire::WasRead { state, private, identity } = self.ask(about, Method::Read, &request)?;
@@ -366,7 +372,7 @@ impl Keeper {
         &mut self,
         about: About<'_>,
         id: String,
-    ) -> Result<Option<Object>, Mishap> {
+    ) -> Result<Option<Object>, CallError> {
         let imported: wire::Imported = self.ask(about, Method::Import, &wire::Import { id })?;
         let [only] = &imported.resources[..] else { return Ok(None) };
         let wire::ImportedResource { state, private, identity } = decoded(only)?;
@@ -379,7 +385,7 @@ impl Keeper {
         about: About<'_>,
         key: u64,
         object: &Object,
-    ) -> Result<(), Mishap> {
+    ) -> Result<(), CallError> {
         let Object { state, private, identity } = object.clone();
         let (prior, planned, config) =
             (Encoded { msgpack: state }, Encoded::null(), Encoded::null());
@@ -393,19 +399,19 @@ impl Keeper {
         &mut self,
         about: About<'_>,
         values: &Value,
-    ) -> Result<(), Mishap> {
+    ) -> Result<(), CallError> {
         let Some(key) = self.find(about, values)? else { return Ok(()) };
-        let Entry { era, object, .. } = self.journal()?.entries[&key].clone();
-        self.delete(About { era, ..about }, key, &object)
+        let Entry { build, object, .. } = self.journal()?.entries[&key].clone();
+        self.delete(About { build, ..about }, key, &object)
     }
 }
 
-fn accepted(method: Method, response: Bytes) -> Result<Bytes, Mishap> {
+fn accepted(method: Method, response: Bytes) -> Result<Bytes, CallError> {
     let complaints = method.complaints(&response);
-    if complaints.is_empty() { Ok(response) } else { Err(Mishap::Refused(complaints)) }
+    if complaints.is_empty() { Ok(response) } else { Err(CallError::Refused(complaints)) }
 }
 
-impl Drop for Keeper {
+impl Drop for ProviderProcess {
     fn drop(&mut self) {
         self.sweep_at_last();
     }

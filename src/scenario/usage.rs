@@ -13,45 +13,45 @@ use super::{
 pub(crate) const CROWD: usize = 12;
 
 #[derive(Default)]
-struct Survey(Features);
+struct Usage(Features);
 
 impl Scenario {
     /// The features that it uses.
     pub fn features(&self) -> Features {
-        let mut survey = Survey::default();
+        let mut usage = Usage::default();
         for (_, schema) in self.all_schemas() {
-            survey.note([(Feature::NestedAttribute, schema.nested_attributes)]);
+            usage.note([(Feature::NestedAttribute, schema.nested_attributes)]);
             for (names, attribute) in schema.all_attributes() {
-                survey.attribute(attribute, names.last().is_some_and(|name| name == KEY));
+                usage.attribute(attribute, names.last().is_some_and(|name| name == KEY));
             }
         }
-        survey.note([
+        usage.note([
             (Feature::Slow, !self.slow.is_empty()),
             (Feature::Rewrite, self.rewrite.is_some()),
         ]);
         for (index, step) in self.steps.iter().enumerate() {
-            survey.step(self, step);
+            usage.step(self, step);
             let schemas = self.schemas_at(index);
             for resource in &step.resources {
-                survey.resource(resource, &block_of(&schemas, &resource.kind));
-                survey.structure(step, resource);
-                survey.note([(
+                usage.resource(resource, &block_of(&schemas, &resource.kind));
+                usage.structure(step, resource);
+                usage.note([(
                     Feature::ImportBlock,
                     resource.import && !self.is_plain_import(index, resource),
                 )]);
             }
             for drift in &step.drift {
-                survey.drift(
+                usage.drift(
                     drift,
                     &block_of(&schemas, self.kind_of(drift.resource()).unwrap_or_default()),
                 );
             }
             if let Some(previous) = index.checked_sub(1) {
-                survey.edits(&self.steps[..index], step);
-                survey.schema_changes(self, previous, step);
+                usage.edits(&self.steps[..index], step);
+                usage.schema_changes(self, previous, step);
             }
         }
-        survey.0
+        usage.0
     }
 
     /// Whether a new resource with literal values is adopted by a plain apply.
@@ -70,7 +70,7 @@ fn is_edge(number: &bigdecimal::BigDecimal) -> bool {
     super::value::show_number(number).len() > 9
 }
 
-impl Survey {
+impl Usage {
     fn note(&mut self, uses: impl IntoIterator<Item = (Feature, bool)>) {
         self.0.extend(uses.into_iter().filter_map(|(feature, used)| used.then_some(feature)));
     }

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::Leftover;
 use super::declaration::coerce;
-use super::disguise::Secrets;
 use super::release::Release;
 use super::settings::{self, Settings};
+use super::substitutions::Secrets;
 use super::world::World;
 use crate::engine::ProviderSpec;
 use crate::engine::install::Installer;
@@ -24,7 +24,7 @@ const REAL_CALL_LIMIT: Duration = Duration::from_secs(20 * 60);
 
 /// What the user has said about testing providers.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Permit {
+pub(crate) struct ProviderOptions {
     pub settings: Settings,
     pub allows_real_objects: bool,
     pub call_limit: Option<Duration>,
@@ -38,14 +38,14 @@ pub(crate) struct Permit {
 /// Which build of the provider.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Era {
+pub(super) enum Build {
     #[default]
     Current,
     /// The one that it upgrades from.
     Earlier,
 }
 
-pub(crate) struct Site {
+pub(crate) struct RealProvider {
     pub(super) current: Release,
     pub(super) earlier: Option<Release>,
     pub(super) settings: Settings,
@@ -63,7 +63,7 @@ pub(crate) struct Site {
     pub(super) observed_types: Mutex<BTreeSet<String>>,
 }
 
-impl Permit {
+impl ProviderOptions {
     /// Refuses a provider that may make real objects, unless the user has agreed to that.
     pub(crate) fn check(&self, spec: &ProviderSpec) -> Result<()> {
         if spec.is_local() || self.allows_real_objects {
@@ -87,11 +87,11 @@ impl Permit {
     }
 }
 
-impl Site {
+impl RealProvider {
     /// Unless it `is_live`, the provider is never configured.
     pub(crate) fn open(
         [current, earlier]: [Option<&ProviderSpec>; 2],
-        permit: &Permit,
+        options: &ProviderOptions,
         installer: &Installer,
         is_live: bool,
     ) -> Result<Self> {
@@ -100,16 +100,16 @@ impl Site {
             .into_iter()
             .flatten()
             .filter(|_| is_live)
-            .try_for_each(|one| permit.check(one))?;
+            .try_for_each(|one| options.check(one))?;
         // A local provider's stored regressions can be replayed beside another provider's settings.
-        let is_for_another = permit
+        let is_for_another = options
             .settings
             .source
             .as_ref()
             .is_some_and(|source| spec.is_local() && source.name() != spec.name());
-        let settings = if is_for_another { Settings::default() } else { permit.settings.clone() };
-        let mut env = permit.env.clone();
-        for name in settings.env.iter().filter(|name| is_live && !permit.env.contains_key(*name)) {
+        let settings = if is_for_another { Settings::default() } else { options.settings.clone() };
+        let mut env = options.env.clone();
+        for name in settings.env.iter().filter(|name| is_live && !options.env.contains_key(*name)) {
             // Without it, a provider falls back on a default server or account.
             let value =
                 std::env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
@@ -125,7 +125,7 @@ impl Site {
         // One that the subject sets is a flag, unless it is private.
         let mut private = variables.clone();
         private.retain(|name, _| {
-            !permit.env.contains_key(name) || permit.private_names.contains(name)
+            !options.env.contains_key(name) || options.private_names.contains(name)
         });
         Secrets::remember(&private);
         let current = Release::open(spec, installer, &env)?;
@@ -144,9 +144,9 @@ impl Site {
             env,
             world,
             secrets,
-            call_limit: permit.call_limit.unwrap_or(default_limit),
+            call_limit: options.call_limit.unwrap_or(default_limit),
             is_live,
-            jobs: permit.jobs.max(1),
+            jobs: options.jobs.max(1),
             leftovers: Mutex::default(),
             named_types: OnceLock::new(),
             observed_types: Mutex::default(),
@@ -157,8 +157,8 @@ impl Site {
         &self.current.spec
     }
 
-    pub(super) fn release(&self, era: Era) -> &Release {
-        self.earlier.as_ref().filter(|_| era == Era::Earlier).unwrap_or(&self.current)
+    pub(super) fn release(&self, build: Build) -> &Release {
+        self.earlier.as_ref().filter(|_| build == Build::Earlier).unwrap_or(&self.current)
     }
 
     pub(super) fn is_local(&self) -> bool {

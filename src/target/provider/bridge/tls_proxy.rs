@@ -19,12 +19,12 @@ use crate::plugin::server::next_connection;
 use crate::process::RUNTIME;
 use crate::shell::quote;
 
-pub(super) struct Gate {
+pub(super) struct TlsProxy {
     task: JoinHandle<()>,
     folder: TempDir,
 }
 
-impl Gate {
+impl TlsProxy {
     pub(super) fn open(relay: &Path, protocol: u8, script: &Path) -> Result<Self> {
         let task = "make a certificate for the bridge";
         let own =
@@ -76,7 +76,7 @@ impl Gate {
     }
 }
 
-impl Drop for Gate {
+impl Drop for TlsProxy {
     fn drop(&mut self) {
         self.task.abort();
     }

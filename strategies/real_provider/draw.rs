@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::palette::{Palette, below, mentioned};
+use super::value_pool::{ValuePool, below, mentioned};
 use super::{Judge, Stage};
 use crate::scenario::{Attribute, Fields, Mode, Segment, Type, Value};
 use crate::strategies::Dice;
@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 3;
 const BUSY: usize = 6;
 const MAP_KEYS: [&str; 3] = ["k", "m", "Other Key"];
 
-impl Palette {
+impl ValuePool {
     /// A config with about `density` percent of the optional attributes.
     pub(crate) fn draw(&self, dice: &mut Dice<'_>, density: usize) -> Value {
         let example = dice.pick(&self.examples).filter(|_| dice.percent(35));
@@ -311,15 +311,14 @@ mod tests {
         let schema =
             serde_json::from_value(json!({"attributes": attributes, "origin": {"provider": "p"}}))
                 .unwrap();
-        let (mut palette, dice) =
-            (Palette::new("disk", schema, Default::default()), &mut Dice::seeded(1, 0));
-        let valid = palette.explore(dice, 60, &mut validate);
+        let (mut pool, dice) =
+            (ValuePool::new("disk", schema, Default::default()), &mut Dice::seeded(1, 0));
+        let valid = pool.explore(dice, 60, &mut validate);
         assert!(valid.len() > 50 && valid.iter().all(|config| validate(config).is_empty()));
-        let seen: BTreeSet<String> =
-            valid.iter().flat_map(|config| palette.set_in(config)).collect();
-        assert_eq!(seen, palette.settable());
+        let seen: BTreeSet<String> = valid.iter().flat_map(|config| pool.set_in(config)).collect();
+        assert_eq!(seen, pool.settable());
         let tiers: BTreeSet<Value> =
-            (0..50).map(|_| palette.draw(dice, 0).field("tier").clone()).collect();
+            (0..50).map(|_| pool.draw(dice, 0).field("tier").clone()).collect();
         assert_eq!(tiers, ["gold".into(), "silver".into()].into());
     }
 }

@@ -11,13 +11,13 @@ use crate::error::Result;
 use crate::oracle::{self, Case, Comparison, Oracle, Verdict, Violation};
 use crate::scenario::Scenario;
 use crate::target::Subject;
-use crate::trace::{Leeway, Trace};
+use crate::trace::{MayChange, Trace};
 
 /// One job's workspaces.
-pub(crate) struct Lab<'a> {
+pub(crate) struct Executor<'a> {
     pub subjects: &'a [Subject],
     workspaces: BTreeMap<usize, Box<dyn Workspace>>,
-    baselines: BTreeMap<usize, Lab<'a>>,
+    baselines: BTreeMap<usize, Executor<'a>>,
 }
 
 /// A scenario, and the oracles that are to judge it.
@@ -38,8 +38,8 @@ pub(crate) struct Judged {
 
 /// The earliest first, since later ones may only follow from it; then the most specific.
 fn rank(violation: &Violation) -> impl Ord + use<> {
-    let Violation { severity, is_aside, step, is_echo, oracle, .. } = *violation;
-    (severity, is_aside, step, is_echo, oracle::specificity(oracle))
+    let Violation { severity, is_pervasive, step, is_consequence, oracle, .. } = *violation;
+    (severity, is_pervasive, step, is_consequence, oracle::specificity(oracle))
 }
 
 impl Judged {
@@ -67,7 +67,7 @@ impl Judged {
     }
 }
 
-impl<'a> Lab<'a> {
+impl<'a> Executor<'a> {
     pub(crate) fn new(subjects: &'a [Subject]) -> Self {
         Self { subjects, workspaces: BTreeMap::new(), baselines: BTreeMap::new() }
     }
@@ -131,7 +131,7 @@ impl<'a> Lab<'a> {
         let pairs = cases.keys().filter_map(|&later| {
             let (own, earlier) = (&self.subjects[later], cases.range(..later).map(|(at, _)| *at));
             let comparable =
-                earlier.filter(|at| own.leeway(&self.subjects[*at]) != Leeway::Anything);
+                earlier.filter(|at| own.may_change(&self.subjects[*at]) != MayChange::Anything);
             comparable
                 .min_by_key(|at| own.distance(&self.subjects[*at]))
                 .map(|earlier| (later, earlier))
@@ -143,7 +143,7 @@ impl<'a> Lab<'a> {
                 peer: &cases[&peer],
                 is_later: own > peer,
                 is_same_layer: ours.identity().layer == theirs.identity().layer,
-                leeway: ours.leeway(theirs),
+                may_change: ours.may_change(theirs),
             };
             let verdicts = verdicts.get_mut(&own).into_iter().flat_map(|all| all.iter_mut());
             for (oracle, (_, verdict)) in trial.oracles.iter().zip(verdicts) {
@@ -222,16 +222,18 @@ impl<'a> Lab<'a> {
         judged: &mut [Option<Judged>],
     ) -> Result<()> {
         let Some(baseline) = self.subjects[subject].baseline.as_deref() else { return Ok(()) };
-        let lab = self
+        let executor = self
             .baselines
             .entry(subject)
-            .or_insert_with(|| Lab::new(std::slice::from_ref(baseline)));
+            .or_insert_with(|| Executor::new(std::slice::from_ref(baseline)));
         let failing = trials
             .iter()
             .zip(judged)
             .filter_map(|(trial, own)| Some((*trial, own.as_mut().filter(|own| own.fails())?)));
         let (trials, failing): (Vec<_>, Vec<_>) = failing.unzip();
-        for (own, theirs) in failing.into_iter().zip(lab.judge_at(Site::of(0), &trials, tuning)?) {
+        for (own, theirs) in
+            failing.into_iter().zip(executor.judge_at(SubjectPair::of(0), &trials, tuning)?)
+        {
             for (_, verdict) in &mut own.verdicts {
                 let is_shared = |found: &mut Violation| {
                     theirs
@@ -249,30 +251,30 @@ impl<'a> Lab<'a> {
     /// Trials on one subject, which `peer` runs too where there is one to compare with.
     pub(crate) fn judge_at(
         &mut self,
-        site: Site,
+        pair: SubjectPair,
         trials: &[Trial<'_>],
         tuning: Tuning,
     ) -> Result<Vec<Judged>> {
-        let subjects = site.peer.into_iter().chain([site.subject]).sorted().collect_vec();
+        let subjects = pair.peer.into_iter().chain([pair.subject]).sorted().collect_vec();
         let mut rows = subjects.iter().zip(self.judge_among(&subjects, trials, tuning)?);
-        let row = rows.find(|(subject, _)| **subject == site.subject).map(|(_, row)| row);
+        let row = rows.find(|(subject, _)| **subject == pair.subject).map(|(_, row)| row);
         Ok(row.into_iter().flatten().map(Option::unwrap_or_default).collect())
     }
 
     /// One scenario with no company, as a user would run it.
-    pub(crate) fn judge_alone(&mut self, site: Site, trial: Trial<'_>) -> Result<Judged> {
-        Ok(self.judge_at(site, &[trial], Tuning::Plain)?.pop().unwrap_or_default())
+    pub(crate) fn judge_alone(&mut self, pair: SubjectPair, trial: Trial<'_>) -> Result<Judged> {
+        Ok(self.judge_at(pair, &[trial], Tuning::Plain)?.pop().unwrap_or_default())
     }
 }
 
 /// Where a violation shows: on a subject, perhaps only in comparison with another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Site {
+pub(crate) struct SubjectPair {
     pub subject: usize,
     pub peer: Option<usize>,
 }
 
-impl Site {
+impl SubjectPair {
     pub(crate) fn of(subject: usize) -> Self {
         Self { subject, peer: None }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::lab::{Judged, Site};
+use super::executor::{Judged, SubjectPair};
 use crate::finding::Standing;
 use crate::oracle::{self, Cause, Violation};
 use crate::scenario::{Feature, Features, Scenario};
@@ -14,9 +14,9 @@ const FEW_FINDINGS: usize = 2;
 
 /// The pack that a lead was seen in. Hundreds may wait, so it is kept as text, which is smaller.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Company(Arc<str>);
+pub(crate) struct PackMates(Arc<str>);
 
-impl Company {
+impl PackMates {
     pub(crate) fn of(scenarios: &[Scenario]) -> Self {
         Self(serde_json::to_string(scenarios).unwrap_or_default().into())
     }
@@ -28,8 +28,8 @@ impl Company {
 
 /// A violation that has been seen once, in a pack.
 #[derive(Debug, Clone)]
-pub(crate) struct Lead {
-    pub site: Site,
+pub(crate) struct RawFinding {
+    pub pair: SubjectPair,
     pub scenario: Scenario,
     pub violation: Violation,
     /// The features of the part of the scenario that can have caused it.
@@ -38,30 +38,30 @@ pub(crate) struct Lead {
     nearest: Features,
     /// What that part costs to run.
     pub bulk: usize,
-    pub company: Company,
+    pub pack_mates: PackMates,
     /// It has the symptom and the features of something on record.
     pub looks_known: bool,
 }
 
-impl Lead {
+impl RawFinding {
     pub(crate) fn new(
-        site: Site,
+        pair: SubjectPair,
         scenario: &Scenario,
         violation: &Violation,
-        company: &Company,
+        pack_mates: &PackMates,
     ) -> Self {
         let scenario = shrink::cut(scenario, violation.step);
         let part = shrink::slice(&scenario, &violation.resource);
         let (features, bulk) = (part.features(), shrink::bulk(&part));
         let nearest = shrink::narrowed(&part, &violation.path).features();
         Self {
-            site,
+            pair,
             scenario,
             violation: violation.clone(),
             features,
             nearest,
             bulk,
-            company: company.clone(),
+            pack_mates: pack_mates.clone(),
             looks_known: false,
         }
     }
@@ -72,19 +72,25 @@ impl Lead {
         subject: usize,
         scenario: &Scenario,
         judged: &Judged,
-        company: &Company,
+        pack_mates: &PackMates,
     ) -> Vec<Self> {
         // A real provider's symptoms each name their own attribute.
         let own_symptom =
             |violation: &Violation| scenario.is_foreign().then(|| violation.symptom.clone());
         let ranked = judged.ranked().into_iter().unique_by(|violation| {
-            let sort = (violation.is_aside, violation.is_of_presentation(), own_symptom(violation));
+            let sort =
+                (violation.is_pervasive, violation.is_of_presentation(), own_symptom(violation));
             (violation.step, &violation.resource, sort)
         });
         let distinct = ranked.unique_by(|violation| (violation.oracle, &violation.symptom));
         distinct
             .map(|violation| {
-                Self::new(Site { subject, peer: violation.peer }, scenario, violation, company)
+                Self::new(
+                    SubjectPair { subject, peer: violation.peer },
+                    scenario,
+                    violation,
+                    pack_mates,
+                )
             })
             .collect()
     }
@@ -96,13 +102,13 @@ impl Lead {
     }
 
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        self.site == other.site && self.violation.is_like(&other.violation)
+        self.pair == other.pair && self.violation.is_like(&other.violation)
     }
 }
 
 /// What a lead looked like that turned out to be a certain finding.
 struct Pattern {
-    site: Site,
+    pair: SubjectPair,
     violation: Violation,
     features: Features,
     /// All that its shrunk scenario has. Without any one of these, it would not come up so.
@@ -114,29 +120,28 @@ struct Pattern {
 }
 
 #[derive(Default)]
-pub(crate) struct Sieve {
+pub(crate) struct Deduplicator {
     patterns: Vec<Pattern>,
     /// Leads that never showed again.
-    phantoms: Vec<Lead>,
+    unreproduced: Vec<RawFinding>,
 }
 
-impl Sieve {
+impl Deduplicator {
     /// Only the features that the lead itself had, since shrinking swaps some for others.
-    pub(crate) fn learn(&mut self, lead: &Lead, shrunk: &Scenario, standing: &Standing) {
-        let mut features = &shrunk.features() & &lead.features;
-        features.retain(|feature| lead.violation.cause.may_be(*feature));
+    pub(crate) fn learn(&mut self, raw: &RawFinding, shrunk: &Scenario, standing: &Standing) {
+        let mut features = &shrunk.features() & &raw.features;
+        features.retain(|feature| raw.violation.cause.may_be(*feature));
         if let Some(broad) = standing
             .broad
             .as_ref()
-            .filter(|broad| broad.covers(lead.violation.oracle, &lead.violation.symptom))
+            .filter(|broad| broad.covers(raw.violation.oracle, &raw.violation.symptom))
         {
             features.retain(|feature| broad.features.contains(&feature.to_string()));
         }
-        if !self.patterns.iter().any(|known| known.resembles(lead) && known.features == features) {
-            let (site, violation, finding) =
-                (lead.site, lead.violation.clone(), standing.id.clone());
+        if !self.patterns.iter().any(|known| known.resembles(raw) && known.features == features) {
+            let (pair, violation, finding) = (raw.pair, raw.violation.clone(), standing.id.clone());
             self.patterns.push(Pattern {
-                site,
+                pair,
                 violation,
                 features,
                 needs: shrunk.features(),
@@ -147,51 +152,51 @@ impl Sieve {
         }
     }
 
-    /// The finding that `lead` probably repeats. With `may_sample`, an ever rarer share of
+    /// The finding that `raw` probably repeats. With `may_sample`, an ever rarer share of
     /// repeats gets through, since another bug may be hiding among them. With `is_strict`, what
     /// that finding needs must be in the very attributes that went wrong.
     pub(crate) fn recognise(
         &mut self,
-        lead: &Lead,
+        raw: &RawFinding,
         may_sample: bool,
         is_strict: bool,
     ) -> Option<&str> {
-        let features = if is_strict { &lead.nearest } else { &lead.features };
+        let features = if is_strict { &raw.nearest } else { &raw.features };
         let fitting = self
             .patterns
             .iter_mut()
-            .filter(|known| known.resembles(lead) && known.features.is_subset(features));
+            .filter(|known| known.resembles(raw) && known.features.is_subset(features));
         let pattern = fitting.max_by_key(|known| known.features.len())?;
         pattern.hits += 1;
         // Different crashes can share their few words, such as "Cycle", so they get more looks.
         let is_vague =
-            lead.violation.oracle == oracle::CRASH && lead.violation.cause == Cause::Anything;
+            raw.violation.oracle == oracle::CRASH && raw.violation.cause == Cause::Anything;
         let rarer = pattern.samples.checked_sub(if is_vague { 4 } else { 0 });
         let is_due = rarer.is_none_or(|samples| pattern.hits >= 16 << (2 * samples));
-        let is_sample = may_sample && is_due && !lead.scenario.is_foreign();
+        let is_sample = may_sample && is_due && !raw.scenario.is_foreign();
         pattern.samples += u32::from(is_sample);
         (!is_sample).then_some(&pattern.finding)
     }
 
-    pub(crate) fn learn_phantom(&mut self, lead: &Lead) {
-        self.phantoms.push(Lead { company: Company::default(), ..lead.clone() });
+    pub(crate) fn learn_unreproduced(&mut self, raw: &RawFinding) {
+        self.unreproduced.push(RawFinding { pack_mates: PackMates::default(), ..raw.clone() });
     }
 
     /// Whether so many of its like have come to nothing that it is not worth another try.
-    pub(crate) fn is_hopeless(&self, lead: &Lead) -> bool {
-        self.phantoms.iter().filter(|phantom| phantom.is_like(lead)).count() >= 5
+    pub(crate) fn is_hopeless(&self, raw: &RawFinding) -> bool {
+        self.unreproduced.iter().filter(|earlier| earlier.is_like(raw)).count() >= 5
     }
 
-    pub(crate) fn has_seen_the_like_of(&self, lead: &Lead) -> bool {
-        lead.looks_known || self.patterns.iter().any(|known| known.resembles(lead))
+    pub(crate) fn has_seen_the_like_of(&self, raw: &RawFinding) -> bool {
+        raw.looks_known || self.patterns.iter().any(|known| known.resembles(raw))
     }
 
     /// Its symptom is unseen, and its oracle has found little. One shallow bug can have a dozen.
-    pub(crate) fn is_of_a_new_kind(&self, lead: &Lead) -> bool {
+    pub(crate) fn is_of_a_new_kind(&self, raw: &RawFinding) -> bool {
         let kin = self.patterns.iter().filter(|known| {
-            known.site == lead.site && known.violation.oracle == lead.violation.oracle
+            known.pair == raw.pair && known.violation.oracle == raw.violation.oracle
         });
-        !self.has_seen_the_like_of(lead) && kin.count() < FEW_FINDINGS
+        !self.has_seen_the_like_of(raw) && kin.count() < FEW_FINDINGS
     }
 
     /// Features to leave out of one pack: for each frequent repeat, half the time, one it needs.
@@ -209,7 +214,7 @@ impl Sieve {
 }
 
 impl Pattern {
-    fn resembles(&self, lead: &Lead) -> bool {
-        self.site == lead.site && self.violation.is_like(&lead.violation)
+    fn resembles(&self, raw: &RawFinding) -> bool {
+        self.pair == raw.pair && self.violation.is_like(&raw.violation)
     }
 }

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Site;
+use super::RealProvider;
 use super::bridge::{self, Bridge};
-use super::disguise::Disguise;
-use super::keeper::{About, Mishap};
+use super::provider_process::{About, CallError};
+use super::real_provider::Build;
 use super::relay::{Caller, Incident, Relay};
-use super::site::Era;
+use super::substitutions::Substitutions;
 use crate::cloud::{Object, World};
 use crate::engine::terraform::Terraform;
 use crate::engine::{Address, Batch, Engine, Launcher, Member, Source, Workspace, pulumi};
@@ -31,18 +31,18 @@ const EXTRAS: [Feature; 4] =
 const SIMULATED: [Feature; 4] =
     [Feature::Drift, Feature::NewAttribute, Feature::NewDefault, Feature::SchemaUpgrade];
 
-pub(crate) struct Guest {
-    pub site: Arc<Site>,
+pub(crate) struct EngineWithProvider {
+    pub provider: Arc<RealProvider>,
     pub launcher: Launcher,
     /// The bridge's `dynamic` command, if the engine is Pulumi.
     pub bridge: Option<PathBuf>,
 }
 
-impl Engine for Guest {
+impl Engine for EngineWithProvider {
     fn traits(&self) -> Traits {
         let mut features = &Feature::core() - &SIMULATED.into();
         features.extend(EXTRAS.into_iter().chain([Feature::SecretText]));
-        features.extend(self.site.earlier.as_ref().map(|_| Feature::Upgrade));
+        features.extend(self.provider.earlier.as_ref().map(|_| Feature::Upgrade));
         // An import whose id is another resource's attribute.
         let (major, minor) =
             (self.launcher.identity.version.major, self.launcher.identity.version.minor);
@@ -55,16 +55,22 @@ impl Engine for Guest {
             });
             engines = pulumi::language::traits(&self.launcher.identity);
         }
-        Traits { features, max_objects: Some(self.site.room().1), is_simulated: false, ..engines }
+        Traits {
+            features,
+            max_objects: Some(self.provider.room().1),
+            is_simulated: false,
+            ..engines
+        }
     }
 
     fn open(&self) -> Result<Box<dyn Workspace>> {
-        let relay = Relay::open(&self.site)?;
-        let open = |era| {
-            let (socket, protocol) = (&relay.server.address, self.site.release(era).protocol);
+        let relay = Relay::open(&self.provider)?;
+        let open = |build| {
+            let (socket, protocol) = (&relay.server.address, self.provider.release(build).protocol);
             // The provider's calls take turns, and each has its own limit.
-            let turns = u32::try_from(self.site.room().1 + 1).unwrap_or(u32::MAX);
-            let time_limit = self.launcher.time_limit + self.site.call_limit.saturating_mul(turns);
+            let turns = u32::try_from(self.provider.room().1 + 1).unwrap_or(u32::MAX);
+            let time_limit =
+                self.launcher.time_limit + self.provider.call_limit.saturating_mul(turns);
             let launcher = Launcher { time_limit, ..self.launcher.clone() };
             match self.bridge.clone() {
                 Some(dynamic) => {
@@ -77,9 +83,9 @@ impl Engine for Guest {
                 .open(),
             }
         };
-        let engines = [open(Era::Current)?, open(Era::Earlier)?];
-        Ok(Box::new(Visit {
-            site: Arc::clone(&self.site),
+        let engines = [open(Build::Current)?, open(Build::Earlier)?];
+        Ok(Box::new(ProviderWorkspace {
+            provider: Arc::clone(&self.provider),
             engines,
             relay,
             is_bridged: self.bridge.is_some(),
@@ -87,8 +93,8 @@ impl Engine for Guest {
     }
 }
 
-struct Visit {
-    site: Arc<Site>,
+struct ProviderWorkspace {
+    provider: Arc<RealProvider>,
     engines: [Box<dyn Workspace>; 2],
     relay: Relay,
     is_bridged: bool,
@@ -96,53 +102,53 @@ struct Visit {
 
 /// What a scenario carries from step to step.
 #[derive(Default, Serialize, Deserialize)]
-struct Luggage {
+struct SavedState {
     owner: Option<String>,
     engine: serde_json::Value,
     /// With the values that it really has.
     state: State,
 }
 
-impl Workspace for Visit {
+impl Workspace for ProviderWorkspace {
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
-        let (site, era) = (
-            Arc::clone(&self.site),
-            if batch.invocation.before_upgrade { Era::Earlier } else { Era::Current },
+        let (provider, build) = (
+            Arc::clone(&self.provider),
+            if batch.invocation.before_upgrade { Build::Earlier } else { Build::Current },
         );
         let unpack = |member: &Member<'_>| {
             serde_json::from_value(member.saved.clone()).map(Option::unwrap_or_default)
         };
-        let luggage: Vec<Luggage> = batch
+        let saved: Vec<SavedState> = batch
             .members
             .iter()
             .map(unpack)
             .try_collect()
             .while_trying_to("read a scenario's state")?;
-        let mut disguises =
-            luggage.iter().map(|own| Disguise::of(&site, own.owner.clone())).collect_vec();
-        let scenarios = batch.members.iter().zip(&disguises).map(|(member, disguise)| {
-            let mut real = member.scenario.clone();
-            real.resources_mut().for_each(|one| one.values = disguise.outward(&one.values));
-            real
-        });
+        let mut all_substitutions =
+            saved.iter().map(|own| Substitutions::of(&provider, own.owner.clone())).collect_vec();
+        let scenarios =
+            batch.members.iter().zip(&all_substitutions).map(|(member, substitutions)| {
+                let mut real = member.scenario.clone();
+                real.resources_mut()
+                    .for_each(|one| one.values = substitutions.outward(&one.values));
+                real
+            });
         let scenarios: Vec<Scenario> = scenarios.collect();
-        let members = itertools::izip!(&batch.members, &scenarios, &luggage).map(
-            |(member, scenario, own)| Member {
-                prior: own.state.clone(),
-                ..member.playing(scenario, own.engine.clone())
-            },
-        );
+        let members =
+            itertools::izip!(&batch.members, &scenarios, &saved).map(|(member, scenario, own)| {
+                Member { prior: own.state.clone(), ..member.playing(scenario, own.engine.clone()) }
+            });
         let mut real = Batch { members: members.collect(), ..*batch };
 
-        self.begin(&real, era, &luggage, &disguises)?;
-        let stray = self.engines[era as usize].run(&mut real);
+        self.begin(&real, build, &saved, &all_substitutions)?;
+        let stray = self.engines[build as usize].run(&mut real);
         let mut incidents = {
-            let mut desk = self.relay.desk();
-            desk.callers.clear();
-            std::mem::take(&mut desk.incidents)
+            let mut state = self.relay.state();
+            state.callers.clear();
+            std::mem::take(&mut state.incidents)
         };
-        if let Some(fatal) = incidents.iter().find_map(|one| match &one.mishap {
-            Mishap::Fatal(error) => Some(error.clone()),
+        if let Some(fatal) = incidents.iter().find_map(|one| match &one.error {
+            CallError::Fatal(error) => Some(error.clone()),
             _ => None,
         }) {
             return Err(fatal);
@@ -152,59 +158,61 @@ impl Workspace for Visit {
         if let [only] = &mut real.members[..] {
             only.said.failure = stray.take().or(only.said.failure.take());
         }
-        let all = itertools::izip!(&mut batch.members, real.members, luggage, &mut disguises);
-        for (position, (member, played, old, disguise)) in all.enumerate() {
+        let all = itertools::izip!(&mut batch.members, real.members, saved, &mut all_substitutions);
+        for (position, (member, played, old, substitutions)) in all.enumerate() {
             member.said = played.said;
-            let (owner, state) = (Some(disguise.owner.clone()), member.said.state.clone());
+            let (owner, state) = (Some(substitutions.owner.clone()), member.said.state.clone());
             old.state.0.iter().chain(&state.0).for_each(|held| {
-                disguise.beware_of(&block_of(&member.schemas, &held.kind), &held.values)
+                substitutions.note_sensitive(&block_of(&member.schemas, &held.kind), &held.values)
             });
             let own = incidents.extract_if(.., |one| one.member == position).collect_vec();
             member.said.failure = verdict(member, own, self.is_bridged)
-                .map(|failure| inward(&failure, member, disguise));
+                .map(|failure| inward(&failure, member, substitutions));
             if member.said.failure.is_none() && (batch.spared && stray.is_none()) {
-                self.look(member, &old.state, disguise)?;
+                self.look(member, &old.state, substitutions)?;
             }
-            bring_home(member, disguise);
-            member.saved = serde_json::to_value(Luggage { owner, engine: played.saved, state })
+            restore_names(member, substitutions);
+            member.saved = serde_json::to_value(SavedState { owner, engine: played.saved, state })
                 .while_trying_to("keep a scenario's state")?;
         }
-        Ok(stray.map(|failure| Failure { detail: site.secrets.hide(&failure.detail), ..failure }))
+        Ok(stray
+            .map(|failure| Failure { detail: provider.secrets.hide(&failure.detail), ..failure }))
     }
 
     fn tidy(&mut self) -> Result<()> {
-        self.relay.desk().keeper()?.sweep()
+        self.relay.state().process()?.sweep()
     }
 }
 
-impl Visit {
+impl ProviderWorkspace {
     /// Offers each member's types, and deletes what its step has deleted outside.
     fn begin(
         &self,
         batch: &Batch<'_>,
-        era: Era,
-        luggage: &[Luggage],
-        disguises: &[Disguise<'_>],
+        build: Build,
+        saved: &[SavedState],
+        all_substitutions: &[Substitutions<'_>],
     ) -> Result<()> {
-        let mut desk = self.relay.desk();
-        desk.era = era;
-        for (member, (own, luggage, disguise)) in
-            itertools::izip!(&batch.members, luggage, disguises).enumerate()
+        let mut state = self.relay.state();
+        state.build = build;
+        for (member, (own, saved, substitutions)) in
+            itertools::izip!(&batch.members, saved, all_substitutions).enumerate()
         {
             for kind in own.schemas.keys() {
-                let caller = Caller { member, owner: disguise.owner.clone(), kind: kind.clone() };
-                desk.callers.insert(type_name(&own.prefix, kind), caller);
+                let caller =
+                    Caller { member, owner: substitutions.owner.clone(), kind: kind.clone() };
+                state.callers.insert(type_name(&own.prefix, kind), caller);
             }
             let deleted =
                 own.step().drift.iter().filter(|drift| matches!(drift, Drift::Delete { .. }));
-            for held in deleted.filter_map(|drift| luggage.state.current(drift.resource())) {
-                let about = About { owner: &disguise.owner, kind: &held.kind, era };
-                if let Err(mishap) = desk.keeper()?.delete_by_values(about, &held.values) {
-                    desk.incidents.push(Incident {
+            for held in deleted.filter_map(|drift| saved.state.current(drift.resource())) {
+                let about = About { owner: &substitutions.owner, kind: &held.kind, build };
+                if let Err(error) = state.process()?.delete_by_values(about, &held.values) {
+                    state.incidents.push(Incident {
                         member,
                         kind: held.kind.clone(),
                         was_request: false,
-                        mishap,
+                        error,
                     });
                 }
             }
@@ -213,26 +221,33 @@ impl Visit {
     }
 
     /// Has the member's cloud mirror what `observe` sees of its object, and of the one that it had.
-    fn look(&self, member: &Member<'_>, old: &State, disguise: &Disguise<'_>) -> Result<()> {
-        let (step, Some(own)) = (member.step(), member.scenario.protagonist()) else {
+    fn look(
+        &self,
+        member: &Member<'_>,
+        old: &State,
+        substitutions: &Substitutions<'_>,
+    ) -> Result<()> {
+        let (step, Some(own)) = (member.step(), member.scenario.tested()) else {
             return Ok(());
         };
         if !step.command.writes() && step.drift.is_empty() {
             return Ok(());
         }
-        let folder = self.relay.desk().keeper()?.folder().to_owned();
+        let folder = self.relay.state().process()?.folder().to_owned();
         let see = |held: Option<&Instance>| -> Result<Option<Value>> {
             let Some(held) = held else { return Ok(None) };
-            let sight = self.site.observe(&held.kind, &held.values, &folder)?;
+            let observed = self.provider.observe(&held.kind, &held.values, &folder)?;
             // A replay has had no trial run, and a command that never works would let a bug pass.
-            if step.drift.is_empty() && !locked(&self.site.observed_types).contains(&held.kind) {
-                match &sight {
+            if step.drift.is_empty() && !locked(&self.provider.observed_types).contains(&held.kind)
+            {
+                match &observed {
                     Some(Err(said)) => {
-                        let problem = format!("fails; correct it\n{}", disguise.text_inward(said));
-                        return Err(self.site.bad_observe(&held.kind, &problem));
+                        let problem =
+                            format!("fails; correct it\n{}", substitutions.text_inward(said));
+                        return Err(self.provider.bad_observe(&held.kind, &problem));
                     }
                     Some(Ok(_)) => {
-                        return Err(self.site.bad_observe(
+                        return Err(self.provider.bad_observe(
                             &held.kind,
                             "printed nothing for a new object; check what it looks at",
                         ));
@@ -240,8 +255,8 @@ impl Visit {
                     None => {}
                 }
             }
-            let seen = sight.and_then(|sight| sight.unwrap_or(Some(Value::Unknown)));
-            Ok(seen.map(|seen| disguise.inward(&Type::Dynamic, &seen)))
+            let seen = observed.and_then(|observed| observed.unwrap_or(Some(Value::Unknown)));
+            Ok(seen.map(|seen| substitutions.inward(&Type::Dynamic, &seen)))
         };
         let (before, now) = (old.current(&own.name), member.said.state.current(&own.name));
         let is_another =
@@ -261,7 +276,7 @@ impl Visit {
 /// What a member's step came to, going by what the provider did as well as by what the engine said.
 fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> Option<Failure> {
     let (said, step) = (member.said.failure.clone(), member.step());
-    let is_crash = |one: &Incident| matches!(one.mishap, Mishap::Crashed(_));
+    let is_crash = |one: &Incident| matches!(one.error, CallError::Crashed(_));
     let Some(incident) = incidents.into_iter().min_by_key(|one| !is_crash(one)) else {
         // Terraform checks a provider's answers, and its config against the schema. The bridge has
         // no cause to turn down what the provider takes.
@@ -279,10 +294,10 @@ fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> O
         });
     };
     let imports = step.resources.iter().any(|resource| resource.import);
-    let failure = match incident.mishap {
-        Mishap::Crashed(failure) => failure,
+    let failure = match incident.error {
+        CallError::Crashed(failure) => failure,
         other => {
-            let is_refusal = incident.was_request || imports || matches!(other, Mishap::CutOff);
+            let is_refusal = incident.was_request || imports || matches!(other, CallError::CutOff);
             let kind = if is_refusal { FailureKind::Refusal } else { FailureKind::Error };
             Failure::new(kind, &crate::unwrapped(&other.to_string()), &other.to_string())
         }
@@ -291,15 +306,15 @@ fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> O
     Some(Failure { resource: culprit.map(|one| one.name.clone()).unwrap_or_default(), ..failure })
 }
 
-fn inward(failure: &Failure, member: &Member<'_>, disguise: &Disguise<'_>) -> Failure {
+fn inward(failure: &Failure, member: &Member<'_>, substitutions: &Substitutions<'_>) -> Failure {
     let plain =
-        |text: &str| disguise.text_inward(&text.replace(&type_name(&member.prefix, ""), ""));
+        |text: &str| substitutions.text_inward(&text.replace(&type_name(&member.prefix, ""), ""));
     Failure { summary: plain(&failure.summary), detail: plain(&failure.detail), ..failure.clone() }
 }
 
 /// Takes the disguise off all that the engine said. An object goes by its resource's name, and
 /// the plan of its importer stands for its own if that has nothing to say.
-fn bring_home(member: &mut Member<'_>, disguise: &mut Disguise<'_>) {
+fn restore_names(member: &mut Member<'_>, substitutions: &mut Substitutions<'_>) {
     let (scenario, step, said) = (member.scenario, member.step(), &mut member.said);
     let mut importers: BTreeMap<String, &str> = BTreeMap::new();
     for name in step.resources.iter().filter(|one| one.import).map(|one| one.name.as_str()) {
@@ -314,12 +329,12 @@ fn bring_home(member: &mut Member<'_>, disguise: &mut Disguise<'_>) {
         importers.get(&change.name).into_iter().for_each(|name| change.name = (*name).to_owned());
         let block = block_of(&member.schemas, scenario.kind_of(&change.name).unwrap_or_default());
         for values in [&mut change.before, &mut change.after].into_iter().flatten() {
-            disguise.beware_of(&block, values);
-            *values = disguise.inward(&block, values);
+            substitutions.note_sensitive(&block, values);
+            *values = substitutions.inward(&block, values);
         }
     }
     for held in &mut said.state.0 {
-        held.values = disguise.inward(&block_of(&member.schemas, &held.kind), &held.values);
+        held.values = substitutions.inward(&block_of(&member.schemas, &held.kind), &held.values);
         held.id.clone_from(&held.name);
     }
     said.events.iter().for_each(|event| member.cloud.lock().note(event.operation, &event.name));

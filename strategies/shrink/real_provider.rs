@@ -6,10 +6,10 @@ use itertools::Itertools;
 use super::{Edits, Grain};
 use crate::scenario::origin::STEM;
 use crate::scenario::{Mode, Path, Scenario, Value};
-use crate::strategies::foreign::names;
+use crate::strategies::real_provider::names;
 
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
-    let Some(own) = scenario.protagonist() else { return };
+    let Some(own) = scenario.tested() else { return };
     let (name, schema) =
         (own.name.as_str(), scenario.schemas.get(&own.kind).cloned().unwrap_or_default());
     let pinned = schema.origin.clone().unwrap_or_default().pinned;

@@ -9,7 +9,7 @@ use crate::model::{Expected, Forecast, Situation};
 use crate::scenario::{Command, LABEL, Layout, NULL, Path, Removal, Step, Value, address};
 use crate::trace::{Action, Change, Instance, Record, State};
 
-pub(crate) struct Moment<'a> {
+pub(crate) struct StepRun<'a> {
     pub index: usize,
     pub step: &'a Step,
     pub layout: Layout,
@@ -67,7 +67,7 @@ impl<'a> Indexes<'a> {
     }
 }
 
-impl<'a> Moment<'a> {
+impl<'a> StepRun<'a> {
     pub(super) fn new(
         situation: Situation<'_>,
         step: &'a Step,
@@ -85,7 +85,7 @@ impl<'a> Moment<'a> {
             .map(|held| (held.id.as_str(), situation.destination(&held.name)))
             .collect();
         let (layout, places) = (situation.layouts[index].clone(), BTreeMap::new());
-        let mut moment = Self {
+        let mut run = Self {
             index,
             step,
             layout,
@@ -99,9 +99,9 @@ impl<'a> Moment<'a> {
             places,
         };
         for (place, call) in record.calls.iter().enumerate() {
-            moment.places.entry(moment.owner(&call.id).to_owned()).or_default().push(place);
+            run.places.entry(run.owner(&call.id).to_owned()).or_default().push(place);
         }
-        moment
+        run
     }
 
     pub(crate) fn succeeded(&self) -> bool {

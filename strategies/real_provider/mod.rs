@@ -3,11 +3,11 @@
 mod draw;
 mod guess;
 mod history;
-mod palette;
+mod value_pool;
 
 pub(crate) use guess::{is_identity, is_path, is_reference};
-pub(crate) use history::{Beat, PROTAGONIST, beats, scenario};
-pub(crate) use palette::{Palette, Stage, names};
+pub(crate) use history::{StepKind, TESTED, scenario, step_kinds};
+pub(crate) use value_pool::{Stage, ValuePool, names};
 
 use crate::scenario::Value;
 use crate::trace::Complaint;

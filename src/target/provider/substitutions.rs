@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 
-use super::Site;
+use super::RealProvider;
 use super::settings::{self, Settings};
 use crate::credentials::{self, HIDDEN};
 use crate::scenario::origin::STEM;
@@ -121,7 +121,7 @@ impl Secrets {
 }
 
 /// For one run of one scenario.
-pub(super) struct Disguise<'a> {
+pub(super) struct Substitutions<'a> {
     secrets: &'a Secrets,
     /// What its names start with in the real world.
     pub owner: String,
@@ -129,14 +129,14 @@ pub(super) struct Disguise<'a> {
     copies: Vec<String>,
 }
 
-impl<'a> Disguise<'a> {
-    pub(super) fn of(site: &'a Site, owner: Option<String>) -> Self {
+impl<'a> Substitutions<'a> {
+    pub(super) fn of(provider: &'a RealProvider, owner: Option<String>) -> Self {
         let fresh = || {
             let random = RandomState::new().hash_one(0).to_le_bytes();
             let letters = random[..7].iter().map(|byte| char::from(b'a' + byte % 26));
-            site.settings.prefix.as_deref().unwrap_or(STEM).chars().chain(letters).collect()
+            provider.settings.prefix.as_deref().unwrap_or(STEM).chars().chain(letters).collect()
         };
-        Self { secrets: &site.secrets, owner: owner.unwrap_or_else(fresh), copies: Vec::new() }
+        Self { secrets: &provider.secrets, owner: owner.unwrap_or_else(fresh), copies: Vec::new() }
     }
 
     pub(super) fn outward(&self, values: &Value) -> Value {
@@ -144,7 +144,7 @@ impl<'a> Disguise<'a> {
     }
 
     /// Learns what is sensitive in an object, before anything about it is taken inward.
-    pub(super) fn beware_of(&mut self, block: &Type, values: &Value) {
+    pub(super) fn note_sensitive(&mut self, block: &Type, values: &Value) {
         let found = sensitive_texts(block, values).into_iter();
         let found = found.filter(|text| text.len() >= MIN_COPY && !text.contains(&self.owner));
         // A message may quote a key line by line.
@@ -194,10 +194,10 @@ mod tests {
             variables: vec![("${env.TOKEN}".into(), "swordfish".into())],
             hidden: vec![("swordfish".into(), "${env.TOKEN}".into())],
         };
-        let mut disguise =
-            Disguise { secrets: &secrets, owner: "ciabc".into(), copies: Vec::new() };
+        let mut substitutions =
+            Substitutions { secrets: &secrets, owner: "ciabc".into(), copies: Vec::new() };
         let written = Value::map([("name", "samestate_a ${env.TOKEN}".into())]);
-        let mut real = disguise.outward(&written);
+        let mut real = substitutions.outward(&written);
         assert_eq!(real.field("name").as_str(), Some("ciabc_a swordfish"));
 
         real.insert("key", "open sesame".into());
@@ -206,10 +206,10 @@ mod tests {
             (name.to_owned(), Attribute { sensitive: name == "key", ..Attribute::default() })
         };
         let block = Type::Block(["name", "key", "url"].map(field).into());
-        disguise.beware_of(&block, &real);
-        let back = disguise.inward(&block, &real);
+        substitutions.note_sensitive(&block, &real);
+        let back = substitutions.inward(&block, &real);
         assert_eq!(back.field("name"), written.field("name"));
         assert!(!back.to_string().contains("sesame"), "{back}");
-        assert_eq!(back, disguise.inward(&block, &real));
+        assert_eq!(back, substitutions.inward(&block, &real));
     }
 }

@@ -42,7 +42,7 @@ impl Choice {
 
 /// Attributes go by their names, joined with dots.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Palette {
+pub(crate) struct ValuePool {
     pub kind: String,
     pub schema: Schema,
     pub remarks: BTreeMap<String, Remarks>,
@@ -89,32 +89,31 @@ pub(super) fn mentioned<'a>(text: &str, fields: &'a Fields, own: Option<&str>) -
     fields.keys().filter(|name| Some(name.as_str()) != own).filter(is_named).collect()
 }
 
-impl Palette {
+impl ValuePool {
     pub(crate) fn new(kind: &str, schema: Schema, remarks: BTreeMap<String, Remarks>) -> Self {
-        let mut palette =
+        let mut pool =
             Self { kind: kind.to_owned(), schema: schema.clone(), remarks, ..Self::default() };
         // The first is the provider's to make, and the second says only how long to wait for it.
-        palette.excluded = [ID, "timeouts"].into_iter().map(str::to_owned).collect();
+        pool.excluded = [ID, "timeouts"].into_iter().map(str::to_owned).collect();
         for (names, attribute) in schema.all_attributes() {
             let (at, name) = (names.join("."), &names[names.len() - 1]);
-            let remarks = palette.remarks.get(&at).cloned().unwrap_or_default();
+            let remarks = pool.remarks.get(&at).cloned().unwrap_or_default();
             let is_inner_dynamic = (names.len() > 1 || attribute.kind != Type::Dynamic)
                 && *scalar_of(&attribute.kind) == Type::Dynamic;
             let has_labels = matches!(attribute.kind, Type::Map(_)) && attribute.kind.is_block();
             if remarks.is_write_only || is_inner_dynamic || has_labels {
-                palette.excluded.insert(at);
+                pool.excluded.insert(at);
             } else if attribute.kind.inner_fields().is_none() {
                 for (weight, value) in
                     guess::values(kind, name, &remarks.description, scalar_of(&attribute.kind))
                 {
-                    palette.offer(&at, weight, value);
+                    pool.offer(&at, weight, value);
                 }
             }
         }
-        palette
-            .excluded
+        pool.excluded
             .retain(|at| schema.attributes.get(at).is_none_or(|own| own.mode != Mode::Required));
-        palette
+        pool
     }
 
     pub(crate) fn attribute(&self, at: &str) -> Option<&Attribute> {

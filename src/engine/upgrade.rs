@@ -7,12 +7,12 @@ use crate::error::Result;
 use crate::scenario::Feature;
 use crate::trace::{Failure, Traits};
 
-pub(super) struct Succession<T> {
+pub(super) struct EngineUpgrade<T> {
     pub earlier: T,
     pub later: T,
 }
 
-impl Engine for Succession<Box<dyn Engine>> {
+impl Engine for EngineUpgrade<Box<dyn Engine>> {
     fn traits(&self) -> Traits {
         let (earlier, mut traits) = (self.earlier.traits(), self.later.traits());
         traits.features.retain(|feature| earlier.features.contains(feature));
@@ -22,17 +22,17 @@ impl Engine for Succession<Box<dyn Engine>> {
     }
 
     fn open(&self) -> Result<Box<dyn Workspace>> {
-        Ok(Box::new(Succession { earlier: self.earlier.open()?, later: self.later.open()? }))
+        Ok(Box::new(EngineUpgrade { earlier: self.earlier.open()?, later: self.later.open()? }))
     }
 }
 
-impl Succession<Box<dyn Workspace>> {
+impl EngineUpgrade<Box<dyn Workspace>> {
     fn for_batch(&mut self, batch: &Batch<'_>) -> &mut dyn Workspace {
         if batch.invocation.before_upgrade { self.earlier.as_mut() } else { self.later.as_mut() }
     }
 }
 
-impl Workspace for Succession<Box<dyn Workspace>> {
+impl Workspace for EngineUpgrade<Box<dyn Workspace>> {
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
         self.for_batch(batch).run(batch)
     }
