@@ -82,8 +82,7 @@ mod target;
 pub mod trace;
 
 pub use campaign::{check, check_all, check_with};
-#[doc(hidden)]
-pub use cli::main;
+pub use cli::main_with;
 pub use error::{Error, Result};
 pub use scenario::Scenario;
 pub use target::{Subject, SubjectBuilder};

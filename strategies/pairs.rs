@@ -17,7 +17,7 @@ impl FeaturePairs {
     /// A real provider's run is measured by its attributes instead.
     pub(crate) fn among<'a>(subjects: impl Iterator<Item = &'a Traits>) -> Self {
         let possible = subjects
-            .filter(|traits| traits.is_simulated)
+            .filter(|traits| traits.gives(crate::trace::Evidence::Prediction))
             .flat_map(|traits| pairs(&traits.features));
         Self(possible.map(|pair| (pair, 0)).collect())
     }

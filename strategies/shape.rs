@@ -1,5 +1,6 @@
 //! What the scenarios of a pack share: their features and their sequence of commands.
 
+use crate::scenario::Exclusion;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -48,57 +49,12 @@ pub(crate) enum Activity {
     AfterFailure,
 }
 
-/// These decide a resource's fate whatever its own values are.
-const MASKING: [Feature; 9] = [
-    Feature::Reference,
-    Feature::Deletion,
-    Feature::Destroy,
-    Feature::Target,
-    Feature::Protect,
-    Feature::RetainOnDelete,
-    Feature::DeletedWith,
-    Feature::CreateBeforeDestroy,
-    Feature::IgnoreAll,
-];
-
 /// Where diffs go wrong.
 const EDGES: [Feature; 2] = [Feature::Zero, Feature::IgnoreWildcard];
 
 /// A scenario about values dwells on one of these. A map has the most kinds of edit.
 const COLLECTIONS: [(usize, Feature); 3] =
     [(1, Feature::List), (1, Feature::Set), (2, Feature::Map)];
-
-/// What a feature cannot come up without.
-fn prerequisites(feature: Feature) -> &'static [Feature] {
-    use Feature::*;
-    match feature {
-        Chained | NoInstances | Crowd | Resize | Length => &[Count],
-        Splat => &[Count, Reference, Function],
-        OwnKey => &[ForEach, Reference],
-        WholeObject => &[Reference],
-        NestedModule => &[Module],
-        RepeatedModule => &[Module, Count],
-        MoveInstance => &[Move, Count],
-        MoveModule => &[Move, Module],
-        Forget | Removed | Disabled => &[RemoveResource],
-        FailingCondition => &[Precondition],
-        ImportBlock => &[Import],
-        TargetState | TargetDependents => &[Target],
-        SavedRefresh => &[RefreshOnly],
-        RefreshDependents => &[RefreshOnly, Target, TargetState, TargetDependents],
-        SavedDestroy => &[Destroy],
-        DeposedDrift => &[FailBefore, CreateBeforeDestroy, Replace],
-        SensitiveFunction | SensitiveVariable | SensitiveOutput => &[SecretText],
-        SecretText => &[Sensitive],
-        EdgeNumber | Arithmetic => &[Number],
-        Spelling => &[IgnoreKey, IgnoreIndex],
-        IgnoreKey => &[Map],
-        NestedAttribute => &[SingleBlock, ListBlock, SetBlock],
-        IgnoreWildcard => &[List, ListBlock, SetBlock, Reorder],
-        CollectionDefault | NewDefault => &[Default],
-        _ => &[],
-    }
-}
 
 impl Shape {
     /// Switches on a random part of `offered`, so that rare combinations come up and a shallow
@@ -144,7 +100,7 @@ impl Shape {
             let edges = EDGES.into_iter().filter(|one| self.offered.contains(one));
             let mut edges: Features = edges.filter(|_| dice.percent(50)).collect();
             edges.extend(dice.weighted(COLLECTIONS).filter(|one| self.offered.contains(one)));
-            dice.features.retain(|one| !MASKING.contains(one));
+            dice.features.retain(|one| !one.is_excluded_from(Exclusion::ValueScenarios));
             dice.features.extend(&edges);
             dice.focus.extend(edges);
             add_prerequisites(dice, &self.offered);
@@ -155,9 +111,8 @@ impl Shape {
 
 fn add_prerequisites(dice: &mut Dice<'_>, offered: &Features) {
     for set in [&mut dice.features, &mut dice.focus] {
-        set.extend(
-            set.clone().into_iter().flat_map(prerequisites).filter(|one| offered.contains(one)),
-        );
+        let needed = set.clone().into_iter().flat_map(|one| one.descriptor().needs);
+        set.extend(needed.filter(|one| offered.contains(one)));
     }
 }
 

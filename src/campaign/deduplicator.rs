@@ -82,7 +82,7 @@ impl RawFinding {
                 (violation.is_pervasive, violation.is_of_presentation(), own_symptom(violation));
             (violation.step, &violation.resource, sort)
         });
-        let distinct = ranked.unique_by(|violation| (violation.oracle, &violation.symptom));
+        let distinct = ranked.unique_by(|violation| (violation.oracle, &violation.code));
         distinct
             .map(|violation| {
                 Self::new(
@@ -134,7 +134,7 @@ impl Deduplicator {
         if let Some(broad) = standing
             .broad
             .as_ref()
-            .filter(|broad| broad.covers(raw.violation.oracle, &raw.violation.symptom))
+            .filter(|broad| broad.covers(raw.violation.oracle, &raw.violation.code))
         {
             features.retain(|feature| broad.features.contains(&feature.to_string()));
         }

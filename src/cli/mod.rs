@@ -14,6 +14,8 @@ mod schemas;
 mod setup;
 mod triage;
 
+use crate::oracle::{self, Oracle};
+use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -43,10 +45,11 @@ impl Exit {
     }
 }
 
-/// The `samestate` command.
-pub fn main() -> ExitCode {
-    let outcome = std::panic::catch_unwind(|| match Cli::try_parse() {
-        Ok(cli) => dispatch(&cli),
+/// The whole `samestate` command, with these oracles beside its own. They take part in the search,
+/// in shrinking and in every report, and `--oracle` and `explain` know them.
+pub fn main_with(oracles: &[&'static dyn Oracle]) -> ExitCode {
+    let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| match Cli::try_parse() {
+        Ok(cli) => oracle::add(oracles).and_then(|()| dispatch(&cli)),
         Err(usage) if usage.use_stderr() => {
             console::notice(credentials::redact(&usage.render().ansi().to_string()).trim_end());
             Ok(Exit::BadInput)
@@ -55,7 +58,7 @@ pub fn main() -> ExitCode {
             console::note_write(help.print());
             Ok(Exit::NothingNew)
         }
-    });
+    }));
     console::end_progress();
     let mut exit = match outcome {
         Ok(outcome) => outcome.unwrap_or_else(|error| fail(&error)),

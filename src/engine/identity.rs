@@ -1,5 +1,6 @@
 //! What a subject is, and how to ask for one.
 
+use crate::scenario::Exclusion;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{Family, ProviderSpec, Spec};
 use crate::credentials::{self, is_credential};
 use crate::error::{Error, Result};
-use crate::scenario::{Feature, is_default};
+use crate::scenario::is_default;
 use crate::trace::{MayChange, Traits};
 
 /// What sits between the engine and the cloud.
@@ -48,16 +49,10 @@ impl Layer {
         traits.sees_quirks = self != Self::Native;
         // What is around the resources never reaches an SDK, and would only thin out what does.
         traits.features.retain(|feature| self == Self::Native || !feature.is_structural());
-        if self == Self::Sdkv2 {
-            let lacks = [
-                Feature::Object,
-                Feature::NestedCollection,
-                Feature::CollectionDefault,
-                Feature::NestedAttribute,
-            ];
-            traits.features.retain(|feature| !lacks.contains(feature));
-            traits.has_no_null = true;
-        }
+        traits.has_no_null |= self == Self::Sdkv2;
+        traits
+            .features
+            .retain(|one| self != Self::Sdkv2 || !one.is_excluded_from(Exclusion::Sdkv2));
         traits
     }
 }

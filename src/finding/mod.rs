@@ -2,6 +2,7 @@
 
 pub(crate) mod attribution;
 pub(crate) mod folder;
+mod format1;
 mod issue;
 mod misfiled;
 mod on_real_provider;
@@ -12,6 +13,7 @@ mod standalone;
 mod store;
 pub(crate) mod story;
 
+use crate::oracle::SymptomCode;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -69,7 +71,7 @@ impl Finding {
 
     /// One line that sets it apart from other findings.
     pub(crate) fn summary(&self) -> String {
-        let Fingerprint { symptom, features, .. } = Fingerprint::of(self);
+        let (symptom, features) = (self.violation.symptom.clone(), Fingerprint::of(self).features);
         if features.is_empty() { symptom } else { format!("{symptom} ({})", features.join(", ")) }
     }
 }
@@ -106,7 +108,8 @@ impl fmt::Display for Rate {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Fingerprint {
     pub oracle: String,
-    pub symptom: String,
+    #[serde(deserialize_with = "format1::symptom")]
+    pub symptom: SymptomCode,
     /// Those that survived shrinking.
     pub features: Vec<String>,
     /// It also stands for findings that have these features and more. Only triage sets this.
@@ -125,14 +128,14 @@ impl Fingerprint {
         });
         Self {
             oracle: finding.violation.oracle.to_owned(),
-            symptom: finding.violation.symptom.clone(),
+            symptom: finding.violation.code.clone(),
             features: features.iter().map(|feature| feature.to_string()).sorted().collect(),
             or_more: false,
         }
     }
 
-    pub(crate) fn covers(&self, oracle: &str, symptom: &str) -> bool {
-        (self.oracle == oracle && self.symptom == symptom)
+    pub(crate) fn covers(&self, oracle: &str, symptom: &SymptomCode) -> bool {
+        (self.oracle == oracle && self.symptom == *symptom)
             || (self.oracle == ANY && oracle != oracle::CRASH)
     }
 
@@ -144,7 +147,7 @@ impl Fingerprint {
 
     pub(crate) fn id(&self) -> String {
         let digest = Sha256::digest(
-            [&self.oracle, &self.symptom].into_iter().chain(&self.features).join("\n"),
+            [&self.oracle, &self.symptom.to_string()].into_iter().chain(&self.features).join("\n"),
         );
         format!("{}-{:02x}", self.oracle, digest[..4].iter().format(""))
     }

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use super::{ANY, Finding, Fingerprint, Rate};
 use crate::engine::{Identity, Layer, Recipe, Setting};
 use crate::error::suggest;
-use crate::oracle::{SHOULD_CHANGE_NOTHING, Severity, Violation};
+use crate::oracle::{Severity, Symptom, SymptomCode, Violation};
 use crate::scenario::is_default;
 use crate::trace::MayChange;
 
-/// The newest. It differs from format 1 in `same_as`, and only a record with that is written in it.
+/// Format 1 has the wording of a symptom in place of its code, and no `same_as`.
 pub(super) const FORMAT: u32 = 2;
 
 #[derive(
@@ -44,6 +44,7 @@ pub(crate) enum Status {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Regression {
+    #[serde(deserialize_with = "migrated")]
     pub format: u32,
     pub id: String,
     pub summary: String,
@@ -62,6 +63,11 @@ pub(crate) struct Regression {
     /// The subject to compare with, for a finding of disagreement.
     #[serde(default, skip_serializing_if = "is_default")]
     pub peer: Option<Identity>,
+}
+
+/// A record is migrated as it is read.
+fn migrated<'de, D: serde::Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
+    u32::deserialize(from).map(|_| FORMAT)
 }
 
 /// A fact about one subject, which holds for its later versions until another says otherwise.
@@ -132,7 +138,7 @@ impl Regression {
     pub(crate) fn of(finding: &Finding) -> Self {
         let fingerprint = Fingerprint::of(finding);
         Self {
-            format: 1,
+            format: FORMAT,
             id: fingerprint.id(),
             summary: finding.summary(),
             severity: finding.violation.severity,
@@ -185,7 +191,7 @@ impl Regression {
             }
         }
         // Outside its matrix, only the record can tell what the flag was declared to change.
-        if self.fingerprints.iter().any(|own| own.symptom == SHOULD_CHANGE_NOTHING) {
+        if self.fingerprints.iter().any(|own| own.symptom.is(Symptom::FlagChangesDiff)) {
             let setting = Setting { value: String::new(), may_change: MayChange::Nothing };
             recipe.cell.insert(self.id.clone(), setting);
         }
@@ -194,9 +200,7 @@ impl Regression {
 
     /// Whether a violation in its own scenario is this bug.
     pub(crate) fn is_shown_by(&self, found: &Violation) -> bool {
-        self.fingerprints
-            .iter()
-            .any(|own| own.oracle == found.oracle && own.symptom == found.symptom)
+        self.fingerprints.iter().any(|own| own.oracle == found.oracle && own.symptom == found.code)
     }
 
     /// Its standing on a subject, where it has been met with the fingerprint `found`, or replayed.
@@ -281,7 +285,7 @@ impl Regression {
             own.features.iter().filter(|feature| features.contains(feature)).cloned().collect();
         let mut broad = Fingerprint { features, or_more: true, ..own };
         if any_symptom {
-            (broad.oracle, broad.symptom) = (ANY.to_owned(), ANY.to_owned());
+            (broad.oracle, broad.symptom) = (ANY.to_owned(), SymptomCode::new(ANY, &[""; 0]));
         }
         self.fingerprints.retain(|other| *other != broad);
         self.fingerprints.push(broad);

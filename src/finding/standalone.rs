@@ -1,5 +1,6 @@
 //! A reproduction on `terraform_data`, which needs nothing but the engine.
 
+use crate::scenario::Exclusion;
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -16,8 +17,7 @@ use crate::files;
 use crate::oracle::Witness;
 use crate::process::{Ending, Process};
 use crate::scenario::{
-    Attribute, Feature, Fields, ID, OBJECTS, Path, Reference, Resource, Scenario, Schema, Type,
-    Value,
+    Attribute, Fields, ID, OBJECTS, Path, Reference, Resource, Scenario, Schema, Type, Value,
 };
 use crate::shell::quote;
 use crate::trace::Action;
@@ -70,24 +70,9 @@ fn translate(scenario: &Scenario, witness: &Witness) -> Option<Scenario> {
             .resources()
             .all(|resource| resource.values.entries().all(|(_, value)| !value.is_null()))
         && scenario.resources().all(|resource| resource.ignore_changes.is_empty());
-    // A secret that only the schema marks would be printed by rights.
-    let of_the_cloud = [
-        Feature::Drift,
-        Feature::Deletion,
-        Feature::DeposedDrift,
-        Feature::FailBefore,
-        Feature::FailAfter,
-        Feature::Interrupt,
-        Feature::DataSource,
-        Feature::NewAttribute,
-        Feature::NewDefault,
-        Feature::SchemaUpgrade,
-        Feature::Upgrade,
-        Feature::Slow,
-        Feature::Sensitive,
-    ];
-    if !scenario.features().is_disjoint(&of_the_cloud.into())
+    if scenario.features().iter().any(|one| one.is_excluded_from(Exclusion::TerraformData))
         || (matches!(witness, Witness::Plans(_)) && !is_exact)
+        || *witness == Witness::Refreshes
     {
         return None;
     }

@@ -216,7 +216,7 @@ impl Store {
     ) -> bool {
         let features: BTreeSet<String> = features.iter().map(ToString::to_string).collect();
         let fits = |own: &Fingerprint| {
-            own.covers(violation.oracle, &violation.symptom)
+            own.covers(violation.oracle, &violation.code)
                 && own.features.iter().all(|one| features.contains(one))
         };
         let is_triaged = |one: &Regression| {
@@ -284,7 +284,7 @@ impl Store {
         }
         into.absorb(&duplicate);
         self.save(&into)?;
-        self.save(&Regression { format: FORMAT, same_as: Some(into.id), ..duplicate })
+        self.save(&Regression { same_as: Some(into.id), ..duplicate })
     }
 
     /// The record that stands for `id` on disk. The caller holds the lock.

@@ -46,6 +46,13 @@ pub(crate) struct Expected {
 }
 
 impl Expected {
+    /// Whether an engine may decide otherwise than `action`, for all that the model knows.
+    pub(crate) fn is_open(&self) -> bool {
+        !self.certain
+            || self.may_remark
+            || self.alternatives.iter().any(|other| *other != self.action)
+    }
+
     /// Whether what refers to it can be foretold.
     pub(super) fn is_settled(&self) -> bool {
         self.certain

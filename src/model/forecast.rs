@@ -1,5 +1,6 @@
 //! What a step should come to, for each instance and each output.
 
+use crate::trace::Evidence;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::reach::Reach;
@@ -67,7 +68,7 @@ impl<'a> Situation<'a> {
     /// The plan; or, given the state that the apply reached, the plan as it would have been had
     /// every reference been known.
     pub(crate) fn forecast(&self, outcome: Option<&State>) -> Forecast {
-        if !self.traits.is_simulated {
+        if !self.traits.gives(Evidence::Prediction) {
             return Forecast::default();
         }
         let (step, schemas, reach) =

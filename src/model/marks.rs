@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::Situation;
-use crate::scenario::{Command, Function, Layout, Path, Resource, Segment, Step, Value};
+use crate::scenario::{Command, Layout, Path, Resource, Segment, Step, Value};
 
 impl Situation<'_> {
     /// Whether the marks in state may differ from the config's.
@@ -45,7 +45,7 @@ impl Situation<'_> {
                     .chain(self.marks(layout, source.values.field(&to.attribute)))
                     .collect()
             }
-            Value::Expression(call) if call.function >= Function::Sensitive => {
+            Value::Expression(call) if call.function.is_identity() => {
                 let own = call.function.is_marking().then(Path::default);
                 own.into_iter()
                     .chain(call.arguments.iter().flat_map(|only| self.marks(layout, only)))

@@ -1,18 +1,19 @@
+use super::{
+    About, Case, Comparison, Oracle, Severity, StepRun, Symptom, Verdict, Violation,
+    first_that_holds,
+};
+use crate::trace::Evidence;
 use itertools::Itertools;
 
 use super::diff_presentation::list;
-use super::{About, Case, Comparison, Oracle, Severity, StepRun, Verdict, Violation};
 use crate::model::Expected;
 use crate::scenario::{Command, Step, Value};
 use crate::trace::{Action, MayChange};
 
-pub(crate) const SHOULD_CHANGE_NOTHING: &str = "a flag that should change nothing changes the diff";
-const PRESENTS_DIFFERENTLY: &str = "it presents the same decision differently";
-
 impl Violation {
     /// Such a difference neither follows from another violation nor leads to one.
     pub(crate) fn is_of_presentation(&self) -> bool {
-        [SHOULD_CHANGE_NOTHING, PRESENTS_DIFFERENTLY].contains(&self.symptom.as_str())
+        self.code.is(Symptom::FlagChangesDiff) || self.code.is(Symptom::PeerPresentsOtherwise)
     }
 }
 
@@ -29,7 +30,7 @@ rule! {
     /// and the other is decided afresh; where an ignored path is missing on one side; where only
     /// sensitivity changes; where engines are meant to differ, as in what a target takes along;
     /// and between layers, where one SDK cannot tell null from empty.
-    Agreement = "agreement", scope: super::Scope::Any
+    Agreement = "agreement", needs: &[]
 }
 
 impl Oracle for Agreement {
@@ -38,9 +39,7 @@ impl Oracle for Agreement {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for (first, second) in case.steps.iter().tuple_windows().filter(|(first, second)| {
-            first.succeeded() && second.succeeded() && case.traits.is_simulated
-        }) {
+        for (first, second) in case.successes().tuple_windows() {
             let again = Step {
                 command: second.step.command,
                 drift: Vec::new(),
@@ -52,12 +51,13 @@ impl Oracle for Agreement {
             let decides_late = !case.traits.binding_plan && second.step.command == Command::Apply;
             if first.step.command != Command::Plan
                 || !again.command.plans_config()
+                || second.index != first.index + 1
                 || again != *second.step
             {
                 continue;
             }
-            verdict.applies();
             for (name, expected) in &first.forecast.resources {
+                verdict.applies();
                 let told = |run: &StepRun<'_>| {
                     let shown = run.change(name).and_then(|change| change.shown.as_deref());
                     format!(
@@ -70,8 +70,7 @@ impl Oracle for Agreement {
                     )
                 };
                 if told(first) != told(second) {
-                    let violation =
-                        Violation::new(second.index, name, "asked twice, it plans differently");
+                    let violation = second.violation(name, Symptom::PlansDifferentlyTwice);
                     let excuse = (decides_late && expected.rests_on_unknown)
                         .then_some("decided afresh once known");
                     verdict.violate_unless(
@@ -84,14 +83,14 @@ impl Oracle for Agreement {
     }
 
     fn compare(&self, comparison: &Comparison<'_>, verdict: &mut Verdict) {
-        if !comparison.own.traits.is_simulated {
-            return super::foreign::compare(comparison, verdict);
-        }
         for (own, theirs) in comparison.own.alongside(comparison.peer) {
             verdict.applies();
             let mut pair = Pair { comparison, own, theirs, verdict };
             // Once they have parted, every later difference follows from that one.
-            if own.resources().filter(|(name, _)| !pair.agree_on(name)).count() > 0 {
+            let is_predicted = comparison.own.traits.gives(Evidence::Prediction);
+            let declared = own.layout.managed().map(|one| &*one.name).filter(|_| !is_predicted);
+            let names = own.resources().map(|(name, _)| name).chain(declared);
+            if names.filter(|name| !pair.agree_on(name)).count() > 0 {
                 return;
             }
         }
@@ -117,7 +116,7 @@ impl Pair<'_> {
     fn excuse(&self, own: &Expected, theirs: &Expected) -> Option<&'static str> {
         let (our_traits, their_traits) = (self.comparison.own.traits, self.comparison.peer.traits);
         let either = |test: fn(&Expected) -> bool| test(own) || test(theirs);
-        let differences = [
+        first_that_holds([
             (
                 our_traits.binding_plan != their_traits.binding_plan
                     && either(|e| e.rests_on_unknown),
@@ -139,36 +138,31 @@ impl Pair<'_> {
                     && either(|e| e.alternatives.iter().any(|other| *other != e.action)),
                 "only one SDK can tell null from empty",
             ),
-        ];
-        differences.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+        ])
     }
 
     fn agree_on(&mut self, name: &str) -> bool {
         let (own, theirs, index) = (self.own, self.theirs, self.own.index);
-        let (Some(ours), Some(peers)) =
-            (own.forecast.resources.get(name), theirs.forecast.resources.get(name))
-        else {
-            return false;
-        };
-        let excuse = self.excuse(ours, peers);
-        let (action, their_action) = (own.action(name), theirs.action(name));
-        if action != their_action {
-            let symptom = format!(
-                "it decides on {} where its peer decides on {}",
-                action.with_article(),
-                their_action.with_article()
-            );
-            let violation = Violation::new(index, name, symptom)
-                .seeing(format!("as its peer decides: {their_action}"), action);
-            // An SDK that has no null backs both, but the config's own meaning backs only one.
-            let is_backed = |action, expected: &Expected| expected.literal_action == action;
-            self.blame(
-                [is_backed(action, ours), is_backed(their_action, peers)],
-                excuse,
-                violation,
-            );
+        let [ours, peers] = [own, theirs].map(|run| run.forecast.resources.get(name));
+        if ours.is_some() != peers.is_some() {
             return false;
         }
+        let excuse = ours.zip(peers).and_then(|(ours, peers)| self.excuse(ours, peers));
+        let (action, their_action) = (own.action(name), theirs.action(name));
+        if action != their_action {
+            let symptom =
+                Symptom::PeerDecidesOtherwise.of([action, their_action].map(Action::with_article));
+            let violation = own
+                .violation(name, symptom)
+                .seeing(format!("as its peer decides: {their_action}"), action);
+            // An SDK that has no null backs both, but the config's own meaning backs only one.
+            let is_backed = [(action, ours), (their_action, peers)]
+                .map(|(action, expected)| expected.is_some_and(|it| it.literal_action == action));
+            self.blame(is_backed, excuse, violation);
+            return false;
+        }
+        // Without the model, nothing says which values are random.
+        let Some(ours) = ours else { return true };
         let blur = |run: &StepRun<'_>, values: &Value| {
             let traits = [self.comparison.own.traits, self.comparison.peer.traits];
             run.anonymous(
@@ -198,10 +192,10 @@ impl Pair<'_> {
         let Some((ours, theirs)) = shown(self.own).zip(shown(self.theirs)) else { return };
         if ours != theirs && action != Action::Same && self.comparison.is_same_layer {
             let (severity, symptom) = match self.comparison.may_change {
-                MayChange::Nothing => (Severity::Major, SHOULD_CHANGE_NOTHING),
-                _ => (Severity::Minor, PRESENTS_DIFFERENTLY),
+                MayChange::Nothing => (Severity::Major, Symptom::FlagChangesDiff),
+                _ => (Severity::Minor, Symptom::PeerPresentsOtherwise),
             };
-            let violation = Violation::new(self.own.index, name, symptom);
+            let violation = self.own.violation(name, symptom);
             let violation =
                 violation.seeing(format!("as its peer shows: {}", list(&theirs)), list(&ours));
             self.blame([true, true], None, Violation { severity, ..violation });
@@ -276,5 +270,31 @@ mod tests {
             compare(&late, &run(), true, MayChange::Nothing).exemptions,
             ["only one plan binds"].into()
         );
+    }
+
+    #[test]
+    fn another_decision_is_laid_at_the_later_engine() {
+        let run = || {
+            Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [note("a", "y")]}]))
+                .on_real_provider()
+        };
+        let (peer, mut own) = (run(), run());
+        let violations = |own: &Fixture, is_later| {
+            let (mut verdict, may_change) = (Verdict::default(), Default::default());
+            Agreement.compare(
+                &Comparison {
+                    own: &own.case(),
+                    peer: &peer.case(),
+                    is_later,
+                    is_same_layer: true,
+                    may_change,
+                },
+                &mut verdict,
+            );
+            verdict.violations.len()
+        };
+        assert_eq!(violations(&own, true), 0);
+        own.trace[1].said.plan[0].action = Action::Replace;
+        assert_eq!((violations(&own, true), violations(&own, false)), (1, 0));
     }
 }

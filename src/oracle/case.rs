@@ -3,7 +3,9 @@
 use super::StepRun;
 use crate::cloud::Operation;
 use crate::model::Situation;
+use crate::scenario::Value;
 use crate::scenario::{Command, Scenario, Step};
+use crate::trace::Action;
 use crate::trace::{MayChange, State, Trace, Traits};
 
 /// A scenario as it ran on one subject.
@@ -32,6 +34,16 @@ pub struct Comparison<'a> {
     pub(crate) may_change: MayChange,
 }
 
+/// What the model says that a step should do to one instance.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Prediction<'a> {
+    /// The decision.
+    pub action: Action,
+    /// The values afterwards. What the provider computes is unknown.
+    pub values: &'a Value,
+}
+
 static NO_STATE: State = State(Vec::new());
 
 impl<'a> Case<'a> {
@@ -52,6 +64,29 @@ impl<'a> Case<'a> {
             steps.push(run);
         }
         Self { scenario, trace, traits, steps }
+    }
+
+    /// For the instance at `address` in a step, counting from 0. None where the model abstains, or
+    /// leaves the decision to the engine.
+    pub fn prediction(&self, step: usize, address: &str) -> Option<Prediction<'_>> {
+        let expected = self.steps.get(step)?.forecast.resources.get(address)?;
+        let is_open =
+            expected.is_open() || (expected.rests_on_unknown && !self.traits.binding_plan);
+        (!is_open).then(|| Prediction {
+            action: expected.action,
+            values: expected.after(expected.action),
+        })
+    }
+
+    /// Whether a plan of the applied config, in `run` or before it, changes the resource. None if there
+    /// was no such plan.
+    pub(crate) fn has_perpetual_diff(&self, run: &StepRun<'_>, name: &str) -> Option<bool> {
+        let applied = self.apply_before(run)?;
+        let since = self.steps[applied.index + 1..=run.index].iter();
+        let plans = since.filter(|later| {
+            later.step.command.plans_config() && later.step.resources == applied.step.resources
+        });
+        plans.map(|plan| plan.action(name) != Action::Same).max()
     }
 
     /// The steps that succeeded.

@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, Verdict, Violation};
+use super::{About, Case, Oracle, StepRun, Symptom, Verdict, Violation, Witness, first_that_holds};
 use crate::scenario::Command;
 use crate::trace::Action;
 
@@ -7,7 +7,7 @@ rule! {
     ///
     /// It does not apply where the apply, having no refresh of its own, missed some drift. On an
     /// SDK that has no null, it does not judge a report that comes without its values.
-    CleanRefresh = "clean-refresh", scope: super::Scope::Any
+    CleanRefresh = "clean-refresh", needs: &[]
 }
 
 impl Oracle for CleanRefresh {
@@ -41,10 +41,14 @@ impl Oracle for CleanRefresh {
                 let changes = sides
                     .map(|(old, new)| old.differences(new))
                     .filter(|_| reported.is_some() || answers_for_state);
-                let violation = |changed| {
-                    Violation::of_value(run.index, name, "a refresh after an apply", changed)
-                };
-                changes.iter().flatten().for_each(|changed| verdict.violate(violation(changed)));
+                for changed in changes.iter().flatten() {
+                    let violation =
+                        Violation::of_value(run.index, name, "a refresh after an apply", changed);
+                    verdict.violate_unless(
+                        excuse(case, run, &violation),
+                        violation.shown_by(Witness::Refreshes),
+                    );
+                }
                 let Some(reported) =
                     reported.filter(|_| changes.as_ref().is_none_or(Vec::is_empty))
                 else {
@@ -53,12 +57,28 @@ impl Oracle for CleanRefresh {
                 // An apply that goes on to change the object leaves no record of what it first read.
                 let untold = (changes.is_none() && case.traits.has_no_null)
                     .then_some("its report cannot be told from null against empty");
-                let violation =
-                    Violation::new(run.index, name, "a refresh after an apply reports a change");
-                verdict.violate_unless(untold, violation.seeing(Action::Same, reported.action));
+                let violation = run.violation(name, Symptom::DirtyRefresh);
+                let excuse = untold.or(excuse(case, run, &violation));
+                verdict.violate_unless(excuse, violation.seeing(Action::Same, reported.action));
             }
         }
     }
+}
+
+/// These concern a provider that has releases and perpetual diffs of its own.
+fn excuse(case: &Case<'_>, run: &StepRun<'_>, found: &Violation) -> Option<&'static str> {
+    case.scenario.origin_of(&found.resource)?;
+    let is_vague = found.path.is_whole() && run.step.command != Command::Plan;
+    first_that_holds([
+        (
+            case.apply_before(run)?.step.before_upgrade,
+            "a new release may store more than the older one did",
+        ),
+        (
+            is_vague || case.has_perpetual_diff(run, &found.resource) == Some(true),
+            "another rule says it better",
+        ),
+    ])
 }
 
 #[cfg(test)]
@@ -100,5 +120,45 @@ mod tests {
         let mut run = refresh();
         run.trace[1].said.state.0[0].values.insert("tags", Value::empty_map());
         run.assert_fails(&CleanRefresh, "a refresh after an apply mixes up null and empty");
+    }
+
+    #[test]
+    fn a_dirty_refresh_is_named_by_its_attribute_unless_that_is_volatile_or_an_sdk_habit() {
+        let config = json!([note("a", "x")]);
+        let mut run = Fixture::run(
+            json!([{"resources": config}, {"command": "refresh-only", "resources": config}]),
+        )
+        .on_real_provider();
+        run.trace[1].said.state.0[0].values.insert("tags", Value::empty_map());
+        let settled = |run: &Fixture| {
+            run.reported(&CleanRefresh)
+                .into_iter()
+                .map(|one| (one.symptom, one.severity))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            settled(&run),
+            [(
+                "thing.tags: a refresh after an apply mixes up null and empty".into(),
+                crate::oracle::Severity::Major
+            )]
+        );
+        run.origin().has_no_null = true;
+        assert_eq!(
+            settled(&run),
+            [(
+                "thing: a refresh after an apply mixes up null and empty".into(),
+                crate::oracle::Severity::Minor
+            )]
+        );
+        run.origin().volatile.insert("tags".into());
+        run.trace[1].said.state.0[0].values.insert("note", "y".into());
+        assert_eq!(
+            settled(&run),
+            [(
+                "thing.note: a refresh after an apply has the wrong value".into(),
+                crate::oracle::Severity::Major
+            )]
+        );
     }
 }

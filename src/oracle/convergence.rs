@@ -1,13 +1,15 @@
-use super::{About, Case, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Oracle, Symptom, Verdict};
+use crate::scenario::Command;
 use crate::scenario::Step;
 use crate::trace::Action;
+use crate::trace::Evidence;
 
 rule! {
     /// After a full, successful apply, a plan of the same config is empty.
     ///
     /// It does not apply after a targeted apply, with `-replace`, or where a refresh has drift to
     /// find.
-    Convergence = "convergence", scope: super::Scope::Any
+    Convergence = "convergence", needs: &[]
 }
 
 impl Oracle for Convergence {
@@ -25,6 +27,12 @@ impl Oracle for Convergence {
                 continue;
             }
             verdict.applies();
+            // Where `upgrade` and `import` can judge, they name such a plan better.
+            let is_theirs = applied.step.before_upgrade
+                || step.command != Command::Plan
+                || step.resources.iter().any(|own| own.import);
+            let excuse = (is_theirs && case.traits.gives(Evidence::ObservedObject))
+                .then_some("another rule says it better");
             let said = &run.record.said;
             for change in said.plan.iter().filter(|change| change.is_news()) {
                 let news = if change.action == Action::Same {
@@ -32,28 +40,17 @@ impl Oracle for Convergence {
                 } else {
                     change.action.with_article()
                 };
-                let violation = Violation::new(
-                    run.index,
-                    &change.name,
-                    format!("the same config plans {news} again"),
-                );
-                verdict.violate(
-                    violation
-                        .seeing(Action::Same, change.action)
-                        .shown_by(Witness::Plans(change.action)),
-                );
+                let violation = run.violation(&change.name, Symptom::PlansAgain.of([news]));
+                verdict.violate_unless(excuse, violation.planning(change));
             }
-            let reads = said
-                .deferred
-                .iter()
-                .map(|name| (name.as_str(), "the same config defers a read again"));
-            let outputs =
-                said.changes_outputs.then_some(("", "the same config changes an output again"));
+            let reads = said.deferred.iter().map(|name| (name.as_str(), Symptom::DefersAgain));
+            let outputs = said.changes_outputs.then_some(("", Symptom::OutputChangesAgain));
             for (name, symptom) in
                 reads.chain(outputs).filter(|_| !said.plan.iter().any(|change| change.is_news()))
             {
-                verdict.violate(
-                    Violation::new(run.index, name, symptom).seeing(Action::Same, "a change"),
+                verdict.violate_unless(
+                    excuse,
+                    run.violation(name, symptom).seeing(Action::Same, "a change"),
                 );
             }
         }

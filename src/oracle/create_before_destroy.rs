@@ -1,5 +1,5 @@
 use super::case::list;
-use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict, Witness};
 use crate::cloud::Operation::{Create, Delete};
 use crate::model::Expected;
 use crate::scenario::{Scenario, Step};
@@ -53,7 +53,7 @@ impl Oracle for CreateBeforeDestroy {
             for (name, _) in run.resources() {
                 let (without, with) = (run.operations(name), refreshed.operations(name));
                 if without != with {
-                    let violation = Violation::new(run.index, name, "the writes depend on refresh");
+                    let violation = run.violation(name, Symptom::WritesDependOnRefresh);
                     verdict.violate(
                         violation
                             .seeing(format!("as with refresh: {}", list(&with)), list(&without))
@@ -89,7 +89,8 @@ fn check_replacement(
     verdict.applies();
     let owed = list(if expected.create_first { &[Create, Delete] } else { &[Delete, Create] });
     let Some(deleted) = run.position(name, Delete) else {
-        let violation = Violation::new(run.index, name, "a replaced object is never deleted")
+        let violation = run
+            .violation(name, Symptom::ReplacedNotDeleted)
             .seeing(owed, format!("only a create; {} lives on", old.id))
             .caused_by(Cause::Lifecycle)
             .shown_by(Witness::Skips(Action::Replace, Delete));
@@ -100,10 +101,10 @@ fn check_replacement(
     };
     if (created < deleted) != expected.create_first {
         let order = if created < deleted { [Create, Delete] } else { [Delete, Create] };
-        let violation =
-            Violation::new(run.index, name, format!("a replacement wrongly {}s first", order[0]))
-                .seeing(owed, list(&order))
-                .shown_by(Witness::Precedes(order.map(|operation| (name.to_owned(), operation))));
+        let violation = run
+            .violation(name, Symptom::ReplacementOrder.of([order[0]]))
+            .seeing(owed, list(&order))
+            .shown_by(Witness::Precedes(order.map(|operation| (name.to_owned(), operation))));
         let deletes_first = |other: &str| {
             let other = run.step.destination(other);
             let is_kept =

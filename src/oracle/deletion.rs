@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Oracle, Symptom, Verdict, Witness};
 use crate::scenario::Drift;
 use crate::trace::{Action, FailureKind};
 
@@ -8,7 +8,7 @@ rule! {
     ///
     /// It judges a real provider, and only a resource that has an object outside state: one that
     /// `observe` sees, or one whose deletion the provider has noticed before.
-    Deletion = "deletion", scope: super::Scope::RealProviders
+    Deletion = "deletion", needs: &[crate::trace::Evidence::ObservedObject]
 }
 
 impl Oracle for Deletion {
@@ -38,7 +38,7 @@ impl Oracle for Deletion {
                 }
                 verdict.applies();
                 if run.action(name) == Action::Same {
-                    let violation = Violation::new(run.index, name, "its deletion goes unnoticed");
+                    let violation = run.violation(name, Symptom::DeletionUnnoticed);
                     verdict.violate(
                         violation
                             .seeing(Action::Create, Action::Same)
@@ -60,8 +60,7 @@ impl Oracle for Deletion {
                     _ => continue,
                 };
                 verdict.violate(
-                    Violation::new(next.index, name, "it is not made again after its deletion")
-                        .seeing("a new object", actual),
+                    next.violation(name, Symptom::NotMadeAgain).seeing("a new object", actual),
                 );
             }
         }
@@ -79,8 +78,8 @@ mod tests {
     fn a_real_object_must_be_missed_and_made_again() {
         let config = json!([note("a", "x")]);
         let deletion = json!({"command": "plan", "drift": [{"delete": {"resource": "a"}}], "resources": config});
-        let mut run =
-            Fixture::run(json!([{"resources": config}, deletion, {"resources": config}])).foreign();
+        let mut run = Fixture::run(json!([{"resources": config}, deletion, {"resources": config}]))
+            .on_real_provider();
         run.origin().is_tangible = true;
         run.assert_passes(&Deletion);
         run.trace[2].after.clear();

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict, Witness};
 use crate::cloud::Operation::{self, Create, Delete, Read, Update};
 use crate::cloud::{Call, Outcome};
 use crate::scenario::{Attribute, Command, Layout, Mode, Path, Resource, Value, address};
@@ -97,7 +97,7 @@ impl<'a> Order<'a> {
         &mut self,
         first: (&str, Operation),
         second: (&str, Operation),
-        symptom: &str,
+        symptom: Symptom,
         excuse: Option<&'static str>,
     ) {
         let position = |(name, operation)| self.run.position(name, operation);
@@ -107,7 +107,9 @@ impl<'a> Order<'a> {
             let words = |[(a, one), (b, other)]: [(&str, Operation); 2]| {
                 format!("{one} {a}, then {other} {b}")
             };
-            let violation = Violation::new(self.run.index, second.0, symptom)
+            let violation = self
+                .run
+                .violation(second.0, symptom)
                 .seeing(words([first, second]), words([second, first]))
                 .shown_by(Witness::Precedes(
                     [second, first].map(|(name, done)| (name.to_owned(), done)),
@@ -126,7 +128,7 @@ impl<'a> Order<'a> {
                     self.expect(
                         (needed, first),
                         (name, second),
-                        "a dependent is written before its dependency",
+                        Symptom::WrittenBeforeDependency,
                         None,
                     );
                 }
@@ -134,11 +136,7 @@ impl<'a> Order<'a> {
                     matches!(call.operation, Create | Update) && call.outcome != Outcome::Done
                 };
                 if let Some((_, call)) = run.calls(needed).find(has_failed) {
-                    let violation = Violation::new(
-                        run.index,
-                        name,
-                        "a dependent is written although its dependency failed",
-                    );
+                    let violation = run.violation(name, Symptom::WrittenAfterFailure);
                     self.verdict.violate(violation.seeing(
                         format!("nothing, since {} {needed} failed", call.operation),
                         format!("{second} {name}"),
@@ -217,19 +215,9 @@ impl<'a> Order<'a> {
                 .then_some("the config has withdrawn the dependency"));
             let excuse =
                 excuse.or(self.is_cut_off(name, needed).then_some("the link between them is gone"));
-            self.expect(
-                (name, Delete),
-                (needed, Delete),
-                "a dependency is deleted before its dependent",
-                excuse,
-            );
+            self.expect((name, Delete), (needed, Delete), Symptom::DeletedBeforeDependent, excuse);
             if run.layout.needs(name).contains(needed) && goes(needed, [Create, Delete]) {
-                self.expect(
-                    (name, Update),
-                    (needed, Delete),
-                    "an old object is deleted before its dependent is updated",
-                    None,
-                );
+                self.expect((name, Update), (needed, Delete), Symptom::DeletedBeforeUpdate, None);
             }
         }
     }
@@ -247,8 +235,7 @@ impl<'a> Order<'a> {
             let may_stay = expected.kept.get(&path) == live.get(&path)
                 || kept.get(&path).is_some_and(|kept| held.get(&path) == Some(kept))
                 || !expected.certain;
-            let violation =
-                Violation::new(run.index, name, "a surviving object refers to a deleted one");
+            let violation = run.violation(name, Symptom::RefersToDeleted);
             let violation = violation
                 .at(&path)
                 .seeing("the id of a live object", id)
@@ -275,11 +262,7 @@ impl<'a> Order<'a> {
         {
             let is_named = step.command.applies()
                 && step.targets.iter().any(|target| address::covers(target, needed));
-            let violation = Violation::new(
-                run.index,
-                name,
-                "a dependency is deleted while its dependent survives",
-            );
+            let violation = run.violation(name, Symptom::DependentSurvives);
             let violation = violation.seeing(
                 format!("{needed} stays, or {name} goes first"),
                 format!("only {needed} is deleted"),

@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use super::{About, Case, Oracle, StepRun, Verdict, Violation};
+use super::{About, Case, Oracle, StepRun, Symptom, Verdict, Violation};
 use crate::model::Expected;
 use crate::scenario::{Command, NULL, Path, Resource, Segment, Type, Value};
 use crate::trace::{Action, Change};
@@ -32,10 +32,9 @@ impl Oracle for DiffPresentation {
                 verdict.applies();
                 if signal != has_changes {
                     let words = |changes| if changes { "changes" } else { "no changes" };
-                    let symptom = format!("the exit code says {}, unlike the plan", words(signal));
+                    let symptom = Symptom::WrongExitCode.of([words(signal)]);
                     verdict.violate(
-                        Violation::new(run.index, "", symptom)
-                            .seeing(words(has_changes), words(signal)),
+                        run.violation("", symptom).seeing(words(has_changes), words(signal)),
                     );
                 }
             }
@@ -66,9 +65,9 @@ struct Diff<'a> {
 }
 
 impl Diff<'_> {
-    fn violation(&self, symptom: &str) -> Violation {
+    fn violation(&self, symptom: Symptom) -> Violation {
         // A wrong decision drags its presentation along.
-        Violation::new(self.run.index, &self.resource.name, symptom).consequence()
+        self.run.violation(&self.resource.name, symptom).consequence()
     }
 
     fn check(&mut self) {
@@ -92,15 +91,14 @@ impl Diff<'_> {
         };
         if (change.action == Action::Same) != shown.is_empty() {
             let symptom =
-                if shown.is_empty() { "a change is not shown" } else { "no change shows a path" };
+                if shown.is_empty() { Symptom::ChangeNotShown } else { Symptom::NoChangeShowsPath };
             let violation = self
                 .violation(symptom)
                 .seeing(format!("a diff that says {}", change.action), list(&shown));
             return self.verdict.violate_unless(excuse, violation);
         }
         if change.action == Action::Replace && change.causes.as_ref().is_some_and(Vec::is_empty) {
-            let violation =
-                self.violation("a replacement names no cause").seeing("a cause", "none");
+            let violation = self.violation(Symptom::NoCauseShown).seeing("a cause", "none");
             self.verdict.violate_unless(excuse, violation);
         }
         if change.shown.is_some() && change.action != Action::Same && !is_forced {
@@ -121,9 +119,9 @@ impl Diff<'_> {
                 .any(|ignored| ignored.covers(path) && !ignored.has_wildcard());
             let symptom = match at(prior) == at(kept) {
                 true if is_ignored && is_on_both_sides && at(prior) != at(config) => {
-                    "an ignored path is shown"
+                    Symptom::IgnoredIsShown
                 }
-                true => "a path that is equal on both sides is shown",
+                true => Symptom::EqualIsShown,
                 false => continue,
             };
             // A replacement takes the configured values, so it may show those.
@@ -155,7 +153,7 @@ impl Diff<'_> {
         for changed in prior.differences(&kept) {
             let outer = self.up_to_set(&changed.path);
             if !shown.iter().any(|path| path.overlaps(&outer)) {
-                let violation = self.violation("a change is not shown").at(&changed.path);
+                let violation = self.violation(Symptom::ChangeNotShown).at(&changed.path);
                 let [old, new] = [&self.expected.prior, &self.expected.kept]
                     .map(|side| side.get(&changed.path).unwrap_or(&NULL));
                 self.verdict

@@ -1,4 +1,5 @@
-use super::{About, Case, Oracle, StepRun, Verdict, Violation};
+use super::{About, Case, Oracle, StepRun, Symptom, Verdict, Violation};
+use crate::model::Expected;
 use crate::scenario::{Feature, Rewrite, Scenario, Value};
 
 rule! {
@@ -30,19 +31,14 @@ impl Oracle for Equivalence {
             verdict.applies();
             for (their_name, expected) in &theirs.forecast.resources {
                 let name = rewrite.undo(their_name);
-                let is_open = |e: &crate::model::Expected| {
-                    !e.certain
-                        || e.may_remark
-                        || e.alternatives.iter().any(|other| *other != e.action)
-                };
-                let is_open =
-                    is_open(expected) || own.forecast.resources.get(&name).is_none_or(is_open);
+                let is_open = expected.is_open()
+                    || own.forecast.resources.get(&name).is_none_or(Expected::is_open);
                 let (action, their_action) = (own.action(&name), theirs.action(their_name));
                 let violation = if action == their_action {
                     compare_objects(rewrite, (own, &name), (theirs, their_name))
                 } else {
-                    let symptom = format!("{rewrite}, it decides otherwise");
-                    Some(Violation::new(own.index, &name, symptom).seeing(action, their_action))
+                    let symptom = Symptom::RewriteDecidesOtherwise.of([rewrite]);
+                    Some(own.violation(&name, symptom).seeing(action, their_action))
                 };
                 if let Some(violation) = violation {
                     return verdict.violate_unless(

@@ -1,5 +1,6 @@
 //! Traces for the oracles' tests: a correct one from `builtin`, which a test then spoils.
 
+use crate::trace::Evidence;
 use serde_json::{Value as Json, json};
 
 use super::{Case, Oracle, Verdict, Violation};
@@ -57,8 +58,8 @@ impl Fixture {
     }
 
     /// The same run, as a real provider's would be recorded.
-    pub(super) fn foreign(mut self) -> Self {
-        self.traits.is_simulated = false;
+    pub(super) fn on_real_provider(mut self) -> Self {
+        self.traits.evidence = &[Evidence::ObservedObject];
         self.trace.iter_mut().for_each(by_name);
         self.origin();
         self
@@ -69,10 +70,9 @@ impl Fixture {
     }
 
     /// A real provider's violations, as they are reported.
-    pub(super) fn settled(&self, oracle: &dyn Oracle) -> Vec<Violation> {
+    pub(super) fn reported(&self, oracle: &dyn Oracle) -> Vec<Violation> {
         let mut verdict = self.verdict(oracle);
-        verdict.sign(oracle.about().name, &self.traits);
-        super::foreign::settle(&self.case(), &mut verdict);
+        verdict.sign(oracle.about().name, &self.case());
         verdict.violations
     }
 
@@ -85,7 +85,7 @@ impl Fixture {
         let twin = oracle.twin(&case).map(|mut twin| {
             twin.schemas.values_mut().for_each(|schema| schema.origin = None);
             let mut trace = trace(&twin);
-            trace.iter_mut().filter(|_| !self.traits.is_simulated).for_each(by_name);
+            trace.iter_mut().filter(|_| !self.traits.gives(Evidence::Ledger)).for_each(by_name);
             (trace, twin)
         });
         let twin = twin.as_ref().map(|(trace, twin)| Case::new(twin, trace, &self.traits));

@@ -1,5 +1,5 @@
 use super::case::list;
-use super::{About, Case, Cause, Oracle, Severity, StepRun, Verdict, Violation};
+use super::{About, Case, Cause, Oracle, Severity, StepRun, Symptom, Verdict, Violation};
 use crate::cloud::{Operation, Outcome};
 use crate::trace::Action;
 
@@ -46,7 +46,8 @@ fn check_bookkeeping(run: &StepRun<'_>, verdict: &mut Verdict) {
             };
             let is_called_for = !expected.certain
                 || is_due(run.action(name)) && run.action(name) != expected.action;
-            let violation = Violation::new(run.index, name, format!("{task} writes to the object"))
+            let violation = run
+                .violation(name, Symptom::BookkeepingWrites.of([task]))
                 .seeing(list(&[]), list(&done));
             verdict
                 .violate_unless(is_called_for.then_some("the config calls for a write"), violation);
@@ -59,24 +60,19 @@ fn check_destroy(run: &StepRun<'_>, verdict: &mut Verdict) {
     for call in &run.record.calls {
         let is_stranger = run.record.before.contains_key(&call.id) && !run.prior.tracks(&call.id);
         let (symptom, severity) = match call.operation {
-            Operation::Create | Operation::Update => {
-                ("a destroy makes or changes an object", Severity::Major)
-            }
-            Operation::Delete if is_stranger => {
-                ("a destroy deletes an object that is not in state", Severity::Major)
-            }
+            Operation::Create | Operation::Update => (Symptom::DestroyWrites, Severity::Major),
+            Operation::Delete if is_stranger => (Symptom::DestroyDeletesUntracked, Severity::Major),
             // A data source has inputs, and no object.
             Operation::Read
                 if call.inputs.is_null()
                     && call.outcome == Outcome::Done
                     && !run.prior.tracks(&call.id) =>
             {
-                ("a destroy reads an object that is not in state", Severity::Minor)
+                (Symptom::DestroyReadsUntracked, Severity::Minor)
             }
             _ => continue,
         };
-        let violation =
-            Violation::new(run.index, run.owner(&call.id), symptom).caused_by(Cause::Request);
+        let violation = run.violation(run.owner(&call.id), symptom).caused_by(Cause::Request);
         verdict.violate(Violation {
             severity,
             ..violation.seeing("no such call", format!("{} {}", call.operation, call.id))

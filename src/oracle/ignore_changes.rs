@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict, Witness};
 use crate::cloud::Operation;
 use crate::model::{Expected, provider};
 use crate::scenario::{Difference, NULL, Path, Resource, Type, Value};
@@ -19,7 +19,7 @@ rule! {
     /// ignored list element is an update. A default
     /// fills an ignored null. A change of sensitivity alone is an update. A dependent outside
     /// the targets is made again from its old inputs.
-    IgnoreChanges = "ignore-changes", scope: super::Scope::Any
+    IgnoreChanges = "ignore-changes", needs: &[]
 }
 
 impl Oracle for IgnoreChanges {
@@ -28,15 +28,14 @@ impl Oracle for IgnoreChanges {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        if !case.traits.is_simulated {
-            return super::foreign::check_ignoring(case, verdict);
-        }
         for run in case.successes() {
             for resource in ignoring(run).filter(|_| run.step.command.plans_config()) {
-                let (planned, settled) = (
-                    &run.forecast.resources[&resource.name],
-                    &run.settled.resources[&resource.name],
-                );
+                let [Some(planned), Some(settled)] =
+                    [&run.forecast, &run.settled].map(|all| all.resources.get(&resource.name))
+                else {
+                    check_edit(case, run, resource, verdict);
+                    continue;
+                };
                 if run.operations(&resource.name).contains(&Operation::Create)
                     || run.action(&resource.name) == Action::Replace
                 {
@@ -136,19 +135,37 @@ fn check_plan(
                 }
                 () => None,
             };
-            let violation =
-                Violation::new(run.index, name, "an ignored difference is planned").at(&path);
+            let violation = run.violation(name, Symptom::IgnoredIsPlanned).at(&path);
             verdict.violate_unless(
                 excuse,
                 violation.seeing(Action::Same, action).shown_by(Witness::Plans(action)),
             );
         }
         Gap::Real(path) if action == Action::Same => {
-            let violation =
-                Violation::new(run.index, name, "a difference elsewhere is swallowed").at(&path);
+            let violation = run.violation(name, Symptom::OtherIsSwallowed).at(&path);
             verdict.violate(violation.seeing("a change", action).consequence());
         }
         _ => {}
+    }
+}
+
+/// Where the model abstains, a plan of the unedited config shows that nothing else is pending.
+fn check_edit(case: &Case<'_>, run: &StepRun<'_>, own: &Resource, verdict: &mut Verdict) {
+    let Some(applied) =
+        case.apply_before(run).and_then(|applied| applied.layout.instance(&own.name))
+    else {
+        return;
+    };
+    let edits = applied.values.differences(&own.values);
+    let is_ignored = |edit: &Difference<'_>| own.ignore_changes.contains(&edit.path.prefix(1));
+    let is_calm = run.step.drift.is_empty()
+        && !own.import
+        && case.has_perpetual_diff(run, &own.name) == Some(false);
+    if is_calm && !edits.is_empty() && edits.iter().all(is_ignored) {
+        verdict.applies();
+        if let Some(change) = run.change(&own.name).filter(|change| change.action != Action::Same) {
+            verdict.violate(run.violation(&own.name, Symptom::IgnoredIsPlanned).planning(change));
+        }
     }
 }
 
@@ -177,8 +194,7 @@ fn check_update(
         {
             let filled = difference.left.is_null()
                 && blur(&settled.kept).get(&difference.path) == Some(difference.right);
-            let violation =
-                Violation::new(run.index, &resource.name, "an update changes an ignored value");
+            let violation = run.violation(&resource.name, Symptom::UpdateChangesIgnored);
             let violation =
                 violation.at(&difference.path).seeing(difference.left, difference.right);
             verdict.violate_unless(filled.then_some("a default fills an ignored null"), violation);
@@ -209,11 +225,7 @@ fn check_replacement(
         };
         if kept.get(&difference.path).unwrap_or(&NULL).admits(difference.right) {
             let depth = if ignored.segments().len() > 1 { "a nested" } else { "a top-level" };
-            let violation = Violation::new(
-                run.index,
-                name,
-                format!("a replacement keeps the old value at {depth} ignored path"),
-            );
+            let violation = run.violation(name, Symptom::ReplacementKeepsIgnored.of([depth]));
             verdict.violate_unless(
                 (!settled.is_targeted).then_some("what is outside the targets is remade as it was"),
                 violation
@@ -238,7 +250,8 @@ fn check_refresh(
     else {
         return;
     };
-    let Expected { block, config, certain: true, .. } = &applied.settled.resources[name] else {
+    let Some(Expected { block, config, certain: true, .. }) = applied.settled.resources.get(name)
+    else {
         return;
     };
     let reported = run.record.said.drift.iter().find(|change| change.name == *name);
@@ -254,14 +267,14 @@ fn check_refresh(
     let (symptom, path, expected) =
         match gap(case, block, &live.values, &program, &resource.ignore_changes) {
             Gap::Ignored(path) if action != Action::Same => {
-                ("a refresh reports ignored drift", path, Action::Same)
+                (Symptom::RefreshReportsIgnored, path, Action::Same)
             }
             Gap::Real(path) if action == Action::Same && run.step.command.only_refreshes() => {
-                ("a refresh swallows drift elsewhere", path, Action::Update)
+                (Symptom::RefreshSwallowsDrift, path, Action::Update)
             }
             _ => return,
         };
-    let violation = Violation::new(run.index, name, symptom).at(&path);
+    let violation = run.violation(name, symptom).at(&path);
     verdict.violate(violation.seeing(format!("as a preview decides: {expected}"), action));
 }
 
@@ -270,7 +283,7 @@ mod tests {
     use serde_json::{Value as Json, json};
 
     use super::*;
-    use crate::oracle::fixture::Fixture;
+    use crate::oracle::fixture::{Fixture, note};
 
     fn config(values: Json, ignored: &str) -> Json {
         json!([{"name": "a", "type": "thing", "values": values, "ignore_changes": [ignored]}])
@@ -352,5 +365,19 @@ mod tests {
         run.assert_passes(&IgnoreChanges);
         run.traits.refresh_diffs_program = true;
         run.assert_fails(&IgnoreChanges, "a refresh reports ignored drift");
+    }
+
+    #[test]
+    fn an_ignored_edit_plans_nothing_on_a_real_provider() {
+        let (config, mut edited) = (json!([note("a", "x")]), note("a", "y"));
+        edited["ignore_changes"] = json!(["note"]);
+        let plan = |config| json!({"command": "plan", "resources": config});
+        let mut run = Fixture::run(
+            json!([{"resources": config}, plan(config.clone()), plan(json!([edited]))]),
+        )
+        .on_real_provider();
+        run.assert_passes(&IgnoreChanges);
+        run.trace[2].said.plan[0].action = Action::Update;
+        run.assert_fails(&IgnoreChanges, "an ignored difference is planned");
     }
 }

@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, Verdict, Violation, Witness, foreign};
+use super::{About, Case, Oracle, Symptom, Verdict, Violation, first_that_holds};
 use crate::scenario::Value;
 use crate::trace::Action;
 
@@ -7,7 +7,7 @@ rule! {
     ///
     /// It judges a real provider. Allowed: an attribute that its author marks as invisible to
     /// import, and a sensitive one that the import leaves empty.
-    Import = "import", scope: super::Scope::RealProviders
+    Import = "import", needs: &[crate::trace::Evidence::ObservedObject]
 }
 
 impl Oracle for Import {
@@ -31,7 +31,7 @@ impl Oracle for Import {
                 };
                 verdict.applies();
                 let origin = schema.origin.clone().unwrap_or_default();
-                for difference in foreign::planned_differences(change) {
+                for difference in change.differences() {
                     let attribute = difference.path.root().unwrap_or_default();
                     let is_secret = schema
                         .block()
@@ -48,23 +48,16 @@ impl Oracle for Import {
                             "a secret cannot be read back",
                         ),
                     ];
-                    let violation = match origin.has_no_null
+                    let is_habit = origin.has_no_null
                         && difference.is_null_against_empty()
-                        && change.action != Action::Replace
-                    {
+                        && change.action != Action::Replace;
+                    let violation = match is_habit {
                         true => Violation::of_value(run.index, name, "an import", &difference),
-                        false => Violation::new(run.index, name, "an import plans a change")
-                            .at(&difference.path),
+                        false => run.violation(name, Symptom::ImportPlansChange),
                     };
-                    let actual = format!(
-                        "{} from {} to {}",
-                        change.action, difference.left, difference.right
-                    );
                     verdict.violate_unless(
-                        excuses.into_iter().find_map(|(holds, excuse)| holds.then_some(excuse)),
-                        violation
-                            .seeing(Action::Same, actual)
-                            .shown_by(Witness::Plans(change.action)),
+                        first_that_holds(excuses),
+                        violation.planning_at(change, &difference),
                     );
                 }
             }
@@ -85,7 +78,7 @@ mod tests {
         let config = json!([note("a", "x")]);
         let mut run =
             Fixture::run(json!([{"resources": config}, {"command": "plan", "resources": config}]))
-                .foreign();
+                .on_real_provider();
         run.trace[1].said.plan = vec![Change { imports: true, ..Change::new("a", Action::Import) }];
         run.assert_passes(&Import);
         let values = |note: &str, size: i64| {

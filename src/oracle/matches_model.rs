@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, StepRun, Verdict, Violation, Witness};
+use super::{About, Case, Oracle, StepRun, Symptom, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::Expected;
 use crate::scenario::{Command, Value};
@@ -23,7 +23,7 @@ impl Oracle for MatchesModel {
         for run in case.successes() {
             if let Some((guard, name)) = &run.forecast.obstacle {
                 verdict.violate(
-                    Violation::new(run.index, name, format!("{guard} does not stop it"))
+                    run.violation(name, Symptom::GuardIgnored.of([guard]))
                         .seeing("a refusal", "success"),
                 );
             }
@@ -48,11 +48,7 @@ fn check_reads(run: &StepRun<'_>, verdict: &mut Verdict) {
     for (name, read) in run.forecast.reads.iter().filter(|_| run.step.is_whole()) {
         let is_deferred = run.record.said.deferred.contains(name);
         if read.is_deferred == Some(!is_deferred) {
-            let violation = Violation::new(
-                run.index,
-                name,
-                format!("a data source is wrongly read {}", words(is_deferred)),
-            );
+            let violation = run.violation(name, Symptom::ReadAtWrongTime.of([words(is_deferred)]));
             verdict
                 .violate(violation.seeing(words(!is_deferred), words(is_deferred)).consequence());
         }
@@ -97,8 +93,7 @@ fn check_action(
         && run.instance(name).is_some_and(|held| !held.tainted)
     {
         verdict.violate(
-            Violation::new(run.index, name, "a taint leaves no mark")
-                .seeing("tainted", "not tainted"),
+            run.violation(name, Symptom::TaintLeavesNoMark).seeing("tainted", "not tainted"),
         );
     }
     if action == planned.action {
@@ -119,9 +114,8 @@ fn check_action(
         }
         () => None,
     };
-    let symptom =
-        format!("it plans {} in place of {}", action.with_article(), planned.action.with_article());
-    let violation = Violation::new(run.index, name, symptom).seeing(planned.action, action);
+    let symptom = Symptom::PlansInstead.of([action, planned.action].map(Action::with_article));
+    let violation = run.violation(name, symptom).seeing(planned.action, action);
     verdict.violate_unless(excuse, violation.shown_by(Witness::Plans(action)).consequence());
     excuse.is_some()
 }

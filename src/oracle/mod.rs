@@ -2,7 +2,8 @@
 //! violations, and none knows which engine it judges.
 
 /// Declares an oracle's type. Its comment is its rule, and is what `samestate explain` prints.
-/// After its name come the fields of [`About`] that differ from the usual.
+/// After its name come any fields of [`About`]. Unless it says otherwise, it `needs` the ledger and
+/// the model's prediction.
 macro_rules! rule {
     ($(#[doc = $line:literal])+ $oracle:ident = $name:literal $(, $setting:ident: $value:expr)* $(,)?) => {
         $(#[doc = $line])+
@@ -10,7 +11,8 @@ macro_rules! rule {
 
         pub(super) const ABOUT: super::About = super::About {
             $($setting: $value,)*
-            ..super::About::of_simulated($name, concat!($($line, "\n"),+))
+            ..super::About::new($name, concat!($($line, "\n"),+))
+                .needing(&[crate::trace::Evidence::Ledger, crate::trace::Evidence::Prediction])
         };
     };
 }
@@ -26,7 +28,7 @@ mod diff_presentation;
 mod equivalence;
 #[cfg(test)]
 mod fixture;
-mod foreign;
+
 mod hands_off;
 mod history_independence;
 mod ignore_changes;
@@ -34,24 +36,30 @@ mod import;
 mod matches_model;
 mod no_crash;
 mod no_leak;
+mod origin;
 mod plan_matches_apply;
 mod recovery;
 mod secrecy;
 mod state_integrity;
 mod step_run;
+mod symptom;
 mod upgrade;
 mod verdict;
 
-pub(crate) use agreement::SHOULD_CHANGE_NOTHING;
-pub use case::Case;
 pub(crate) use case::Comparison;
+pub use case::{Case, Prediction};
 pub(crate) use step_run::StepRun;
+pub(crate) use symptom::{Symptom, SymptomCode};
+use verdict::first_that_holds;
 pub(crate) use verdict::{Cause, Witness};
 pub use verdict::{Severity, Verdict, Violation};
 
 use crate::error::{Error, Result, suggest};
 use crate::scenario::Scenario;
+use crate::trace::Evidence;
 use crate::trace::Traits;
+use itertools::Itertools;
+use std::sync::OnceLock;
 
 /// A rule, and the check of it.
 pub trait Oracle: Send + Sync {
@@ -77,29 +85,21 @@ pub trait Oracle: Send + Sync {
 pub struct About {
     pub(crate) name: &'static str,
     rule: &'static str,
-    scope: Scope,
+    needs: &'static [Evidence],
     /// It judges what a call says as a whole, which a neighbour in a pack can mask.
     pub(crate) judges_whole_calls: bool,
-}
-
-/// The subjects that an oracle has anything to say of.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Scope {
-    /// It needs the model or the ledger.
-    Simulated,
-    /// Our own provider has no release before it, and no flaw.
-    RealProviders,
-    Any,
 }
 
 impl About {
     /// A name in kebab case, and the rule in words.
     pub const fn new(name: &'static str, rule: &'static str) -> Self {
-        Self { name, rule, scope: Scope::Any, judges_whole_calls: false }
+        Self { name, rule, needs: &[], judges_whole_calls: false }
     }
 
-    const fn of_simulated(name: &'static str, rule: &'static str) -> Self {
-        Self { scope: Scope::Simulated, ..Self::new(name, rule) }
+    /// It judges only the subjects whose target gives all this.
+    #[must_use]
+    pub const fn needing(self, needs: &'static [Evidence]) -> Self {
+        Self { needs, ..self }
     }
 
     /// The name that `--oracle` takes.
@@ -145,13 +145,9 @@ const ALL: &[&dyn Oracle] = &[
     &equivalence::Equivalence,
 ];
 
-/// Whether it has anything to say of such a subject.
+/// Whether such a subject gives the evidence that it needs.
 pub(crate) fn judges(oracle: &dyn Oracle, traits: &Traits) -> bool {
-    match oracle.about().scope {
-        Scope::Simulated => traits.is_simulated,
-        Scope::RealProviders => !traits.is_simulated,
-        Scope::Any => true,
-    }
+    oracle.about().needs.iter().all(|needed| traits.gives(*needed))
 }
 
 /// What `judge` concludes for an oracle, if that has anything to say of the case's subject.
@@ -163,10 +159,7 @@ pub(crate) fn verdict(
     let mut verdict = Verdict::default();
     if judges(oracle, case.traits) {
         judge(&mut verdict);
-        verdict.sign(oracle.about().name, case.traits);
-    }
-    if !case.traits.is_simulated {
-        foreign::settle(case, &mut verdict);
+        verdict.sign(oracle.about().name, case);
     }
     verdict
 }
@@ -180,15 +173,31 @@ pub(crate) fn specificity(name: &str) -> Option<usize> {
     ALL.iter().position(|oracle| oracle.about().name == name)
 }
 
-/// Every oracle of samestate's own.
+/// Ours, after those that a program has added with [`crate::main_with`].
+static WITH_ADDED: OnceLock<Vec<&dyn Oracle>> = OnceLock::new();
+
+pub(crate) fn add(own: &[&'static dyn Oracle]) -> Result<()> {
+    let all = WITH_ADDED.get_or_init(|| [own, ALL].concat());
+    // The name becomes part of a folder's.
+    let is_name = |name: &str| crate::regex("^[a-z][a-z0-9-]*$").is_match(name);
+    let names = all.iter().map(|oracle| oracle.about().name);
+    match names.clone().take(own.len()).find(|name| !is_name(name)).or(names.duplicates().next()) {
+        Some(name) => Err(Error::Input(format!(
+            "no oracle can be called `{name}`; choose a name in kebab case that no other has"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Every oracle: samestate's own, and any that [`crate::main_with`] has added.
 pub fn all() -> &'static [&'static dyn Oracle] {
-    ALL
+    WITH_ADDED.get().map_or(ALL, Vec::as_slice)
 }
 
 /// The one that `samestate explain` lists under this name.
 pub fn named(name: &str) -> Result<&'static dyn Oracle> {
-    ALL.iter().copied().find(|oracle| oracle.about().name == name).ok_or_else(|| {
-        let cure = suggest(name, ALL.iter().map(|oracle| oracle.about().name));
+    all().iter().copied().find(|oracle| oracle.about().name == name).ok_or_else(|| {
+        let cure = suggest(name, all().iter().map(|oracle| oracle.about().name));
         Error::Input(format!("there is no oracle `{name}`; {cure}"))
     })
 }

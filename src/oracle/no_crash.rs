@@ -1,6 +1,7 @@
+use crate::scenario::Path;
 use itertools::Itertools;
 
-use super::{About, Case, Cause, Oracle, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Oracle, Symptom, Verdict, Witness};
 use crate::trace::{Failure, FailureKind};
 
 rule! {
@@ -14,7 +15,7 @@ rule! {
     /// release that does not allow for that; and, on an SDK, a program that lists
     /// an element of a set twice, or an API that answers so. A real provider may refuse any config but the one that it has just
     /// applied.
-    NoCrash = "no-crash", scope: super::Scope::Any, judges_whole_calls: true
+    NoCrash = "no-crash", needs: &[], judges_whole_calls: true
 }
 
 impl Oracle for NoCrash {
@@ -37,9 +38,11 @@ impl Oracle for NoCrash {
                 verdict.exempt("the provider refused the config");
                 continue;
             }
-            let violation =
-                Violation::new(run.index, "", format!("{}: {}", failure.kind, gist(failure)))
-                    .seeing("success", &failure.summary);
+            let symptom = Symptom::Failure.of([failure.kind.to_string(), gist(failure)]);
+            let violation = run
+                .violation(&failure.resource, symptom)
+                .at(&faulted_attribute(case, failure))
+                .seeing("success", &failure.summary);
             let shown = match failure.kind {
                 FailureKind::Error | FailureKind::Refusal => {
                     // These few words stand for a flaw anywhere in a graph, or in any value.
@@ -49,7 +52,7 @@ impl Oracle for NoCrash {
                     let cause = if is_vague { Cause::Anything } else { Cause::Request };
                     violation
                         .caused_by(cause)
-                        .shown_by(Witness::Prints(format!("Error: {}", lead(failure))))
+                        .shown_by(Witness::Prints(format!("Error: {}", opening_words(failure))))
                 }
                 FailureKind::Panic => violation
                     .caused_by(Cause::Request)
@@ -61,14 +64,28 @@ impl Oracle for NoCrash {
     }
 }
 
-fn lead(failure: &Failure) -> &str {
+/// The attribute of a real provider's resource that an engine's "Provider produced ..." names first.
+fn faulted_attribute(case: &Case<'_>, failure: &Failure) -> Path {
+    let own = case.scenario.block_named(&failure.resource).or(case.scenario.tested());
+    let schema = own
+        .and_then(|own| case.scenario.schemas.get(&own.kind))
+        .filter(|own| own.origin.is_some() && failure.summary.starts_with("Provider "));
+    let mut words =
+        failure.detail.split('.').skip(1).filter_map(|rest| rest.split([':', '[', ' ']).next());
+    words
+        .find(|word| schema.is_some_and(|own| own.attributes.contains_key(*word)))
+        .map(Path::attribute)
+        .unwrap_or_default()
+}
+
+fn opening_words(failure: &Failure) -> &str {
     failure.summary.split(": ").next().unwrap_or_default()
 }
 
 /// The part of a failure's summary that is the same whatever the names and values.
 fn gist(failure: &Failure) -> String {
     if failure.kind == FailureKind::Panic {
-        return lead(failure).to_owned();
+        return opening_words(failure).to_owned();
     }
     let outside = failure.summary.split(['(', ')', '"']).step_by(2).join(" ");
     let words = outside.split(' ').map(|word| word.trim_end_matches([':', ',', ';', '.']));
@@ -108,7 +125,7 @@ mod tests {
             let mut run = Fixture::run(
                 json!([{"resources": [note("a", "x")]}, {"resources": [note("a", text)]}]),
             )
-            .foreign();
+            .on_real_provider();
             run.trace[1].said.failure =
                 Some(Failure::new(FailureKind::Refusal, "Invalid value", ""));
             run

@@ -1,5 +1,6 @@
-use super::{About, Case, Cause, Oracle, Verdict, Violation};
+use super::{About, Case, Cause, Oracle, Symptom, Verdict};
 use crate::cloud::{Call, Operation, Outcome};
+use crate::trace::Evidence;
 use crate::trace::FailureKind;
 
 rule! {
@@ -7,7 +8,7 @@ rule! {
     ///
     /// Allowed: state may hold an object that was deleted outside, or by a call that then failed.
     /// The cloud may hold one that was forgotten, retained on delete or deleted with another resource.
-    NoLeak = "no-leak", scope: super::Scope::Any
+    NoLeak = "no-leak", needs: &[]
 }
 
 impl Oracle for NoLeak {
@@ -16,10 +17,13 @@ impl Oracle for NoLeak {
     }
 
     fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        if !case.traits.is_simulated {
-            return super::foreign::check_leaks(case, verdict);
-        }
-        for run in &case.steps {
+        // Without a ledger, objects are looked at only after a write that has succeeded.
+        let has_ledger = case.traits.gives(Evidence::Ledger);
+        for run in case
+            .steps
+            .iter()
+            .filter(|run| has_ledger || (run.succeeded() && run.step.command.writes()))
+        {
             let (record, state) = (run.record, &run.record.said.state);
             if record
                 .said
@@ -29,33 +33,34 @@ impl Oracle for NoLeak {
             {
                 continue;
             }
-            for id in record.after.keys() {
-                verdict.applies();
-                let was_untracked = record.before.contains_key(id) && !run.prior.tracks(id);
-                if run.holder(id).is_none() && !was_untracked {
-                    let name = run.owner(id);
-                    let violation =
-                        Violation::new(run.index, name, "a live object is not in state")
-                            .seeing(
-                                format!("{id} is deleted, or in state"),
-                                format!("{id} lives on, untracked"),
-                            )
-                            .caused_by(Cause::Lifecycle);
-                    let excuse = run.excuse_for_keeping(id);
-                    verdict.violate_unless(excuse, violation);
-                }
+            (!record.before.is_empty() || !record.after.is_empty()).then(|| verdict.applies());
+            let was_untracked = |id: &str| record.before.contains_key(id) && !run.prior.tracks(id);
+            for id in
+                record.after.keys().filter(|id| run.holder(id).is_none() && !was_untracked(id))
+            {
+                let symptom = match run.step.command.destroys() {
+                    _ if has_ledger => Symptom::Leak.into(),
+                    true => Symptom::ObjectOutlives.of(["a destroy"]),
+                    false => Symptom::ObjectOutlives.of(["a change of id"]),
+                };
+                let violation = run.violation(run.owner(id), symptom).seeing(
+                    format!("{id} is deleted, or in state"),
+                    format!("{id} lives on, untracked"),
+                );
+                verdict.violate_unless(
+                    run.excuse_for_keeping(id),
+                    violation.caused_by(Cause::Lifecycle),
+                );
             }
             for instance in
-                state.0.iter().filter(|instance| !record.after.contains_key(&instance.id))
+                state.0.iter().filter(|held| has_ledger && !record.after.contains_key(&held.id))
             {
                 let id = &instance.id;
                 let was_gone = run.prior.tracks(id) && !record.before.contains_key(id);
-                let violation =
-                    Violation::new(run.index, &instance.name, "state has an object that is gone")
-                        .seeing(
-                            format!("{id} lives, or leaves state"),
-                            format!("{id} is only in state"),
-                        );
+                let violation = run.violation(&instance.name, Symptom::StateKeepsGone).seeing(
+                    format!("{id} lives, or leaves state"),
+                    format!("{id} is only in state"),
+                );
                 let is_unsure = |call: &Call| {
                     call.id == *id
                         && call.operation == Operation::Delete
@@ -105,5 +110,17 @@ mod tests {
         };
         run.trace[1].calls.push(delete);
         run.assert_exempts(&NoLeak, "its delete failed after taking effect");
+    }
+
+    #[test]
+    fn a_destroyed_object_is_no_longer_seen() {
+        let config = json!([note("a", "x")]);
+        let mut run = Fixture::run(
+            json!([{"resources": config}, {"command": "destroy", "resources": config}]),
+        )
+        .on_real_provider();
+        run.assert_passes(&NoLeak);
+        run.trace[1].after = run.trace[1].before.clone();
+        run.assert_fails(&NoLeak, "the real object outlives a destroy");
     }
 }

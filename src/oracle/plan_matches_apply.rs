@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::case::list;
-use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::Expected;
 use crate::scenario::{Command, Difference, Value};
@@ -61,15 +61,11 @@ fn check_planned_state(run: &StepRun<'_>, verdict: &mut Verdict) {
     if let Some(promised) = &said.promised {
         let held: BTreeSet<String> =
             said.state.0.iter().map(|instance| instance.name.clone()).collect();
-        let extra = promised
-            .difference(&held)
-            .map(|name| (name, "the planned state has an instance that state then lacks"));
-        let missing = held
-            .difference(promised)
-            .map(|name| (name, "the planned state lacks an instance that state then has"));
+        let extra = promised.difference(&held).map(|name| (name, Symptom::PlannedInstanceMissing));
+        let missing = held.difference(promised).map(|name| (name, Symptom::UnplannedInstance));
         for (name, symptom) in extra.chain(missing.filter(|_| run.applies_in_full())) {
             verdict.violate(
-                Violation::new(run.index, name, symptom)
+                run.violation(name, symptom)
                     .seeing(format!("{held:?}"), format!("{promised:?}"))
                     .caused_by(Cause::Request),
             );
@@ -104,14 +100,15 @@ fn check_provisioners(run: &StepRun<'_>, name: &str, expected: &Expected, verdic
             |operation| run.calls(name).filter(|(_, call)| call.operation == operation).count();
         let (due, runs) = (if is_declared { count(write) } else { 0 }, count(provisioner));
         if due != runs {
-            let symptom = format!(
-                "a {write} provisioner {}",
-                if runs < due { "does not run" } else { "runs uncalled for" }
-            );
+            let symptom = if runs < due {
+                Symptom::ProvisionerSkipped
+            } else {
+                Symptom::ProvisionerUncalledFor
+            };
             let excuse = (may_skip && runs < due)
                 .then_some("a tainted or deposed object skips its provisioner");
             verdict
-                .violate_unless(excuse, Violation::new(run.index, name, symptom).seeing(due, runs));
+                .violate_unless(excuse, run.violation(name, symptom.of([write])).seeing(due, runs));
         }
     }
 }
@@ -145,13 +142,12 @@ fn check_writes(
         let missing = planned.iter().copied().find(|write| !done.contains(write));
         let symptom = match missing {
             _ if done == planned => continue,
-            Some(_) if !run.step.is_whole() => {
-                format!("under targets, a planned write is missing from {witness}")
-            }
-            Some(write) => format!("a planned {write} is missing from {witness}"),
-            None => format!("{witness} has a write that was not planned"),
+            Some(_) if !run.step.is_whole() => Symptom::TargetedWriteMissing.of([witness]),
+            Some(write) => Symptom::WriteMissing.of([&write.to_string(), witness]),
+            None => Symptom::UnplannedWrite.of([witness]),
         };
-        let mut violation = Violation::new(run.index, name, symptom)
+        let mut violation = run
+            .violation(name, symptom)
             .seeing(list(&planned), list(&done))
             .caused_by(if run.step.is_whole() { Cause::Anything } else { Cause::Symptom });
         violation.witness = missing.map(|write| Witness::Skips(said.action(name), write));

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation};
+use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict};
 use crate::cloud::{Operation, Outcome};
 
 rule! {
@@ -23,11 +23,7 @@ impl Oracle for Recovery {
         for run in &case.steps {
             for call in run.record.calls.iter().filter(|call| call.operation == Operation::Delete) {
                 if deleted.contains(&call.id) {
-                    let violation = Violation::new(
-                        run.index,
-                        run.owner(&call.id),
-                        "an object is deleted twice",
-                    );
+                    let violation = run.violation(run.owner(&call.id), Symptom::DeletedTwice);
                     verdict.violate(
                         violation
                             .seeing("one delete", format!("{} is deleted again", call.id))
@@ -46,15 +42,13 @@ impl Oracle for Recovery {
 }
 
 fn check_outcome(run: &StepRun<'_>, verdict: &mut Verdict) {
-    let violation = |name: &str, symptom: &str| {
-        Violation::new(run.index, name, format!("after a failure, {symptom}"))
-            .caused_by(Cause::Request)
-    };
+    let violation =
+        |name: &str, symptom: Symptom| run.violation(name, symptom).caused_by(Cause::Request);
     for instance in &run.record.said.state.0 {
         let symptom = match () {
-            () if run.step.command.destroys() => "a destroy leaves an object in state",
-            () if instance.deposed => "an apply leaves a deposed object",
-            () if instance.tainted => "an apply leaves a tainted object",
+            () if run.step.command.destroys() => Symptom::DestroyLeavesState,
+            () if instance.deposed => Symptom::StaysDeposed,
+            () if instance.tainted => Symptom::StaysTainted,
             () => continue,
         };
         let is_forgotten = run
@@ -74,8 +68,7 @@ fn check_outcome(run: &StepRun<'_>, verdict: &mut Verdict) {
         if run.live(name).is_null() {
             let is_stale =
                 !run.step.refresh && !run.stored(name).is_null() && run.old(name).is_some();
-            let violation = violation(name, "an apply leaves an instance with no object")
-                .seeing("a live object", "none");
+            let violation = violation(name, Symptom::StaysAbsent).seeing("a live object", "none");
             verdict
                 .violate_unless(is_stale.then_some("deleted unbeknown to the engine"), violation);
         }

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation, Witness};
+use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict, Witness};
 use crate::scenario::{Drift, Mode, SECRET, Segment, Type, Value, block_of};
 
 rule! {
@@ -36,7 +36,8 @@ impl Oracle for Secrecy {
                 if let Some(line) =
                     texts.iter().flat_map(|text| text.lines()).find(|line| line.contains(secret))
                 {
-                    let violation = Violation::new(run.index, "", "a sensitive value is printed")
+                    let violation = run
+                        .violation("", Symptom::SecretPrinted)
                         .seeing("it is hidden", line.trim());
                     verdict.violate_unless(
                         excuse,

@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use super::{About, Case, Oracle, Verdict, Violation};
+use super::{About, Case, Oracle, Symptom, Verdict};
 use crate::trace::FailureKind;
 
 rule! {
@@ -37,8 +37,7 @@ impl Oracle for StateIntegrity {
                 held().filter_map(|one| Some((one, one.flaw.as_deref()?))),
             );
             for (instance, flaw) in flaws {
-                let violation =
-                    Violation::new(run.index, &instance.name, format!("an entry in state {flaw}"));
+                let violation = run.violation(&instance.name, Symptom::UnsoundEntry.of([flaw]));
                 verdict.violate(
                     violation.seeing("a sound entry", format!("that of {} {flaw}", instance.id)),
                 );

@@ -1,5 +1,7 @@
 //! One step that ran, with what the model made of it.
 
+use super::symptom::Worded;
+use super::{Violation, first_that_holds};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
@@ -102,6 +104,10 @@ impl<'a> StepRun<'a> {
             run.places.entry(run.owner(&call.id).to_owned()).or_default().push(place);
         }
         run
+    }
+
+    pub(super) fn violation(&self, name: &str, symptom: impl Into<Worded>) -> Violation {
+        Violation::of(self.index, name, symptom.into())
     }
 
     pub(crate) fn succeeded(&self) -> bool {
@@ -241,7 +247,7 @@ impl<'a> StepRun<'a> {
             || removals.any(|(outer, how)| *how == Removal::Forget && address::covers(outer, name))
             || (self.step.command == Command::StateRemove
                 && self.step.targets.iter().any(|outer| address::covers(outer, name)));
-        let reasons = [
+        first_that_holds([
             (is_forgotten, "forgotten"),
             (
                 instance.retain_on_delete
@@ -249,8 +255,7 @@ impl<'a> StepRun<'a> {
                 "retained on delete",
             ),
             (instance.deleted_with.as_ref().is_some_and(leaves), "deleted with another resource"),
-        ];
-        reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+        ])
     }
 
     /// `values` with each id turned into its instance's address, and no label, to compare

@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, Verdict, Violation, Witness, foreign};
+use super::{About, Case, Oracle, Symptom, Verdict};
 use crate::scenario::Command;
 use crate::trace::Action;
 
@@ -8,7 +8,7 @@ rule! {
     ///
     /// It judges a real provider, with `--upgrade-from`. What the older release itself does wrong
     /// is not reported.
-    Upgrade = "upgrade", scope: super::Scope::RealProviders
+    Upgrade = "upgrade", needs: &[crate::trace::Evidence::ObservedObject]
 }
 
 impl Oracle for Upgrade {
@@ -33,14 +33,8 @@ impl Oracle for Upgrade {
         }
         verdict.applies();
         for change in new.record.said.plan.iter().filter(|change| change.action != Action::Same) {
-            let violation = Violation::new(
-                new.index,
-                &change.name,
-                format!("an upgrade plans {}", change.action.with_article()),
-            );
-            verdict.violate(
-                foreign::about_change(violation, change).shown_by(Witness::Plans(change.action)),
-            );
+            let symptom = Symptom::UpgradePlans.of([change.action.with_article()]);
+            verdict.violate(new.violation(&change.name, symptom).planning(change));
         }
     }
 }
@@ -56,7 +50,7 @@ mod tests {
     fn the_new_release_must_plan_nothing() {
         let config = json!([note("a", "x")]);
         let plan = json!({"command": "plan", "resources": config});
-        let mut run = Fixture::run(json!([{"resources": config}, plan, plan])).foreign();
+        let mut run = Fixture::run(json!([{"resources": config}, plan, plan])).on_real_provider();
         run.scenario.steps[..2].iter_mut().for_each(|step| step.before_upgrade = true);
         run.assert_passes(&Upgrade);
         run.trace[2].said.plan[0].action = Action::Replace;

@@ -1,5 +1,10 @@
 //! What an oracle concludes.
 
+use super::symptom::{Symptom, SymptomCode, Worded};
+use super::{Case, origin};
+use crate::scenario::Topic;
+use crate::trace::Change;
+use heck::ToKebabCase;
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
@@ -7,9 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cloud::Operation;
 use crate::scenario::{Difference, Feature, Path, Value};
-use crate::trace::{Action, Traits};
-
-pub(super) const MIXES_UP_NULL: &str = "mixes up null and empty";
+use crate::trace::Action;
 
 /// One oracle's conclusion about one scenario.
 #[derive(Debug, Clone, Default)]
@@ -42,12 +45,14 @@ impl Verdict {
         self.violations.extend(other.violations);
     }
 
-    /// Signs its violations with the oracle's name.
-    pub(crate) fn sign(&mut self, oracle: &'static str, traits: &Traits) {
-        for violation in &mut self.violations {
+    /// Signs its violations with the oracle's name, and applies what their resource types declare.
+    pub(crate) fn sign(&mut self, oracle: &'static str, case: &Case<'_>) {
+        for mut violation in std::mem::take(&mut self.violations) {
             violation.oracle = oracle;
             violation.is_pervasive =
-                traits.has_no_null && violation.symptom.ends_with(MIXES_UP_NULL);
+                case.traits.has_no_null && violation.code.is(Symptom::NullAgainstEmpty);
+            let waiver = origin::apply(case, &mut violation);
+            self.violate_unless(waiver, violation);
         }
     }
 
@@ -92,10 +97,12 @@ pub struct Violation {
     pub actual: String,
     /// How much it matters.
     pub severity: Severity,
+    /// What `symptom` puts in words.
+    pub(crate) code: SymptomCode,
     /// It is likely to follow from something else, so any other violation names the bug first.
     pub(crate) is_consequence: bool,
-    /// It is all around on this subject and leads to nothing else, so it neither names nor hides
-    /// another violation.
+    /// It shows in most scenarios on this subject, as SDKv2's mix-up of null and empty does, and causes
+    /// nothing else. So it neither names a finding nor hides another violation.
     pub(crate) is_pervasive: bool,
     pub(crate) cause: Cause,
     pub(crate) witness: Option<Witness>,
@@ -119,45 +126,12 @@ pub(crate) enum Cause {
 
 impl Cause {
     pub(crate) fn may_be(self, feature: Feature) -> bool {
-        use Feature::*;
-        let requests = [
-            Destroy,
-            Disabled,
-            Exclude,
-            FailAfter,
-            FailBefore,
-            FailingCondition,
-            Forget,
-            Import,
-            ImportCommand,
-            Interrupt,
-            Move,
-            NoRefresh,
-            Postcondition,
-            RefreshOnly,
-            Removed,
-            StateMove,
-            StateRemove,
-            Taint,
-            Target,
-            Upgrade,
-            Validation,
-        ];
-        // These come and go with the order in which a shrink happened to take its edits.
-        let incidental = [
-            Feature::Revert,
-            Feature::ChangeValue,
-            Feature::Slow,
-            Feature::SecretText,
-            Feature::IgnoreMissing,
-        ];
-        !incidental.contains(&feature)
-            && match self {
-                Self::Anything => true,
-                Self::Lifecycle => !feature.is_of_values(),
-                Self::Request => requests.contains(&feature),
-                Self::Symptom => false,
-            }
+        match (self, feature.descriptor().topic) {
+            (Self::Symptom, _) | (_, Topic::Incidental) => false,
+            (Self::Anything, _) => true,
+            (Self::Lifecycle, topic) => topic != Topic::Values,
+            (Self::Request, topic) => topic == Topic::Request,
+        }
     }
 }
 
@@ -176,14 +150,15 @@ pub(crate) enum Witness {
 }
 
 impl Violation {
-    /// A violation in a step, counting from 0.
+    /// A violation in a step, counting from 0. `symptom` tells it from the oracle's other violations,
+    /// so it must hold no name and no value. With another wording, it counts as another bug.
     pub fn new(step: usize, resource: &str, symptom: impl Display) -> Self {
-        Self {
-            step,
-            resource: resource.to_owned(),
-            symptom: symptom.to_string(),
-            ..Self::default()
-        }
+        let words = symptom.to_string();
+        Self::of(step, resource, Worded(SymptomCode::new(words.to_kebab_case(), &[""; 0]), words))
+    }
+
+    pub(super) fn of(step: usize, resource: &str, Worded(code, symptom): Worded) -> Self {
+        Self { step, resource: resource.to_owned(), symptom, code, ..Self::default() }
     }
 
     /// Adds what was expected and what was seen.
@@ -214,12 +189,12 @@ impl Violation {
         };
         let is_rounded = roughly(difference.left) == roughly(difference.right);
         let symptom = match (class(difference.left), class(difference.right)) {
-            _ if difference.is_null_against_empty() => format!("{holder} {MIXES_UP_NULL}"),
-            _ if is_rounded => "a number is rounded".to_owned(),
-            (expected, actual) if expected == actual => format!("{holder} has the wrong value"),
-            (expected, actual) => format!("{holder} has {actual} in place of {expected}"),
+            _ if difference.is_null_against_empty() => Symptom::NullAgainstEmpty.of([holder]),
+            _ if is_rounded => Symptom::NumberRounded.into(),
+            (expected, actual) if expected == actual => Symptom::WrongValue.of([holder]),
+            (expected, actual) => Symptom::WrongSortOfValue.of([holder, actual, expected]),
         };
-        Self::new(step, resource, symptom)
+        Self::of(step, resource, symptom)
             .at(&difference.path)
             .seeing(difference.left, difference.right)
             .caused_by(if is_rounded { Cause::Symptom } else { Cause::Anything })
@@ -229,6 +204,25 @@ impl Violation {
     #[must_use]
     pub fn at(self, path: &Path) -> Self {
         Self { path: path.clone(), ..self }
+    }
+
+    /// Adds the first value that a plan changes, where it should change none.
+    pub(super) fn planning(self, change: &Change) -> Self {
+        let violation = self.shown_by(Witness::Plans(change.action));
+        match change.differences().iter().min_by_key(|one| one.is_null_against_empty()) {
+            Some(first) => violation.planning_at(change, first),
+            None => violation.seeing(Action::Same, change.action),
+        }
+    }
+
+    pub(super) fn planning_at(self, change: &Change, difference: &Difference<'_>) -> Self {
+        let Difference { path, left, right } = difference;
+        let actual = format!("{} from {left} to {right}", change.action);
+        self.at(path).seeing(Action::Same, actual).shown_by(Witness::Plans(change.action))
+    }
+
+    pub(super) fn minor(self) -> Self {
+        Self { severity: Severity::Minor, ..self }
     }
 
     pub(crate) fn consequence(self) -> Self {
@@ -245,7 +239,7 @@ impl Violation {
 
     /// Whether `other` is the same sort of thing going wrong.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        self.oracle == other.oracle && self.symptom == other.symptom
+        self.oracle == other.oracle && self.code == other.code
     }
 
     /// The step and the resource, in words.
@@ -263,4 +257,11 @@ impl Display for Violation {
         let Self { oracle, symptom, expected, actual, .. } = self;
         write!(f, "{oracle}: {symptom} ({}): expected {expected}, got {actual}", self.place())
     }
+}
+
+/// The reason of the first waiver that holds.
+pub(super) fn first_that_holds<const N: usize>(
+    waivers: [(bool, &'static str); N],
+) -> Option<&'static str> {
+    waivers.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
 }

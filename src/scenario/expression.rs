@@ -183,7 +183,13 @@ impl Function {
 
     /// Whether its argument is written outside the block, where no instance has a key.
     pub(crate) fn is_named_value(self) -> bool {
-        self >= Self::Local
+        self.is_identity() && self != Self::Sensitive
+    }
+
+    /// Whether it gives back its argument, perhaps with a mark.
+    pub(crate) fn is_identity(self) -> bool {
+        use Function::*;
+        self.is_marking() || matches!(self, Local | Variable | ValidatedVariable | Output)
     }
 
     /// The types of its arguments, if it can give a `result`. That of `length` has no type.
@@ -201,7 +207,7 @@ impl Function {
             }
             (Self::First, _) if result.is_scalar() => Some(vec![result.clone(), text()]),
             (Self::Try, _) if result.is_scalar() => Some(vec![result.clone()]),
-            _ if self >= Self::Sensitive && !result.is_block() => Some(vec![result.clone()]),
+            _ if self.is_identity() && !result.is_block() => Some(vec![result.clone()]),
             _ => None,
         }
     }
@@ -220,7 +226,7 @@ impl Function {
                 Some(if selector.as_str() == Some(CHOSEN) { yes } else { no }.clone())
             }
             (Self::First | Self::Try, [first, ..]) => Some(first.clone()),
-            (_, [only]) if self >= Self::Sensitive => Some(only.clone()),
+            (_, [only]) if self.is_identity() => Some(only.clone()),
             _ if !arguments.iter().all(Value::is_known) => Some(Value::Unknown),
             (Self::Concat, _) => Some(joined(arguments, "-")),
             (Self::Join, [list]) => Some(joined(list.items(), ",")),
@@ -242,6 +248,12 @@ fn joined(texts: &[Value], separator: &str) -> Value {
 }
 
 impl Expression {
+    /// Each argument with its type, where the call gives a `result`.
+    pub(crate) fn typed_arguments(&self, result: &Type) -> impl Iterator<Item = (Type, &Value)> {
+        let kinds = self.function.parameters(result).into_iter().flatten();
+        kinds.chain(std::iter::repeat(Type::Dynamic)).zip(&self.arguments)
+    }
+
     /// Reads `{"$name": [arguments]}`.
     pub(super) fn parse(name: &str, arguments: Json) -> Result<Self, String> {
         let function = name.parse().map_err(|_| {

@@ -12,7 +12,7 @@ mod resource;
 mod rewrite;
 mod schema;
 mod step;
-mod usage;
+
 mod validate;
 pub(crate) mod value;
 
@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use expression::{CHOSEN, FORBIDDEN, Function, OBJECTS, Pick, SECRET};
 pub use expression::{Expression, Reference};
+pub(crate) use feature::{CROWD, Exclusion, NEVER, Topic};
 pub use feature::{Feature, Features};
 pub(crate) use layout::Layout;
 pub use operation::Operation;
@@ -34,7 +35,6 @@ pub use rewrite::Rewrite;
 pub use schema::{Attribute, Fields, Mode, Quirk, Schema, Type};
 pub(crate) use schema::{ID, LABEL};
 pub use step::{Command, Drift, Extent, Fault, Invocation, Step};
-pub(crate) use usage::CROWD;
 pub(crate) use validate::Scope;
 pub use value::Value;
 pub(crate) use value::{Difference, KEY, NULL};

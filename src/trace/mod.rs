@@ -2,12 +2,13 @@
 
 mod traits;
 
+use crate::scenario::Difference;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::traits::MayChange;
-pub use self::traits::Traits;
+pub use self::traits::{Evidence, Traits};
 use crate::cloud::{Call, Operation, World};
 use crate::scenario::{Path, Value};
 
@@ -150,6 +151,25 @@ impl Change {
     /// Whether it is more than a note that nothing happens.
     pub(crate) fn is_news(&self) -> bool {
         self.action != Action::Same || self.imports || self.moved_from.is_some()
+    }
+
+    /// The values that it changes, or only those that force its replacement. One that merely becomes
+    /// unknown counts only if there is no other.
+    pub(crate) fn differences(&self) -> Vec<Difference<'_>> {
+        let (Some(before), Some(after), Action::Update | Action::Replace) =
+            (&self.before, &self.after, self.action)
+        else {
+            return Vec::new();
+        };
+        let causes: Vec<&str> = self.causes.iter().flatten().filter_map(Path::root).collect();
+        let mut all = before.differences(after);
+        all.retain(|one| match one.path.root() {
+            Some(name) if !causes.is_empty() => causes.contains(&name),
+            _ => one.right.is_known(),
+        });
+        let has_known = all.iter().any(|one| one.right.is_known());
+        all.retain(|one| one.right.is_known() || !has_known);
+        all
     }
 
     /// A decision, with no detail.

@@ -40,13 +40,29 @@ pub struct Traits {
     pub has_no_null: bool,
     /// Its provider sees the cloud only through the API, quirks and all.
     pub sees_quirks: bool,
-    /// Its objects are the simulated cloud's, and the model can say what should happen to them.
-    pub(crate) is_simulated: bool,
+    /// What its target lets oracles see, besides what the engine says.
+    pub evidence: &'static [Evidence],
     /// How many objects a pack may have alive.
     pub(crate) max_objects: Option<usize>,
 }
 
+/// Something that an oracle may need in order to judge.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Evidence {
+    /// Every call that the provider made, and every object that lives.
+    Ledger,
+    /// What the model says that each step should do.
+    Prediction,
+    /// What trial creates have shown of each resource type, and what `observe` prints of an object.
+    ObservedObject,
+}
+
 impl Traits {
+    pub(crate) fn gives(&self, evidence: Evidence) -> bool {
+        self.evidence.contains(&evidence)
+    }
+
     pub(crate) fn reads_config(&self, command: Command) -> bool {
         command.plans_config()
             || ((self.plans_every_command || self.always_runs_program) && !command.edits_state())
@@ -94,7 +110,7 @@ impl Default for Traits {
             stores_triggers: false,
             has_no_null: false,
             sees_quirks: false,
-            is_simulated: true,
+            evidence: &[Evidence::Ledger, Evidence::Prediction],
             max_objects: None,
         }
     }

@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 
 pub(crate) use self::guesses::{first_guesses, narrowed};
 use super::repair;
-use crate::scenario::{Feature, Scenario, Schemas, Step, address};
+use crate::scenario::{Scenario, Schemas, Step, address};
 
 /// One way to shrink. It names what it edits, so that several can be applied in a row.
 pub(crate) struct Edit {
@@ -97,7 +97,7 @@ pub(crate) fn edits(scenario: &Scenario) -> Vec<Edit> {
 
 /// Every edit lowers this, so shrinking ends.
 pub(crate) fn weight(scenario: &Scenario) -> (usize, usize, usize, usize) {
-    let features = scenario.features().into_iter().map(cost).sum();
+    let features = scenario.features().into_iter().map(|one| one.descriptor().cost).sum();
     let instances = |step: &Step| {
         step.resources
             .iter()
@@ -116,40 +116,6 @@ pub(crate) fn bulk(scenario: &Scenario) -> usize {
         step.resources.iter().map(|one| step.instances(&one.name).len().max(1)).sum::<usize>()
     };
     scenario.steps.iter().map(|step| 1 + instances(step)).sum()
-}
-
-/// Where one feature can stand in for another, the cheaper one wins.
-fn cost(feature: Feature) -> usize {
-    match feature {
-        Feature::Revert | Feature::SecretText | Feature::IgnoreMissing => 0,
-        Feature::Replace
-        | Feature::DependsOn
-        | Feature::ChangeValue
-        | Feature::IgnoreAttribute
-        | Feature::RemoveResource
-        | Feature::Zero => 1,
-        Feature::UnsetValue
-        | Feature::SingleBlock
-        | Feature::List
-        | Feature::IgnoreKey
-        | Feature::IgnoreIndex
-        | Feature::ToggleLifecycle
-        | Feature::AddResource
-        | Feature::Count
-        | Feature::Output
-        | Feature::Resize
-        | Feature::SensitiveFunction => 2,
-        Feature::Dynamic
-        | Feature::SavedPlan
-        | Feature::FailAfter
-        | Feature::SetBlock
-        | Feature::Drift
-        | Feature::Deletion
-        | Feature::ForceNew
-        | Feature::Chained
-        | Feature::ForEach => 5,
-        _ => 4,
-    }
 }
 
 /// The scenario with each attribute named after the type that shrinking left it with.

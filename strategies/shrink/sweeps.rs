@@ -44,7 +44,7 @@ fn each(scenario: &mut Scenario, edit: fn(&mut Resource)) {
 
 fn without_functions(value: &Value) -> Value {
     value.replace(&mut |part| match part {
-        Value::Expression(call) if call.function >= crate::scenario::Function::Sensitive => {
+        Value::Expression(call) if call.function.is_identity() => {
             call.arguments.first().map(without_functions)
         }
         _ => None,

@@ -8,71 +8,12 @@ use crate::plugin::pulumi::{Names, STACK};
 use crate::scenario::{Command, Feature, Layout, Scenario, Step, address};
 use crate::trace::{State, Traits};
 
-/// What a program has beyond the core, by the minor release that brought it.
-const SINCE: &[(u64, &[Feature])] = &[
-    (
-        0,
-        &[
-            Feature::IgnoreWildcard,
-            Feature::ReplaceOnChanges,
-            Feature::Secret,
-            Feature::Protect,
-            Feature::RetainOnDelete,
-            Feature::DeletedWith,
-            Feature::Import,
-            Feature::Target,
-            Feature::Move,
-            Feature::Count,
-            Feature::ForEach,
-            Feature::Chained,
-            Feature::NoInstances,
-            Feature::Crowd,
-            Feature::Resize,
-            Feature::Splat,
-            Feature::OwnKey,
-            Feature::Module,
-            Feature::NestedModule,
-            Feature::RepeatedModule,
-            Feature::Output,
-            Feature::Function,
-            Feature::Dynamic,
-            Feature::SecretText,
-            Feature::SensitiveFunction,
-            Feature::MoveInstance,
-            Feature::MoveModule,
-            Feature::StateRemove,
-            Feature::Spelling,
-            Feature::TargetDependents,
-            Feature::TargetState,
-            Feature::FailBefore,
-            Feature::FailAfter,
-            Feature::DeposedDrift,
-            Feature::Slow,
-            Feature::Interrupt,
-            Feature::Rewrite,
-            Feature::NestedAttribute,
-            Feature::DataSource,
-        ],
-    ),
-    (158, &[Feature::Exclude, Feature::RefreshDependents]),
-    (190, &[Feature::IgnoreMissing]),
-    (192, &[Feature::Taint]),
-    (208, &[Feature::ReplaceTriggeredBy]),
-];
-
 pub(crate) fn traits(identity: &Identity) -> Traits {
     let since = |minor| identity.version >= Version::new(3, minor, 0);
     let is_true = |value: &String| value == "1" || value.eq_ignore_ascii_case("true");
     let is_set = |name| identity.env.get(name).is_some_and(is_true);
-    let beyond =
-        SINCE.iter().filter(|(minor, _)| since(*minor)).flat_map(|(_, features)| *features);
     identity.layer.limit(Traits {
-        features: Feature::core()
-            .into_iter()
-            .filter(|one| *one != Feature::IgnoreMissing)
-            .chain(beyond.copied())
-            .collect(),
-
+        features: Feature::with(|own| since(own.since[2])),
         spreads_create_before_destroy: false,
         binding_plan: false,
         refresh_diffs_program: since(120) && !is_set("PULUMI_ENABLE_LEGACY_REFRESH_DIFF"),

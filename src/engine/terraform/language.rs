@@ -1,5 +1,6 @@
 //! Which release has which part of the language, and how a step is asked for on the command line.
 
+use crate::scenario::NEVER;
 use semver::Version;
 
 use super::hcl::{Dialect, Writer};
@@ -9,53 +10,15 @@ use crate::scenario::{Command, Feature};
 use crate::trace::Traits;
 
 pub(super) const PLAN_FILE: &str = "saved.plan";
-const NEVER: u64 = u64::MAX;
-
-/// The minor release that brought each feature to Terraform and to OpenTofu. Any other is in all.
-const SINCE: &[(&[Feature], [u64; 2])] = &[
-    (&[Feature::Move, Feature::MoveInstance, Feature::MoveModule], [1, 0]),
-    (
-        &[
-            Feature::Precondition,
-            Feature::FailingCondition,
-            Feature::Postcondition,
-            Feature::ReplaceTriggeredBy,
-        ],
-        [2, 0],
-    ),
-    (&[Feature::Import, Feature::ImportBlock], [5, 0]),
-    (&[Feature::Forget], [7, 7]),
-    (&[Feature::Removed], [7, 10]),
-    (&[Feature::Exclude], [NEVER, 9]),
-    (&[Feature::Disabled], [NEVER, 11]),
-    (
-        &[
-            Feature::IgnoreWildcard,
-            Feature::ReplaceOnChanges,
-            Feature::Secret,
-            Feature::Protect,
-            Feature::RetainOnDelete,
-            Feature::DeletedWith,
-            Feature::TargetDependents,
-            Feature::RefreshDependents,
-            Feature::Upgrade,
-        ],
-        [NEVER, NEVER],
-    ),
-];
-
 fn is_at_least(identity: &Identity, [terraform, tofu]: [u64; 2]) -> bool {
     let minor = if identity.engine.parse() == Ok(Family::Tofu) { tofu } else { terraform };
     let Version { major, minor: own, .. } = identity.version;
-    minor != NEVER && (major, own) >= (1, minor)
+    minor == 0 || (minor != NEVER && (major, own) >= (1, minor))
 }
 
 pub(super) fn traits(identity: &Identity) -> Traits {
-    let lacks = |feature: &Feature| {
-        SINCE.iter().any(|(some, since)| some.contains(feature) && !is_at_least(identity, *since))
-    };
     identity.layer.limit(Traits {
-        features: Feature::all().into_iter().filter(|feature| !lacks(feature)).collect(),
+        features: Feature::with(|own| is_at_least(identity, [own.since[0], own.since[1]])),
         implies_module_moves: is_at_least(identity, [NEVER, 11]),
         ..Traits::default()
     })

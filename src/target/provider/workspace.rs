@@ -1,6 +1,7 @@
 //! An engine with a real provider behind it. Each step goes out in disguise, and what comes back
 //! is made fit for oracles and reports.
 
+use crate::trace::Evidence;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -58,7 +59,7 @@ impl Engine for EngineWithProvider {
         Traits {
             features,
             max_objects: Some(self.provider.room().1),
-            is_simulated: false,
+            evidence: &[Evidence::ObservedObject],
             ..engines
         }
     }

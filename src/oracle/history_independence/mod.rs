@@ -1,4 +1,7 @@
-use super::{About, Case, Cause, Oracle, StepRun, Verdict, Violation};
+mod unpredicted;
+
+use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict, Violation};
+use crate::model::Expected;
 use crate::scenario::{Attribute, Mode, NULL, Path, Resource, Scenario, Step, Type, Value};
 
 rule! {
@@ -11,7 +14,7 @@ rule! {
     /// value when it is removed, and so does whatever refers to either. Only those paths are
     /// exempt; the rest of the scenario is still checked. On a real provider, what differs between
     /// two creates is exempt, and a value that stays although it is computed is a minor finding.
-    HistoryIndependence = "history-independence", scope: super::Scope::Any
+    HistoryIndependence = "history-independence", needs: &[]
 }
 
 fn last_apply<'a>(case: &'a Case<'a>) -> Option<&'a StepRun<'a>> {
@@ -36,53 +39,49 @@ impl Oracle for HistoryIndependence {
     fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
         let Some(last) = last_apply(case) else { return };
         let fresh = twin.and_then(|twin| twin.successes().next());
-        if !case.traits.is_simulated {
-            return fresh
-                .into_iter()
-                .for_each(|fresh| super::foreign::history::check(case, last, fresh, verdict));
-        }
         for resource in last.layout.managed() {
             let (name, expected) =
-                (resource.name.as_str(), &last.settled.resources[&resource.name]);
-            let mut compare =
-                |holder: &str, expected: &Value, actual: &Value, is_consequence: bool| {
-                    for difference in expected.surprises(actual) {
-                        let violation = Violation::of_value(last.index, name, holder, &difference);
-                        verdict.violate_unless(
-                            excuse(last, resource, &difference.path),
-                            Violation { is_consequence, ..violation },
-                        );
-                    }
-                };
-            let block = &expected.block;
-            let plain = |run: &StepRun<'_>, values: &Value| {
-                run.anonymous(&case.traits.respell(block, values))
+                (resource.name.as_str(), last.settled.resources.get(&resource.name));
+            let plain = |run: &StepRun<'_>, values: &Value| match expected {
+                Some(expected) => run.anonymous(&case.traits.respell(&expected.block, values)),
+                None => values.clone(),
             };
-            if let Some(fresh) = fresh {
-                compare(
-                    "state",
-                    &plain(fresh, fresh.stored(name)),
-                    &plain(last, last.stored(name)),
-                    false,
-                );
-                compare(
-                    "the cloud",
-                    &plain(fresh, fresh.live(name)),
-                    &plain(last, last.live(name)),
-                    false,
-                );
-            }
-            let own = |values: &Value| {
+            let stored = fresh.map(|fresh| [fresh, last].map(|run| plain(run, run.stored(name))));
+            // An `observe` that fails leaves the object unknown.
+            let live = fresh
+                .map(|fresh| [fresh, last].map(|run| plain(run, run.live(name))))
+                .filter(|sides| sides.iter().all(Value::is_known));
+            let [in_state, in_cloud] = [&stored, &live].map(|sides| {
+                sides.iter().flat_map(|[anew, kept]| anew.surprises(kept)).collect::<Vec<_>>()
+            });
+            let Some(Expected { block, config, .. }) = expected else {
+                if resource.ignore_changes.is_empty() {
+                    unpredicted::judge(case, last, resource, [&in_state, &in_cloud], verdict);
+                }
+                continue;
+            };
+            let [config, own] = [config, last.stored(name)].map(|values| {
                 last.anonymous(&case.traits.blur(block, &configurable(block, values)))
-            };
-            compare("state", &own(&expected.config), &own(last.stored(name)), true);
+            });
+            let all = [
+                ("state", in_state, false),
+                ("the cloud", in_cloud, false),
+                ("state", config.surprises(&own), true),
+            ];
+            for (holder, differences, is_consequence) in all {
+                for one in &differences {
+                    let violation = Violation {
+                        is_consequence,
+                        ..Violation::of_value(last.index, name, holder, one)
+                    };
+                    verdict.violate_unless(excuse(last, resource, &one.path), violation);
+                }
+            }
         }
         if let Some(fresh) = fresh {
             verdict.applies();
             check_outputs(last, fresh, verdict);
-            last.layout
-                .managed()
-                .for_each(|resource| check_bookkeeping(last, fresh, &resource.name, verdict));
+            last.resources().for_each(|(name, _)| check_bookkeeping(last, fresh, name, verdict));
         }
     }
 }
@@ -103,14 +102,13 @@ fn check_outputs(last: &StepRun<'_>, fresh: &StepRun<'_>, verdict: &mut Verdict)
 /// What state remembers of an instance's lifecycle orders its delete, long after its config is gone.
 fn check_bookkeeping(last: &StepRun<'_>, fresh: &StepRun<'_>, name: &str, verdict: &mut Verdict) {
     let Some((kept, anew)) = last.instance(name).zip(fresh.instance(name)) else { return };
-    let violation =
-        |symptom: &str| Violation::new(last.index, name, symptom).caused_by(Cause::Request);
+    let violation = |symptom: Symptom| last.violation(name, symptom).caused_by(Cause::Request);
     if anew.create_before_destroy > kept.create_before_destroy {
-        verdict.violate(violation("state loses create_before_destroy").seeing(true, false));
+        verdict.violate(violation(Symptom::StateLosesFlag).seeing(true, false));
     }
     if let Some(lost) = anew.needs.difference(&kept.needs).next() {
         verdict.violate(
-            violation("state loses a dependency").seeing(lost, format!("{:?}", kept.needs)),
+            violation(Symptom::StateLosesDependency).seeing(lost, format!("{:?}", kept.needs)),
         );
     }
 }

@@ -1,0 +1,111 @@
+//! What a difference from a fresh apply means where the model abstains. What may differ is then
+//! known only from the history itself, and from what trial creates have shown to be random.
+
+use itertools::Itertools;
+
+use crate::oracle::{Case, StepRun, Symptom, Verdict, Violation, Witness, first_that_holds};
+use crate::scenario::{Difference, NULL, Path, Resource, Value, block_of};
+
+/// `in_state` and `in_object` have the fresh apply's value on the left.
+pub(super) fn judge(
+    case: &Case<'_>,
+    last: &StepRun<'_>,
+    own: &Resource,
+    [in_state, in_object]: [&[Difference<'_>]; 2],
+    verdict: &mut Verdict,
+) {
+    let (name, block) = (own.name.as_str(), block_of(&case.scenario.schemas, &own.kind));
+    let origin = case.scenario.origin_of(name).cloned().unwrap_or_default();
+    let configured =
+        |run: &StepRun<'_>| block.conform(run.step.resource(name).map_or(&NULL, |own| &own.values));
+    let earlier = case.steps[..last.index].iter().filter(|run| run.step.command.applies());
+    let (config, earlier) =
+        (configured(last), earlier.map(|run| (configured(run), run.stored(name))).collect_vec());
+    let is_set =
+        |config: &Value, path: &Path| config.get(path).is_some_and(|value| !value.is_null());
+    let stays = |one: &Difference<'_>| {
+        earlier.iter().any(|(config, stored)| {
+            is_set(config, &one.path) && stored.get(&one.path) == Some(one.right)
+        })
+    };
+    let is_random =
+        |one: &Difference<'_>| one.path.root().is_some_and(|root| origin.random.contains(root));
+    let violation = |symptom, one: &Difference<'_>| {
+        last.violation(name, symptom).at(&one.path).seeing(one.left, one.right)
+    };
+
+    // What is computed may follow from any of these, so they explain it.
+    let is_explained = in_state.iter().filter(|one| !one.is_null_against_empty()).any(|one| {
+        stays(one)
+            || is_set(&config, &one.path)
+            || (is_random(one) && one.path.root() != Some("id"))
+    });
+    for one in in_state {
+        let is_computed =
+            block.attributes_along(&one.path).iter().any(|(_, own)| own.is_computed());
+        let was_set = earlier.iter().any(|(config, _)| is_set(config, &one.path));
+        let found = match () {
+            () if is_set(&config, &one.path) => {
+                Err("the provider takes the two values for the same")
+            }
+            () if one.is_null_against_empty() && origin.has_no_null && !was_set => {
+                Err("it comes of a refresh, which is judged by itself")
+            }
+            () if one.is_null_against_empty() && (origin.has_no_null || !is_computed) => {
+                Ok(Violation::of_value(last.index, name, "state", one))
+            }
+            () if stays(one) && is_computed => {
+                Ok(violation(Symptom::ComputedValueStays, one).minor())
+            }
+            () if stays(one) => Ok(violation(Symptom::RemovedValueStays, one)),
+            () if is_random(one) => Err("it is random"),
+            () if !is_computed => Ok(violation(Symptom::StateDependsOnHistory, one)),
+            () if is_explained => Err("it may follow from a value that differs by rights"),
+            () => Ok(violation(Symptom::ComputedDependsOnHistory, one).minor()),
+        };
+        match found {
+            Ok(found) => verdict.violate(found.shown_by(Witness::Remembers)),
+            Err(excuse) => verdict.exempt(excuse),
+        }
+    }
+    let has_stayed = in_state.iter().any(|one| stays(one) && !one.is_null_against_empty());
+    for one in in_object {
+        let excuses =
+            [(is_random(one), "it is random"), (has_stayed, "state shows the value that stayed")];
+        verdict.violate_unless(
+            first_that_holds(excuses),
+            violation(Symptom::ObjectDependsOnHistory, one),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::oracle::fixture::{Fixture, note};
+    use crate::oracle::history_independence::HistoryIndependence;
+
+    fn removal() -> Fixture {
+        Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [{"name": "a", "type": "thing"}]}])).on_real_provider()
+    }
+
+    #[test]
+    fn a_removed_value_must_leave_state() {
+        let mut run = removal();
+        run.assert_passes(&HistoryIndependence);
+        run.trace[1].said.state.0[0].values.insert("note", "x".into());
+        run.assert_fails(&HistoryIndependence, "remove it, and its old value stays");
+    }
+
+    #[test]
+    fn the_real_object_may_differ_only_where_it_is_random() {
+        let mut run = removal();
+        run.trace[1].after.get_mut("a").unwrap().values.insert("oid", 7.into());
+        run.assert_fails(&HistoryIndependence, "the real object depends on history");
+        run.origin().random.insert("oid".into());
+        run.assert_exempts(&HistoryIndependence, "it is random");
+        run.trace[1].after.get_mut("a").unwrap().values.insert("note", "x".into());
+        run.assert_fails(&HistoryIndependence, "the real object depends on history");
+    }
+}

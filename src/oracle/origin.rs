@@ -1,0 +1,28 @@
+//! What a resource type's [`Origin`](crate::scenario::Origin) means for any violation on it.
+
+use super::{Case, Cause, Severity, Symptom, Violation, first_that_holds};
+
+/// Adds the resource type and the attribute to the symptom, since nothing else tells one bug of a
+/// real provider from another. Returns the waiver that holds for the violation, if any does.
+pub(super) fn apply(case: &Case<'_>, violation: &mut Violation) -> Option<&'static str> {
+    let tested = case.scenario.tested()?;
+    let own = case.scenario.block_named(&violation.resource).unwrap_or(tested);
+    let (origin, run) = (case.scenario.origin_of(&own.name)?, case.steps.get(violation.step)?);
+    if origin.has_no_null && violation.code.is(Symptom::NullAgainstEmpty) {
+        violation.severity = Severity::Minor;
+    }
+    // Minor findings are grouped by type, which may have dozens of each.
+    let attribute = violation.path.root().filter(|_| violation.severity == Severity::Major);
+    let at = attribute.map_or(own.kind.clone(), |name| format!("{}.{name}", own.kind));
+    violation.symptom = format!("{at}: {}", violation.symptom);
+    (violation.code.at, violation.cause, violation.resource) =
+        (Some(at), Cause::Symptom, own.name.clone());
+    first_that_holds([
+        (run.step.before_upgrade, "it is the older release's doing"),
+        (
+            violation.path.root().is_some_and(|name| origin.volatile.contains(name)),
+            "it is marked as volatile",
+        ),
+        (own.name != tested.name && run.succeeded(), "it is only needed here"),
+    ])
+}

@@ -1,0 +1,165 @@
+//! What went wrong, as a code with parameters. The wording is for people: no logic and no id
+//! depends on it.
+
+use std::fmt::{self, Display};
+
+use heck::ToKebabCase;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+/// A symptom as fingerprints store and compare it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SymptomCode {
+    pub code: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parameters: Vec<String>,
+    /// The resource type, or `type.attribute`, where the type is a real provider's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<String>,
+}
+
+impl SymptomCode {
+    /// A parameter is stored as a bare term: "an update" becomes `update`.
+    pub(crate) fn new(code: impl Display, parameters: &[impl AsRef<str>]) -> Self {
+        let term = |words: &str| {
+            let bare = ["a ", "an ", "the "].iter().find_map(|article| words.strip_prefix(article));
+            bare.unwrap_or(words).to_kebab_case()
+        };
+        let parameters = parameters.iter().map(|words| term(words.as_ref())).collect();
+        Self { code: code.to_string(), parameters, at: None }
+    }
+
+    pub(crate) fn is(&self, symptom: Symptom) -> bool {
+        self.code == <&str>::from(symptom)
+    }
+}
+
+impl Display for SymptomCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", [&self.code].into_iter().chain(&self.parameters).chain(&self.at).join(" "))
+    }
+}
+
+/// A symptom with its parameters filled in: its code, and its wording.
+pub(crate) struct Worded(pub SymptomCode, pub String);
+
+impl Symptom {
+    pub(crate) fn of(self, parameters: impl IntoIterator<Item = impl Display>) -> Worded {
+        let parameters = parameters.into_iter().map(|one| one.to_string()).collect_vec();
+        let words = self.wording().split("{}").interleave(parameters.iter().map(String::as_str));
+        Worded(SymptomCode::new(<&str>::from(self), &parameters), words.collect())
+    }
+}
+
+impl From<Symptom> for Worded {
+    fn from(symptom: Symptom) -> Self {
+        symptom.of([""; 0])
+    }
+}
+
+/// A variant's name, in kebab case, is the stored code, so it must never change.
+macro_rules! symptoms {
+    ($($name:ident = $wording:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+        #[cfg_attr(test, derive(strum::EnumString))]
+        #[strum(serialize_all = "kebab-case")]
+        pub(crate) enum Symptom { $($name),* }
+
+        impl Symptom {
+            fn wording(self) -> &'static str {
+                match self { $(Self::$name => $wording),* }
+            }
+        }
+    };
+}
+
+symptoms! {
+    // no-crash
+    Failure = "{}: {}",
+    // import, upgrade and deletion
+    ImportPlansChange = "an import plans a change",
+    UpgradePlans = "an upgrade plans {}",
+    DeletionUnnoticed = "its deletion goes unnoticed",
+    NotMadeAgain = "it is not made again after its deletion",
+    // secrecy and state-integrity
+    SecretPrinted = "a sensitive value is printed",
+    UnsoundEntry = "an entry in state {}",
+    // hands-off
+    DestroyWrites = "a destroy makes or changes an object",
+    DestroyDeletesUntracked = "a destroy deletes an object that is not in state",
+    DestroyReadsUntracked = "a destroy reads an object that is not in state",
+    BookkeepingWrites = "{} writes to the object",
+    // recovery
+    DeletedTwice = "an object is deleted twice",
+    DestroyLeavesState = "after a failure, a destroy leaves an object in state",
+    StaysDeposed = "after a failure, an apply leaves a deposed object",
+    StaysTainted = "after a failure, an apply leaves a tainted object",
+    StaysAbsent = "after a failure, an apply leaves an instance with no object",
+    // create-before-destroy
+    ReplacedNotDeleted = "a replaced object is never deleted",
+    ReplacementOrder = "a replacement wrongly {}s first",
+    WritesDependOnRefresh = "the writes depend on refresh",
+    // clean-refresh and convergence
+    DirtyRefresh = "a refresh after an apply reports a change",
+    PlansAgain = "the same config plans {} again",
+    DefersAgain = "the same config defers a read again",
+    OutputChangesAgain = "the same config changes an output again",
+    // ignore-changes
+    IgnoredIsPlanned = "an ignored difference is planned",
+    OtherIsSwallowed = "a difference elsewhere is swallowed",
+    UpdateChangesIgnored = "an update changes an ignored value",
+    ReplacementKeepsIgnored = "a replacement keeps the old value at {} ignored path",
+    RefreshReportsIgnored = "a refresh reports ignored drift",
+    RefreshSwallowsDrift = "a refresh swallows drift elsewhere",
+    // agreement
+    PeerDecidesOtherwise = "it decides on {} where its peer decides on {}",
+    PlansDifferentlyTwice = "asked twice, it plans differently",
+    FlagChangesDiff = "a flag that should change nothing changes the diff",
+    PeerPresentsOtherwise = "it presents the same decision differently",
+    // no-leak
+    Leak = "a live object is not in state",
+    ObjectOutlives = "the real object outlives {}",
+    StateKeepsGone = "state has an object that is gone",
+    // plan-matches-apply
+    PlannedInstanceMissing = "the planned state has an instance that state then lacks",
+    UnplannedInstance = "the planned state lacks an instance that state then has",
+    ProvisionerSkipped = "a {} provisioner does not run",
+    ProvisionerUncalledFor = "a {} provisioner runs uncalled for",
+    TargetedWriteMissing = "under targets, a planned write is missing from {}",
+    WriteMissing = "a planned {} is missing from {}",
+    UnplannedWrite = "{} has a write that was not planned",
+    // dependency-order
+    WrittenBeforeDependency = "a dependent is written before its dependency",
+    WrittenAfterFailure = "a dependent is written although its dependency failed",
+    DeletedBeforeDependent = "a dependency is deleted before its dependent",
+    DeletedBeforeUpdate = "an old object is deleted before its dependent is updated",
+    RefersToDeleted = "a surviving object refers to a deleted one",
+    DependentSurvives = "a dependency is deleted while its dependent survives",
+    // history-independence
+    StateLosesFlag = "state loses create_before_destroy",
+    StateLosesDependency = "state loses a dependency",
+    ComputedValueStays = "an Optional+Computed value stays after it is removed",
+    RemovedValueStays = "remove it, and its old value stays",
+    StateDependsOnHistory = "state depends on history",
+    ComputedDependsOnHistory = "a computed value depends on history",
+    ObjectDependsOnHistory = "the real object depends on history",
+    // matches-model
+    PlansInstead = "it plans {} in place of {}",
+    GuardIgnored = "{} does not stop it",
+    ReadAtWrongTime = "a data source is wrongly read {}",
+    TaintLeavesNoMark = "a taint leaves no mark",
+    // diff-presentation and equivalence
+    WrongExitCode = "the exit code says {}, unlike the plan",
+    ChangeNotShown = "a change is not shown",
+    NoChangeShowsPath = "no change shows a path",
+    NoCauseShown = "a replacement names no cause",
+    IgnoredIsShown = "an ignored path is shown",
+    EqualIsShown = "a path that is equal on both sides is shown",
+    RewriteDecidesOtherwise = "{}, it decides otherwise",
+    // Any oracle that compares values. The first parameter is what holds the value.
+    NumberRounded = "a number is rounded",
+    NullAgainstEmpty = "{} mixes up null and empty",
+    WrongValue = "{} has the wrong value",
+    WrongSortOfValue = "{} has {} in place of {}",
+}

@@ -1,0 +1,229 @@
+//! One row for each feature. The order of the rows means nothing.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::Exclusion::{Sdkv2, TerraformData, ValueScenarios};
+use super::Topic::{Incidental, Request, Values};
+use super::usage::{self, CROWD, Usage as In};
+use super::{Descriptor, NEVER, Tier, Topic};
+use crate::scenario::{
+    self, Command, FORBIDDEN, KEY, Mode, Pick, Quirk, Removal, Repeat, Role, SECRET, Type, Value,
+};
+
+const ALL: [u64; 3] = [0, 0, 0];
+const HCL: [u64; 3] = [0, 0, NEVER];
+const PULUMI: [u64; 3] = [NEVER, NEVER, 0];
+
+/// A row is `Name: tier, releases, how to tell its use`, then any other field of [`Descriptor`].
+macro_rules! features {
+    ($($(#[$doc:meta])* $name:ident: $tier:ident, $since:expr, $usage:expr
+        $(, $field:ident: $value:expr)*;)*) => {
+        /// One thing that a scenario can use. Their order may change.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize, strum::Display)]
+        #[serde(rename_all = "kebab-case")]
+        #[strum(serialize_all = "kebab-case")]
+        #[non_exhaustive]
+        #[allow(missing_docs, reason = "most are named after a part of the language")]
+        pub enum Feature { $($(#[$doc])* $name),* }
+
+        pub(super) static DESCRIPTORS: &[(Feature, Descriptor)] = {
+            use Feature::*;
+            &[$(($name, Descriptor { $($field: $value,)* ..row(Tier::$tier, $since, $usage) })),*]
+        };
+    };
+}
+
+const fn row(tier: Tier, since: [u64; 3], usage: In) -> Descriptor {
+    Descriptor { tier, since, usage, needs: &[], topic: Topic::Other, cost: 4, exclusions: &[] }
+}
+
+features! {
+    Number: Core, ALL, In::Type(|kind| *kind == Type::Number), topic: Values;
+    Bool: Core, ALL, In::Type(|kind| *kind == Type::Bool), topic: Values;
+    List: Core, ALL, In::Type(|kind| matches!(kind, Type::List(_)) && !kind.is_block()),
+        topic: Values, cost: 2;
+    Set: Core, ALL, In::Type(|kind| matches!(kind, Type::Set(_)) && !kind.is_block()), topic: Values;
+    Map: Core, ALL, In::Type(|kind| matches!(kind, Type::Map(_))), topic: Values;
+    Object: Core, ALL, In::Type(|kind| matches!(kind, Type::Object(_))),
+        topic: Values, exclusions: &[Sdkv2];
+    /// A collection of collections or of objects.
+    NestedCollection: Core, ALL,
+        In::Type(|kind| !kind.is_block() && kind.element().is_some_and(|of| !of.is_scalar())),
+        topic: Values, exclusions: &[Sdkv2];
+    SingleBlock: Core, ALL, In::Type(|kind| matches!(kind, Type::Block(_))), topic: Values, cost: 2;
+    ListBlock: Core, ALL, In::Type(|kind| matches!(kind, Type::List(_)) && kind.is_block()),
+        topic: Values;
+    SetBlock: Core, ALL, In::Type(|kind| matches!(kind, Type::Set(_)) && kind.is_block()),
+        topic: Values, cost: 5;
+    Required: Core, ALL, In::Attribute(|name, own| own.mode == Mode::Required && name != KEY),
+        topic: Values;
+    Computed: Core, ALL, In::Attribute(|_, own| own.mode == Mode::Computed), topic: Values;
+    OptionalComputed: Core, ALL, In::Attribute(|_, own| own.mode == Mode::OptionalComputed),
+        topic: Values;
+    Default: Core, ALL, In::Attribute(|_, own| !own.default.is_null()), topic: Values;
+    /// A default on something other than a string, number or bool.
+    CollectionDefault: Core, ALL,
+        In::Attribute(|_, own| !own.default.is_null() && !own.kind.is_scalar()),
+        needs: &[Default], topic: Values, exclusions: &[Sdkv2];
+    ForceNew: Core, ALL, In::Attribute(|_, own| own.force_new), cost: 5;
+    Sensitive: Core, ALL, In::Attribute(|_, own| own.sensitive), exclusions: &[TerraformData];
+    Null: Core, ALL, In::Value(|_, value| value.is_null()), topic: Values;
+    /// `""`, `0`, `false` or an empty collection.
+    Zero: Core, ALL,
+        In::Value(|kind, value| value.is_zero() && kind.fields().is_none() && !kind.is_block()),
+        topic: Values, cost: 1;
+    /// Text or a map key that needs quoting or escaping.
+    AwkwardText: Core, ALL, In::Value(usage::has_awkward_text), topic: Values;
+    Reference: Core, ALL, In::Reference(|_| true), exclusions: &[ValueScenarios];
+    DependsOn: Core, ALL, In::Block(|own| !own.depends_on.is_empty()), cost: 1;
+    CreateBeforeDestroy: Core, ALL, In::Block(|own| own.create_before_destroy),
+        exclusions: &[ValueScenarios];
+    IgnoreAttribute: Core, ALL, In::IgnoredPath, cost: 1;
+    IgnoreKey: Core, ALL, In::IgnoredPath, needs: &[Map], cost: 2;
+    IgnoreIndex: Core, ALL, In::IgnoredPath, cost: 2;
+    IgnoreAll: Core, ALL, In::IgnoredPath, exclusions: &[ValueScenarios];
+    /// An ignored path that leads through something that the config lacks.
+    IgnoreMissing: Core, [0, 0, 190],
+        In::Block(|own| own.ignore_changes.iter().any(|path| !own.has_way_to(path))),
+        topic: Incidental, cost: 0;
+    AddResource: Core, ALL, In::Presence(|was_declared, _| !was_declared), cost: 2;
+    RemoveResource: Core, ALL, In::Presence(|_, is_declared| !is_declared), cost: 1;
+    ChangeValue: Core, ALL, In::NewValue(|new| !new.is_null()), topic: Incidental, cost: 1;
+    UnsetValue: Core, ALL, In::NewValue(Value::is_null), topic: Values, cost: 2;
+    Reorder: Core, ALL, In::Edit(usage::is_reordered), topic: Values;
+    /// A config that an earlier step had.
+    Revert: Core, ALL, In::Scenario(usage::has_revert), topic: Incidental, cost: 0;
+    ToggleLifecycle: Core, ALL, In::Edit(usage::has_other_settings), cost: 2;
+    Drift: Core, ALL, In::Drift(|it| matches!(it, scenario::Drift::Set { .. })),
+        cost: 5, exclusions: &[TerraformData];
+    Deletion: Core, ALL, In::Drift(|it| matches!(it, scenario::Drift::Delete { .. })),
+        cost: 5, exclusions: &[TerraformData, ValueScenarios];
+    Plan: Core, ALL, In::Commands(&[Command::Plan]);
+    SavedPlan: Core, ALL, In::Commands(&[Command::SavedPlan]), cost: 5;
+    RefreshOnly: Core, ALL, In::Commands(&[Command::RefreshOnly, Command::SavedRefresh]),
+        topic: Request;
+    Destroy: Core, ALL, In::Commands(&[Command::Destroy, Command::SavedDestroy]),
+        topic: Request, exclusions: &[ValueScenarios];
+    NoRefresh: Core, ALL, In::Step(|step| !step.refresh), topic: Request;
+    Replace: Core, ALL, In::Step(|step| !step.replace.is_empty()), cost: 1;
+    ApiReorders: Core, ALL, In::Attribute(|_, own| own.quirk == Some(Quirk::Reorders));
+    ApiEmptyForAbsent: Core, ALL, In::Attribute(|_, own| own.quirk == Some(Quirk::EmptyForAbsent));
+    ApiUpperCases: Core, ALL, In::Attribute(|_, own| own.quirk == Some(Quirk::UpperCases));
+    NewAttribute: Core, ALL, In::NewSchema(|old, _| old.is_none()), exclusions: &[TerraformData];
+    NewDefault: Core, ALL,
+        In::NewSchema(|old, new| old.is_some_and(|old| old.default != new.default)),
+        needs: &[Default], exclusions: &[TerraformData];
+    SchemaUpgrade: Core, ALL, In::Scenario(usage::has_schema_upgrade), exclusions: &[TerraformData];
+
+    IgnoreWildcard: Resource, PULUMI, In::IgnoredPath, needs: &[List, ListBlock, SetBlock, Reorder];
+    ReplaceOnChanges: Resource, PULUMI, In::Block(|own| !own.replace_on_changes.is_empty());
+    Secret: Resource, PULUMI, In::Block(|own| !own.secrets.is_empty());
+    Protect: Resource, PULUMI, In::Block(|own| own.protect), exclusions: &[ValueScenarios];
+    RetainOnDelete: Resource, PULUMI, In::Block(|own| own.retain_on_delete),
+        exclusions: &[ValueScenarios];
+    DeletedWith: Resource, PULUMI, In::Block(|own| own.deleted_with.is_some()),
+        exclusions: &[ValueScenarios];
+    Import: Resource, [5, 0, 0], In::Block(|own| own.import), topic: Request;
+    Target: Resource, ALL, In::Step(|step| !step.command.edits_state() && !step.targets.is_empty()),
+        topic: Request, exclusions: &[ValueScenarios];
+    NestedAttribute: Resource, ALL,
+        In::Scenario(|all| all.all_schemas().any(|(_, schema)| schema.nested_attributes)),
+        needs: &[SingleBlock, ListBlock, SetBlock], topic: Values, exclusions: &[Sdkv2];
+
+    Move: Structure, [1, 0, 0],
+        In::Step(|step| !step.moved.is_empty() && step.command != Command::StateMove), topic: Request;
+    Count: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::Count(_)))), cost: 2;
+    ForEach: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::ForEach(_)))), cost: 5;
+    /// One instance for each of another resource.
+    Chained: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::Like(_)))),
+        needs: &[Count], cost: 5;
+    NoInstances: Structure, ALL, In::Instances(|count| count == 0), needs: &[Count];
+    /// Dozens of instances.
+    Crowd: Structure, ALL, In::Instances(|count| count >= CROWD), needs: &[Count];
+    Resize: Structure, ALL, In::Edit(|old, new| old.repeat != new.repeat), needs: &[Count], cost: 2;
+    Splat: Structure, ALL, In::Reference(|to| to.pick == Pick::All),
+        needs: &[Count, Reference, Function];
+    OwnKey: Structure, ALL, In::Reference(|to| to.pick == Pick::Own), needs: &[ForEach, Reference];
+    WholeObject: Structure, HCL, In::Reference(|to| to.whole), needs: &[Reference];
+    Length: Structure, HCL, In::Call, needs: &[Count];
+    Module: Structure, ALL, In::Block(|own| own.is_module());
+    NestedModule: Structure, ALL, In::Block(|own| own.is_module() && own.name.contains('.')),
+        needs: &[Module];
+    RepeatedModule: Structure, ALL, In::Block(|own| own.is_module() && own.repeat.is_some()),
+        needs: &[Module, Count];
+    DataSource: Structure, ALL, In::Block(|own| own.role == Role::Data), exclusions: &[TerraformData];
+    Output: Structure, ALL, In::Step(|step| !step.outputs.is_empty()), cost: 2;
+    Local: Structure, HCL, In::Call;
+    Variable: Structure, HCL, In::Call;
+    Validation: Structure, HCL, In::Call, topic: Request;
+    ModuleOutput: Structure, HCL, In::Call;
+    Function: Structure, ALL, In::Call;
+    Arithmetic: Structure, HCL, In::Call, needs: &[Number];
+    /// A number that a double cannot hold, or only just.
+    EdgeNumber: Structure, HCL, In::Value(usage::is_edge_number), needs: &[Number];
+    /// An attribute of any type.
+    Dynamic: Structure, ALL, In::Type(|kind| *kind == Type::Dynamic), topic: Values, cost: 5;
+    /// Text that is only ever written where it is sensitive.
+    SecretText: Structure, ALL,
+        In::Value(|_, value| value.as_str().is_some_and(|text| text.starts_with(SECRET))),
+        needs: &[Sensitive], topic: Incidental, cost: 0;
+    SensitiveFunction: Structure, ALL, In::Call, needs: &[SecretText], cost: 2;
+    SensitiveVariable: Structure, HCL, In::Call, needs: &[SecretText];
+    SensitiveOutput: Structure, HCL, In::Call, needs: &[SecretText];
+    Precondition: Structure, [2, 0, NEVER], In::Block(|own| !own.precondition.is_null());
+    FailingCondition: Structure, [2, 0, NEVER],
+        In::Block(|own| own.precondition.as_str() == Some(FORBIDDEN)),
+        needs: &[Precondition], topic: Request;
+    Postcondition: Structure, [2, 0, NEVER], In::Block(|own| own.postcondition), topic: Request;
+    MoveInstance: Structure, [1, 0, 0], In::Step(|step| step.moved.iter().any(|one| !one.is_whole())),
+        needs: &[Move, Count];
+    MoveModule: Structure, [1, 0, 0], In::Scenario(usage::has_module_move), needs: &[Move, Module];
+    Forget: Structure, [7, 7, NEVER], In::Step(|step| step.removed.values().contains(&Removal::Forget)),
+        needs: &[RemoveResource], topic: Request;
+    Removed: Structure, [7, 10, NEVER],
+        In::Step(|step| step.removed.values().contains(&Removal::Destroy)),
+        needs: &[RemoveResource], topic: Request;
+    /// A resource that stays in the config, with `enabled = false`.
+    Disabled: Structure, [NEVER, 11, NEVER], In::Step(|step| step.disabled().next().is_some()),
+        needs: &[RemoveResource], topic: Request;
+    /// An import that stays in the config, whatever the command and the values.
+    ImportBlock: Structure, [5, 0, NEVER], In::Scenario(usage::has_lasting_import), needs: &[Import];
+    ImportCommand: Structure, HCL, In::Commands(&[Command::Import]), topic: Request;
+    StateMove: Structure, HCL, In::Commands(&[Command::StateMove]), topic: Request;
+    StateRemove: Structure, ALL, In::Commands(&[Command::StateRemove]), topic: Request;
+    Taint: Structure, [0, 0, 192], In::Commands(&[Command::Taint]), topic: Request;
+    ReplaceTriggeredBy: Structure, [2, 0, 208], In::Block(|own| !own.replace_triggered_by.is_empty());
+    PreventDestroy: Structure, HCL, In::Block(|own| own.prevent_destroy);
+    Provisioner: Structure, HCL, In::Block(|own| own.create_provisioner || own.destroy_provisioner);
+    /// An unusual way to write the paths of `ignore_changes`.
+    Spelling: Structure, ALL, In::Block(|own| own.spelling != scenario::Spelling::Usual),
+        needs: &[IgnoreKey, IgnoreIndex];
+    Exclude: Structure, [NEVER, 9, 158], In::Step(|step| !step.excludes.is_empty()), topic: Request;
+    TargetDependents: Structure, PULUMI, In::Step(|step| step.with_dependents), needs: &[Target];
+    /// The same, in a refresh.
+    RefreshDependents: Structure, [NEVER, NEVER, 158],
+        In::Step(|step| step.with_dependents && step.command.only_refreshes()),
+        needs: &[RefreshOnly, Target, TargetState, TargetDependents];
+    /// A target of a destroy or a refresh, or one that the config no longer declares.
+    TargetState: Structure, ALL, In::Step(usage::targets_state), needs: &[Target];
+    SavedRefresh: Structure, HCL, In::Commands(&[Command::SavedRefresh]), needs: &[RefreshOnly];
+    SavedDestroy: Structure, HCL, In::Commands(&[Command::SavedDestroy]), needs: &[Destroy];
+    /// A cloud call that fails and has no effect.
+    FailBefore: Structure, ALL, In::Step(|step| step.faults.iter().any(|one| !one.takes_effect)),
+        topic: Request, exclusions: &[TerraformData];
+    /// A cloud call that takes effect, and then fails.
+    FailAfter: Structure, ALL, In::Step(|step| step.faults.iter().any(|one| one.takes_effect)),
+        topic: Request, cost: 5, exclusions: &[TerraformData];
+    DeposedDrift: Structure, ALL, In::Drift(|it| matches!(it, scenario::Drift::DeleteDeposed { .. })),
+        needs: &[FailBefore, CreateBeforeDestroy, Replace], exclusions: &[TerraformData];
+    Slow: Structure, ALL, In::Scenario(|all| !all.slow.is_empty()),
+        topic: Incidental, exclusions: &[TerraformData];
+    Interrupt: Structure, ALL, In::Step(|step| step.interrupted),
+        topic: Request, exclusions: &[TerraformData];
+    /// No release has it by itself: it takes `--upgrade-from`.
+    Upgrade: Structure, [NEVER; 3], In::Step(|step| step.before_upgrade),
+        topic: Request, exclusions: &[TerraformData];
+    Rewrite: Structure, ALL, In::Scenario(|all| all.rewrite.is_some());
+}

@@ -1,0 +1,220 @@
+//! Walks over a scenario, and asks each feature's descriptor whether a part uses it.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::{DESCRIPTORS, Feature, Features};
+use crate::scenario::{
+    Attribute, Command, Drift, Function, Path, Reference, Resource, Scenario, Step, Type, Value,
+    address, block_of, value::show_number,
+};
+
+/// From this many instances on, a block is a crowd.
+pub(crate) const CROWD: usize = 12;
+
+/// The sort of part in which a feature shows, and the test for it.
+#[derive(Clone, Copy)]
+pub(super) enum Usage {
+    Scenario(fn(&Scenario) -> bool),
+    /// An attribute of a schema, with its name.
+    Attribute(fn(&str, &Attribute) -> bool),
+    /// An attribute of a schema that a step changes, as it was and as it is.
+    NewSchema(fn(Option<&Attribute>, &Attribute) -> bool),
+    Type(fn(&Type) -> bool),
+    Value(fn(&Type, &Value) -> bool),
+    Reference(fn(&Reference) -> bool),
+    /// A call of a function whose `Function::feature` it is.
+    Call,
+    Block(fn(&Resource) -> bool),
+    /// How many instances a repeated block has.
+    Instances(fn(usize) -> bool),
+    /// An entry of `ignore_changes` whose [`Feature::of_ignored`] it is.
+    IgnoredPath,
+    Step(fn(&Step) -> bool),
+    /// The first is the feature's own command, and any others imply it.
+    Commands(&'static [Command]),
+    Drift(fn(&Drift) -> bool),
+    /// Whether the step before declared a block, and whether this one does.
+    Presence(fn(bool, bool) -> bool),
+    /// A block in the step before, and in this one.
+    Edit(fn(&Resource, &Resource) -> bool),
+    /// What an edit has put at a path.
+    NewValue(fn(&Value) -> bool),
+}
+
+/// Adds to `$used` each feature that shows in this sort of part, and whose test it passes.
+macro_rules! note {
+    ($used:expr, $sort:ident($($part:expr),+)) => {
+        for (feature, descriptor) in DESCRIPTORS {
+            if matches!(descriptor.usage, Usage::$sort(test) if test($($part),+)) {
+                $used.insert(*feature);
+            }
+        }
+    };
+}
+
+impl Scenario {
+    /// The features that it uses.
+    pub fn features(&self) -> Features {
+        let mut used = Features::new();
+        note!(used, Scenario(self));
+        for (names, attribute) in self.all_schemas().flat_map(|(_, own)| own.all_attributes()) {
+            note!(used, Attribute(names.last().map_or("", |name| name), attribute));
+            note_type(&mut used, &attribute.kind);
+            if !attribute.default.is_null() {
+                note_value(&mut used, &attribute.kind, &attribute.default);
+            }
+        }
+        (0..self.steps.len()).for_each(|index| self.note_step(&mut used, index));
+        (1..self.steps.len()).for_each(|index| self.note_edits(&mut used, index));
+        used
+    }
+
+    fn note_step(&self, used: &mut Features, index: usize) {
+        let (step, schemas) = (&self.steps[index], self.schemas_at(index));
+        note!(used, Step(step));
+        let runs = |usage| matches!(usage, Usage::Commands(all) if all.contains(&step.command));
+        used.extend(Feature::with(|own| runs(own.usage) && !step.is_idle()));
+        step.outputs.values().for_each(|value| note_value(used, &Type::Dynamic, value));
+        for own in &step.resources {
+            let block = block_of(&schemas, &own.kind);
+            note!(used, Block(own));
+            note_value(used, &block, &own.values);
+            if !own.precondition.is_null() {
+                note_value(used, &Type::String, &own.precondition);
+            }
+            if let Some(keys) = own.repeat.as_ref().and_then(|_| step.keys(&own.name)) {
+                note!(used, Instances(keys.len()));
+            }
+            used.extend(own.ignore_changes.iter().map(|path| Feature::of_ignored(path, &block)));
+        }
+        for drift in &step.drift {
+            note!(used, Drift(drift));
+            let Drift::Set { resource, attribute, value } = drift else { continue };
+            let block = block_of(&schemas, self.kind_of(resource).unwrap_or_default());
+            if let Some(kind) = block.at(&Path::attribute(attribute)).filter(|_| !value.is_null()) {
+                note_value(used, kind, value);
+            }
+        }
+    }
+
+    /// What step `index` has changed since the step before.
+    fn note_edits(&self, used: &mut Features, index: usize) {
+        let (previous, step) = (&self.steps[index - 1], &self.steps[index]);
+        let moves =
+            step.moved.iter().map(|one| [&one.from, &one.to].map(|end| address::declared(end)));
+        let new_name = |old: &Resource| {
+            let own = moves.clone().filter(|[from, _]| address::covers(from, &old.name));
+            own.fold(old.name.clone(), |name, [from, to]| name.replacen(&from, &to, 1))
+        };
+        let mut olds: BTreeMap<_, _> =
+            previous.resources.iter().rev().map(|old| (new_name(old), old)).collect();
+        for new in &step.resources {
+            let old = olds.remove(&new.name);
+            note!(used, Presence(old.is_some(), true));
+            let Some(old) = old.filter(|old| *old != new) else { continue };
+            note!(used, Edit(old, new));
+            if !is_reordered(old, new) {
+                old.values
+                    .differences(&new.values)
+                    .iter()
+                    .for_each(|one| note!(used, NewValue(one.right)));
+            }
+        }
+        note!(used, Presence(true, olds.is_empty()));
+        for (kind, schema) in &step.schemas {
+            let Some(old) = self.schemas_at(index - 1).remove(kind) else { continue };
+            let old: BTreeMap<_, _> = old.all_attributes().into_iter().collect();
+            for (names, new) in schema.all_attributes() {
+                note!(used, NewSchema(old.get(&names).copied(), new));
+            }
+        }
+    }
+
+    /// Whether a new resource with literal values is adopted by a plain apply.
+    pub(crate) fn is_plain_import(&self, index: usize, resource: &Resource) -> bool {
+        let step = &self.steps[index];
+        let is_new =
+            self.steps[..index].iter().all(|earlier| earlier.resource(&resource.name).is_none())
+                && step.moved.is_empty();
+        let is_literal = !resource.values.any(&mut |part| part.is_derived());
+        is_new && is_literal && step.command.applies() && step.is_whole() && step.replace.is_empty()
+    }
+}
+
+fn note_type(used: &mut Features, kind: &Type) {
+    note!(used, Type(kind));
+    kind.element().filter(|_| !kind.is_block()).into_iter().for_each(|of| note_type(used, of));
+}
+
+fn note_value(used: &mut Features, kind: &Type, value: &Value) {
+    note!(used, Value(kind, value));
+    match value {
+        Value::Reference(to) => note!(used, Reference(to)),
+        Value::Expression(call) => {
+            used.insert(call.function.feature());
+            let arguments =
+                call.typed_arguments(kind).filter(|_| call.function != Function::Length);
+            arguments.for_each(|(kind, argument)| note_value(used, &kind, argument));
+        }
+        _ => {}
+    }
+    for (segment, part) in value.children() {
+        kind.child(&segment).into_iter().for_each(|kind| note_value(used, kind, part));
+    }
+}
+
+pub(super) fn has_awkward_text(_: &Type, value: &Value) -> bool {
+    let texts = value.as_str().into_iter().chain(value.entries().map(|(key, _)| &**key));
+    texts.flat_map(str::chars).any(|letter| !letter.is_ascii_alphanumeric() && letter != '_')
+}
+
+pub(super) fn is_edge_number(_: &Type, value: &Value) -> bool {
+    matches!(value, Value::Number(number) if show_number(number).len() > 9)
+}
+
+pub(super) fn is_reordered(old: &Resource, new: &Resource) -> bool {
+    old.values != new.values
+        && old.values.replace(&mut unordered) == new.values.replace(&mut unordered)
+}
+
+fn unordered(value: &Value) -> Option<Value> {
+    let Value::List(items) = value else { return None };
+    let mut items: Vec<Value> = items.iter().map(|item| item.replace(&mut unordered)).collect();
+    items.sort();
+    Some(Value::List(items))
+}
+
+pub(super) fn has_other_settings(old: &Resource, new: &Resource) -> bool {
+    let Resource { name, values, repeat, import, .. } = new.clone();
+    Resource { name, values, repeat, import, ..old.clone() } != *new
+}
+
+pub(super) fn has_revert(scenario: &Scenario) -> bool {
+    !scenario.steps.iter().map(|step| &step.resources).dedup().all_unique()
+}
+
+pub(super) fn has_schema_upgrade(scenario: &Scenario) -> bool {
+    let mut all = scenario.all_schemas();
+    all.any(|(kind, new)| scenario.schemas.get(kind).is_some_and(|old| old.version != new.version))
+}
+
+pub(super) fn has_module_move(scenario: &Scenario) -> bool {
+    let mut moves = scenario.steps.iter().flat_map(|step| &step.moved);
+    moves.any(|one| scenario.block_named(&one.to).is_some_and(Resource::is_module))
+}
+
+pub(super) fn has_lasting_import(scenario: &Scenario) -> bool {
+    let mut steps = scenario.steps.iter().enumerate();
+    steps.any(|(at, step)| {
+        step.resources.iter().any(|one| one.import && !scenario.is_plain_import(at, one))
+    })
+}
+
+pub(super) fn targets_state(step: &Step) -> bool {
+    let mut named =
+        step.targets.iter().chain(&step.excludes).filter(|_| !step.command.edits_state());
+    named
+        .any(|one| !step.command.plans_config() || step.resource(&address::declared(one)).is_none())
+}
