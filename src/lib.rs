@@ -100,3 +100,16 @@ fn regex(pattern: &str) -> regex::Regex {
 fn unwrapped(text: &str) -> String {
     itertools::join(text.split_whitespace(), " ")
 }
+
+/// Gives each item a thread. Of several errors, that of the first item is returned.
+fn in_parallel<T: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
+        threads.into_iter().try_for_each(|thread| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    })
+}

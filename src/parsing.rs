@@ -29,16 +29,22 @@ pub(crate) fn check_format(origin: &str, found: Option<u64>, newest: u32) -> Res
 
 /// Parses stored JSON. The version is read first, since a newer file may have any shape.
 pub(crate) fn parse_json<T: DeserializeOwned>(origin: &str, text: &str, newest: u32) -> Result<T> {
-    let refuse = |cause: serde_json::Error| {
+    let refuse_at = |cause: &serde_json::Error, path: &str| {
         let place = format!(" at line {} column {}", cause.line(), cause.column());
         let problem = reword(&cause.to_string().replace(&place, ""));
         let cure = if cause.is_data() { "" } else { "; correct the JSON there" };
-        Error::Input(format!("{origin}:{}:{}: {problem}{cure}", cause.line(), cause.column()))
+        Error::Input(format!("{origin}:{}:{}: {problem}{cure}{path}", cause.line(), cause.column()))
     };
+    let refuse = |cause| refuse_at(&cause, "");
     let loose: serde_json::Value = serde_json::from_str(text).map_err(refuse)?;
     check_format(origin, loose["format"].as_u64(), newest)?;
     serde_json::from_str::<UniqueKeys>(text).map_err(refuse)?;
-    serde_json::from_str(text).map_err(refuse)
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(
+        |cause| {
+            let path = cause.path().iter().next().map(|_| format!(" (at {})", cause.path()));
+            refuse_at(cause.inner(), &path.unwrap_or_default())
+        },
+    )
 }
 
 /// Turns one of serde's messages, which speak of Rust's types, into a complaint and a cure.

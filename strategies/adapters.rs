@@ -5,7 +5,7 @@ use proptest::prelude::Rng;
 use proptest::strategy::{NewTree, Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 
-use super::shrink::{self, Edit};
+use super::shrink::{Edit, GeneratedTypes, Shrink};
 use super::{Dice, Shape, Steering};
 use crate::scenario::{Feature, Features, Scenario};
 
@@ -43,8 +43,9 @@ pub struct ScenarioTree {
 
 impl ScenarioTree {
     fn advance(&mut self) -> bool {
-        let untried = self.untried.get_or_insert_with(|| shrink::edits(&self.failing).into_iter());
-        self.trial = untried.find_map(|edit| edit.apply(&self.failing));
+        let untried =
+            self.untried.get_or_insert_with(|| GeneratedTypes.edits(&self.failing).into_iter());
+        self.trial = untried.find_map(|edit| edit.apply(&GeneratedTypes, &self.failing));
         self.trial.is_some()
     }
 }

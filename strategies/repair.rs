@@ -8,10 +8,6 @@ use crate::scenario::{
 };
 
 pub(super) fn scenario(scenario: &mut Scenario) {
-    // A value that we made up to mend one might name something real.
-    if scenario.is_foreign() {
-        return;
-    }
     let schemas: Vec<Schemas> =
         (0..scenario.steps.len()).map(|index| scenario.schemas_at(index)).collect();
     let earlier = std::iter::once(&scenario.schemas).chain(&schemas);

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::executor::{Executor, Judged, SubjectPair, Trial};
-use crate::engine::Tuning;
+use super::executor::Attempt;
+use super::executor::{Executor, Judged, Trial};
 use crate::error::{Error, Result};
 use crate::oracle::{self, Oracle, Violation};
 use crate::scenario::Scenario;
@@ -25,25 +25,25 @@ pub fn check_with(
 }
 
 /// As [`check_with`], for each of many scenarios. They share engine calls, which is several times
-/// as fast. Whatever fails in company is run again alone, and that run counts.
+/// as fast. Whatever fails in a pack is run again alone, and that run counts.
 ///
-/// Company can mask what a call says as a whole, such as its exit code. [`check_with`] sees that.
+/// A pack can mask what a call says as a whole, such as its exit code. [`check_with`] sees that.
 pub fn check_all(
     subject: &Subject,
     scenarios: &[Scenario],
     oracles: &[&dyn Oracle],
 ) -> Result<Vec<Vec<Violation>>> {
     scenarios.iter().try_for_each(|scenario| admit(subject, scenario))?;
-    let (mut executor, pair) = (Executor::new(std::slice::from_ref(subject)), SubjectPair::of(0));
     let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
-    let packed =
-        if trials.len() > 1 { executor.judge_at(pair, &trials, Tuning::Fast)? } else { Vec::new() };
-    let passed = |judged: &Judged| !judged.fails() && !judged.was_given_up;
-    let conclude = |(at, trial): (usize, &Trial<'_>)| match packed.get(at).is_some_and(passed) {
-        true => Ok(Vec::new()),
-        false => Ok(executor.judge_alone(pair, *trial)?.ranked().into_iter().cloned().collect()),
+    let is_final = |_, Attempt { outcomes, runs_alone }: &Attempt| {
+        *runs_alone > 0 || outcomes.iter().flatten().all(|own| !own.fails() && !own.was_given_up)
     };
-    trials.iter().enumerate().map(conclude).collect()
+    let (mut executor, mut found) = (Executor::new(std::slice::from_ref(subject)), Vec::new());
+    executor.packed_then_alone(&[0], &trials, is_final, |_, _, attempt| {
+        found.push(attempt.outcomes.iter().flatten().flat_map(Judged::ranked).cloned().collect());
+        Ok(())
+    })?;
+    Ok(found)
 }
 
 fn admit(subject: &Subject, scenario: &Scenario) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Tells a probable repeat from a lead that is worth a shrink, without running anything.
+//! Tells a probable repeat from a violation that is worth shrinking, without running anything.
 
 use std::sync::Arc;
 
@@ -9,10 +9,11 @@ use crate::finding::Standing;
 use crate::oracle::{self, Cause, Violation};
 use crate::scenario::{Feature, Features, Scenario};
 use crate::strategies::{Dice, shrink};
+use crate::target::{Packing, Subject};
 
 const FEW_FINDINGS: usize = 2;
 
-/// The pack that a lead was seen in. Hundreds may wait, so it is kept as text, which is smaller.
+/// The pack that a violation was seen in. Hundreds may wait, so it is kept as text, which is smaller.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PackMates(Arc<str>);
 
@@ -41,19 +42,23 @@ pub(crate) struct RawFinding {
     pub pack_mates: PackMates,
     /// It has the symptom and the features of something on record.
     pub looks_known: bool,
+    pub packing: Packing,
 }
 
 impl RawFinding {
     pub(crate) fn new(
+        subjects: &[Subject],
         pair: SubjectPair,
         scenario: &Scenario,
         violation: &Violation,
         pack_mates: &PackMates,
     ) -> Self {
-        let scenario = shrink::cut(scenario, violation.step);
-        let part = shrink::slice(&scenario, &violation.resource);
+        let target = &subjects[pair.subject].target;
+        let strategy = target.shrinking();
+        let scenario = strategy.cut(scenario, violation.step);
+        let part = shrink::slice(strategy, &scenario, &violation.resource);
         let (features, bulk) = (part.features(), shrink::bulk(&part));
-        let nearest = shrink::narrowed(&part, &violation.path).features();
+        let nearest = strategy.narrowed(&part, &violation.path).features();
         Self {
             pair,
             scenario,
@@ -63,20 +68,22 @@ impl RawFinding {
             bulk,
             pack_mates: pack_mates.clone(),
             looks_known: false,
+            packing: target.packing(),
         }
     }
 
     /// One for each resource and step that went wrong in its own way, so that a known bug does
     /// not hide a new one in the same scenario.
     pub(crate) fn all_in(
+        subjects: &[Subject],
         subject: usize,
         scenario: &Scenario,
         judged: &Judged,
         pack_mates: &PackMates,
     ) -> Vec<Self> {
-        // A real provider's symptoms each name their own attribute.
+        // A symptom that names its attribute is of a bug of its own.
         let own_symptom =
-            |violation: &Violation| scenario.is_foreign().then(|| violation.symptom.clone());
+            |violation: &Violation| violation.code.at.is_some().then(|| violation.code.clone());
         let ranked = judged.ranked().into_iter().unique_by(|violation| {
             let sort =
                 (violation.is_pervasive, violation.is_of_presentation(), own_symptom(violation));
@@ -86,6 +93,7 @@ impl RawFinding {
         distinct
             .map(|violation| {
                 Self::new(
+                    subjects,
                     SubjectPair { subject, peer: violation.peer },
                     scenario,
                     violation,
@@ -97,7 +105,7 @@ impl RawFinding {
 
     /// Whether its candidates will fail their calls, which is slow for whatever shares those.
     pub(crate) fn is_fragile(&self) -> bool {
-        (self.violation.oracle == oracle::CRASH && !self.scenario.is_foreign())
+        (self.violation.oracle == oracle::CRASH && !self.packing.is_isolated)
             || self.scenario.steps.iter().any(|step| !step.faults.is_empty())
     }
 
@@ -106,7 +114,7 @@ impl RawFinding {
     }
 }
 
-/// What a lead looked like that turned out to be a certain finding.
+/// What a violation looked like before shrinking showed which finding it was.
 struct Pattern {
     pair: SubjectPair,
     violation: Violation,
@@ -122,12 +130,14 @@ struct Pattern {
 #[derive(Default)]
 pub(crate) struct Deduplicator {
     patterns: Vec<Pattern>,
-    /// Leads that never showed again.
+    /// Violations that never showed again.
     unreproduced: Vec<RawFinding>,
 }
 
 impl Deduplicator {
-    /// Only the features that the lead itself had, since shrinking swaps some for others.
+    /// Notes that `raw` was the finding of `standing`. The pattern keeps only features that the
+    /// scenario had both before and after shrinking: shrinking may turn a reference into a
+    /// `depends_on`, which the next such violation will not have.
     pub(crate) fn learn(&mut self, raw: &RawFinding, shrunk: &Scenario, standing: &Standing) {
         let mut features = &shrunk.features() & &raw.features;
         features.retain(|feature| raw.violation.cause.may_be(*feature));
@@ -173,7 +183,7 @@ impl Deduplicator {
             raw.violation.oracle == oracle::CRASH && raw.violation.cause == Cause::Anything;
         let rarer = pattern.samples.checked_sub(if is_vague { 4 } else { 0 });
         let is_due = rarer.is_none_or(|samples| pattern.hits >= 16 << (2 * samples));
-        let is_sample = may_sample && is_due && !raw.scenario.is_foreign();
+        let is_sample = may_sample && is_due && raw.violation.code.at.is_none();
         pattern.samples += u32::from(is_sample);
         (!is_sample).then_some(&pattern.finding)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Judged;
+use super::Outcomes;
 use crate::error::Result;
 use crate::finding::folder::Contents;
 use crate::finding::{Finding, Replayed, Standing};
@@ -12,18 +12,18 @@ use crate::scenario::Scenario;
 use crate::target::{Reach, Subject};
 
 pub(crate) enum Event<'a> {
-    /// Scenarios have been judged. `rows` has a row for each subject and a column for each scenario.
+    /// Scenarios have been judged. `outcomes` has an entry for each of them.
     Checked {
         subjects: &'a [Subject],
         scenarios: &'a [Scenario],
-        rows: &'a [Vec<Option<Judged>>],
+        outcomes: &'a [Outcomes],
     },
     /// How much of each of a real provider's resource types has been reached so far.
     Reached(BTreeMap<String, Reach>),
     /// One job has spent this on new scenarios, or on violations.
     Spent {
-        searching: Duration,
-        investigating: Duration,
+        time: Duration,
+        is_searching: bool,
     },
     /// This many violations are being shrunk now.
     Shrinking(usize),

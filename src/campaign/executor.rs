@@ -36,6 +36,16 @@ pub(crate) struct Judged {
     pub verdicts: Vec<(&'static str, Verdict)>,
 }
 
+/// What came of a trial on each of the executor's subjects. None where it did not run.
+pub(crate) type Outcomes = Vec<Option<Judged>>;
+
+/// The latest run of a trial.
+pub(crate) struct Attempt {
+    pub outcomes: Outcomes,
+    /// Counting this one. It is 0 if this one was in a pack.
+    pub runs_alone: u32,
+}
+
 /// The earliest first, since later ones may only follow from it; then the most specific.
 fn rank(violation: &Violation) -> impl Ord + use<> {
     let Violation { severity, is_pervasive, step, is_consequence, oracle, .. } = *violation;
@@ -82,43 +92,89 @@ impl<'a> Executor<'a> {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(place) => place.insert(self.subjects[subject].engine.open()?),
         };
-        let (traits, mut traces) = (self.subjects[subject].traits(), Vec::new());
+        let (own, mut traces) = (&self.subjects[subject], Vec::new());
+        let traits = own.traits();
         let largest =
             scenarios.iter().flat_map(|one| &one.steps).map(|step| step.resources.len()).max();
         let at_once =
             traits.max_objects.map_or(usize::MAX, |room| room / largest.unwrap_or(1).max(1));
         for part in scenarios.chunks(at_once.max(1)) {
-            traces.extend(pack::run(workspace.as_mut(), traits, part, tuning)?);
+            traces.extend(pack::run(workspace.as_mut(), &*own.target, traits, part, tuning)?);
             workspace.tidy()?;
         }
         Ok(traces)
     }
 
-    /// For each subject, what came of each trial that it can express.
-    pub(crate) fn judge(
-        &mut self,
-        trials: &[Trial<'_>],
-        tuning: Tuning,
-    ) -> Result<Vec<Vec<Option<Judged>>>> {
-        self.judge_among(&(0..self.subjects.len()).collect_vec(), trials, tuning)
+    pub(crate) fn all_subjects(&self) -> Vec<usize> {
+        (0..self.subjects.len()).collect()
     }
 
-    fn judge_among(
+    /// Runs the trials in one pack on each subject of `among`.
+    pub(crate) fn judge(
         &mut self,
-        subjects: &[usize],
+        among: &[usize],
         trials: &[Trial<'_>],
         tuning: Tuning,
-    ) -> Result<Vec<Vec<Option<Judged>>>> {
-        let mut rows: Vec<_> =
-            subjects.iter().map(|&subject| self.judge_on(subject, trials, tuning)).try_collect()?;
-        for (column, trial) in trials.iter().enumerate().filter(|_| subjects.len() > 1) {
-            let ran = subjects
-                .iter()
-                .zip(&mut rows)
-                .filter_map(|(subject, row)| Some((*subject, row[column].as_mut()?)));
+    ) -> Result<Vec<Outcomes>> {
+        let mut all = vec![vec![None; self.subjects.len()]; trials.len()];
+        for &subject in among {
+            for (outcomes, judged) in all.iter_mut().zip(self.judge_on(subject, trials, tuning)?) {
+                outcomes[subject] = judged;
+            }
+        }
+        for (trial, outcomes) in trials.iter().zip(&mut all).filter(|_| among.len() > 1) {
+            let ran = outcomes
+                .iter_mut()
+                .enumerate()
+                .filter_map(|(subject, own)| Some((subject, own.as_mut()?)));
             self.compare(*trial, ran);
         }
-        Ok(rows)
+        Ok(all)
+    }
+
+    /// Runs the trials in one pack, which is cheap. But its other scenarios can cause or mask a
+    /// violation, and so can luck, so each trial then runs alone until `is_final` holds. `finish`
+    /// gets its last attempt. Both are told the trial's index.
+    pub(crate) fn packed_then_alone(
+        &mut self,
+        among: &[usize],
+        trials: &[Trial<'_>],
+        is_final: impl Fn(usize, &Attempt) -> bool,
+        mut finish: impl FnMut(&mut Self, usize, Attempt) -> Result<()>,
+    ) -> Result<()> {
+        let is_packed = trials.len() > 1;
+        let first =
+            self.judge(among, trials, if is_packed { Tuning::Fast } else { Tuning::Plain })?;
+        for (at, outcomes) in first.into_iter().enumerate() {
+            let mut attempt = Attempt { outcomes, runs_alone: u32::from(!is_packed) };
+            while !is_final(at, &attempt) {
+                attempt.outcomes = self.judge(among, &trials[at..=at], Tuning::Plain)?.concat();
+                attempt.runs_alone += 1;
+            }
+            finish(self, at, attempt)?;
+        }
+        Ok(())
+    }
+
+    /// The first of up to `attempts` runs alone in which the subject has a violation
+    /// that `is_wanted`; or else the last run. None if the subject cannot express the scenario.
+    pub(crate) fn until_shown(
+        &mut self,
+        pair: SubjectPair,
+        trial: Trial<'_>,
+        attempts: u32,
+        is_wanted: impl Fn(&Violation) -> bool,
+    ) -> Result<Option<Judged>> {
+        let is_final = |_, attempt: &Attempt| {
+            let own = attempt.outcomes[pair.subject].as_ref();
+            attempt.runs_alone >= attempts || own.is_none_or(|own| own.violations().any(&is_wanted))
+        };
+        let mut last = None;
+        self.packed_then_alone(&pair.members(), &[trial], is_final, |_, _, mut attempt| {
+            last = attempt.outcomes[pair.subject].take();
+            Ok(())
+        })?;
+        Ok(last)
     }
 
     /// Compares each subject with the most alike of those before it, so that a difference points
@@ -255,13 +311,11 @@ impl<'a> Executor<'a> {
         trials: &[Trial<'_>],
         tuning: Tuning,
     ) -> Result<Vec<Judged>> {
-        let subjects = pair.peer.into_iter().chain([pair.subject]).sorted().collect_vec();
-        let mut rows = subjects.iter().zip(self.judge_among(&subjects, trials, tuning)?);
-        let row = rows.find(|(subject, _)| **subject == pair.subject).map(|(_, row)| row);
-        Ok(row.into_iter().flatten().map(Option::unwrap_or_default).collect())
+        let all = self.judge(&pair.members(), trials, tuning)?.into_iter();
+        Ok(all.map(|mut outcomes| outcomes[pair.subject].take().unwrap_or_default()).collect())
     }
 
-    /// One scenario with no company, as a user would run it.
+    /// One scenario by itself, as a user would run it.
     pub(crate) fn judge_alone(&mut self, pair: SubjectPair, trial: Trial<'_>) -> Result<Judged> {
         Ok(self.judge_at(pair, &[trial], Tuning::Plain)?.pop().unwrap_or_default())
     }
@@ -277,5 +331,14 @@ pub(crate) struct SubjectPair {
 impl SubjectPair {
     pub(crate) fn of(subject: usize) -> Self {
         Self { subject, peer: None }
+    }
+
+    /// The last of `subjects`, compared with the one before it, if there is one.
+    pub(crate) fn last_of(subjects: &[Subject]) -> Self {
+        Self { subject: subjects.len().saturating_sub(1), peer: subjects.len().checked_sub(2) }
+    }
+
+    pub(crate) fn members(self) -> Vec<usize> {
+        self.peer.into_iter().chain([self.subject]).sorted().collect()
     }
 }

@@ -1,4 +1,4 @@
-//! From leads to findings: shrink, confirm alone, and name by the most specific oracle.
+//! From raw findings to findings: shrink, confirm alone, and name by the most specific oracle.
 
 use itertools::Itertools;
 
@@ -10,19 +10,20 @@ use crate::error::Result;
 use crate::finding::{Finding, Rate};
 use crate::oracle::{self, Cause, Oracle, Violation, Witness};
 use crate::scenario::{Feature, Scenario};
-use crate::strategies::shrink::{bulk, join, unguarded, with_fitting_names};
+use crate::strategies::shrink::{bulk, join, unguarded};
+use crate::target::Target;
 
 /// Runs that a violation gets to show itself again.
-const ATTEMPTS: usize = 6;
+const ATTEMPTS: u32 = 6;
 /// The bulk of the largest pack that is shrunk as one scenario, a call for each candidate.
-const MAX_COMPANY: usize = 400;
+const MAX_JOINED_BULK: usize = 400;
 /// Further runs that it must show in to count as certain.
 const COPIES: u32 = 4;
 
-/// What a lead came to.
+/// What a raw finding came to.
 pub(crate) struct Conclusion {
     pub raw: RawFinding,
-    /// The lead's own violation, shrunk, and the finding behind it; none if it never showed again.
+    /// Its own scenario, shrunk, and the finding behind it; none if it never showed again.
     pub found: Option<(Scenario, Finding)>,
 }
 
@@ -33,9 +34,17 @@ pub(crate) struct Investigator<'a, 'l> {
 }
 
 impl Investigator<'_, '_> {
-    /// The leads must all be from this site.
+    fn target(&self) -> &dyn Target {
+        &*self.executor.subjects[self.pair.subject].target
+    }
+
+    fn shrinker(&self, scenario: &Scenario, violation: &Violation) -> Result<Shrinker> {
+        Shrinker::new(self.target().shrinking(), scenario, violation)
+    }
+
+    /// They must all be of this investigator's subjects.
     pub(crate) fn conclude(&mut self, raws: Vec<RawFinding>) -> Result<Vec<Conclusion>> {
-        if raws.iter().all(|raw| raw.scenario.is_foreign()) {
+        if self.target().packing().is_isolated {
             return self.conclude_together(raws);
         }
         let shrunk = self.shrink(&raws)?;
@@ -43,7 +52,7 @@ impl Investigator<'_, '_> {
         for (raw, shrunk) in raws.into_iter().zip(shrunk) {
             let found = match shrunk {
                 Some((own, judged)) => Some((own.clone(), self.name(&raw, own, judged)?)),
-                None => self.find_in_other_words(&raw)?,
+                None => self.find_reworded_crash(&raw)?,
             };
             conclusions.push(Conclusion { raw, found });
         }
@@ -51,7 +60,7 @@ impl Investigator<'_, '_> {
     }
 
     /// An engine can word one failure differently alone than in a pack.
-    fn find_in_other_words(&mut self, raw: &RawFinding) -> Result<Option<(Scenario, Finding)>> {
+    fn find_reworded_crash(&mut self, raw: &RawFinding) -> Result<Option<(Scenario, Finding)>> {
         if raw.violation.oracle != oracle::CRASH {
             return Ok(None);
         }
@@ -62,16 +71,21 @@ impl Investigator<'_, '_> {
         let Some(violation) = judged.violations().find(is_alongside).cloned() else {
             return Ok(None);
         };
-        let raw = RawFinding::new(raw.pair, &raw.scenario, &violation, &raw.pack_mates);
+        let raw = RawFinding::new(
+            self.executor.subjects,
+            raw.pair,
+            &raw.scenario,
+            &violation,
+            &raw.pack_mates,
+        );
         let shrunk = self.shrink(std::slice::from_ref(&raw))?.pop().flatten();
         shrunk.map(|(own, judged)| Ok((own.clone(), self.name(&raw, own, judged)?))).transpose()
     }
 
-    /// A real provider takes its calls one at a time, so company changes nothing, and even the
-    /// runs that confirm can share a pack. Each of its bugs has a symptom of its own.
+    /// Where a pack changes nothing, even the runs that confirm can share one.
     fn conclude_together(&mut self, raws: Vec<RawFinding>) -> Result<Vec<Conclusion>> {
         let mut shrinkers: Vec<_> =
-            raws.iter().map(|raw| shrinker(&raw.scenario, &raw.violation)).try_collect()?;
+            raws.iter().map(|raw| self.shrinker(&raw.scenario, &raw.violation)).try_collect()?;
         shrink::in_packs(self.executor, self.pair, &mut shrinkers)?;
         let trials = shrinkers.iter().flat_map(|one| {
             [Trial { scenario: &one.best, oracles: self.oracles }; 1 + COPIES as usize]
@@ -104,34 +118,34 @@ impl Investigator<'_, '_> {
 
     fn shrink(&mut self, raws: &[RawFinding]) -> Result<Vec<Option<(Scenario, Judged)>>> {
         let mut shrinkers: Vec<_> =
-            raws.iter().map(|raw| shrinker(&raw.scenario, &raw.violation)).try_collect()?;
+            raws.iter().map(|raw| self.shrinker(&raw.scenario, &raw.violation)).try_collect()?;
         shrink::in_packs(self.executor, self.pair, &mut shrinkers)?;
         let confirm = |(raw, shrinker): (&RawFinding, Shrinker)| {
-            let forms = [with_fitting_names(&shrinker.best), shrinker.best];
+            let forms = [self.target().shrinking().polished(&shrinker.best), shrinker.best];
             for scenario in forms.into_iter().dedup().filter(|_| shrinker.has_reproduced) {
                 if let Some(judged) = self.show(&scenario, &raw.violation)? {
                     return Ok(Some((scenario, judged)));
                 }
             }
-            self.shrink_stubborn(raw)
+            self.shrink_without_packs(raw)
         };
         raws.iter().zip(shrinkers).map(confirm).collect()
     }
 
-    /// For a violation that packs mask or cause: alone if it can be, else in company.
-    fn shrink_stubborn(&mut self, raw: &RawFinding) -> Result<Option<(Scenario, Judged)>> {
+    /// For a violation that packs mask or cause: alone if it shows alone, else joined with its pack.
+    fn shrink_without_packs(&mut self, raw: &RawFinding) -> Result<Option<(Scenario, Judged)>> {
         // Copies of itself are a smaller crowd, and one in which every member can fail.
         let (copies, pack_mates) =
             ([raw.scenario.clone(), raw.scenario.clone()], raw.pack_mates.scenarios());
         let crowds = [&copies[..], &pack_mates].into_iter().filter(|_| pack_mates.len() > 1);
         let crowds = crowds
             .map(|pack_mates| join(&raw.scenario, pack_mates))
-            .filter(|crowd| bulk(crowd) <= MAX_COMPANY);
+            .filter(|crowd| bulk(crowd) <= MAX_JOINED_BULK);
         for scenario in [raw.scenario.clone()].into_iter().chain(crowds) {
             let Some(judged) = self.show(&scenario, &raw.violation)? else { continue };
             let target = judged.find(&raw.violation).unwrap_or(&raw.violation);
             let rate = self.rate(&scenario, target)?;
-            let mut shrinker = shrinker(&scenario, target)?;
+            let mut shrinker = self.shrinker(&scenario, target)?;
             shrink::alone(
                 self.executor,
                 self.pair,
@@ -147,14 +161,10 @@ impl Investigator<'_, '_> {
 
     /// A run alone in which `target` shows, if it does within a few.
     fn show(&mut self, scenario: &Scenario, target: &Violation) -> Result<Option<Judged>> {
-        for _ in 0..ATTEMPTS {
-            let judged =
-                self.executor.judge_alone(self.pair, Trial { scenario, oracles: self.oracles })?;
-            if judged.find(target).is_some() {
-                return Ok(Some(judged));
-            }
-        }
-        Ok(None)
+        let trial = Trial { scenario, oracles: self.oracles };
+        let judged =
+            self.executor.until_shown(self.pair, trial, ATTEMPTS, |found| found.is_like(target))?;
+        Ok(judged.filter(|judged| judged.find(target).is_some()))
     }
 
     /// An earlier or more specific violation that survived shrinking is the cause, or a better
@@ -194,11 +204,11 @@ impl Investigator<'_, '_> {
                 break;
             };
             tried.push(target.clone());
-            let mut shrinkers = [shrinker(&scenario, &target)?];
+            let mut shrinkers = [self.shrinker(&scenario, &target)?];
             // The model's word fits many bugs, and a stock edit could reach any of them.
             shrinkers[0].may_use_stock &= target.is_like(&first);
             shrink::in_packs(self.executor, self.pair, &mut shrinkers)?;
-            let smaller = with_fitting_names(&shrinkers[0].best);
+            let smaller = self.target().shrinking().polished(&shrinkers[0].best);
             if smaller != scenario
                 && let Some(shown) = self.show(&smaller, &target)?
             {
@@ -242,7 +252,7 @@ impl Investigator<'_, '_> {
     pub(crate) fn rate(&mut self, scenario: &Scenario, target: &Violation) -> Result<Rate> {
         let (oracles, mut rate) = ([oracle::named(target.oracle)?], Rate::SEEN_ONCE);
         // Copies in one pack cost one run, and if they all fail, that settles it. But dozens of
-        // instances are there to race, and do so more in company.
+        // instances are there to race, and do so more in a pack.
         let may_race = scenario.features().contains(&Feature::Crowd);
         if !may_race {
             let copies = [Trial { scenario, oracles: &oracles }; COPIES as usize];
@@ -269,8 +279,4 @@ fn plainest<'a>(judged: &'a Judged, violation: &Violation) -> Option<&'a Violati
     let found =
         judged.violations().filter(is_alongside).find(|other| other.oracle == oracle::MODEL);
     found.filter(|_| !violation.is_of_presentation())
-}
-
-fn shrinker(scenario: &Scenario, target: &Violation) -> Result<Shrinker> {
-    Ok(Shrinker::new(scenario, target, oracle::named(target.oracle)?))
 }

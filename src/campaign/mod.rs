@@ -10,6 +10,7 @@ pub(crate) mod matrix;
 pub(crate) mod pack;
 mod preflight;
 pub(crate) mod provide;
+mod queue;
 mod recheck;
 mod replay;
 pub(crate) mod schedule;
@@ -22,18 +23,16 @@ use std::time::Duration;
 
 pub use self::check::{check, check_all, check_with};
 pub(crate) use self::events::{Event, Listener};
-pub(crate) use self::executor::{Executor, Judged};
-use self::executor::{SubjectPair, Trial};
+pub(crate) use self::executor::{Executor, Judged, Outcomes, SubjectPair, Trial};
 use self::investigate::Investigator;
 pub(crate) use self::preflight::preflight;
-pub(crate) use self::replay::{Treatment, replay_alone};
-use self::schedule::Schedule;
-use self::search::Search;
+pub(crate) use self::replay::Treatment;
+
 use crate::engine::{Identity, Tuning};
 use crate::error::Result;
 use crate::finding::{self, Finding, Fingerprint, Rate, Regression, Standing, Store};
 use crate::oracle::{self, Oracle};
-use crate::target::{ScenarioSource, Subject};
+use crate::target::Subject;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Budget {
@@ -58,17 +57,6 @@ impl Campaign<'_> {
         crate::locked(self.store)
     }
 
-    /// Replays the stored regressions, and checks random scenarios until the budget is spent.
-    pub(crate) fn search(
-        &self,
-        schedule: Schedule,
-        supply: &dyn ScenarioSource,
-        budget: Budget,
-        jobs: usize,
-    ) -> Result<()> {
-        Search::run(self, schedule, supply, budget, jobs)
-    }
-
     /// Runs a finding's scenario on the run's other subjects, and on those that tell whose it is.
     fn look_elsewhere(
         &self,
@@ -91,12 +79,13 @@ impl Campaign<'_> {
         };
         let mut elsewhere = Vec::new();
         if self.subjects.len() > 1 {
-            let rows = executor.judge(&trials, Tuning::Plain)?;
+            let outcomes =
+                executor.judge(&executor.all_subjects(), &trials, Tuning::Plain)?.concat();
             let ran = self
                 .subjects
                 .iter()
-                .zip(&rows)
-                .filter_map(|(subject, row)| Some((subject.identity(), row[0].as_ref()?)));
+                .zip(&outcomes)
+                .filter_map(|(subject, own)| Some((subject.identity(), own.as_ref()?)));
             elsewhere.extend(
                 ran.filter(|(other, _)| **other != finding.subject)
                     .map(|(other, judged)| (other.clone(), shows(judged, true))),

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::model::Situation;
 use crate::process::check_interrupt;
 use crate::scenario::{Invocation, Layout, Scenario};
-use crate::target::simulated;
+use crate::target::Target;
 use crate::trace::{Failure, FailureKind, INTERRUPTED, Observation, Record, State, Trace, Traits};
 
 /// When this many scenarios of a step have each been hunted down for the same nameless failure,
@@ -116,6 +116,7 @@ pub(super) fn has_crashed(trace: &Trace) -> bool {
 
 pub(crate) fn run(
     workspace: &mut dyn Workspace,
+    target: &dyn Target,
     traits: &Traits,
     scenarios: &[&Scenario],
     tuning: Tuning,
@@ -136,7 +137,7 @@ pub(crate) fn run(
         group.retain(|&slot| {
             let runner = &mut pack.runners[slot];
             let (index, state) = (runner.trace.len(), runner.state());
-            simulated::prepare(
+            target.prepare_step(
                 &mut runner.cloud,
                 runner.scenario,
                 index,
@@ -269,6 +270,7 @@ mod tests {
     use crate::engine::builtin::Builtin;
     use crate::scenario::Feature;
     use crate::strategies::Steering;
+    use crate::target::simulated::SimulatedCloud;
 
     /// Runs `builtin`, but one scenario's second step wrecks the call after it has taken effect.
     struct Saboteur {
@@ -293,12 +295,23 @@ mod tests {
         let scenarios =
             schedule.next().unwrap().seed.generate(&[Feature::core()], &Steering::default());
         let scenarios: Vec<&Scenario> = scenarios.iter().collect();
-        let calm =
-            run(&mut Builtin::default(), &Traits::default(), &scenarios, Tuning::Fast).unwrap();
+        let calm = run(
+            &mut Builtin::default(),
+            &SimulatedCloud,
+            &Traits::default(),
+            &scenarios,
+            Tuning::Fast,
+        )
+        .unwrap();
         for names_it in [true, false] {
-            let traces =
-                run(&mut Saboteur { names_it }, &Traits::default(), &scenarios, Tuning::Fast)
-                    .unwrap();
+            let traces = run(
+                &mut Saboteur { names_it },
+                &SimulatedCloud,
+                &Traits::default(),
+                &scenarios,
+                Tuning::Fast,
+            )
+            .unwrap();
             assert_eq!(
                 traces[5].last().unwrap().said.failure.as_ref().unwrap().summary,
                 "sabotage"

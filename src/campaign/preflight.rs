@@ -26,15 +26,10 @@ pub(crate) fn preflight<'a>(
 ) -> Result<()> {
     let subjects =
         subjects.into_iter().map(|subject| subject.baseline.as_deref().unwrap_or(subject));
-    let real = subjects.filter(|subject| subject.binary.is_some() && subject.site.is_none());
-    real.collect_vec().chunks(jobs).try_for_each(|batch| {
-        std::thread::scope(|scope| {
-            let checks = batch.iter().map(|subject| scope.spawn(|| check(subject))).collect_vec();
-            checks.into_iter().try_for_each(|check| {
-                check.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-        })
-    })
+    let real = subjects.map(Subject::bare_engine).filter(|subject| subject.binary.is_some());
+    real.collect_vec()
+        .chunks(jobs)
+        .try_for_each(|batch| crate::in_parallel(batch, |subject| check(subject)))
 }
 
 fn check(subject: &Subject) -> Result<()> {

@@ -59,7 +59,7 @@ pub(crate) fn provide(
     if stored.step == number {
         simulated::set_faults(&mut stored.cloud, scenario, index, &state);
     } else {
-        simulated::prepare(&mut stored.cloud, scenario, index, &layouts[index], &state);
+        subject.target.prepare_step(&mut stored.cloud, scenario, index, &layouts[index], &state);
     }
     let cloud = SharedCloud::default();
     *cloud.lock() = stored.cloud;

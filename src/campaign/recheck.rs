@@ -3,10 +3,10 @@
 use itertools::Itertools;
 
 use super::deduplicator::RawFinding;
+use super::executor::Attempt;
 use super::executor::{Executor, Judged, SubjectPair, Trial};
 use super::investigate::Investigator;
 use super::{Campaign, Event};
-use crate::engine::Tuning;
 use crate::error::Result;
 use crate::finding::{Outcome, Rate, Regression, Replayed, Standing, Status};
 use crate::scenario::Scenario;
@@ -14,7 +14,7 @@ use crate::scenario::Scenario;
 /// One that has always failed gets this many runs alone before it counts as fixed.
 const BENEFIT_OF_DOUBT: u32 = 3;
 
-/// The regressions of one site, with their scenarios.
+/// The regressions of one subject, with their scenarios.
 pub(super) struct RegressionBatch {
     pair: SubjectPair,
     cases: Vec<(Regression, Scenario)>,
@@ -72,21 +72,37 @@ impl Campaign<'_> {
             .iter()
             .map(|(_, scenario)| Trial { scenario, oracles: self.oracles })
             .collect_vec();
-        let packed = executor.judge_at(pair, &trials, Tuning::Fast)?;
-        let (mut investigator, mut rechecked) =
-            (Investigator { executor, pair, oracles: self.oracles }, Rechecked::default());
-        for ((regression, scenario), judged) in cases.iter().zip(packed) {
-            self.recheck_one(&mut investigator, regression, scenario, judged, &mut rechecked)?;
-        }
+        let subject = self.subjects[pair.subject].identity();
+        let is_final = |at: usize, Attempt { outcomes, runs_alone }: &Attempt| {
+            let regression = &cases[at].0;
+            let allowed = match regression.status_on(subject) {
+                Some(Status::Fixed) => regression.attempts() - 1,
+                _ => regression.attempts().max(BENEFIT_OF_DOUBT),
+            };
+            let mut found = outcomes[pair.subject].iter().flat_map(Judged::violations);
+            *runs_alone >= allowed || found.any(|found| regression.is_shown_by(found))
+        };
+        let mut rechecked = Rechecked::default();
+        executor.packed_then_alone(
+            &pair.members(),
+            &trials,
+            is_final,
+            |executor, at, mut attempt| {
+                let judged = attempt.outcomes[pair.subject].take().unwrap_or_default();
+                let is_first_run = attempt.runs_alone == u32::from(trials.len() == 1);
+                let investigator = &mut Investigator { executor, pair, oracles: self.oracles };
+                self.recheck_one(investigator, &cases[at], judged, is_first_run, &mut rechecked)
+            },
+        )?;
         Ok(rechecked)
     }
 
     fn recheck_one(
         &self,
         investigator: &mut Investigator<'_, '_>,
-        regression: &Regression,
-        scenario: &Scenario,
-        mut judged: Judged,
+        (regression, scenario): &(Regression, Scenario),
+        judged: Judged,
+        is_first_run: bool,
         rechecked: &mut Rechecked,
     ) -> Result<()> {
         let (pair, subject) = (investigator.pair, &self.subjects[investigator.pair.subject]);
@@ -94,21 +110,10 @@ impl Campaign<'_> {
         let own = |judged: &Judged| {
             judged.ranked().into_iter().find(|found| regression.is_shown_by(found)).cloned()
         };
-        let was_plain = own(&judged).is_some() && regression.reproduces.is_certain() && !is_fixed;
-        // Company can mask a bug, and luck can.
-        for _ in 0..if is_fixed {
-            regression.attempts() - 1
-        } else {
-            regression.attempts().max(BENEFIT_OF_DOUBT)
-        } {
-            if own(&judged).is_none() {
-                judged = investigator
-                    .executor
-                    .judge_alone(pair, Trial { scenario, oracles: self.oracles })?;
-            }
-        }
+        let is_as_recorded = is_first_run && regression.reproduces.is_certain() && !is_fixed;
         let others =
-            RawFinding::all_in(pair.subject, scenario, &judged, &Default::default()).into_iter();
+            RawFinding::all_in(self.subjects, pair.subject, scenario, &judged, &Default::default())
+                .into_iter();
         let is_own = |raw: &RawFinding| {
             regression.is_shown_by(&raw.violation)
                 || (own(&judged).is_some()
@@ -132,7 +137,7 @@ impl Campaign<'_> {
             ));
         };
         let mut finding = investigator.finding(scenario.clone(), judged, violation.clone());
-        finding.reproduces = if was_plain {
+        finding.reproduces = if is_as_recorded {
             regression.reproduces
         } else {
             investigator.rate(scenario, &violation)?
@@ -145,9 +150,10 @@ impl Campaign<'_> {
         };
         let standing = regression.standing(subject.identity(), None);
         self.record_again(&standing, &finding, true)?;
-        rechecked
-            .known
-            .push((RawFinding::new(pair, scenario, &violation, &Default::default()), standing));
+        rechecked.known.push((
+            RawFinding::new(self.subjects, pair, scenario, &violation, &Default::default()),
+            standing,
+        ));
         self.note_replay(replayed(outcome, finding.reproduces))
     }
 

@@ -4,16 +4,13 @@ use itertools::Itertools;
 
 use super::Campaign;
 use super::deduplicator::RawFinding;
+use super::executor::{Attempt, Outcomes};
 use super::executor::{Executor, Judged, Trial};
 use super::investigate::Investigator;
-use crate::engine::Tuning;
 use crate::error::Result;
 use crate::finding::{Fingerprint, Replay, Status};
-use crate::oracle::{self, Oracle};
+use crate::oracle::{self};
 use crate::target::Subject;
-
-/// What came of one scenario on each subject that can express it.
-pub(crate) type Outcomes = Vec<Option<Judged>>;
 
 /// What to make of a stored scenario that fails.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,26 +22,7 @@ pub(crate) enum Treatment {
     Shrink,
 }
 
-/// Alone, until `fails` holds or it has had its attempts.
-pub(crate) fn replay_alone(
-    replay: &Replay,
-    executor: &mut Executor<'_>,
-    oracles: &[&dyn Oracle],
-    fails: impl Fn(&[Option<Judged>]) -> bool,
-) -> Result<Outcomes> {
-    let mut outcomes = Vec::new();
-    for _ in 0..replay.attempts.max(1) {
-        let rows =
-            executor.judge(&[Trial { scenario: &replay.scenario, oracles }], Tuning::Plain)?;
-        outcomes = rows.into_iter().flatten().collect();
-        if fails(&outcomes) {
-            break;
-        }
-    }
-    Ok(outcomes)
-}
-
-/// Whether a pack showed just what is on record, where company cannot have hidden more.
+/// Whether a pack showed just what is on record, where the other scenarios cannot have hidden more.
 fn is_settled(replay: &Replay, subject: &Subject, judged: &Judged) -> bool {
     let Some(record) = replay.record.as_ref().filter(|_| !judged.was_given_up) else {
         return false;
@@ -69,32 +47,31 @@ impl Campaign<'_> {
         peers: usize,
         mut note: impl FnMut(usize, Outcomes) -> Result<()>,
     ) -> Result<()> {
-        let (mut executor, may_pack) = (Executor::new(self.subjects), replays.len() > 1);
         let trials =
             replays.iter().map(|one| Trial { scenario: &one.scenario, oracles: self.oracles });
-        let mut packed =
-            executor.judge(&trials.filter(|_| may_pack).collect_vec(), Tuning::Fast)?;
-        for (at, replay) in replays.iter().enumerate() {
-            let mut outcomes: Outcomes =
-                packed.iter_mut().map(|row| row.get_mut(at)?.take()).collect();
-            let mut own = self.subjects.iter().zip(&outcomes).skip(peers);
-            if !may_pack
-                || !own.all(|(subject, one)| {
-                    one.iter().all(|judged| is_settled(replay, subject, judged))
-                })
-            {
-                let fails =
-                    |all: &[Option<Judged>]| all[peers..].iter().flatten().any(Judged::fails);
-                outcomes = replay_alone(replay, &mut executor, self.oracles, fails)?;
+        let is_final = |at: usize, Attempt { outcomes, runs_alone }: &Attempt| {
+            let own = self.subjects.iter().zip(outcomes).skip(peers);
+            let mut own = own.filter_map(|(subject, judged)| Some((subject, judged.as_ref()?)));
+            match *runs_alone {
+                0 => own.all(|(subject, judged)| is_settled(replays[at], subject, judged)),
+                runs => runs >= replays[at].attempts || own.any(|(_, judged)| judged.fails()),
             }
-            for (subject, judged) in outcomes.iter().enumerate().skip(peers) {
-                judged.iter().try_for_each(|judged| {
-                    self.treat(&mut executor, replay, subject, judged, treatment)
-                })?;
-            }
-            note(at, outcomes.split_off(peers))?;
-        }
-        Ok(())
+        };
+        let mut executor = Executor::new(self.subjects);
+        let all = executor.all_subjects();
+        executor.packed_then_alone(
+            &all,
+            &trials.collect_vec(),
+            is_final,
+            |executor, at, mut attempt| {
+                for (subject, judged) in attempt.outcomes.iter().enumerate().skip(peers) {
+                    judged.iter().try_for_each(|judged| {
+                        self.treat(executor, replays[at], subject, judged, treatment)
+                    })?;
+                }
+                note(at, attempt.outcomes.split_off(peers))
+            },
+        )
     }
 
     fn treat(
@@ -106,9 +83,10 @@ impl Campaign<'_> {
         treatment: Treatment,
     ) -> Result<()> {
         let scenario = &replay.scenario;
-        for (rank, raw) in RawFinding::all_in(subject, scenario, judged, &Default::default())
-            .into_iter()
-            .enumerate()
+        for (rank, raw) in
+            RawFinding::all_in(self.subjects, subject, scenario, judged, &Default::default())
+                .into_iter()
+                .enumerate()
         {
             if rank > 0 && (treatment == Treatment::AsItIs || raw.violation.is_pervasive) {
                 continue;

@@ -7,12 +7,12 @@ use itertools::Itertools;
 use super::executor::{Executor, SubjectPair, Trial};
 use crate::engine::Tuning;
 use crate::error::Result;
+use crate::oracle;
 use crate::oracle::{CRASH, Cause, Oracle, Violation, Witness};
 use crate::scenario::Scenario;
+use crate::strategies::shrink::Shrink;
 use crate::strategies::shrink::{self, Edit, Grain, weight};
 
-/// Candidates a round. More would mostly be overtaken by the edits that succeed.
-const ROUND: usize = 48;
 /// The bulk of a round. A large scenario gets few candidates, since most of it is soon gone.
 const ROUND_BULK: usize = 300;
 /// A candidate that breaks its call makes the others run again, so such rounds are small.
@@ -28,8 +28,9 @@ pub(crate) struct Shrinker {
     pub may_use_stock: bool,
     /// What the current round's edits start from.
     base: Scenario,
-    target: Violation,
+    violation: Violation,
     oracle: [&'static dyn Oracle; 1],
+    strategy: &'static dyn Shrink,
     tried: HashSet<Scenario>,
     /// Edits that have lost the violation before will probably lose it again, so they go last.
     doubtful: HashSet<String>,
@@ -42,22 +43,24 @@ type Candidate = (Scenario, Option<(usize, Edit)>);
 
 impl Shrinker {
     pub(crate) fn new(
+        strategy: &'static dyn Shrink,
         scenario: &Scenario,
-        target: &Violation,
-        oracle: &'static dyn Oracle,
-    ) -> Self {
-        let best = shrink::cut(scenario, target.step);
-        Self {
-            combinations: shrink::first_guesses(&best, &target.resource, &target.path),
+        violation: &Violation,
+    ) -> Result<Self> {
+        let best = strategy.cut(scenario, violation.step);
+        let guesses = strategy.guesses(&best, &violation.resource, &violation.path);
+        Ok(Self {
+            combinations: guesses.into_iter().chain([best.clone()]).unique().collect(),
             base: best.clone(),
             best,
             has_reproduced: false,
-            may_use_stock: target.cause == Cause::Anything,
-            target: target.clone(),
-            oracle: [oracle],
+            may_use_stock: violation.cause == Cause::Anything,
+            violation: violation.clone(),
+            oracle: [oracle::named(violation.oracle)?],
+            strategy,
             tried: HashSet::new(),
             doubtful: HashSet::new(),
-        }
+        })
     }
 
     /// The last round's edits combined, and on the bet that all of them hold, new edits of that.
@@ -65,8 +68,9 @@ impl Shrinker {
         let mut combined = std::mem::take(&mut self.combinations);
         combined.retain(|scenario| self.tried.insert(scenario.clone()));
         self.base = combined.first().unwrap_or(&self.best).clone();
-        // Guesses go alone, since which of them hold cannot be foretold. A real provider's mostly do.
-        let is_worth_it = self.has_reproduced || (self.best.is_foreign() && !combined.is_empty());
+        // Until something has reproduced it, there is no telling which guess is worth editing.
+        let is_worth_it =
+            self.has_reproduced || (self.strategy.guesses_mostly_hold() && !combined.is_empty());
         let limit = if is_worth_it { limit } else { 0 };
         let mut candidates = combined.into_iter().map(|scenario| (scenario, None)).collect_vec();
         candidates.extend(self.edited(limit, false));
@@ -79,14 +83,15 @@ impl Shrinker {
     }
 
     fn edited(&mut self, limit: usize, stock: bool) -> Vec<Candidate> {
-        let is_of_order = matches!(self.target.witness, Some(Witness::Precedes(_)));
-        let edits = shrink::edits(&self.base).into_iter().enumerate().filter(|(_, edit)| {
+        let is_of_order = matches!(self.violation.witness, Some(Witness::Precedes(_)));
+        let edits = self.strategy.edits(&self.base).into_iter().enumerate().filter(|(_, edit)| {
             (edit.grain == Grain::Stock) == stock && !(is_of_order && edit.grain == Grain::Timing)
         });
         let edits =
             edits.sorted_by_key(|(_, edit)| (self.doubtful.contains(&edit.label), edit.grain));
-        let applied =
-            edits.filter_map(|(order, edit)| Some((edit.apply(&self.base)?, Some((order, edit)))));
+        let applied = edits.filter_map(|(order, edit)| {
+            Some((edit.apply(self.strategy, &self.base)?, Some((order, edit))))
+        });
         applied.filter(|(scenario, _)| self.tried.insert(scenario.clone())).take(limit).collect()
     }
 
@@ -102,15 +107,16 @@ impl Shrinker {
             };
             self.has_reproduced = true;
             good.extend(edit.filter(|(_, edit)| edit.grain != Grain::Stock));
-            let scenario = shrink::cut(&scenario, step);
+            let scenario = self.strategy.cut(&scenario, step);
             if weight(&scenario) < weight(&self.best) {
                 self.best = scenario;
             }
         }
         good.sort_by_key(|(order, _)| *order);
         let combine = |edits: &mut dyn Iterator<Item = &(usize, Edit)>| {
-            edits
-                .fold(base.clone(), |scenario, (_, edit)| edit.apply(&scenario).unwrap_or(scenario))
+            edits.fold(base.clone(), |scenario, (_, edit)| {
+                edit.apply(self.strategy, &scenario).unwrap_or(scenario)
+            })
         };
         // Edits that work singly may not together, so also try each end of the list.
         for length in (2..=good.len()).rev().step_by(good.len().div_ceil(3).max(1)) {
@@ -127,19 +133,18 @@ pub(crate) fn in_packs(
     pair: SubjectPair,
     shrinkers: &mut [Shrinker],
 ) -> Result<()> {
+    let most = executor.subjects[pair.subject].target.packing().candidates;
     for _ in 0..MAX_ROUNDS {
         let rounds = shrinkers
             .iter_mut()
             .map(|shrinker| {
                 let affordable =
-                    (ROUND_BULK / shrink::bulk(&shrinker.best)).clamp(FRAGILE_ROUND, ROUND);
-                shrinker.candidates(
-                    if shrinker.target.oracle == CRASH || shrinker.best.is_foreign() {
-                        FRAGILE_ROUND
-                    } else {
-                        affordable
-                    },
-                )
+                    (ROUND_BULK / shrink::bulk(&shrinker.best)).max(FRAGILE_ROUND).min(most);
+                shrinker.candidates(if shrinker.violation.oracle == CRASH {
+                    FRAGILE_ROUND
+                } else {
+                    affordable
+                })
             })
             .collect_vec();
         let oracles = shrinkers.iter().map(|shrinker| shrinker.oracle).collect_vec();
@@ -154,7 +159,7 @@ pub(crate) fn in_packs(
         for (shrinker, round) in shrinkers.iter_mut().zip(rounds) {
             let (mut tested, mut outcomes) = (Vec::new(), Vec::new());
             for (candidate, one) in round.into_iter().zip(judged.by_ref()) {
-                let failed_at = one.find(&shrinker.target).map(|violation| violation.step);
+                let failed_at = one.find(&shrinker.violation).map(|violation| violation.step);
                 if failed_at.is_none() && one.was_given_up {
                     shrinker.tried.remove(&candidate.0);
                 } else {
@@ -168,12 +173,12 @@ pub(crate) fn in_packs(
     Ok(())
 }
 
-/// Shrinks one whose violation company masks or causes, giving each candidate `attempts` runs.
+/// Shrinks one whose violation a pack masks or causes, giving each candidate `attempts` runs.
 pub(crate) fn alone(
     executor: &mut Executor<'_>,
     pair: SubjectPair,
     shrinker: &mut Shrinker,
-    attempts: usize,
+    attempts: u32,
 ) -> Result<()> {
     shrinker.has_reproduced = true;
     for _ in 0..MAX_ROUNDS * 4 {
@@ -184,10 +189,9 @@ pub(crate) fn alone(
         let mut outcomes = Vec::new();
         for (scenario, _) in &round {
             let trial = Trial { scenario, oracles: &shrinker.oracle };
-            let mut runs = (0..attempts).map(|_| {
-                Ok(executor.judge_alone(pair, trial)?.find(&shrinker.target).map(|v| v.step))
-            });
-            outcomes.push(runs.find_map(Result::transpose).transpose()?);
+            let judged = executor
+                .until_shown(pair, trial, attempts, |found| found.is_like(&shrinker.violation))?;
+            outcomes.push(judged.and_then(|judged| Some(judged.find(&shrinker.violation)?.step)));
         }
         shrinker.learn(round, outcomes.into_iter());
     }

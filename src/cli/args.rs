@@ -185,7 +185,7 @@ impl Action {
 #[derive(Debug, Args)]
 pub(super) struct ProviderArgs {
     /// A release, such as hashicorp/random@3.9.0, or the path of a binary [default: the settings']
-    #[arg(value_name = "SOURCE@VERSION | PATH", conflicts_with = "provider")]
+    #[arg(value_name = "SOURCE@VERSION | PATH")]
     pub source: Option<ProviderSpec>,
     /// Only generate and validate configs; the provider is never configured
     #[arg(long)]

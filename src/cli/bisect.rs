@@ -8,10 +8,10 @@ use super::args::{BisectArgs, Over};
 use super::config::Config;
 use super::replay::{self, Stored};
 use crate::campaign::bisect::{Range, bisect as search};
-use crate::campaign::{Executor, Judged, preflight, replay_alone};
+use crate::campaign::{Executor, SubjectPair, Trial, preflight};
 use crate::engine::{Identity, Recipe, Spec};
 use crate::error::{Error, Result};
-use crate::finding::{Replay, Status, Store};
+use crate::finding::{Status, Store};
 use crate::oracle::{self, Violation};
 use crate::report::console::{self, BOLD};
 
@@ -38,17 +38,16 @@ impl Prober<'_> {
             &self.peer.iter().chain([recipe]).cloned().collect_vec(),
         )?;
         preflight(&subjects, 1)?;
-        let found =
-            |judged: &Judged| judged.ranked().into_iter().find(|found| is_it(found)).cloned();
+        let trial = Trial { scenario: &self.stored.replay.scenario, oracles: oracle::all() };
+        let judged = Executor::new(&subjects).until_shown(
+            SubjectPair::last_of(&subjects),
+            trial,
+            attempts,
+            is_it,
+        )?;
         let shown =
-            |outcomes: &[Option<Judged>]| outcomes.last().and_then(Option::as_ref).map(found);
-        let replay =
-            Replay { scenario: self.stored.replay.scenario.clone(), attempts, record: None };
-        let outcomes =
-            replay_alone(&replay, &mut Executor::new(&subjects), oracle::all(), |outcomes| {
-                shown(outcomes).flatten().is_some()
-            })?;
-        Ok((subjects[subjects.len() - 1].identity().clone(), shown(&outcomes)))
+            judged.map(|judged| judged.ranked().into_iter().find(|found| is_it(found)).cloned());
+        Ok((subjects[subjects.len() - 1].identity().clone(), shown))
     }
 }
 

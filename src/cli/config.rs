@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::num::{NonZeroU16, NonZeroU64};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -12,20 +11,20 @@ use serde::{Deserialize, Deserializer};
 
 use super::args::{self, BudgetArgs, SubjectArgs};
 use super::misnamed;
+use crate::campaign::Budget;
 use crate::campaign::matrix::Matrix;
-use crate::campaign::{Budget, preflight};
+use crate::engine::DEFAULT_ENGINE;
 use crate::engine::install::{Installer, Source};
-use crate::engine::{DEFAULT_TOFU, Family, Layer, ProviderSpec, Recipe, Spec, TIME_LIMIT};
+use crate::engine::{Layer, Recipe, Spec, TIME_LIMIT};
 use crate::error::{Error, Result};
 use crate::finding::Store;
 use crate::oracle::{self, Oracle};
 use crate::report::console;
+use crate::target::Setup;
 use crate::target::Subject;
-use crate::target::provider::{ProviderOptions, RealProvider, Settings};
+use crate::target::provider::{ProviderOptions, Settings};
 use crate::{credentials, files, parsing};
 
-/// What is installed when a run needs an engine and none is named.
-pub(super) const DEFAULT_ENGINE: Spec = Spec::Release(Family::Tofu, DEFAULT_TOFU);
 pub(super) const FILE: &str = "samestate.toml";
 const FORMAT: u32 = 1;
 const DEFAULT_TIME: Duration = Duration::from_secs(60);
@@ -214,34 +213,14 @@ impl Config {
         recipes: &[Recipe],
         jobs: usize,
     ) -> Result<Vec<Subject>> {
-        let (installer, limit) =
-            (self.installer(), flags.call_timeout.or(self.call_timeout).unwrap_or(TIME_LIMIT));
         let prepare = |recipe: &Recipe| {
             let recipe = &self.with_credentials(flags, recipe);
-            let Some(provider) = &recipe.provider else {
-                return Subject::prepare(recipe, &installer, limit);
+            let setup = Setup {
+                installer: self.installer(),
+                time_limit: flags.call_timeout.or(self.call_timeout).unwrap_or(TIME_LIMIT),
+                provider: self.options_for(flags, recipe, jobs)?,
             };
-            let earlier = recipe.upgrade_from.as_ref().map(|spec| match spec {
-                Spec::Binary(text) => text.to_string_lossy().parse::<ProviderSpec>().map_err(Error::Input),
-                engine => Err(Error::Input(format!("--upgrade-from {engine}: with a provider, name an older release of that, as NAMESPACE/NAME@VERSION"))),
-            });
-            let options = self.options_for(flags, recipe, jobs)?;
-            options.check(provider)?;
-            let engine = Recipe {
-                provider: None,
-                upgrade_from: None,
-                layer: Layer::Native,
-                ..recipe.clone()
-            };
-            let engine = Subject::prepare(&engine, &installer, limit)?;
-            preflight([&engine], 1)?;
-            let site = RealProvider::open(
-                [Some(provider), earlier.transpose()?.as_ref()],
-                &options,
-                &installer,
-                true,
-            )?;
-            engine.hosting(recipe, Arc::new(site), &installer, limit)
+            Subject::prepare(recipe, &setup)
         };
         let mut subjects: Vec<Subject> = recipes.iter().map(prepare).try_collect()?;
         let origins = subjects.iter().map(Subject::origin).collect_vec();
@@ -280,33 +259,24 @@ impl Config {
         flag.or(self.jobs).map_or_else(cores, |jobs| jobs.get().into())
     }
 
-    /// For each SDK layer, the same engine without it; for Pulumi, OpenTofu on the same layer.
-    /// One that cannot be had only costs a finding its attribution.
+    /// The subjects that tell whose a finding is. One that cannot be had only costs a finding its attribution.
     pub(super) fn controls(
         &self,
         flags: &SubjectArgs,
         subjects: &[Subject],
     ) -> Result<Vec<Subject>> {
         let mut controls: Vec<Subject> = Vec::new();
-        for subject in subjects.iter().filter(|subject| subject.site.is_none()) {
-            let layer = subject.identity().layer;
-            let native = (layer != Layer::Native)
-                .then(|| Recipe { layer: Layer::Native, ..subject.recipe.clone() });
-            let unbridged = subject
-                .identity()
-                .is_pulumi()
-                .then(|| Recipe { layer, ..Recipe::of(DEFAULT_ENGINE) });
-            for recipe in native.into_iter().chain(unbridged) {
-                let is_there = |new: &Subject| {
-                    subjects.iter().chain(&controls).any(|old| old.identity() == new.identity())
-                };
-                match self.prepare(flags, &[recipe]) {
-                    Ok(prepared) => controls
-                        .extend(prepared.into_iter().filter(|new| !is_there(new)).collect_vec()),
-                    Err(Error::Interrupted) => return Err(Error::Interrupted),
-                    Err(error) => {
-                        console::notice(&format!("Findings may not say whose they are: {error}"))
-                    }
+        for recipe in subjects.iter().flat_map(|subject| subject.target.controls(subject)) {
+            let is_there = |new: &Subject| {
+                subjects.iter().chain(&controls).any(|old| old.identity() == new.identity())
+            };
+            match self.prepare(flags, &[recipe]) {
+                Ok(prepared) => {
+                    controls.extend(prepared.into_iter().filter(|new| !is_there(new)).collect_vec())
+                }
+                Err(Error::Interrupted) => return Err(Error::Interrupted),
+                Err(error) => {
+                    console::notice(&format!("Findings may not say whose they are: {error}"))
                 }
             }
         }

@@ -32,13 +32,9 @@ pub(super) fn explain(
         (Err(_), Ok(regression)) => {
             triage::describe_with_duplicates(&store, regression);
             let scenario = store.replay(regression)?.scenario;
-            let lines = if scenario.is_foreign() {
-                story::types(&scenario)
-            } else {
-                story::schemas(&scenario.schemas)
-            }
-            .into_iter()
-            .chain(story::steps(&story::timeline(&scenario, &[])));
+            let lines = story::types(&scenario)
+                .into_iter()
+                .chain(story::steps(&story::timeline(&scenario, &[])));
             console::print(&format!(
                 "\n{}",
                 lines.map(|line| format!("  {}\n", inert(&line))).collect::<String>()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::args::ScopeArgs;
 use super::args::{ProviderArgs, SubjectArgs};
 use super::config::Config;
 use super::{Exit, run};
@@ -13,6 +14,7 @@ use crate::engine::terraform::hcl::{Dialect, Writer};
 use crate::error::{Error, Result};
 use crate::report::console::{self, RED, YELLOW, inert};
 use crate::report::{counted, reach};
+use crate::target::Scope;
 use crate::target::Subject;
 use crate::target::provider::{self, Leftover, OutOfReach, RealProvider, Survey};
 
@@ -20,7 +22,10 @@ use crate::target::provider::{self, Leftover, OutOfReach, RealProvider, Survey};
 const MAX_LISTED: usize = 50;
 
 pub(super) fn provider(config: &Config, args: &ProviderArgs) -> Result<Exit> {
-    let named = args.source.clone().or(args.subjects.provider.clone());
+    if let Some(spec) = &args.subjects.provider {
+        return Err(Error::Input(format!("drop --provider: write `samestate provider {spec}`")));
+    }
+    let named = args.source.clone();
     if args.cleanup {
         return clean_up(config, named.as_ref(), &args.subjects);
     }
@@ -37,8 +42,9 @@ pub(super) fn provider(config: &Config, args: &ProviderArgs) -> Result<Exit> {
 }
 
 fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<Exit> {
-    let site = RealProvider::open(
-        [Some(spec), None],
+    let provider = RealProvider::open(
+        spec,
+        None,
         &config.options(&args.subjects, 1)?,
         &config.installer(),
         false,
@@ -47,13 +53,10 @@ fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<
     console::task(&format!(
         "Validating configs for {spec}, with --seed {seed}. It is not configured, and nothing is created"
     ));
-    let survey = Survey::explore(
-        &Arc::new(site),
-        &args.scope.resources,
-        &args.scope.examples,
-        seed,
-        console::warn,
-    )?;
+    let ScopeArgs { resources, examples, .. } = &args.scope;
+    let scope =
+        Scope { resources, examples, schema: None, seed, may_adapt: false, warn: console::warn };
+    let survey = Survey::explore(&Arc::new(provider), &scope)?;
     let validated = survey.validated();
     for scenario in validated.iter().filter_map(|(_, _, fullest)| fullest.as_ref()) {
         let writer = Writer {
@@ -122,8 +125,8 @@ pub(super) fn account<'a>(
     subjects: impl IntoIterator<Item = &'a Subject>,
     outcome: Result<Exit>,
 ) -> Result<Exit> {
-    let sites = subjects.into_iter().filter_map(|subject| subject.site.as_ref());
-    let leftovers: BTreeSet<Leftover> = sites.flat_map(|site| site.leftovers()).collect();
+    let leftovers: BTreeSet<Leftover> =
+        subjects.into_iter().flat_map(|subject| subject.target.leftovers()).collect();
     list(&leftovers);
     let is_stuck = !leftovers.is_empty();
     outcome.map(|exit| if is_stuck && exit == Exit::NothingNew { Exit::Inconclusive } else { exit })

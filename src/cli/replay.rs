@@ -7,9 +7,10 @@ use std::sync::Mutex;
 use itertools::{Itertools, izip};
 
 use super::args::{OutputArgs, SubjectArgs};
-use super::config::{Config, DEFAULT_ENGINE};
+use super::config::Config;
 use super::{Exit, provider, run};
 use crate::campaign::{self, Campaign, Event, Judged, Listener, Treatment};
+use crate::engine::DEFAULT_ENGINE;
 use crate::engine::{Identity, ProviderSpec, Recipe};
 use crate::error::{Context, Error, Result};
 use crate::finding::{RECORD_FILE, Regression, Replay, SCENARIO_FILE, Status, Store, story};
@@ -189,9 +190,13 @@ pub(super) fn replay(
                     .iter()
                     .for_each(|text| console::notice(&console::inert(&format!("        {text}"))));
             }
-            let rows = outcomes.into_iter().map(|judged| vec![judged]).collect_vec();
+
             let scenarios = std::slice::from_ref(&one.replay.scenario);
-            reporter.notify(Event::Checked { subjects: &subjects[peers..], scenarios, rows: &rows })
+            reporter.notify(Event::Checked {
+                subjects: &subjects[peers..],
+                scenarios,
+                outcomes: &[outcomes],
+            })
         })
     });
     let report = reporter.finish(outcome.is_ok(), false)?;

@@ -7,22 +7,20 @@ use itertools::Itertools;
 use strum::VariantNames;
 
 use super::args::{BudgetArgs, OutputArgs, ScopeArgs, SubjectArgs};
-use super::config::{Config, DEFAULT_ENGINE};
+use super::config::Config;
 use super::{Exit, provider};
 use crate::campaign::matrix::BRIDGE_OPTIONS;
 use crate::campaign::schedule::Schedule;
 use crate::campaign::{Budget, Campaign, Event, Listener, preflight};
+use crate::engine::DEFAULT_ENGINE;
 use crate::engine::{Family, Recipe, Spec, build};
 use crate::error::{Error, Result, suggest};
 use crate::finding::Store;
 use crate::oracle;
 use crate::report::{OutFolder, Report, Reporter, RunSettings, console, counted};
 use crate::shell::command_line;
-use crate::target::provider::{Survey, listing};
-use crate::target::{ScenarioSource, Simulated, Subject};
-
-/// No scenario of a real provider's is judged by what a call says as a whole, so none runs alone.
-const PROVIDER_PACK: usize = 24;
+use crate::target::provider::listing;
+use crate::target::{Scope, Subject};
 
 pub(super) fn engines_on_path() -> Vec<Spec> {
     let found = Family::VARIANTS.iter().filter(|name| which::which(name).is_ok());
@@ -39,21 +37,11 @@ pub(super) fn subjects(config: &Config, flags: &SubjectArgs, jobs: usize) -> Res
     }
     otherwise.extend(otherwise.is_empty().then_some(DEFAULT_ENGINE));
     let mut subjects = config.prepare_for(flags, &config.recipes(flags, &otherwise), jobs)?;
-    // What a provider does without the bridge tells whose finding it is.
-    if let Some(first) =
-        subjects.first().filter(|first| first.site.is_some() && first.identity().is_pulumi())
-    {
-        let unbridged = Recipe {
-            engine: DEFAULT_ENGINE,
-            bridge: None,
-            args: Vec::new(),
-            ..first.recipe.clone()
-        };
-        subjects.sort_by_key(|subject| subject.identity().is_pulumi());
-        if subjects[0].identity().is_pulumi() {
-            subjects.splice(..0, config.prepare_for(flags, &[unbridged], jobs)?);
-        }
-    }
+    // A later subject is compared with an earlier one, so those that need a peer go last.
+    let peer = |subject: &Subject| subject.target.required_peer(subject);
+    subjects.sort_by_key(|subject| peer(subject).is_some());
+    let missing = subjects.first().and_then(peer);
+    subjects.splice(..0, config.prepare_for(flags, missing.as_slice(), jobs)?);
     Ok(subjects)
 }
 
@@ -165,7 +153,7 @@ fn search(
     subjects: impl FnOnce(usize) -> Result<Vec<Subject>>,
 ) -> Result<Exit> {
     let mut oracles = config.oracles(&output.oracles)?;
-    let simulated = real_types(scope, subject_flags)?;
+    let schema = scope.schema.as_deref().map(listing::read).transpose()?;
     let store = if output.fresh {
         Store::default()
     } else {
@@ -205,26 +193,20 @@ fn search(
     let baseline = subjects.iter().find_map(|subject| subject.baseline.as_ref());
     let against = baseline.map(|one| format!(" against {}", one.identity())).unwrap_or_default();
     console::task(&format!("Testing {names}{against} for {extent}, with --seed {seed}"));
-    let site = subjects.first().and_then(|subject| subject.site.as_ref());
-    let supply: Result<Box<dyn ScenarioSource>> = match site {
-        None => Ok(Box::new(simulated)),
-        Some(site) => {
-            if !site.spec().is_local() {
-                console::notice(&config.options(subject_flags, jobs)?.warning());
-            }
-            Survey::explore(site, &scope.resources, &scope.examples, seed, console::warn).and_then(
-                |mut survey| {
-                    survey.adapts = cases.is_none();
-                    survey.try_out().map(|()| Box::new(survey) as _)
-                },
-            )
-        }
+    let target = &subjects.first().ok_or(Error::Input("name an engine".into()))?.target;
+    let scope = Scope {
+        resources: &scope.resources,
+        examples: &scope.examples,
+        schema,
+        seed,
+        may_adapt: cases.is_none(),
+        warn: console::warn,
     };
-    let supply = match supply {
-        Ok(supply) => supply,
+    let source = match Arc::clone(target).scenarios(scope) {
+        Ok(source) => source,
         Err(error) => return provider::account(subjects, Err(error)),
     };
-    let terms = RunSettings {
+    let settings = RunSettings {
         seed,
         shard: flags.shard,
         budget: extent,
@@ -232,7 +214,7 @@ fn search(
     };
     let reporter = Reporter::start(
         OutFolder::open(&out, &regressions)?,
-        terms,
+        settings,
         &subjects.iter().collect_vec(),
         oracles,
     )?;
@@ -244,11 +226,11 @@ fn search(
         seen: &Mutex::default(),
         listener: &reporter,
     };
-    let pack = flags.pack.map(usize::from).or(site.map(|_| PROVIDER_PACK));
-    reporter.notify(Event::Reached(supply.reach()))?;
+    let pack = flags.pack.map(usize::from).or(target.packing().scenarios);
+    reporter.notify(Event::Reached(source.reach()))?;
     let schedule = || Schedule::new(seed, cases, flags.shard, pack);
-    let outcome = campaign.search(schedule(), &*supply, budget, jobs);
-    drop(supply);
+    let outcome = campaign.search(schedule(), &*source, budget, jobs);
+    drop(source);
     let has_work = schedule().next().is_some();
     let outcome = outcome.and_then(|()| {
         subject_flags
@@ -263,28 +245,6 @@ fn search(
         return provider::account(subjects, Ok(Exit::NothingNew));
     }
     provider::account(subjects, conclude(&report, outcome, &[]))
-}
-
-/// The types that `--schema` gives the simulated cloud.
-fn real_types(scope: &ScopeArgs, flags: &SubjectArgs) -> Result<Simulated> {
-    let mut types = match (&scope.schema, &flags.provider) {
-        (Some(_), Some(_)) => {
-            return Err(Error::Input("a provider has its own schema; drop --schema".into()));
-        }
-        (None, None) if !scope.resources.is_empty() || !scope.examples.is_empty() => {
-            return Err(Error::Input(
-                "--resource and --examples need a provider, or --schema; name one".into(),
-            ));
-        }
-        (None, _) => return Ok(Simulated::default()),
-        (Some(file), None) => listing::read(file)?,
-    };
-    if let Some(stray) = scope.resources.iter().find(|kind| !types.contains_key(*kind)) {
-        let cure = suggest(stray, types.keys().map(String::as_str));
-        return Err(Error::Input(format!("the schema has no resource type `{stray}`; {cure}")));
-    }
-    types.retain(|kind, _| scope.resources.is_empty() || scope.resources.contains(kind));
-    Ok(Simulated(Arc::new(types)))
 }
 
 /// What was found counts even if the run was cut short. `skips` say why scenarios were not run.

@@ -3,7 +3,7 @@
 use super::Exit;
 use super::args::TriageArgs;
 use super::config::Config;
-use crate::campaign::{Executor, Judged, preflight, replay_alone};
+use crate::campaign::{Executor, SubjectPair, Trial, preflight};
 use crate::engine::Identity;
 use crate::error::{Error, Result};
 use crate::finding::{Regression, Status, Store};
@@ -98,17 +98,20 @@ fn confirm(
         let subjects = config.prepare(&args.subjects, &recipes)?;
         preflight(&subjects, 1)?;
         let is_it = |found: &Violation| regression.is_shown_by(found);
-        let shows = |outcomes: &[Option<Judged>]| {
-            outcomes.last().into_iter().flatten().flat_map(Judged::violations).any(is_it)
-        };
-        let outcomes = replay_alone(&replay, &mut Executor::new(&subjects), oracle::all(), shows)?;
-        let (Some(subject), Some(Some(_))) = (subjects.last(), outcomes.last()) else {
+        let trial = Trial { scenario: &replay.scenario, oracles: oracle::all() };
+        let judged = Executor::new(&subjects).until_shown(
+            SubjectPair::last_of(&subjects),
+            trial,
+            replay.attempts,
+            is_it,
+        )?;
+        let (Some(subject), Some(judged)) = (subjects.last(), judged) else {
             return Err(Error::Input(format!(
                 "that subject cannot express {}; name another",
                 regression.id
             )));
         };
-        let fails = shows(&outcomes);
+        let fails = judged.violations().any(is_it);
         if fails == (status == Status::Fixed) {
             let verb = if fails { "still fails" } else { "passes" };
             return Err(Error::Input(format!(

@@ -71,3 +71,6 @@ pub trait Workspace {
         Err(Error::Input("this engine has no binary to run; name one that has".into()))
     }
 }
+
+/// What is installed when a run needs an engine and none is named.
+pub(crate) const DEFAULT_ENGINE: Spec = Spec::Release(Family::Tofu, DEFAULT_TOFU);

@@ -35,15 +35,8 @@ pub(super) fn render(
         let _ =
             write!(text, "It looks like a finding that is on record: {}.{link}\n\n", code(title));
     }
-    if reproduction.needs == repro::NEEDS_SAMESTATE {
-        text += "## Provider\n\nThe provider `sim` keeps its objects in a simulated cloud. Every resource also has a \
-                 computed `id`, and a `label` that names its object.\n\n";
-        text += &fenced("text", &story::schemas(&finding.scenario.schemas).join("\n"));
-    }
+    text += &reproduction.preface;
     text += "## Steps\n\n";
-    if finding.subject.is_pulumi() && finding.scenario.is_foreign() {
-        text += "Configs are in the provider's own terms. The program gives the same values to the bridge's `dynamic` provider.\n\n";
-    }
     text += &steps(&reproduction.steps, &finding.subject.engine);
     if let Some((rewrite, twin)) = finding.scenario.rewrite.zip(finding.scenario.rewritten()) {
         text += &format!(
@@ -84,12 +77,7 @@ pub(super) fn render(
             code(&other.to_string())
         );
         text += &steps(
-            &repro::terraform_steps(
-                finding,
-                &finding.scenario,
-                (!finding.scenario.is_foreign()).then_some(""),
-                other,
-            ),
+            &repro::terraform_steps(finding, &finding.scenario, reproduction.prefix, other),
             &other.engine,
         );
     }

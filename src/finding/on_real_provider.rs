@@ -27,6 +27,9 @@ const CLEAN_UP: &str = r#"clean_up() {
 trap clean_up EXIT
 "#;
 
+const BRIDGED: &str = "Configs are in the provider's own terms. The program gives the same values to the \
+ bridge's `dynamic` provider.\n\n";
+
 /// The name that a config knows the provider by.
 fn local_name(finding: &Finding) -> &str {
     finding
@@ -98,6 +101,8 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
             script: by_replay(finding),
             steps,
             needs: "samestate, and the settings that it was found with",
+            prefix: None,
+            preface: if finding.subject.is_pulumi() { BRIDGED } else { "" }.to_owned(),
         };
     };
     let dialect = language::dialect(&finding.subject);
@@ -175,6 +180,8 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
         script,
         steps,
         needs: "only the engine and the provider. `$PROVIDER` may name its binary, and `$PROVIDER_TF` a file with its block",
+        prefix: None,
+        preface: String::new(),
     }
 }
 

@@ -10,11 +10,10 @@ use crate::engine::Identity;
 use crate::engine::pulumi::{language as pulumi, yaml};
 use crate::engine::terraform::hcl::{self, Files};
 use crate::engine::terraform::language as terraform;
+use crate::markdown::fenced;
 use crate::scenario::{Layout, Scenario, Step};
 use crate::shell::{command_line, quote};
 use crate::trace::State;
-
-pub(super) const NEEDS_SAMESTATE: &str = "samestate, for the provider";
 
 /// A script, and the steps that it takes, for a person to read.
 pub(super) struct Reproduction {
@@ -22,6 +21,10 @@ pub(super) struct Reproduction {
     pub steps: Vec<Transcript>,
     /// What the script needs, in words.
     pub needs: &'static str,
+    /// The prefix of its configs' resource types, as for [`hcl::Writer`].
+    pub prefix: Option<&'static str>,
+    /// What a reader needs to know before the steps, in Markdown.
+    pub preface: String,
 }
 
 /// One step in an engine's own terms.
@@ -250,5 +253,10 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
          \"$samestate\" replay {peer}\"$@\" --bisect --oracle {oracle} --out out {SCENARIO_FILE}\n\
          case $? in\n  0) {fine} ;;\n  1) {bug}; exit 1 ;;\n  *) give_up 'the replay was inconclusive' ;;\nesac\n"
     );
-    Reproduction { script, steps, needs: NEEDS_SAMESTATE }
+    let preface = format!(
+        "## Provider\n\nThe provider `sim` keeps its objects in a simulated cloud. Every resource also has a \
+ computed `id`, and a `label` that names its object.\n\n{}",
+        fenced("text", &story::schemas(&scenario.schemas).join("\n"))
+    );
+    Reproduction { script, steps, needs: "samestate, for the provider", prefix: Some(""), preface }
 }

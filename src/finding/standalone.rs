@@ -197,7 +197,7 @@ fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduc
         "\necho\nif {}; then\n  {bug}\n  exit 1\nfi\n{fine}\n",
         test(&|name| writer.address(name), &finding.violation.resource, witness)
     );
-    Reproduction { script, steps, needs: "only the engine" }
+    Reproduction { script, steps, needs: "only the engine", prefix: None, preface: String::new() }
 }
 
 /// A shell condition on `last`, the output of the last step.

@@ -197,9 +197,14 @@ fn edits(old: &[Resource], new: &[Resource]) -> Vec<String> {
     lines
 }
 
-/// For a real provider, whose schemas its author knows: the type of each resource.
+/// What a reader has to be told of the resource types: a schema that we made up, if it has
+/// attributes, and only the name of one that its provider's author knows.
 pub(crate) fn types(scenario: &Scenario) -> Vec<String> {
-    scenario.resources().map(|one| format!("{} is a {}", one.name, one.kind)).unique().collect()
+    let mut made_up = scenario.schemas.clone();
+    made_up.retain(|_, schema| schema.origin.is_none() && !schema.attributes.is_empty());
+    let declared = scenario.resources().filter(|one| scenario.origin_of(&one.name).is_some());
+    let named = declared.map(|one| format!("{} is a {}", one.name, one.kind)).unique();
+    schemas(&made_up).into_iter().chain(named).collect()
 }
 
 /// One line for each resource type.

@@ -22,9 +22,15 @@ pub(super) fn note(name: &str, text: &str) -> Json {
 }
 
 fn trace(scenario: &Scenario) -> Trace {
-    pack::run(&mut Builtin::default(), &Traits::default(), &[scenario], Tuning::Plain)
-        .unwrap()
-        .remove(0)
+    pack::run(
+        &mut Builtin::default(),
+        &crate::target::simulated::SimulatedCloud,
+        &Traits::default(),
+        &[scenario],
+        Tuning::Plain,
+    )
+    .unwrap()
+    .remove(0)
 }
 
 /// A real object goes by the name of its resource.

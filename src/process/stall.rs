@@ -24,17 +24,19 @@ pub(super) async fn of(groups: &[Pid]) {
 }
 
 /// The CPU time of the groups' processes, and whether any is waiting for the CPU or a disk.
+#[cfg(target_os = "linux")]
 fn work_done(groups: &[Pid]) -> Option<(u64, bool)> {
-    let all = std::fs::read_dir("/proc").ok()?.flatten();
-    let stats = all.filter_map(|entry| std::fs::read_to_string(entry.path().join("stat")).ok());
-    let work = |stat: String| {
-        // The fields after the command's name, which may have anything in it.
-        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let group = Pid::from_raw(fields.get(2)?.parse().ok()?);
-        let times = fields.get(11..=14)?.iter().filter_map(|time| time.parse::<u64>().ok());
-        groups.contains(&group).then(|| (times.sum(), ["R", "D"].contains(&fields[0])))
-    };
-    stats.filter_map(work).reduce(|a, b| (a.0 + b.0, a.1 || b.1))
+    let stats = procfs::process::all_processes().ok()?.flatten().flat_map(|process| process.stat());
+    let work = stats.filter(|stat| groups.contains(&Pid::from_raw(stat.pgrp))).map(|stat| {
+        let own_and_children = stat.utime + stat.stime + (stat.cutime + stat.cstime).unsigned_abs();
+        (own_and_children, ['R', 'D'].contains(&stat.state))
+    });
+    work.reduce(|a, b| (a.0 + b.0, a.1 || b.1))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn work_done(_: &[Pid]) -> Option<(u64, bool)> {
+    None
 }
 
 #[cfg(all(test, target_os = "linux"))]

@@ -112,18 +112,18 @@ impl Listener for Reporter {
         let (is_save_due, report) =
             (progress.saved.elapsed() >= SAVE_INTERVAL, &mut progress.tally.report);
         match event {
-            Event::Checked { subjects, rows, .. } => {
-                progress.tally.count(subjects, &surveys, rows);
+            Event::Checked { subjects, outcomes, .. } => {
+                progress.tally.count(subjects, &surveys, outcomes);
                 self.show(progress);
                 if is_save_due {
                     files::write_json(&self.out.path().join(REPORT_FILE), self.snapshot(progress))?;
                 }
             }
             Event::Reached(resources) => report.resources = resources,
-            Event::Spent { searching, investigating } => {
-                report.job_seconds.searching += searching.as_secs_f64();
-                report.job_seconds.investigating += investigating.as_secs_f64();
+            Event::Spent { time, is_searching: true } => {
+                report.job_seconds.searching += time.as_secs_f64()
             }
+            Event::Spent { time, .. } => report.job_seconds.investigating += time.as_secs_f64(),
             Event::Shrinking(count) => {
                 progress.shrinking = count;
                 self.show(progress);

@@ -7,6 +7,7 @@ use super::folder_of;
 use super::json::{self, Digest, Entry, Report, SubjectCounts};
 use super::usage::Usage;
 use crate::campaign::Judged;
+use crate::campaign::Outcomes;
 use crate::campaign::schedule::Shard;
 use crate::engine::Identity;
 use crate::finding::{Finding, Standing, Status, attribution, story};
@@ -80,22 +81,21 @@ impl Tally {
         entry.status <= failing && (self.fail_on_minor || entry.severity == Severity::Major)
     }
 
-    /// `rows` has a row for each of `subjects`, and a column for each scenario in `surveys`.
+    /// `surveys` and `outcomes` each have an entry for each scenario.
     pub(super) fn count(
         &mut self,
         subjects: &[Subject],
         surveys: &[(Features, Digest)],
-        rows: &[Vec<Option<Judged>>],
+        outcomes: &[Outcomes],
     ) {
         let report = &mut self.report;
-        for (column, (features, digest)) in surveys.iter().enumerate() {
-            let traces =
-                || rows.iter().filter_map(|row| row[column].as_ref()).map(|judged| &judged.trace);
+        for ((features, digest), own) in surveys.iter().zip(outcomes) {
+            let traces = || own.iter().flatten().map(|judged| &judged.trace);
             let Some(steps) = traces().map(Vec::len).max() else { continue };
             report.scenarios += 1;
             report.steps += steps as u64;
             let differs = |in_presentation| {
-                let mut all = rows.iter().flat_map(|row| &row[column]).flat_map(Judged::violations);
+                let mut all = own.iter().flatten().flat_map(Judged::violations);
                 all.any(|one| one.peer.is_some() && one.is_of_presentation() == in_presentation)
             };
             report.disagreements.decision += u64::from(differs(false));
@@ -103,14 +103,17 @@ impl Tally {
             report.digest = report.digest.with(*digest);
             self.coverage.note(features, traces());
         }
-        for (subject, row) in subjects.iter().zip(rows) {
-            let (name, checked) = (subject.identity().to_string(), row.iter().flatten().count());
+        for (at, subject) in subjects.iter().enumerate() {
+            let (name, checked) =
+                (subject.identity().to_string(), outcomes.iter().flat_map(|own| &own[at]).count());
             for counts in report.subjects.iter_mut().filter(|counts| counts.subject == name) {
                 counts.scenarios += checked as u64;
-                counts.skipped += (row.len() - checked) as u64;
+                counts.skipped += (outcomes.len() - checked) as u64;
             }
         }
-        for (name, verdict) in rows.iter().flatten().flatten().flat_map(|judged| &judged.verdicts) {
+        for (name, verdict) in
+            outcomes.iter().flatten().flatten().flat_map(|judged| &judged.verdicts)
+        {
             let counts = report.oracles.entry((*name).to_owned()).or_default();
             counts.checked += u64::from(verdict.applied);
             counts.violated += u64::from(!verdict.violations.is_empty());
@@ -134,10 +137,7 @@ impl Tally {
             entry.shows_on.insert(subject, standing.status);
             return;
         }
-        let (violation, has_attributes) = (
-            &finding.violation,
-            finding.scenario.schemas.values().any(|schema| !schema.attributes.is_empty()),
-        );
+        let violation = &finding.violation;
         let entry = Entry {
             id: standing.id.clone(),
             oracle: violation.oracle.to_owned(),
@@ -152,13 +152,7 @@ impl Tally {
             summary: standing.summary.clone().unwrap_or_else(|| finding.summary()),
             link: standing.link.clone(),
             dir: folder_of(&standing.id),
-            schemas: if finding.scenario.is_foreign() {
-                story::types(&finding.scenario)
-            } else if has_attributes {
-                story::schemas(&finding.scenario.schemas)
-            } else {
-                Vec::new()
-            },
+            schemas: story::types(&finding.scenario),
             timeline: story::timeline(&finding.scenario, &finding.trace),
             step: violation.step + 1,
             place: violation.place(),

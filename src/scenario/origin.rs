@@ -49,10 +49,6 @@ impl Scenario {
         self.schemas.values().find_map(|schema| Some(schema.origin.as_ref()?.provider.as_str()))
     }
 
-    pub(crate) fn is_foreign(&self) -> bool {
-        self.provider().is_some()
-    }
-
     pub(crate) fn origin_of(&self, address: &str) -> Option<&Origin> {
         self.schemas.get(self.kind_of(address)?)?.origin.as_ref()
     }

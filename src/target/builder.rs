@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::Subject;
-use crate::engine::install::Installer;
 use crate::engine::{Layer, Recipe, Spec, TIME_LIMIT};
 use crate::error::{Error, Result};
 
@@ -53,7 +52,11 @@ impl SubjectBuilder {
     /// Installs and builds what it needs.
     pub fn build(self) -> Result<Subject> {
         let recipe = Recipe { engine: self.spec.parse().map_err(Error::Input)?, ..self.recipe };
-        Subject::prepare(&recipe, &Installer::default(), self.call_timeout)
+        let (installer, provider) = Default::default();
+        Subject::prepare(
+            &recipe,
+            &super::Setup { installer, time_limit: self.call_timeout, provider },
+        )
     }
 }
 

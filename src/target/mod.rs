@@ -1,14 +1,76 @@
-//! What engines are run against, the simulated cloud or a real provider, and the subjects that an
-//! engine and one of those make up.
+//! What engines are run against: the simulated cloud, or a real provider. Code outside this module
+//! sees either only as a [`Target`].
 
 mod builder;
 pub(crate) mod provider;
 mod reach;
 pub(crate) mod simulated;
+mod source;
 mod subject;
-mod supply;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub use builder::SubjectBuilder;
+pub(crate) use provider::Leftover;
 pub(crate) use reach::Reach;
+pub(crate) use source::{ScenarioSource, Scope};
+pub(crate) use subject::Setup;
 pub use subject::Subject;
-pub(crate) use supply::{ScenarioSource, Simulated};
+
+use crate::cloud::Cloud;
+use crate::engine::Recipe;
+use crate::error::Result;
+use crate::scenario::{Layout, Scenario};
+use crate::strategies::shrink::Shrink;
+use crate::trace::State;
+
+/// One is shared by all jobs, and serves them at once.
+pub(crate) trait Target: Send + Sync {
+    fn has_types_of(&self, scenario: &Scenario) -> bool;
+
+    /// Starts a search, which for a real provider means finding out what its types accept.
+    fn scenarios(self: Arc<Self>, scope: Scope<'_>) -> Result<Box<dyn ScenarioSource>>;
+
+    /// Sets up what step `index` finds, behind the engine's back. `state` is the engine's so far.
+    fn prepare_step(
+        &self,
+        cloud: &mut Cloud,
+        scenario: &Scenario,
+        index: usize,
+        layout: &Layout,
+        state: &State,
+    );
+
+    fn shrinking(&self) -> &'static dyn Shrink;
+
+    fn packing(&self) -> Packing;
+
+    /// Subjects that run only the findings of `subject`, to tell whose those are.
+    fn controls(&self, _subject: &Subject) -> Vec<Recipe> {
+        Vec::new()
+    }
+
+    /// A subject that must run every scenario beside `subject`, for its findings to be told apart.
+    fn required_peer(&self, _subject: &Subject) -> Option<Recipe> {
+        None
+    }
+
+    /// The objects that could not be destroyed so far.
+    fn leftovers(&self) -> BTreeSet<Leftover> {
+        BTreeSet::new()
+    }
+}
+
+/// How much work should share an engine call.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Packing {
+    /// Scenarios in each pack of a search. None leaves the sizes to the schedule.
+    pub scenarios: Option<usize>,
+    /// Violations that are shrunk together.
+    pub violations: usize,
+    /// The most candidates that one violation gets in a round of shrinking.
+    pub candidates: usize,
+    /// No scenario can affect another of its pack, even by a crash, so none has to run alone.
+    pub is_isolated: bool,
+}

@@ -1,13 +1,105 @@
-//! Prepares the simulated cloud for a step. This happens behind the engine's back, so the ledger
-//! has no line for it.
+//! The simulated cloud as a target. What it does to the cloud happens behind the engine's back, so
+//! the ledger has no line for it.
 
+use super::{Packing, ScenarioSource, Scope, Subject, Target};
 use crate::cloud::FaultPlan;
 use crate::cloud::{Cloud, imported_id};
+use crate::engine::{DEFAULT_ENGINE, Layer, Recipe};
+use crate::error::{Error, Result, suggest};
 use crate::model::provider;
 use crate::scenario::{
     Command, Drift, Fault, Layout, Mode, Resource, Scenario, Schemas, Value, address, block_of,
 };
+use crate::scenario::{Features, Fields};
+use crate::strategies::shrink::{GeneratedTypes, Shrink};
+use crate::strategies::{PackSeed, Steering};
 use crate::trace::{Instance, State};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(crate) struct SimulatedCloud;
+
+impl Target for SimulatedCloud {
+    fn has_types_of(&self, scenario: &Scenario) -> bool {
+        scenario.provider().is_none()
+    }
+
+    fn scenarios(self: Arc<Self>, scope: Scope<'_>) -> Result<Box<dyn ScenarioSource>> {
+        let Scope { resources, examples, schema, .. } = scope;
+        if schema.is_none() && !(resources.is_empty() && examples.is_empty()) {
+            return Err(Error::Input(
+                "--resource and --examples need a provider, or --schema; name one".into(),
+            ));
+        }
+        let mut types = schema.unwrap_or_default();
+        if let Some(stray) = resources.iter().find(|kind| !types.contains_key(*kind)) {
+            let cure = suggest(stray, types.keys().map(String::as_str));
+            return Err(Error::Input(format!("the schema has no resource type `{stray}`; {cure}")));
+        }
+        types.retain(|kind, _| resources.is_empty() || resources.contains(kind));
+        Ok(Box::new(Generator { real_types: Arc::new(types) }))
+    }
+
+    fn prepare_step(
+        &self,
+        cloud: &mut Cloud,
+        scenario: &Scenario,
+        index: usize,
+        layout: &Layout,
+        state: &State,
+    ) {
+        let step = &scenario.steps[index];
+        set_schemas(cloud, scenario.schemas_at(index));
+        let is_adopted = |one: &&Resource| {
+            one.import || (step.command == Command::Import && step.targets.contains(&one.name))
+        };
+        layout.managed().filter(is_adopted).for_each(|resource| make_importable(cloud, resource));
+        for drift in &step.drift {
+            let held = state.0.iter().filter(|held| address::covers(drift.resource(), &held.name));
+            held.for_each(|instance| apply_drift(cloud, drift, instance));
+        }
+        set_faults(cloud, scenario, index, state);
+    }
+
+    fn shrinking(&self) -> &'static dyn Shrink {
+        &GeneratedTypes
+    }
+
+    /// More candidates a round would mostly be overtaken by the edits that succeed.
+    fn packing(&self) -> Packing {
+        Packing { scenarios: None, violations: 3, candidates: 48, is_isolated: false }
+    }
+
+    /// For an SDK layer, the same engine without it; for Pulumi, OpenTofu on the same layer.
+    fn controls(&self, subject: &Subject) -> Vec<Recipe> {
+        let (layer, is_pulumi) = (subject.identity().layer, subject.identity().is_pulumi());
+        let native = (layer != Layer::Native)
+            .then(|| Recipe { layer: Layer::Native, ..subject.recipe.clone() });
+        native
+            .into_iter()
+            .chain(is_pulumi.then(|| Recipe { layer, ..Recipe::of(DEFAULT_ENGINE) }))
+            .collect()
+    }
+}
+
+struct Generator {
+    /// Schemas to use in place of random ones, if there are any.
+    real_types: Arc<BTreeMap<String, Fields>>,
+}
+
+impl ScenarioSource for Generator {
+    fn generate(
+        &self,
+        seed: PackSeed,
+        offers: &[Features],
+        steering: &Steering,
+    ) -> Result<Vec<Scenario>> {
+        Ok(seed.generate(
+            offers,
+            &Steering { real_types: Arc::clone(&self.real_types), ..steering.clone() },
+        ))
+    }
+}
 
 /// Takes on new schemas, and brings every object into line with them.
 pub(crate) fn set_schemas(cloud: &mut Cloud, schemas: Schemas) {
@@ -17,30 +109,6 @@ pub(crate) fn set_schemas(cloud: &mut Cloud, schemas: Schemas) {
         }
         cloud.schemas = schemas;
     }
-}
-
-/// Does all that happens to the world before a step's command.
-pub(crate) fn prepare(
-    cloud: &mut Cloud,
-    scenario: &Scenario,
-    index: usize,
-    layout: &Layout,
-    state: &State,
-) {
-    let step = &scenario.steps[index];
-    set_schemas(cloud, scenario.schemas_at(index));
-    let is_adopted = |one: &&Resource| {
-        one.import || (step.command == Command::Import && step.targets.contains(&one.name))
-    };
-    layout
-        .managed()
-        .filter(|one| !scenario.is_foreign() && is_adopted(one))
-        .for_each(|resource| make_importable(cloud, resource));
-    for drift in &step.drift {
-        let held = state.0.iter().filter(|held| address::covers(drift.resource(), &held.name));
-        held.for_each(|instance| apply_drift(cloud, drift, instance));
-    }
-    set_faults(cloud, scenario, index, state);
 }
 
 /// Sets up a step's faults and delays.

@@ -9,7 +9,11 @@ use itertools::Itertools;
 use semver::BuildMetadata;
 
 use super::SubjectBuilder;
+use super::Target;
+use super::provider::ProviderOptions;
 use super::provider::{EngineWithProvider, RealProvider};
+use super::simulated::SimulatedCloud;
+use crate::engine::ProviderSpec;
 use crate::engine::install::Installer;
 use crate::engine::{Assembled, Engine, Identity, Launcher, Layer, Recipe, Spec, build};
 use crate::error::{Error, Result};
@@ -26,8 +30,17 @@ pub struct Subject {
     pub(crate) binary: Option<PathBuf>,
     /// What it is a candidate to replace. Only what it does and that does not counts against it.
     pub(crate) baseline: Option<Box<Self>>,
-    /// The real provider behind it, if it has one.
-    pub(crate) site: Option<Arc<RealProvider>>,
+    pub(crate) target: Arc<dyn Target>,
+    /// The same engine on the simulated cloud, if that is not its own target.
+    bare_engine: Option<Box<Self>>,
+}
+
+/// What subjects are prepared with, besides their recipes.
+pub(crate) struct Setup {
+    pub installer: Installer,
+    /// For one engine call.
+    pub time_limit: Duration,
+    pub provider: ProviderOptions,
 }
 
 impl Subject {
@@ -50,12 +63,28 @@ impl Subject {
         ))
     }
 
-    pub(crate) fn prepare(
-        recipe: &Recipe,
-        installer: &Installer,
-        time_limit: Duration,
-    ) -> Result<Self> {
-        Assembled::from_recipe(recipe, installer, time_limit).map(Self::simulated)
+    /// Installs and builds what `recipe` names.
+    pub(crate) fn prepare(recipe: &Recipe, setup: &Setup) -> Result<Self> {
+        let assemble = |recipe| {
+            Assembled::from_recipe(recipe, &setup.installer, setup.time_limit).map(Self::simulated)
+        };
+        let Some(spec) = &recipe.provider else { return assemble(recipe) };
+        let earlier = recipe.upgrade_from.as_ref().map(|spec| match spec {
+        Spec::Binary(text) => text.to_string_lossy().parse::<ProviderSpec>().map_err(Error::Input),
+        engine => Err(Error::Input(format!("--upgrade-from {engine}: with a provider, name an older release of that, as NAMESPACE/NAME@VERSION"))),
+    });
+        setup.provider.check(spec)?;
+        let bare =
+            Recipe { provider: None, upgrade_from: None, layer: Layer::Native, ..recipe.clone() };
+        let engine = assemble(&bare)?;
+        let provider = RealProvider::open(
+            spec,
+            earlier.transpose()?.as_ref(),
+            &setup.provider,
+            &setup.installer,
+            true,
+        )?;
+        engine.hosting(recipe, Arc::new(provider), setup)
     }
 
     fn simulated(Assembled { identity, engine, recipe, binary }: Assembled) -> Self {
@@ -66,18 +95,13 @@ impl Subject {
             recipe,
             binary,
             baseline: None,
-            site: None,
+            target: Arc::new(SimulatedCloud),
+            bare_engine: None,
         }
     }
 
     /// This engine, with the real provider that `recipe` names in place of ours.
-    pub(crate) fn hosting(
-        self,
-        recipe: &Recipe,
-        site: Arc<RealProvider>,
-        installer: &Installer,
-        time_limit: Duration,
-    ) -> Result<Self> {
+    fn hosting(self, recipe: &Recipe, real: Arc<RealProvider>, setup: &Setup) -> Result<Self> {
         let Some(binary) = self.binary.clone().filter(|_| recipe.layer == Layer::Native) else {
             return Err(Error::Input(format!(
                 "{} cannot run a real provider; name a real engine, and no --layer",
@@ -85,7 +109,7 @@ impl Subject {
             )));
         };
         let (bridge, installer) =
-            (recipe.bridge_if(self.identity.is_pulumi())?, &installer.suited_to(recipe));
+            (recipe.bridge_if(self.identity.is_pulumi())?, &setup.installer.suited_to(recipe));
         let dynamic =
             bridge.as_ref().map(|bridge| build::dynamic(installer, bridge)).transpose()?;
         let recipe = &Recipe { bridge: bridge.clone(), ..recipe.clone() };
@@ -94,11 +118,11 @@ impl Subject {
             provider,
             bridge,
             upgrade_from: recipe.upgrade_from.as_ref().map(ToString::to_string),
-            ..self.identity
+            ..self.identity.clone()
         };
         let engine = EngineWithProvider {
-            provider: Arc::clone(&site),
-            launcher: Launcher::new(&binary, &identity, recipe, time_limit)?,
+            provider: Arc::clone(&real),
+            launcher: Launcher::new(&binary, &identity, recipe, setup.time_limit)?,
             bridge: dynamic,
         };
         Ok(Self {
@@ -106,9 +130,16 @@ impl Subject {
             traits: engine.traits(),
             engine: Box::new(engine),
             recipe: recipe.clone(),
-            site: Some(site),
-            ..self
+            binary: Some(binary),
+            baseline: None,
+            target: real,
+            bare_engine: Some(Box::new(self)),
         })
+    }
+
+    /// Its engine on the simulated cloud, where a trivial history makes no real object.
+    pub(crate) fn bare_engine(&self) -> &Self {
+        self.bare_engine.as_deref().unwrap_or(self)
     }
 
     /// What it is.
@@ -173,10 +204,7 @@ impl Subject {
 
     /// Whether it has every resource type and every feature that `scenario` uses.
     pub fn can_run(&self, scenario: &Scenario) -> bool {
-        let has_types = self.site.as_ref().map_or(!scenario.is_foreign(), |site| {
-            scenario.is_foreign() && site.has_types_of(scenario)
-        });
-        has_types && scenario.features().is_subset(&self.traits.features)
+        self.target.has_types_of(scenario) && scenario.features().is_subset(&self.traits.features)
     }
 }
 

@@ -3,25 +3,15 @@
 
 use itertools::{Itertools, iproduct};
 
-use super::{real_provider, schemas, slice, steps};
+use super::{schemas, steps};
 use crate::scenario::{Path, Scenario, address};
 use crate::strategies::repair;
 
 /// Attributes that are each tried alone, where a failure does not name one.
 const SUSPECTS: usize = 4;
 
-/// For a failure at `path` of the resource at `address`, in the last step. The scenario itself
-/// comes last.
-pub(crate) fn first_guesses(scenario: &Scenario, address: &str, path: &Path) -> Vec<Scenario> {
-    let bold = match scenario.is_foreign() {
-        true => real_provider::first_guesses(scenario, path),
-        false => cores(&slice(scenario, address), address, path),
-    };
-    bold.into_iter().chain([scenario.clone()]).unique().collect()
-}
-
 /// The scenario with only the attribute of `path`; or else with those that its last step changes.
-pub(crate) fn narrowed(scenario: &Scenario, path: &Path) -> Scenario {
+pub(super) fn narrowed(scenario: &Scenario, path: &Path) -> Scenario {
     let mut steps = scenario.steps.iter().rev();
     let (Some(last), earlier) = (steps.next(), steps.find(|step| step.command.applies())) else {
         return scenario.clone();
@@ -35,13 +25,13 @@ pub(crate) fn narrowed(scenario: &Scenario, path: &Path) -> Scenario {
         .root()
         .map_or_else(|| edited.iter().filter_map(Path::root).collect(), |root| vec![root]);
     let mut narrow = scenario.clone();
-    if !suspects.is_empty() && !scenario.is_foreign() {
+    if !suspects.is_empty() {
         schemas::keep_only(&mut narrow, &suspects);
     }
     narrow
 }
 
-fn cores(sliced: &Scenario, address: &str, path: &Path) -> Vec<Scenario> {
+pub(super) fn cores(sliced: &Scenario, address: &str, path: &Path) -> Vec<Scenario> {
     let (name, last) = (address::declared(address), sliced.steps.len() - 1);
     let applied = sliced.steps[..last].iter().rposition(|step| step.command.applies());
     let histories = [vec![last], applied.into_iter().chain([last]).collect(), (0..=last).collect()];

@@ -15,9 +15,80 @@ mod values;
 
 use std::collections::BTreeSet;
 
-pub(crate) use self::guesses::{first_guesses, narrowed};
+pub(crate) use self::real_provider::FixedTypes;
 use super::repair;
+use crate::scenario::Path;
 use crate::scenario::{Scenario, Schemas, Step, address};
+
+/// How the scenarios of one target get smaller.
+pub(crate) trait Shrink: Sync {
+    /// In an order in which they can be combined: those that renumber steps come last.
+    fn edits(&self, scenario: &Scenario) -> Vec<Edit>;
+
+    /// What a failure in the last step, at `path` of the resource at `address`, probably comes down
+    /// to. A few bold guesses cost less than getting there edit by edit.
+    fn guesses(&self, scenario: &Scenario, address: &str, path: &Path) -> Vec<Scenario>;
+
+    /// Whether guesses hold so often that edits of them are worth running in the same round.
+    fn guesses_mostly_hold(&self) -> bool;
+
+    /// Makes valid again what an edit has broken, such as a reference to a resource that is gone.
+    fn mend(&self, _scenario: &mut Scenario) {}
+
+    /// The scenario without the attributes that seem to have no part in a failure at `path`.
+    fn narrowed(&self, scenario: &Scenario, _path: &Path) -> Scenario {
+        scenario.clone()
+    }
+
+    /// The shrunk scenario as a report should show it.
+    fn polished(&self, scenario: &Scenario) -> Scenario {
+        scenario.clone()
+    }
+
+    /// The history up to and including step `last`.
+    fn cut(&self, scenario: &Scenario, last: usize) -> Scenario {
+        let mut shorter = scenario.through(last);
+        self.mend(&mut shorter);
+        shorter
+    }
+}
+
+/// For resource types that we made up: schemas shrink too, and any value may stand in for another.
+pub(crate) struct GeneratedTypes;
+
+impl Shrink for GeneratedTypes {
+    fn edits(&self, scenario: &Scenario) -> Vec<Edit> {
+        let mut edits = Edits::default();
+        sweeps::propose(&mut edits);
+        resources::propose(scenario, &mut edits);
+        structure::propose(scenario, &mut edits);
+        values::propose(scenario, &mut edits);
+        schemas::propose(scenario, &mut edits);
+        steps::propose(scenario, &mut edits);
+        stock::propose(scenario, &mut edits);
+        edits.0
+    }
+
+    fn guesses(&self, scenario: &Scenario, address: &str, path: &Path) -> Vec<Scenario> {
+        guesses::cores(&slice(self, scenario, address), address, path)
+    }
+
+    fn guesses_mostly_hold(&self) -> bool {
+        false
+    }
+
+    fn mend(&self, scenario: &mut Scenario) {
+        repair::scenario(scenario);
+    }
+
+    fn narrowed(&self, scenario: &Scenario, path: &Path) -> Scenario {
+        guesses::narrowed(scenario, path)
+    }
+
+    fn polished(&self, scenario: &Scenario) -> Scenario {
+        with_fitting_names(scenario)
+    }
+}
 
 /// One way to shrink. It names what it edits, so that several can be applied in a row.
 pub(crate) struct Edit {
@@ -42,13 +113,13 @@ pub(crate) enum Grain {
 
 impl Edit {
     /// The edited scenario, if it is valid and lighter.
-    pub(crate) fn apply(&self, scenario: &Scenario) -> Option<Scenario> {
+    pub(crate) fn apply(&self, strategy: &dyn Shrink, scenario: &Scenario) -> Option<Scenario> {
         let mut edited = scenario.clone();
         (self.change)(&mut edited);
         if edited == *scenario {
             return None;
         }
-        repair::scenario(&mut edited);
+        strategy.mend(&mut edited);
         (edited.validate().is_ok() && weight(&edited) < weight(scenario)).then_some(edited)
     }
 }
@@ -78,23 +149,6 @@ impl Edits {
     }
 }
 
-/// In an order in which they can be combined: those that renumber steps come last.
-pub(crate) fn edits(scenario: &Scenario) -> Vec<Edit> {
-    let mut edits = Edits::default();
-    if scenario.is_foreign() {
-        real_provider::propose(scenario, &mut edits);
-        return edits.0;
-    }
-    sweeps::propose(&mut edits);
-    resources::propose(scenario, &mut edits);
-    structure::propose(scenario, &mut edits);
-    values::propose(scenario, &mut edits);
-    schemas::propose(scenario, &mut edits);
-    steps::propose(scenario, &mut edits);
-    stock::propose(scenario, &mut edits);
-    edits.0
-}
-
 /// Every edit lowers this, so shrinking ends.
 pub(crate) fn weight(scenario: &Scenario) -> (usize, usize, usize, usize) {
     let features = scenario.features().into_iter().map(|one| one.descriptor().cost).sum();
@@ -118,78 +172,11 @@ pub(crate) fn bulk(scenario: &Scenario) -> usize {
     scenario.steps.iter().map(|step| 1 + instances(step)).sum()
 }
 
-/// The scenario with each attribute named after the type that shrinking left it with.
-pub(crate) fn with_fitting_names(scenario: &Scenario) -> Scenario {
-    let mut renamed = scenario.clone();
-    let attributes = scenario
-        .all_schemas()
-        .filter(|_| !scenario.is_foreign())
-        .flat_map(|(_, schema)| schema.all_attributes());
-    for (path, attribute) in attributes {
-        let (json, fitting) = (renamed.to_json(), super::schema::names(&attribute.kind));
-        let is_generated = |name: &&String| {
-            super::schema::is_stock_name(name) && !fitting.contains(&name.as_str())
-        };
-        let free = fitting.into_iter().find(|name| !json.contains(name));
-        let Some((old, new)) = path.last().filter(is_generated).zip(free) else { continue };
-        let words =
-            json.split_inclusive(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
-        let swap = |word: &str| {
-            word.strip_prefix(old)
-                .filter(|end| end.len() == 1 && !end.starts_with(char::is_alphanumeric))
-                .map_or(word.to_owned(), |end| format!("{new}{end}"))
-        };
-        renamed = Scenario::parse("", &words.map(swap).collect::<String>()).unwrap_or(renamed);
-    }
-    renamed
-}
-
 /// The scenario without the settings that forbid a delete, if it has any.
 pub(crate) fn unguarded(scenario: &Scenario) -> Option<Scenario> {
     let mut bare = scenario.clone();
     bare.resources_mut().for_each(|one| (one.protect, one.prevent_destroy) = (false, false));
     (bare != *scenario).then_some(bare)
-}
-
-/// The history up to and including step `last`, with no mention of what only came later.
-pub(crate) fn cut(scenario: &Scenario, last: usize) -> Scenario {
-    let mut shorter = scenario.through(last);
-    repair::scenario(&mut shorter);
-    shorter
-}
-
-/// The scenario with only the block at `address` and those that are ever connected to it.
-pub(crate) fn slice(scenario: &Scenario, address: &str) -> Scenario {
-    let mut ties: Vec<BTreeSet<String>> = Vec::new();
-    for step in &scenario.steps {
-        ties.extend(
-            step.moved
-                .iter()
-                .map(|one| [&one.from, &one.to].map(|end| address::declared(end)).into()),
-        );
-        ties.extend(step.resources.iter().map(|one| {
-            let own = [one.name.as_str()]
-                .into_iter()
-                .chain(one.deleted_with.as_deref())
-                .chain(address::ancestors(&one.name));
-            own.chain(one.dependencies()).map(str::to_owned).collect()
-        }));
-    }
-    let mut kept = BTreeSet::from([address::declared(address)]);
-    while let Some(at) = ties.iter().position(|tied| !tied.is_disjoint(&kept)) {
-        kept.extend(ties.swap_remove(at));
-    }
-    let mut sliced = scenario.clone();
-    for step in &mut sliced.steps {
-        step.resources.retain(|resource| kept.contains(&resource.name));
-        step.outputs.clear();
-    }
-    repair::scenario(&mut sliced);
-    if scenario.block_named(address).is_some() && sliced.validate().is_ok() {
-        sliced
-    } else {
-        scenario.clone()
-    }
 }
 
 /// One scenario that does all that `scenario` and its `company` do, for as many steps as
@@ -225,4 +212,61 @@ pub(crate) fn join(scenario: &Scenario, company: &[Scenario]) -> Scenario {
     }
     repair::scenario(&mut joined);
     joined
+}
+
+/// The scenario with only the block at `address` and those that are ever connected to it.
+pub(crate) fn slice(strategy: &dyn Shrink, scenario: &Scenario, address: &str) -> Scenario {
+    let mut ties: Vec<BTreeSet<String>> = Vec::new();
+    for step in &scenario.steps {
+        ties.extend(
+            step.moved
+                .iter()
+                .map(|one| [&one.from, &one.to].map(|end| address::declared(end)).into()),
+        );
+        ties.extend(step.resources.iter().map(|one| {
+            let own = [one.name.as_str()]
+                .into_iter()
+                .chain(one.deleted_with.as_deref())
+                .chain(address::ancestors(&one.name));
+            own.chain(one.dependencies()).map(str::to_owned).collect()
+        }));
+    }
+    let mut kept = BTreeSet::from([address::declared(address)]);
+    while let Some(at) = ties.iter().position(|tied| !tied.is_disjoint(&kept)) {
+        kept.extend(ties.swap_remove(at));
+    }
+    let mut sliced = scenario.clone();
+    for step in &mut sliced.steps {
+        step.resources.retain(|resource| kept.contains(&resource.name));
+        step.outputs.clear();
+    }
+    strategy.mend(&mut sliced);
+    if scenario.block_named(address).is_some() && sliced.validate().is_ok() {
+        sliced
+    } else {
+        scenario.clone()
+    }
+}
+
+/// The scenario with each attribute named after the type that shrinking left it with.
+fn with_fitting_names(scenario: &Scenario) -> Scenario {
+    let mut renamed = scenario.clone();
+    let attributes = scenario.all_schemas().flat_map(|(_, schema)| schema.all_attributes());
+    for (path, attribute) in attributes {
+        let (json, fitting) = (renamed.to_json(), super::schema::names(&attribute.kind));
+        let is_generated = |name: &&String| {
+            super::schema::is_stock_name(name) && !fitting.contains(&name.as_str())
+        };
+        let free = fitting.into_iter().find(|name| !json.contains(name));
+        let Some((old, new)) = path.last().filter(is_generated).zip(free) else { continue };
+        let words =
+            json.split_inclusive(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+        let swap = |word: &str| {
+            word.strip_prefix(old)
+                .filter(|end| end.len() == 1 && !end.starts_with(char::is_alphanumeric))
+                .map_or(word.to_owned(), |end| format!("{new}{end}"))
+        };
+        renamed = Scenario::parse("", &words.map(swap).collect::<String>()).unwrap_or(renamed);
+    }
+    renamed
 }

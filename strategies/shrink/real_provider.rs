@@ -3,12 +3,40 @@
 
 use itertools::Itertools;
 
+use super::{Edit, Shrink};
 use super::{Edits, Grain};
 use crate::scenario::origin::STEM;
 use crate::scenario::{Mode, Path, Scenario, Value};
 use crate::strategies::real_provider::names;
 
-pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
+/// For the types of a real provider. Nothing is mended, since that would make up values.
+pub(crate) struct FixedTypes;
+
+impl Shrink for FixedTypes {
+    fn edits(&self, scenario: &Scenario) -> Vec<Edit> {
+        let mut edits = Edits::default();
+        propose(scenario, &mut edits);
+        edits.0
+    }
+
+    /// Only the last step and the apply before it, with only the attribute at fault or with all.
+    fn guesses(&self, scenario: &Scenario, _: &str, at_fault: &Path) -> Vec<Scenario> {
+        let (mut short, last) = (scenario.clone(), scenario.steps.len().saturating_sub(1));
+        let apply = scenario.steps[..last].iter().rposition(|step| step.command.applies());
+        short.steps =
+            apply.into_iter().chain([last]).map(|index| scenario.steps[index].clone()).collect();
+        let label = format!("only {:?} ", Some(at_fault.prefix(1)));
+        let bare = self.edits(&short).into_iter().find(|edit| edit.label.starts_with(&label));
+        let bare = bare.and_then(|edit| edit.apply(self, &short));
+        bare.into_iter().chain([short]).filter(|guess| guess.validate().is_ok()).collect()
+    }
+
+    fn guesses_mostly_hold(&self) -> bool {
+        true
+    }
+}
+
+fn propose(scenario: &Scenario, edits: &mut Edits) {
     let Some(own) = scenario.tested() else { return };
     let (name, schema) =
         (own.name.as_str(), scenario.schemas.get(&own.kind).cloned().unwrap_or_default());
@@ -116,21 +144,4 @@ fn plainer(text: &str) -> Option<Value> {
     } else {
         day.map(Value::from)
     }
-}
-
-/// Only the last step and the apply before it, with only the attribute at fault or with all.
-pub(super) fn first_guesses(scenario: &Scenario, at_fault: &Path) -> Vec<Scenario> {
-    let (mut short, last) = (scenario.clone(), scenario.steps.len().saturating_sub(1));
-    let apply = scenario.steps[..last].iter().rposition(|step| step.command.applies());
-    short.steps =
-        apply.into_iter().chain([last]).map(|index| scenario.steps[index].clone()).collect();
-    let mut edits = Edits::default();
-    propose(&short, &mut edits);
-    let label = format!("only {:?} ", Some(at_fault.prefix(1)));
-    let bare = edits
-        .0
-        .iter()
-        .find(|edit| edit.label.starts_with(&label))
-        .and_then(|edit| edit.apply(&short));
-    bare.into_iter().chain([short]).filter(|guess| guess.validate().is_ok()).collect()
 }

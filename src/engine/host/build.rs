@@ -117,17 +117,24 @@ fn require(build_folder: &Path, bridge: &str) -> Result<PathBuf> {
         Some(checkout) => ("3.0.0", checkout.to_owned()),
         None => (bridge, download(build_folder, bridge)?),
     };
-    let mut manifest =
-        format!("module samestate.test/hosts\n\ngo 1.22\n\nrequire {BRIDGE} v{version}\n");
-    manifest.extend(checkout(bridge).map(|checkout| format!("replace {BRIDGE} => {checkout:?}\n")));
     // The bridge needs Pulumi's fork of the SDK, and a dependency's `replace` does not carry over.
-    let theirs = files::read_text(&source.join("go.mod"))?;
-    let fork = theirs
-        .lines()
-        .map(|line| line.trim().trim_start_matches("replace "))
-        .find(|line| line.starts_with(&format!("{SDK} =>")));
-    manifest.extend(fork.map(|fork| format!("replace {fork}\n")));
-    files::write(&build_folder.join("go.mod"), manifest).map(|()| source)
+    let theirs =
+        go::run(build_folder, &["mod", "edit", "-json", &source.join("go.mod").to_string_lossy()])?;
+    let theirs: serde_json::Value =
+        serde_json::from_str(&theirs).while_trying_to("read the bridge's go.mod")?;
+    let fork =
+        theirs["Replace"].as_array().into_iter().flatten().find(|one| one["Old"]["Path"] == SDK);
+    let fork =
+        fork.and_then(|fork| fork["New"]["Path"].as_str().zip(fork["New"]["Version"].as_str()));
+    let edits = [
+        Some(format!("-require={BRIDGE}@v{version}")),
+        checkout(bridge).map(|checkout| format!("-replace={BRIDGE}={}", checkout.display())),
+        fork.map(|(path, version)| format!("-replace={SDK}={path}@{version}")),
+    ];
+    files::write(&build_folder.join("go.mod"), "module samestate.test/hosts\n\ngo 1.22\n")?;
+    let args: Vec<&str> =
+        ["mod", "edit"].into_iter().chain(edits.iter().flatten().map(String::as_str)).collect();
+    go::run(build_folder, &args).map(|_| source)
 }
 
 fn download(build_folder: &Path, version: &str) -> Result<PathBuf> {

@@ -1,26 +1,46 @@
 //! A config as the Pulumi YAML program that does what ours does, for people to read.
 
-use std::fmt::Write;
-
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use crate::cloud::{imported_id, looked_up_id};
 use crate::plugin::pulumi::{Names, spell};
 use crate::scenario::{Function, Layout, Resource, Role, Scenario, Value, address};
+use yaml_rust2::{Yaml, YamlEmitter};
 
 pub(crate) fn program(scenario: &Scenario, index: usize, layout: &Layout) -> String {
     let names = Names { scenario, prefix: "" };
-    let resources = layout.instances.iter().map(|one| resource(names, index, one)).join("");
-    let outputs = layout
-        .outputs
-        .iter()
-        .map(|(name, value)| format!("  {name}: {}\n", expression(value)))
-        .join("");
-    let sections = [("resources", resources), ("outputs", outputs)]
+    let resources =
+        layout.instances.iter().map(|one| (variable(&one.name), resource(names, index, one)));
+    let outputs = layout.outputs.iter().map(|(name, value)| (name.clone(), expression(value)));
+    let program =
+        mapping([("resources", mapping(resources)), ("outputs", tree(outputs.collect()))]);
+    let mut text = String::new();
+    // Writing to a string cannot fail.
+    let _ = YamlEmitter::new(&mut text).dump(&program);
+    text.lines().skip(1).filter(|line| *line != "{}").map(|line| format!("{line}\n")).collect()
+}
+
+/// In the order given, and without the entries that say nothing.
+fn mapping(entries: impl IntoIterator<Item = (impl ToString, Yaml)>) -> Yaml {
+    let said = entries
         .into_iter()
-        .filter(|(_, text)| !text.is_empty());
-    sections.map(|(heading, text)| format!("{heading}:\n{text}")).collect()
+        .filter(|(_, value)| !value.is_null() && value.as_hash().is_none_or(|own| !own.is_empty()));
+    Yaml::Hash(said.map(|(key, value)| (Yaml::String(key.to_string()), value)).collect())
+}
+
+fn tree(json: Json) -> Yaml {
+    match json {
+        Json::Null => Yaml::Null,
+        Json::Bool(flag) => Yaml::Boolean(flag),
+        // This keeps every digit.
+        Json::Number(number) => Yaml::Real(number.to_string()),
+        Json::String(text) => Yaml::String(text),
+        Json::Array(items) => Yaml::Array(items.into_iter().map(tree).collect()),
+        Json::Object(entries) => Yaml::Hash(
+            entries.into_iter().map(|(key, value)| (Yaml::String(key), tree(value))).collect(),
+        ),
+    }
 }
 
 /// What the program calls the resource at an address.
@@ -28,35 +48,21 @@ fn variable(address: &str) -> String {
     address.replace(']', "").replace(|letter: char| !letter.is_alphanumeric(), "_")
 }
 
-fn resource(names: Names<'_>, index: usize, resource: &Resource) -> String {
+fn resource(names: Names<'_>, index: usize, resource: &Resource) -> Yaml {
     let (scenario, step) = (names.scenario, &names.scenario.steps[index]);
-    let mut text =
-        format!("  {}:\n    type: {}\n", variable(&resource.name), names.token(&resource.name));
-    text.extend(
-        (variable(&resource.name) != resource.name)
-            .then(|| format!("    name: {}\n", json!(resource.name))),
-    );
-    if !resource.is_module() {
-        let indent = if resource.role == Role::Data {
-            let _ = writeln!(
-                text,
-                "    get:\n      id: {}\n      state:",
-                json!(looked_up_id(&resource.name))
-            );
-            "        "
-        } else {
-            text += "    properties:\n";
-            "      "
-        };
-        for (name, value) in scenario.inputs(index, resource).entries() {
-            let value = if resource.secrets.contains(name) {
-                json!({"fn::secret": expression(value)})
-            } else {
-                expression(value)
-            };
-            let _ = writeln!(text, "{indent}{name}: {value}");
-        }
-    }
+    let input = |(name, value): (&String, &Value)| {
+        let is_secret = resource.secrets.contains(name);
+        (
+            name.clone(),
+            if is_secret { json!({"fn::secret": expression(value)}) } else { expression(value) },
+        )
+    };
+    let inputs = || scenario.inputs(index, resource).entries().map(input).collect::<Json>();
+    let body = match resource.role {
+        Role::Managed => ("properties", inputs()),
+        Role::Data => ("get", json!({"id": looked_up_id(&resource.name), "state": inputs()})),
+        _ => ("properties", Json::Null),
+    };
     let named = |name: &str| format!("${{{}}}", variable(name));
     let awaited = resource
         .depends_on
@@ -81,14 +87,18 @@ fn resource(names: Names<'_>, index: usize, resource: &Resource) -> String {
     ];
     let is_set = |value: &Json| ![json!(false), json!([]), Json::Null].contains(value);
     let options = options
-        .iter()
+        .into_iter()
         .filter(|(_, value)| is_set(value))
-        .map(|(name, value)| format!("      {name}: {value}\n"))
-        .join("");
-    if options.is_empty() { text } else { format!("{text}    options:\n{options}") }
+        .map(|(name, value)| (name, tree(value)));
+    let name = Some(&resource.name).filter(|name| variable(name) != **name);
+    let head = [("type", json!(names.token(&resource.name))), ("name", json!(name)), body];
+    mapping(
+        head.map(|(key, value)| (key, tree(value)))
+            .into_iter()
+            .chain([("options", mapping(options))]),
+    )
 }
 
-/// JSON is YAML too, and keeps text on one line.
 fn expression(value: &Value) -> Json {
     let literal = |text: &str| text.replace('$', "$$");
     match value {

@@ -46,9 +46,9 @@ impl Scenario {
             format!("steps: there are {}; give from 1 to {MAX_STEPS}", self.steps.len())
         })?;
         for (name, schema) in self.all_schemas() {
-            let checked = match self.is_foreign() {
-                true => schema::check_foreign(name, schema),
-                false => check_name(name).and_then(|()| schema::check_fields(&schema.attributes)),
+            let checked = match schema.origin {
+                Some(_) => schema::check_declared(name, schema),
+                None => check_name(name).and_then(|()| schema::check_fields(&schema.attributes)),
             };
             within(|| format!("schema `{name}`"), checked)?;
         }

@@ -50,7 +50,7 @@ pub(super) fn check_fields(fields: &Fields) -> Checked {
 }
 
 /// A real provider's type is what it is. Its names only have to stay names in a config.
-pub(super) fn check_foreign(kind: &str, schema: &Schema) -> Checked {
+pub(super) fn check_declared(kind: &str, schema: &Schema) -> Checked {
     let origin =
         schema.origin.as_ref().ok_or("it has no `origin`, and another has; give each one")?;
     let all = schema.all_attributes();

@@ -37,9 +37,10 @@ impl<'a> Scope<'a> {
         Scope { is_literal: true, ..Scope::of(&EMPTY.0, 0, &EMPTY.1) }
     }
 
-    /// Whether the types are a real provider's, which the model does not have to follow.
-    fn is_foreign(&self) -> bool {
-        self.schemas.values().any(|schema| schema.origin.is_some())
+    /// Whether the block's type has the schema that its provider declares, with none of our limits.
+    fn has_declared_schema(&self, block: &str) -> bool {
+        let schema = self.step.resource(block).and_then(|own| self.schemas.get(&own.kind));
+        schema.is_some_and(|schema| schema.origin.is_some())
     }
 
     /// Where the arguments of `function` are written.
@@ -104,9 +105,10 @@ impl<'a> Scope<'a> {
             (Type::List(of) | Type::Set(of), Value::List(_)) | (Type::Map(of), Value::Map(_)) => {
                 let keys = || value.items().iter().map(|item| item.field(KEY));
                 let distinct = keys().all_unique() && keys().all(|key| key.as_str().is_some());
-                ensure(distinct || !kind.is_keyed_set() || self.is_foreign(), || {
-                    format!("`{at}`: give each block its own literal `key`")
-                })?;
+                ensure(
+                    distinct || !kind.is_keyed_set() || self.has_declared_schema(self.site),
+                    || format!("`{at}`: give each block its own literal `key`"),
+                )?;
                 each(of)
             }
             (Type::Object(fields) | Type::Block(fields), Value::Map(entries)) => {
@@ -186,7 +188,7 @@ impl<'a> Scope<'a> {
         };
         let fits = match self.attributes_of(source).find(|(name, _)| **name == to.attribute) {
             Some((_, attribute)) => {
-                (attribute.can_be_referred_to() || self.is_foreign())
+                (attribute.can_be_referred_to() || self.has_declared_schema(&source.name))
                     && Some(&attribute.kind) == wanted
             }
             None => to.attribute == ID && wanted == Some(&Type::String) && !source.is_module(),

@@ -13,6 +13,7 @@ use crate::engine::ProviderSpec;
 use crate::engine::install::Installer;
 use crate::error::Result;
 use crate::files;
+use crate::target::Target;
 
 /// What a cleanup came to.
 #[derive(Default)]
@@ -74,12 +75,8 @@ fn destroy_all(
         return Ok(Err("under other settings".into()));
     }
     let options = if is_local { &ProviderOptions::default() } else { options };
-    let provider = RealProvider::open(
-        [Some(&header.provider), header.earlier.as_ref()],
-        options,
-        installer,
-        true,
-    )?;
+    let provider =
+        RealProvider::open(&header.provider, header.earlier.as_ref(), options, installer, true)?;
     let (provider, folder) = (Arc::new(provider), files::scratch()?);
     let likeness = if is_local { Likeness::Same } else { header.world.compare(&provider.world) };
     if let Likeness::Different(how) = likeness {
@@ -88,7 +85,7 @@ fn destroy_all(
     copy_files(&header.folder, folder.path());
     // It gets the journal last, since it sweeps whatever it holds when it is dropped.
     let mut process = ProviderProcess::with(&provider, folder);
-    if likeness == Likeness::Uncertain && !finds_any(&mut process, &journal)? {
+    if likeness == Likeness::Uncertain && !finds_any(&process, &journal)? {
         return Ok(Err("perhaps with other credentials, since none of them is here".into()));
     }
     journal.entries.values().for_each(|entry| process.note_id(entry));
@@ -100,7 +97,7 @@ fn destroy_all(
 }
 
 /// Our names are unique, so one object that is there proves the place.
-fn finds_any(process: &mut ProviderProcess, journal: &Journal) -> Result<bool> {
+fn finds_any(process: &ProviderProcess, journal: &Journal) -> Result<bool> {
     for entry in journal.entries.values().filter(|entry| entry.certainty == Certainty::Made) {
         match process.read(entry.about(), &entry.object) {
             Ok(Some(_)) => return Ok(true),

@@ -8,6 +8,7 @@ mod bridge;
 mod cleanup;
 mod declaration;
 mod examples;
+mod hints;
 mod journal;
 pub(crate) mod listing;
 mod observe;

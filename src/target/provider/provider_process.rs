@@ -1,4 +1,4 @@
-//! One process of the provider, called one request at a time, so that a crash has one culprit.
+//! One job's processes of the provider. Each takes one call at a time, so that a crash has one culprit.
 //! Every write goes through here, and into the journal.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,12 +16,14 @@ use super::{RealProvider, ownership};
 use crate::engine::go_panic;
 use crate::error::{Context, Error, Result};
 use crate::files;
+use crate::locked;
 use crate::plugin::terraform::calls::{self as wire, Method, retyped};
 use crate::plugin::terraform::client::{NoResponse, Plugin};
 use crate::plugin::terraform::{Encoded, msgpack};
 use crate::process::CleanupDuty;
 use crate::scenario::{Type, Value};
 use crate::trace::{Complaint, Failure, FailureKind};
+use std::sync::{Mutex, MutexGuard};
 
 /// What the provider is told that we are.
 const ENGINE_VERSION: &str = "1.11.0";
@@ -29,13 +31,14 @@ const ENGINE_VERSION: &str = "1.11.0";
 pub(super) struct ProviderProcess {
     pub provider: Arc<RealProvider>,
     /// None in a dry run, which writes nothing.
-    pub journal: Option<Journal>,
-    running: [Option<Plugin>; 2],
-    blocks: [BTreeMap<String, Arc<Type>>; 2],
+    journal: Option<Mutex<Journal>>,
+    /// For each build, the processes that have no call under way.
+    idle: [Mutex<Vec<Plugin>>; 2],
+    blocks: [Mutex<BTreeMap<String, Arc<Type>>>; 2],
     /// The journal's entries that have been looked for, and can be neither found nor ruled out.
     pub doubtful: BTreeSet<u64>,
     /// The types whose objects have been seen to have their name as their id.
-    pub ids_are_names: BTreeSet<String>,
+    pub ids_are_names: Mutex<BTreeSet<String>>,
     folder: TempDir,
     duty: Option<CleanupDuty>,
 }
@@ -127,11 +130,11 @@ impl ProviderProcess {
 
     /// One that can only read, until it has a journal.
     pub(super) fn with(provider: &Arc<RealProvider>, folder: TempDir) -> Self {
-        let (journal, running, blocks, doubtful, ids_are_names, duty) = Default::default();
+        let (journal, idle, blocks, doubtful, ids_are_names, duty) = Default::default();
         Self {
             provider: Arc::clone(provider),
             journal,
-            running,
+            idle,
             blocks,
             doubtful,
             ids_are_names,
@@ -142,15 +145,15 @@ impl ProviderProcess {
 
     /// From now on it answers for the journal's objects, and destroys them when it is dropped.
     pub(super) fn take_over(&mut self, journal: Journal) {
-        (self.journal, self.duty) = (Some(journal), Some(CleanupDuty::begin()));
+        (self.journal, self.duty) = (Some(journal.into()), Some(CleanupDuty::begin()));
     }
 
     pub(super) fn folder(&self) -> &std::path::Path {
         self.folder.path()
     }
 
-    pub(super) fn block(&mut self, about: About<'_>) -> Result<Arc<Type>> {
-        let known = &mut self.blocks[about.build as usize];
+    pub(super) fn block(&self, about: About<'_>) -> Result<Arc<Type>> {
+        let mut known = locked(&self.blocks[about.build as usize]);
         if !known.contains_key(about.kind) {
             let declared = self.provider.release(about.build).resource(about.kind)?;
             known.insert(about.kind.to_owned(), Arc::new(declared.block()));
@@ -158,7 +161,7 @@ impl ProviderProcess {
         Ok(Arc::clone(&known[about.kind]))
     }
 
-    pub(super) fn values(&mut self, about: About<'_>, state: &[u8]) -> Result<Value> {
+    pub(super) fn values(&self, about: About<'_>, state: &[u8]) -> Result<Value> {
         if (Encoded { msgpack: state.to_vec() }).is_null() {
             return Ok(Value::Null);
         }
@@ -167,7 +170,7 @@ impl ProviderProcess {
         msgpack::decode(&*self.block(about)?, state).while_trying_to(&task)
     }
 
-    pub(super) fn encode(&mut self, about: About<'_>, values: &Value) -> Result<Encoded> {
+    pub(super) fn encode(&self, about: About<'_>, values: &Value) -> Result<Encoded> {
         let block = self.block(about)?;
         Ok(Encoded { msgpack: msgpack::encode(&block, &block.conform(values)) })
     }
@@ -211,7 +214,7 @@ impl ProviderProcess {
 
     /// The response, which may hold errors.
     pub(super) fn call(
-        &mut self,
+        &self,
         about: About<'_>,
         method: Method,
         message: &[u8],
@@ -223,25 +226,31 @@ impl ProviderProcess {
         }
     }
 
-    fn send(
-        &mut self,
-        about: About<'_>,
-        method: Method,
-        message: &[u8],
-    ) -> Result<Bytes, CallError> {
-        let slot = about.build as usize;
-        let mut plugin = self.running[slot].take().map_or_else(|| self.start(about.build), Ok)?;
+    fn send(&self, about: About<'_>, method: Method, message: &[u8]) -> Result<Bytes, CallError> {
+        let idle = &self.idle[about.build as usize];
+        let waiting = locked(idle).pop();
+        let mut plugin = waiting.map_or_else(|| self.start(about.build), Ok)?;
         let response = plugin.call(method, retyped(message, about.kind), self.provider.call_limit);
-        self.running[slot] =
-            matches!(response, Ok(_) | Err(NoResponse::Declined(_))).then_some(plugin);
+        locked(idle)
+            .extend(matches!(response, Ok(_) | Err(NoResponse::Declined(_))).then_some(plugin));
         Ok(response?)
     }
 
-    pub(super) fn journal(&mut self) -> Result<&mut Journal> {
-        self.journal.as_mut().ok_or(Error::Input("a dry run writes nothing".into()))
+    pub(super) fn journal(&self) -> Result<MutexGuard<'_, Journal>> {
+        self.journal.as_ref().map(locked).ok_or(Error::Input("a dry run writes nothing".into()))
     }
 
-    fn apply(&mut self, about: About<'_>, message: &[u8]) -> Result<Bytes, CallError> {
+    pub(super) fn entries(&self, is_wanted: impl Fn(&Entry) -> bool) -> BTreeMap<u64, Entry> {
+        let Ok(journal) = self.journal() else { return BTreeMap::new() };
+        journal
+            .entries
+            .iter()
+            .filter(|(_, entry)| is_wanted(entry))
+            .map(|(key, entry)| (*key, entry.clone()))
+            .collect()
+    }
+
+    fn apply(&self, about: About<'_>, message: &[u8]) -> Result<Bytes, CallError> {
         let request: wire::Apply = decoded(message)?;
         let prior = self.values(about, &request.prior.msgpack)?;
         let old = if prior.is_null() { None } else { self.find(about, &prior)? };
@@ -260,9 +269,8 @@ impl ProviderProcess {
         };
         // An update can move an object to another name, so it is as much in doubt as a create.
         let planned = Object { state: request.planned.msgpack.clone(), ..Object::default() };
-        let journal = self.journal()?;
         let doubt = (!request.planned.is_null())
-            .then(|| journal.add(entry(Certainty::Asked, planned.clone())));
+            .then(|| self.journal()?.add(entry(Certainty::Asked, planned.clone())));
         let doubt = doubt.transpose()?;
 
         let response = self.send(about, Method::Apply, message)?;
@@ -271,7 +279,7 @@ impl ProviderProcess {
         let made = is_made
             .then(|| entry(Certainty::Made, Object { state: state.msgpack, private, identity }));
         made.iter().for_each(|made| self.note_id(made));
-        let journal = self.journal()?;
+        let mut journal = self.journal()?;
         match (old, doubt, Method::Apply.complaints(&response).is_empty()) {
             (None, Some(doubt), _) if is_made => journal.set(doubt, made)?,
             (_, Some(doubt), false) => {
@@ -287,7 +295,7 @@ impl ProviderProcess {
     }
 
     /// Refuses to write an object with these values, unless it would be ours.
-    fn check_ownership(&mut self, about: About<'_>, values: &Value) -> Result<(), CallError> {
+    fn check_ownership(&self, about: About<'_>, values: &Value) -> Result<(), CallError> {
         if values.is_null() || self.provider.is_local() {
             return Ok(ownership::check_paths(about.kind, values)?);
         }
@@ -305,11 +313,8 @@ impl ProviderProcess {
     }
 
     /// The key, the type and the values of each object that one run of a scenario has.
-    fn made_by(&mut self, owner: &str) -> Result<Vec<(u64, String, Value)>> {
-        let entries = self.journal.iter().flat_map(|journal| &journal.entries);
-        let own =
-            entries.filter(|(_, entry)| entry.owner == owner && entry.certainty == Certainty::Made);
-        let own = own.map(|(key, entry)| (*key, entry.clone())).collect_vec();
+    fn made_by(&self, owner: &str) -> Result<Vec<(u64, String, Value)>> {
+        let own = self.entries(|entry| entry.owner == owner && entry.certainty == Certainty::Made);
         let read = |(key, entry): (u64, Entry)| {
             let values = self.values(entry.about(), &entry.object.state)?;
             Ok((key, entry.kind, values))
@@ -318,7 +323,7 @@ impl ProviderProcess {
     }
 
     /// The journal's key for the object that has most nearly these values.
-    fn find(&mut self, about: About<'_>, values: &Value) -> Result<Option<u64>> {
+    fn find(&self, about: About<'_>, values: &Value) -> Result<Option<u64>> {
         let own = self.made_by(about.owner)?.into_iter().filter(|(_, kind, _)| kind == about.kind);
         let nearest = own
             .min_by_key(|(key, _, held)| (held.differences(values).len(), std::cmp::Reverse(*key)));
@@ -327,7 +332,7 @@ impl ProviderProcess {
 
     /// A call of our own, for which an error is a mishap.
     fn ask<T: Message + Default>(
-        &mut self,
+        &self,
         about: About<'_>,
         method: Method,
         request: &impl Message,
@@ -335,7 +340,7 @@ impl ProviderProcess {
         decoded(&accepted(method, self.call(about, method, &request.encode_to_vec())?)?)
     }
 
-    pub(super) fn validate(&mut self, about: About<'_>, config: &Value) -> Result<(), CallError> {
+    pub(super) fn validate(&self, about: About<'_>, config: &Value) -> Result<(), CallError> {
         let config = self.encode(about, config)?;
         let abilities = wire::Abilities { has_write_only: true };
         self.ask(about, Method::Validate, &wire::Validate { config, abilities })
@@ -343,7 +348,7 @@ impl ProviderProcess {
 
     /// The object, and whether the provider says that it is built on SDKv2.
     pub(super) fn create(
-        &mut self,
+        &self,
         about: About<'_>,
         config: &Value,
     ) -> Result<(Object, bool), CallError> {
@@ -358,7 +363,7 @@ impl ProviderProcess {
     }
 
     pub(super) fn read(
-        &mut self,
+        &self,
         about: About<'_>,
         object: &Object,
     ) -> Result<Option<Object>, CallError> {
@@ -368,11 +373,7 @@ impl ProviderProcess {
         Ok((!state.is_null()).then_some(Object { state: state.msgpack, private, identity }))
     }
 
-    pub(super) fn import(
-        &mut self,
-        about: About<'_>,
-        id: String,
-    ) -> Result<Option<Object>, CallError> {
+    pub(super) fn import(&self, about: About<'_>, id: String) -> Result<Option<Object>, CallError> {
         let imported: wire::Imported = self.ask(about, Method::Import, &wire::Import { id })?;
         let [only] = &imported.resources[..] else { return Ok(None) };
         let wire::ImportedResource { state, private, identity } = decoded(only)?;
@@ -381,7 +382,7 @@ impl ProviderProcess {
 
     /// Deletes the object of an entry, and the entry with it.
     pub(super) fn delete(
-        &mut self,
+        &self,
         about: About<'_>,
         key: u64,
         object: &Object,
@@ -396,7 +397,7 @@ impl ProviderProcess {
 
     /// Deletes the object that has these values, if the journal has it, with no engine knowing.
     pub(super) fn delete_by_values(
-        &mut self,
+        &self,
         about: About<'_>,
         values: &Value,
     ) -> Result<(), CallError> {

@@ -5,16 +5,25 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use super::Leftover;
+use super::Survey;
 use super::declaration::coerce;
 use super::release::Release;
 use super::settings::{self, Settings};
 use super::substitutions::Secrets;
 use super::world::World;
+use crate::cloud::Cloud;
 use crate::engine::ProviderSpec;
 use crate::engine::install::Installer;
+use crate::engine::{DEFAULT_ENGINE, Recipe};
 use crate::error::{Error, Result};
+use crate::scenario::Layout;
 use crate::scenario::origin::STEM;
 use crate::scenario::{Scenario, Type, Value};
+use crate::strategies::shrink::{FixedTypes, Shrink};
+use crate::target::simulated::set_schemas;
+use crate::target::{Packing, ScenarioSource, Scope, Subject, Target};
+use crate::trace::State;
+use std::sync::Arc;
 
 /// Live objects, summed over jobs.
 const MAX_LOCAL_OBJECTS: usize = 512;
@@ -72,31 +81,21 @@ impl ProviderOptions {
         Err(Error::Input(format!(
             "{spec} is not known to be local. {}\nUse an account that holds nothing of value. To go \
              ahead, add --allow-real-objects; to contact nothing, use `samestate provider --dry-run`",
-            self.warning()
+            warning(&self.settings)
         )))
-    }
-
-    pub(crate) fn warning(&self) -> String {
-        format!(
-            "The test creates, changes and deletes real objects wherever the provider's config \
-             points: up to {} at a time, each with a name that starts with `{}`, or belonging to such an \
-             object. A type that can have neither is tested only if you name it. It destroys them at the end.",
-            self.settings.max_objects.map_or(MAX_REAL_OBJECTS, usize::from),
-            self.settings.prefix.as_deref().unwrap_or(STEM)
-        )
     }
 }
 
 impl RealProvider {
     /// Unless it `is_live`, the provider is never configured.
     pub(crate) fn open(
-        [current, earlier]: [Option<&ProviderSpec>; 2],
+        spec: &ProviderSpec,
+        earlier: Option<&ProviderSpec>,
         options: &ProviderOptions,
         installer: &Installer,
         is_live: bool,
     ) -> Result<Self> {
-        let spec = current.ok_or(Error::Input("name a provider".into()))?;
-        [current, earlier]
+        [Some(spec), earlier]
             .into_iter()
             .flatten()
             .filter(|_| is_live)
@@ -165,12 +164,6 @@ impl RealProvider {
         self.spec().is_local()
     }
 
-    pub(crate) fn has_types_of(&self, scenario: &Scenario) -> bool {
-        let has =
-            |kind: &String| self.current.offer.resources.contains_key(kind) && self.may_test(kind);
-        scenario.schemas.keys().all(has)
-    }
-
     /// How many objects may live at once, and how many of them in one job.
     pub(super) fn room(&self) -> (usize, usize) {
         let default = if self.is_local() { MAX_LOCAL_OBJECTS } else { MAX_REAL_OBJECTS };
@@ -190,9 +183,68 @@ impl RealProvider {
         })?;
         Ok(block.conform(&config))
     }
+}
 
-    /// What could not be destroyed so far.
-    pub(crate) fn leftovers(&self) -> BTreeSet<Leftover> {
+fn warning(settings: &Settings) -> String {
+    format!(
+        "The test creates, changes and deletes real objects wherever the provider's config \
+             points: up to {} at a time, each with a name that starts with `{}`, or belonging to such an \
+             object. A type that can have neither is tested only if you name it. It destroys them at the end.",
+        settings.max_objects.map_or(MAX_REAL_OBJECTS, usize::from),
+        settings.prefix.as_deref().unwrap_or(STEM)
+    )
+}
+
+impl Target for RealProvider {
+    fn has_types_of(&self, scenario: &Scenario) -> bool {
+        let has =
+            |kind: &String| self.current.offer.resources.contains_key(kind) && self.may_test(kind);
+        scenario.provider().is_some() && scenario.schemas.keys().all(has)
+    }
+
+    fn scenarios(self: Arc<Self>, scope: Scope<'_>) -> Result<Box<dyn ScenarioSource>> {
+        if scope.schema.is_some() {
+            return Err(Error::Input("a provider has its own schema; drop --schema".into()));
+        }
+        if !self.is_local() {
+            (scope.warn)(&warning(&self.settings));
+        }
+        let mut survey = Survey::explore(&self, &scope)?;
+        survey.try_out()?;
+        Ok(Box::new(survey))
+    }
+
+    /// The cloud only mirrors what `observe` sees. The workspace deletes the real object.
+    fn prepare_step(
+        &self,
+        cloud: &mut Cloud,
+        scenario: &Scenario,
+        index: usize,
+        _: &Layout,
+        state: &State,
+    ) {
+        let deleted =
+            scenario.steps[index].drift.iter().filter_map(|drift| state.current(drift.resource()));
+        deleted.for_each(|held| drop(cloud.objects.remove(&held.id)));
+        set_schemas(cloud, scenario.schemas_at(index));
+    }
+
+    fn shrinking(&self) -> &'static dyn Shrink {
+        &FixedTypes
+    }
+
+    /// Each candidate makes real objects, and a violation has few to choose from.
+    fn packing(&self) -> Packing {
+        Packing { scenarios: Some(24), violations: 10, candidates: 12, is_isolated: true }
+    }
+
+    /// What the provider does without the bridge tells whose finding it is.
+    fn required_peer(&self, subject: &Subject) -> Option<Recipe> {
+        let recipe = subject.identity().is_pulumi().then(|| subject.recipe.clone())?;
+        Some(Recipe { engine: DEFAULT_ENGINE, bridge: None, args: Vec::new(), ..recipe })
+    }
+
+    fn leftovers(&self) -> BTreeSet<Leftover> {
         crate::locked(&self.leftovers).clone()
     }
 }

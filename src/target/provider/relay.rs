@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use prost::Message;
@@ -21,11 +21,14 @@ use crate::plugin::grpc::{self, Reply};
 use crate::plugin::server::Server;
 use crate::plugin::terraform::calls::{self as wire, Method, retyped};
 use crate::{files, locked};
+use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
+use tokio::sync::Semaphore;
 
 pub(super) struct Relay {
     /// Its socket is private, since whoever reaches it acts with the user's credentials.
     pub server: Server<PathBuf>,
-    state: Arc<Mutex<RelayState>>,
+    /// Each call reads it for as long as it takes, so a writer waits for all that are under way.
+    state: Arc<RwLock<RelayState>>,
     _socket: TempDir,
 }
 
@@ -35,7 +38,7 @@ pub(super) struct RelayState {
     pub build: Build,
     /// The types on offer during an engine call, by the names that the engine knows.
     pub callers: BTreeMap<String, Caller>,
-    pub incidents: Vec<Incident>,
+    pub incidents: Mutex<Vec<Incident>>,
 }
 
 #[derive(Clone)]
@@ -63,16 +66,25 @@ impl Relay {
             callers,
             incidents,
         };
-        let (state, socket) = (Arc::new(Mutex::new(state)), files::socket_scratch()?);
-        let shared = Arc::clone(&state);
+        let (state, socket) = (Arc::new(RwLock::new(state)), files::socket_scratch()?);
+        let (shared, turns) = (
+            Arc::clone(&state),
+            Arc::new(Semaphore::new(
+                provider.settings.parallelism.map_or(1, |count| count.get().into()),
+            )),
+        );
         let server = grpc::serve_privately(
             socket.path().join("relay"),
             Arc::new(move |name, message| {
-                let (state, name) = (Arc::clone(&shared), name.to_owned());
-                // A write goes on to its end, and into the journal, even if the engine hangs up.
-                let answer =
-                    tokio::task::spawn_blocking(move || locked(&state).answer(&name, message));
-                Box::pin(async {
+                let (state, turns, name) =
+                    (Arc::clone(&shared), Arc::clone(&turns), name.to_owned());
+                Box::pin(async move {
+                    let turn = turns.acquire_owned().await;
+                    // A write goes on to its end, and into the journal, even if the engine hangs up.
+                    let answer = tokio::task::spawn_blocking(move || {
+                        let _turn = turn;
+                        state.read().unwrap_or_else(PoisonError::into_inner).answer(&name, message)
+                    });
                     answer.await.unwrap_or_else(|cause| Err(Status::internal(cause.to_string())))
                 })
             }),
@@ -80,14 +92,14 @@ impl Relay {
         Ok(Self { server, state, _socket: socket })
     }
 
-    /// Waits for the call that is under way.
-    pub(super) fn state(&self) -> MutexGuard<'_, RelayState> {
-        locked(&self.state)
+    /// Waits for the calls that are under way.
+    pub(super) fn state(&self) -> RwLockWriteGuard<'_, RelayState> {
+        self.state.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for Relay {
-    /// The keeper sweeps here, and not on whichever thread lets go of the desk last.
+    /// Objects are destroyed here, and not on whichever thread of the server ends last.
     fn drop(&mut self) {
         let process = self.state().process.take();
         drop(process);
@@ -99,10 +111,9 @@ impl RelayState {
         self.process.as_mut().ok_or(crate::Error::Interrupted)
     }
 
-    fn answer(&mut self, name: &str, message: Bytes) -> Reply {
-        let provider =
-            Arc::clone(&self.process().map_err(|_| Status::unavailable("closed"))?.provider);
-        let release = provider.release(self.build);
+    fn answer(&self, name: &str, message: Bytes) -> Reply {
+        let process = self.process.as_ref().ok_or_else(|| Status::unavailable("closed"))?;
+        let release = process.provider.release(self.build);
         let renamed = |all: &BTreeMap<String, Vec<u8>>| {
             let own = self.callers.iter();
             own.filter_map(|(name, caller)| Some((name.clone(), all.get(&caller.kind)?.clone())))
@@ -124,20 +135,16 @@ impl RelayState {
                     .encode_to_vec()
                     .into())
             }
-            Some(method) => self.pass_on(method, &message),
+            Some(method) => self.pass_on(process, method, &message),
         }
     }
 
-    fn pass_on(&mut self, method: Method, message: &Bytes) -> Reply {
+    fn pass_on(&self, process: &ProviderProcess, method: Method, message: &Bytes) -> Reply {
         let name = grpc::decode::<wire::Named>(message.clone())?.type_name;
         let Caller { member, owner, kind } =
             self.callers.get(&name).cloned().ok_or_else(|| Status::not_found(&name))?;
         let about = About { owner: &owner, kind: &kind, build: self.build };
-        let outcome = self
-            .process()
-            .map_err(CallError::Fatal)
-            .and_then(|process| process.call(about, method, message));
-        let (response, error) = match outcome {
+        let (response, error) = match process.call(about, method, message) {
             Ok(response) => {
                 let complaints = Some(method.complaints(&response)).filter(|all| !all.is_empty());
                 (response, complaints.map(CallError::Refused))
@@ -149,7 +156,7 @@ impl RelayState {
                 Method::Apply => !grpc::decode::<wire::Apply>(message.clone())?.planned.is_null(),
                 other => [Method::Validate, Method::Plan, Method::Import].contains(&other),
             };
-            self.incidents.push(Incident { member, kind, was_request, error });
+            locked(&self.incidents).push(Incident { member, kind, was_request, error });
         }
         if method != Method::Import {
             return Ok(response);

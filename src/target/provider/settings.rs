@@ -29,6 +29,8 @@ pub(crate) struct Settings {
     #[serde(deserialize_with = "prefix")]
     pub prefix: Option<String>,
     pub max_objects: Option<NonZeroUsize>,
+    /// How many calls each job may have under way, each in a process of its own. The default is 1.
+    pub parallelism: Option<std::num::NonZeroU8>,
     pub resources: BTreeMap<String, Hints>,
 }
 

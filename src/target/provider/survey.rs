@@ -2,13 +2,13 @@
 //! of how much of each the run has reached.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
 use super::declaration::coerce;
+use super::hints::with_hints;
 use super::provider_process::{About, CallError, ProviderProcess};
 use super::real_provider::Build;
 use super::substitutions::Substitutions;
@@ -19,6 +19,7 @@ use crate::process::check_interrupt;
 use crate::scenario::{Feature, Features, Scenario, Value};
 use crate::strategies::real_provider::{self, Judge, Stage, TESTED, ValuePool};
 use crate::strategies::{Dice, PackSeed, Steering};
+use crate::target::Scope;
 use crate::target::{Reach, ScenarioSource};
 use crate::trace::{Complaint, FailureKind, Trace};
 
@@ -29,10 +30,10 @@ const TICK: Duration = Duration::from_millis(1100);
 
 pub(crate) struct Survey {
     provider: Arc<RealProvider>,
-    validator: Mutex<ProviderProcess>,
+    validator: ProviderProcess,
     types: Mutex<Vec<Explored>>,
     /// Whether it goes on learning from the run, which then cannot be repeated.
-    pub adapts: bool,
+    adapts: bool,
 }
 
 struct Explored {
@@ -64,13 +65,8 @@ fn self_named_types(provider: &RealProvider, warn: fn(&str)) -> Result<Vec<Strin
 
 impl Survey {
     /// With no types named, it takes those that the settings have hints for, or else all that it may.
-    pub(crate) fn explore(
-        provider: &Arc<RealProvider>,
-        named: &[String],
-        example_paths: &[PathBuf],
-        seed: u64,
-        warn: fn(&str),
-    ) -> Result<Self> {
+    pub(crate) fn explore(provider: &Arc<RealProvider>, scope: &Scope<'_>) -> Result<Self> {
+        let Scope { resources: named, examples: example_paths, seed, warn, .. } = *scope;
         let hinted = provider.settings.resources.keys().cloned().collect_vec();
         provider
             .named_types
@@ -95,9 +91,9 @@ impl Survey {
             kinds.iter().unique().map(|kind| provider.pool(kind)).try_collect()?;
         let survey = Self {
             provider: Arc::clone(provider),
-            validator: ProviderProcess::open(provider)?.into(),
+            validator: ProviderProcess::open(provider)?,
             types: Mutex::default(),
-            adapts: false,
+            adapts: scope.may_adapt,
         };
         for (mut pool, stream) in pools.into_iter().zip(0..) {
             let rounds = (24 + 6 * pool.settable().len()).min(240);
@@ -128,7 +124,7 @@ impl Survey {
                 .replace(&mut |part| matches!(part, Value::Reference(_)).then_some(Value::Unknown));
             let verdict = fatal
                 .is_none()
-                .then(|| locked(&self.validator).validate(about, &substitutions.outward(&config)));
+                .then(|| self.validator.validate(about, &substitutions.outward(&config)));
             match verdict {
                 Some(Err(CallError::Refused(all))) => all
                     .into_iter()
@@ -146,8 +142,8 @@ impl Survey {
     }
 
     /// Makes a few real objects of each type.
-    pub(crate) fn try_out(&self) -> Result<()> {
-        let (process, types) = (&mut *locked(&self.validator), &mut *locked(&self.types));
+    pub(crate) fn try_out(&mut self) -> Result<()> {
+        let (process, types) = (&mut self.validator, &mut *locked(&self.types));
         let samples: Vec<_> = types
             .iter_mut()
             .map(|one| {
@@ -190,72 +186,9 @@ impl Survey {
                         .for_each(|own| own.values = values.clone());
                     scenario
                 });
-            (pool.kind.clone(), self.advise(pool, counts, &exercised), fullest)
+            (pool.kind.clone(), with_hints(&self.provider, pool, counts, &exercised), fullest)
         };
         locked(&self.types).iter().map(summarise).collect()
-    }
-
-    /// `counts`, with what has not been reached and the hints that would help.
-    fn advise(&self, pool: &ValuePool, counts: Reach, exercised: &BTreeSet<String>) -> Reach {
-        let said = |text: Option<&String>| {
-            let text =
-                text.map(|text| crate::unwrapped(text).chars().take(200).collect::<String>());
-            text.map(|text| format!(" The provider said: {text}")).unwrap_or_default()
-        };
-        // That is how both SDKs say it.
-        let has_no_import = pool.import_refusal.as_ref().is_some_and(|text| {
-            ["not support import", "doesn't support import"]
-                .iter()
-                .any(|phrase| text.contains(phrase))
-        });
-        let origin = pool.schema.origin.clone().unwrap_or_default();
-        let missed = pool.settable().into_iter().filter(|at| !exercised.contains(at));
-        let hint = |at: String| match said(pool.objections.get(&at)) {
-            none if none.is_empty() => (at, "Run for longer, or `pin` it.".to_owned()),
-            said => (
-                at,
-                format!("Give it values with `list`, or an object with `needs` and `pin`.{said}"),
-            ),
-        };
-        let is_tried = self.provider.is_live && counts.created > 0;
-        let hints = [
-            (
-                counts.created > 0 && 2 * counts.discarded > counts.scenarios,
-                format!(
-                    "Most configs were refused. Narrow them with `list`, `bound` or `exclude`.{}",
-                    said(pool.last_refusal.as_ref())
-                ),
-            ),
-            (
-                counts.created == 0,
-                format!(
-                    "No config got through. Give it an example, or `list`, `pin` or `needs` in \
-                     [provider.resources.{}].{}",
-                    pool.kind,
-                    said(pool.last_refusal.as_ref())
-                ),
-            ),
-            (
-                is_tried && origin.import_id.is_none() && !has_no_import,
-                format!(
-                    "We found no id that imports it. Give `import_id`.{}",
-                    said(pool.import_refusal.as_ref())
-                ),
-            ),
-            (
-                is_tried && !origin.is_tangible && !self.provider.is_local(),
-                "A deletion went unnoticed. If it has a real object, give `observe`.".to_owned(),
-            ),
-        ];
-        let bad_hints = pool.bad_hints.iter().map(|(at, text)| {
-            format!(
-                "A value that you gave `{at}` is invalid; correct its hint.{}",
-                said(Some(text))
-            )
-        });
-        let hints = hints.into_iter().filter_map(|(holds, hint)| holds.then_some(hint));
-        let hints = bad_hints.chain(hints).collect();
-        Reach { unexercised: missed.map(hint).collect(), hints, ..counts }
     }
 }
 
@@ -322,7 +255,10 @@ impl ScenarioSource for Survey {
 
     fn reach(&self) -> BTreeMap<String, Reach> {
         let each = |one: &Explored| {
-            (one.pool.kind.clone(), self.advise(&one.pool, one.reach.clone(), &one.exercised))
+            (
+                one.pool.kind.clone(),
+                with_hints(&self.provider, &one.pool, one.reach.clone(), &one.exercised),
+            )
         };
         locked(&self.types).iter().map(each).collect()
     }

@@ -33,14 +33,10 @@ impl fmt::Display for Leftover {
 }
 
 impl ProviderProcess {
-    pub(super) fn entries(&self) -> BTreeMap<u64, Entry> {
-        self.journal.as_ref().map(|journal| journal.entries.clone()).unwrap_or_default()
-    }
-
     /// Destroys all that it can, and returns why it could not destroy each of the rest.
     fn sweep_all(&mut self) -> Result<BTreeMap<u64, String>> {
         loop {
-            let mut entries = self.entries();
+            let mut entries = self.entries(|_| true);
             entries.retain(|key, _| !self.doubtful.contains(key));
             let mut stuck = BTreeMap::new();
             // Newest first, since what an object needs was made before it.
@@ -66,10 +62,10 @@ impl ProviderProcess {
         Ok(())
     }
 
-    /// Goes on through Ctrl-C, and tells the site what is left.
+    /// Goes on through Ctrl-C, and tells the provider what is left.
     pub(super) fn sweep_at_last(&mut self) {
         let stuck = process::despite_interrupts(|| self.sweep_all());
-        for (key, entry) in &self.entries() {
+        for (key, entry) in &self.entries(|_| true) {
             let reason = match &stuck {
                 _ if self.doubtful.contains(key) => {
                     "a write got no answer, and we cannot find its object".to_owned()
@@ -95,7 +91,7 @@ impl ProviderProcess {
             kind: entry.kind.clone(),
             name: name.to_owned(),
             reason,
-            journal: self.journal.as_ref().map(|own| own.path.clone()).unwrap_or_default(),
+            journal: self.journal().map(|own| own.path.clone()).unwrap_or_default(),
         };
         locked(&self.provider.leftovers).insert(leftover);
     }
@@ -139,8 +135,8 @@ impl ProviderProcess {
         // A provider that answers with an error must return whatever it has made.
         let mut is_gone = entry.certainty == Certainty::Refused;
         if let Some(name) = own_name(entry, &planned) {
-            let is_findable =
-                planned.field(ID).as_str().is_some() || self.ids_are_names.contains(&entry.kind);
+            let is_findable = planned.field(ID).as_str().is_some()
+                || locked(&self.ids_are_names).contains(&entry.kind);
             let mut is_absent = true;
             for id in planned.field(ID).as_str().into_iter().chain([name]).dedup() {
                 values.insert(ID, id.into());
@@ -160,10 +156,10 @@ impl ProviderProcess {
     }
 
     /// Learns from an object that was made whether another can be looked for by its name.
-    pub(super) fn note_id(&mut self, made: &Entry) {
+    pub(super) fn note_id(&self, made: &Entry) {
         let values = self.values(made.about(), &made.object.state).unwrap_or_default();
         if own_name(made, &values).is_some_and(|name| values.field(ID).as_str() == Some(name)) {
-            self.ids_are_names.insert(made.kind.clone());
+            locked(&self.ids_are_names).insert(made.kind.clone());
         }
     }
 }

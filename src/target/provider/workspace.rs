@@ -1,5 +1,5 @@
-//! An engine with a real provider behind it. Each step goes out in disguise, and what comes back
-//! is made fit for oracles and reports.
+//! An engine with a real provider behind it. Each step goes out with names of its own, so that
+//! scenarios cannot collide, and what comes back gets the scenario's names again and loses its secrets.
 
 use crate::trace::Evidence;
 use std::collections::BTreeMap;
@@ -146,7 +146,7 @@ impl Workspace for ProviderWorkspace {
         let mut incidents = {
             let mut state = self.relay.state();
             state.callers.clear();
-            std::mem::take(&mut state.incidents)
+            std::mem::take(&mut *locked(&state.incidents))
         };
         if let Some(fatal) = incidents.iter().find_map(|one| match &one.error {
             CallError::Fatal(error) => Some(error.clone()),
@@ -209,7 +209,7 @@ impl ProviderWorkspace {
             for held in deleted.filter_map(|drift| saved.state.current(drift.resource())) {
                 let about = About { owner: &substitutions.owner, kind: &held.kind, build };
                 if let Err(error) = state.process()?.delete_by_values(about, &held.values) {
-                    state.incidents.push(Incident {
+                    locked(&state.incidents).push(Incident {
                         member,
                         kind: held.kind.clone(),
                         was_request: false,
@@ -313,7 +313,7 @@ fn inward(failure: &Failure, member: &Member<'_>, substitutions: &Substitutions<
     Failure { summary: plain(&failure.summary), detail: plain(&failure.detail), ..failure.clone() }
 }
 
-/// Takes the disguise off all that the engine said. An object goes by its resource's name, and
+/// Puts the scenario's own names back into all that the engine said. An object goes by its resource's name, and
 /// the plan of its importer stands for its own if that has nothing to say.
 fn restore_names(member: &mut Member<'_>, substitutions: &mut Substitutions<'_>) {
     let (scenario, step, said) = (member.scenario, member.step(), &mut member.said);

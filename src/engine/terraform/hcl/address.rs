@@ -3,11 +3,14 @@
 use itertools::Itertools;
 
 use super::Writer;
-use super::syntax::quote;
+use super::syntax::{Expr, is_bare, quote, word};
+use crate::engine::Layer;
+use crate::scenario::{Path, Segment, Spelling, Type};
 use crate::scenario::{Role, address};
+use std::fmt::Write as _;
 
-pub(super) fn index(key: &str) -> String {
-    if address::is_index(key) { format!("[{key}]") } else { format!("[{}]", quote(key)) }
+pub(super) fn instance_key(key: &str) -> Expr {
+    if address::is_index(key) { word(key) } else { Expr::Text(key.to_owned()) }
 }
 
 impl Writer<'_> {
@@ -27,14 +30,14 @@ impl Writer<'_> {
                     Some((Role::Data, kind)) => format!("data.{}.{hop}", self.type_name(kind)),
                     _ => format!("module.{local}"),
                 };
-            block + &key.map(index).unwrap_or_default()
+            block + &key.map(|key| format!("[{}]", instance_key(key))).unwrap_or_default()
         });
         hops.collect_vec()[depth..].join(".")
     }
 
     /// As its own module spells it.
-    pub(super) fn sibling(&self, name: &str) -> String {
-        self.address_within(name, address::ancestors(name).count())
+    pub(super) fn sibling(&self, name: &str) -> Expr {
+        word(self.address_within(name, address::ancestors(name).count()))
     }
 }
 
@@ -66,6 +69,39 @@ pub(crate) fn parse(text: &str) -> Option<Parsed<'_>> {
         .chain([resource])
         .map(|(name, key)| (*name, key.map(|key| key.trim_matches('"'))));
     Some(Parsed { type_name, is_data, tagged: address::spell(unquoted) })
+}
+
+/// A path of `ignore_changes`.
+pub(super) fn traversal(block: &Type, path: &Path, layer: Layer, spelling: Spelling) -> Expr {
+    let (mut text, mut kind, mut is_single) = (String::new(), Some(block), false);
+    for segment in path.segments() {
+        // SDKv2 has a list of at most one block in place of a single one.
+        text.extend((is_single && layer == Layer::Sdkv2).then_some("[0]"));
+        let is_dotted = match spelling {
+            _ if matches!(kind, Some(Type::Block(_))) => true,
+            // Two numbers in a row would read as one.
+            Spelling::Dots => !text.ends_with(|last: char| last.is_ascii_digit()),
+            Spelling::Brackets => text.is_empty(),
+            _ => kind.is_some_and(|kind| kind.element().is_none()),
+        };
+        let _ = match segment {
+            Segment::Key(key) if is_dotted && is_bare(key) => write!(text, ".{key}"),
+            Segment::Key(key) => write!(text, "[{}]", quote(key)),
+            Segment::Index(index) if is_dotted => write!(text, ".{index}"),
+            Segment::Index(index) => write!(text, "[{index}]"),
+            Segment::Any => write!(text, "[*]"),
+        };
+        is_single = kind
+            .and_then(|kind| kind.attribute(segment))
+            .is_some_and(|found| matches!(found.kind, Type::Block(_)));
+        kind = kind.and_then(|kind| kind.child(segment));
+    }
+    let text = text.trim_start_matches('.');
+    if spelling == Spelling::Quoted && !text.contains('"') {
+        Expr::Text(text.to_owned())
+    } else {
+        word(text)
+    }
 }
 
 #[cfg(test)]

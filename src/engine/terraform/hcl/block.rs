@@ -3,114 +3,125 @@
 use itertools::Itertools;
 
 use super::Draft;
-use super::syntax::{aligned, braces, quote, simple, traversal};
+use super::address::traversal;
+use super::syntax::{Block, Expr, call, text, word};
 use crate::cloud::Operation;
 use crate::scenario::{
-    FORBIDDEN, Function, LABEL, OBJECTS, Path, Pick, Reference, Repeat, Resource, Role, Segment,
-    Step, Type, Value, address, block_of,
+    FORBIDDEN, Function, LABEL, OBJECTS, Path, Pick, Reference, Repeat, Resource, Role, Step, Type,
+    address, block_of,
 };
 
 /// The type name of the file that provisioners write to.
 pub(crate) const PROVISIONED: &str = "provisioned";
 
-pub(super) fn check(header: &str, condition: String) -> String {
-    simple(header, &[("condition", condition), ("error_message", quote("Not allowed."))])
+/// A condition that holds unless `value` is `forbidden`.
+pub(super) fn check(keyword: &str, value: Expr, forbidden: &str) -> Block {
+    let condition = value.operate("!=", text(forbidden));
+    Block::new(keyword, &[])
+        .arguments([("condition", condition), ("error_message", text("Not allowed."))])
+}
+
+pub(super) fn output(name: &str, value: Expr, is_sensitive: bool) -> Block {
+    let sensitive = is_sensitive.then(|| ("sensitive", word(true)));
+    Block::new("output", &[name]).arguments([("value", value)].into_iter().chain(sensitive))
 }
 
 impl Draft<'_> {
-    pub(super) fn resource(&mut self, resource: &Resource) -> String {
+    pub(super) fn resource(&mut self, resource: &Resource) -> Block {
         let (writer, name) = (self.writer, resource.name.as_str());
-        let block = block_of(writer.schemas, &resource.kind);
-        let label = writer
-            .prefix
-            .filter(|_| !writer.scenario.is_foreign())
-            .map(|_| (LABEL.to_owned(), format!("\"{}\"", self.label(name))));
-        let mut sections = self.repetition(resource).into_iter().collect_vec();
-        sections.extend(
-            match writer.schemas.get(&resource.kind).filter(|schema| schema.nested_attributes) {
-                Some(schema) => {
-                    vec![self.arguments(name, &block, &schema.spell_out(&resource.values), label)]
-                }
-                None => self.sections(name, &block, &resource.values, label),
-            },
-        );
-        sections.extend(self.depends_on(resource));
+        let (kind, schema) =
+            (block_of(writer.schemas, &resource.kind), writer.schemas.get(&resource.kind));
+        // A declared schema has only the attributes that it lists, and `terraform_data` has no label.
+        let has_label =
+            writer.prefix.is_some() && schema.is_none_or(|schema| schema.origin.is_none());
+        let label = has_label.then(|| (LABEL.to_owned(), Expr::Template(self.label(name))));
+        let (arguments, nested) = match schema.filter(|schema| schema.nested_attributes) {
+            Some(schema) => {
+                (self.entries(name, &kind, &schema.spell_out(&resource.values)), Vec::new())
+            }
+            None => self.body(name, &kind, &resource.values),
+        };
         let provisioners = [
             (resource.create_provisioner, Operation::Provision),
             (resource.destroy_provisioner, Operation::Deprovision),
         ];
-        sections.extend(
-            provisioners
-                .into_iter()
-                .filter(|(has, _)| *has)
-                .map(|(_, operation)| self.provisioner(operation)),
-        );
-        let lifecycle = self.lifecycle(resource, &block);
-        sections.extend((!lifecycle.is_empty()).then(|| braces("lifecycle", &lifecycle)));
         let keyword = if resource.role == Role::Data { "data" } else { "resource" };
-        braces(
-            &format!(
-                "{keyword} \"{}\" \"{}\"",
-                writer.type_name(&resource.kind),
-                address::leaf(name)
-            ),
-            &sections,
-        )
+        Block::new(keyword, &[&writer.type_name(&resource.kind), address::leaf(name)])
+            .arguments(self.repetition(resource))
+            .arguments(label.into_iter().chain(arguments))
+            .blocks(nested)
+            .arguments(self.depends_on(resource))
+            .blocks(
+                provisioners
+                    .into_iter()
+                    .filter(|(has, _)| *has)
+                    .map(|(_, when)| self.provisioner(when)),
+            )
+            .blocks(self.lifecycle(resource, &kind).unless_empty())
     }
 
-    pub(super) fn call(&mut self, module: &Resource) -> String {
+    pub(super) fn module_call(&mut self, module: &Resource) -> Block {
         let name =
             self.writer.local_name(address::parent(&module.name), address::leaf(&module.name));
-        let mut sections = vec![aligned(&[("source", quote(&format!("./{name}")))])];
-        sections.extend(self.repetition(module));
-        let arguments = std::mem::take(&mut self.module(&module.name).arguments);
-        sections.extend((!arguments.is_empty()).then(|| aligned(&arguments)));
-        sections.extend(self.depends_on(module));
-        braces(&format!("module \"{name}\""), &sections)
+        Block::new("module", &[&name])
+            .arguments([("source", text(format!("./{name}")))])
+            .arguments(self.repetition(module))
+            .arguments(std::mem::take(&mut self.module(&module.name).arguments))
+            .arguments(self.depends_on(module))
     }
 
-    /// The inside of a template that spells the address of a block's instance.
-    fn label(&mut self, name: &str) -> String {
+    /// The parts of a template that spells the address of a block's instance.
+    fn label(&mut self, name: &str) -> Vec<Expr> {
         let (step, module) = (self.writer.step(), address::parent(name));
-        let own =
-            step.keys(name).map(|_| format!("[${{{}}}]", self.own_key(name))).unwrap_or_default();
-        if address::ancestors(name).all(|outer| step.keys(outer).is_none()) {
-            return format!("{name}{own}");
+        let mut parts = vec![text(name)];
+        if address::ancestors(name).any(|outer| step.keys(outer).is_some()) {
+            let outer = Expr::Template(self.label(module));
+            parts = vec![
+                self.pass_in("path", module, outer),
+                text(format!(".{}", address::leaf(name))),
+            ];
         }
-        let outer = format!("\"{}\"", self.label(module));
-        format!("${{{}}}.{}{own}", self.import("path", module, outer), address::leaf(name))
+        parts.extend(
+            step.keys(name).into_iter().flat_map(|_| [text("["), self.own_key(name), text("]")]),
+        );
+        parts
     }
 
-    pub(super) fn own_key(&self, name: &str) -> &'static str {
-        if self.writer.step().is_counted(name) { "count.index" } else { "each.key" }
+    pub(super) fn own_key(&self, name: &str) -> Expr {
+        word(if self.writer.step().is_counted(name) { "count.index" } else { "each.key" })
     }
 
-    fn repetition(&self, resource: &Resource) -> Option<String> {
-        Some(aligned(&[match resource.repeat.as_ref()? {
-            Repeat::Count(count) => ("count", count.to_string()),
+    fn repetition(&self, resource: &Resource) -> Option<(&'static str, Expr)> {
+        Some(match resource.repeat.as_ref()? {
+            Repeat::Count(count) => ("count", word(count)),
             Repeat::ForEach(keys) => {
-                ("for_each", format!("toset([{}])", keys.iter().map(|key| quote(key)).join(", ")))
+                ("for_each", call("toset", [Expr::Tuple(keys.iter().map(text).collect())]))
             }
             Repeat::Like(model) if self.writer.step().is_counted(model) => {
-                ("count", format!("length({})", self.writer.sibling(model)))
+                ("count", call("length", [self.writer.sibling(model)]))
             }
             Repeat::Like(model) => ("for_each", self.writer.sibling(model)),
-        }]))
+        })
     }
 
-    fn depends_on(&self, resource: &Resource) -> Option<String> {
-        let needed = resource.depends_on.iter().map(|name| self.writer.sibling(name)).join(", ");
-        (!needed.is_empty()).then(|| format!("depends_on = [{needed}]\n"))
+    fn depends_on(&self, resource: &Resource) -> Option<(&'static str, Expr)> {
+        list("depends_on", resource.depends_on.iter().map(|name| self.writer.sibling(name)))
     }
 
-    fn provisioner(&self, operation: Operation) -> String {
+    fn provisioner(&self, operation: Operation) -> Block {
         let file = crate::plugin::type_name(self.writer.prefix.unwrap_or_default(), PROVISIONED);
-        let when = (operation == Operation::Deprovision).then(|| ("when", "destroy".to_owned()));
-        let command = ("command", format!("\"echo '{operation} ${{self.id}}' >>{file}\""));
-        simple("provisioner \"local-exec\"", &when.into_iter().chain([command]).collect_vec())
+        let when = (operation == Operation::Deprovision).then(|| ("when", word("destroy")));
+        let command = Expr::Template(vec![
+            text(format!("echo '{operation} ")),
+            word("self.id"),
+            text(format!("' >>{file}")),
+        ]);
+        Block::new("provisioner", &["local-exec"])
+            .arguments(when.into_iter().chain([("command", command)]))
     }
 
-    fn lifecycle(&mut self, resource: &Resource, block: &Type) -> Vec<String> {
+    fn lifecycle(&mut self, resource: &Resource, kind: &Type) -> Block {
+        let writer = self.writer;
         let flags = [
             ("create_before_destroy", resource.create_before_destroy),
             ("prevent_destroy", resource.prevent_destroy),
@@ -118,95 +129,48 @@ impl Draft<'_> {
         let mut settings = flags
             .into_iter()
             .filter(|(_, is_on)| *is_on)
-            .map(|(name, _)| (name, "true".to_owned()))
+            .map(|(name, _)| (name, word(true)))
             .collect_vec();
         let disables = |step: &Step| step.disabled().contains(resource.name.as_str());
-        if resource.repeat.is_none() && self.writer.scenario.steps.iter().any(disables) {
-            settings.push(("enabled", (!disables(self.writer.step())).to_string()));
+        if resource.repeat.is_none() && writer.scenario.steps.iter().any(disables) {
+            settings.push(("enabled", word(!disables(writer.step()))));
         }
-        if resource.ignore_changes.contains(&Path::default()) {
-            settings.push(("ignore_changes", "all".to_owned()));
-        } else if !resource.ignore_changes.is_empty() {
-            let spell = |path| traversal(block, path, self.writer.dialect.layer, resource.spelling);
-            settings.push((
-                "ignore_changes",
-                format!("[{}]", resource.ignore_changes.iter().map(spell).join(", ")),
-            ));
-        }
-        if !resource.replace_triggered_by.is_empty() {
-            let triggers = resource
-                .replace_triggered_by
-                .iter()
-                .map(|to| self.trigger(&resource.name, to))
-                .join(", ");
-            settings.push(("replace_triggered_by", format!("[{triggers}]")));
-        }
-        let mut sections =
-            (!settings.is_empty()).then(|| aligned(&settings)).into_iter().collect_vec();
-        if !resource.precondition.is_null() {
-            // A condition has to refer to something.
-            let value = &resource.precondition;
-            let refers = value.references().next().is_some()
-                || value.functions().any(|f| f == Function::Key || f.is_named_value());
-            let value = if refers { value.clone() } else { Function::Local.of([value.clone()]) };
-            let text = self.expression(&resource.name, &Type::String, &value);
-            sections.push(check("precondition", format!("{text} != {}", quote(FORBIDDEN))));
-        }
-        sections.extend(
-            resource.postcondition.then(|| check("postcondition", "self.id != \"\"".to_owned())),
-        );
-        sections
+        let spell = |path| traversal(kind, path, writer.dialect.layer, resource.spelling);
+        settings.extend(match resource.ignore_changes.contains(&Path::default()) {
+            true => Some(("ignore_changes", word("all"))),
+            false => list("ignore_changes", resource.ignore_changes.iter().map(spell)),
+        });
+        let triggers =
+            resource.replace_triggered_by.iter().map(|to| self.trigger(&resource.name, to));
+        settings.extend(list("replace_triggered_by", triggers));
+        let precondition =
+            Some(&resource.precondition).filter(|value| !value.is_null()).map(|value| {
+                // A condition has to refer to something.
+                let refers = value.references().next().is_some()
+                    || value.functions().any(|f| f == Function::Key || f.is_named_value());
+                let value =
+                    if refers { value.clone() } else { Function::Local.of([value.clone()]) };
+                check(
+                    "precondition",
+                    self.expression(&resource.name, &Type::String, &value),
+                    FORBIDDEN,
+                )
+            });
+        let postcondition =
+            resource.postcondition.then(|| check("postcondition", word("self.id"), ""));
+        Block::new("lifecycle", &[]).arguments(settings).blocks(precondition).blocks(postcondition)
     }
 
-    fn trigger(&self, site: &str, to: &Reference) -> String {
-        let instance = if to.pick == Pick::All {
-            String::new()
-        } else {
-            self.instance(site, to, &to.resource)
-        };
-        let attribute =
-            if to.attribute == OBJECTS { String::new() } else { format!(".{}", to.attribute) };
-        format!("{}{instance}{attribute}", self.writer.sibling(&to.resource))
+    fn trigger(&self, site: &str, to: &Reference) -> Expr {
+        let all = self.writer.sibling(&to.resource);
+        let picked =
+            if to.pick == Pick::All { all } else { self.instance(all, site, to, &to.resource) };
+        if to.attribute == OBJECTS { picked } else { picked.attribute(&to.attribute) }
     }
+}
 
-    /// A body that has no blocks.
-    fn arguments(
-        &mut self,
-        site: &str,
-        block: &Type,
-        values: &Value,
-        first: Option<(String, String)>,
-    ) -> String {
-        let argument = |(name, value): (&String, &Value)| {
-            let kind = block.child(&Segment::Key(name.clone())).unwrap_or(&Type::Dynamic);
-            (name.clone(), self.expression(site, kind, value))
-        };
-        aligned(&first.into_iter().chain(values.entries().map(argument)).collect_vec())
-    }
-
-    /// A body's arguments, then each of its blocks.
-    fn sections(
-        &mut self,
-        site: &str,
-        block: &Type,
-        values: &Value,
-        first: Option<(String, String)>,
-    ) -> Vec<String> {
-        let (mut arguments, mut blocks) = (first.into_iter().collect_vec(), Vec::new());
-        for (name, value) in values.entries() {
-            let kind = block.child(&Segment::Key(name.clone())).unwrap_or(&Type::Dynamic);
-            if !kind.is_block() {
-                arguments.push((name.clone(), self.expression(site, kind, value)));
-                continue;
-            }
-            let single = std::iter::once(value).filter(|value| matches!(value, Value::Map(_)));
-            for body in single.chain(value.items()) {
-                blocks.push(braces(
-                    name,
-                    &self.sections(site, kind.element().unwrap_or(kind), body, None),
-                ));
-            }
-        }
-        (!arguments.is_empty()).then(|| aligned(&arguments)).into_iter().chain(blocks).collect()
-    }
+/// An argument that is left out if it would list nothing.
+fn list(name: &'static str, items: impl Iterator<Item = Expr>) -> Option<(&'static str, Expr)> {
+    let items = items.collect_vec();
+    (!items.is_empty()).then_some((name, Expr::Tuple(items)))
 }

@@ -3,6 +3,7 @@
 pub(crate) mod address;
 mod block;
 mod expression;
+mod reference;
 mod syntax;
 
 use std::collections::BTreeMap;
@@ -10,10 +11,11 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 pub(crate) use self::block::PROVISIONED;
-use self::syntax::{aligned, braces, quote, simple};
+use self::syntax::{Arguments, Block, Expr, call, text, word};
 use crate::cloud::imported_id;
 use crate::engine::Layer;
 use crate::plugin::{PROVIDER, tag, type_name};
+use crate::scenario::Schema;
 use crate::scenario::origin::{Piece, importer_of, pieces};
 use crate::scenario::{
     Command, Function, Mode, Removal, Resource, Scenario, Schemas, Step, Type, Value,
@@ -23,12 +25,16 @@ use crate::scenario::{
 /// No registry has this, so nothing can be fetched in our provider's place.
 pub(crate) const PROVIDER_SOURCE: &str = "samestate.test/samestate/sim";
 
+fn settings(on_http_backend: bool) -> Block {
+    let source = Expr::Object(vec![("source".into(), text(PROVIDER_SOURCE))]);
+    let required = Block::new("required_providers", &[]).arguments([(PROVIDER, source)]);
+    Block::new("terraform", &[])
+        .blocks(on_http_backend.then(|| Block::new("backend", &["http"])))
+        .blocks([required])
+}
+
 pub(crate) fn preamble(on_http_backend: bool) -> String {
-    let backend = if on_http_backend { "  backend \"http\" {}\n" } else { "" };
-    format!(
-        "terraform {{\n{backend}  required_providers {{\n    \
-         {PROVIDER} = {{ source = \"{PROVIDER_SOURCE}\" }}\n  }}\n}}\n"
-    )
+    settings(on_http_backend).to_string()
 }
 
 /// What a config's spelling depends on.
@@ -61,11 +67,11 @@ struct Draft<'a> {
 #[derive(Default)]
 struct Module {
     /// What its caller passes.
-    arguments: Vec<(String, String)>,
-    variables: Vec<String>,
-    locals: Vec<(String, String)>,
-    blocks: Vec<String>,
-    outputs: Vec<String>,
+    arguments: Arguments,
+    variables: Vec<Block>,
+    locals: Arguments,
+    blocks: Vec<Block>,
+    outputs: Vec<Block>,
     /// The names that have been given out, by their stem and what they stand for.
     names: BTreeMap<(&'static str, String), String>,
 }
@@ -98,7 +104,7 @@ impl<'a> Writer<'a> {
 
     pub(crate) fn files(&self) -> Files {
         let (step, mut draft) = (self.step(), Draft { writer: self, modules: BTreeMap::new() });
-        let mut written: BTreeMap<&str, String> = BTreeMap::new();
+        let mut written: BTreeMap<&str, Block> = BTreeMap::new();
         for resource in step.resources.iter().filter(|resource| !resource.is_module()) {
             written.insert(&resource.name, draft.resource(resource));
         }
@@ -106,7 +112,7 @@ impl<'a> Writer<'a> {
         draft.outputs();
         // Innermost first, since what a module takes in may have to pass through the one around it.
         for module in step.resources.iter().rev().filter(|resource| resource.is_module()) {
-            written.insert(&module.name, draft.call(module));
+            written.insert(&module.name, draft.module_call(module));
         }
         for resource in &step.resources {
             draft
@@ -128,9 +134,8 @@ impl<'a> Writer<'a> {
             && self.prefix.is_some()
             && (self.step().resources.iter().any(uses_provider)
                 || self.step().disabled().any(|one| ours::parent(one) == name));
-        let locals =
-            (!module.locals.is_empty()).then(|| braces("locals", &[aligned(&module.locals)]));
-        let head = needs_provider.then(|| preamble(false));
+        let locals = Block::new("locals", &[]).arguments(module.locals.clone()).unless_empty();
+        let head = needs_provider.then(|| settings(false));
         head.iter()
             .chain(&module.variables)
             .chain(&locals)
@@ -175,41 +180,46 @@ impl Draft<'_> {
         let writer = self.writer;
         self.module("");
         for (name, value) in &writer.step().outputs {
-            let mut arguments = vec![("value", self.expression("", &Type::Dynamic, value))];
-            arguments
-                .extend(writer.may_be_sensitive(value).then(|| ("sensitive", "true".to_owned())));
-            let header = format!("output \"{}\"", writer.local_name("", name));
-            self.module("").outputs.push(simple(&header, &arguments));
+            let (expression, name) =
+                (self.expression("", &Type::Dynamic, value), writer.local_name("", name));
+            self.module("").outputs.push(block::output(
+                &name,
+                expression,
+                writer.may_be_sensitive(value),
+            ));
         }
     }
 
-    /// A real provider has no object that was there before, so a twin block imports the resource's own.
-    fn importer(&mut self, resource: &Resource) {
-        let (own, schema) =
-            (self.writer.address(&resource.name), self.writer.schemas.get(&resource.kind));
-        let template = schema
-            .and_then(|schema| schema.origin.as_ref()?.import_id.as_deref())
-            .unwrap_or("${id}");
+    /// Imports the first instance. A type with an `origin` has no object that was there
+    /// before, so a second block imports the resource's own.
+    fn import_blocks(&mut self, resource: &Resource) -> Vec<Block> {
+        let (writer, name) = (self.writer, resource.name.as_str());
+        let import =
+            |to: String, id| Block::new("import", &[]).arguments([("to", word(to)), ("id", id)]);
+        let Some(Schema { origin: Some(origin), attributes, .. }) =
+            writer.schemas.get(&resource.kind)
+        else {
+            let first = writer.step().instances(name).into_iter().take(1);
+            return first
+                .map(|first| import(writer.address(&first), text(imported_id(&first))))
+                .collect();
+        };
+        let own = writer.address(name);
         let part = |piece| match piece {
-            Piece::Text(text) => quote(text),
-            Piece::Name(name)
-                if schema
-                    .and_then(|schema| schema.attributes.get(name))
-                    .is_some_and(|own| own.sensitive) =>
-            {
-                format!("nonsensitive({own}.{name})")
+            Piece::Text(literal) => text(literal),
+            Piece::Name(name) if attributes.get(name).is_some_and(|own| own.sensitive) => {
+                call("nonsensitive", [word(&own).attribute(name)])
             }
-            Piece::Name(name) => format!("{own}.{name}"),
+            Piece::Name(name) => word(&own).attribute(name),
         };
-        let id = match &pieces(template).into_iter().map(part).collect_vec()[..] {
-            [only] => only.clone(),
-            parts => format!("join(\"\", [{}])", parts.join(", ")),
-        };
-        let twin =
-            self.resource(&Resource { name: importer_of(&resource.name), ..resource.clone() });
-        self.module("")
-            .blocks
-            .extend([simple("import", &[("to", importer_of(&own)), ("id", id)]), twin]);
+        let parts = pieces(origin.import_id.as_deref().unwrap_or("${id}")).into_iter().map(part);
+        let id = parts
+            .exactly_one()
+            .unwrap_or_else(|all| call("join", [text(""), Expr::Tuple(all.collect())]));
+        vec![
+            import(importer_of(&own), id),
+            self.resource(&Resource { name: importer_of(name), ..resource.clone() }),
+        ]
     }
 
     /// Each goes in the innermost module that can say it.
@@ -217,34 +227,27 @@ impl Draft<'_> {
         let (writer, step) = (self.writer, self.writer.step());
         for one in step.moved.iter().filter(|_| step.command != Command::StateMove) {
             let [from, to] =
-                [&one.from, &one.to].map(|end| writer.address_within(end, one.depth()));
+                [&one.from, &one.to].map(|end| word(writer.address_within(end, one.depth())));
             let home = ours::spell(ours::hops(&one.to).into_iter().take(one.depth()));
-            self.module(&home).blocks.push(simple("moved", &[("from", from), ("to", to)]));
+            self.module(&home)
+                .blocks
+                .push(Block::new("moved", &[]).arguments([("from", from), ("to", to)]));
         }
         for (name, how) in step.removed.iter().filter(|(_, how)| **how != Removal::Disable) {
             let home = ours::ancestors(name)
                 .find(|module| step.resource(module).is_some())
                 .unwrap_or_default();
-            let mut sections =
-                vec![aligned(&[("from", writer.address_within(name, ours::hops(home).len()))])];
-            let destroys = [("destroy", (*how == Removal::Destroy).to_string())];
-            sections.extend(
-                writer.dialect.removed_has_lifecycle.then(|| simple("lifecycle", &destroys)),
-            );
-            self.module(home).blocks.push(braces("removed", &sections));
+            let from = word(writer.address_within(name, ours::hops(home).len()));
+            let lifecycle = Block::new("lifecycle", &[])
+                .arguments([("destroy", word(*how == Removal::Destroy))]);
+            let removed = Block::new("removed", &[]).arguments([("from", from)]);
+            self.module(home)
+                .blocks
+                .push(removed.blocks(writer.dialect.removed_has_lifecycle.then_some(lifecycle)));
         }
         for resource in step.resources.iter().filter(|resource| resource.import) {
-            if writer.scenario.is_foreign() {
-                self.importer(resource);
-                continue;
-            }
-            let import = |first: &String| {
-                simple(
-                    "import",
-                    &[("to", writer.address(first)), ("id", quote(&imported_id(first)))],
-                )
-            };
-            self.module("").blocks.extend(step.instances(&resource.name).first().map(import));
+            let blocks = self.import_blocks(resource);
+            self.module("").blocks.extend(blocks);
         }
     }
 }

@@ -1,66 +1,168 @@
-//! HCL's punctuation: blocks, strings and traversals.
+//! A syntax tree for the HCL that we write, and the one place that prints it.
 
-use std::fmt::Write;
+use std::fmt::{self, Write as _};
 
 use itertools::Itertools;
 
-use crate::engine::Layer;
-use crate::scenario::{Path, Segment, Spelling, Type, is_identifier};
+use crate::scenario::is_identifier;
 
-pub(super) fn aligned(arguments: &[(impl AsRef<str>, String)]) -> String {
-    let width = arguments.iter().map(|(name, _)| name.as_ref().len()).max().unwrap_or_default();
-    arguments.iter().map(|(name, value)| format!("{:width$} = {value}\n", name.as_ref())).join("")
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Expr {
+    /// A number, a keyword, or a name with its traversal, such as `var.in`. It is never a user's text.
+    Word(String),
+    Text(String),
+    /// Texts, and expressions to interpolate between them.
+    Template(Vec<Expr>),
+    Tuple(Vec<Expr>),
+    Object(Vec<(String, Expr)>),
+    Call(&'static str, Vec<Expr>),
+    Attribute(Box<Expr>, String),
+    Index(Box<[Expr; 2]>),
+    Operation(&'static str, Box<[Expr; 2]>),
+    Conditional(Box<[Expr; 3]>),
+    /// The name of an element, then the collection and what each element becomes.
+    For(&'static str, Box<[Expr; 2]>),
+    Parenthesised(Box<Expr>),
 }
 
-pub(super) fn braces(header: &str, sections: &[String]) -> String {
-    if sections.is_empty() {
-        return format!("{header} {{}}\n");
+pub(super) type Arguments = Vec<(String, Expr)>;
+
+#[derive(Debug, Clone)]
+pub(super) struct Block {
+    keyword: String,
+    labels: Vec<String>,
+    body: Vec<Section>,
+}
+
+/// What stands between two blank lines.
+#[derive(Debug, Clone)]
+enum Section {
+    Arguments(Arguments),
+    Block(Block),
+}
+
+pub(super) fn word(word: impl ToString) -> Expr {
+    Expr::Word(word.to_string())
+}
+
+pub(super) fn text(text: impl ToString) -> Expr {
+    Expr::Text(text.to_string())
+}
+
+pub(super) fn call(function: &'static str, arguments: impl Into<Vec<Expr>>) -> Expr {
+    Expr::Call(function, arguments.into())
+}
+
+impl Expr {
+    pub(super) fn attribute(self, name: &str) -> Self {
+        Self::Attribute(self.into(), name.to_owned())
     }
-    let indent = |line: &str| if line.is_empty() { "\n".to_owned() } else { format!("  {line}\n") };
-    format!("{header} {{\n{}}}\n", sections.join("\n").lines().map(indent).join(""))
+
+    pub(super) fn index(self, key: Self) -> Self {
+        Self::Index([self, key].into())
+    }
+
+    pub(super) fn operate(self, operator: &'static str, other: Self) -> Self {
+        Self::Operation(operator, [self, other].into())
+    }
+
+    pub(super) fn parenthesised(self) -> Self {
+        Self::Parenthesised(self.into())
+    }
 }
 
-/// A block with only arguments.
-pub(super) fn simple(header: &str, arguments: &[(&str, String)]) -> String {
-    braces(header, &[aligned(arguments)])
+impl Block {
+    pub(super) fn new(keyword: &str, labels: &[&str]) -> Self {
+        let labels = labels.iter().map(ToString::to_string).collect();
+        Self { keyword: keyword.to_owned(), labels, body: Vec::new() }
+    }
+
+    /// Adds a group of arguments, which are aligned with each other.
+    pub(super) fn arguments(
+        mut self,
+        group: impl IntoIterator<Item = (impl ToString, Expr)>,
+    ) -> Self {
+        let group = group.into_iter().map(|(name, value)| (name.to_string(), value)).collect_vec();
+        self.body.extend((!group.is_empty()).then_some(Section::Arguments(group)));
+        self
+    }
+
+    pub(super) fn blocks(mut self, blocks: impl IntoIterator<Item = Self>) -> Self {
+        self.body.extend(blocks.into_iter().map(Section::Block));
+        self
+    }
+
+    pub(super) fn unless_empty(self) -> Option<Self> {
+        Some(self).filter(|block| !block.body.is_empty())
+    }
+}
+
+impl fmt::Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let entry = |(key, value): &(String, Self)| {
+            format!("{} = {value}", if is_bare(key) { key.clone() } else { quote(key) })
+        };
+        let part = |part: &Self| match part {
+            // Beside another part, a `$` or a `%` could start an interpolation.
+            Self::Text(text) if !text.contains(['$', '%']) => escape(text),
+            other => format!("${{{other}}}"),
+        };
+        match self {
+            Self::Word(word) => f.write_str(word),
+            Self::Text(text) => f.write_str(&quote(text)),
+            Self::Template(parts) => write!(f, "\"{}\"", parts.iter().map(part).format("")),
+            Self::Tuple(items) => write!(f, "[{}]", items.iter().format(", ")),
+            Self::Object(entries) if entries.is_empty() => f.write_str("{}"),
+            Self::Object(entries) => write!(f, "{{ {} }}", entries.iter().map(entry).format(", ")),
+            Self::Call(name, arguments) => write!(f, "{name}({})", arguments.iter().format(", ")),
+            Self::Attribute(object, name) => write!(f, "{object}.{name}"),
+            Self::Index(parts) => write!(f, "{}[{}]", parts[0], parts[1]),
+            Self::Operation(operator, parts) => write!(f, "{} {operator} {}", parts[0], parts[1]),
+            Self::Conditional(parts) => write!(f, "{} ? {} : {}", parts[0], parts[1], parts[2]),
+            Self::For(name, parts) => write!(f, "[for {name} in {} : {}]", parts[0], parts[1]),
+            Self::Parenthesised(inner) => write!(f, "({inner})"),
+        }
+    }
+}
+
+impl fmt::Display for Section {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Block(block) => block.fmt(f),
+            Self::Arguments(group) => {
+                let width = group.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
+                group.iter().try_for_each(|(name, value)| writeln!(f, "{name:width$} = {value}"))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let labels = self.labels.iter().map(|label| format!(" {}", quote(label))).join("");
+        let indent =
+            |line: &str| if line.is_empty() { "\n".to_owned() } else { format!("  {line}\n") };
+        let body = self.body.iter().join("\n").lines().map(indent).join("");
+        writeln!(
+            f,
+            "{}{labels} {{{}{body}}}",
+            self.keyword,
+            if body.is_empty() { "" } else { "\n" }
+        )
+    }
 }
 
 pub(super) fn is_bare(key: &str) -> bool {
     is_identifier(key) && !["for", "null", "true", "false"].contains(&key)
 }
 
-/// A path of `ignore_changes`.
-pub(super) fn traversal(block: &Type, path: &Path, layer: Layer, spelling: Spelling) -> String {
-    let (mut text, mut kind, mut is_single) = (String::new(), Some(block), false);
-    for segment in path.segments() {
-        // SDKv2 has a list of at most one block in place of a single one.
-        text.extend((is_single && layer == Layer::Sdkv2).then_some("[0]"));
-        let is_dotted = match spelling {
-            _ if matches!(kind, Some(Type::Block(_))) => true,
-            // Two numbers in a row would read as one.
-            Spelling::Dots => !text.ends_with(|last: char| last.is_ascii_digit()),
-            Spelling::Brackets => text.is_empty(),
-            _ => kind.is_some_and(|kind| kind.element().is_none()),
-        };
-        let _ = match segment {
-            Segment::Key(key) if is_dotted && is_bare(key) => write!(text, ".{key}"),
-            Segment::Key(key) => write!(text, "[{}]", quote(key)),
-            Segment::Index(index) if is_dotted => write!(text, ".{index}"),
-            Segment::Index(index) => write!(text, "[{index}]"),
-            Segment::Any => write!(text, "[*]"),
-        };
-        is_single = kind
-            .and_then(|kind| kind.attribute(segment))
-            .is_some_and(|found| matches!(found.kind, Type::Block(_)));
-        kind = kind.and_then(|kind| kind.child(segment));
-    }
-    let text = text.trim_start_matches('.');
-    if spelling == Spelling::Quoted && !text.contains('"') { quote(text) } else { text.to_owned() }
-}
-
 /// A string literal in which nothing is a template.
 pub(super) fn quote(text: &str) -> String {
-    let mut quoted = String::from('"');
+    format!("\"{}\"", escape(text))
+}
+
+fn escape(text: &str) -> String {
+    let mut quoted = String::new();
     for (at, letter) in text.char_indices() {
         let (before, after) = (&text[..at], &text[at + letter.len_utf8()..]);
         let _ = match letter {
@@ -76,7 +178,7 @@ pub(super) fn quote(text: &str) -> String {
             _ => write!(quoted, "{letter}"),
         };
     }
-    quoted + "\""
+    quoted
 }
 
 #[cfg(test)]

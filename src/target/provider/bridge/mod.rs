@@ -26,7 +26,9 @@ use crate::error::{Context, Error, Result};
 use crate::plugin::grpc::{Client, messages};
 use crate::plugin::{NO_LOGS, PROVIDER, type_name};
 use crate::process::{Daemon, RUNTIME};
+use crate::scenario::Resource;
 use crate::scenario::{Layout, Scenario, Value, block_of};
+use crate::trace::FailureKind;
 use crate::trace::{Action, Failure};
 use crate::{files, locked};
 
@@ -130,6 +132,19 @@ impl Workspace for Bridge {
         self.learn_names(batch, &mut client)?;
         *locked(&self.pulumi_proxy.bridge) = Some(client);
 
+        // Leaving such a value out would make the bridge seem to have lost it.
+        for member in &mut batch.members {
+            let unpaired =
+                |one: &Resource| Some(self.names.get(&one.kind)?.unpaired(&one.values)?.to_owned());
+            if let Some(name) = member.step().resources.iter().find_map(unpaired) {
+                let summary = format!("the bridge's schema has no property for `{name}`");
+                member.said.failure = Some(Failure::new(FailureKind::Refusal, &summary, &summary));
+                member.said.state = member.prior.clone();
+            }
+        }
+        if batch.has_failures() {
+            return Ok(None);
+        }
         let scenarios: Vec<Scenario> = batch
             .members
             .iter()

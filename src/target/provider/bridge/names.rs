@@ -7,6 +7,9 @@ use serde_json::Value as Json;
 
 use crate::scenario::{Attribute, Fields, ID, Path, Reference, Scenario, Type, Value};
 
+/// How alike two names must be to be paired: `policy` and `policies` come to 0.89.
+const MIN_LIKENESS: f64 = 0.85;
+
 /// By the provider's own name for each.
 #[derive(Debug, Default)]
 pub(super) struct Names(BTreeMap<String, Property>);
@@ -43,6 +46,7 @@ impl Names {
                 (strsim::jaro_winkler(&plain(ours.0), &plain(theirs.0)), ours, theirs)
             })
             .collect();
+        pairs.retain(|(likeness, ..)| *likeness >= MIN_LIKENESS);
         pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
         let mut names = Self::default();
         for (_, (own, attribute), (name, spec)) in pairs {
@@ -63,6 +67,19 @@ impl Names {
             names.0.insert(own.clone(), property);
         }
         names
+    }
+
+    /// An attribute that `values` sets, and that has no name in the bridge's schema.
+    pub(super) fn unpaired<'a>(&self, values: &'a Value) -> Option<&'a str> {
+        values.entries().filter(|(_, value)| !value.is_null()).find_map(|(own, value)| {
+            let Some(property) = self.0.get(own) else { return Some(own.as_str()) };
+            let objects = match property.kind {
+                _ if property.kind.inner_fields().is_none() => Vec::new(),
+                Type::Object(_) | Type::Block(_) => vec![value],
+                _ => value.items().iter().chain(value.entries().map(|(_, entry)| entry)).collect(),
+            };
+            objects.into_iter().find_map(|object| property.inner.unpaired(object))
+        })
     }
 
     fn outward(&self, values: &Value) -> Value {

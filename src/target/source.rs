@@ -1,13 +1,26 @@
-//! Where a run's scenarios come from.
+//! Where a search's scenarios come from.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use super::Reach;
 use crate::error::Result;
 use crate::scenario::{Features, Fields, Scenario};
 use crate::strategies::{PackSeed, Steering};
 use crate::trace::Trace;
+
+/// What the user has asked a search to cover.
+pub(crate) struct Scope<'a> {
+    /// The types of `--resource`; empty for all.
+    pub resources: &'a [String],
+    pub examples: &'a [PathBuf],
+    /// The types of `--schema`.
+    pub schema: Option<BTreeMap<String, Fields>>,
+    pub seed: u64,
+    /// Later scenarios may depend on what came of earlier ones, so the run cannot be repeated.
+    pub may_adapt: bool,
+    pub warn: fn(&str),
+}
 
 pub(crate) trait ScenarioSource: Sync {
     /// `offers` has the features of each subject.
@@ -24,20 +37,5 @@ pub(crate) trait ScenarioSource: Sync {
     /// How much of each of a real provider's resource types has been reached.
     fn reach(&self) -> BTreeMap<String, Reach> {
         BTreeMap::new()
-    }
-}
-
-/// Scenarios for the simulated cloud: on random schemas, or on these if there are any.
-#[derive(Default)]
-pub(crate) struct Simulated(pub Arc<BTreeMap<String, Fields>>);
-
-impl ScenarioSource for Simulated {
-    fn generate(
-        &self,
-        seed: PackSeed,
-        offers: &[Features],
-        steering: &Steering,
-    ) -> Result<Vec<Scenario>> {
-        Ok(seed.generate(offers, &Steering { real_types: Arc::clone(&self.0), ..steering.clone() }))
     }
 }
