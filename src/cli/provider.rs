@@ -1,7 +1,6 @@
 //! `samestate provider`.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -16,7 +15,7 @@ use crate::report::console::{self, RED, YELLOW, inert};
 use crate::report::{counted, reach};
 use crate::target::Scope;
 use crate::target::Subject;
-use crate::target::provider::{self, Leftover, OutOfReach, RealProvider, Survey};
+use crate::target::provider::{self, Leftover, OutOfReach};
 
 /// More would bury the rest of the output.
 const MAX_LISTED: usize = 50;
@@ -42,13 +41,6 @@ pub(super) fn provider(config: &Config, args: &ProviderArgs) -> Result<Exit> {
 }
 
 fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<Exit> {
-    let provider = RealProvider::open(
-        spec,
-        None,
-        &config.options(&args.subjects, 1)?,
-        &config.installer(),
-        false,
-    )?;
     let seed = config.seed(&args.budget);
     console::task(&format!(
         "Validating configs for {spec}, with --seed {seed}. It is not configured, and nothing is created"
@@ -56,8 +48,8 @@ fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<
     let ScopeArgs { resources, examples, .. } = &args.scope;
     let scope =
         Scope { resources, examples, schema: None, seed, may_adapt: false, warn: console::warn };
-    let survey = Survey::explore(&Arc::new(provider), &scope)?;
-    let validated = survey.validated();
+    let options = config.options(&args.subjects, 1)?;
+    let validated = provider::dry_run(spec, &options, &config.installer(), &scope)?;
     for scenario in validated.iter().filter_map(|(_, _, fullest)| fullest.as_ref()) {
         let writer = Writer {
             scenario,

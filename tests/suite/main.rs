@@ -23,6 +23,7 @@ mod regressions;
 mod reports;
 mod set_up;
 mod stopping;
+mod structure;
 mod support;
 mod triage;
 mod users_files;

@@ -26,8 +26,10 @@ mod workspace;
 mod world;
 
 pub(crate) use cleanup::{OutOfReach, clean_up};
-pub(crate) use real_provider::{ProviderOptions, RealProvider};
+pub(crate) use real_provider::ProviderOptions;
+pub(super) use real_provider::RealProvider;
 pub(crate) use settings::Settings;
-pub(crate) use survey::Survey;
+use survey::Survey;
+pub(crate) use survey::dry_run;
 pub(crate) use sweep::Leftover;
 pub(crate) use workspace::EngineWithProvider;

@@ -7,12 +7,15 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
+use super::ProviderOptions;
 use super::declaration::coerce;
 use super::hints::with_hints;
 use super::provider_process::{About, CallError, ProviderProcess};
 use super::real_provider::Build;
 use super::substitutions::Substitutions;
 use super::{RealProvider, examples, trial};
+use crate::engine::ProviderSpec;
+use crate::engine::install::Installer;
 use crate::error::{Error, Result};
 use crate::locked;
 use crate::process::check_interrupt;
@@ -160,8 +163,7 @@ impl Survey {
         Ok(())
     }
 
-    /// For a dry run: each type with how far validation let it get, and its fullest valid config.
-    pub(crate) fn validated(&self) -> Vec<(String, Reach, Option<Scenario>)> {
+    fn validated(&self) -> Vec<(String, Reach, Option<Scenario>)> {
         let summarise = |one: &Explored| {
             let (pool, (valid, drawn)) = (&one.pool, &one.valid);
             let exercised = valid.iter().flat_map(|config| pool.set_in(config)).collect();
@@ -262,4 +264,16 @@ impl ScenarioSource for Survey {
         };
         locked(&self.types).iter().map(each).collect()
     }
+}
+
+/// Each type with how far validation let it get, and its fullest valid config. The provider is
+/// never configured.
+pub(crate) fn dry_run(
+    spec: &ProviderSpec,
+    options: &ProviderOptions,
+    installer: &Installer,
+    scope: &Scope<'_>,
+) -> Result<Vec<(String, Reach, Option<Scenario>)>> {
+    let provider = RealProvider::open(spec, None, options, installer, false)?;
+    Ok(Survey::explore(&Arc::new(provider), scope)?.validated())
 }
