@@ -72,8 +72,8 @@ impl Values<'_, '_> {
     }
 
     fn call(&mut self, function: Function, kind: &Type) -> Value {
-        let (scope, is_marked) =
-            (self.scope.inside(function), self.is_marked || function.is_marking());
+        let scope = self.scope.inside(function);
+        let is_marked = self.is_marked || function.is_marking();
         let mut inner = Values { dice: self.dice, scope, is_marked, depth: self.depth + 1 };
         let allows = |inner: &Values<'_, '_>, kind: &Type| {
             *kind != Type::Number || inner.dice.has(Feature::Number)

@@ -81,10 +81,8 @@ impl History<'_, '_> {
             .filter(|one| !one.is_module())
             .unique_by(|one| &one.name)
         {
-            let (old, new) = (
-                previous.resource(&block.name).filter(|_| self.exists(block)),
-                step.resource(&block.name),
-            );
+            let old = previous.resource(&block.name).filter(|_| self.exists(block));
+            let new = step.resource(&block.name);
             let is_replaced = step.replace.iter().any(|one| address::covers(&block.name, one));
             let weights = match (old, new) {
                 _ if !block.is_managed() || !step.command.writes() => [0, 2, 0, 0],
@@ -159,8 +157,8 @@ impl History<'_, '_> {
         let mut values = repair::literal(&block, &resource.values, &|_| false);
         let rest = aim.segments().get(1..).unwrap_or_default();
         Values::at(self.dice, Scope::literal()).edit_attribute(&mut values, name, attribute, rest);
-        let (value, whose) =
-            (values.field(name).clone(), self.dice.pick(self.step.instances(&resource.name)));
+        let value = values.field(name).clone();
+        let whose = self.dice.pick(self.step.instances(&resource.name));
         self.step.drift.push(Drift::Set {
             resource: whose.unwrap_or_else(|| resource.name.clone()),
             attribute: name.clone(),

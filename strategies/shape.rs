@@ -61,8 +61,8 @@ impl Shape {
     /// bug cannot mask a deep one.
     pub(crate) fn generate(dice: &mut Dice<'_>, offered: &Features, steering: &Steering) -> Self {
         let offered = &(offered - &steering.avoided);
-        let (plain, structural) =
-            (58 + dice.below(38), if dice.percent(72) { 25 + dice.below(65) } else { 0 });
+        let plain = 58 + dice.below(38);
+        let structural = if dice.percent(72) { 25 + dice.below(65) } else { 0 };
         let density = |feature: Feature| if feature.is_structural() { structural } else { plain };
         let mut features: Features =
             offered.iter().copied().filter(|one| dice.percent(density(*one))).collect();

@@ -78,8 +78,8 @@ impl History<'_, '_> {
             .sometimes(&[(1, Feature::Count), (1, Feature::ForEach)], chance)
             .and_then(|_| self.repeat(position));
         self.step.resources[position].repeat.clone_from(&resource.repeat);
-        let (scope, block) =
-            (Scope::of(&self.step, position, &self.schemas), self.block(&resource));
+        let scope = Scope::of(&self.step, position, &self.schemas);
+        let block = self.block(&resource);
         let is_literal = resource.import && !self.dice.has(Feature::ImportBlock);
         let mut values = Values::at(self.dice, if is_literal { Scope::literal() } else { scope });
         resource.values = values.body(&block.fields().cloned().unwrap_or_default());
@@ -90,8 +90,8 @@ impl History<'_, '_> {
     }
 
     fn repeat(&mut self, position: usize) -> Option<Repeat> {
-        let (block, scope) =
-            (&self.step.resources[position], Scope::of(&self.step, position, &self.schemas));
+        let block = &self.step.resources[position];
+        let scope = Scope::of(&self.step, position, &self.schemas);
         if block.is_module() && !self.dice.has(Feature::RepeatedModule) {
             return None;
         }
@@ -192,8 +192,8 @@ impl History<'_, '_> {
         }
         let (before, home) = (self.step.instances(&block.name), address::parent(&block.name));
         let fresh = |name: &str| format!("{name}{}", self.scenario.steps.len() + 1);
-        let (leaf, wrapper) =
-            (fresh(address::leaf(&block.name)), address::inside(home, &fresh("w")));
+        let leaf = fresh(address::leaf(&block.name));
+        let wrapper = address::inside(home, &fresh("w"));
         let nesting = if home.is_empty() && !block.is_module() {
             Feature::Module
         } else {
@@ -268,8 +268,8 @@ impl History<'_, '_> {
         if self.step.resources.is_empty() || !self.dice.percent(40) {
             return;
         }
-        let (position, known) =
-            (self.dice.below(self.step.resources.len()), self.step.resources.clone());
+        let position = self.dice.below(self.step.resources.len());
+        let known = self.step.resources.clone();
         match self.step.command {
             Command::StateMove => self.refactor(position),
             Command::Import => {

@@ -48,15 +48,7 @@ pub fn check_all(
 
 fn admit(subject: &Subject, scenario: &Scenario) -> Result<()> {
     scenario.validate()?;
-    if let Some(feature) = scenario.features().difference(&subject.traits().features).next() {
-        return Err(Error::Input(format!(
-            "{subject:?} has no {feature}; generate with its own features"
-        )));
-    }
-    match scenario.provider().filter(|_| !subject.can_run(scenario)) {
-        Some(provider) => Err(Error::Input(format!(
-            "the scenario needs {provider}; run it with `samestate replay`"
-        ))),
-        None => Ok(()),
-    }
+    let cure =
+        "generate with its own features; a real provider's scenario takes `samestate replay`";
+    subject.lacks(scenario).map_or(Ok(()), |lack| Err(Error::Input(format!("{lack}; {cure}"))))
 }

@@ -135,8 +135,8 @@ impl Investigator<'_, '_> {
     /// For a violation that packs mask or cause: alone if it shows alone, else joined with its pack.
     fn shrink_without_packs(&mut self, raw: &RawFinding) -> Result<Option<(Scenario, Judged)>> {
         // Copies of itself are a smaller crowd, and one in which every member can fail.
-        let (copies, pack_mates) =
-            ([raw.scenario.clone(), raw.scenario.clone()], raw.pack_mates.scenarios());
+        let copies = [raw.scenario.clone(), raw.scenario.clone()];
+        let pack_mates = raw.pack_mates.scenarios();
         let crowds = [&copies[..], &pack_mates].into_iter().filter(|_| pack_mates.len() > 1);
         let crowds = crowds
             .map(|pack_mates| join(&raw.scenario, pack_mates))

@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::cloud::{Cloud, INJECTED, NO_SUCH_OBJECT, SharedCloud};
+use crate::cloud::{Cloud, INJECTED, NO_SUCH_OBJECT};
 use crate::engine::{Batch, Member, Tuning, Workspace};
 use crate::error::{Error, Result};
 use crate::model::Situation;
 use crate::process::check_interrupt;
 use crate::scenario::{Invocation, Layout, Scenario};
 use crate::target::Target;
-use crate::trace::{Failure, FailureKind, INTERRUPTED, Observation, Record, State, Trace, Traits};
+use crate::trace::{Failure, FailureKind, INTERRUPTED, Record, State, Trace, Traits};
 
 /// When this many scenarios of a step have each been hunted down for the same nameless failure,
 /// the rest that have it are given up: most of the pack may, and each costs several calls.
@@ -80,21 +80,8 @@ impl<'a> Runner<'a> {
 
     /// Works on copies, so that the step can be taken again.
     fn member(&self, prefix: String) -> Member<'a> {
-        let (index, cloud) = (self.trace.len(), SharedCloud::default());
-        *cloud.lock() = self.cloud.clone();
-        let (schemas, saved) = (self.scenario.schemas_at(index), self.saved.clone());
-        let said = Observation::default();
-        Member {
-            prefix,
-            scenario: self.scenario,
-            index,
-            schemas,
-            layouts: self.layouts,
-            cloud,
-            prior: self.state(),
-            saved,
-            said,
-        }
+        let member = Member::new(self.scenario, self.trace.len(), self.layouts, self.cloud.clone());
+        Member { prefix, prior: self.state(), saved: self.saved.clone(), ..member }
     }
 
     fn commit(&mut self, member: Member<'_>) {

@@ -6,12 +6,12 @@ use std::path::Path;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::cloud::{Call, Cloud, SharedCloud, label_of};
+use crate::cloud::{Call, Cloud, label_of};
 use crate::engine::{Batch, Member, Tuning};
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
 use crate::target::{Subject, simulated};
-use crate::trace::{Instance, Observation, State};
+use crate::trace::{Instance, State};
 use crate::{files, parsing};
 
 const CLOUD_FILE: &str = "cloud.json";
@@ -53,33 +53,19 @@ pub(crate) fn provide(
         }
         false => Stored::default(),
     };
-    let (schemas, layouts) = (scenario.schemas_at(index), &subject.traits().layouts(scenario));
+    let layouts = &subject.traits().layouts(scenario);
     let state = likely_state(scenario, index, &stored.cloud);
-    simulated::set_schemas(&mut stored.cloud, schemas.clone());
+    simulated::set_schemas(&mut stored.cloud, scenario.schemas_at(index));
     if stored.step == number {
         simulated::set_faults(&mut stored.cloud, scenario, index, &state);
     } else {
         subject.target.prepare_step(&mut stored.cloud, scenario, index, &layouts[index], &state);
     }
-    let cloud = SharedCloud::default();
-    *cloud.lock() = stored.cloud;
-    let (prefix, prior, saved, said) =
-        (String::new(), State::default(), serde_json::Value::Null, Observation::default());
-    let members = vec![Member {
-        prefix,
-        scenario,
-        index,
-        schemas,
-        layouts,
-        cloud: cloud.clone(),
-        prior,
-        saved,
-        said,
-    }];
+    let members = vec![Member::new(scenario, index, layouts, stored.cloud)];
     let batch =
         Batch { invocation: step.invocation(), tuning: Tuning::Plain, members, spared: false };
     let (printed, succeeded) = subject.engine.open()?.lend(&batch, folder, args)?;
-    let mut cloud = std::mem::take(&mut *cloud.lock());
+    let mut cloud = std::mem::take(&mut *batch.members[0].cloud.lock());
     let calls = cloud.take_calls();
     files::write_json(&path, &Stored { format: FORMAT, step: number, cloud })?;
     Ok(Provided { printed: crate::credentials::hide(&printed), succeeded, calls })

@@ -31,8 +31,8 @@ impl Campaign<'_> {
         budget: Budget,
         jobs: usize,
     ) -> Result<()> {
-        let (batches, pairs) =
-            (self.batches()?, FeaturePairs::among(self.subjects.iter().map(Subject::traits)));
+        let batches = self.batches()?;
+        let pairs = FeaturePairs::among(self.subjects.iter().map(Subject::traits));
         let queue = WorkQueue {
             budget,
             jobs,
@@ -56,8 +56,8 @@ impl Search<'_> {
     fn work(&self) -> Result<()> {
         // If this job ends by an error or a panic, the others must not wait for it.
         let stop_the_others = scopeguard::guard((), |()| self.queue().progress.has_failed = true);
-        let (mut executor, listener) =
-            (Executor::new(self.campaign.subjects), self.campaign.listener);
+        let mut executor = Executor::new(self.campaign.subjects);
+        let listener = self.campaign.listener;
         loop {
             let task = self.queue().next(self.started.elapsed(), listener)?;
             let (started, is_searching) = (Instant::now(), matches!(task, Task::Check(..)));

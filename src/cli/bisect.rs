@@ -64,8 +64,8 @@ fn releases(
     args: &BisectArgs,
     anchor: &Identity,
 ) -> Result<(Vec<Version>, usize)> {
-    let (installer, bridge) =
-        (config.installer(), anchor.bridge.as_ref().and_then(|bridge| bridge.parse().ok()));
+    let installer = config.installer();
+    let bridge = anchor.bridge.as_ref().and_then(|bridge| bridge.parse().ok());
     let (own, family) = match (args.over, anchor.recipe().engine, bridge) {
         (Over::Engine, Spec::Release(family, version), _) => (version, Some(family)),
         (Over::Bridge, _, Some(version)) => (version, None),

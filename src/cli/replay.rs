@@ -88,8 +88,8 @@ pub(super) fn replay(
     output: &OutputArgs,
     Mode { fresh, shrinks, jobs }: Mode,
 ) -> Result<Exit> {
-    let (out, regressions) =
-        (out_folder(config, output, names), config.regressions(output.regressions.as_deref()));
+    let out = out_folder(config, output, names);
+    let regressions = config.regressions(output.regressions.as_deref());
     OutFolder::check(&out, &regressions)?;
     let oracles = config.oracles(&output.oracles)?;
     let needs_store =

@@ -159,8 +159,8 @@ fn search(
     } else {
         config.store(output.regressions.as_deref())?
     };
-    let (out, regressions) =
-        (config.out(output.out.as_deref()), config.regressions(output.regressions.as_deref()));
+    let out = config.out(output.out.as_deref());
+    let regressions = config.regressions(output.regressions.as_deref());
     OutFolder::check(&out, &regressions)?;
     let (seed, budget) = (config.seed(flags), config.budget(flags));
     // Each job needs room for an object.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 use super::outcome::go_panic;
+use crate::cloud::Cloud;
 use crate::cloud::SharedCloud;
 use crate::plugin::{Catalogue, Served, tag, type_name};
 use crate::scenario::{
@@ -61,6 +62,19 @@ pub struct Member<'a> {
 }
 
 impl<'a> Member<'a> {
+    /// With no prefix and no state.
+    pub(crate) fn new(
+        scenario: &'a Scenario,
+        index: usize,
+        layouts: &'a [Layout],
+        own: Cloud,
+    ) -> Self {
+        let (prefix, cloud, prior, saved, said): (_, SharedCloud, _, _, _) = Default::default();
+        *cloud.lock() = own;
+        let schemas = scenario.schemas_at(index);
+        Self { prefix, scenario, index, schemas, layouts, cloud, prior, saved, said }
+    }
+
     /// The step to run.
     pub fn step(&self) -> &'a Step {
         &self.scenario.steps[self.index]

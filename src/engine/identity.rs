@@ -130,7 +130,7 @@ impl fmt::Display for Identity {
 }
 
 /// How to get a subject.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Recipe {
     pub engine: Spec,
     pub layer: Layer,
@@ -157,18 +157,7 @@ pub(crate) struct Setting {
 
 impl Recipe {
     pub(crate) fn of(engine: Spec) -> Self {
-        Self {
-            engine,
-            layer: Layer::Native,
-            bridge: None,
-            provider: None,
-            env: BTreeMap::new(),
-            inherited: BTreeSet::new(),
-            args: Vec::new(),
-            upgrade_from: None,
-            cell: BTreeMap::new(),
-            counters: None,
-        }
+        Self { engine, ..Self::default() }
     }
 
     /// Every variable that its processes get.
@@ -200,30 +189,20 @@ impl Recipe {
 
     /// The same without the private variables.
     pub(crate) fn public_flags(&self) -> Vec<String> {
-        let mut flags = vec!["--engine".to_owned(), self.engine.to_string()];
+        let flag = |name: &str, value: &dyn ToString| [name.to_owned(), value.to_string()];
+        let mut flags = flag("--engine", &self.engine).to_vec();
         if self.layer != Layer::Native {
-            flags.extend(["--layer".to_owned(), self.layer.to_string()]);
+            flags.extend(flag("--layer", &self.layer));
         }
-        flags.extend(self.bridge.iter().flat_map(|bridge| ["--bridge".to_owned(), bridge.clone()]));
-        flags.extend(
-            self.provider.iter().flat_map(|spec| ["--provider".to_owned(), spec.to_string()]),
-        );
-        flags.extend(
-            self.provider
-                .iter()
-                .filter(|spec| !spec.is_local())
-                .map(|_| "--allow-real-objects".to_owned()),
-        );
-        flags.extend(
-            self.upgrade_from
-                .iter()
-                .flat_map(|spec| ["--upgrade-from".to_owned(), spec.to_string()]),
-        );
-        flags.extend(
-            public_env(&self.env)
-                .iter()
-                .flat_map(|(k, v)| ["--env".to_owned(), format!("{k}={v}")]),
-        );
+        flags.extend(self.bridge.iter().flat_map(|bridge| flag("--bridge", bridge)));
+        if let Some(spec) = &self.provider {
+            flags.extend(flag("--provider", spec));
+            flags.extend((!spec.is_local()).then(|| "--allow-real-objects".to_owned()));
+        }
+        flags.extend(self.upgrade_from.iter().flat_map(|spec| flag("--upgrade-from", spec)));
+        for (name, value) in public_env(&self.env) {
+            flags.extend(flag("--env", &format!("{name}={value}")));
+        }
         flags.extend(public_args(&self.args).iter().map(|arg| format!("--arg={arg}")));
         flags
     }

@@ -1,25 +1,26 @@
 //! How users name a provider.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use semver::Version;
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use crate::engine::parse_version;
+use derive_more::Display;
 
 /// Their objects live in state, or in files that we name.
 const LOCAL: [&str; 5] =
     ["hashicorp/local", "hashicorp/null", "hashicorp/random", "hashicorp/time", "hashicorp/tls"];
 const PUBLIC_REGISTRIES: [&str; 2] = ["registry.terraform.io/", "registry.opentofu.org/"];
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(try_from = "String", into = "String")]
+#[derive(Debug, Clone, PartialEq, Eq, SerializeDisplay, DeserializeFromStr, Display)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 pub(crate) enum ProviderSpec {
     /// Installed on demand. The source is `NAMESPACE/NAME`, after a host if it has its own.
+    #[display("{_0}@{_1}")]
     Release(String, Version),
+    #[display("{}", _0.display())]
     Binary(PathBuf),
 }
 
@@ -67,29 +68,6 @@ impl FromStr for ProviderSpec {
         let source = public.unwrap_or(&source);
         let namespace = if source.contains('/') { "" } else { "hashicorp/" };
         Ok(Self::Release(format!("{namespace}{source}"), parse_version(version)?))
-    }
-}
-
-impl fmt::Display for ProviderSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Release(source, version) => write!(f, "{source}@{version}"),
-            Self::Binary(path) => write!(f, "{}", path.display()),
-        }
-    }
-}
-
-impl TryFrom<String> for ProviderSpec {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<ProviderSpec> for String {
-    fn from(spec: ProviderSpec) -> Self {
-        spec.to_string()
     }
 }
 

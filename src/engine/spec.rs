@@ -1,14 +1,14 @@
 //! How users name an engine.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use semver::Version;
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use strum::VariantNames;
 
 use crate::error::suggest;
+use derive_more::Display;
 
 /// What is installed when an engine is needed and none is named.
 pub(crate) const DEFAULT_TOFU: Version = Version::new(1, 11, 5);
@@ -33,14 +33,17 @@ pub(crate) enum Family {
     Pulumi,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(try_from = "String", into = "String")]
+#[derive(Debug, Clone, Default, PartialEq, Eq, SerializeDisplay, DeserializeFromStr, Display)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 pub(crate) enum Spec {
+    #[default]
+    #[display("builtin")]
     Builtin,
     /// Installed on demand.
+    #[display("{_0}@{_1}")]
     Release(Family, Version),
     /// A path, or a name on `PATH`.
+    #[display("{}", _0.display())]
     Binary(PathBuf),
 }
 
@@ -68,28 +71,4 @@ impl FromStr for Spec {
 pub(crate) fn parse_version(text: &str) -> Result<Version, String> {
     let version = text.strip_prefix('v').unwrap_or(text).parse();
     version.map_err(|_| format!("`{text}` is no version; give all three numbers, such as 1.8.5"))
-}
-
-impl fmt::Display for Spec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Builtin => f.write_str("builtin"),
-            Self::Release(family, version) => write!(f, "{family}@{version}"),
-            Self::Binary(path) => write!(f, "{}", path.display()),
-        }
-    }
-}
-
-impl TryFrom<String> for Spec {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Spec> for String {
-    fn from(spec: Spec) -> Self {
-        spec.to_string()
-    }
 }

@@ -14,7 +14,6 @@ mod store;
 pub(crate) mod story;
 
 use crate::oracle::SymptomCode;
-use std::fmt;
 use std::path::PathBuf;
 
 use itertools::Itertools;
@@ -76,7 +75,10 @@ impl Finding {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, derive_more::Display,
+)]
+#[display("{failures} of {runs} runs")]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rate {
     pub failures: u32,
@@ -94,12 +96,6 @@ impl Rate {
     /// How many runs it takes to be fairly sure of a failure. A rate varies with the machine.
     fn attempts(self) -> u32 {
         if self.is_certain() { 1 } else { (10 * self.runs.min(20)).div_ceil(self.failures.max(1)) }
-    }
-}
-
-impl fmt::Display for Rate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {} runs", self.failures, self.runs)
     }
 }
 

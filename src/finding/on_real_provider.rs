@@ -132,8 +132,8 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
         } else {
             ""
         };
-        let (is_last, give_up) =
-            (index + 1 == steps.len(), format!("|| give_up 'step {}{cure}'", index + 1));
+        let is_last = index + 1 == steps.len();
+        let give_up = format!("|| give_up 'step {}{cure}'", index + 1);
         let deletions = scenario.steps[index].drift.iter().map(|drift| {
             let target = quote(&format!("-target={}", writer.address(drift.resource())));
             format!("cp terraform.tfstate kept\nrun destroy -auto-approve {target} {give_up}\ncp kept terraform.tfstate\n")
@@ -153,10 +153,8 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
         deletions.chain([lines]).collect()
     });
     // Not every engine passes a provider's stack on.
-    let (died, failure) = (
-        Witness::Prints("Plugin did not respond".into()),
-        finding.trace.get(violation.step).and_then(|record| record.said.failure.as_ref()),
-    );
+    let died = Witness::Prints("Plugin did not respond".into());
+    let failure = finding.trace.get(violation.step).and_then(|record| record.said.failure.as_ref());
     let witness = if failure.is_some_and(|failure| failure.kind == FailureKind::Panic) {
         &died
     } else {

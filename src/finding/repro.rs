@@ -90,8 +90,8 @@ pub(super) fn terraform_steps(
 fn pulumi_steps(finding: &Finding) -> Vec<Transcript> {
     let (scenario, nothing) = (&finding.scenario, State::default());
     transcribe(finding, "yaml", |index| {
-        let (step, earlier) =
-            (&scenario.steps[index], index.checked_sub(1).and_then(|at| finding.trace.get(at)));
+        let step = &scenario.steps[index];
+        let earlier = index.checked_sub(1).and_then(|at| finding.trace.get(at));
         let layout = Layout::of(step, false);
         let named = pulumi::options(
             scenario,

@@ -104,8 +104,8 @@ fn translate(scenario: &Scenario, witness: &Witness) -> Option<Scenario> {
         .flat_map(|step| step.outputs.values_mut())
         .for_each(|output| *output = in_value(output));
     for resource in translated.resources_mut().filter(|resource| resource.is_managed()) {
-        let (values, own) =
-            (in_value(&resource.values), |name: &str| argument(&resource.name, name));
+        let values = in_value(&resource.values);
+        let own = |name: &str| argument(&resource.name, name);
         let held_by = |holder| {
             Value::map(
                 values

@@ -193,8 +193,8 @@ impl Store {
         // One that is on record for this subject wins, then an exact fingerprint. A merged
         // finding may still ship under its own id, so last, the record that absorbed it.
         let known = self.all().filter(holds).max_by_key(|regression| {
-            let (status, is_exact) =
-                (regression.status_for(subject), regression.fingerprints.contains(fingerprint));
+            let status = regression.status_for(subject);
+            let is_exact = regression.fingerprints.contains(fingerprint);
             (
                 status.is_some(),
                 status != Some(Status::Fixed),

@@ -1,7 +1,4 @@
-use super::{
-    About, Case, Comparison, Oracle, Severity, StepRun, Symptom, Verdict, Violation,
-    first_that_holds,
-};
+use super::{Case, Comparison, Severity, StepRun, Symptom, Verdict, Violation, first_that_holds};
 use crate::trace::Evidence;
 use itertools::Itertools;
 
@@ -30,69 +27,63 @@ rule! {
     /// and the other is decided afresh; where an ignored path is missing on one side; where only
     /// sensitivity changes; where engines are meant to differ, as in what a target takes along;
     /// and between layers, where one SDK cannot tell null from empty.
-    Agreement = "agreement", needs: &[]
+    "agreement", WithPeer(check, compare), needs: &[]
 }
 
-impl Oracle for Agreement {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for (first, second) in case.successes().tuple_windows() {
-            let again = Step {
-                command: second.step.command,
-                drift: Vec::new(),
-                schemas: Default::default(),
-                faults: second.step.faults.clone(),
-                interrupted: second.step.interrupted,
-                ..first.step.clone()
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for (first, second) in case.successes().tuple_windows() {
+        let again = Step {
+            command: second.step.command,
+            drift: Vec::new(),
+            schemas: Default::default(),
+            faults: second.step.faults.clone(),
+            interrupted: second.step.interrupted,
+            ..first.step.clone()
+        };
+        let decides_late = !case.traits.binding_plan && second.step.command == Command::Apply;
+        if first.step.command != Command::Plan
+            || !again.command.plans_config()
+            || second.index != first.index + 1
+            || again != *second.step
+        {
+            continue;
+        }
+        for (name, expected) in &first.forecast.resources {
+            verdict.applies();
+            let told = |run: &StepRun<'_>| {
+                let shown = run.change(name).and_then(|change| change.shown.as_deref());
+                format!(
+                    "{}{}",
+                    run.action(name),
+                    shown
+                        .filter(|paths| !paths.is_empty())
+                        .map(|paths| format!(", with {}", list(paths)))
+                        .unwrap_or_default()
+                )
             };
-            let decides_late = !case.traits.binding_plan && second.step.command == Command::Apply;
-            if first.step.command != Command::Plan
-                || !again.command.plans_config()
-                || second.index != first.index + 1
-                || again != *second.step
-            {
-                continue;
-            }
-            for (name, expected) in &first.forecast.resources {
-                verdict.applies();
-                let told = |run: &StepRun<'_>| {
-                    let shown = run.change(name).and_then(|change| change.shown.as_deref());
-                    format!(
-                        "{}{}",
-                        run.action(name),
-                        shown
-                            .filter(|paths| !paths.is_empty())
-                            .map(|paths| format!(", with {}", list(paths)))
-                            .unwrap_or_default()
-                    )
-                };
-                if told(first) != told(second) {
-                    let violation = second.violation(name, Symptom::PlansDifferentlyTwice);
-                    let excuse = (decides_late && expected.rests_on_unknown)
-                        .then_some("decided afresh once known");
-                    verdict.violate_unless(
-                        excuse,
-                        violation.seeing(told(first), told(second)).consequence(),
-                    );
-                }
+            if told(first) != told(second) {
+                let violation = second.violation(name, Symptom::PlansDifferentlyTwice);
+                let excuse = (decides_late && expected.rests_on_unknown)
+                    .then_some("decided afresh once known");
+                verdict.violate_unless(
+                    excuse,
+                    violation.seeing(told(first), told(second)).consequence(),
+                );
             }
         }
     }
+}
 
-    fn compare(&self, comparison: &Comparison<'_>, verdict: &mut Verdict) {
-        for (own, theirs) in comparison.own.alongside(comparison.peer) {
-            verdict.applies();
-            let mut pair = Pair { comparison, own, theirs, verdict };
-            // Once they have parted, every later difference follows from that one.
-            let is_predicted = comparison.own.traits.gives(Evidence::Prediction);
-            let declared = own.layout.managed().map(|one| &*one.name).filter(|_| !is_predicted);
-            let names = own.resources().map(|(name, _)| name).chain(declared);
-            if names.filter(|name| !pair.agree_on(name)).count() > 0 {
-                return;
-            }
+fn compare(comparison: &Comparison<'_>, verdict: &mut Verdict) {
+    for (own, theirs) in comparison.own.alongside(comparison.peer) {
+        verdict.applies();
+        let mut pair = Pair { comparison, own, theirs, verdict };
+        // Once they have parted, every later difference follows from that one.
+        let is_predicted = comparison.own.traits.gives(Evidence::Prediction);
+        let declared = own.layout.managed().map(|one| &*one.name).filter(|_| !is_predicted);
+        let names = own.resources().map(|(name, _)| name).chain(declared);
+        if names.filter(|name| !pair.agree_on(name)).count() > 0 {
+            return;
         }
     }
 }
@@ -220,7 +211,7 @@ mod tests {
     fn compare(own: &Fixture, peer: &Fixture, is_later: bool, may_change: MayChange) -> Verdict {
         let mut verdict = Verdict::default();
         let (own, peer) = (&own.case(), &peer.case());
-        Agreement.compare(
+        super::compare(
             &Comparison { own, peer, is_later, is_same_layer: true, may_change },
             &mut verdict,
         );
@@ -230,9 +221,9 @@ mod tests {
     #[test]
     fn a_second_asking_must_get_the_same_answer() {
         let mut run = update();
-        run.assert_passes(&Agreement);
+        run.assert_passes(&RULE);
         run.trace[2].said.plan[0].action = Action::Replace;
-        run.assert_fails(&Agreement, "asked twice, it plans differently");
+        run.assert_fails(&RULE, "asked twice, it plans differently");
     }
 
     #[test]
@@ -281,7 +272,7 @@ mod tests {
         let (peer, mut own) = (run(), run());
         let violations = |own: &Fixture, is_later| {
             let (mut verdict, may_change) = (Verdict::default(), Default::default());
-            Agreement.compare(
+            super::compare(
                 &Comparison {
                     own: &own.case(),
                     peer: &peer.case(),

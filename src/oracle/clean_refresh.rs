@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, StepRun, Symptom, Verdict, Violation, Witness, first_that_holds};
+use super::{Case, StepRun, Symptom, Verdict, Violation, Witness, first_that_holds};
 use crate::scenario::Command;
 use crate::trace::Action;
 
@@ -7,60 +7,52 @@ rule! {
     ///
     /// It does not apply where the apply, having no refresh of its own, missed some drift. On an
     /// SDK that has no null, it does not judge a report that comes without its values.
-    CleanRefresh = "clean-refresh", needs: &[]
+    "clean-refresh", Alone(check), needs: &[]
 }
 
-impl Oracle for CleanRefresh {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for run in case.successes().filter(|run| run.step.refreshes() && run.is_undisturbed()) {
-            if case.apply_before(run).is_none() || run.prior.0.is_empty() {
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for run in case.successes().filter(|run| run.step.refreshes() && run.is_undisturbed()) {
+        if case.apply_before(run).is_none() || run.prior.0.is_empty() {
+            continue;
+        }
+        verdict.applies();
+        for instance in &run.prior.0 {
+            let (name, said) = (&instance.name, &run.record.said);
+            let reported = said
+                .drift
+                .iter()
+                .find(|change| change.name == *name && change.action != Action::Same);
+            let is_stored = run.step.command != Command::Plan && run.action(name) == Action::Same;
+            let stored = is_stored
+                .then(|| (&instance.values, run.stored(name)))
+                .filter(|(_, new)| !new.is_null());
+            // Where a refresh answers for the program, what it stores beyond that is its own affair.
+            let answers_for_state =
+                run.step.command.only_refreshes() && !case.traits.refresh_diffs_program;
+            let sides = reported
+                .and_then(|change| change.before.as_ref().zip(change.after.as_ref()))
+                .or(stored);
+            let changes = sides
+                .map(|(old, new)| old.differences(new))
+                .filter(|_| reported.is_some() || answers_for_state);
+            for changed in changes.iter().flatten() {
+                let violation =
+                    Violation::of_value(run.index, name, "a refresh after an apply", changed);
+                verdict.violate_unless(
+                    excuse(case, run, &violation),
+                    violation.shown_by(Witness::Refreshes),
+                );
+            }
+            let Some(reported) = reported.filter(|_| changes.as_ref().is_none_or(Vec::is_empty))
+            else {
                 continue;
-            }
-            verdict.applies();
-            for instance in &run.prior.0 {
-                let (name, said) = (&instance.name, &run.record.said);
-                let reported = said
-                    .drift
-                    .iter()
-                    .find(|change| change.name == *name && change.action != Action::Same);
-                let is_stored =
-                    run.step.command != Command::Plan && run.action(name) == Action::Same;
-                let stored = is_stored
-                    .then(|| (&instance.values, run.stored(name)))
-                    .filter(|(_, new)| !new.is_null());
-                // Where a refresh answers for the program, what it stores beyond that is its own affair.
-                let answers_for_state =
-                    run.step.command.only_refreshes() && !case.traits.refresh_diffs_program;
-                let sides = reported
-                    .and_then(|change| change.before.as_ref().zip(change.after.as_ref()))
-                    .or(stored);
-                let changes = sides
-                    .map(|(old, new)| old.differences(new))
-                    .filter(|_| reported.is_some() || answers_for_state);
-                for changed in changes.iter().flatten() {
-                    let violation =
-                        Violation::of_value(run.index, name, "a refresh after an apply", changed);
-                    verdict.violate_unless(
-                        excuse(case, run, &violation),
-                        violation.shown_by(Witness::Refreshes),
-                    );
-                }
-                let Some(reported) =
-                    reported.filter(|_| changes.as_ref().is_none_or(Vec::is_empty))
-                else {
-                    continue;
-                };
-                // An apply that goes on to change the object leaves no record of what it first read.
-                let untold = (changes.is_none() && case.traits.has_no_null)
-                    .then_some("its report cannot be told from null against empty");
-                let violation = run.violation(name, Symptom::DirtyRefresh);
-                let excuse = untold.or(excuse(case, run, &violation));
-                verdict.violate_unless(excuse, violation.seeing(Action::Same, reported.action));
-            }
+            };
+            // An apply that goes on to change the object leaves no record of what it first read.
+            let untold = (changes.is_none() && case.traits.has_no_null)
+                .then_some("its report cannot be told from null against empty");
+            let violation = run.violation(name, Symptom::DirtyRefresh);
+            let excuse = untold.or(excuse(case, run, &violation));
+            verdict.violate_unless(excuse, violation.seeing(Action::Same, reported.action));
         }
     }
 }
@@ -100,9 +92,9 @@ mod tests {
     #[test]
     fn a_reported_change_fails() {
         let mut run = refresh();
-        run.assert_passes(&CleanRefresh);
+        run.assert_passes(&RULE);
         run.trace[1].said.drift.push(Change::new("a", Action::Update));
-        run.assert_fails(&CleanRefresh, "a refresh after an apply reports a change");
+        run.assert_fails(&RULE, "a refresh after an apply reports a change");
     }
 
     #[test]
@@ -110,16 +102,16 @@ mod tests {
         let mut run =
             Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [note("a", "y")]}]));
         run.trace[1].said.drift.push(Change::new("a", Action::Update));
-        run.assert_fails(&CleanRefresh, "a refresh after an apply reports a change");
+        run.assert_fails(&RULE, "a refresh after an apply reports a change");
         run.traits.has_no_null = true;
-        run.assert_exempts(&CleanRefresh, "its report cannot be told from null against empty");
+        run.assert_exempts(&RULE, "its report cannot be told from null against empty");
     }
 
     #[test]
     fn null_is_not_empty() {
         let mut run = refresh();
         run.trace[1].said.state.0[0].values.insert("tags", Value::empty_map());
-        run.assert_fails(&CleanRefresh, "a refresh after an apply mixes up null and empty");
+        run.assert_fails(&RULE, "a refresh after an apply mixes up null and empty");
     }
 
     #[test]
@@ -131,7 +123,7 @@ mod tests {
         .on_real_provider();
         run.trace[1].said.state.0[0].values.insert("tags", Value::empty_map());
         let settled = |run: &Fixture| {
-            run.reported(&CleanRefresh)
+            run.reported(&RULE)
                 .into_iter()
                 .map(|one| (one.symptom, one.severity))
                 .collect::<Vec<_>>()

@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, Symptom, Verdict};
+use super::{Case, Symptom, Verdict};
 use crate::scenario::Command;
 use crate::scenario::Step;
 use crate::trace::Action;
@@ -9,50 +9,41 @@ rule! {
     ///
     /// It does not apply after a targeted apply, with `-replace`, or where a refresh has drift to
     /// find.
-    Convergence = "convergence", needs: &[]
+    "convergence", Alone(check), needs: &[]
 }
 
-impl Oracle for Convergence {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for run in case.successes().filter(|run| run.step.command.plans_config()) {
-            let (step, Some(applied)) = (run.step, case.apply_before(run)) else { continue };
-            if adopted(applied.step) != adopted(step)
-                || !step.replace.is_empty()
-                || (step.refresh && !run.is_undisturbed())
-            {
-                continue;
-            }
-            verdict.applies();
-            // Where `upgrade` and `import` can judge, they name such a plan better.
-            let is_theirs = applied.step.before_upgrade
-                || step.command != Command::Plan
-                || step.resources.iter().any(|own| own.import);
-            let excuse = (is_theirs && case.traits.gives(Evidence::ObservedObject))
-                .then_some("another rule says it better");
-            let said = &run.record.said;
-            for change in said.plan.iter().filter(|change| change.is_news()) {
-                let news = if change.action == Action::Same {
-                    "a move"
-                } else {
-                    change.action.with_article()
-                };
-                let violation = run.violation(&change.name, Symptom::PlansAgain.of([news]));
-                verdict.violate_unless(excuse, violation.planning(change));
-            }
-            let reads = said.deferred.iter().map(|name| (name.as_str(), Symptom::DefersAgain));
-            let outputs = said.changes_outputs.then_some(("", Symptom::OutputChangesAgain));
-            for (name, symptom) in
-                reads.chain(outputs).filter(|_| !said.plan.iter().any(|change| change.is_news()))
-            {
-                verdict.violate_unless(
-                    excuse,
-                    run.violation(name, symptom).seeing(Action::Same, "a change"),
-                );
-            }
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for run in case.successes().filter(|run| run.step.command.plans_config()) {
+        let (step, Some(applied)) = (run.step, case.apply_before(run)) else { continue };
+        if adopted(applied.step) != adopted(step)
+            || !step.replace.is_empty()
+            || (step.refresh && !run.is_undisturbed())
+        {
+            continue;
+        }
+        verdict.applies();
+        // Where `upgrade` and `import` can judge, they name such a plan better.
+        let is_theirs = applied.step.before_upgrade
+            || step.command != Command::Plan
+            || step.resources.iter().any(|own| own.import);
+        let excuse = (is_theirs && case.traits.gives(Evidence::ObservedObject))
+            .then_some("another rule says it better");
+        let said = &run.record.said;
+        for change in said.plan.iter().filter(|change| change.is_news()) {
+            let news =
+                if change.action == Action::Same { "a move" } else { change.action.with_article() };
+            let violation = run.violation(&change.name, Symptom::PlansAgain.of([news]));
+            verdict.violate_unless(excuse, violation.planning(change));
+        }
+        let reads = said.deferred.iter().map(|name| (name.as_str(), Symptom::DefersAgain));
+        let outputs = said.changes_outputs.then_some(("", Symptom::OutputChangesAgain));
+        for (name, symptom) in
+            reads.chain(outputs).filter(|_| !said.plan.iter().any(|change| change.is_news()))
+        {
+            verdict.violate_unless(
+                excuse,
+                run.violation(name, symptom).seeing(Action::Same, "a change"),
+            );
         }
     }
 }
@@ -76,8 +67,8 @@ mod tests {
         let config = json!([note("a", "x")]);
         let mut run =
             Fixture::run(json!([{"resources": config}, {"command": "plan", "resources": config}]));
-        run.assert_passes(&Convergence);
+        run.assert_passes(&RULE);
         run.trace[1].said.plan[0].action = Action::Update;
-        run.assert_fails(&Convergence, "the same config plans an update again");
+        run.assert_fails(&RULE, "the same config plans an update again");
     }
 }

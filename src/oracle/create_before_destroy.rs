@@ -1,5 +1,5 @@
 use super::case::list;
-use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict, Witness};
+use super::{Case, Cause, StepRun, Symptom, Verdict, Witness};
 use crate::cloud::Operation::{Create, Delete};
 use crate::model::Expected;
 use crate::scenario::{Scenario, Step};
@@ -15,51 +15,46 @@ rule! {
     /// deletes first takes its dependents with it. A retained object is not deleted. Under
     /// targets, the flag need not be inherited. Where state names instances, an old object that
     /// something excluded still needs may wait there for a later apply.
-    CreateBeforeDestroy = "create-before-destroy"
+    "create-before-destroy", WithTwin(twin, check)
 }
 
-impl Oracle for CreateBeforeDestroy {
-    fn about(&self) -> About {
-        ABOUT
-    }
+/// The same history, always with refresh.
+fn twin(case: &Case<'_>) -> Option<Scenario> {
+    let deletes = |run: &&StepRun<'_>| {
+        run.record.said.plan.iter().any(|c| c.action.writes().contains(&Delete))
+    };
+    let mut twin = case.scenario.through(case.successes().rfind(deletes)?.index);
+    let skips_refresh = twin.steps.iter().any(|step| !step.refresh && step.command.applies());
+    let has_flag = twin.resources().any(|resource| resource.create_before_destroy);
+    let is_calm = twin
+        .steps
+        .iter()
+        .all(|step: &Step| step.drift.is_empty() && step.faults.is_empty() && !step.interrupted);
+    twin.steps.iter_mut().for_each(|step| step.refresh = true);
+    (skips_refresh && has_flag && is_calm).then_some(twin)
+}
 
-    /// The same history, always with refresh.
-    fn twin(&self, case: &Case<'_>) -> Option<Scenario> {
-        let deletes = |run: &&StepRun<'_>| {
-            run.record.said.plan.iter().any(|c| c.action.writes().contains(&Delete))
-        };
-        let mut twin = case.scenario.through(case.successes().rfind(deletes)?.index);
-        let skips_refresh = twin.steps.iter().any(|step| !step.refresh && step.command.applies());
-        let has_flag = twin.resources().any(|resource| resource.create_before_destroy);
-        let is_calm = twin.steps.iter().all(|step: &Step| {
-            step.drift.is_empty() && step.faults.is_empty() && !step.interrupted
-        });
-        twin.steps.iter_mut().for_each(|step| step.refresh = true);
-        (skips_refresh && has_flag && is_calm).then_some(twin)
-    }
-
-    fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for run in case.successes().filter(|run| run.step.command.applies()) {
-            for (name, expected) in run.resources() {
-                check_replacement(case, run, name, expected, verdict);
-            }
+fn check(case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
+    for run in case.successes().filter(|run| run.step.command.applies()) {
+        for (name, expected) in run.resources() {
+            check_replacement(case, run, name, expected, verdict);
         }
-        for (run, refreshed) in twin
-            .into_iter()
-            .flat_map(|twin| case.alongside(twin))
-            .take_while(|(own, _)| knows_the_cloud(case, own))
-        {
-            verdict.applies();
-            for (name, _) in run.resources() {
-                let (without, with) = (run.operations(name), refreshed.operations(name));
-                if without != with {
-                    let violation = run.violation(name, Symptom::WritesDependOnRefresh);
-                    verdict.violate(
-                        violation
-                            .seeing(format!("as with refresh: {}", list(&with)), list(&without))
-                            .consequence(),
-                    );
-                }
+    }
+    for (run, refreshed) in twin
+        .into_iter()
+        .flat_map(|twin| case.alongside(twin))
+        .take_while(|(own, _)| knows_the_cloud(case, own))
+    {
+        verdict.applies();
+        for (name, _) in run.resources() {
+            let (without, with) = (run.operations(name), refreshed.operations(name));
+            if without != with {
+                let violation = run.violation(name, Symptom::WritesDependOnRefresh);
+                verdict.violate(
+                    violation
+                        .seeing(format!("as with refresh: {}", list(&with)), list(&without))
+                        .consequence(),
+                );
             }
         }
     }
@@ -150,10 +145,10 @@ mod tests {
     #[test]
     fn the_old_object_must_be_deleted() {
         let mut run = replace([true, false]);
-        run.assert_passes(&CreateBeforeDestroy);
+        run.assert_passes(&RULE);
         run.trace[1].calls.retain(|call| call.operation != Delete);
-        run.assert_fails(&CreateBeforeDestroy, "a replaced object is never deleted");
-        run.assert_fails(&CreateBeforeDestroy, "the writes depend on refresh");
+        run.assert_fails(&RULE, "a replaced object is never deleted");
+        run.assert_fails(&RULE, "the writes depend on refresh");
     }
 
     #[test]
@@ -171,10 +166,10 @@ mod tests {
             .filter(|one| one.name == "b")
             .for_each(|b| b.needs = ["a".into()].into());
         run.trace[1].calls.retain(|call| call.operation != Delete);
-        run.assert_fails(&CreateBeforeDestroy, "a replaced object is never deleted");
+        run.assert_fails(&RULE, "a replaced object is never deleted");
         let old = run.trace[0].said.state.current("a").unwrap().clone();
         run.trace[1].said.state.0.push(crate::trace::Instance { deposed: true, ..old });
-        run.assert_exempts(&CreateBeforeDestroy, "what is excluded still needs it");
+        run.assert_exempts(&RULE, "what is excluded still needs it");
     }
 
     #[test]
@@ -184,9 +179,9 @@ mod tests {
             (false, "a replacement wrongly creates first"),
         ] {
             let mut run = replace([!flag, flag]);
-            run.assert_passes(&CreateBeforeDestroy);
+            run.assert_passes(&RULE);
             run.trace[1].calls.reverse();
-            run.assert_fails(&CreateBeforeDestroy, symptom);
+            run.assert_fails(&RULE, symptom);
         }
     }
 
@@ -196,9 +191,9 @@ mod tests {
         let mut run =
             Fixture::run(json!([{"resources": config}, {"replace": ["a"], "resources": config}]));
         run.trace[1].calls.reverse();
-        run.assert_fails(&CreateBeforeDestroy, "a replacement wrongly deletes first");
+        run.assert_fails(&RULE, "a replacement wrongly deletes first");
         run.scenario.steps[1].targets.insert("a".into());
-        run.assert_exempts(&CreateBeforeDestroy, "the flag may come from outside the targets");
+        run.assert_exempts(&RULE, "the flag may come from outside the targets");
     }
 
     #[test]
@@ -213,8 +208,8 @@ mod tests {
             json!([{"resources": config(false)}, {"replace": ["a", "b"], "resources": config(false)}]),
         );
         run.scenario.steps[1].resources[1].create_before_destroy = true;
-        run.assert_fails(&CreateBeforeDestroy, "a replacement wrongly deletes first");
+        run.assert_fails(&RULE, "a replacement wrongly deletes first");
         run.traits.spreads_create_before_destroy = false;
-        run.assert_exempts(&CreateBeforeDestroy, "a dependency deletes first");
+        run.assert_exempts(&RULE, "a dependency deletes first");
     }
 }

@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, Symptom, Verdict, Witness};
+use super::{Case, Symptom, Verdict, Witness};
 use crate::scenario::Drift;
 use crate::trace::{Action, FailureKind};
 
@@ -8,61 +8,46 @@ rule! {
     ///
     /// It judges a real provider, and only a resource that has an object outside state: one that
     /// `observe` sees, or one whose deletion the provider has noticed before.
-    Deletion = "deletion", needs: &[crate::trace::Evidence::ObservedObject]
+    "deletion", Alone(check), needs: &[crate::trace::Evidence::ObservedObject]
 }
 
-impl Oracle for Deletion {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        let is_observed = case.trace.iter().any(|record| !record.after.is_empty());
-        for run in
-            case.successes().filter(|run| run.step.refresh && run.step.command.plans_config())
-        {
-            let deleted =
-                run.step.drift.iter().filter(|drift| matches!(drift, Drift::Delete { .. }));
-            for name in
-                deleted.map(Drift::resource).filter(|name| run.prior.current(name).is_some())
-            {
-                let was_seen = case.trace[run.index - 1]
-                    .after
-                    .get(name)
-                    .is_some_and(|seen| seen.values.is_known());
-                let is_gone = run.step.command.applies() || !run.record.after.contains_key(name);
-                let is_tangible =
-                    case.scenario.origin_of(name).is_some_and(|origin| origin.is_tangible);
-                if !is_tangible || (is_observed && !(was_seen && is_gone)) {
-                    continue;
-                }
-                verdict.applies();
-                if run.action(name) == Action::Same {
-                    let violation = run.violation(name, Symptom::DeletionUnnoticed);
-                    verdict.violate(
-                        violation
-                            .seeing(Action::Create, Action::Same)
-                            .shown_by(Witness::Plans(Action::Same)),
-                    );
-                    continue;
-                }
-                let next =
-                    case.steps[run.index..].iter().find(|later| later.step.command.applies());
-                let Some(next) = next.filter(|next| next.step.resources == run.step.resources)
-                else {
-                    continue;
-                };
-                let actual = match &next.record.said.failure {
-                    Some(failure) if failure.kind == FailureKind::Refusal => {
-                        failure.summary.as_str()
-                    }
-                    None if is_observed && !next.record.after.contains_key(name) => "no object",
-                    _ => continue,
-                };
-                verdict.violate(
-                    next.violation(name, Symptom::NotMadeAgain).seeing("a new object", actual),
-                );
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    let is_observed = case.trace.iter().any(|record| !record.after.is_empty());
+    for run in case.successes().filter(|run| run.step.refresh && run.step.command.plans_config()) {
+        let deleted = run.step.drift.iter().filter(|drift| matches!(drift, Drift::Delete { .. }));
+        for name in deleted.map(Drift::resource).filter(|name| run.prior.current(name).is_some()) {
+            let was_seen = case.trace[run.index - 1]
+                .after
+                .get(name)
+                .is_some_and(|seen| seen.values.is_known());
+            let is_gone = run.step.command.applies() || !run.record.after.contains_key(name);
+            let is_tangible =
+                case.scenario.origin_of(name).is_some_and(|origin| origin.is_tangible);
+            if !is_tangible || (is_observed && !(was_seen && is_gone)) {
+                continue;
             }
+            verdict.applies();
+            if run.action(name) == Action::Same {
+                let violation = run.violation(name, Symptom::DeletionUnnoticed);
+                verdict.violate(
+                    violation
+                        .seeing(Action::Create, Action::Same)
+                        .shown_by(Witness::Plans(Action::Same)),
+                );
+                continue;
+            }
+            let next = case.steps[run.index..].iter().find(|later| later.step.command.applies());
+            let Some(next) = next.filter(|next| next.step.resources == run.step.resources) else {
+                continue;
+            };
+            let actual = match &next.record.said.failure {
+                Some(failure) if failure.kind == FailureKind::Refusal => failure.summary.as_str(),
+                None if is_observed && !next.record.after.contains_key(name) => "no object",
+                _ => continue,
+            };
+            verdict.violate(
+                next.violation(name, Symptom::NotMadeAgain).seeing("a new object", actual),
+            );
         }
     }
 }
@@ -81,10 +66,10 @@ mod tests {
         let mut run = Fixture::run(json!([{"resources": config}, deletion, {"resources": config}]))
             .on_real_provider();
         run.origin().is_tangible = true;
-        run.assert_passes(&Deletion);
+        run.assert_passes(&RULE);
         run.trace[2].after.clear();
-        run.assert_fails(&Deletion, "it is not made again after its deletion");
+        run.assert_fails(&RULE, "it is not made again after its deletion");
         run.trace[1].said.plan.clear();
-        run.assert_fails(&Deletion, "its deletion goes unnoticed");
+        run.assert_fails(&RULE, "its deletion goes unnoticed");
     }
 }

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict, Witness};
+use super::{Case, Cause, StepRun, Symptom, Verdict, Witness};
 use crate::cloud::Operation::{self, Create, Delete, Read, Update};
 use crate::cloud::{Call, Outcome};
 use crate::scenario::{Attribute, Command, Layout, Mode, Path, Resource, Value, address};
@@ -21,26 +21,20 @@ rule! {
     /// apply may delete what it names. A destroy or a refresh takes note of a
     /// dependency that the config has since withdrawn, and a move by hand erases dependencies. Where
     /// state names only direct dependencies, a chain of them ends at an object that is gone.
-    DependencyOrder = "dependency-order"
+    "dependency-order", Alone(check)
 }
 
-impl Oracle for DependencyOrder {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for run in case.steps.iter().filter(|run| run.step.command.writes()) {
-            let needed = run.resources().map(|(name, _)| (name, needed(case, run, name))).collect();
-            let mut order = Order { case, run, needed, verdict };
-            run.record.said.deferred.iter().for_each(|name| order.check_writes(name, &[Read]));
-            for (name, _) in run.resources() {
-                order.check_writes(name, &[Create, Update]);
-                if run.succeeded() {
-                    order.check_deletes(name);
-                    order.check_references(name);
-                    order.check_survival(name);
-                }
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for run in case.steps.iter().filter(|run| run.step.command.writes()) {
+        let needed = run.resources().map(|(name, _)| (name, needed(case, run, name))).collect();
+        let mut order = Order { case, run, needed, verdict };
+        run.record.said.deferred.iter().for_each(|name| order.check_writes(name, &[Read]));
+        for (name, _) in run.resources() {
+            order.check_writes(name, &[Create, Update]);
+            if run.succeeded() {
+                order.check_deletes(name);
+                order.check_references(name);
+                order.check_survival(name);
             }
         }
     }
@@ -303,10 +297,10 @@ mod tests {
         ];
         for (step, symptom) in symptoms.into_iter().enumerate() {
             let mut run = Fixture::run(steps.clone());
-            run.assert_passes(&DependencyOrder);
+            run.assert_passes(&RULE);
             let last = run.trace[step].calls.len() - 1;
             run.trace[step].calls.swap(last - 1, last);
-            run.assert_fails(&DependencyOrder, symptom);
+            run.assert_fails(&RULE, symptom);
         }
     }
 
@@ -321,9 +315,9 @@ mod tests {
             let mut run = Fixture::run(json!([{"resources": config(link)}, destroy]));
             run.trace[1].calls.reverse();
             if is_exempt {
-                run.assert_exempts(&DependencyOrder, "the config has withdrawn the dependency");
+                run.assert_exempts(&RULE, "the config has withdrawn the dependency");
             } else {
-                run.assert_fails(&DependencyOrder, "a dependency is deleted before its dependent");
+                run.assert_fails(&RULE, "a dependency is deleted before its dependent");
             }
         }
     }
@@ -336,11 +330,11 @@ mod tests {
             json!([{"resources": config}, {"drift": [{"delete": {"resource": "b"}}], "resources": []}]),
         );
         run.trace[1].calls.sort_by_key(|call| call.id.clone());
-        run.assert_fails(&DependencyOrder, "a dependency is deleted before its dependent");
+        run.assert_fails(&RULE, "a dependency is deleted before its dependent");
         run.traits.depends_by_block = false;
-        run.assert_exempts(&DependencyOrder, "the link between them is gone");
+        run.assert_exempts(&RULE, "the link between them is gone");
         run.scenario.steps[0].resources[2].depends_on.insert("a".into());
-        run.assert_fails(&DependencyOrder, "a dependency is deleted before its dependent");
+        run.assert_fails(&RULE, "a dependency is deleted before its dependent");
     }
 
     #[test]
@@ -350,9 +344,9 @@ mod tests {
             json!([{"resources": config}, {"replace": ["a", "b"], "refresh": false, "resources": config}]),
         );
         run.trace[1].calls.swap(0, 1);
-        run.assert_fails(&DependencyOrder, "a dependency is deleted before its dependent");
+        run.assert_fails(&RULE, "a dependency is deleted before its dependent");
         run.traits.binding_plan = false;
-        run.assert_exempts(&DependencyOrder, "a dependency deletes first");
+        run.assert_exempts(&RULE, "a dependency deletes first");
     }
 
     #[test]
@@ -364,16 +358,16 @@ mod tests {
         );
         run.scenario.steps[1].resources.pop();
         run.scenario.steps[1].targets.insert("a".into());
-        run.assert_exempts(&DependencyOrder, "the apply names the dependency");
+        run.assert_exempts(&RULE, "the apply names the dependency");
         run.scenario.steps[1].targets = ["c".to_owned()].into();
-        run.assert_fails(&DependencyOrder, "a dependency is deleted while its dependent survives");
+        run.assert_fails(&RULE, "a dependency is deleted while its dependent survives");
     }
 
     #[test]
     fn nothing_is_written_after_its_dependency_has_failed() {
         let mut run = Fixture::run(json!([{"resources": pair(&[])}]));
         run.trace[0].calls[0].outcome = Outcome::FailedAfter;
-        run.assert_fails(&DependencyOrder, "a dependent is written although its dependency failed");
+        run.assert_fails(&RULE, "a dependent is written although its dependency failed");
     }
 
     #[test]
@@ -381,8 +375,8 @@ mod tests {
         let mut run = Fixture::run(
             json!([{"resources": pair(&[])}, {"replace": ["a"], "resources": pair(&["note"])}]),
         );
-        run.assert_exempts(&DependencyOrder, "the config lets the stale id stay");
+        run.assert_exempts(&RULE, "the config lets the stale id stay");
         run.scenario.steps[1].resources[1].ignore_changes.clear();
-        run.assert_fails(&DependencyOrder, "a surviving object refers to a deleted one");
+        run.assert_fails(&RULE, "a surviving object refers to a deleted one");
     }
 }

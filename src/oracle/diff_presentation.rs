@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use super::{About, Case, Oracle, StepRun, Symptom, Verdict, Violation};
+use super::{Case, StepRun, Symptom, Verdict, Violation};
 use crate::model::Expected;
 use crate::scenario::{Command, NULL, Path, Resource, Segment, Type, Value};
 use crate::trace::{Action, Change};
@@ -16,40 +16,32 @@ rule! {
     /// write is an update with nothing to show. An import stores the API's spelling of a value, since
     /// the provider has no other, and may show that as a change. An SDK that has no null may show
     /// that it does turn one into an empty value.
-    DiffPresentation = "diff-presentation", judges_whole_calls: true
+    "diff-presentation", Alone(check), judges_whole_calls: true
 }
 
-impl Oracle for DiffPresentation {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for run in case.successes() {
-            let said = &run.record.said;
-            let has_changes = said.has_changes();
-            if let Some(signal) = said.signals_changes {
-                verdict.applies();
-                if signal != has_changes {
-                    let words = |changes| if changes { "changes" } else { "no changes" };
-                    let symptom = Symptom::WrongExitCode.of([words(signal)]);
-                    verdict.violate(
-                        run.violation("", symptom).seeing(words(has_changes), words(signal)),
-                    );
-                }
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for run in case.successes() {
+        let said = &run.record.said;
+        let has_changes = said.has_changes();
+        if let Some(signal) = said.signals_changes {
+            verdict.applies();
+            if signal != has_changes {
+                let words = |changes| if changes { "changes" } else { "no changes" };
+                let symptom = Symptom::WrongExitCode.of([words(signal)]);
+                verdict
+                    .violate(run.violation("", symptom).seeing(words(has_changes), words(signal)));
             }
-            // An apply that decides as it goes shows values that have become known.
-            let decides_late = !case.traits.binding_plan && run.step.command == Command::Apply;
-            let forecast = if decides_late { &run.settled } else { &run.forecast };
-            for resource in run.layout.managed().filter(|_| run.step.command.plans_config()) {
-                let expected =
-                    Some(&forecast.resources[&resource.name]).filter(|expected| expected.certain);
-                let kept = |change: &&Change| change.action <= Action::Replace;
-                if let Some((change, expected)) =
-                    run.change(&resource.name).filter(kept).zip(expected)
-                {
-                    Diff { case, run, resource, change, expected, verdict }.check();
-                }
+        }
+        // An apply that decides as it goes shows values that have become known.
+        let decides_late = !case.traits.binding_plan && run.step.command == Command::Apply;
+        let forecast = if decides_late { &run.settled } else { &run.forecast };
+        for resource in run.layout.managed().filter(|_| run.step.command.plans_config()) {
+            let expected =
+                Some(&forecast.resources[&resource.name]).filter(|expected| expected.certain);
+            let kept = |change: &&Change| change.action <= Action::Replace;
+            if let Some((change, expected)) = run.change(&resource.name).filter(kept).zip(expected)
+            {
+                Diff { case, run, resource, change, expected, verdict }.check();
             }
         }
     }
@@ -148,8 +140,8 @@ impl Diff<'_> {
                 .seeing(format!("no diff, since it stays {}", at(prior)), list(shown));
             self.verdict.violate_unless(excuse, violation);
         }
-        let (prior, kept) =
-            (self.case.traits.blur(block, prior), self.case.traits.blur(block, kept));
+        let prior = self.case.traits.blur(block, prior);
+        let kept = self.case.traits.blur(block, kept);
         for changed in prior.differences(&kept) {
             let outer = self.up_to_set(&changed.path);
             if !shown.iter().any(|path| path.overlaps(&outer)) {
@@ -214,13 +206,12 @@ mod tests {
 
     #[test]
     fn the_diff_shows_what_changes_and_nothing_else() {
-        showing(&["note", "tags"]).assert_passes(&DiffPresentation);
-        showing(&[]).assert_fails(&DiffPresentation, "a change is not shown");
-        showing(&["note"]).assert_fails(&DiffPresentation, "a change is not shown");
-        showing(&["note", "tags.k", "zone"])
-            .assert_fails(&DiffPresentation, "an ignored path is shown");
+        showing(&["note", "tags"]).assert_passes(&RULE);
+        showing(&[]).assert_fails(&RULE, "a change is not shown");
+        showing(&["note"]).assert_fails(&RULE, "a change is not shown");
+        showing(&["note", "tags.k", "zone"]).assert_fails(&RULE, "an ignored path is shown");
         showing(&["note", "tags.k", "size"])
-            .assert_fails(&DiffPresentation, "a path that is equal on both sides is shown");
+            .assert_fails(&RULE, "a path that is equal on both sides is shown");
     }
 
     #[test]
@@ -240,18 +231,17 @@ mod tests {
             (note.quirk, run.traits.sees_quirks) = (Some(crate::scenario::Quirk::UpperCases), true);
             run
         };
-        importing("note").assert_exempts(&DiffPresentation, "an import stores the API's spelling");
-        importing("tags")
-            .assert_fails(&DiffPresentation, "a path that is equal on both sides is shown");
+        importing("note").assert_exempts(&RULE, "an import stores the API's spelling");
+        importing("tags").assert_fails(&RULE, "a path that is equal on both sides is shown");
     }
 
     #[test]
     fn an_sdk_with_no_null_may_show_only_a_null_that_it_does_empty() {
         let mut run = showing(&["note", "tags", "size"]);
         run.traits.has_no_null = true;
-        run.assert_fails(&DiffPresentation, "a path that is equal on both sides is shown");
+        run.assert_fails(&RULE, "a path that is equal on both sides is shown");
         run.trace[1].said.state.0[0].values.insert("size", 0.into());
-        run.assert_exempts(&DiffPresentation, "its SDK turns null into empty");
+        run.assert_exempts(&RULE, "its SDK turns null into empty");
     }
 
     #[test]
@@ -264,7 +254,7 @@ mod tests {
         let mut showing = |paths: &[&str]| {
             run.trace[1].said.plan[0].shown =
                 Some(paths.iter().map(|path| path.parse().unwrap()).collect());
-            run.verdict(&DiffPresentation).violations.is_empty()
+            run.verdict(&RULE).violations.is_empty()
         };
         assert!(showing(&["route[0]", "route[2]"]));
         assert!(!showing(&["route[0]"]));
@@ -275,15 +265,15 @@ mod tests {
         let mut run = Fixture::run(
             json!([{"resources": [note("a", "x")]}, {"replace": ["a"], "resources": [note("a", "y")]}]),
         );
-        run.assert_exempts(&DiffPresentation, "replaced on request, or along with a dependency");
+        run.assert_exempts(&RULE, "replaced on request, or along with a dependency");
         run.scenario.steps[1].replace.clear();
-        run.assert_fails(&DiffPresentation, "a replacement names no cause");
+        run.assert_fails(&RULE, "a replacement names no cause");
     }
 
     #[test]
     fn the_exit_code_must_agree_with_the_plan() {
         let mut run = showing(&["note", "tags"]);
         run.trace[1].said.signals_changes = Some(false);
-        run.assert_fails(&DiffPresentation, "the exit code says no changes, unlike the plan");
+        run.assert_fails(&RULE, "the exit code says no changes, unlike the plan");
     }
 }

@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, StepRun, Symptom, Verdict, Violation};
+use super::{Case, StepRun, Symptom, Verdict, Violation};
 use crate::model::Expected;
 use crate::scenario::{Feature, Rewrite, Scenario, Value};
 
@@ -9,43 +9,37 @@ rule! {
     /// Allowed, after which the two are compared no further: a difference where the model leaves
     /// the decision open. In parts, a replacement may be spared or a trigger lost, so only the
     /// cloud at the end is compared, and only where no value depends on history.
-    Equivalence = "equivalence"
+    "equivalence", WithTwin(twin, check)
 }
 
-impl Oracle for Equivalence {
-    fn about(&self) -> About {
-        ABOUT
-    }
+/// The scenario with its `rewrite` made.
+fn twin(case: &Case<'_>) -> Option<Scenario> {
+    case.scenario.rewritten()
+}
 
-    /// The scenario with its `rewrite` made.
-    fn twin(&self, case: &Case<'_>) -> Option<Scenario> {
-        case.scenario.rewritten()
+fn check(case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
+    let Some((twin, rewrite)) = twin.zip(case.scenario.rewrite) else { return };
+    if rewrite == Rewrite::InParts {
+        return check_in_parts(case, twin, verdict);
     }
-
-    fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
-        let Some((twin, rewrite)) = twin.zip(case.scenario.rewrite) else { return };
-        if rewrite == Rewrite::InParts {
-            return check_in_parts(case, twin, verdict);
-        }
-        for (own, theirs) in case.alongside(twin) {
-            verdict.applies();
-            for (their_name, expected) in &theirs.forecast.resources {
-                let name = rewrite.undo(their_name);
-                let is_open = expected.is_open()
-                    || own.forecast.resources.get(&name).is_none_or(Expected::is_open);
-                let (action, their_action) = (own.action(&name), theirs.action(their_name));
-                let violation = if action == their_action {
-                    compare_objects(rewrite, (own, &name), (theirs, their_name))
-                } else {
-                    let symptom = Symptom::RewriteDecidesOtherwise.of([rewrite]);
-                    Some(own.violation(&name, symptom).seeing(action, their_action))
-                };
-                if let Some(violation) = violation {
-                    return verdict.violate_unless(
-                        is_open.then_some("the model leaves the choice open"),
-                        violation.consequence(),
-                    );
-                }
+    for (own, theirs) in case.alongside(twin) {
+        verdict.applies();
+        for (their_name, expected) in &theirs.forecast.resources {
+            let name = rewrite.undo(their_name);
+            let is_open = expected.is_open()
+                || own.forecast.resources.get(&name).is_none_or(Expected::is_open);
+            let (action, their_action) = (own.action(&name), theirs.action(their_name));
+            let violation = if action == their_action {
+                compare_objects(rewrite, (own, &name), (theirs, their_name))
+            } else {
+                let symptom = Symptom::RewriteDecidesOtherwise.of([rewrite]);
+                Some(own.violation(&name, symptom).seeing(action, their_action))
+            };
+            if let Some(violation) = violation {
+                return verdict.violate_unless(
+                    is_open.then_some("the model leaves the choice open"),
+                    violation.consequence(),
+                );
             }
         }
     }
@@ -59,8 +53,8 @@ fn compare_objects(
     let undone = |values: Value| {
         values.replace(&mut |part| part.as_str().map(|text| Value::String(rewrite.undo(text))))
     };
-    let (live, their_live) =
-        (own.anonymous(own.live(name)), undone(theirs.anonymous(theirs.live(their_name))));
+    let live = own.anonymous(own.live(name));
+    let their_live = undone(theirs.anonymous(theirs.live(their_name)));
     let difference = live.differences(&their_live).into_iter().next()?;
     Some(Violation::of_value(own.index, name, &format!("{rewrite}, the cloud"), &difference))
 }
@@ -105,9 +99,9 @@ mod tests {
     fn a_rewritten_history_decides_the_same() {
         for rewrite in [Rewrite::Wrapped, Rewrite::Reordered, Rewrite::Redundant] {
             let mut run = update(rewrite);
-            run.assert_passes(&Equivalence);
+            run.assert_passes(&RULE);
             run.trace[1].said.plan[0].action = Action::Replace;
-            run.assert_fails(&Equivalence, &format!("{rewrite}, it decides otherwise"));
+            run.assert_fails(&RULE, &format!("{rewrite}, it decides otherwise"));
         }
     }
 
@@ -115,9 +109,9 @@ mod tests {
     fn in_parts_the_cloud_ends_the_same_unless_a_value_may_depend_on_history() {
         let mut run = update(Rewrite::InParts);
         run.trace[1].after.get_mut("a@1").unwrap().values.insert("note", "x".into());
-        run.assert_exempts(&Equivalence, "a value may depend on history");
+        run.assert_exempts(&RULE, "a value may depend on history");
         run.scenario.schemas.get_mut("thing").unwrap().attributes.get_mut("zone").unwrap().mode =
             crate::scenario::Mode::Computed;
-        run.assert_fails(&Equivalence, "applied in parts, the cloud has the wrong value");
+        run.assert_fails(&RULE, "applied in parts, the cloud has the wrong value");
     }
 }

@@ -1,5 +1,5 @@
 use super::case::list;
-use super::{About, Case, Cause, Oracle, Severity, StepRun, Symptom, Verdict, Violation};
+use super::{Case, Cause, Severity, StepRun, Symptom, Verdict, Violation};
 use crate::cloud::{Operation, Outcome};
 use crate::trace::Action;
 
@@ -9,20 +9,14 @@ rule! {
     ///
     /// Allowed: a write that the config's values or marks call for anyway. A destroy that only
     /// reads what is not in state is a minor finding.
-    HandsOff = "hands-off"
+    "hands-off", Alone(check)
 }
 
-impl Oracle for HandsOff {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for run in &case.steps {
-            check_bookkeeping(run, verdict);
-            if run.step.command.destroys() {
-                check_destroy(run, verdict);
-            }
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for run in &case.steps {
+        check_bookkeeping(run, verdict);
+        if run.step.command.destroys() {
+            check_destroy(run, verdict);
         }
     }
 }
@@ -96,7 +90,7 @@ mod tests {
             );
             run.scenario.steps[1].moved.push(Move::new("a", "b"));
             let symptoms: Vec<_> =
-                run.verdict(&HandsOff).violations.into_iter().map(|found| found.symptom).collect();
+                run.verdict(&RULE).violations.into_iter().map(|found| found.symptom).collect();
             assert_eq!(symptoms == ["a move writes to the object"], fails);
         }
     }
@@ -106,8 +100,8 @@ mod tests {
         let mut run = Fixture::run(
             json!([{"resources": [note("a", "x")]}, {"command": "destroy", "resources": []}]),
         );
-        run.assert_passes(&HandsOff);
+        run.assert_passes(&RULE);
         run.trace[0].said.state.0.clear();
-        run.assert_fails(&HandsOff, "a destroy deletes an object that is not in state");
+        run.assert_fails(&RULE, "a destroy deletes an object that is not in state");
     }
 }

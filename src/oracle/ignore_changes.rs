@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict, Witness};
+use super::{Case, Cause, StepRun, Symptom, Verdict, Witness};
 use crate::cloud::Operation;
 use crate::model::{Expected, provider};
 use crate::scenario::{Difference, NULL, Path, Resource, Type, Value};
@@ -19,45 +19,38 @@ rule! {
     /// ignored list element is an update. A default
     /// fills an ignored null. A change of sensitivity alone is an update. A dependent outside
     /// the targets is made again from its old inputs.
-    IgnoreChanges = "ignore-changes", needs: &[]
+    "ignore-changes", Alone(check), needs: &[]
 }
 
-impl Oracle for IgnoreChanges {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for run in case.successes() {
-            for resource in ignoring(run).filter(|_| run.step.command.plans_config()) {
-                let [Some(planned), Some(settled)] =
-                    [&run.forecast, &run.settled].map(|all| all.resources.get(&resource.name))
-                else {
-                    check_edit(case, run, resource, verdict);
-                    continue;
-                };
-                if run.operations(&resource.name).contains(&Operation::Create)
-                    || run.action(&resource.name) == Action::Replace
-                {
-                    check_replacement(case, run, resource, verdict);
-                }
-                if !planned.prior.is_null()
-                    && planned.is_targeted
-                    && !planned.is_forced
-                    && (planned.certain || run.step.is_whole())
-                {
-                    check_plan(case, run, resource, planned, verdict);
-                    check_update(case, run, resource, settled, verdict);
-                }
-            }
-            if let Some(applied) =
-                case.apply_before(run).filter(|_| case.traits.refresh_diffs_program)
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for run in case.successes() {
+        for resource in ignoring(run).filter(|_| run.step.command.plans_config()) {
+            let [Some(planned), Some(settled)] =
+                [&run.forecast, &run.settled].map(|all| all.resources.get(&resource.name))
+            else {
+                check_edit(case, run, resource, verdict);
+                continue;
+            };
+            if run.operations(&resource.name).contains(&Operation::Create)
+                || run.action(&resource.name) == Action::Replace
             {
-                for resource in
-                    ignoring(applied).filter(|_| run.step.refreshes() && run.step.is_whole())
-                {
-                    check_refresh(case, applied, run, resource, verdict);
-                }
+                check_replacement(case, run, resource, verdict);
+            }
+            if !planned.prior.is_null()
+                && planned.is_targeted
+                && !planned.is_forced
+                && (planned.certain || run.step.is_whole())
+            {
+                check_plan(case, run, resource, planned, verdict);
+                check_update(case, run, resource, settled, verdict);
+            }
+        }
+        if let Some(applied) = case.apply_before(run).filter(|_| case.traits.refresh_diffs_program)
+        {
+            for resource in
+                ignoring(applied).filter(|_| run.step.refreshes() && run.step.is_whole())
+            {
+                check_refresh(case, applied, run, resource, verdict);
             }
         }
     }
@@ -87,8 +80,8 @@ fn gap(
 ) -> Gap {
     let wanted = provider::plan(block, object, config);
     let is_apart = |found: &&Difference<'_>| !ignored.iter().any(|path| path.overlaps(&found.path));
-    let (blurred_object, blurred_wanted) =
-        (case.traits.blur(block, object), case.traits.blur(block, &wanted));
+    let blurred_object = case.traits.blur(block, object);
+    let blurred_wanted = case.traits.blur(block, &wanted);
     let certain = blurred_object.differences(&blurred_wanted);
     if let Some(real) = certain.iter().filter(|found| found.right.is_known()).find(is_apart) {
         return Gap::Real(real.path.clone());
@@ -298,9 +291,9 @@ mod tests {
     #[test]
     fn an_ignored_edit_plans_nothing() {
         let mut run = edit(json!({"tags": {"k": "x"}}), json!({"tags": {"k": "y"}}), "tags.k");
-        run.assert_passes(&IgnoreChanges);
+        run.assert_passes(&RULE);
         run.trace[1].said.plan[0].action = Action::Update;
-        run.assert_fails(&IgnoreChanges, "an ignored difference is planned");
+        run.assert_fails(&RULE, "an ignored difference is planned");
     }
 
     #[test]
@@ -309,31 +302,31 @@ mod tests {
         let mut run = edit(values("x"), values("y"), "note");
         run.trace[1].said.plan[0].action = Action::Update;
         run.traits.ignores_lopsided_paths = false;
-        run.assert_fails(&IgnoreChanges, "an ignored difference is planned");
+        run.assert_fails(&RULE, "an ignored difference is planned");
         let tags =
             run.scenario.schemas.get_mut("thing").unwrap().attributes.get_mut("tags").unwrap();
         tags.mode = crate::scenario::Mode::OptionalComputed;
         run.scenario.steps[1].resources[0].ignore_changes.insert("tags.k".parse().unwrap());
-        run.assert_exempts(&IgnoreChanges, "an ignored path is missing on one side");
+        run.assert_exempts(&RULE, "an ignored path is missing on one side");
     }
 
     #[test]
     fn an_edit_beside_it_is_not_swallowed() {
         let mut run =
             edit(json!({"tags": {"k": "x"}}), json!({"tags": {"k": "y", "m": "y"}}), "tags.k");
-        run.assert_passes(&IgnoreChanges);
+        run.assert_passes(&RULE);
         run.trace[1].said.plan[0].action = Action::Same;
-        run.assert_fails(&IgnoreChanges, "a difference elsewhere is swallowed");
+        run.assert_fails(&RULE, "a difference elsewhere is swallowed");
     }
 
     #[test]
     fn an_update_keeps_each_ignored_value_with_its_element() {
         let rules = |note| json!({"note": note, "rule": [{"key": "p", "weight": 1}, {"key": "q", "weight": 2}]});
         let mut run = edit(rules("x"), rules("y"), "rule[*].weight");
-        run.assert_passes(&IgnoreChanges);
+        run.assert_passes(&RULE);
         let live = &mut run.trace[1].after.get_mut("a@1").unwrap().values;
         *live.get_mut(&"rule.p.weight".parse().unwrap()).unwrap() = 2.into();
-        run.assert_fails(&IgnoreChanges, "an update changes an ignored value");
+        run.assert_fails(&RULE, "an update changes an ignored value");
     }
 
     #[test]
@@ -341,19 +334,16 @@ mod tests {
         let [old, new] = ["x", "y"].map(|text| config(json!({"tags": {"k": text}}), "tags.k"));
         let mut run =
             Fixture::run(json!([{"resources": old}, {"replace": ["a"], "resources": new}]));
-        assert_eq!(run.verdict(&IgnoreChanges).violations, []);
+        assert_eq!(run.verdict(&RULE).violations, []);
         run.trace[1]
             .after
             .get_mut("a@2")
             .unwrap()
             .values
             .insert("tags", Value::map([("k", "x".into())]));
-        run.assert_fails(
-            &IgnoreChanges,
-            "a replacement keeps the old value at a nested ignored path",
-        );
+        run.assert_fails(&RULE, "a replacement keeps the old value at a nested ignored path");
         run.scenario.steps[1].targets.insert("b".into());
-        run.assert_exempts(&IgnoreChanges, "what is outside the targets is remade as it was");
+        run.assert_exempts(&RULE, "what is outside the targets is remade as it was");
     }
 
     #[test]
@@ -362,9 +352,9 @@ mod tests {
         let drift = json!([{"set": {"resource": "a", "attribute": "note", "value": "y"}}]);
         let mut run =
             Fixture::run(json!([{"resources": config}, {"drift": drift, "resources": config}]));
-        run.assert_passes(&IgnoreChanges);
+        run.assert_passes(&RULE);
         run.traits.refresh_diffs_program = true;
-        run.assert_fails(&IgnoreChanges, "a refresh reports ignored drift");
+        run.assert_fails(&RULE, "a refresh reports ignored drift");
     }
 
     #[test]
@@ -376,8 +366,8 @@ mod tests {
             json!([{"resources": config}, plan(config.clone()), plan(json!([edited]))]),
         )
         .on_real_provider();
-        run.assert_passes(&IgnoreChanges);
+        run.assert_passes(&RULE);
         run.trace[2].said.plan[0].action = Action::Update;
-        run.assert_fails(&IgnoreChanges, "an ignored difference is planned");
+        run.assert_fails(&RULE, "an ignored difference is planned");
     }
 }

@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, Symptom, Verdict, Violation, first_that_holds};
+use super::{Case, Symptom, Verdict, Violation, first_that_holds};
 use crate::scenario::Value;
 use crate::trace::Action;
 
@@ -7,59 +7,52 @@ rule! {
     ///
     /// It judges a real provider. Allowed: an attribute that its author marks as invisible to
     /// import, and a sensitive one that the import leaves empty.
-    Import = "import", needs: &[crate::trace::Evidence::ObservedObject]
+    "import", Alone(check), needs: &[crate::trace::Evidence::ObservedObject]
 }
 
-impl Oracle for Import {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for run in case.successes().filter(|run| run.step.drift.is_empty()) {
-            for change in run.record.said.plan.iter().filter(|change| change.imports) {
-                let name = &change.name;
-                let applied =
-                    case.apply_before(run).and_then(|applied| applied.step.resource(name));
-                let (Some(applied), Some(own)) = (applied, run.step.resource(name)) else {
-                    continue;
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for run in case.successes().filter(|run| run.step.drift.is_empty()) {
+        for change in run.record.said.plan.iter().filter(|change| change.imports) {
+            let name = &change.name;
+            let applied = case.apply_before(run).and_then(|applied| applied.step.resource(name));
+            let (Some(applied), Some(own)) = (applied, run.step.resource(name)) else {
+                continue;
+            };
+            let Some(schema) =
+                case.scenario.schemas.get(&own.kind).filter(|_| applied.values == own.values)
+            else {
+                continue;
+            };
+            verdict.applies();
+            let origin = schema.origin.clone().unwrap_or_default();
+            for difference in change.differences() {
+                let attribute = difference.path.root().unwrap_or_default();
+                let is_secret = schema
+                    .block()
+                    .attributes_along(&difference.path)
+                    .iter()
+                    .any(|(_, own)| own.sensitive);
+                let excuses = [
+                    (
+                        origin.invisible_to_import.contains(attribute),
+                        "it is marked as invisible to import",
+                    ),
+                    (
+                        is_secret && difference.left.without_zeros() == Value::Null,
+                        "a secret cannot be read back",
+                    ),
+                ];
+                let is_habit = origin.has_no_null
+                    && difference.is_null_against_empty()
+                    && change.action != Action::Replace;
+                let violation = match is_habit {
+                    true => Violation::of_value(run.index, name, "an import", &difference),
+                    false => run.violation(name, Symptom::ImportPlansChange),
                 };
-                let Some(schema) =
-                    case.scenario.schemas.get(&own.kind).filter(|_| applied.values == own.values)
-                else {
-                    continue;
-                };
-                verdict.applies();
-                let origin = schema.origin.clone().unwrap_or_default();
-                for difference in change.differences() {
-                    let attribute = difference.path.root().unwrap_or_default();
-                    let is_secret = schema
-                        .block()
-                        .attributes_along(&difference.path)
-                        .iter()
-                        .any(|(_, own)| own.sensitive);
-                    let excuses = [
-                        (
-                            origin.invisible_to_import.contains(attribute),
-                            "it is marked as invisible to import",
-                        ),
-                        (
-                            is_secret && difference.left.without_zeros() == Value::Null,
-                            "a secret cannot be read back",
-                        ),
-                    ];
-                    let is_habit = origin.has_no_null
-                        && difference.is_null_against_empty()
-                        && change.action != Action::Replace;
-                    let violation = match is_habit {
-                        true => Violation::of_value(run.index, name, "an import", &difference),
-                        false => run.violation(name, Symptom::ImportPlansChange),
-                    };
-                    verdict.violate_unless(
-                        first_that_holds(excuses),
-                        violation.planning_at(change, &difference),
-                    );
-                }
+                verdict.violate_unless(
+                    first_that_holds(excuses),
+                    violation.planning_at(change, &difference),
+                );
             }
         }
     }
@@ -80,7 +73,7 @@ mod tests {
             Fixture::run(json!([{"resources": config}, {"command": "plan", "resources": config}]))
                 .on_real_provider();
         run.trace[1].said.plan = vec![Change { imports: true, ..Change::new("a", Action::Import) }];
-        run.assert_passes(&Import);
+        run.assert_passes(&RULE);
         let values = |note: &str, size: i64| {
             Some(Value::map([("note", note.into()), ("size", size.into())]))
         };
@@ -90,10 +83,10 @@ mod tests {
             after: values("x", 1),
             ..Change::new("a", Action::Update)
         };
-        run.assert_fails(&Import, "an import plans a change");
+        run.assert_fails(&RULE, "an import plans a change");
         run.origin().invisible_to_import.insert("note".into());
-        run.assert_exempts(&Import, "it is marked as invisible to import");
+        run.assert_exempts(&RULE, "it is marked as invisible to import");
         run.trace[1].said.plan[0].after = values("x", 2);
-        run.assert_fails(&Import, "an import plans a change");
+        run.assert_fails(&RULE, "an import plans a change");
     }
 }

@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, StepRun, Symptom, Verdict, Violation, Witness};
+use super::{Case, StepRun, Symptom, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::Expected;
 use crate::scenario::{Command, Value};
@@ -11,33 +11,27 @@ rule! {
     ///
     /// Allowed: whatever the model says it cannot tell. A change of sensitivity alone is an
     /// update. A provider whose SDK has no null may hold an empty value for one.
-    MatchesModel = "matches-model"
+    "matches-model", Alone(check)
 }
 
-impl Oracle for MatchesModel {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for run in case.successes() {
-            if let Some((guard, name)) = &run.forecast.obstacle {
-                verdict.violate(
-                    run.violation(name, Symptom::GuardIgnored.of([guard]))
-                        .seeing("a refusal", "success"),
-                );
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for run in case.successes() {
+        if let Some((guard, name)) = &run.forecast.obstacle {
+            verdict.violate(
+                run.violation(name, Symptom::GuardIgnored.of([guard]))
+                    .seeing("a refusal", "success"),
+            );
+        }
+        check_reads(run, verdict);
+        check_outputs(run, verdict);
+        for (name, planned) in &run.forecast.resources {
+            if !planned.certain {
+                verdict.exempt("the model cannot tell");
+                continue;
             }
-            check_reads(run, verdict);
-            check_outputs(run, verdict);
-            for (name, planned) in &run.forecast.resources {
-                if !planned.certain {
-                    verdict.exempt("the model cannot tell");
-                    continue;
-                }
-                verdict.applies();
-                if check_action(case, run, name, planned, verdict) {
-                    check_values(case, run, name, planned, verdict);
-                }
+            verdict.applies();
+            if check_action(case, run, name, planned, verdict) {
+                check_values(case, run, name, planned, verdict);
             }
         }
     }
@@ -128,8 +122,8 @@ fn check_values(
     verdict: &mut Verdict,
 ) {
     let mut compare = |holder: &str, expected: &Value, actual: &Value| {
-        let (expected, actual) =
-            (case.traits.blur(&planned.block, expected), case.traits.blur(&planned.block, actual));
+        let expected = case.traits.blur(&planned.block, expected);
+        let actual = case.traits.blur(&planned.block, actual);
         for surprise in
             expected.surprises(&actual).iter().filter(|surprise| surprise.right.is_known())
         {
@@ -170,13 +164,13 @@ mod tests {
         let update = || {
             Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [note("a", "y")]}]))
         };
-        update().assert_passes(&MatchesModel);
+        update().assert_passes(&RULE);
         let mut run = update();
         run.trace[1].said.plan[0].action = Action::Replace;
-        run.assert_fails(&MatchesModel, "it plans a replacement in place of an update");
+        run.assert_fails(&RULE, "it plans a replacement in place of an update");
         let mut run = update();
         run.trace[1].after = run.trace[1].before.clone();
-        run.assert_fails(&MatchesModel, "the cloud has the wrong value");
+        run.assert_fails(&RULE, "the cloud has the wrong value");
     }
 
     #[test]
@@ -188,7 +182,7 @@ mod tests {
                 run.scenario.schemas.get_mut("thing").unwrap().attributes.get_mut("tags").unwrap();
             (tags.force_new, tags.quirk) = (true, Some(crate::scenario::Quirk::EmptyForAbsent));
             (run.traits.sees_quirks, run.trace[1].said.plan[0].action) = (true, Action::Replace);
-            let found = run.verdict(&MatchesModel).violations;
+            let found = run.verdict(&RULE).violations;
             found.iter().any(|one| one.symptom == "it plans a replacement in place of an update")
         };
         assert!(replaced(json!([])));
@@ -204,14 +198,14 @@ mod tests {
         };
         let mut run = removal();
         run.scenario.steps[1].resources[0].prevent_destroy = true;
-        run.assert_fails(&MatchesModel, "prevent_destroy does not stop it");
+        run.assert_fails(&RULE, "prevent_destroy does not stop it");
         let mut run = removal();
         run.scenario.steps[1].outputs.insert("result".into(), "x".into());
-        run.assert_fails(&MatchesModel, "an output has null in place of a value");
+        run.assert_fails(&RULE, "an output has null in place of a value");
         let mut run = removal();
         let source = json!({"name": "p", "role": "data", "type": "thing", "depends_on": ["a"]});
         run.scenario.steps[1].resources.push(serde_json::from_value(source).unwrap());
-        run.assert_fails(&MatchesModel, "a data source is wrongly read in the plan");
+        run.assert_fails(&RULE, "a data source is wrongly read in the plan");
     }
 
     #[test]
@@ -222,9 +216,9 @@ mod tests {
             let mut run = Fixture::run(steps);
             run.trace[1].said.plan[1].action = Action::Update;
             if is_marked {
-                run.assert_exempts(&MatchesModel, "only sensitivity changes");
+                run.assert_exempts(&RULE, "only sensitivity changes");
             } else {
-                run.assert_fails(&MatchesModel, "it plans an update in place of no change");
+                run.assert_fails(&RULE, "it plans an update in place of no change");
             }
         }
     }

@@ -1,18 +1,18 @@
 //! The rules that engines are held to. Each is a pure function from a scenario and its trace to
 //! violations, and none knows which engine it judges.
 
-/// Declares an oracle's type. Its comment is its rule, and is what `samestate explain` prints.
-/// After its name come any fields of [`About`]. Unless it says otherwise, it `needs` the ledger and
-/// the model's prediction.
+/// Declares a file's `RULE`. Its comment is the rule, and is what `samestate explain` prints. Then
+/// come its name, its [`Check`], and any fields of [`About`]. Unless it says otherwise, it `needs`
+/// the ledger and the model's prediction.
 macro_rules! rule {
-    ($(#[doc = $line:literal])+ $oracle:ident = $name:literal $(, $setting:ident: $value:expr)* $(,)?) => {
-        $(#[doc = $line])+
-        pub(super) struct $oracle;
-
-        pub(super) const ABOUT: super::About = super::About {
-            $($setting: $value,)*
-            ..super::About::new($name, concat!($($line, "\n"),+))
-                .needing(&[crate::trace::Evidence::Ledger, crate::trace::Evidence::Prediction])
+    ($(#[doc = $line:literal])+ $name:literal, $check:ident $functions:tt $(, $setting:ident: $value:expr)* $(,)?) => {
+        pub(super) const RULE: super::Rule = super::Rule {
+            check: super::Check::$check $functions,
+            about: super::About {
+                $($setting: $value,)*
+                ..super::About::new($name, concat!($($line, "\n"),+))
+                    .needing(&[crate::trace::Evidence::Ledger, crate::trace::Evidence::Prediction])
+            },
         };
     };
 }
@@ -80,6 +80,44 @@ pub trait Oracle: Send + Sync {
     fn compare(&self, _comparison: &Comparison<'_>, _verdict: &mut Verdict) {}
 }
 
+/// One of our own oracles.
+struct Rule {
+    about: About,
+    check: Check,
+}
+
+enum Check {
+    /// It judges one run.
+    Alone(fn(&Case<'_>, &mut Verdict)),
+    /// The first function gives another scenario to run, and the second judges with both runs.
+    WithTwin(fn(&Case<'_>) -> Option<Scenario>, fn(&Case<'_>, Option<&Case<'_>>, &mut Verdict)),
+    /// The second function also judges it beside each other subject's run.
+    WithPeer(fn(&Case<'_>, &mut Verdict), fn(&Comparison<'_>, &mut Verdict)),
+}
+
+impl Oracle for Rule {
+    fn about(&self) -> About {
+        self.about
+    }
+
+    fn twin(&self, case: &Case<'_>) -> Option<Scenario> {
+        if let Check::WithTwin(twin, _) = self.check { twin(case) } else { None }
+    }
+
+    fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
+        match self.check {
+            Check::Alone(check) | Check::WithPeer(check, _) => check(case, verdict),
+            Check::WithTwin(_, check) => check(case, twin, verdict),
+        }
+    }
+
+    fn compare(&self, comparison: &Comparison<'_>, verdict: &mut Verdict) {
+        if let Check::WithPeer(_, compare) = self.check {
+            compare(comparison, verdict);
+        }
+    }
+}
+
 /// What an oracle is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct About {
@@ -123,26 +161,26 @@ impl About {
 
 /// Every oracle, the most specific first: of those that a bug breaks, the first names it.
 const ALL: &[&dyn Oracle] = &[
-    &no_crash::NoCrash,
-    &upgrade::Upgrade,
-    &import::Import,
-    &deletion::Deletion,
-    &secrecy::Secrecy,
-    &state_integrity::StateIntegrity,
-    &hands_off::HandsOff,
-    &recovery::Recovery,
-    &create_before_destroy::CreateBeforeDestroy,
-    &clean_refresh::CleanRefresh,
-    &ignore_changes::IgnoreChanges,
-    &convergence::Convergence,
-    &agreement::Agreement,
-    &no_leak::NoLeak,
-    &plan_matches_apply::PlanMatchesApply,
-    &dependency_order::DependencyOrder,
-    &history_independence::HistoryIndependence,
-    &matches_model::MatchesModel,
-    &diff_presentation::DiffPresentation,
-    &equivalence::Equivalence,
+    &no_crash::RULE,
+    &upgrade::RULE,
+    &import::RULE,
+    &deletion::RULE,
+    &secrecy::RULE,
+    &state_integrity::RULE,
+    &hands_off::RULE,
+    &recovery::RULE,
+    &create_before_destroy::RULE,
+    &clean_refresh::RULE,
+    &ignore_changes::RULE,
+    &convergence::RULE,
+    &agreement::RULE,
+    &no_leak::RULE,
+    &plan_matches_apply::RULE,
+    &dependency_order::RULE,
+    &history_independence::RULE,
+    &matches_model::RULE,
+    &diff_presentation::RULE,
+    &equivalence::RULE,
 ];
 
 /// Whether such a subject gives the evidence that it needs.
@@ -164,9 +202,9 @@ pub(crate) fn verdict(
     verdict
 }
 
-pub(crate) const CRASH: &str = no_crash::ABOUT.name;
-pub(crate) const AGREEMENT: &str = agreement::ABOUT.name;
-pub(crate) const MODEL: &str = matches_model::ABOUT.name;
+pub(crate) const CRASH: &str = no_crash::RULE.about.name;
+pub(crate) const AGREEMENT: &str = agreement::RULE.about.name;
+pub(crate) const MODEL: &str = matches_model::RULE.about.name;
 
 /// The lower, the more specific. An oracle of the user's own comes first.
 pub(crate) fn specificity(name: &str) -> Option<usize> {

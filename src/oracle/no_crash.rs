@@ -1,7 +1,7 @@
 use crate::scenario::Path;
 use itertools::Itertools;
 
-use super::{About, Case, Cause, Oracle, Symptom, Verdict, Witness};
+use super::{Case, Cause, Symptom, Verdict, Witness};
 use crate::trace::{Failure, FailureKind};
 
 rule! {
@@ -15,52 +15,46 @@ rule! {
     /// release that does not allow for that; and, on an SDK, a program that lists
     /// an element of a set twice, or an API that answers so. A real provider may refuse any config but the one that it has just
     /// applied.
-    NoCrash = "no-crash", needs: &[], judges_whole_calls: true
+    "no-crash", Alone(check), needs: &[], judges_whole_calls: true
 }
 
-impl Oracle for NoCrash {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for run in &case.steps {
-            verdict.applies();
-            let Some(failure) = &run.record.said.failure else { continue };
-            let said = failure.text();
-            let says = |phrase: &&str| said.contains(phrase);
-            let predicted =
-                failure.kind == FailureKind::Error && run.forecast.refusals.iter().any(says);
-            let was_accepted = case
-                .apply_before(run)
-                .is_some_and(|applied| applied.step.resources == run.step.resources);
-            if failure.kind == FailureKind::Refusal && !was_accepted {
-                verdict.exempt("the provider refused the config");
-                continue;
-            }
-            let symptom = Symptom::Failure.of([failure.kind.to_string(), gist(failure)]);
-            let violation = run
-                .violation(&failure.resource, symptom)
-                .at(&faulted_attribute(case, failure))
-                .seeing("success", &failure.summary);
-            let shown = match failure.kind {
-                FailureKind::Error | FailureKind::Refusal => {
-                    // These few words stand for a flaw anywhere in a graph, or in any value.
-                    let is_vague = ["Cycle", "Provider produced", "Instance cannot be destroyed"]
-                        .iter()
-                        .any(|start| failure.summary.starts_with(start));
-                    let cause = if is_vague { Cause::Anything } else { Cause::Request };
-                    violation
-                        .caused_by(cause)
-                        .shown_by(Witness::Prints(format!("Error: {}", opening_words(failure))))
-                }
-                FailureKind::Panic => violation
-                    .caused_by(Cause::Request)
-                    .shown_by(Witness::Prints("goroutine ".into())),
-                _ => violation,
-            };
-            verdict.violate_unless(predicted.then_some("a predicted refusal"), shown);
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for run in &case.steps {
+        verdict.applies();
+        let Some(failure) = &run.record.said.failure else { continue };
+        let said = failure.text();
+        let says = |phrase: &&str| said.contains(phrase);
+        let predicted =
+            failure.kind == FailureKind::Error && run.forecast.refusals.iter().any(says);
+        let was_accepted = case
+            .apply_before(run)
+            .is_some_and(|applied| applied.step.resources == run.step.resources);
+        if failure.kind == FailureKind::Refusal && !was_accepted {
+            verdict.exempt("the provider refused the config");
+            continue;
         }
+        let symptom = Symptom::Failure.of([failure.kind.to_string(), gist(failure)]);
+        let violation = run
+            .violation(&failure.resource, symptom)
+            .at(&faulted_attribute(case, failure))
+            .seeing("success", &failure.summary);
+        let shown = match failure.kind {
+            FailureKind::Error | FailureKind::Refusal => {
+                // These few words stand for a flaw anywhere in a graph, or in any value.
+                let is_vague = ["Cycle", "Provider produced", "Instance cannot be destroyed"]
+                    .iter()
+                    .any(|start| failure.summary.starts_with(start));
+                let cause = if is_vague { Cause::Anything } else { Cause::Request };
+                violation
+                    .caused_by(cause)
+                    .shown_by(Witness::Prints(format!("Error: {}", opening_words(failure))))
+            }
+            FailureKind::Panic => {
+                violation.caused_by(Cause::Request).shown_by(Witness::Prints("goroutine ".into()))
+            }
+            _ => violation,
+        };
+        verdict.violate_unless(predicted.then_some("a predicted refusal"), shown);
     }
 }
 
@@ -113,10 +107,10 @@ mod tests {
     #[test]
     fn an_error_fails_and_its_symptom_holds_no_names() {
         let mut run = Fixture::run(json!([{"resources": [note("a", "x")]}]));
-        run.assert_passes(&NoCrash);
+        run.assert_passes(&RULE);
         run.trace[0].said.failure =
             Some(Failure::new(FailureKind::Error, "Cycle: sim_thing.a", ""));
-        run.assert_fails(&NoCrash, "error: Cycle");
+        run.assert_fails(&RULE, "error: Cycle");
     }
 
     #[test]
@@ -130,15 +124,15 @@ mod tests {
                 Some(Failure::new(FailureKind::Refusal, "Invalid value", ""));
             run
         };
-        refusing("y").assert_exempts(&NoCrash, "the provider refused the config");
-        refusing("x").assert_fails(&NoCrash, "refusal: Invalid value");
+        refusing("y").assert_exempts(&RULE, "the provider refused the config");
+        refusing("x").assert_fails(&RULE, "refusal: Invalid value");
     }
 
     #[test]
     fn a_predicted_refusal_is_exempt_but_another_error_there_is_not() {
         let mut run = update_after_deletion();
-        run.assert_exempts(&NoCrash, "a predicted refusal");
+        run.assert_exempts(&RULE, "a predicted refusal");
         run.trace[1].said.failure = Some(Failure::new(FailureKind::Error, "Invalid index", ""));
-        run.assert_fails(&NoCrash, "error: Invalid index");
+        run.assert_fails(&RULE, "error: Invalid index");
     }
 }

@@ -1,4 +1,4 @@
-use super::{About, Case, Cause, Oracle, Symptom, Verdict};
+use super::{Case, Cause, Symptom, Verdict};
 use crate::cloud::{Call, Operation, Outcome};
 use crate::trace::Evidence;
 use crate::trace::FailureKind;
@@ -8,71 +8,53 @@ rule! {
     ///
     /// Allowed: state may hold an object that was deleted outside, or by a call that then failed.
     /// The cloud may hold one that was forgotten, retained on delete or deleted with another resource.
-    NoLeak = "no-leak", needs: &[]
+    "no-leak", Alone(check), needs: &[]
 }
 
-impl Oracle for NoLeak {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        // Without a ledger, objects are looked at only after a write that has succeeded.
-        let has_ledger = case.traits.gives(Evidence::Ledger);
-        for run in case
-            .steps
-            .iter()
-            .filter(|run| has_ledger || (run.succeeded() && run.step.command.writes()))
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    // Without a ledger, objects are looked at only after a write that has succeeded.
+    let has_ledger = case.traits.gives(Evidence::Ledger);
+    for run in
+        case.steps.iter().filter(|run| has_ledger || (run.succeeded() && run.step.command.writes()))
+    {
+        let (record, state) = (run.record, &run.record.said.state);
+        if record.said.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Error) {
+            continue;
+        }
+        (!record.before.is_empty() || !record.after.is_empty()).then(|| verdict.applies());
+        let was_untracked = |id: &str| record.before.contains_key(id) && !run.prior.tracks(id);
+        for id in record.after.keys().filter(|id| run.holder(id).is_none() && !was_untracked(id)) {
+            let symptom = match run.step.command.destroys() {
+                _ if has_ledger => Symptom::Leak.into(),
+                true => Symptom::ObjectOutlives.of(["a destroy"]),
+                false => Symptom::ObjectOutlives.of(["a change of id"]),
+            };
+            let violation = run.violation(run.owner(id), symptom).seeing(
+                format!("{id} is deleted, or in state"),
+                format!("{id} lives on, untracked"),
+            );
+            verdict
+                .violate_unless(run.excuse_for_keeping(id), violation.caused_by(Cause::Lifecycle));
+        }
+        for instance in
+            state.0.iter().filter(|held| has_ledger && !record.after.contains_key(&held.id))
         {
-            let (record, state) = (run.record, &run.record.said.state);
-            if record
-                .said
-                .failure
-                .as_ref()
-                .is_some_and(|failure| failure.kind != FailureKind::Error)
-            {
-                continue;
-            }
-            (!record.before.is_empty() || !record.after.is_empty()).then(|| verdict.applies());
-            let was_untracked = |id: &str| record.before.contains_key(id) && !run.prior.tracks(id);
-            for id in
-                record.after.keys().filter(|id| run.holder(id).is_none() && !was_untracked(id))
-            {
-                let symptom = match run.step.command.destroys() {
-                    _ if has_ledger => Symptom::Leak.into(),
-                    true => Symptom::ObjectOutlives.of(["a destroy"]),
-                    false => Symptom::ObjectOutlives.of(["a change of id"]),
-                };
-                let violation = run.violation(run.owner(id), symptom).seeing(
-                    format!("{id} is deleted, or in state"),
-                    format!("{id} lives on, untracked"),
-                );
-                verdict.violate_unless(
-                    run.excuse_for_keeping(id),
-                    violation.caused_by(Cause::Lifecycle),
-                );
-            }
-            for instance in
-                state.0.iter().filter(|held| has_ledger && !record.after.contains_key(&held.id))
-            {
-                let id = &instance.id;
-                let was_gone = run.prior.tracks(id) && !record.before.contains_key(id);
-                let violation = run.violation(&instance.name, Symptom::StateKeepsGone).seeing(
-                    format!("{id} lives, or leaves state"),
-                    format!("{id} is only in state"),
-                );
-                let is_unsure = |call: &Call| {
-                    call.id == *id
-                        && call.operation == Operation::Delete
-                        && call.outcome == Outcome::FailedAfter
-                };
-                let excuse = record
-                    .calls
-                    .iter()
-                    .any(is_unsure)
-                    .then_some("its delete failed after taking effect");
-                verdict.violate_unless(was_gone.then_some("deleted outside").or(excuse), violation);
-            }
+            let id = &instance.id;
+            let was_gone = run.prior.tracks(id) && !record.before.contains_key(id);
+            let violation = run
+                .violation(&instance.name, Symptom::StateKeepsGone)
+                .seeing(format!("{id} lives, or leaves state"), format!("{id} is only in state"));
+            let is_unsure = |call: &Call| {
+                call.id == *id
+                    && call.operation == Operation::Delete
+                    && call.outcome == Outcome::FailedAfter
+            };
+            let excuse = record
+                .calls
+                .iter()
+                .any(is_unsure)
+                .then_some("its delete failed after taking effect");
+            verdict.violate_unless(was_gone.then_some("deleted outside").or(excuse), violation);
         }
     }
 }
@@ -87,11 +69,11 @@ mod tests {
     #[test]
     fn an_object_that_outlives_its_resource_fails() {
         let mut run = Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": []}]));
-        run.assert_passes(&NoLeak);
+        run.assert_passes(&RULE);
         run.trace[1].after = run.trace[1].before.clone();
-        run.assert_fails(&NoLeak, "a live object is not in state");
+        run.assert_fails(&RULE, "a live object is not in state");
         run.trace[0].said.state.0[0].retain_on_delete = true;
-        run.assert_exempts(&NoLeak, "retained on delete");
+        run.assert_exempts(&RULE, "retained on delete");
     }
 
     #[test]
@@ -100,16 +82,16 @@ mod tests {
             {"resources": [note("a", "x")]},
             {"refresh": false, "drift": [{"delete": {"resource": "a"}}], "resources": [note("a", "x")]},
         ]));
-        run.assert_exempts(&NoLeak, "deleted outside");
+        run.assert_exempts(&RULE, "deleted outside");
         run.trace[1].before = run.trace[0].after.clone();
-        run.assert_fails(&NoLeak, "state has an object that is gone");
+        run.assert_fails(&RULE, "state has an object that is gone");
         let delete = Call {
             operation: Operation::Delete,
             outcome: Outcome::FailedAfter,
             ..run.trace[0].calls[0].clone()
         };
         run.trace[1].calls.push(delete);
-        run.assert_exempts(&NoLeak, "its delete failed after taking effect");
+        run.assert_exempts(&RULE, "its delete failed after taking effect");
     }
 
     #[test]
@@ -119,8 +101,8 @@ mod tests {
             json!([{"resources": config}, {"command": "destroy", "resources": config}]),
         )
         .on_real_provider();
-        run.assert_passes(&NoLeak);
+        run.assert_passes(&RULE);
         run.trace[1].after = run.trace[1].before.clone();
-        run.assert_fails(&NoLeak, "the real object outlives a destroy");
+        run.assert_fails(&RULE, "the real object outlives a destroy");
     }
 }

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::case::list;
-use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict, Violation, Witness};
+use super::{Case, Cause, StepRun, Symptom, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::Expected;
 use crate::scenario::{Command, Difference, Value};
@@ -18,39 +18,28 @@ rule! {
     /// changes. A retained object is not deleted. A tainted or deposed object may skip its destroy
     /// provisioner. Where a plan does not bind, a decision that
     /// rested on an unknown may be taken afresh.
-    PlanMatchesApply = "plan-matches-apply"
+    "plan-matches-apply", Alone(check)
 }
 
-impl Oracle for PlanMatchesApply {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        for run in case.successes().filter(|run| !run.step.command.edits_state()) {
-            if run.step.command != Command::Plan {
-                check_planned_state(run, verdict);
-            }
-            for (name, expected) in run.resources() {
-                verdict.applies();
-                check_writes(case, run, name, expected, verdict);
-                check_provisioners(run, name, expected, verdict);
-                let promised = run.change(name).and_then(|change| change.after.as_ref());
-                let Some(promised) = promised.filter(|_| run.step.command.applies()) else {
-                    continue;
-                };
-                let (promised, stored) = (
-                    case.traits.blur(&expected.block, promised),
-                    case.traits.blur(&expected.block, run.stored(name)),
-                );
-                for surprise in promised.surprises(&stored) {
-                    let violation =
-                        Violation::of_value(run.index, name, "state after a plan", &surprise);
-                    verdict.violate_unless(
-                        may_decide_afresh(case, run, name),
-                        violation.consequence(),
-                    );
-                }
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for run in case.successes().filter(|run| !run.step.command.edits_state()) {
+        if run.step.command != Command::Plan {
+            check_planned_state(run, verdict);
+        }
+        for (name, expected) in run.resources() {
+            verdict.applies();
+            check_writes(case, run, name, expected, verdict);
+            check_provisioners(run, name, expected, verdict);
+            let promised = run.change(name).and_then(|change| change.after.as_ref());
+            let Some(promised) = promised.filter(|_| run.step.command.applies()) else {
+                continue;
+            };
+            let promised = case.traits.blur(&expected.block, promised);
+            let stored = case.traits.blur(&expected.block, run.stored(name));
+            for surprise in promised.surprises(&stored) {
+                let violation =
+                    Violation::of_value(run.index, name, "state after a plan", &surprise);
+                verdict.violate_unless(may_decide_afresh(case, run, name), violation.consequence());
             }
         }
     }
@@ -71,10 +60,8 @@ fn check_planned_state(run: &StepRun<'_>, verdict: &mut Verdict) {
             );
         }
     }
-    let (promised, stored) = (
-        Value::Map(said.planned_outputs.clone().unwrap_or_default()),
-        Value::Map(said.outputs.clone()),
-    );
+    let promised = Value::Map(said.planned_outputs.clone().unwrap_or_default());
+    let stored = Value::Map(said.outputs.clone());
     // Under targets, an output that is left alone is not in the plan.
     let counts = |surprise: &&Difference<'_>| {
         said.planned_outputs.is_some() && (run.step.is_whole() || !surprise.left.is_null())
@@ -186,27 +173,24 @@ mod tests {
 
     #[test]
     fn a_planned_write_must_reach_the_cloud_and_the_report() {
-        update().assert_passes(&PlanMatchesApply);
+        update().assert_passes(&RULE);
         let mut run = update();
         run.trace[1].calls.clear();
-        run.assert_fails(&PlanMatchesApply, "a planned update is missing from the ledger");
+        run.assert_fails(&RULE, "a planned update is missing from the ledger");
         let mut run = update();
         run.trace[1].said.plan.clear();
-        run.assert_fails(&PlanMatchesApply, "the report has a write that was not planned");
+        run.assert_fails(&RULE, "the report has a write that was not planned");
     }
 
     #[test]
     fn the_planned_state_and_outputs_are_those_afterwards() {
         let mut run = update();
         run.trace[1].said.promised = Some(["a".to_owned()].into());
-        run.assert_passes(&PlanMatchesApply);
+        run.assert_passes(&RULE);
         run.trace[1].said.promised = Some(["a", "b"].map(str::to_owned).into());
-        run.assert_fails(
-            &PlanMatchesApply,
-            "the planned state has an instance that state then lacks",
-        );
+        run.assert_fails(&RULE, "the planned state has an instance that state then lacks");
         run.trace[1].said.planned_outputs = Some([("result".to_owned(), "x".into())].into());
-        run.assert_fails(&PlanMatchesApply, "an output after a plan has null in place of a value");
+        run.assert_fails(&RULE, "an output after a plan has null in place of a value");
     }
 
     #[test]
@@ -219,12 +203,9 @@ mod tests {
             );
             run.scenario.steps[1].resources[0].destroy_provisioner = true;
             if creates_first {
-                run.assert_exempts(
-                    &PlanMatchesApply,
-                    "a tainted or deposed object skips its provisioner",
-                );
+                run.assert_exempts(&RULE, "a tainted or deposed object skips its provisioner");
             } else {
-                run.assert_fails(&PlanMatchesApply, "a delete provisioner does not run");
+                run.assert_fails(&RULE, "a delete provisioner does not run");
             }
         }
     }
@@ -233,7 +214,7 @@ mod tests {
     fn a_known_value_must_stay() {
         let mut run = update();
         run.trace[1].said.state.0[0].values.insert("note", "z".into());
-        run.assert_fails(&PlanMatchesApply, "state after a plan has the wrong value");
+        run.assert_fails(&RULE, "state after a plan has the wrong value");
     }
 
     #[test]
@@ -245,9 +226,9 @@ mod tests {
             );
             run.trace[1].calls.retain(|call| call.operation != Operation::Update);
             if is_equal {
-                run.assert_exempts(&PlanMatchesApply, "unknowns turned out equal");
+                run.assert_exempts(&RULE, "unknowns turned out equal");
             } else {
-                run.assert_fails(&PlanMatchesApply, "a planned update is missing from the ledger");
+                run.assert_fails(&RULE, "a planned update is missing from the ledger");
             }
         }
     }

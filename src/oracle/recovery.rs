@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict};
+use super::{Case, Cause, StepRun, Symptom, Verdict};
 use crate::cloud::{Operation, Outcome};
 
 rule! {
@@ -10,34 +10,28 @@ rule! {
     ///
     /// Allowed: a delete that failed is tried again. Without a refresh, an object that was deleted
     /// unbeknown to the engine stays in state. That no live object leaves state is `no-leak`'s rule.
-    Recovery = "recovery"
+    "recovery", Alone(check)
 }
 
-impl Oracle for Recovery {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        let (mut deleted, mut has_failed) = (BTreeSet::new(), false);
-        for run in &case.steps {
-            for call in run.record.calls.iter().filter(|call| call.operation == Operation::Delete) {
-                if deleted.contains(&call.id) {
-                    let violation = run.violation(run.owner(&call.id), Symptom::DeletedTwice);
-                    verdict.violate(
-                        violation
-                            .seeing("one delete", format!("{} is deleted again", call.id))
-                            .caused_by(Cause::Request),
-                    );
-                }
-                deleted.extend((call.outcome == Outcome::Done).then_some(&call.id));
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    let (mut deleted, mut has_failed) = (BTreeSet::new(), false);
+    for run in &case.steps {
+        for call in run.record.calls.iter().filter(|call| call.operation == Operation::Delete) {
+            if deleted.contains(&call.id) {
+                let violation = run.violation(run.owner(&call.id), Symptom::DeletedTwice);
+                verdict.violate(
+                    violation
+                        .seeing("one delete", format!("{} is deleted again", call.id))
+                        .caused_by(Cause::Request),
+                );
             }
-            if has_failed && run.succeeded() && run.step.command.writes() && run.step.is_whole() {
-                verdict.applies();
-                check_outcome(run, verdict);
-            }
-            has_failed |= !run.succeeded();
+            deleted.extend((call.outcome == Outcome::Done).then_some(&call.id));
         }
+        if has_failed && run.succeeded() && run.step.command.writes() && run.step.is_whole() {
+            verdict.applies();
+            check_outcome(run, verdict);
+        }
+        has_failed |= !run.succeeded();
     }
 }
 
@@ -94,17 +88,17 @@ mod tests {
     #[test]
     fn a_retry_leaves_a_sound_object() {
         let mut run = retry(true);
-        run.assert_passes(&Recovery);
+        run.assert_passes(&RULE);
         run.trace[2].said.state.0[0].tainted = true;
-        run.assert_fails(&Recovery, "after a failure, an apply leaves a tainted object");
+        run.assert_fails(&RULE, "after a failure, an apply leaves a tainted object");
     }
 
     #[test]
     fn only_what_state_still_holds_may_be_gone_without_a_refresh() {
         let mut run = retry(false);
-        run.assert_exempts(&Recovery, "deleted unbeknown to the engine");
+        run.assert_exempts(&RULE, "deleted unbeknown to the engine");
         run.trace[2].said.state.0.clear();
-        run.assert_fails(&Recovery, "after a failure, an apply leaves an instance with no object");
+        run.assert_fails(&RULE, "after a failure, an apply leaves an instance with no object");
     }
 
     #[test]
@@ -114,8 +108,8 @@ mod tests {
         );
         let again = run.trace[1].calls[0].clone();
         run.trace[1].calls.push(again);
-        run.assert_fails(&Recovery, "an object is deleted twice");
+        run.assert_fails(&RULE, "an object is deleted twice");
         run.trace[1].calls[0].outcome = Outcome::FailedAfter;
-        assert_eq!(run.verdict(&Recovery).violations, []);
+        assert_eq!(run.verdict(&RULE).violations, []);
     }
 }

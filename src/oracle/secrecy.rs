@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict, Witness};
+use super::{Case, Cause, StepRun, Symptom, Verdict, Witness};
 use crate::scenario::{Drift, Mode, SECRET, Segment, Type, Value, block_of};
 
 rule! {
@@ -9,43 +9,31 @@ rule! {
     ///
     /// Allowed: a value may outlive its mark where it is ignored or Optional+Computed, and an
     /// imported object has no marks.
-    Secrecy = "secrecy"
+    "secrecy", Alone(check)
 }
 
-impl Oracle for Secrecy {
-    fn about(&self) -> About {
-        ABOUT
-    }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        let (mut secrets, mut excuse) = (Secrets { case, is_guarded: BTreeMap::new() }, None);
-        for run in &case.steps {
-            secrets.note_step(run);
-            excuse = excuse.or_else(|| loses_marks(run));
-            let said = &run.record.said;
-            let errors =
-                said.failure.iter().flat_map(|failure| [&failure.summary, &failure.detail]);
-            let texts: Vec<&String> =
-                errors.chain([&said.printed]).filter(|text| !text.is_empty()).collect();
-            for (secret, _) in secrets
-                .is_guarded
-                .iter()
-                .filter(|(_, is_guarded)| **is_guarded && !texts.is_empty())
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    let (mut secrets, mut excuse) = (Secrets { case, is_guarded: BTreeMap::new() }, None);
+    for run in &case.steps {
+        secrets.note_step(run);
+        excuse = excuse.or_else(|| loses_marks(run));
+        let said = &run.record.said;
+        let errors = said.failure.iter().flat_map(|failure| [&failure.summary, &failure.detail]);
+        let texts: Vec<&String> =
+            errors.chain([&said.printed]).filter(|text| !text.is_empty()).collect();
+        for (secret, _) in
+            secrets.is_guarded.iter().filter(|(_, is_guarded)| **is_guarded && !texts.is_empty())
+        {
+            verdict.applies();
+            if let Some(line) =
+                texts.iter().flat_map(|text| text.lines()).find(|line| line.contains(secret))
             {
-                verdict.applies();
-                if let Some(line) =
-                    texts.iter().flat_map(|text| text.lines()).find(|line| line.contains(secret))
-                {
-                    let violation = run
-                        .violation("", Symptom::SecretPrinted)
-                        .seeing("it is hidden", line.trim());
-                    verdict.violate_unless(
-                        excuse,
-                        violation
-                            .caused_by(Cause::Lifecycle)
-                            .shown_by(Witness::Prints(secret.clone())),
-                    );
-                }
+                let violation =
+                    run.violation("", Symptom::SecretPrinted).seeing("it is hidden", line.trim());
+                verdict.violate_unless(
+                    excuse,
+                    violation.caused_by(Cause::Lifecycle).shown_by(Witness::Prints(secret.clone())),
+                );
             }
         }
     }
@@ -132,12 +120,12 @@ mod tests {
     #[test]
     fn a_marked_text_is_not_printed_and_an_unmarked_one_may_be() {
         printing(json!({"$sensitive": ["hunter2"]}), &["note"])
-            .assert_fails(&Secrecy, "a sensitive value is printed");
-        assert_eq!(printing(json!("hunter2"), &[]).verdict(&Secrecy).violations, []);
+            .assert_fails(&RULE, "a sensitive value is printed");
+        assert_eq!(printing(json!("hunter2"), &[]).verdict(&RULE).violations, []);
     }
 
     #[test]
     fn an_ignored_value_may_outlive_its_mark() {
-        printing(json!("y"), &["note"]).assert_exempts(&Secrecy, "a value outlives its mark");
+        printing(json!("y"), &["note"]).assert_exempts(&RULE, "a value outlives its mark");
     }
 }

@@ -1,4 +1,4 @@
-use super::{About, Case, Oracle, Symptom, Verdict};
+use super::{Case, Symptom, Verdict};
 use crate::scenario::Command;
 use crate::trace::Action;
 
@@ -8,34 +8,27 @@ rule! {
     ///
     /// It judges a real provider, with `--upgrade-from`. What the older release itself does wrong
     /// is not reported.
-    Upgrade = "upgrade", needs: &[crate::trace::Evidence::ObservedObject]
+    "upgrade", Alone(check), needs: &[crate::trace::Evidence::ObservedObject]
 }
 
-impl Oracle for Upgrade {
-    fn about(&self) -> About {
-        ABOUT
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    let Some(at) = case.steps.iter().position(|run| !run.step.before_upgrade).filter(|at| *at > 0)
+    else {
+        return;
+    };
+    let (old, new) = (&case.steps[at - 1], &case.steps[at]);
+    let is_quiet =
+        old.step.command == Command::Plan && old.succeeded() && !old.record.said.has_changes();
+    let is_same = new.step.command.plans_config()
+        && new.step.resources == old.step.resources
+        && new.step.drift.is_empty();
+    if !(is_quiet && is_same && new.succeeded()) {
+        return;
     }
-
-    fn check(&self, case: &Case<'_>, _: Option<&Case<'_>>, verdict: &mut Verdict) {
-        let Some(at) =
-            case.steps.iter().position(|run| !run.step.before_upgrade).filter(|at| *at > 0)
-        else {
-            return;
-        };
-        let (old, new) = (&case.steps[at - 1], &case.steps[at]);
-        let is_quiet =
-            old.step.command == Command::Plan && old.succeeded() && !old.record.said.has_changes();
-        let is_same = new.step.command.plans_config()
-            && new.step.resources == old.step.resources
-            && new.step.drift.is_empty();
-        if !(is_quiet && is_same && new.succeeded()) {
-            return;
-        }
-        verdict.applies();
-        for change in new.record.said.plan.iter().filter(|change| change.action != Action::Same) {
-            let symptom = Symptom::UpgradePlans.of([change.action.with_article()]);
-            verdict.violate(new.violation(&change.name, symptom).planning(change));
-        }
+    verdict.applies();
+    for change in new.record.said.plan.iter().filter(|change| change.action != Action::Same) {
+        let symptom = Symptom::UpgradePlans.of([change.action.with_article()]);
+        verdict.violate(new.violation(&change.name, symptom).planning(change));
     }
 }
 
@@ -52,8 +45,8 @@ mod tests {
         let plan = json!({"command": "plan", "resources": config});
         let mut run = Fixture::run(json!([{"resources": config}, plan, plan])).on_real_provider();
         run.scenario.steps[..2].iter_mut().for_each(|step| step.before_upgrade = true);
-        run.assert_passes(&Upgrade);
+        run.assert_passes(&RULE);
         run.trace[2].said.plan[0].action = Action::Replace;
-        run.assert_fails(&Upgrade, "an upgrade plans a replacement");
+        run.assert_fails(&RULE, "an upgrade plans a replacement");
     }
 }

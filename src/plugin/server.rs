@@ -126,8 +126,8 @@ impl Endpoint {
         let path = format!("/{:x}", RandomState::new().hash_one(0));
         let secret = path.clone();
         let server = Server::start(move |request: Request<Incoming>| {
-            let (respond, is_allowed) =
-                (respond.clone(), request.uri().path().starts_with(&secret));
+            let respond = respond.clone();
+            let is_allowed = request.uri().path().starts_with(&secret);
             async move {
                 let (head, body) = request.into_parts();
                 let mut response = Response::new(Full::default());

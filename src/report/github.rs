@@ -7,7 +7,6 @@ use itertools::Itertools;
 
 use super::json::Report;
 use super::{console, markdown};
-use crate::finding::Outcome;
 
 /// The most that GitHub takes of a step's summary.
 const MAX_SUMMARY: usize = 1 << 20;
@@ -42,10 +41,7 @@ pub(super) fn announce(report: &Report) {
         return;
     }
     let failures = report.findings.iter().filter(|entry| entry.fails_run);
-    let changes = report
-        .regressions
-        .iter()
-        .filter(|one| matches!(one.outcome, Outcome::Fixed | Outcome::Flaky));
+    let changes = report.changed_regressions();
     annotate(
         "error",
         failures.map(|entry| (&*entry.id, format!("{}, on {}", entry.summary, entry.subject))),

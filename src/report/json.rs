@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::code::Statements;
 use super::usage::Usage;
 use crate::campaign::schedule::Shard;
+use crate::finding::Outcome;
 use crate::finding::story::StepSummary;
 use crate::finding::{Rate, Replayed, Status};
 use crate::oracle::Severity;
@@ -146,6 +147,11 @@ pub(crate) struct JobSeconds {
 }
 
 impl Report {
+    /// The stored regressions that this run has found to be fixed, or flaky.
+    pub(super) fn changed_regressions(&self) -> impl Iterator<Item = &Replayed> {
+        self.regressions.iter().filter(|one| matches!(one.outcome, Outcome::Fixed | Outcome::Flaky))
+    }
+
     /// The resource types that were never created, and so were not checked.
     pub(crate) fn untested(&self) -> Vec<&str> {
         self.resources

@@ -6,7 +6,6 @@ use itertools::Itertools;
 
 use super::json::{Entry, Report};
 use super::summary;
-use crate::finding::Outcome;
 use crate::markdown::{code, fenced};
 
 pub(super) fn render(report: &Report) -> String {
@@ -34,10 +33,7 @@ pub(super) fn render(report: &Report) -> String {
         );
         text += &fenced("text", &summary::details(entry).join("\n"));
     }
-    let news = report
-        .regressions
-        .iter()
-        .filter(|one| matches!(one.outcome, Outcome::Fixed | Outcome::Flaky));
+    let news = report.changed_regressions();
     text += &list(
         "Stored regressions",
         news.map(|one| {

@@ -66,8 +66,8 @@ impl Reporter {
             0 => String::new(),
             count => format!(", shrinking {count}"),
         };
-        let (scenarios, findings) =
-            (summary::counted(report.scenarios, "scenario"), summary::findings(report));
+        let scenarios = summary::counted(report.scenarios, "scenario");
+        let findings = summary::findings(report);
         console::progress(elapsed, &format!("{scenarios}, {rate} steps/s, {findings}{shrinking}"));
     }
 
@@ -109,8 +109,8 @@ impl Listener for Reporter {
             _ => Vec::new(),
         };
         let progress = &mut *locked(&self.progress);
-        let (is_save_due, report) =
-            (progress.saved.elapsed() >= SAVE_INTERVAL, &mut progress.tally.report);
+        let is_save_due = progress.saved.elapsed() >= SAVE_INTERVAL;
+        let report = &mut progress.tally.report;
         match event {
             Event::Checked { subjects, outcomes, .. } => {
                 progress.tally.count(subjects, &surveys, outcomes);

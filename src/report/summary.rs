@@ -160,18 +160,16 @@ pub(super) fn extent(report: &Report) -> String {
 
 pub(super) fn coverage(report: &Report) -> String {
     if !report.resources.is_empty() {
-        let (all, missed) = (
-            report.resources.len(),
-            report.resources.values().map(|reach| reach.unexercised.len() as u64).sum(),
-        );
+        let all = report.resources.len();
+        let missed = report.resources.values().map(|reach| reach.unexercised.len() as u64).sum();
         return format!(
             "Created {} of {all} resource types; {} went unexercised.",
             all - report.untested().len(),
             counted(missed, "attribute")
         );
     }
-    let (reached, pairs) =
-        (report.features.values().filter(|count| **count > 0).count(), &report.pairs);
+    let reached = report.features.values().filter(|count| **count > 0).count();
+    let pairs = &report.pairs;
     format!(
         "Reached {reached} of {} features, and {} of {} pairs of them.",
         report.features.len(),
@@ -197,11 +195,7 @@ pub(super) fn replayed(report: &Report) -> String {
 pub(super) fn totals(report: &Report, out: &Path, is_search: bool) -> String {
     let colour = if report.fails() || report.scenarios == 0 { RED } else { GREEN };
     let mut lines = vec![String::new()];
-    for one in report
-        .regressions
-        .iter()
-        .filter(|one| matches!(one.outcome, Outcome::Fixed | Outcome::Flaky))
-    {
+    for one in report.changed_regressions() {
         let colour = if one.outcome == Outcome::Fixed { GREEN } else { YELLOW };
         lines.push(format!(
             "{colour}{}{colour:#} {BOLD}{}{BOLD:#} on {}",

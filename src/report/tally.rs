@@ -104,8 +104,8 @@ impl Tally {
             self.coverage.note(features, traces());
         }
         for (at, subject) in subjects.iter().enumerate() {
-            let (name, checked) =
-                (subject.identity().to_string(), outcomes.iter().flat_map(|own| &own[at]).count());
+            let name = subject.identity().to_string();
+            let checked = outcomes.iter().flat_map(|own| &own[at]).count();
             for counts in report.subjects.iter_mut().filter(|counts| counts.subject == name) {
                 counts.scenarios += checked as u64;
                 counts.skipped += (outcomes.len() - checked) as u64;

@@ -106,7 +106,8 @@ impl fmt::Display for Reference {
 }
 
 /// A function, applied.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("{function}({})", arguments.iter().format(", "))]
 pub struct Expression {
     pub(crate) function: Function,
     pub(crate) arguments: Vec<Value>,
@@ -267,12 +268,6 @@ impl Expression {
             Value::List(arguments) => Ok(Self { function, arguments }),
             _ => Err(format!("write the arguments of `${name}` as a list")),
         }
-    }
-}
-
-impl fmt::Display for Expression {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}({})", self.function, self.arguments.iter().format(", "))
     }
 }
 

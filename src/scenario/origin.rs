@@ -10,36 +10,30 @@ use super::{Resource, Scenario, Value, is_default};
 pub(crate) const STEM: &str = "samestate";
 
 /// Where a resource type comes from. Such a type has only the attributes that it lists.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Origin {
     /// The provider, as `--provider` names it.
+    #[serde_with(skip_apply)]
     pub(crate) provider: String,
     /// The id that imports an object, with `${attribute}` for each of its parts.
-    #[serde(skip_serializing_if = "is_default")]
     pub(crate) import_id: Option<String>,
     /// It is built on SDKv2, which reads null as `""`, `0`, `false` or empty.
-    #[serde(skip_serializing_if = "is_default")]
     pub(crate) has_no_null: bool,
     /// It has an object outside state, which can be deleted behind the engine's back.
-    #[serde(skip_serializing_if = "is_default")]
     pub(crate) is_tangible: bool,
     /// The settings have an `observe` for it.
-    #[serde(skip_serializing_if = "is_default")]
     pub(crate) is_observed: bool,
     /// Attributes, and keys of an observation, that differ between two creates of one config.
-    #[serde(skip_serializing_if = "is_default")]
     pub(crate) random: BTreeSet<String>,
     /// Those that may change by themselves.
-    #[serde(skip_serializing_if = "is_default")]
     pub(crate) volatile: BTreeSet<String>,
     /// Attributes that an import cannot read.
-    #[serde(skip_serializing_if = "is_default")]
     pub(crate) invisible_to_import: BTreeSet<String>,
     /// Attributes that shrinking must leave alone.
-    #[serde(skip_serializing_if = "is_default")]
     pub(crate) pinned: BTreeSet<String>,
 }
 

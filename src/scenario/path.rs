@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// One step of a [`Path`].
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,9 +18,19 @@ pub enum Segment {
 }
 
 /// A place in a value. The empty path is the whole value.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(try_from = "String", into = "String")]
+#[derive(
+    Debug,
+    Clone,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    SerializeDisplay,
+    DeserializeFromStr,
+)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 pub struct Path(Vec<Segment>);
 
 impl Path {
@@ -140,20 +150,6 @@ fn next_segment(text: &str, first: bool) -> Option<(Segment, &str)> {
     }
     let (index, rest) = inner.split_once(']')?;
     Some((if index == "*" { Segment::Any } else { Segment::Index(index.parse().ok()?) }, rest))
-}
-
-impl TryFrom<String> for Path {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Path> for String {
-    fn from(path: Path) -> Self {
-        path.to_string()
-    }
 }
 
 #[cfg(test)]

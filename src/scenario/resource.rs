@@ -7,72 +7,57 @@ use serde::{Deserialize, Serialize};
 use super::{LABEL, OBJECTS, Path, Reference, Segment, Value, is_default};
 
 /// A resource, a data source or a module, as the config declares it.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Resource {
     /// Its name, after those of the modules that it is in: `m.a`.
+    #[serde_with(skip_apply)]
     pub name: String,
     /// What sort of block it is.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub role: Role,
     /// The name of its schema. A module has none.
-    #[serde(rename = "type", default, skip_serializing_if = "is_default")]
+    #[serde(rename = "type")]
     pub kind: String,
     /// Its instances, if it has other than one.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub repeat: Option<Repeat>,
     /// A map of its attributes. One that is left out differs from one that is null.
     #[serde(default = "Value::empty_map", skip_serializing_if = "Value::is_zero")]
+    #[serde_with(skip_apply)]
     pub values: Value,
     /// Blocks of its own module that it needs without referring to them.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub depends_on: BTreeSet<String>,
     /// A replacement creates first. Without this it deletes first, on every engine.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub create_before_destroy: bool,
     /// Paths whose changes do not count; `*` is all of them.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_changes: BTreeSet<Path>,
     /// How those paths are written.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub spelling: Spelling,
     /// Attributes whose change forces a replacement, whatever the schema says.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub replace_on_changes: BTreeSet<String>,
     /// Resources of its own module, or their attributes, whose change replaces this one.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub replace_triggered_by: BTreeSet<Reference>,
     /// Attributes that the config marks as secret.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub secrets: BTreeSet<String>,
     /// Once applied, the engine refuses to delete it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub protect: bool,
     /// While it is declared, the engine refuses to delete it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub prevent_destroy: bool,
     /// Once applied, deleting it only forgets it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub retain_on_delete: bool,
     /// It needs no delete of its own when this resource is deleted too.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub deleted_with: Option<String>,
     /// The object of its first instance exists already, and is adopted.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub import: bool,
     /// A text that must not be `never`.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub precondition: Value,
     /// It checks, of itself, something that always holds.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub postcondition: bool,
     /// A provisioner runs after each create.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub create_provisioner: bool,
     /// A provisioner runs before each delete.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub destroy_provisioner: bool,
 }
 

@@ -47,8 +47,8 @@ impl Rewrite {
 impl Scenario {
     /// The history with its `rewrite` made, if that can be done and changes anything.
     pub(crate) fn rewritten(&self) -> Option<Self> {
-        let (rewrite, mut twin) =
-            (self.rewrite?, Self::new(self.schemas.clone(), self.steps.clone()));
+        let rewrite = self.rewrite?;
+        let mut twin = Self::new(self.schemas.clone(), self.steps.clone());
         match rewrite {
             Rewrite::Wrapped => twin.steps.iter_mut().for_each(wrap),
             Rewrite::Renamed => twin.rename_after_first_step()?,
@@ -87,10 +87,8 @@ impl Scenario {
                 .resources
                 .iter()
                 .filter(|one| one.role != Role::Data && !one.name.contains('.'));
-            let (moved, drift) = (
-                roots.map(|one| Move::new(&one.name, &renamed(&one.name))).collect(),
-                step.drift.clone(),
-            );
+            let moved = roots.map(|one| Move::new(&one.name, &renamed(&one.name))).collect();
+            let drift = step.drift.clone();
             step.rename(&renamed);
             step.moved = moved;
             // State has one name or the other, as the moves have been applied or not.

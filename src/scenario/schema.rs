@@ -36,6 +36,7 @@ pub struct Schema {
 }
 
 /// An attribute or a nested block.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -43,21 +44,17 @@ pub struct Schema {
 pub struct Attribute {
     /// What it holds.
     #[serde(rename = "type")]
+    #[serde_with(skip_apply)]
     pub kind: Type,
     /// Who sets it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub mode: Mode,
     /// What an optional attribute holds when the config leaves it out.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub default: Value,
     /// A change replaces the resource.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub force_new: bool,
     /// Engines hide it from people.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub sensitive: bool,
     /// How the cloud's answers differ from what it was sent.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub quirk: Option<Quirk>,
 }
 

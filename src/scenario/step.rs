@@ -166,6 +166,7 @@ pub struct Fault {
 }
 
 /// The cloud drifts, then the command runs on the config.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -173,47 +174,38 @@ pub struct Fault {
 pub struct Step {
     /// What the engine is asked to do.
     #[serde(default)]
+    #[serde_with(skip_apply)]
     pub command: Command,
     /// Whether it reads the cloud first.
     #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    #[serde_with(skip_apply)]
     pub refresh: bool,
     /// Instances to replace on request.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub replace: BTreeSet<String>,
     /// The only addresses to act on, if any are named.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub targets: BTreeSet<String>,
     /// What needs a target is one too.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub with_dependents: bool,
     /// Addresses to leave alone.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub excludes: BTreeSet<String>,
     /// The engine gets Ctrl-C during its first write.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub interrupted: bool,
     /// The engine that the subject upgrades from runs it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub before_upgrade: bool,
     /// Schemas that change, from this step on.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub schemas: Schemas,
     /// What happens in the cloud first.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub drift: Vec<Drift>,
     /// Calls that fail.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub faults: Vec<Fault>,
     /// Every block of the config. Each comes after those that it needs.
+    #[serde_with(skip_apply)]
     pub resources: Vec<Resource>,
     /// The config's moves, oldest first.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub moved: Vec<Move>,
     /// Blocks that the config declares as removed.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub removed: BTreeMap<String, Removal>,
     /// The config's outputs.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub outputs: BTreeMap<String, Value>,
 }
 

@@ -1,6 +1,5 @@
 //! A subject: an engine binary, a provider layer, an environment and flags.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +20,8 @@ use crate::scenario::Scenario;
 use crate::trace::{MayChange, Traits};
 
 /// What is under test.
+#[derive(derive_more::Debug)]
+#[debug("{identity}")]
 pub struct Subject {
     identity: Identity,
     traits: Traits,
@@ -108,8 +109,8 @@ impl Subject {
                 self.identity
             )));
         };
-        let (bridge, installer) =
-            (recipe.bridge_if(self.identity.is_pulumi())?, &setup.installer.suited_to(recipe));
+        let bridge = recipe.bridge_if(self.identity.is_pulumi())?;
+        let installer = &setup.installer.suited_to(recipe);
         let dynamic =
             bridge.as_ref().map(|bridge| build::dynamic(installer, bridge)).transpose()?;
         let recipe = &Recipe { bridge: bridge.clone(), ..recipe.clone() };
@@ -205,11 +206,5 @@ impl Subject {
     /// Whether it has every resource type and every feature that `scenario` uses.
     pub fn can_run(&self, scenario: &Scenario) -> bool {
         self.target.has_types_of(scenario) && scenario.features().is_subset(&self.traits.features)
-    }
-}
-
-impl fmt::Debug for Subject {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.identity)
     }
 }

@@ -38,10 +38,8 @@ impl ValuePool {
         };
         let mut values = Value::empty_map();
         for (name, attribute) in fields {
-            let (at, given) = (
-                below(at, name),
-                example.map(|example| example.field(name)).filter(|given| !given.is_null()),
-            );
+            let at = below(at, name);
+            let given = example.map(|example| example.field(name)).filter(|given| !given.is_null());
             let is_wanted = if example.is_some() { given.is_some() } else { dice.percent(density) };
             // Left out, a name would be the provider's to choose, and would not have our prefix.
             let is_wanted = is_wanted || at == "name";
@@ -265,8 +263,8 @@ impl ValuePool {
     ) -> Vec<Value> {
         let mut valid = Vec::new();
         for round in 0..rounds {
-            let (mut values, mut rejections) =
-                (self.draw(dice, [0, 30, 60, 100][round % 4]), Vec::new());
+            let mut values = self.draw(dice, [0, 30, 60, 100][round % 4]);
+            let mut rejections = Vec::new();
             let passes = self.make_valid(dice, &mut values, judge, &mut |config, said| {
                 rejections.push((config.clone(), said.clone()))
             });
@@ -311,8 +309,8 @@ mod tests {
         let schema =
             serde_json::from_value(json!({"attributes": attributes, "origin": {"provider": "p"}}))
                 .unwrap();
-        let (mut pool, dice) =
-            (ValuePool::new("disk", schema, Default::default()), &mut Dice::seeded(1, 0));
+        let mut pool = ValuePool::new("disk", schema, Default::default());
+        let dice = &mut Dice::seeded(1, 0);
         let valid = pool.explore(dice, 60, &mut validate);
         assert!(valid.len() > 50 && valid.iter().all(|config| validate(config).is_empty()));
         let seen: BTreeSet<String> = valid.iter().flat_map(|config| pool.set_in(config)).collect();

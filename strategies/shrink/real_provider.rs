@@ -38,8 +38,8 @@ impl Shrink for FixedTypes {
 
 fn propose(scenario: &Scenario, edits: &mut Edits) {
     let Some(own) = scenario.tested() else { return };
-    let (name, schema) =
-        (own.name.as_str(), scenario.schemas.get(&own.kind).cloned().unwrap_or_default());
+    let name = own.name.as_str();
+    let schema = scenario.schemas.get(&own.kind).cloned().unwrap_or_default();
     let pinned = schema.origin.clone().unwrap_or_default().pinned;
     let block = schema.block();
     let is_free = |path: &Path| {

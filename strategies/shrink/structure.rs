@@ -70,8 +70,8 @@ fn flatten(scenario: &mut Scenario, module: &str) {
         let Some(position) = step.resources.iter().position(|one| one.name == module) else {
             continue;
         };
-        let (call, is_inner) =
-            (step.resources.remove(position), |name: &str| address::parent(name) == module);
+        let call = step.resources.remove(position);
+        let is_inner = |name: &str| address::parent(name) == module;
         let inner = step
             .resources
             .iter()

@@ -9,8 +9,8 @@ use crate::strategies::repair;
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     for (index, step) in scenario.steps.iter().enumerate() {
         for resource in &step.resources {
-            let (everywhere, here) =
-                ((resource.name.as_str(), None), (resource.name.as_str(), Some(index)));
+            let everywhere = (resource.name.as_str(), None);
+            let here = (resource.name.as_str(), Some(index));
             let model = resource.values.clone();
             edits.of_resource(Grain::Coarse, everywhere, &format!("values {index}"), move |r| {
                 r.values = model.clone()
@@ -42,10 +42,8 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
                         .and_then(|step| step.resource(&resource.name));
                     if there.is_some_and(|there| there.values.get(&path).is_none_or(Value::is_null))
                     {
-                        let (at, other) = (
-                            path.clone(),
-                            Value::from(if value == "y".into() { "z" } else { "y" }),
-                        );
+                        let at = path.clone();
+                        let other = Value::from(if value == "y".into() { "z" } else { "y" });
                         let there = (resource.name.as_str(), Some(neighbour));
                         edits.of_resource(
                             Grain::Fine,

@@ -18,8 +18,8 @@ fn pairs(row: &Row) -> impl Iterator<Item = Pair> + '_ {
 /// Starts from `required`, and greedily adds rows of `allowed`. Choosing among allowed rows only
 /// means that an exclusion never costs a pair that some other row could cover.
 pub(super) fn pairwise(allowed: &[Row], required: Vec<Row>) -> Vec<Row> {
-    let (mut rows, mut missing) =
-        (required, allowed.iter().flat_map(pairs).collect::<BTreeSet<Pair>>());
+    let mut rows = required;
+    let mut missing = allowed.iter().flat_map(pairs).collect::<BTreeSet<Pair>>();
     loop {
         missing = &missing - &rows.iter().flat_map(pairs).collect();
         let gain = |row: &&Row| pairs(row).filter(|pair| missing.contains(pair)).count();

@@ -253,8 +253,8 @@ impl Run<'_, '_> {
     }
 
     fn apply(&mut self, tasks: &[Task<'_>], state: &mut WorkingState) -> Result<(), Failure> {
-        let (mut settled, mut changed_since) =
-            (self.forecast(Some(&state.to_state())), HashSet::new());
+        let mut settled = self.forecast(Some(&state.to_state()));
+        let mut changed_since = HashSet::new();
         for task in tasks {
             let name = &task.change.name;
             if task.deletes {

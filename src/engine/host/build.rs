@@ -156,10 +156,8 @@ fn download(build_folder: &Path, version: &str) -> Result<PathBuf> {
 pub(crate) fn bridge_options(bridge: &str) -> Result<Vec<String>> {
     let build_folder = files::scratch()?;
     let source = require(build_folder.path(), bridge)?;
-    let (declaration, field) = (
-        crate::regex(r"(?ms)^type Provider(?:Info)? struct \{$(.*?)^\}"),
-        crate::regex(r"(?m)^\t(\w+) +bool\b"),
-    );
+    let declaration = crate::regex(r"(?ms)^type Provider(?:Info)? struct \{$(.*?)^\}");
+    let field = crate::regex(r"(?m)^\t(\w+) +bool\b");
     let mut options = Vec::new();
     for file in ["pkg/tfbridge/info/info.go", "pkg/tfbridge/info.go"] {
         let text = fs::read_to_string(source.join(file)).unwrap_or_default();

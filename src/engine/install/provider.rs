@@ -83,9 +83,7 @@ fn copy_out(folder: &Path, package: &str, build_folder: &Path) -> Result<PathBuf
             && ending.is_some_and(|ending| ending.is_empty() || ending.starts_with('_'))
     };
     let found = walkdir::WalkDir::new(folder).follow_links(true).into_iter().flatten().find(is_it);
-    let (found, copy) = (
-        found.ok_or_else(|| Error::Unavailable(format!("it holds no {package}")))?,
-        build_folder.join("binary"),
-    );
+    let found = found.ok_or_else(|| Error::Unavailable(format!("it holds no {package}")))?;
+    let copy = build_folder.join("binary");
     fs::copy(found.path(), &copy).at(found.path()).map(|_| copy)
 }

@@ -117,8 +117,8 @@ impl PulumiWorkspace {
         batch: &Batch<'_>,
         args: &[String],
     ) -> Result<Output> {
-        let (attached, home) =
-            (format!("{PROVIDER}:{}", provider.port()), self.scratch.path().join("home"));
+        let attached = format!("{PROVIDER}:{}", provider.port());
+        let home = self.scratch.path().join("home");
         fs::create_dir_all(&home).at(&home)?;
         let home = home.to_string_lossy();
         let mut env = vec![

@@ -70,10 +70,8 @@ pub(super) fn part(
     let Some(Json::Array(resources)) = latest.remove("resources") else { return Ok(()) };
     let mut seen = BTreeSet::new();
     for resource in &resources {
-        let (own, is_sound) = (
-            resource["urn"].as_str().unwrap_or_default(),
-            needs(resource).all(|urn| seen.contains(urn)),
-        );
+        let own = resource["urn"].as_str().unwrap_or_default();
+        let is_sound = needs(resource).all(|urn| seen.contains(urn));
         seen.insert(own);
         for (name, output) in resource["outputs"]
             .as_object()
@@ -88,8 +86,8 @@ pub(super) fn part(
         let Some((kind, name)) = parse_urn(own) else { continue };
         let member = match catalogue.get(kind) {
             Some(served) => {
-                let (member, flaw) =
-                    (&mut batch.members[served.member], (!is_sound).then(|| UNSOUND.to_owned()));
+                let member = &mut batch.members[served.member];
+                let flaw = (!is_sound).then(|| UNSOUND.to_owned());
                 // One that is pending replacement has been deleted, and an external one is only read.
                 let is_there =
                     resource["pendingReplacement"] != true && resource["external"] != true;
@@ -124,10 +122,8 @@ fn needs(resource: &Json) -> impl Iterator<Item = &str> {
 }
 
 fn instance(name: &str, resource: &Json, served: &Served) -> Instance {
-    let (flag, name_in) = (
-        |key: &str| resource[key] == true,
-        |urn: &str| parse_urn(urn).map(|(_, name)| name.to_owned()),
-    );
+    let flag = |key: &str| resource[key] == true;
+    let name_in = |urn: &str| parse_urn(urn).map(|(_, name)| name.to_owned());
     let mut values = served.block.conform(&read(&resource["outputs"]));
     values.insert(ID, Value::from_plain(&resource["id"]));
     Instance {

@@ -1,6 +1,6 @@
 mod unpredicted;
 
-use super::{About, Case, Cause, Oracle, StepRun, Symptom, Verdict, Violation};
+use super::{Case, Cause, StepRun, Symptom, Verdict, Violation};
 use crate::model::Expected;
 use crate::scenario::{Attribute, Mode, NULL, Path, Resource, Scenario, Step, Type, Value};
 
@@ -14,7 +14,7 @@ rule! {
     /// value when it is removed, and so does whatever refers to either. Only those paths are
     /// exempt; the rest of the scenario is still checked. On a real provider, what differs between
     /// two creates is exempt, and a value that stays although it is computed is a minor finding.
-    HistoryIndependence = "history-independence", needs: &[]
+    "history-independence", WithTwin(twin, check), needs: &[]
 }
 
 fn last_apply<'a>(case: &'a Case<'a>) -> Option<&'a StepRun<'a>> {
@@ -22,67 +22,59 @@ fn last_apply<'a>(case: &'a Case<'a>) -> Option<&'a StepRun<'a>> {
     case.successes().rfind(counts).filter(|run| !run.step.resources.is_empty())
 }
 
-impl Oracle for HistoryIndependence {
-    fn about(&self) -> About {
-        ABOUT
-    }
+/// The last config, applied fresh.
+fn twin(case: &Case<'_>) -> Option<Scenario> {
+    let last = last_apply(case).filter(|last| !last.prior.0.is_empty())?;
+    let mut step =
+        Step { outputs: last.step.outputs.clone(), ..Step::apply(last.step.resources.clone()) };
+    step.resources.iter_mut().for_each(|resource| resource.import = false);
+    Some(Scenario::new(case.scenario.schemas_at(last.index), vec![step]))
+}
 
-    /// The last config, applied fresh.
-    fn twin(&self, case: &Case<'_>) -> Option<Scenario> {
-        let last = last_apply(case).filter(|last| !last.prior.0.is_empty())?;
-        let mut step =
-            Step { outputs: last.step.outputs.clone(), ..Step::apply(last.step.resources.clone()) };
-        step.resources.iter_mut().for_each(|resource| resource.import = false);
-        Some(Scenario::new(case.scenario.schemas_at(last.index), vec![step]))
-    }
-
-    fn check(&self, case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
-        let Some(last) = last_apply(case) else { return };
-        let fresh = twin.and_then(|twin| twin.successes().next());
-        for resource in last.layout.managed() {
-            let (name, expected) =
-                (resource.name.as_str(), last.settled.resources.get(&resource.name));
-            let plain = |run: &StepRun<'_>, values: &Value| match expected {
-                Some(expected) => run.anonymous(&case.traits.respell(&expected.block, values)),
-                None => values.clone(),
-            };
-            let stored = fresh.map(|fresh| [fresh, last].map(|run| plain(run, run.stored(name))));
-            // An `observe` that fails leaves the object unknown.
-            let live = fresh
-                .map(|fresh| [fresh, last].map(|run| plain(run, run.live(name))))
-                .filter(|sides| sides.iter().all(Value::is_known));
-            let [in_state, in_cloud] = [&stored, &live].map(|sides| {
-                sides.iter().flat_map(|[anew, kept]| anew.surprises(kept)).collect::<Vec<_>>()
-            });
-            let Some(Expected { block, config, .. }) = expected else {
-                if resource.ignore_changes.is_empty() {
-                    unpredicted::judge(case, last, resource, [&in_state, &in_cloud], verdict);
-                }
-                continue;
-            };
-            let [config, own] = [config, last.stored(name)].map(|values| {
-                last.anonymous(&case.traits.blur(block, &configurable(block, values)))
-            });
-            let all = [
-                ("state", in_state, false),
-                ("the cloud", in_cloud, false),
-                ("state", config.surprises(&own), true),
-            ];
-            for (holder, differences, is_consequence) in all {
-                for one in &differences {
-                    let violation = Violation {
-                        is_consequence,
-                        ..Violation::of_value(last.index, name, holder, one)
-                    };
-                    verdict.violate_unless(excuse(last, resource, &one.path), violation);
-                }
+fn check(case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
+    let Some(last) = last_apply(case) else { return };
+    let fresh = twin.and_then(|twin| twin.successes().next());
+    for resource in last.layout.managed() {
+        let (name, expected) = (resource.name.as_str(), last.settled.resources.get(&resource.name));
+        let plain = |run: &StepRun<'_>, values: &Value| match expected {
+            Some(expected) => run.anonymous(&case.traits.respell(&expected.block, values)),
+            None => values.clone(),
+        };
+        let stored = fresh.map(|fresh| [fresh, last].map(|run| plain(run, run.stored(name))));
+        // An `observe` that fails leaves the object unknown.
+        let live = fresh
+            .map(|fresh| [fresh, last].map(|run| plain(run, run.live(name))))
+            .filter(|sides| sides.iter().all(Value::is_known));
+        let [in_state, in_cloud] = [&stored, &live].map(|sides| {
+            sides.iter().flat_map(|[anew, kept]| anew.surprises(kept)).collect::<Vec<_>>()
+        });
+        let Some(Expected { block, config, .. }) = expected else {
+            if resource.ignore_changes.is_empty() {
+                unpredicted::judge(case, last, resource, [&in_state, &in_cloud], verdict);
+            }
+            continue;
+        };
+        let [config, own] = [config, last.stored(name)]
+            .map(|values| last.anonymous(&case.traits.blur(block, &configurable(block, values))));
+        let all = [
+            ("state", in_state, false),
+            ("the cloud", in_cloud, false),
+            ("state", config.surprises(&own), true),
+        ];
+        for (holder, differences, is_consequence) in all {
+            for one in &differences {
+                let violation = Violation {
+                    is_consequence,
+                    ..Violation::of_value(last.index, name, holder, one)
+                };
+                verdict.violate_unless(excuse(last, resource, &one.path), violation);
             }
         }
-        if let Some(fresh) = fresh {
-            verdict.applies();
-            check_outputs(last, fresh, verdict);
-            last.resources().for_each(|(name, _)| check_bookkeeping(last, fresh, name, verdict));
-        }
+    }
+    if let Some(fresh) = fresh {
+        verdict.applies();
+        check_outputs(last, fresh, verdict);
+        last.resources().for_each(|(name, _)| check_bookkeeping(last, fresh, name, verdict));
     }
 }
 
@@ -168,18 +160,18 @@ mod tests {
         let mut run = Fixture::run(
             json!([{"resources": [note("a", "x")]}, {"resources": [{"name": "a", "type": "thing"}]}]),
         );
-        run.assert_passes(&HistoryIndependence);
+        run.assert_passes(&RULE);
         run.trace[1].said.state.0[0].values.insert("note", "".into());
-        run.assert_fails(&HistoryIndependence, "state mixes up null and empty");
+        run.assert_fails(&RULE, "state mixes up null and empty");
     }
 
     #[test]
     fn state_keeps_the_dependencies_that_a_fresh_one_has() {
         let config = json!([note("a", "x"), {"name": "b", "type": "thing", "depends_on": ["a"]}]);
         let mut run = Fixture::run(json!([{"resources": config}, {"resources": config}]));
-        run.assert_passes(&HistoryIndependence);
+        run.assert_passes(&RULE);
         run.trace[1].said.state.0.iter_mut().for_each(|held| held.needs.clear());
-        run.assert_fails(&HistoryIndependence, "state loses a dependency");
+        run.assert_fails(&RULE, "state loses a dependency");
     }
 
     #[test]
@@ -193,10 +185,10 @@ mod tests {
         let mut run = Fixture::run(
             json!([{"resources": config(json!("z"), "x")}, {"resources": config(json!(null), "y")}]),
         );
-        run.assert_exempts(&HistoryIndependence, "an ignored path keeps its first value");
-        run.assert_exempts(&HistoryIndependence, "an Optional+Computed value stays");
-        run.assert_exempts(&HistoryIndependence, "it refers to a value that may depend on history");
+        run.assert_exempts(&RULE, "an ignored path keeps its first value");
+        run.assert_exempts(&RULE, "an Optional+Computed value stays");
+        run.assert_exempts(&RULE, "it refers to a value that may depend on history");
         run.trace[1].after.get_mut("a@1").unwrap().values.insert("size", 5.into());
-        run.assert_fails(&HistoryIndependence, "the cloud has a value in place of null");
+        run.assert_fails(&RULE, "the cloud has a value in place of null");
     }
 }

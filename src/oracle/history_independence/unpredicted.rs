@@ -19,8 +19,8 @@ pub(super) fn judge(
     let configured =
         |run: &StepRun<'_>| block.conform(run.step.resource(name).map_or(&NULL, |own| &own.values));
     let earlier = case.steps[..last.index].iter().filter(|run| run.step.command.applies());
-    let (config, earlier) =
-        (configured(last), earlier.map(|run| (configured(run), run.stored(name))).collect_vec());
+    let config = configured(last);
+    let earlier = earlier.map(|run| (configured(run), run.stored(name))).collect_vec();
     let is_set =
         |config: &Value, path: &Path| config.get(path).is_some_and(|value| !value.is_null());
     let stays = |one: &Difference<'_>| {
@@ -84,7 +84,7 @@ mod tests {
     use serde_json::json;
 
     use crate::oracle::fixture::{Fixture, note};
-    use crate::oracle::history_independence::HistoryIndependence;
+    use crate::oracle::history_independence::RULE;
 
     fn removal() -> Fixture {
         Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [{"name": "a", "type": "thing"}]}])).on_real_provider()
@@ -93,19 +93,19 @@ mod tests {
     #[test]
     fn a_removed_value_must_leave_state() {
         let mut run = removal();
-        run.assert_passes(&HistoryIndependence);
+        run.assert_passes(&RULE);
         run.trace[1].said.state.0[0].values.insert("note", "x".into());
-        run.assert_fails(&HistoryIndependence, "remove it, and its old value stays");
+        run.assert_fails(&RULE, "remove it, and its old value stays");
     }
 
     #[test]
     fn the_real_object_may_differ_only_where_it_is_random() {
         let mut run = removal();
         run.trace[1].after.get_mut("a").unwrap().values.insert("oid", 7.into());
-        run.assert_fails(&HistoryIndependence, "the real object depends on history");
+        run.assert_fails(&RULE, "the real object depends on history");
         run.origin().random.insert("oid".into());
-        run.assert_exempts(&HistoryIndependence, "it is random");
+        run.assert_exempts(&RULE, "it is random");
         run.trace[1].after.get_mut("a").unwrap().values.insert("note", "x".into());
-        run.assert_fails(&HistoryIndependence, "the real object depends on history");
+        run.assert_fails(&RULE, "the real object depends on history");
     }
 }

@@ -90,8 +90,8 @@ impl Provider<'_> {
                 "",
                 &plan(served, &NULL, &request.inputs, BTreeSet::new()),
             )?;
-            let (outputs, inputs) =
-                (Some(encode(&served.block, &found)), Some(request.inputs.clone()));
+            let outputs = Some(encode(&served.block, &found));
+            let inputs = Some(request.inputs.clone());
             return Ok(wire::WasRead { id: request.id.clone(), outputs, inputs });
         }
         let live = call(served, Operation::Read, &request.id, &NULL)?;
@@ -99,8 +99,8 @@ impl Provider<'_> {
             return Ok(wire::WasRead::default());
         }
         let inputs = live_inputs(&served.block, &live, &decode(served, &request.inputs));
-        let (outputs, inputs) =
-            (Some(encode(&served.block, &live)), Some(encode(&served.block, &inputs)));
+        let outputs = Some(encode(&served.block, &live));
+        let inputs = Some(encode(&served.block, &inputs));
         Ok(wire::WasRead { id: request.id.clone(), outputs, inputs })
     }
 

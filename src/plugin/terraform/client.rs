@@ -8,7 +8,7 @@ use bytes::Bytes;
 use tempfile::TempDir;
 use tonic::{Code, Status};
 
-use super::calls::Method;
+use super::Method;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::plugin::NO_LOGS;

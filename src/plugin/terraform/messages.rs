@@ -1,6 +1,10 @@
-//! The messages that our provider needs, with only the fields that it uses.
+//! The messages of Terraform's plugin protocol, with only the fields that we use. Protocols 5 and 6
+//! number them alike, but for an attribute's last fields. A request's type is in [`Named`].
 
 use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use prost::Message;
 
 use crate::plugin::grpc::messages;
 
@@ -11,62 +15,119 @@ pub(crate) const NESTING_SET: i32 = 3;
 
 messages! {
     Encoded { 1 msgpack: Vec<u8> [bytes = "vec"] }
-    Diagnostic { 1 severity: i32 [int32], 2 summary: String [string] }
-    PathStep { 1 attribute: String [string] }
-    AttributePath { 1 steps: Vec<PathStep> [message, repeated] }
-    Attribute {
-        1 name: String [string],
-        2 kind: Vec<u8> [bytes = "vec"],
-        4 required: bool [bool],
-        5 optional: bool [bool],
-        6 computed: bool [bool],
-        7 sensitive: bool [bool],
-        10 nested: Option<Nested> [message, optional],
+    Named { 1 type_name: String [string] }
+    Offer {
+        1 provider: Bytes [bytes = "bytes"],
+        2 resources: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"],
+        3 data_sources: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"],
+        6 capabilities: Bytes [bytes = "bytes"],
     }
-    Nested { 1 attributes: Vec<Attribute> [message, repeated], 3 nesting: i32 [int32] }
+    Capabilities { 2 schema_is_optional: bool [bool] }
+    Identities { 1 resources: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"] }
+    Schema { 1 version: i64 [int64], 2 block: Block [message, required] }
+    Block {
+        2 attributes: Vec<Bytes> [bytes = "bytes", repeated],
+        3 blocks: Vec<NestedBlock> [message, repeated],
+    }
     NestedBlock {
         1 name: String [string],
         2 block: Block [message, required],
         3 nesting: i32 [int32],
+        4 min_items: i64 [int64],
+        5 max_items: i64 [int64],
     }
-    Block {
-        2 attributes: Vec<Attribute> [message, repeated],
-        3 blocks: Vec<NestedBlock> [message, repeated],
+    Attribute {
+        1 name: String [string],
+        2 kind: Vec<u8> [bytes = "vec"],
+        3 description: String [string],
+        4 required: bool [bool],
+        5 optional: bool [bool],
+        6 computed: bool [bool],
+        7 sensitive: bool [bool],
     }
-    Schema { 1 version: i64 [int64], 2 block: Block [message, required] }
-    Capabilities { 2 schema_is_optional: bool [bool] }
-    Schemas {
-        1 provider: Schema [message, required],
-        2 resources: BTreeMap<String, Schema> [btree_map = "string, message"],
-        3 data_sources: BTreeMap<String, Schema> [btree_map = "string, message"],
-        6 capabilities: Capabilities [message, required],
-    }
+    AttributeEnd5 { 10 write_only: bool [bool] }
+    AttributeEnd6 { 10 nested: Option<NestedType> [message, optional], 11 write_only: bool [bool] }
+    NestedType { 1 attributes: Vec<Bytes> [bytes = "bytes", repeated], 3 nesting: i32 [int32] }
+    ValidateProvider { 1 config: Encoded [message, required] }
+    Configure { 1 engine_version: String [string], 2 config: Encoded [message, required] }
     StoredState { 1 json: Vec<u8> [bytes = "vec"] }
-    Upgrade { 1 type_name: String [string], 3 state: StoredState [message, required] }
-    Upgraded { 1 state: Encoded [message, required] }
-    Read { 1 type_name: String [string], 2 state: Encoded [message, required] }
+    Upgrade { 3 state: StoredState [message, required] }
+    NewState { 1 state: Encoded [message, required] }
+    Abilities { 2 has_write_only: bool [bool] }
+    Validate { 2 config: Encoded [message, required], 3 abilities: Abilities [message, required] }
+    Read {
+        2 state: Encoded [message, required],
+        3 private: Vec<u8> [bytes = "vec"],
+        6 identity: Option<Vec<u8>> [bytes = "vec", optional],
+    }
     WasRead {
         1 state: Encoded [message, required],
-        2 diagnostics: Vec<Diagnostic> [message, repeated],
+        3 private: Vec<u8> [bytes = "vec"],
+        5 identity: Option<Vec<u8>> [bytes = "vec", optional],
     }
-    Import { 1 type_name: String [string], 2 id: String [string] }
-    Imported { 1 resources: Vec<Read> [message, repeated] }
     Plan {
-        1 type_name: String [string],
         2 prior: Encoded [message, required],
+        3 proposed: Encoded [message, required],
         4 config: Encoded [message, required],
     }
     Planned {
         1 state: Encoded [message, required],
+        3 private: Vec<u8> [bytes = "vec"],
         2 requires_replace: Vec<AttributePath> [message, repeated],
+        5 is_legacy: bool [bool],
+        7 identity: Option<Vec<u8>> [bytes = "vec", optional],
     }
     Apply {
-        1 type_name: String [string],
         2 prior: Encoded [message, required],
         3 planned: Encoded [message, required],
+        4 config: Encoded [message, required],
+        5 private: Vec<u8> [bytes = "vec"],
+        7 identity: Option<Vec<u8>> [bytes = "vec", optional],
     }
     Applied {
         1 state: Encoded [message, required],
-        3 diagnostics: Vec<Diagnostic> [message, repeated],
+        2 private: Vec<u8> [bytes = "vec"],
+        5 identity: Option<Vec<u8>> [bytes = "vec", optional],
+    }
+    Import { 2 id: String [string] }
+    Imported {
+        1 resources: Vec<Bytes> [bytes = "bytes", repeated],
+        2 diagnostics: Vec<Bytes> [bytes = "bytes", repeated],
+    }
+    ImportedResource {
+        2 state: Encoded [message, required],
+        3 private: Vec<u8> [bytes = "vec"],
+        4 identity: Option<Vec<u8>> [bytes = "vec", optional],
+    }
+    Diagnostic {
+        1 severity: i32 [int32],
+        2 summary: String [string],
+        3 detail: String [string],
+        4 at: AttributePath [message, required],
+    }
+    AttributePath { 1 steps: Vec<PathStep> [message, repeated] }
+    PathStep {
+        1 attribute: Option<String> [string, optional],
+        2 key: Option<String> [string, optional],
+        3 index: Option<i64> [int64, optional],
+    }
+    Diagnosed1 { 1 all: Vec<Diagnostic> [message, repeated] }
+    Diagnosed2 { 2 all: Vec<Diagnostic> [message, repeated] }
+    Diagnosed3 { 3 all: Vec<Diagnostic> [message, repeated] }
+    Diagnosed4 { 4 all: Vec<Diagnostic> [message, repeated] }
+}
+
+/// `message`, about another resource type. In protobuf a field's last value wins.
+pub(crate) fn retyped(message: &[u8], type_name: &str) -> Bytes {
+    [message, &Named { type_name: type_name.to_owned() }.encode_to_vec()].concat().into()
+}
+
+impl Encoded {
+    pub(crate) fn null() -> Self {
+        Self { msgpack: vec![0xc0] }
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        self.msgpack.is_empty() || *self == Self::null()
     }
 }

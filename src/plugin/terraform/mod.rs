@@ -1,12 +1,13 @@
 //! Terraform's plugin protocol: we serve version 6, and call 5 and 6.
 
-pub(crate) mod calls;
 pub(crate) mod client;
-mod messages;
+pub(crate) mod messages;
+mod method;
 pub(crate) mod msgpack;
 pub(crate) mod provider;
 
 pub(crate) use self::messages::Encoded;
+pub(crate) use self::method::Method;
 use crate::scenario::{Type, Value};
 
 /// A resource's attributes as a state file has them, where a dynamic value comes with its type.

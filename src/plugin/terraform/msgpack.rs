@@ -49,8 +49,8 @@ fn type_of(value: &Value) -> Json {
 
 fn from_dynamic(constraint: &Json, wire: &Wire) -> Result<Value, String> {
     // A tuple or an object has a type for each part, and a collection one for all.
-    let (inner, is_uniform) =
-        (&constraint[1], ["list", "set", "map"].iter().any(|word| constraint[0] == *word));
+    let inner = &constraint[1];
+    let is_uniform = ["list", "set", "map"].iter().any(|word| constraint[0] == *word);
     match (constraint.as_str(), wire) {
         (Some("dynamic"), _) => from_wire(&Type::Dynamic, wire),
         (Some("number"), _) => from_wire(&Type::Number, wire),

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde_json::{Value as Json, json};
 use tonic::Status;
 
+use super::Method;
 use super::messages::{self as wire, Encoded};
 use super::msgpack;
 use crate::cloud::{Answer, Operation};
@@ -13,6 +14,7 @@ use crate::plugin::grpc::{self, Reply, answer};
 use crate::plugin::server::Server;
 use crate::plugin::{Catalogue, Served, SharedCatalogue};
 use crate::scenario::{Fields, ID, Mode, NULL, Type, Value};
+use prost::Message;
 
 pub(crate) fn serve(offered: SharedCatalogue) -> Result<Server> {
     grpc::serve(move |method, message| Provider(&offered.catalogue()).dispatch(method, message))
@@ -22,14 +24,20 @@ struct Provider<'a>(&'a Catalogue);
 
 impl Provider<'_> {
     fn dispatch(&self, method: &str, message: Bytes) -> Reply {
+        let name = || Ok::<_, Status>(grpc::decode::<wire::Named>(message.clone())?.type_name);
+        let served =
+            || name().and_then(|name| self.0.get(&name).ok_or_else(|| Status::not_found(name)));
+        let request = message.clone();
         match method {
-            "GetProviderSchema" => answer(message, |()| Ok(self.schemas())),
-            "UpgradeResourceState" => answer(message, |request| self.upgrade(&request)),
-            "ReadResource" => answer(message, |request| self.read(&request)),
-            "ReadDataSource" => answer(message, |request| self.look_up(&request)),
-            "ImportResourceState" => answer(message, |request| self.import(request)),
-            "PlanResourceChange" => answer(message, |request| self.plan(&request)),
-            "ApplyResourceChange" => answer(message, |request| self.apply(&request)),
+            "GetProviderSchema" => answer(request, |()| Ok(self.schemas())),
+            "UpgradeResourceState" => answer(request, |request| upgrade(served()?, &request)),
+            "ReadResource" => read(served()?, &grpc::decode(request)?),
+            "ReadDataSource" => look_up(served()?, &grpc::decode(request)?),
+            "ImportResourceState" => {
+                answer(request, |request| Ok(import(served()?, &name()?, request)))
+            }
+            "PlanResourceChange" => answer(request, |request| plan(served()?, &request)),
+            "ApplyResourceChange" => apply(served()?, &grpc::decode(request)?),
             "ValidateProviderConfig"
             | "ValidateResourceConfig"
             | "ValidateDataResourceConfig"
@@ -39,100 +47,84 @@ impl Provider<'_> {
         }
     }
 
-    fn served(&self, type_name: &str) -> Result<&Served, Status> {
-        self.0.get(type_name).ok_or_else(|| Status::not_found(type_name))
-    }
-
-    fn schemas(&self) -> wire::Schemas {
-        let schema = |served: &Served| wire::Schema {
-            version: served.version.into(),
-            block: served
-                .block
-                .fields()
-                .map(|fields| describe(fields, served.nested_attributes))
-                .unwrap_or_default(),
+    fn schemas(&self) -> wire::Offer {
+        let schema = |(name, served): (&String, &Served)| {
+            let block =
+                served.block.fields().map(|fields| describe(fields, served.nested_attributes));
+            let schema =
+                wire::Schema { version: served.version.into(), block: block.unwrap_or_default() };
+            (name.clone(), schema.encode_to_vec())
         };
-        wire::Schemas {
-            provider: wire::Schema::default(),
-            resources: self.0.iter().map(|(name, served)| (name.clone(), schema(served))).collect(),
-            data_sources: self
-                .0
-                .iter()
-                .filter(|(_, served)| served.is_read)
-                .map(|(name, served)| (name.clone(), schema(served)))
-                .collect(),
-            capabilities: wire::Capabilities { schema_is_optional: true },
+        wire::Offer {
+            provider: wire::Schema::default().encode_to_vec().into(),
+            resources: self.0.iter().map(schema).collect(),
+            data_sources: self.0.iter().filter(|(_, served)| served.is_read).map(schema).collect(),
+            capabilities: wire::Capabilities { schema_is_optional: true }.encode_to_vec().into(),
         }
-    }
-
-    fn upgrade(&self, request: &wire::Upgrade) -> Result<wire::Upgraded, Status> {
-        let json = serde_json::from_slice(&request.state.json)
-            .map_err(|cause| Status::invalid_argument(cause.to_string()))?;
-        let served = self.served(&request.type_name)?;
-        Ok(wire::Upgraded { state: encode(served, &super::stored(&served.block, &json)) })
-    }
-
-    fn read(&self, request: &wire::Read) -> Result<wire::WasRead, Status> {
-        let served = self.served(&request.type_name)?;
-        let prior = decode(served, &request.state)?;
-        let Answer { values, error } =
-            served.cloud.call(Operation::Read, &served.kind, id(&prior), &NULL);
-        let state = values.or(error.map(|_| prior)).unwrap_or_default();
-        Ok(wire::WasRead { state: encode(served, &state), diagnostics: diagnostics(error) })
-    }
-
-    fn look_up(&self, request: &wire::Read) -> Result<wire::WasRead, Status> {
-        let served = self.served(&request.type_name)?;
-        let inputs = provider::plan(&served.block, &NULL, &decode(served, &request.state)?);
-        let Answer { values, error } =
-            served.cloud.call(Operation::Read, &served.kind, "", &inputs);
-        Ok(wire::WasRead {
-            state: encode(served, &values.unwrap_or_default()),
-            diagnostics: diagnostics(error),
-        })
-    }
-
-    /// Only the id, as most providers do; the engine then reads the rest.
-    fn import(&self, request: wire::Import) -> Result<wire::Imported, Status> {
-        let served = self.served(&request.type_name)?;
-        let state =
-            encode(served, &served.block.conform(&Value::map([(ID, Value::String(request.id))])));
-        Ok(wire::Imported { resources: vec![wire::Read { type_name: request.type_name, state }] })
-    }
-
-    fn plan(&self, request: &wire::Plan) -> Result<wire::Planned, Status> {
-        let served = self.served(&request.type_name)?;
-        let (prior, config) = (decode(served, &request.prior)?, decode(served, &request.config)?);
-        let planned = provider::plan(&served.block, &prior, &config);
-        let path = |name: &str| wire::AttributePath {
-            steps: vec![wire::PathStep { attribute: name.into() }],
-        };
-        let causes = provider::replacing(&served.block, &prior, &planned).into_iter();
-        let requires_replace = causes.filter(|_| !prior.is_null()).map(path).collect();
-        let msgpack = msgpack::encode_plan(&served.block, &planned, &request.config.msgpack);
-        Ok(wire::Planned { state: Encoded { msgpack }, requires_replace })
-    }
-
-    fn apply(&self, request: &wire::Apply) -> Result<wire::Applied, Status> {
-        let served = self.served(&request.type_name)?;
-        let (prior, planned) = (decode(served, &request.prior)?, decode(served, &request.planned)?);
-        let operation = match (&prior, &planned) {
-            (_, Value::Null) => Operation::Delete,
-            (Value::Null, _) => Operation::Create,
-            _ => Operation::Update,
-        };
-        let Answer { values, error } =
-            served.cloud.call(operation, &served.kind, id(&prior), &planned);
-        let state = values.or(error.map(|_| prior)).unwrap_or_default();
-        Ok(wire::Applied { state: encode(served, &state), diagnostics: diagnostics(error) })
     }
 }
 
-fn diagnostics(error: Option<&str>) -> Vec<wire::Diagnostic> {
-    error
+fn upgrade(served: &Served, request: &wire::Upgrade) -> Result<wire::NewState, Status> {
+    let json = serde_json::from_slice(&request.state.json)
+        .map_err(|cause| Status::invalid_argument(cause.to_string()))?;
+    Ok(wire::NewState { state: encode(served, &super::stored(&served.block, &json)) })
+}
+
+/// The response to a call of the cloud. A call that fails leaves the `prior` state.
+fn respond(
+    method: Method,
+    served: &Served,
+    Answer { values, error }: Answer,
+    prior: Value,
+) -> Bytes {
+    // Every such response has the new state in its first field.
+    let state = encode(served, &values.or(error.map(|_| prior)).unwrap_or_default());
+    let errors = error.map(|summary| method.refusal(summary)).unwrap_or_default();
+    [&wire::NewState { state }.encode_to_vec()[..], &errors].concat().into()
+}
+
+fn read(served: &Served, request: &wire::Read) -> Reply {
+    let prior = decode(served, &request.state)?;
+    let answer = served.cloud.call(Operation::Read, &served.kind, id(&prior), &NULL);
+    Ok(respond(Method::Read, served, answer, prior))
+}
+
+fn look_up(served: &Served, request: &wire::Read) -> Reply {
+    let inputs = provider::plan(&served.block, &NULL, &decode(served, &request.state)?);
+    let answer = served.cloud.call(Operation::Read, &served.kind, "", &inputs);
+    Ok(respond(Method::Read, served, answer, Value::Null))
+}
+
+/// Only the id, as most providers do; the engine then reads the rest.
+fn import(served: &Served, name: &str, request: wire::Import) -> wire::Imported {
+    let state =
+        encode(served, &served.block.conform(&Value::map([(ID, Value::String(request.id))])));
+    let imported = wire::ImportedResource { state, ..Default::default() }.encode_to_vec();
+    wire::Imported { resources: vec![wire::retyped(&imported, name)], ..Default::default() }
+}
+
+fn plan(served: &Served, request: &wire::Plan) -> Result<wire::Planned, Status> {
+    let (prior, config) = (decode(served, &request.prior)?, decode(served, &request.config)?);
+    let planned = provider::plan(&served.block, &prior, &config);
+    let step = |name: &str| wire::PathStep { attribute: Some(name.into()), ..Default::default() };
+    let causes = provider::replacing(&served.block, &prior, &planned)
         .into_iter()
-        .map(|summary| wire::Diagnostic { severity: wire::SEVERITY_ERROR, summary: summary.into() })
-        .collect()
+        .filter(|_| !prior.is_null());
+    let requires_replace =
+        causes.map(|name| wire::AttributePath { steps: vec![step(name)] }).collect();
+    let msgpack = msgpack::encode_plan(&served.block, &planned, &request.config.msgpack);
+    Ok(wire::Planned { state: Encoded { msgpack }, requires_replace, ..Default::default() })
+}
+
+fn apply(served: &Served, request: &wire::Apply) -> Reply {
+    let (prior, planned) = (decode(served, &request.prior)?, decode(served, &request.planned)?);
+    let operation = match (&prior, &planned) {
+        (_, Value::Null) => Operation::Delete,
+        (Value::Null, _) => Operation::Create,
+        _ => Operation::Update,
+    };
+    let answer = served.cloud.call(operation, &served.kind, id(&prior), &planned);
+    Ok(respond(Method::Apply, served, answer, prior))
 }
 
 fn id(state: &Value) -> &str {
@@ -167,15 +159,21 @@ fn describe(fields: &Fields, nested_attributes: bool) -> wire::Block {
         let inner = attribute.kind.inner_fields().filter(|_| attribute.kind.is_block());
         match inner.map(|inner| describe(inner, nested_attributes)) {
             Some(wire::Block { attributes, .. }) if nested_attributes => {
-                let nested = Some(wire::Nested { attributes, nesting });
-                block.attributes.push(wire::Attribute { nested, ..plain });
+                let end = wire::AttributeEnd6 {
+                    nested: Some(wire::NestedType { attributes, nesting }),
+                    write_only: false,
+                };
+                block.attributes.push([plain.encode_to_vec(), end.encode_to_vec()].concat().into());
             }
-            Some(inner) => {
-                block.blocks.push(wire::NestedBlock { name: name.clone(), block: inner, nesting })
-            }
+            Some(inner) => block.blocks.push(wire::NestedBlock {
+                name: name.clone(),
+                block: inner,
+                nesting,
+                ..Default::default()
+            }),
             None => {
                 let kind = constraint(&attribute.kind).to_string().into_bytes();
-                block.attributes.push(wire::Attribute { kind, ..plain });
+                block.attributes.push(wire::Attribute { kind, ..plain }.encode_to_vec().into());
             }
         }
     }

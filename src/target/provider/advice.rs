@@ -29,10 +29,8 @@ impl RealProvider {
     }
 
     pub(super) fn pool(&self, kind: &str) -> Result<ValuePool> {
-        let (declared, hints) = (
-            self.current.resource(kind)?,
-            self.settings.resources.get(kind).cloned().unwrap_or_default(),
-        );
+        let declared = self.current.resource(kind)?;
+        let hints = self.settings.resources.get(kind).cloned().unwrap_or_default();
         let refuse = |problem: String| {
             Error::Input(format!(
                 "{}: {problem}",

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message;
 use serde_json::Value as Json;
 
-use crate::plugin::terraform::calls as wire;
+use crate::plugin::terraform::messages as wire;
 use crate::scenario::value::parse_number;
 use crate::scenario::{Attribute, Fields, Mode, Segment, Type, Value};
 use crate::strategies::real_provider::Remarks;

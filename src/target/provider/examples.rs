@@ -59,8 +59,8 @@ pub(super) fn read(
 }
 
 fn parse(path: &Path) -> Result<hcl::Body> {
-    let (text, refuse) =
-        (files::read_text(path)?, |why: String| Error::Input(format!("{}{why}", path.display())));
+    let text = files::read_text(path)?;
+    let refuse = |why: String| Error::Input(format!("{}{why}", path.display()));
     let depths = text.chars().scan(0_usize, |depth, letter| {
         *depth = (*depth + usize::from("([{".contains(letter)))
             .saturating_sub(usize::from(")]}".contains(letter)));

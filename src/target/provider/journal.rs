@@ -84,10 +84,8 @@ impl Journal {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&home).at(&home)?;
         let mut draft =
             tempfile::Builder::new().prefix("run-").append(true).tempfile_in(&home).at(&home)?;
-        let (line, path) = (
-            serde_json::to_string(&header).at(&home)? + "\n",
-            draft.path().with_extension(EXTENSION),
-        );
+        let line = serde_json::to_string(&header).at(&home)? + "\n";
+        let path = draft.path().with_extension(EXTENSION);
         // It gets the name that a cleanup looks for only once it is locked and whole.
         draft.as_file().lock().and_then(|()| draft.write_all(line.as_bytes())).at(&path)?;
         let file = draft.persist_noclobber(&path).at(&path)?;

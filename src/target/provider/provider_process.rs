@@ -2,7 +2,6 @@
 //! Every write goes through here, and into the journal.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -17,8 +16,9 @@ use crate::engine::go_panic;
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::locked;
-use crate::plugin::terraform::calls::{self as wire, Method, retyped};
+use crate::plugin::terraform::Method;
 use crate::plugin::terraform::client::{NoResponse, Plugin};
+use crate::plugin::terraform::messages::{self as wire, retyped};
 use crate::plugin::terraform::{Encoded, msgpack};
 use crate::process::CleanupDuty;
 use crate::scenario::{Type, Value};
@@ -58,13 +58,17 @@ impl Entry {
 }
 
 /// Why a call did not succeed.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub(super) enum CallError {
+    #[error("the provider crashed {}", .0.summary)]
     Crashed(Failure),
+    #[error("the call took too much time or memory, and was cut off")]
     CutOff,
+    #[error("{}", .0.iter().map(|one| &one.text).format("; "))]
     Refused(Vec<Complaint>),
     /// It is no fault of the call's, and ends the run.
-    Fatal(Error),
+    #[error(transparent)]
+    Fatal(#[from] Error),
 }
 
 impl From<NoResponse> for CallError {
@@ -80,23 +84,6 @@ impl From<NoResponse> for CallError {
                 text: status.message().into(),
                 ..Complaint::default()
             }]),
-        }
-    }
-}
-
-impl From<Error> for CallError {
-    fn from(error: Error) -> Self {
-        Self::Fatal(error)
-    }
-}
-
-impl fmt::Display for CallError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Crashed(failure) => write!(f, "the provider crashed {}", failure.summary),
-            Self::CutOff => f.write_str("the call took too much time or memory, and was cut off"),
-            Self::Refused(all) => write!(f, "{}", all.iter().map(|one| &one.text).format("; ")),
-            Self::Fatal(error) => write!(f, "{error}"),
         }
     }
 }
@@ -355,7 +342,7 @@ impl ProviderProcess {
         let (config, prior) = (self.encode(about, config)?, Encoded::null());
         let plan =
             wire::Plan { prior: prior.clone(), proposed: config.clone(), config: config.clone() };
-        let wire::Planned { state, private, is_legacy, identity } =
+        let wire::Planned { state, private, is_legacy, identity, .. } =
             self.ask(about, Method::Plan, &plan)?;
         let apply = wire::Apply { prior, planned: state, config, private, identity };
         let wire::Applied { state, private, identity } = self.ask(about, Method::Apply, &apply)?;

@@ -19,7 +19,8 @@ use super::real_provider::Build;
 use crate::error::Result;
 use crate::plugin::grpc::{self, Reply};
 use crate::plugin::server::Server;
-use crate::plugin::terraform::calls::{self as wire, Method, retyped};
+use crate::plugin::terraform::Method;
+use crate::plugin::terraform::messages::{self as wire, retyped};
 use crate::{files, locked};
 use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 use tokio::sync::Semaphore;
@@ -67,12 +68,10 @@ impl Relay {
             incidents,
         };
         let (state, socket) = (Arc::new(RwLock::new(state)), files::socket_scratch()?);
-        let (shared, turns) = (
-            Arc::clone(&state),
-            Arc::new(Semaphore::new(
-                provider.settings.parallelism.map_or(1, |count| count.get().into()),
-            )),
-        );
+        let shared = Arc::clone(&state);
+        let turns = Arc::new(Semaphore::new(
+            provider.settings.parallelism.map_or(1, |count| count.get().into()),
+        ));
         let server = grpc::serve_privately(
             socket.path().join("relay"),
             Arc::new(move |name, message| {
@@ -127,6 +126,7 @@ impl RelayState {
                     provider: wire::Schema::default().encode_to_vec().into(),
                     resources: renamed(&release.offer.resources),
                     capabilities: release.offer.capabilities.clone(),
+                    ..Default::default()
                 };
                 Ok(offer.encode_to_vec().into())
             }

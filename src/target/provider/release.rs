@@ -13,8 +13,9 @@ use crate::engine::ProviderSpec;
 use crate::engine::install::Installer;
 use crate::error::{Context, Error, Result, suggest};
 use crate::files;
-use crate::plugin::terraform::calls::{Capabilities, Identities, Method, Offer};
+use crate::plugin::terraform::Method;
 use crate::plugin::terraform::client::Plugin;
+use crate::plugin::terraform::messages::{Capabilities, Identities, Offer};
 
 const SCHEMA_LIMIT: Duration = Duration::from_secs(120);
 

@@ -1,7 +1,6 @@
 //! Destroys what a journal lists: after each pack, and at the end of a run.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 
 use itertools::Itertools;
@@ -15,7 +14,8 @@ use crate::strategies::real_provider::is_identity;
 use crate::{locked, process};
 
 /// An object that may have outlived its run. It stays in its journal.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{}: {kind} {name}: {reason}", if *is_certain { "not destroyed" } else { "may exist" })]
 pub(crate) struct Leftover {
     /// It was made. Otherwise nobody can say whether it was.
     pub is_certain: bool,
@@ -23,13 +23,6 @@ pub(crate) struct Leftover {
     name: String,
     reason: String,
     pub journal: PathBuf,
-}
-
-impl fmt::Display for Leftover {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verdict = if self.is_certain { "not destroyed" } else { "may exist" };
-        write!(f, "{verdict}: {} {}: {}", self.kind, self.name, self.reason)
-    }
 }
 
 impl ProviderProcess {

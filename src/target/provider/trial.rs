@@ -43,8 +43,8 @@ pub(super) fn sample(
 ) -> Result<Vec<Sample>> {
     let wanted = if process.provider.is_local() { LOCAL_SAMPLES } else { SAMPLES };
     let by_size = valid.iter().unique().sorted_by_key(|config| config.parts().len()).collect_vec();
-    let (mut samples, spread) =
-        (Vec::new(), by_size.iter().step_by(by_size.len().div_ceil(3 * wanted).max(1)));
+    let mut samples = Vec::new();
+    let spread = by_size.iter().step_by(by_size.len().div_ceil(3 * wanted).max(1));
     for config in spread.clone().interleave(spread.rev()).unique() {
         match create(process, pool, config, true)? {
             Ok(sample) => {

@@ -45,8 +45,8 @@ impl Engine for EngineWithProvider {
         features.extend(EXTRAS.into_iter().chain([Feature::SecretText]));
         features.extend(self.provider.earlier.as_ref().map(|_| Feature::Upgrade));
         // An import whose id is another resource's attribute.
-        let (major, minor) =
-            (self.launcher.identity.version.major, self.launcher.identity.version.minor);
+        let major = self.launcher.identity.version.major;
+        let minor = self.launcher.identity.version.minor;
         features.retain(|feature| *feature != Feature::ImportBlock || (major, minor) >= (1, 7));
         let mut engines = Traits::default();
         if self.bridge.is_some() {
@@ -112,10 +112,8 @@ struct SavedState {
 
 impl Workspace for ProviderWorkspace {
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
-        let (provider, build) = (
-            Arc::clone(&self.provider),
-            if batch.invocation.before_upgrade { Build::Earlier } else { Build::Current },
-        );
+        let provider = Arc::clone(&self.provider);
+        let build = if batch.invocation.before_upgrade { Build::Earlier } else { Build::Current };
         let unpack = |member: &Member<'_>| {
             serde_json::from_value(member.saved.clone()).map(Option::unwrap_or_default)
         };

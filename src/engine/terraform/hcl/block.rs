@@ -29,8 +29,8 @@ pub(super) fn output(name: &str, value: Expr, is_sensitive: bool) -> Block {
 impl Draft<'_> {
     pub(super) fn resource(&mut self, resource: &Resource) -> Block {
         let (writer, name) = (self.writer, resource.name.as_str());
-        let (kind, schema) =
-            (block_of(writer.schemas, &resource.kind), writer.schemas.get(&resource.kind));
+        let kind = block_of(writer.schemas, &resource.kind);
+        let schema = writer.schemas.get(&resource.kind);
         // A declared schema has only the attributes that it lists, and `terraform_data` has no label.
         let has_label =
             writer.prefix.is_some() && schema.is_none_or(|schema| schema.origin.is_none());

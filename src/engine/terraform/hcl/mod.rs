@@ -180,8 +180,8 @@ impl Draft<'_> {
         let writer = self.writer;
         self.module("");
         for (name, value) in &writer.step().outputs {
-            let (expression, name) =
-                (self.expression("", &Type::Dynamic, value), writer.local_name("", name));
+            let expression = self.expression("", &Type::Dynamic, value);
+            let name = writer.local_name("", name);
             self.module("").outputs.push(block::output(
                 &name,
                 expression,

@@ -29,8 +29,8 @@ impl TlsProxy {
         let task = "make a certificate for the bridge";
         let own =
             rcgen::generate_simple_self_signed(["localhost".to_owned()]).while_trying_to(task)?;
-        let (certificate, key) =
-            (own.cert.der(), PrivatePkcs8KeyDer::from(own.signing_key.serialize_der()));
+        let certificate = own.cert.der();
+        let key = PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
         #[allow(deprecated, reason = "the alternative adds minutes of C to every build")]
         let crypto = rustls::crypto::ring::default_provider();
         let mut config = ServerConfig::builder_with_provider(crypto.into())
@@ -60,8 +60,8 @@ impl TlsProxy {
             loop {
                 let (stream, _) = next_connection(|| listener.accept()).await;
                 while connections.try_join_next().is_some() {}
-                let (outside, inside) =
-                    (acceptor.accept(stream), UnixStream::connect(relay.clone()));
+                let outside = acceptor.accept(stream);
+                let inside = UnixStream::connect(relay.clone());
                 connections.spawn(async {
                     tokio::io::copy_bidirectional(&mut outside.await?, &mut inside.await?).await
                 });
