@@ -1,6 +1,7 @@
 //! The layout that `docs/design.md` describes.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use regex::Regex;
 
@@ -85,14 +86,11 @@ fn only_the_target_module_knows_the_kinds_of_target() {
 #[test]
 fn an_oracle_from_outside_the_crate_joins_a_whole_campaign() {
     let sandbox = Sandbox::new();
-    let cargo = |line: &str| {
-        let (cargo, manifest) = (env!("CARGO"), project("Cargo.toml"));
-        sandbox.shell(&format!(
-            "'{cargo}' run --quiet --manifest-path '{}' --example own_campaign -- {line}",
-            manifest.display()
-        ))
-    };
-    cargo("run --engine tofu@1.11.5 --oracle no-downtime --seed 1 --cases 30 --fresh").exits(1);
+    let example =
+        Path::new(env!("CARGO_BIN_EXE_samestate")).with_file_name("examples/own_campaign");
+    assert!(example.exists(), "run `cargo test` with no --test, or `cargo build --examples` first");
+    let run = |line: &str| sandbox.shell(&format!("'{}' {line}", example.display()));
+    run("run --engine tofu@1.11.5 --oracle no-downtime --seed 1 --cases 30 --fresh").exits(1);
     let findings = sandbox.findings();
     assert!(findings.iter().all(|finding| finding["oracle"] == "no-downtime"));
     let folder = sandbox.path("samestate-out").join(findings[0]["dir"].as_str().unwrap());
@@ -105,5 +103,5 @@ fn an_oracle_from_outside_the_crate_joins_a_whole_campaign() {
             "{report}"
         );
     }
-    cargo(&format!("replay --fresh '{}'", folder.display())).exits(1).says("deletes first");
+    run(&format!("replay --fresh '{}'", folder.display())).exits(1).says("deletes first");
 }
