@@ -1,7 +1,7 @@
-//! Tells credentials from flags, and keeps them out of all that is printed or stored.
+//! Distinguishes credentials from flags, and keeps credentials out of all output and stored files.
 //!
-//! A flag, such as `PULUMI_RUN_PROGRAM=true`, is part of what a subject is. A credential reaches the
-//! subject's processes and nothing else.
+//! A flag, such as `PULUMI_RUN_PROGRAM=true`, is part of a subject's identity, so it is shown and
+//! stored. A credential is passed to the subject's processes and nowhere else.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -12,12 +12,15 @@ use regex::Regex;
 use crate::locked;
 
 pub(crate) const HIDDEN: &str = "(hidden)";
-/// A shorter credential cannot be told from other text.
+/// A shorter credential is not hidden, because it would also match unrelated text.
 pub(crate) const MIN_LENGTH: usize = 4;
-/// `PULUMI_DISABLE_SECRET_CACHE=true` is a flag, whatever its name says.
+/// Values that are never credentials: `PULUMI_DISABLE_SECRET_CACHE=true` is a flag, although its
+/// name contains `SECRET`.
 const SWITCHES: [&str; 9] = ["", "0", "1", "true", "false", "on", "off", "yes", "no"];
 
-/// Words that mark a name wherever they stand, then at the end of a word, then as a whole word.
+/// Matches the names of credentials. The words on the pattern's first line count anywhere in a
+/// name, those on the second at the end of a word (`apiKey`), and those on the third only as a
+/// whole word (`GH_PAT`, but not `PATH`).
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
     crate::regex(
         "(?i)secret|token|passw|passphrase|credential|authoriz|cookie|connection_?string\
@@ -25,14 +28,15 @@ static NAME: LazyLock<Regex> = LazyLock::new(|| {
          |(^|[^a-z])(pat|sas|jwt|dsn|creds?|bearer|webhook|signature|sig)($|[^a-z])",
     )
 });
-/// The password in `scheme://user:password@host`, or a token that stands there alone.
+/// The password in `scheme://user:password@host`, or the token in `scheme://token@host`.
 static IN_URL: LazyLock<Regex> =
     LazyLock::new(|| crate::regex(r"://(?:[^\s/:@]*:(\S+)|([^\s/:@]{16,}))@"));
 /// The start of `name=value`, as in an argument, a connection string, HCL or JSON.
 static ASSIGNMENT: LazyLock<Regex> =
     LazyLock::new(|| crate::regex(r#"([\w.-]+)(?:"?\s*=|"\s*:)\s*"#));
 
-/// The credentials that this process has been given. The longest comes first, as one may hold another.
+/// The credentials that this process has been given, longest first, because one credential may
+/// contain another.
 static KNOWN: Mutex<BTreeSet<(Reverse<usize>, String)>> = Mutex::new(BTreeSet::new());
 
 pub(crate) fn is_credential_name(name: &str) -> bool {
@@ -56,7 +60,7 @@ pub(crate) fn embedded_in(text: &str) -> Vec<&str> {
         let rest = &text[found.get_match().end()..];
         match rest.chars().next()? {
             quote @ ('"' | '\'') => rest[1..].split(quote).next(),
-            // Nothing says where it ends, and a password may have any character.
+            // An unquoted password may contain any character, so take the rest of the line.
             _ => rest.lines().next(),
         }
     });
@@ -81,7 +85,8 @@ pub(crate) fn redact(text: &str) -> String {
     redacted
 }
 
-/// From now on, [`hide`] hides `credential`: whole, line by line, as JSON, and what is embedded in it.
+/// Registers `credential` with [`hide`], along with its JSON-escaped form, its long lines, and any
+/// credentials embedded in it.
 pub(crate) fn remember(credential: &str) {
     let quoted = serde_json::Value::from(credential).to_string();
     let forms = [credential, &quoted[1..quoted.len() - 1]].into_iter();
@@ -92,7 +97,8 @@ pub(crate) fn remember(credential: &str) {
     locked(&KNOWN).extend(telling.map(|form| (Reverse(form.len()), form.to_owned())));
 }
 
-/// Remembers those that are embedded in `text`, and those that may end at a separator.
+/// Registers the credentials embedded in `text`. An unquoted one may really end at a separator, as
+/// in `password=x;host=y`, so the part before the first separator is registered too.
 pub(crate) fn remember_embedded(text: &str) {
     for credential in embedded_in(text) {
         remember(credential);

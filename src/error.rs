@@ -18,10 +18,10 @@ pub enum Error {
     Interrupted,
 }
 
-/// A result whose error is ours.
+/// A result with samestate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Says what we were doing when the machine let us down.
+/// Turns a system error into [`Error::Unavailable`], naming the task or the path that failed.
 pub(crate) trait Context<T> {
     fn while_trying_to(self, task: &str) -> Result<T>;
     fn at(self, path: &Path) -> Result<T>;
@@ -37,7 +37,7 @@ impl<T, E: Display> Context<T> for Result<T, E> {
     }
 }
 
-/// The cure for a name that is not among `known`.
+/// Advice for a name that is not among `known`: the closest match, or else the whole list.
 pub(crate) fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
     let closest = known

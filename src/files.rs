@@ -1,4 +1,4 @@
-//! Reading what people saved, and writing so that a crash never leaves half a file.
+//! Reads the user's files, and writes files atomically so that a crash never leaves half of one.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -17,10 +17,10 @@ const SCRATCH: &str = "samestate-";
 /// A socket's whole path must fit in about a hundred bytes.
 const MAX_SOCKET_FOLDER: usize = 60;
 
-/// What the name of a file or folder starts with until it is whole.
+/// The name prefix of a draft: a file or folder that is renamed once it is completely written.
 pub(crate) const DRAFT: &str = ".samestate-draft";
 
-/// What to remove if the process has to end without unwinding.
+/// The folders to remove if the process has to exit without running destructors.
 static TEMPORARY_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Reads UTF-8, or UTF-16 that has a byte-order mark.
@@ -71,7 +71,8 @@ fn replace(path: &Path, content: &[u8], mode: u32) -> Result<()> {
     draft.persist(path).at(path).map(drop)
 }
 
-/// Removes the drafts that a killed run left in `folder` and its folders. Nobody may be writing there.
+/// Removes the drafts that a killed run left in `folder` and its direct subfolders. The caller must
+/// ensure that no other run is writing there.
 pub(crate) fn sweep_drafts(folder: &Path) {
     let entries = walkdir::WalkDir::new(folder).min_depth(1).max_depth(2).into_iter().flatten();
     for draft in entries
@@ -87,7 +88,7 @@ pub(crate) fn scratch() -> Result<tempfile::TempDir> {
     scratch_in(&std::env::temp_dir())
 }
 
-/// One whose path leaves room for a socket's name.
+/// Like [`scratch`], but with a path short enough to hold a Unix socket.
 pub(crate) fn socket_scratch() -> Result<tempfile::TempDir> {
     let usual = std::path::absolute(std::env::temp_dir()).unwrap_or_default();
     scratch_in(if usual.as_os_str().len() <= MAX_SOCKET_FOLDER {
@@ -114,7 +115,7 @@ pub(crate) fn note_temporary(folder: &Path) {
 }
 
 pub(crate) fn remove_temporary_folders() {
-    // The lock is kept, so that no other thread goes on with a new folder.
+    // Never release the lock, so that a thread which makes another temporary folder blocks.
     let folders = locked(&TEMPORARY_FOLDERS);
     folders.iter().for_each(|folder| drop(fs::remove_dir_all(folder)));
     std::mem::forget(folders);
@@ -128,7 +129,7 @@ pub(crate) fn resolve(path: &Path) -> PathBuf {
     path.ancestors().find_map(resolved).unwrap_or(path)
 }
 
-/// A path from settings or a flag, where no shell has replaced a leading `~`.
+/// Expands a leading `~` in a path from the settings or a flag, where no shell has done so.
 pub(crate) fn expand_home(path: &Path) -> PathBuf {
     path.to_str().map_or_else(|| path.to_owned(), |text| shellexpand::tilde(text).as_ref().into())
 }

@@ -25,9 +25,9 @@
 //!
 //! # Generate histories
 //!
-//! `any::<Scenario>()` draws on the core features, which every current engine has, and shrinks by structure.
-//! [`strategies::scenarios_with`] takes a subject's own, and a fuzzer can use `Arbitrary`.
-//! `builtin` is the executable specification, and needs no binary.
+//! `any::<Scenario>()` uses the core features, which every current engine has, and shrinks by
+//! structure. [`strategies::scenarios_with`] takes a particular subject's features, and a fuzzer
+//! can use `Arbitrary`. The `builtin` engine is the executable specification, and needs no binary.
 //!
 //! ```
 //! use proptest::prelude::*;
@@ -45,7 +45,8 @@
 //!
 //! # Add a rule
 //!
-//! An [`Oracle`](oracle::Oracle) reads the [`trace`] of a run: plans, states and the cloud's ledger.
+//! An [`Oracle`](oracle::Oracle) reads the [`trace`] of a run: plans, states, and the ledger of
+//! calls that reached the cloud.
 //!
 //! ```
 #![doc = include_str!("../examples/own_oracle.rs")]
@@ -87,7 +88,8 @@ pub use error::{Error, Result};
 pub use scenario::Scenario;
 pub use target::{Subject, SubjectBuilder};
 
-/// A thread that panicked has stopped the run already, so what it held is still fit to read.
+/// Locks `mutex`, ignoring poisoning: a panic already stops the run, and the data is still
+/// readable.
 fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
@@ -101,7 +103,7 @@ fn unwrapped(text: &str) -> String {
     itertools::join(text.split_whitespace(), " ")
 }
 
-/// Gives each item a thread. Of several errors, that of the first item is returned.
+/// Runs `work` on each item in its own thread. If several fail, returns the earliest item's error.
 fn in_parallel<T: Send>(
     items: impl IntoIterator<Item = T>,
     work: impl Fn(T) -> Result<()> + Sync,

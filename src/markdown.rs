@@ -1,4 +1,4 @@
-//! Markdown in which text stays text.
+//! Escapes arbitrary text so that Markdown shows it literally.
 
 use std::sync::LazyLock;
 
@@ -15,7 +15,7 @@ pub(crate) fn fenced(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end().replace('\0', "\u{fffd}"))
 }
 
-/// One line of prose in which no character is markup. `_` is none inside a word.
+/// `text` as one line with all markup escaped. An `_` inside a word is not markup, so it is kept.
 pub(crate) fn escaped(text: &str) -> String {
     static MARKUP: LazyLock<Regex> =
         LazyLock::new(|| crate::regex(r"[\\`*<>\[\]&~#|$]|\B_\b|\b_+"));

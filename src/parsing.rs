@@ -1,4 +1,4 @@
-//! Parses stored JSON, and puts a parser's complaints in the user's terms.
+//! Parses stored JSON, and rewords parse errors for users.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -8,7 +8,8 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::error::{Error, Result, suggest};
 
-/// Terraform and OpenTofu hold all text in this form, so `e` with a combining accent is `é`.
+/// Normalises to Unicode NFC, as Terraform and OpenTofu do with every string: `e` followed by a
+/// combining accent becomes `é`.
 pub(crate) fn nfc(text: &str) -> String {
     text.nfc().collect()
 }
@@ -47,7 +48,7 @@ pub(crate) fn parse_json<T: DeserializeOwned>(origin: &str, text: &str, newest: 
     )
 }
 
-/// Turns one of serde's messages, which speak of Rust's types, into a complaint and a cure.
+/// Rewords a serde error, which names Rust types, to say what is wrong and how to fix it.
 pub(crate) fn reword(problem: &str) -> String {
     if problem.starts_with("missing field ") {
         return format!("{problem}; add it");
@@ -94,7 +95,8 @@ fn plain_term(term: &str) -> &str {
     }
 }
 
-/// Any JSON in which no object repeats a key. A map would silently keep the last.
+/// Deserialises any JSON, but rejects a repeated key, where a map would silently keep the last
+/// value.
 struct UniqueKeys;
 
 impl<'de> Deserialize<'de> for UniqueKeys {

@@ -1,9 +1,9 @@
-//! Shell words in which text stays text.
+//! Quotes arbitrary text for the shell.
 
 use itertools::Itertools;
 
 pub(crate) fn quote(word: &str) -> String {
-    // Each side of `=` by itself, so that `-refresh=false` reads as people write it.
+    // Quote each side of `=` separately, so that `-refresh=false` needs no quotes.
     let quoted = |part| shlex::try_quote(part).expect("only NUL cannot be quoted");
     word.replace('\0', "").split('=').map(quoted).join("=")
 }

@@ -1,8 +1,8 @@
-//! Finds where, among releases in order, a bug begins and ends.
+//! Binary search for the first and last releases that have a bug.
 
 use crate::error::Result;
 
-/// Places in the list of releases.
+/// Indexes into the sorted list of releases.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Range {
     pub last_good: Option<usize>,
@@ -11,7 +11,8 @@ pub(crate) struct Range {
     pub first_fixed: Option<usize>,
 }
 
-/// `shows` gives none for a release that cannot tell. The bug is taken to have one unbroken run.
+/// Searches both ways from the release `bad`, assuming that the affected releases are contiguous.
+/// `shows` says whether a release has the bug, or returns `None` if that release cannot be tested.
 pub(crate) fn bisect(
     count: usize,
     bad: usize,
@@ -30,7 +31,7 @@ fn edge(
 ) -> Result<(usize, Option<usize>)> {
     let mut good = None;
     while !way.is_empty() {
-        // The far end first: many bugs have always been there, or still are.
+        // Try the far end first: many bugs are in the oldest release, or still in the newest.
         let at = if good.is_none() { way.len() - 1 } else { way.len() / 2 };
         match shows(way[at])? {
             Some(true) => bad = way.drain(..=at).next_back().unwrap_or(bad),

@@ -1,4 +1,4 @@
-//! The library's way in: scenarios and a subject in, violations out.
+//! The library's entry points: run scenarios on a subject, and return the violations.
 
 use itertools::Itertools;
 
@@ -24,10 +24,12 @@ pub fn check_with(
     Ok(check_all(subject, std::slice::from_ref(scenario), oracles)?.concat())
 }
 
-/// As [`check_with`], for each of many scenarios. They share engine calls, which is several times
-/// as fast. Whatever fails in a pack is run again alone, and that run counts.
+/// As [`check_with`], for each of many scenarios. They share engine calls as one pack, which is
+/// several times as fast. A scenario that fails in the pack is run again alone, and the result of
+/// that second run is returned.
 ///
-/// A pack can mask what a call says as a whole, such as its exit code. [`check_with`] sees that.
+/// A pack can hide a bug in a result that covers the whole engine call, such as the exit code. Use
+/// [`check_with`] to catch those bugs.
 pub fn check_all(
     subject: &Subject,
     scenarios: &[Scenario],

@@ -1,4 +1,5 @@
-//! Tells a probable repeat from a violation that is worth shrinking, without running anything.
+//! Decides, without running anything, whether a violation probably repeats a known finding or is
+//! worth shrinking.
 
 use std::sync::Arc;
 
@@ -13,7 +14,8 @@ use crate::target::{Packing, Subject};
 
 const FEW_FINDINGS: usize = 2;
 
-/// The pack that a violation was seen in. Hundreds may wait, so it is kept as text, which is smaller.
+/// The scenarios of the pack that a violation was seen in. Hundreds of violations may be queued, so
+/// the scenarios are kept as JSON, which takes less memory.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PackMates(Arc<str>);
 
@@ -27,7 +29,7 @@ impl PackMates {
     }
 }
 
-/// A violation that has been seen once, in a pack.
+/// A violation that has been seen once, and is not yet shrunk or confirmed.
 #[derive(Debug, Clone)]
 pub(crate) struct RawFinding {
     pub pair: SubjectPair,
@@ -35,12 +37,12 @@ pub(crate) struct RawFinding {
     pub violation: Violation,
     /// The features of the part of the scenario that can have caused it.
     pub features: Features,
-    /// The same, without those of attributes that seem to have no part in it.
+    /// `features`, without those that come from attributes that seem unrelated to the violation.
     nearest: Features,
-    /// What that part costs to run.
+    /// Roughly what it costs to run the part of the scenario that can have caused the violation.
     pub bulk: usize,
     pub pack_mates: PackMates,
-    /// It has the symptom and the features of something on record.
+    /// Whether its symptom and features match a triaged regression.
     pub looks_known: bool,
     pub packing: Packing,
 }
@@ -72,7 +74,7 @@ impl RawFinding {
         }
     }
 
-    /// One for each resource and step that went wrong in its own way, so that a known bug does
+    /// One raw finding for each distinct violation, by step and resource, so that a known bug does
     /// not hide a new one in the same scenario.
     pub(crate) fn all_in(
         subjects: &[Subject],
@@ -81,7 +83,7 @@ impl RawFinding {
         judged: &Judged,
         pack_mates: &PackMates,
     ) -> Vec<Self> {
-        // A symptom that names its attribute is of a bug of its own.
+        // A symptom that names an attribute counts as a separate bug, even on the same resource.
         let own_symptom =
             |violation: &Violation| violation.code.at.is_some().then(|| violation.code.clone());
         let ranked = judged.ranked().into_iter().unique_by(|violation| {
@@ -103,7 +105,8 @@ impl RawFinding {
             .collect()
     }
 
-    /// Whether its candidates will fail their calls, which is slow for whatever shares those.
+    /// Whether its shrink candidates are likely to make engine calls fail, which forces the other
+    /// scenarios in those calls to run again.
     pub(crate) fn is_fragile(&self) -> bool {
         (self.violation.oracle == oracle::CRASH && !self.packing.is_isolated)
             || self.scenario.steps.iter().any(|step| !step.faults.is_empty())
@@ -119,25 +122,25 @@ struct Pattern {
     pair: SubjectPair,
     violation: Violation,
     features: Features,
-    /// All that its shrunk scenario has. Without any one of these, it would not come up so.
+    /// Every feature of the shrunk scenario. Leaving any one out should avoid this violation.
     needs: Features,
     finding: String,
     hits: u64,
-    /// How many repeats have been let through.
+    /// How many repeats have been shrunk anyway, as samples.
     samples: u32,
 }
 
 #[derive(Default)]
 pub(crate) struct Deduplicator {
     patterns: Vec<Pattern>,
-    /// Violations that never showed again.
+    /// Violations that could not be reproduced.
     unreproduced: Vec<RawFinding>,
 }
 
 impl Deduplicator {
-    /// Notes that `raw` was the finding of `standing`. The pattern keeps only features that the
-    /// scenario had both before and after shrinking: shrinking may turn a reference into a
-    /// `depends_on`, which the next such violation will not have.
+    /// Records that `raw` turned out to be the finding in `standing`. The pattern keeps only the
+    /// features that the scenario had both before and after shrinking: shrinking may, for example,
+    /// turn a reference into a `depends_on`, which the next unshrunk violation will not have.
     pub(crate) fn learn(&mut self, raw: &RawFinding, shrunk: &Scenario, standing: &Standing) {
         let mut features = &shrunk.features() & &raw.features;
         features.retain(|feature| raw.violation.cause.may_be(*feature));
@@ -162,9 +165,10 @@ impl Deduplicator {
         }
     }
 
-    /// The finding that `raw` probably repeats. With `may_sample`, an ever rarer share of
-    /// repeats gets through, since another bug may be hiding among them. With `is_strict`, what
-    /// that finding needs must be in the very attributes that went wrong.
+    /// The id of the finding that `raw` probably repeats. With `may_sample`, the 16th, 64th,
+    /// 256th... repeat returns `None` and so is shrunk, since another bug may look the same. With
+    /// `is_strict`, the pattern's features must be on the attributes that went wrong, not just in
+    /// the scenario.
     pub(crate) fn recognise(
         &mut self,
         raw: &RawFinding,
@@ -178,7 +182,8 @@ impl Deduplicator {
             .filter(|known| known.resembles(raw) && known.features.is_subset(features));
         let pattern = fitting.max_by_key(|known| known.features.len())?;
         pattern.hits += 1;
-        // Different crashes can share their few words, such as "Cycle", so they get more looks.
+        // Different crashes can have the same short message, such as "Cycle", so their first four
+        // repeats are sampled too.
         let is_vague =
             raw.violation.oracle == oracle::CRASH && raw.violation.cause == Cause::Anything;
         let rarer = pattern.samples.checked_sub(if is_vague { 4 } else { 0 });
@@ -192,7 +197,7 @@ impl Deduplicator {
         self.unreproduced.push(RawFinding { pack_mates: PackMates::default(), ..raw.clone() });
     }
 
-    /// Whether so many of its like have come to nothing that it is not worth another try.
+    /// Whether so many similar violations failed to reproduce that `raw` is not worth trying.
     pub(crate) fn is_hopeless(&self, raw: &RawFinding) -> bool {
         self.unreproduced.iter().filter(|earlier| earlier.is_like(raw)).count() >= 5
     }
@@ -201,7 +206,8 @@ impl Deduplicator {
         raw.looks_known || self.patterns.iter().any(|known| known.resembles(raw))
     }
 
-    /// Its symptom is unseen, and its oracle has found little. One shallow bug can have a dozen.
+    /// Whether the symptom of `raw` is new and its oracle has few findings so far. The second
+    /// condition is there because one easily triggered bug can have a dozen symptoms.
     pub(crate) fn is_of_a_new_kind(&self, raw: &RawFinding) -> bool {
         let kin = self.patterns.iter().filter(|known| {
             known.pair == raw.pair && known.violation.oracle == raw.violation.oracle
@@ -209,7 +215,8 @@ impl Deduplicator {
         !self.has_seen_the_like_of(raw) && kin.count() < FEW_FINDINGS
     }
 
-    /// Features to leave out of one pack: for each frequent repeat, half the time, one it needs.
+    /// Features to leave out of one pack, so that the search stops hitting the same bugs. Each
+    /// frequently repeated finding contributes, half of the time, one feature that it needs.
     pub(crate) fn steer(&self, dice: &mut Dice<'_>) -> Features {
         let frequent = self.patterns.iter().filter(|known| {
             known.hits >= if known.violation.oracle == oracle::CRASH { 6 } else { 20 }

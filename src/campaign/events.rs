@@ -1,4 +1,4 @@
-//! What a campaign tells of itself as it goes. Nothing that listens can steer it.
+//! The progress events that a campaign sends to its listener. They do not affect the search.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -20,7 +20,8 @@ pub(crate) enum Event<'a> {
     },
     /// How much of each of a real provider's resource types has been reached so far.
     Reached(BTreeMap<String, Reach>),
-    /// One job has spent this on new scenarios, or on violations.
+    /// One job has spent `time` checking new scenarios (`is_searching`), or else shrinking
+    /// violations or replaying regressions.
     Spent {
         time: Duration,
         is_searching: bool,
@@ -29,17 +30,18 @@ pub(crate) enum Event<'a> {
     Shrinking(usize),
     /// A violation looks like the finding with this id, and is not shrunk.
     Repeated(&'a str),
-    /// A violation with a familiar symptom is not shrunk, for want of time.
+    /// A violation with a familiar symptom is dropped without shrinking, to save time.
     Unexamined,
-    /// A violation did not show again.
+    /// A violation could not be reproduced.
     Unconfirmed(&'a Scenario, &'a Violation),
-    /// A finding has shown, perhaps not for the first time. `is_replay` if its stored scenario showed it.
+    /// A finding has occurred, perhaps not for the first time. `is_replay` is true if it came from
+    /// replaying its stored scenario.
     Seen {
         standing: &'a Standing,
         finding: &'a Finding,
         is_replay: bool,
     },
-    /// It follows the first `Seen` of each id.
+    /// A finding's files are ready. Sent once for each id, after its first `Seen`.
     WrittenUp {
         id: &'a str,
         finding: &'a Finding,

@@ -1,4 +1,5 @@
-//! Runs scenarios and their twins on subjects, and has the oracles judge them.
+//! Runs scenarios on subjects, and has the oracles judge the traces. An oracle may ask for a twin:
+//! a second scenario, derived from the first, whose trace it compares with the original's.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -13,7 +14,7 @@ use crate::scenario::Scenario;
 use crate::target::Subject;
 use crate::trace::{MayChange, Trace};
 
-/// One job's workspaces.
+/// Runs trials for one job (a worker thread), keeping a workspace open for each subject.
 pub(crate) struct Executor<'a> {
     pub subjects: &'a [Subject],
     workspaces: BTreeMap<usize, Box<dyn Workspace>>,
@@ -27,26 +28,27 @@ pub(crate) struct Trial<'a> {
     pub oracles: &'a [&'a dyn Oracle],
 }
 
-/// What came of a trial on one subject.
+/// The result of a trial on one subject.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Judged {
     pub trace: Trace,
-    /// Its pack left it unfinished, through no fault of its own.
+    /// Whether the scenario was abandoned partway because of failures elsewhere in its pack.
     pub was_given_up: bool,
     pub verdicts: Vec<(&'static str, Verdict)>,
 }
 
-/// What came of a trial on each of the executor's subjects. None where it did not run.
+/// The result of a trial on each of the executor's subjects; `None` where it did not run.
 pub(crate) type Outcomes = Vec<Option<Judged>>;
 
 /// The latest run of a trial.
 pub(crate) struct Attempt {
     pub outcomes: Outcomes,
-    /// Counting this one. It is 0 if this one was in a pack.
+    /// How many times the trial has run alone, including this run. 0 if this run was in a pack.
     pub runs_alone: u32,
 }
 
-/// The earliest first, since later ones may only follow from it; then the most specific.
+/// The sort key of violations. Earlier steps come first, since a later violation may be a mere
+/// consequence; within a step, the most specific oracle does.
 fn rank(violation: &Violation) -> impl Ord + use<> {
     let Violation { severity, is_pervasive, step, is_consequence, oracle, .. } = *violation;
     (severity, is_pervasive, step, is_consequence, oracle::specificity(oracle))
@@ -65,7 +67,7 @@ impl Judged {
         self.violations().sorted_by_key(|violation| rank(violation)).collect()
     }
 
-    /// The one that ranks first; among equals, one that is like `favourite`.
+    /// The top-ranked violation; in a tie, one with the same oracle and symptom as `favourite`.
     pub(crate) fn foremost<'a>(&'a self, favourite: &'a Violation) -> &'a Violation {
         let key = |violation: &&Violation| (rank(violation), !violation.is_like(favourite));
         let is_kin = |one: &&Violation| one.is_of_presentation() == favourite.is_of_presentation();
@@ -132,9 +134,9 @@ impl<'a> Executor<'a> {
         Ok(all)
     }
 
-    /// Runs the trials in one pack, which is cheap. But its other scenarios can cause or mask a
-    /// violation, and so can luck, so each trial then runs alone until `is_final` holds. `finish`
-    /// gets its last attempt. Both are told the trial's index.
+    /// Runs the trials in one pack, which is cheap. The other scenarios of a pack can cause or mask
+    /// a violation, and so can timing, so each trial is then rerun alone until `is_final` accepts
+    /// the attempt. `finish` receives that last attempt. Both callbacks get the trial's index.
     pub(crate) fn packed_then_alone(
         &mut self,
         among: &[usize],
@@ -156,8 +158,8 @@ impl<'a> Executor<'a> {
         Ok(())
     }
 
-    /// The first of up to `attempts` runs alone in which the subject has a violation
-    /// that `is_wanted`; or else the last run. None if the subject cannot express the scenario.
+    /// Runs the trial alone up to `attempts` times, until a violation satisfies `is_wanted`, and
+    /// returns the last run. `None` if the subject cannot run the scenario.
     pub(crate) fn until_shown(
         &mut self,
         pair: SubjectPair,
@@ -177,8 +179,8 @@ impl<'a> Executor<'a> {
         Ok(last)
     }
 
-    /// Compares each subject with the most alike of those before it, so that a difference points
-    /// at as few settings as it can.
+    /// Compares each subject with the most similar earlier subject, so that a disagreement can be
+    /// attributed to as few settings as possible.
     fn compare<'j>(&self, trial: Trial<'_>, ran: impl Iterator<Item = (usize, &'j mut Judged)>) {
         let part = |(at, Judged { trace, verdicts, .. }): (usize, &'j mut Judged)| {
             ((at, Case::new(trial.scenario, trace, self.subjects[at].traits())), (at, verdicts))
@@ -268,8 +270,8 @@ impl<'a> Executor<'a> {
         Ok(judged)
     }
 
-    /// Lets pass each violation that the subject's baseline has too. Shrinking sees only the rest,
-    /// so it cannot slip from the candidate's own bug to one that they share.
+    /// Drops each violation that the subject's baseline has too. Shrinking sees only the remaining
+    /// violations, so it cannot drift from a bug of the subject alone to a bug that both have.
     fn spare_what_is_shared(
         &mut self,
         subject: usize,
@@ -304,7 +306,8 @@ impl<'a> Executor<'a> {
         Ok(())
     }
 
-    /// Trials on one subject, which `peer` runs too where there is one to compare with.
+    /// Judges the trials on `pair.subject`. If the pair has a peer, the peer runs them too, for
+    /// comparison.
     pub(crate) fn judge_at(
         &mut self,
         pair: SubjectPair,
@@ -321,7 +324,8 @@ impl<'a> Executor<'a> {
     }
 }
 
-/// Where a violation shows: on a subject, perhaps only in comparison with another.
+/// The subject that a violation occurs on and, for a disagreement, the peer that it is compared
+/// with. Both are indexes into the list of subjects.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SubjectPair {
     pub subject: usize,

@@ -1,4 +1,5 @@
-//! From raw findings to findings: shrink, confirm alone, and name by the most specific oracle.
+//! Turns raw findings into findings: shrinks each, confirms it by running it alone, and names it
+//! after the most specific oracle that it violates.
 
 use itertools::Itertools;
 
@@ -13,17 +14,18 @@ use crate::scenario::{Feature, Scenario};
 use crate::strategies::shrink::{bulk, join, unguarded};
 use crate::target::Target;
 
-/// Runs that a violation gets to show itself again.
+/// How many runs a violation gets to reproduce.
 const ATTEMPTS: u32 = 6;
-/// The bulk of the largest pack that is shrunk as one scenario, a call for each candidate.
+/// The largest pack, by [`bulk`], that is joined into one scenario and shrunk. Shrinking it takes a
+/// separate run for each candidate.
 const MAX_JOINED_BULK: usize = 400;
-/// Further runs that it must show in to count as certain.
+/// How many more runs a violation must reproduce in to count as deterministic.
 const COPIES: u32 = 4;
 
-/// What a raw finding came to.
+/// The result of investigating a raw finding.
 pub(crate) struct Conclusion {
     pub raw: RawFinding,
-    /// Its own scenario, shrunk, and the finding behind it; none if it never showed again.
+    /// The shrunk scenario and the resulting finding; `None` if the violation did not reproduce.
     pub found: Option<(Scenario, Finding)>,
 }
 
@@ -42,7 +44,7 @@ impl Investigator<'_, '_> {
         Shrinker::new(self.target().shrinking(), scenario, violation)
     }
 
-    /// They must all be of this investigator's subjects.
+    /// Shrinks and confirms raw findings, which must all belong to `self.pair`.
     pub(crate) fn conclude(&mut self, raws: Vec<RawFinding>) -> Result<Vec<Conclusion>> {
         if self.target().packing().is_isolated {
             return self.conclude_together(raws);
@@ -59,7 +61,8 @@ impl Investigator<'_, '_> {
         Ok(conclusions)
     }
 
-    /// An engine can word one failure differently alone than in a pack.
+    /// For a crash that did not reproduce, looks for another crash at the same step: an engine may
+    /// word the same failure differently when the scenario runs alone.
     fn find_reworded_crash(&mut self, raw: &RawFinding) -> Result<Option<(Scenario, Finding)>> {
         if raw.violation.oracle != oracle::CRASH {
             return Ok(None);
@@ -82,7 +85,8 @@ impl Investigator<'_, '_> {
         shrunk.map(|(own, judged)| Ok((own.clone(), self.name(&raw, own, judged)?))).transpose()
     }
 
-    /// Where a pack changes nothing, even the runs that confirm can share one.
+    /// For a target whose scenarios cannot affect each other, so that the confirming runs can share
+    /// a pack too.
     fn conclude_together(&mut self, raws: Vec<RawFinding>) -> Result<Vec<Conclusion>> {
         let mut shrinkers: Vec<_> =
             raws.iter().map(|raw| self.shrinker(&raw.scenario, &raw.violation)).try_collect()?;
@@ -98,7 +102,8 @@ impl Investigator<'_, '_> {
                 .collect_vec();
             let reproduces =
                 Rate { failures: failing.len().try_into().unwrap_or(0), runs: 1 + COPIES };
-            // A value that differs from copy to copy is random, although no two trial creates showed it.
+            // A value that differs between the copies is random, even though the survey's sample
+            // creates did not reveal that.
             let is_steady = reproduces.is_certain()
                 && failing.iter().map(|(_, found)| &found.actual).all_equal();
             let shown = failing
@@ -132,9 +137,10 @@ impl Investigator<'_, '_> {
         raws.iter().zip(shrinkers).map(confirm).collect()
     }
 
-    /// For a violation that packs mask or cause: alone if it shows alone, else joined with its pack.
+    /// For a violation that packing masks or causes. Shrinks the scenario alone if it fails alone,
+    /// and otherwise joins it with the other scenarios of its pack and shrinks the result.
     fn shrink_without_packs(&mut self, raw: &RawFinding) -> Result<Option<(Scenario, Judged)>> {
-        // Copies of itself are a smaller crowd, and one in which every member can fail.
+        // Try copies of the scenario before its real pack: they are smaller, and each can fail.
         let copies = [raw.scenario.clone(), raw.scenario.clone()];
         let pack_mates = raw.pack_mates.scenarios();
         let crowds = [&copies[..], &pack_mates].into_iter().filter(|_| pack_mates.len() > 1);
@@ -159,7 +165,8 @@ impl Investigator<'_, '_> {
         Ok(None)
     }
 
-    /// A run alone in which `target` shows, if it does within a few.
+    /// Runs the scenario alone, up to `ATTEMPTS` times, and returns the run that reproduces
+    /// `target`.
     fn show(&mut self, scenario: &Scenario, target: &Violation) -> Result<Option<Judged>> {
         let trial = Trial { scenario, oracles: self.oracles };
         let judged =
@@ -167,8 +174,9 @@ impl Investigator<'_, '_> {
         Ok(judged.filter(|judged| judged.find(target).is_some()))
     }
 
-    /// An earlier or more specific violation that survived shrinking is the cause, or a better
-    /// name for it, so the finding is that one, shrunk in its turn.
+    /// Chooses the violation that names the finding. If the shrunk scenario has an earlier or more
+    /// specific violation, that is the cause or a better name, so the scenario is shrunk again for
+    /// it.
     fn name(
         &mut self,
         raw: &RawFinding,
@@ -180,7 +188,8 @@ impl Investigator<'_, '_> {
         if violation.oracle == oracle::CRASH
             && let Some(bare) = unguarded(&scenario)
         {
-            // A guard turns a wrong decision into an error, and without it the decision shows.
+            // `prevent_destroy` or `protect` turns a wrongly planned delete into an error. Without
+            // them, the wrong plan itself shows.
             let shown = self
                 .executor
                 .judge_alone(self.pair, Trial { scenario: &bare, oracles: self.oracles })?;
@@ -205,7 +214,7 @@ impl Investigator<'_, '_> {
             };
             tried.push(target.clone());
             let mut shrinkers = [self.shrinker(&scenario, &target)?];
-            // The model's word fits many bugs, and a stock edit could reach any of them.
+            // A `model` violation fits many bugs, so a stock edit could switch to a different bug.
             shrinkers[0].may_use_stock &= target.is_like(&first);
             shrink::in_packs(self.executor, self.pair, &mut shrinkers)?;
             let smaller = self.target().shrinking().polished(&shrinkers[0].best);
@@ -248,11 +257,12 @@ impl Investigator<'_, '_> {
         }
     }
 
-    /// How often it shows, counting the run that has just shown it.
+    /// Measures how often `target` reproduces, counting the run that has just shown it.
     pub(crate) fn rate(&mut self, scenario: &Scenario, target: &Violation) -> Result<Rate> {
         let (oracles, mut rate) = ([oracle::named(target.oracle)?], Rate::SEEN_ONCE);
-        // Copies in one pack cost one run, and if they all fail, that settles it. But dozens of
-        // instances are there to race, and do so more in a pack.
+        // Copies in one pack cost one run, and if all fail, the violation is deterministic. But a
+        // scenario with dozens of instances is meant to provoke races, and a pack would inflate its
+        // rate.
         let may_race = scenario.features().contains(&Feature::Crowd);
         if !may_race {
             let copies = [Trial { scenario, oracles: &oracles }; COPIES as usize];
@@ -271,8 +281,9 @@ impl Investigator<'_, '_> {
     }
 }
 
-/// The model's word for the same mishap. Several oracles can see one bug, each in a scenario of
-/// its own; shrinking toward what they all have in common brings those scenarios together.
+/// The `model` oracle's violation at the same step and resource as `violation`. Several oracles can
+/// detect one bug, each with a different minimal scenario; shrinking toward the `model` violation
+/// that they share makes those scenarios converge.
 fn plainest<'a>(judged: &'a Judged, violation: &Violation) -> Option<&'a Violation> {
     let is_alongside =
         |other: &&Violation| (other.step, &other.resource) == (violation.step, &violation.resource);

@@ -43,7 +43,8 @@ pub(crate) enum Budget {
 /// What is being tested, by which rules, and where the results go.
 pub(crate) struct Campaign<'a> {
     pub subjects: &'a [Subject],
-    /// Subjects that run only findings, to tell whose those are.
+    /// Subjects that run only the scenarios of findings, to attribute each to the engine, the SDK
+    /// or the bridge.
     pub controls: &'a [Subject],
     pub oracles: &'a [&'static dyn Oracle],
     pub store: &'a Mutex<Store>,
@@ -57,14 +58,15 @@ impl Campaign<'_> {
         crate::locked(self.store)
     }
 
-    /// Runs a finding's scenario on the run's other subjects, and on those that tell whose it is.
+    /// Runs a finding's scenario on the other subjects and on the controls, and returns whether the
+    /// finding occurs on each.
     fn look_elsewhere(
         &self,
         executor: &mut Executor<'_>,
         finding: &Finding,
     ) -> Result<Vec<(Identity, bool)>> {
         let trials = [Trial { scenario: &finding.scenario, oracles: oracle::all() }];
-        // With no peer at hand, a disagreement shows as one with the model.
+        // A control has no peer to disagree with, so there a `model` violation counts instead.
         let shows = |judged: &Judged, is_compared: bool| match finding.peer.is_some() && is_compared
         {
             true => judged.find(&finding.violation).is_some(),
@@ -106,14 +108,14 @@ impl Campaign<'_> {
         Ok(elsewhere)
     }
 
-    /// Reports a showing of a finding, and says whether it is the first.
+    /// Reports an occurrence of a finding, and returns whether it is the first in this command.
     fn see(&self, standing: &Standing, finding: &Finding, is_replay: bool) -> Result<bool> {
         let mut seen = crate::locked(self.seen);
         self.listener.notify(Event::Seen { standing, finding, is_replay })?;
         Ok(seen.insert(standing.id.clone()))
     }
 
-    /// Reports a regression that its own scenario has shown, with the write-up that it has.
+    /// Reports a regression that its stored scenario has reproduced, reusing its stored files.
     fn record_again(&self, standing: &Standing, finding: &Finding, is_recheck: bool) -> Result<()> {
         if !self.see(standing, finding, is_recheck)? {
             return Ok(());
@@ -122,7 +124,7 @@ impl Campaign<'_> {
         self.listener.notify(Event::WrittenUp { id: &standing.id, finding, files: &write_up })
     }
 
-    /// Reports a finding, files it if it is new, and returns what it is.
+    /// Reports a finding, files it if it is new, and returns its id and status in the store.
     fn record(
         &self,
         investigator: &mut Investigator<'_, '_>,
@@ -130,7 +132,8 @@ impl Campaign<'_> {
     ) -> Result<Standing> {
         let fingerprint = Fingerprint::of(&finding);
         let mut standing = self.store().standing(&fingerprint, &finding.subject);
-        // The baseline passes this scenario, so a bug that it has is only a look-alike.
+        // The baseline passes this scenario, so a known bug of the baseline that matches only by a
+        // broad fingerprint must be a different bug.
         let baseline = self.subjects[investigator.pair.subject].baseline.as_ref();
         let theirs = baseline.map(|one| self.store().standing(&fingerprint, one.identity()));
         if theirs.is_some_and(|theirs| theirs.id == standing.id && theirs.is_known_loosely()) {
@@ -146,7 +149,8 @@ impl Campaign<'_> {
             finding.elsewhere = self.look_elsewhere(investigator.executor, &finding)?;
             finding::write_up(&finding, &standing, true)
         };
-        // That takes more engine calls. If they are cut short, the finding is kept all the same.
+        // The full write-up takes more engine calls. If they fail or are interrupted, the finding
+        // is still filed, with what is known so far.
         let (write_up, cut_short) = match in_full() {
             Ok(write_up) => (write_up, None),
             Err(error) => (finding::write_up(&finding, &standing, false)?, Some(error)),

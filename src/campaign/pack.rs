@@ -1,7 +1,8 @@
 //! Runs many scenarios in few engine calls.
 //!
-//! Each scenario keeps its own state and cloud, so any whose next steps agree can share a call,
-//! and a call that one of them breaks can be made again without it.
+//! Each scenario keeps its own state and cloud. So any scenarios whose next steps run the same
+//! command can share a call, and if one scenario breaks the call, it can be repeated without that
+//! one.
 
 use std::collections::BTreeMap;
 
@@ -16,13 +17,16 @@ use crate::scenario::{Invocation, Layout, Scenario};
 use crate::target::Target;
 use crate::trace::{Failure, FailureKind, INTERRUPTED, Record, State, Trace, Traits};
 
-/// When this many scenarios of a step have each been hunted down for the same nameless failure,
-/// the rest that have it are given up: most of the pack may, and each costs several calls.
+/// A failure that names no scenario is traced by bisecting the pack. Once this many scenarios have
+/// been traced to the same failure in one step, any further group with that failure is abandoned:
+/// most of the pack may have it, and tracing each scenario costs several calls.
 const ENOUGH_CULPRITS: usize = 2;
 
-/// An engine that names one failure a call would otherwise take a call for each scenario.
+/// Limits the reruns of one step. An engine that reports one failure per call could otherwise need
+/// a call for each scenario.
 const MAX_RERUNS: usize = 5;
-/// In instances. The cost of a call grows faster than its graph, so a larger group takes several.
+/// The most resource instances in one engine call. A call's cost grows faster than the size of its
+/// graph, so a larger group is split over several calls.
 const MAX_BATCH: usize = 220;
 
 /// A scenario part of the way through.
@@ -55,7 +59,7 @@ impl<'a> Runner<'a> {
             world: self.cloud.world(),
             traits,
         };
-        // An engine that holds to a plan goes on with the others once it is writing.
+        // Once an engine with a binding plan is applying, an error does not stop other scenarios.
         let fails_reads =
             scenario.steps[situation.index].faults.iter().any(|fault| !fault.operation.is_write());
         let is_harmless = |phrase: &&str| {
@@ -65,7 +69,8 @@ impl<'a> Runner<'a> {
         fails_reads || !situation.forecast(None).refusals.iter().all(is_harmless)
     }
 
-    /// Takes a step that names nothing to do.
+    /// Records a step that does nothing, such as `state rm` with no address, without an engine
+    /// call.
     fn idle(&mut self) {
         let mut member = self.member(String::new());
         member.said.state = self.state();
@@ -78,7 +83,8 @@ impl<'a> Runner<'a> {
         self.trace.last().map(|record| record.said.state.clone()).unwrap_or_default()
     }
 
-    /// Works on copies, so that the step can be taken again.
+    /// This scenario's part in a batch. It has copies of the state and the cloud, so that the step
+    /// can be retried.
     fn member(&self, prefix: String) -> Member<'a> {
         let member = Member::new(self.scenario, self.trace.len(), self.layouts, self.cloud.clone());
         Member { prefix, prior: self.state(), saved: self.saved.clone(), ..member }
@@ -93,7 +99,7 @@ impl<'a> Runner<'a> {
     }
 }
 
-/// An engine has to recover from an error, but not from a crash.
+/// Whether the last step crashed. A scenario continues after an error, but ends at a crash.
 pub(super) fn has_crashed(trace: &Trace) -> bool {
     trace
         .last()
@@ -135,7 +141,8 @@ pub(crate) fn run(
             is_idle.then(|| runner.idle()).is_none()
         });
         (pack.culprits, pack.reruns) = Default::default();
-        // One refusal spoils a whole call, so those that the model expects one of go apart.
+        // One error can fail a whole call, so the scenarios for which the model predicts an error
+        // get a separate call.
         let is_suspect =
             |slot: &usize| group.len() > 2 && pack.runners[*slot].may_spoil_a_call(traits);
         let (suspects, others): (Vec<usize>, Vec<usize>) =
@@ -151,13 +158,14 @@ struct Pack<'a, 'w> {
     workspace: &'w mut dyn Workspace,
     runners: Vec<Runner<'a>>,
     tuning: Tuning,
-    /// The summary of each nameless failure that this step has traced to one scenario.
+    /// The summary of each failure in this step that named no scenario and was traced to one.
     culprits: Vec<String>,
     reruns: usize,
 }
 
 impl Pack<'_, '_> {
-    /// Those with the furthest to go set the command, and all that can come along do.
+    /// Picks the next command of the scenario with the most steps left, and returns it with every
+    /// scenario whose next command is the same.
     fn next_group(&self) -> Option<(Invocation, Vec<usize>)> {
         let mut groups = BTreeMap::<Invocation, Vec<usize>>::new();
         for (slot, runner) in self.runners.iter().enumerate() {
@@ -169,7 +177,7 @@ impl Pack<'_, '_> {
         groups.into_iter().max_by_key(|(_, group)| (group.iter().map(to_go).max(), group.len()))
     }
 
-    /// Batches of like size, of about `room` instances at most.
+    /// Splits `group` into batches of similar size, each of at most about `room` instances.
     fn share_out(&self, group: &[usize], room: usize) -> Vec<Vec<usize>> {
         let size = |slot: &usize| {
             self.runners[*slot].layouts[self.runners[*slot].trace.len()].instances.len() + 1
@@ -237,7 +245,8 @@ impl Pack<'_, '_> {
         let (left, right) = group.split_at(group.len() / 2);
         self.step(invocation, left)?;
         self.step(invocation, right)?;
-        // If neither half fails, it takes a crowd. Someone must carry it, or it would be lost.
+        // If neither half fails, the failure needs several scenarios together. Assign it to one of
+        // them, or it would go unreported.
         let ended = |slot: &usize| self.runners[*slot].failure();
         let is_explained = group.iter().filter_map(ended).any(|own| own.kind == failure.kind);
         let carrier = group.iter().find(|slot| {

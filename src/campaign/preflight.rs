@@ -1,5 +1,5 @@
-//! Sees that a subject runs a trivial history at all. Otherwise a mistyped flag, or a wrapper around
-//! the engine, would be filed as the engine's bug.
+//! Checks that a subject can run a trivial scenario before testing starts. Otherwise a mistyped
+//! flag, or a wrapper around the engine, would be filed as the engine's bug.
 
 use itertools::Itertools;
 
@@ -18,8 +18,8 @@ const TRIVIAL_HISTORY: &str = r#"{
   ]
 }"#;
 
-/// Checks `jobs` subjects at a time. One that has a baseline may fail: that is a finding, if the
-/// baseline passes.
+/// Checks `jobs` subjects at a time. For a subject with a baseline, only the baseline is checked:
+/// if the subject alone fails, that is a finding.
 pub(crate) fn preflight<'a>(
     subjects: impl IntoIterator<Item = &'a Subject>,
     jobs: usize,
@@ -33,7 +33,7 @@ pub(crate) fn preflight<'a>(
 }
 
 fn check(subject: &Subject) -> Result<()> {
-    // What fails only once is a race, which is for the search to find.
+    // Try twice. A failure that does not repeat is a race, which the search should report.
     if obstacle(subject)?.is_none() {
         return Ok(());
     }

@@ -1,5 +1,5 @@
-//! Runs one engine command of a reproduction beside our provider. The cloud lives in a file
-//! between commands.
+//! Runs one engine command of a `repro.sh` while serving the simulated provider. The cloud is kept
+//! in a file between commands.
 
 use std::path::Path;
 
@@ -20,7 +20,7 @@ const FORMAT: u32 = 1;
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
     format: u32,
-    /// The last step whose drift has happened, counting from 1.
+    /// The last step whose drift has been applied, counting from 1.
     step: usize,
     cloud: Cloud,
 }
@@ -31,7 +31,7 @@ pub(crate) struct Provided {
     pub calls: Vec<Call>,
 }
 
-/// `number` counts from 1.
+/// Runs the engine with `args` in `folder`, as step `number` (counting from 1) of the scenario.
 pub(crate) fn provide(
     subject: &Subject,
     scenario: &Scenario,
@@ -71,8 +71,9 @@ pub(crate) fn provide(
     Ok(Provided { printed: crate::credentials::hide(&printed), succeeded, calls })
 }
 
-/// Stands in for state, which drift and faults need only to find each resource's objects: each is
-/// where the moves so far took its label, and all but the newest are deposed.
+/// Approximates the engine's state from the cloud, since drift and faults only need to find each
+/// resource's objects. An object's address is its label, followed through the moves so far. Of
+/// several objects at one address, all but the newest are deposed.
 fn likely_state(scenario: &Scenario, index: usize, cloud: &Cloud) -> State {
     let newest_first =
         cloud.world().iter().sorted_by_key(|(id, _)| std::cmp::Reverse((id.len(), *id)));

@@ -21,7 +21,8 @@ pub(super) struct WorkQueue {
     pub schedule: Schedule,
     pub pairs: FeaturePairs,
     pub batches: Vec<RegressionBatch>,
-    /// Violations wait until these are done, since they teach the deduplicator what is known.
+    /// Regression batches that are not finished. No violation is shrunk until they are, since they
+    /// teach the deduplicator the known bugs.
     pub open_batches: usize,
     pub progress: Progress,
 }
@@ -30,11 +31,12 @@ pub(super) struct WorkQueue {
 pub(super) struct Progress {
     pub deduplicator: Deduplicator,
     pub waiting: Vec<RawFinding>,
-    /// Being shrunk. Others with the same symptom wait, to be recognised afterwards.
+    /// The violations being shrunk. Others with the same symptom wait, since they will probably
+    /// turn out to be repeats.
     pub claimed: Vec<RawFinding>,
     pub busy_jobs: usize,
     pub shrinking_jobs: usize,
-    /// The time that went into violations which came to nothing new.
+    /// The time spent on violations that produced no new finding.
     pub wasted: Duration,
     /// A job has ended early, so the others should stop.
     pub has_failed: bool,
@@ -49,7 +51,8 @@ pub(super) enum Task {
 }
 
 impl WorkQueue {
-    /// A run with a fixed number of cases takes no feedback, so that it can be repeated.
+    /// Only a timed run adapts to its results. A run with `--cases` does not, so that it is
+    /// repeatable.
     fn is_timed(&self) -> bool {
         matches!(self.budget, Budget::Time(_))
     }
@@ -95,17 +98,18 @@ impl WorkQueue {
         let (is_timed, is_late) = (self.is_timed(), self.is_late(elapsed));
         let Progress { deduplicator, waiting, claimed, shrinking_jobs, wasted, .. } =
             &mut self.progress;
-        // A new symptom is always shrunk. A familiar one is only while little time has been wasted:
-        // under an eighth if its features are new, and under a sixteenth if not.
+        // A new symptom is always shrunk. A familiar one is shrunk only while wasted time is a
+        // small share of all job time: under 1/8 if its features are new, and under 1/16 if not.
         let job_time = elapsed * u32::try_from(self.jobs).unwrap_or(1);
         let [may_vary, may_sample] =
             [8, 16].map(|share| !is_timed || (!is_late && *wasted * share < job_time));
-        // Half the jobs keep searching, or a subject with many shallow bugs would starve the search.
+        // Half the jobs keep searching, or shrinking would take over on a subject with many easily
+        // triggered bugs.
         let has_spare_job =
             !is_timed || is_late || self.jobs == 1 || *shrinking_jobs * 2 < self.jobs;
         let urgency = |raw: &RawFinding| {
             let Violation { oracle, is_consequence, .. } = raw.violation;
-            // A crash is slow to shrink, since each candidate that has it breaks its call.
+            // A crash is slow to shrink, since each candidate that crashes fails the whole call.
             let is_slow = oracle == oracle::CRASH;
             (
                 deduplicator.has_seen_the_like_of(raw),
@@ -117,8 +121,8 @@ impl WorkQueue {
         };
         let mut taken: Vec<RawFinding> = Vec::new();
         for raw in std::mem::take(waiting).into_iter().sorted_by_key(urgency) {
-            // A new kind of failure is worth more than another pack, unless it can be confirmed
-            // together with those that the next pack will bring.
+            // A new kind of failure is shrunk at once, even with no spare job. On an isolated
+            // target it waits, since it can share calls with the violations of the next pack.
             let is_urgent = !raw.violation.is_consequence
                 && !raw.packing.is_isolated
                 && deduplicator.is_of_a_new_kind(&raw);

@@ -11,7 +11,8 @@ use crate::error::Result;
 use crate::finding::{Outcome, Rate, Regression, Replayed, Standing, Status};
 use crate::scenario::Scenario;
 
-/// One that has always failed gets this many runs alone before it counts as fixed.
+/// A regression that is on record as failing must pass at least this many runs alone to count as
+/// fixed.
 const BENEFIT_OF_DOUBT: u32 = 3;
 
 /// The regressions of one subject, with their scenarios.
@@ -20,12 +21,12 @@ pub(super) struct RegressionBatch {
     cases: Vec<(Regression, Scenario)>,
 }
 
-/// What a recheck has for the search.
+/// What replaying the regressions contributes to the search.
 #[derive(Default)]
 pub(super) struct Rechecked {
-    /// What each known bug looks like.
+    /// The violation of each regression that still fails, for the deduplicator to learn.
     pub known: Vec<(RawFinding, Standing)>,
-    /// What else went wrong in their scenarios.
+    /// Other violations in the regressions' scenarios, to be investigated.
     pub raws: Vec<RawFinding>,
 }
 
@@ -127,7 +128,8 @@ impl Campaign<'_> {
             reproduces,
         };
         let Some(violation) = own(&judged) else {
-            // Against a baseline, one that they share is not seen at all.
+            // Violations that the baseline shares are dropped, so with a baseline a pass proves no
+            // fix.
             let is_news = !is_fixed
                 && subject.baseline.is_none()
                 && regression.was_seen_before(subject.identity());

@@ -1,4 +1,4 @@
-//! Runs stored scenarios again: together where that settles it, and alone where it does not.
+//! Replays stored scenarios: first in one pack, then alone where the packed result is inconclusive.
 
 use itertools::Itertools;
 
@@ -12,7 +12,7 @@ use crate::finding::{Fingerprint, Replay, Status};
 use crate::oracle::{self};
 use crate::target::Subject;
 
-/// What to make of a stored scenario that fails.
+/// What to do with a stored scenario that fails.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Treatment {
     /// Report its first violation as it is.
@@ -22,7 +22,8 @@ pub(crate) enum Treatment {
     Shrink,
 }
 
-/// Whether a pack showed just what is on record, where the other scenarios cannot have hidden more.
+/// Whether the packed run is conclusive: it matches the record, and the other scenarios of the pack
+/// cannot have masked a failure.
 fn is_settled(replay: &Replay, subject: &Subject, judged: &Judged) -> bool {
     let Some(record) = replay.record.as_ref().filter(|_| !judged.was_given_up) else {
         return false;
@@ -38,8 +39,8 @@ fn is_settled(replay: &Replay, subject: &Subject, judged: &Judged) -> bool {
 }
 
 impl Campaign<'_> {
-    /// Records what each scenario violates, and tells `note` what came of it. The first `peers`
-    /// subjects are only there to compare with, and get no outcome.
+    /// Records what each scenario violates, and passes its index and outcomes to `note`. The first
+    /// `peers` subjects are only there to compare with, and get no outcome.
     pub(crate) fn replay(
         &self,
         replays: &[&Replay],

@@ -1,4 +1,4 @@
-//! Which packs a seed stands for. It does not depend on jobs, shards or what is found.
+//! The sequence of packs that a seed generates. It does not depend on jobs, shards or findings.
 
 use std::str::FromStr;
 
@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::engine::Tuning;
 use crate::strategies::PackSeed;
 
-/// Past this, a pack gains little speed, and a run sees fewer shapes.
+/// Larger packs gain little speed, and a run would see fewer distinct command sequences.
 const PACK_SIZE: usize = 32;
 
-/// One of several runs that share a seed. It counts from 1.
+/// One of several runs that split a seed's packs between them. `index` counts from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Shard {
     pub index: u64,
@@ -66,7 +66,8 @@ impl Iterator for Schedule {
     fn next(&mut self) -> Option<PackPlan> {
         while self.remaining > 0 {
             let index = self.next;
-            // A neighbour's change masks what a call says as a whole, so some packs are solo.
+            // Some results, such as the exit code, cover a whole call, so another scenario's
+            // changes can mask a wrong one. Two packs in eight therefore hold a single scenario.
             let (size, tuning) = match (self.pack_size, index % 8) {
                 (Some(size), _) => (size, Tuning::Fast),
                 (None, 3 | 7) => (1, Tuning::Plain),
@@ -77,7 +78,7 @@ impl Iterator for Schedule {
             self.remaining -= size as u64;
             self.next += 1;
             self.planned += size as u64;
-            // The turn moves on after each round, or a shard would get packs of one size only.
+            // Rotate the shards after each round, or a shard could get packs of one size only.
             let turn = |shard: Shard| (index + index / shard.of) % shard.of + 1 == shard.index;
             if self.shard.is_none_or(turn) {
                 let seed =

@@ -13,17 +13,19 @@ use crate::scenario::Scenario;
 use crate::strategies::shrink::Shrink;
 use crate::strategies::shrink::{self, Edit, Grain, weight};
 
-/// The bulk of a round. A large scenario gets few candidates, since most of it is soon gone.
+/// The total bulk (cost to run) of one violation's candidates in a round. A large scenario gets few
+/// candidates, since its first edits remove most of it anyway.
 const ROUND_BULK: usize = 300;
-/// A candidate that breaks its call makes the others run again, so such rounds are small.
+/// Candidates per round for a crash. Each candidate that crashes makes the others in its call run
+/// again, so these rounds are small.
 const FRAGILE_ROUND: usize = 12;
 /// A scenario that is still shrinking after this many rounds is small enough to read.
 const MAX_ROUNDS: usize = 60;
 
 pub(crate) struct Shrinker {
-    /// The lightest scenario that is known to fail.
+    /// The simplest scenario, by [`weight`], that is known to fail.
     pub best: Scenario,
-    /// Any candidate has failed, so the violation does show when packed.
+    /// Whether any candidate has failed, which proves that the violation reproduces in a pack.
     pub has_reproduced: bool,
     pub may_use_stock: bool,
     /// What the current round's edits start from.
@@ -32,9 +34,11 @@ pub(crate) struct Shrinker {
     oracle: [&'static dyn Oracle; 1],
     strategy: &'static dyn Shrink,
     tried: HashSet<Scenario>,
-    /// Edits that have lost the violation before will probably lose it again, so they go last.
+    /// The labels of edits that made the violation disappear. They probably will again, so they are
+    /// tried last.
     doubtful: HashSet<String>,
-    /// Those that worked in the last round, all at once and in parts.
+    /// Scenarios that combine all or some of the last round's successful edits. Before the first
+    /// round, the strategy's guesses.
     combinations: Vec<Scenario>,
 }
 
@@ -63,18 +67,21 @@ impl Shrinker {
         })
     }
 
-    /// The last round's edits combined, and on the bet that all of them hold, new edits of that.
+    /// The next round: the combinations of the last round's successful edits, plus new edits of the
+    /// first combination, on the assumption that it still fails.
     fn candidates(&mut self, limit: usize) -> Vec<Candidate> {
         let mut combined = std::mem::take(&mut self.combinations);
         combined.retain(|scenario| self.tried.insert(scenario.clone()));
         self.base = combined.first().unwrap_or(&self.best).clone();
-        // Until something has reproduced it, there is no telling which guess is worth editing.
+        // Until a candidate has reproduced the violation, it is unknown which guess is worth
+        // editing.
         let is_worth_it =
             self.has_reproduced || (self.strategy.guesses_mostly_hold() && !combined.is_empty());
         let limit = if is_worth_it { limit } else { 0 };
         let mut candidates = combined.into_iter().map(|scenario| (scenario, None)).collect_vec();
         candidates.extend(self.edited(limit, false));
-        // A stock edit can bring in another bug, so it waits until this one is cornered.
+        // A stock edit rewrites the scenario and could trigger a different bug, so it is tried only
+        // when no other candidate is left.
         if candidates.is_empty() && self.may_use_stock {
             self.edited(limit, true)
         } else {
@@ -100,7 +107,8 @@ impl Shrinker {
         let (base, mut good, mut is_base_sound) = (self.base.clone(), Vec::new(), true);
         for ((scenario, edit), failed_at) in candidates.into_iter().zip(outcomes) {
             let Some(step) = failed_at else {
-                // If the bet was lost, that says nothing of the edits that rested on it.
+                // If the base itself passes, a passing edit of the base says nothing about that
+                // edit.
                 is_base_sound &= scenario != base;
                 self.doubtful.extend(edit.filter(|_| is_base_sound).map(|(_, edit)| edit.label));
                 continue;
@@ -118,7 +126,8 @@ impl Shrinker {
                 edit.apply(self.strategy, &scenario).unwrap_or(scenario)
             })
         };
-        // Edits that work singly may not together, so also try each end of the list.
+        // Edits that work singly may not work together, so also try prefixes and suffixes of the
+        // list.
         for length in (2..=good.len()).rev().step_by(good.len().div_ceil(3).max(1)) {
             self.combinations.push(combine(&mut good[..length].iter()));
             self.combinations.push(combine(&mut good[good.len() - length..].iter()));
@@ -127,7 +136,7 @@ impl Shrinker {
     }
 }
 
-/// Shrinks each as far as it goes, with the candidates packed.
+/// Shrinks each scenario as far as it goes, running all candidates of a round in one pack.
 pub(crate) fn in_packs(
     executor: &mut Executor<'_>,
     pair: SubjectPair,
@@ -173,7 +182,8 @@ pub(crate) fn in_packs(
     Ok(())
 }
 
-/// Shrinks one whose violation a pack masks or causes, giving each candidate `attempts` runs.
+/// Shrinks a scenario whose violation packing masks or causes. Each candidate runs alone, up to
+/// `attempts` times.
 pub(crate) fn alone(
     executor: &mut Executor<'_>,
     pair: SubjectPair,

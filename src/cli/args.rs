@@ -412,7 +412,7 @@ fn variable(text: &str) -> Result<(String, Option<String>), String> {
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
-    // To humantime, `1M` is a month.
+    // Lowercase first, since humantime reads `1M` as a month.
     let text = &text.to_lowercase();
     let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
     let sane = parsed.ok().filter(|time| !time.is_zero() && time.as_secs() < 1 << 32);

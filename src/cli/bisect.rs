@@ -15,7 +15,7 @@ use crate::finding::{Status, Store};
 use crate::oracle::{self, Violation};
 use crate::report::console::{self, BOLD};
 
-/// Runs that a release gets where the bug has been seen to show only sometimes.
+/// How many runs each release gets if the bug is flaky.
 const FLAKY_ATTEMPTS: u32 = 20;
 
 struct Prober<'a> {
@@ -26,7 +26,8 @@ struct Prober<'a> {
 }
 
 impl Prober<'_> {
-    /// The subject, and the violation that `is_it` if that shows. None if it cannot express the scenario.
+    /// Runs the scenario on `recipe`, and returns the subject with the violation that satisfies
+    /// `is_it`: `Some(None)` if there is none, and `None` if the subject cannot run the scenario.
     fn probe(
         &self,
         recipe: &Recipe,
@@ -58,7 +59,8 @@ fn at_version(anchor: &Identity, over: Over, version: &Version) -> Identity {
     }
 }
 
-/// The releases to search, in order, and the place of the anchor's own among them.
+/// The releases to search, in order, and the index of the release of `anchor`, the subject that is
+/// known to have the bug.
 fn releases(
     config: &Config,
     args: &BisectArgs,

@@ -151,7 +151,8 @@ impl Config {
         }
     }
 
-    /// Every engine that is named, or else each of `otherwise`, on every layer that is named.
+    /// A recipe for each pair of engine and layer in the flags or settings. If they name no engine,
+    /// the engines are `otherwise`.
     pub(super) fn recipes(&self, flags: &SubjectArgs, otherwise: &[Spec]) -> Vec<Recipe> {
         let engines = flag_or(flag_or(&flags.engines, &self.engines), otherwise);
         let layers = flag_or(flag_or(&flags.layers, &self.layers), &[Layer::Native]);
@@ -175,7 +176,8 @@ impl Config {
         set.chain(flags.assigned_env()).collect()
     }
 
-    /// A recipe from a stored record has no credentials, so every recipe gets the command's.
+    /// Adds this command's credentials to `recipe`, since a recipe from a stored regression has
+    /// none.
     fn with_credentials(&self, flags: &SubjectArgs, recipe: &Recipe) -> Recipe {
         let mut env = self.assigned_env(flags);
         env.retain(|name, value| credentials::is_credential(name, value));
@@ -184,7 +186,8 @@ impl Config {
         Recipe { env, inherited, ..recipe.clone() }
     }
 
-    /// Says which values will not be part of the subject, since the user may expect them to be.
+    /// Tells the user which variables and arguments are treated as credentials, since those are
+    /// left out of the subject's identity and of stored findings.
     pub(super) fn announce_credentials(&self, flags: &SubjectArgs) {
         let env = self.assigned_env(flags);
         let names = env.iter().filter(|(name, value)| credentials::is_credential(name, value));
@@ -206,7 +209,7 @@ impl Config {
         self.prepare_for(flags, recipes, 1)
     }
 
-    /// `jobs` share a real provider's room for objects.
+    /// Prepares the subjects. A real provider's `max_objects` is divided among `jobs`.
     pub(super) fn prepare_for(
         &self,
         flags: &SubjectArgs,
@@ -249,7 +252,8 @@ impl Config {
         })
     }
 
-    /// A random one is short enough to type, and exact in every JSON reader.
+    /// The seed that was given, or else a random one that is short enough to type and exact in
+    /// every JSON reader.
     pub(super) fn seed(&self, flags: &BudgetArgs) -> u64 {
         flags.seed.or(self.seed).unwrap_or_else(|| RandomState::new().hash_one(0) % 1_000_000_000)
     }
@@ -259,7 +263,8 @@ impl Config {
         flag.or(self.jobs).map_or_else(cores, |jobs| jobs.get().into())
     }
 
-    /// The subjects that tell whose a finding is. One that cannot be had only costs a finding its attribution.
+    /// Prepares the controls: subjects that attribute a finding to the engine, the SDK or the
+    /// bridge. If one cannot be prepared, the run goes on, and findings may lack their attribution.
     pub(super) fn controls(
         &self,
         flags: &SubjectArgs,

@@ -18,7 +18,8 @@ pub(super) fn merge(
     regressions: Option<&Path>,
 ) -> Result<Exit> {
     let out = &config.out(Some(out));
-    // A shard whose job died leaves nothing, and that is a gap in the result, not a mistake in the command.
+    // A shard whose CI job died has no report. That makes the result incomplete, but is not a usage
+    // error.
     let (present, absent): (Vec<&PathBuf>, Vec<_>) =
         shards.iter().partition(|shard| shard.join(REPORT_FILE).exists());
     if present.is_empty() {

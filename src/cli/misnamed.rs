@@ -1,10 +1,11 @@
-//! Words on files that the user probably means us to read, and that we do not.
+//! Warnings about files that the user probably expects samestate to read, but that are misnamed or
+//! misplaced.
 
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-/// Something beside `missing` with nearly its name.
+/// An entry in the same folder as `missing` with nearly the same name.
 fn look_alike(missing: &Path) -> Option<PathBuf> {
     let wanted = missing.file_name()?.to_string_lossy().to_lowercase();
     let folder = missing.parent().filter(|folder| !folder.as_os_str().is_empty());
@@ -18,7 +19,8 @@ fn look_alike(missing: &Path) -> Option<PathBuf> {
     names.sorted().find(is_close).map(|name| missing.with_file_name(name))
 }
 
-/// For a current folder that has no `file`.
+/// A warning for when the current folder has no settings `file`, but a similar name or a parent
+/// folder suggests that one was meant.
 pub(super) fn settings(file: &str) -> Option<String> {
     if let Some(close) = look_alike(Path::new(file)) {
         return Some(format!(
@@ -34,7 +36,8 @@ pub(super) fn settings(file: &str) -> Option<String> {
     ))
 }
 
-/// For a regressions folder that does not exist. The default one need not.
+/// A warning for a regressions folder that does not exist. The default folder gets one only if a
+/// folder with a similar name exists.
 pub(super) fn regressions(folder: &Path, is_named: bool) -> Option<String> {
     let cure = match look_alike(folder).filter(|close| close.is_dir()) {
         Some(close) => format!("to read {}, name it with --regressions", close.display()),

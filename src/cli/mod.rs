@@ -89,7 +89,8 @@ fn fail(error: &Error) -> Exit {
     if matches!(error, Error::Input(_)) { Exit::BadInput } else { Exit::Inconclusive }
 }
 
-/// Ends a command that has not heeded an interrupt. Files are written whole, so none is damaged.
+/// Exits when a command has not stopped in time after an interrupt. Files are written atomically,
+/// so none is damaged.
 fn abort() {
     process::end_all_groups();
     files::remove_temporary_folders();

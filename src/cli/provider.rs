@@ -17,7 +17,7 @@ use crate::target::Scope;
 use crate::target::Subject;
 use crate::target::provider::{self, Leftover, OutOfReach};
 
-/// More would bury the rest of the output.
+/// The most leftover objects to list. More would bury the rest of the output.
 const MAX_LISTED: usize = 50;
 
 pub(super) fn provider(config: &Config, args: &ProviderArgs) -> Result<Exit> {
@@ -112,7 +112,8 @@ fn list(leftovers: &BTreeSet<Leftover>) {
     }
 }
 
-/// Lists what a command's subjects could not destroy. A run that may leave objects has not passed.
+/// Lists the objects that the subjects could not destroy. If there are any, a passing run becomes
+/// inconclusive.
 pub(super) fn account<'a>(
     subjects: impl IntoIterator<Item = &'a Subject>,
     outcome: Result<Exit>,

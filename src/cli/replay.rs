@@ -45,9 +45,9 @@ fn provider_of(scenario: &Scenario) -> Option<ProviderSpec> {
 /// The subjects to run a scenario on.
 #[derive(PartialEq)]
 pub(super) struct ReplaySubjects {
-    /// None for the default ones.
+    /// `None` for the default subjects.
     pub recipes: Option<Vec<Recipe>>,
-    /// A disagreement needs its peer beside whatever it is replayed on.
+    /// For a finding of disagreement, the subject to compare with.
     pub peer: Option<Recipe>,
 }
 
@@ -96,7 +96,8 @@ pub(super) fn replay(
         !fresh || names.is_empty() || names.iter().any(|name| !Path::new(name).exists());
     let store =
         if needs_store { config.store(output.regressions.as_deref())? } else { Store::default() };
-    // The shipped ones were first seen on a dozen releases, which take an hour to build.
+    // Replay the shipped regressions only on a named subject: by default they would need the dozen
+    // releases that they were found on, which take an hour to build.
     let has_subject = flags.provider.is_some() || !config.recipes(flags, &[]).is_empty();
     let every = if has_subject { store.all().collect_vec() } else { store.own().collect() };
     if names.is_empty() && every.is_empty() {
@@ -108,7 +109,8 @@ pub(super) fn replay(
     let every = every.iter().map(|one| one.id.clone()).filter(|_| names.is_empty()).collect_vec();
     let mut stored: Vec<Stored> =
         names.iter().chain(&every).map(|name| load(name, &store)).try_collect()?;
-    // Of all that are stored, those of the provider that is named, and the engines' own unless one is.
+    // Unless scenarios are named, keep the regressions of the selected provider and, without
+    // `--provider`, those on the simulated cloud.
     let wanted =
         flags.provider.as_ref().or(config.provider.source.as_ref()).map(ProviderSpec::name);
     stored.retain(|one| match provider_of(&one.replay.scenario) {
@@ -135,7 +137,7 @@ pub(super) fn replay(
             || run::subjects(config, flags, 1),
             |named| config.prepare(flags, named),
         )?;
-        // One of the builds that are named may be the peer.
+        // The peer may already be among the named subjects.
         let is_absent = |peer: &Recipe| own.iter().all(|one| one.identity().recipe() != *peer);
         let peers =
             config.prepare(flags, subjects_for.peer.clone().filter(is_absent).as_slice())?;
@@ -203,7 +205,8 @@ pub(super) fn replay(
     provider::account(subjects.iter().flatten(), run::conclude(&report, outcome, &skips))
 }
 
-/// A replay leaves what it replays as it is, and also a search's reports, unless `--out` names them.
+/// The output folder of a replay. It moves into a `replay` subfolder rather than delete the
+/// scenarios being replayed or, unless `--out` was given, overwrite a search's reports.
 fn out_folder(config: &Config, output: &OutputArgs, names: &[String]) -> PathBuf {
     let mut out = config.out(output.out.as_deref());
     let holds_input =
@@ -214,7 +217,8 @@ fn out_folder(config: &Config, output: &OutputArgs, names: &[String]) -> PathBuf
     out
 }
 
-/// Without its `observe`, a bug in the real object would pass.
+/// Refuses a scenario that was found with an `observe` command that the settings lack. Without the
+/// command, a bug in the real object would go unseen and the replay would pass.
 fn check_observed(config: &Config, stored: &Stored) -> Result<()> {
     let is_blind = |(kind, schema): &(&String, &Schema)| {
         schema.origin.as_ref().is_some_and(|origin| origin.is_observed)
@@ -228,7 +232,8 @@ fn check_observed(config: &Config, stored: &Stored) -> Result<()> {
     })
 }
 
-/// What a bare "passes" or "fails" would leave a reader wrong about.
+/// A remark for when "passes" or "fails" alone would mislead, as when the scenario fails in a
+/// different way than on record.
 fn remark(
     record: &Regression,
     subject: &Identity,

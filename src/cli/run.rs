@@ -31,7 +31,7 @@ pub(super) fn engines_on_path() -> Vec<Spec> {
 pub(super) fn subjects(config: &Config, flags: &SubjectArgs, jobs: usize) -> Result<Vec<Subject>> {
     let mut otherwise = engines_on_path();
     if flags.provider.is_some() {
-        // A provider's bugs are the same under any engine that can run it.
+        // Use one engine, and not Pulumi: a provider's bugs are the same under any engine.
         otherwise.retain(|spec| spec.to_string() != Family::Pulumi.to_string());
         otherwise.drain(..otherwise.len().saturating_sub(1));
     }
@@ -66,7 +66,7 @@ pub(super) fn run(
     })
 }
 
-/// A baseline has its candidate's layer and flags, and only the engine differs.
+/// Attaches the baseline to `subject`. It has the same layer and flags; only the engine differs.
 fn against(
     config: &Config,
     flags: &SubjectArgs,
@@ -118,7 +118,8 @@ pub(super) fn matrix(
     })
 }
 
-/// Each bridge has options of its own, so this takes its source.
+/// Checks that each bridge option exists. Options vary by bridge version, so this needs the source
+/// code of each bridge.
 fn check_bridge_options(cells: &[Recipe]) -> Result<()> {
     let mut wanted = BTreeMap::<String, BTreeSet<&str>>::new();
     for cell in cells {
@@ -143,7 +144,8 @@ fn check_bridge_options(cells: &[Recipe]) -> Result<()> {
     Ok(())
 }
 
-/// Subjects come last, since installing them is slow and other input may be bad.
+/// Runs a search. `subjects` is called only after the other input is checked, since installing
+/// engines is slow.
 fn search(
     config: &Config,
     subject_flags: &SubjectArgs,
@@ -163,7 +165,7 @@ fn search(
     let regressions = config.regressions(output.regressions.as_deref());
     OutFolder::check(&out, &regressions)?;
     let (seed, budget) = (config.seed(flags), config.budget(flags));
-    // Each job needs room for an object.
+    // Each job must be allowed at least one object, so `max_objects` limits the jobs.
     let jobs = config.jobs(flags.jobs).min(
         config
             .provider
@@ -247,7 +249,8 @@ fn search(
     provider::account(subjects, conclude(&report, outcome, &[]))
 }
 
-/// What was found counts even if the run was cut short. `skips` say why scenarios were not run.
+/// Chooses the exit code. A finding fails the run even if the run was cut short. `skips` are the
+/// reasons why scenarios were not run.
 pub(super) fn conclude(report: &Report, outcome: Result<()>, skips: &[String]) -> Result<Exit> {
     let fails = report.fails();
     match outcome {

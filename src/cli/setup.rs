@@ -49,7 +49,7 @@ pub(super) fn init(action: Option<&str>) -> Result<Exit> {
     Ok(Exit::NothingNew)
 }
 
-/// One thing that was looked at.
+/// One line of the output of `doctor`.
 struct Check {
     name: String,
     /// What was found, or what to do.

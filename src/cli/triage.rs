@@ -30,7 +30,7 @@ pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
     if into.as_ref() == Some(&id) {
         return Err(Error::Input("--same-as names the regression itself; name another".into()));
     }
-    // All that can fail or take long is done on a copy, before the store is locked.
+    // Do the slow and fallible work on a copy, before the store is locked.
     let mut draft = store.get(&id)?.clone();
     annotate(&mut draft, args).map_err(Error::Input)?;
     let confirmed =
@@ -72,7 +72,8 @@ fn list(store: &Store, with_shipped: bool) {
     }
 }
 
-/// The subjects that `--engine` names, once a replay on each has borne `status` out.
+/// Replays the regression on each subject that `--engine` names, and returns those subjects. Fails
+/// if a replay contradicts `status`.
 fn confirm(
     config: &Config,
     args: &TriageArgs,

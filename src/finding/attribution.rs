@@ -1,4 +1,5 @@
-//! Whose finding it is, going by where it does and does not show.
+//! Attributes a finding to the engine, the SDK, the bridge or the provider, from the subjects that
+//! it does and does not occur on.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +8,7 @@ use itertools::Itertools;
 use super::Finding;
 use crate::engine::{Identity, Layer};
 
-/// The code base that it points at, if the other subjects that ran it can tell.
+/// The code base that probably has the bug, if the results on other subjects identify one.
 pub(crate) fn culprit(finding: &Finding) -> Option<&'static str> {
     let own = &finding.subject;
     let shows_on = |is_it: &dyn Fn(&Identity) -> bool| {
@@ -29,7 +30,8 @@ pub(crate) fn culprit(finding: &Finding) -> Option<&'static str> {
     }
 }
 
-/// The fewest settings that every subject where it shows has, and that no other has all of.
+/// The smallest set of settings that separates the subjects that have the finding from those that
+/// do not, as in "only with version=3.2.0 and FLAG unset".
 pub(crate) fn smallest_setting(cells: &[(Identity, bool)]) -> Option<String> {
     let settings: Vec<(BTreeMap<String, String>, bool)> =
         cells.iter().map(|(cell, shows)| (cell.settings(), *shows)).collect();
@@ -49,7 +51,7 @@ pub(crate) fn smallest_setting(cells: &[(Identity, bool)]) -> Option<String> {
     Some(format!("only with {}", smallest.iter().map(words).join(" and ")))
 }
 
-/// Where it shows and whose it is, a line each.
+/// Report lines: the peer, the result on each other subject, and the likely culprit.
 pub(crate) fn lines(finding: &Finding) -> Vec<String> {
     let row = |(other, shows): &(Identity, bool)| {
         let is_bare = other.layer == Layer::Native && finding.subject.layer != Layer::Native;

@@ -1,4 +1,4 @@
-//! A finding's folder on disk, which is either whole or not there.
+//! Reads and writes a finding's folder. A new folder appears atomically.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,18 +9,18 @@ use super::{ISSUE_FILE, RECORD_FILE, SCENARIO_FILE, SCRIPT_FILE};
 use crate::error::{Context, Error, Result};
 use crate::files;
 
-/// The record comes last, since a folder without one is not a regression.
+/// In the order of writing. The record is last, since a folder without one is not a regression.
 pub(super) const FILES: [&str; 4] = [SCENARIO_FILE, ISSUE_FILE, SCRIPT_FILE, RECORD_FILE];
 
-/// Each file as it is, whatever an editor has saved it as.
+/// File contents by name. They are bytes, since an editor may have changed the encoding.
 pub(crate) type Contents = BTreeMap<&'static str, Vec<u8>>;
 
-/// Whether it has any of a finding's files.
+/// Whether `folder` has any of a finding's files.
 pub(crate) fn is_taken(folder: &Path) -> bool {
     FILES.iter().any(|name| folder.join(name).exists())
 }
 
-/// One that was written by hand may have only its scenario and its record.
+/// Only the scenario and the record are required, since a hand-written regression may have no more.
 pub(crate) fn read(folder: &Path) -> Result<Contents> {
     let names = FILES
         .into_iter()
@@ -33,7 +33,7 @@ pub(crate) fn read(folder: &Path) -> Result<Contents> {
     names.map(read).collect()
 }
 
-/// A new folder is written under another name, and appears all at once.
+/// A new folder is written under a temporary name and then renamed, so that it appears atomically.
 pub(crate) fn save(folder: &Path, contents: &Contents) -> Result<()> {
     if folder.exists() {
         return fill(folder, contents);

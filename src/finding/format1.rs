@@ -1,4 +1,5 @@
-//! Reads the symptom of a regression in either format. Format 1 stored its wording.
+//! Reads the symptom of a regression in either format: format 1 stores a sentence, and format 2 a
+//! code.
 
 use serde::{Deserialize, Deserializer};
 
@@ -8,7 +9,8 @@ use crate::oracle::SymptomCode;
 /// that fits counts. The file is frozen: a new symptom or a new wording does not go in it.
 const WORDINGS: &str = include_str!("format1-symptoms.txt");
 
-/// What a crash's wording starts with, where another's might start with its resource type.
+/// The prefixes of crashes, as in `error: Cycle`. Any other text before `: ` is a location, such as
+/// `random_id.prefix`.
 const FAILURES: [&str; 5] = ["error", "refusal", "panic", "hang", "garbage"];
 
 pub(super) fn symptom<'de, D: Deserializer<'de>>(from: D) -> Result<SymptomCode, D::Error> {

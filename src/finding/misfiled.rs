@@ -1,10 +1,11 @@
-//! What looks as if it was meant to be a regression, and is not read as one.
+//! Warns of entries in the regressions folder that look like regressions, but are not read as such.
 
 use std::path::Path;
 
 use super::{RECORD_FILE, SCENARIO_FILE};
 
-/// Why an entry of the regressions folder that has no record is passed over, if that is worth a word.
+/// A warning that says why `entry`, which has no record, is skipped. `None` for a file that is not
+/// JSON.
 pub(super) fn reason(entry: &Path) -> Option<String> {
     let file = |name: &str| {
         let below = walkdir::WalkDir::new(entry).max_depth(4).sort_by_file_name().into_iter();

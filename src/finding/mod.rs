@@ -32,7 +32,7 @@ use crate::trace::Trace;
 
 pub(crate) const SCENARIO_FILE: &str = "scenario.json";
 pub(crate) const RECORD_FILE: &str = "regression.json";
-/// As a fingerprint's oracle and symptom, stands for all but crashes.
+/// The wildcard for a fingerprint's oracle and symptom. It matches everything but crashes.
 const ANY: &str = "*";
 const ISSUE_FILE: &str = "issue.md";
 const SCRIPT_FILE: &str = "repro.sh";
@@ -55,14 +55,14 @@ pub(crate) struct Finding {
 }
 
 impl Finding {
-    /// The path of its peer, if that is another build than its own, and no release.
+    /// The path of the peer's engine, if that is a local binary other than the subject's own.
     fn peer_build(&self) -> Option<String> {
         let (_, Recipe { engine, .. }) = self.peer.as_ref()?;
         (matches!(engine, Spec::Binary(_)) && *engine != self.recipe.engine)
             .then(|| engine.to_string())
     }
 
-    /// The flags that name what it takes to see it again.
+    /// The command-line flags that select the subjects needed to reproduce the finding.
     pub(crate) fn flags(&self) -> Vec<String> {
         let peer = self.peer_build().into_iter().flat_map(|path| ["--engine".to_owned(), path]);
         peer.chain(self.recipe.flags()).collect()
@@ -86,14 +86,15 @@ pub(crate) struct Rate {
 }
 
 impl Rate {
-    /// That of a finding which has not been run again yet.
+    /// The rate of a finding that has not been run again yet.
     pub(crate) const SEEN_ONCE: Self = Self { failures: 1, runs: 1 };
 
     pub(crate) fn is_certain(self) -> bool {
         self.failures == self.runs
     }
 
-    /// How many runs it takes to be fairly sure of a failure. A rate varies with the machine.
+    /// How many runs it takes to be fairly sure of seeing the failure. The margin is wide, since a
+    /// race's rate varies between machines.
     fn attempts(self) -> u32 {
         if self.is_certain() { 1 } else { (10 * self.runs.min(20)).div_ceil(self.failures.max(1)) }
     }
@@ -106,9 +107,10 @@ pub(crate) struct Fingerprint {
     pub oracle: String,
     #[serde(deserialize_with = "format1::symptom")]
     pub symptom: SymptomCode,
-    /// Those that survived shrinking.
+    /// The scenario's features that survived shrinking.
     pub features: Vec<String>,
-    /// It also stands for findings that have these features and more. Only triage sets this.
+    /// Whether the fingerprint is broad: it also matches findings with additional features. Only
+    /// `triage --needs` sets this.
     #[serde(default, skip_serializing_if = "is_default")]
     pub or_more: bool,
 }
@@ -116,7 +118,8 @@ pub(crate) struct Fingerprint {
 impl Fingerprint {
     pub(crate) fn of(finding: &Finding) -> Self {
         let mut features = finding.scenario.features();
-        // A number that no plain one can stand in for is the cause, wherever it is kept.
+        // If shrinking could not replace an edge-case number with a plain one, the number is the
+        // cause, and the other features only say where it is stored.
         let is_of_number = features.contains(&Feature::EdgeNumber);
         features.retain(|feature| {
             finding.violation.cause.may_be(*feature)

@@ -13,7 +13,8 @@ use crate::scenario::origin::importer_of;
 use crate::shell::quote;
 use crate::trace::{Action, FailureKind};
 
-/// State is all that leads back to a real object, so it outlives a destroy that fails.
+/// Destroys the script's objects on exit. If that fails, the state is kept, since it is the only
+/// record of the real objects.
 const CLEAN_UP: &str = r#"clean_up() {
   verdict=$?
   if grep -qs '"instances"' terraform.tfstate && ! "$engine" destroy -auto-approve >out 2>&1; then
@@ -30,7 +31,7 @@ trap clean_up EXIT
 const BRIDGED: &str = "Configs are in the provider's own terms. The program gives the same values to the \
  bridge's `dynamic` provider.\n\n";
 
-/// The name that a config knows the provider by.
+/// The provider's local name, as in `required_providers`.
 fn local_name(finding: &Finding) -> &str {
     finding
         .scenario
@@ -152,7 +153,7 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
         };
         deletions.chain([lines]).collect()
     });
-    // Not every engine passes a provider's stack on.
+    // Not every engine prints a provider's stack trace, so for a panic, match this message.
     let died = Witness::Prints("Plugin did not respond".into());
     let failure = finding.trace.get(violation.step).and_then(|record| record.said.failure.as_ref());
     let witness = if failure.is_some_and(|failure| failure.kind == FailureKind::Panic) {
@@ -168,7 +169,7 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
             witness,
         ),
     };
-    // Another attribute's bug may plan an update too.
+    // A bug in another attribute may also plan an update, so require this attribute in the diff.
     if let (Witness::Plans(Action::Update), Some(name)) = (witness, violation.path.root()) {
         let _ = write!(test, " && grep -qE {} last", quote(&format!("^ +[-+~] {name} ")));
     }
@@ -183,7 +184,8 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
     }
 }
 
-/// For what takes `observe`, the bridge, or two releases of the provider.
+/// A script that calls `samestate replay`, for a finding that engine commands alone cannot show,
+/// such as one that needs `observe`, the bridge, or two releases of the provider.
 fn by_replay(finding: &Finding) -> String {
     let (bug, fine) = repro::verdicts(finding);
     format!(

@@ -49,7 +49,7 @@ pub(crate) struct Regression {
     pub id: String,
     pub summary: String,
     pub severity: Severity,
-    /// The regression that it has been merged into, and that now stands for it.
+    /// The id of the regression that this one was merged into as a duplicate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub same_as: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -57,7 +57,7 @@ pub(crate) struct Regression {
     #[serde(default, skip_serializing_if = "is_default")]
     pub note: Option<String>,
     pub reproduces: Rate,
-    /// Its own first, then those of findings that were merged into it.
+    /// The regression's own fingerprint first, then any that merging or `triage --needs` added.
     pub fingerprints: Vec<Fingerprint>,
     pub sightings: Vec<Sighting>,
     /// The subject to compare with, for a finding of disagreement.
@@ -70,7 +70,8 @@ fn migrated<'de, D: serde::Deserializer<'de>>(from: D) -> Result<u32, D::Error> 
     u32::deserialize(from).map(|_| FORMAT)
 }
 
-/// A fact about one subject, which holds for its later versions until another says otherwise.
+/// A regression's status on one subject. It also holds for later versions of that subject, up to
+/// the next sighting.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Sighting {
@@ -78,7 +79,7 @@ pub(crate) struct Sighting {
     pub subject: Identity,
 }
 
-/// What the store makes of a finding.
+/// A finding's id and status according to the store.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Standing {
     pub id: String,
@@ -87,7 +88,7 @@ pub(crate) struct Standing {
     pub has_returned: bool,
     pub summary: Option<String>,
     pub link: Option<String>,
-    /// The fingerprint on record, if it stands for more than itself.
+    /// The matching fingerprint on record, if it is a broad one (`or_more`).
     pub broad: Option<Fingerprint>,
 }
 
@@ -105,8 +106,8 @@ impl Standing {
     }
 }
 
-/// The provider's or the bridge's version counts for more, since that is the likelier culprit. A
-/// build of one's own is newest.
+/// The key that orders a subject's versions. The provider's or the bridge's version comes before
+/// the engine's, since that is the likelier culprit. A local build sorts as the newest.
 fn age(subject: &Identity) -> (Option<Version>, Option<&Version>) {
     let provider = subject.provider.as_ref().map(|spec| spec.rsplit('@').next().unwrap_or(spec));
     let own = provider.or(subject.bridge.as_deref());
@@ -115,13 +116,15 @@ fn age(subject: &Identity) -> (Option<Version>, Option<&Version>) {
 }
 
 impl Sighting {
-    /// Whether `subject` is this one at some version, perhaps with more flags.
+    /// Whether the sighting applies to `subject`: the same subject at any version, perhaps with
+    /// more flags.
     fn speaks_for(&self, subject: &Identity) -> bool {
         let own = &self.subject;
         let is_same = match (&own.provider, &subject.provider) {
             (None, None) => (&own.engine, own.layer) == (&subject.engine, subject.layer),
-            // A provider's bug is the same under any engine, and its symptom names the provider. One
-            // that takes Pulumi to show may be the bridge's.
+            // A provider's bug is the same under any engine, and its symptom names the provider.
+            // But a bug seen under Pulumi may be the bridge's, so that sighting applies only to
+            // Pulumi.
             (Some(_), Some(_)) => !own.is_pulumi() || subject.is_pulumi(),
             _ => false,
         };
@@ -177,8 +180,9 @@ impl Regression {
         })
     }
 
-    /// The subject to compare `own` with. What the peer had in common with the subject that
-    /// disagreed, it has in common with `own`: a flag is compared on one build.
+    /// The subject to compare `own` with, to replay a disagreement. If the recorded peer had the
+    /// same engine or bridge as the failing subject, the new peer takes that of `own`, so that a
+    /// flag is still compared on and off within one build.
     pub(crate) fn peer_of(&self, own: &Recipe) -> Option<Recipe> {
         let peer = self.peer.as_ref()?;
         let mut recipe = peer.recipe();
@@ -190,7 +194,8 @@ impl Regression {
                 recipe.bridge.clone_from(&own.bridge);
             }
         }
-        // Outside its matrix, only the record can tell what the flag was declared to change.
+        // A replay has no matrix to declare that the flag changes nothing, so infer that from the
+        // symptom on record.
         if self.fingerprints.iter().any(|own| own.symptom.is(Symptom::FlagChangesDiff)) {
             let setting = Setting { value: String::new(), may_change: MayChange::Nothing };
             recipe.cell.insert(self.id.clone(), setting);
@@ -203,7 +208,8 @@ impl Regression {
         self.fingerprints.iter().any(|own| own.oracle == found.oracle && own.symptom == found.code)
     }
 
-    /// Its standing on a subject, where it has been met with the fingerprint `found`, or replayed.
+    /// The regression's id and status on `subject`. `found` is the fingerprint of the finding that
+    /// matched it, or `None` for a replay.
     pub(crate) fn standing(&self, subject: &Identity, found: Option<&Fingerprint>) -> Standing {
         let status = self.status_for(subject);
         let is_broad = |own: &&Fingerprint| {
@@ -225,7 +231,8 @@ impl Regression {
         self.failures().any(|seen| seen.speaks_for(subject) && age(&seen.subject) <= age(subject))
     }
 
-    /// Takes in another record of the same bug. What is untriaged there gets the status that it has here.
+    /// Merges in another record of the same bug. Subjects that only `duplicate` has failed on get
+    /// this record's triage verdict, if it has one.
     pub(super) fn absorb(&mut self, duplicate: &Self) {
         let fresh =
             duplicate.fingerprints.iter().filter(|print| !self.fingerprints.contains(print));
@@ -264,14 +271,15 @@ impl Regression {
         self.status_on(subject).or_else(|| self.status_on(&native()).filter(is_triaged))
     }
 
-    /// Records a fact, in place of any other about the same subject.
+    /// Records the status on `subject`, replacing any earlier sighting of the same subject.
     pub(crate) fn sight(&mut self, status: Status, subject: &Identity) {
         self.sightings.retain(|sighting| sighting.subject != *subject);
         self.sightings.push(Sighting { status, subject: subject.clone() });
         self.sightings.sort_by(|a, b| a.subject.cmp(&b.subject));
     }
 
-    /// Lets it stand for findings like its own that have at least `features`.
+    /// Adds a broad fingerprint, which matches findings that have at least `features` and, unless
+    /// `any_symptom`, the same symptom.
     pub(crate) fn broaden(&mut self, features: &[String], any_symptom: bool) -> Result<(), String> {
         let own = self.fingerprints.first().cloned().ok_or("it has no fingerprint; delete it")?;
         if let Some(stray) = features.iter().find(|feature| !own.features.contains(feature)) {

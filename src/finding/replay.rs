@@ -35,11 +35,11 @@ pub(crate) struct Replayed {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Outcome {
-    /// As it is on record as doing; or it does no worse than on the baseline.
+    /// It passes, as the record predicts; or it does no worse than on the baseline.
     Passes,
     /// It has stopped failing.
     Fixed,
-    /// As it is on record as doing.
+    /// It fails, as the record predicts.
     Fails,
     Flaky,
     /// It fails, and is on record as fixed.
@@ -55,7 +55,7 @@ impl Replayed {
         }
     }
 
-    /// Takes in another shard's replay. If it failed in one and not in the other, it is flaky.
+    /// Merges in another shard's replay. A regression that failed in only one of the two is flaky.
     pub(crate) fn absorb(&mut self, other: &Self) {
         let outcomes = [self.outcome, other.outcome];
         if other.outcome > self.outcome {

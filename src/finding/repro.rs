@@ -34,19 +34,19 @@ pub(super) struct Transcript {
     pub language: &'static str,
     /// By path. None if they are the same as in the step before.
     pub files: Option<Files>,
-    /// The scenario means it to fail.
+    /// Whether the step failed in the finding's trace, so that the script must tolerate a failure.
     pub may_fail: bool,
     pub commands: Vec<Vec<String>>,
 }
 
-/// The subject's flags besides its engine. A private variable is passed on if whoever runs the script
-/// has it, and is no reason to stop if they do not.
+/// The subject's flags other than `--engine`. A private variable, whose value is never stored, is
+/// passed on only if it is set when the script runs.
 pub(super) fn subject_flags(finding: &Finding) -> String {
     let private = shell_names(finding).map(|name| format!(" ${{{name}+--env}} ${{{name}+{name}}}"));
     command_line(&finding.recipe.public_flags()[2..]) + &private.collect::<String>()
 }
 
-/// Those of the subject's private variables that a shell can name.
+/// The names of the subject's private variables that are valid shell identifiers.
 pub(super) fn shell_names(finding: &Finding) -> impl Iterator<Item = &str> {
     let is_name = |name: &&str| {
         !name.starts_with(|first: char| first.is_ascii_digit())
@@ -86,7 +86,8 @@ pub(super) fn terraform_steps(
     })
 }
 
-/// The file is only for reading: samestate serves the same program in its place.
+/// The steps under Pulumi. `program.yaml` is only for the reader: samestate itself serves the
+/// equivalent program to the engine.
 fn pulumi_steps(finding: &Finding) -> Vec<Transcript> {
     let (scenario, nothing) = (&finding.scenario, State::default());
     transcribe(finding, "yaml", |index| {
@@ -127,7 +128,7 @@ fn transcribe(
     finding.scenario.steps.iter().enumerate().map(transcript).collect()
 }
 
-/// Everything up to the first step: usage, a scratch folder, and how to give up.
+/// The start of a script: its header, its helper functions, and retries for a flaky finding.
 pub(super) fn prologue(finding: &Finding, needs: &str) -> String {
     let comment = |text: &str| text.replace(char::is_control, " ");
     let retries = match finding.reproduces {
@@ -171,14 +172,16 @@ trap 'exit 125' INT TERM
 cd "$work" || give_up 'no temporary folder'
 "#;
 
-/// No line of `content` can be the delimiter, since text in configs and JSON is escaped.
+/// Shell lines that write a file with a here-document. No line of `content` can be the delimiter,
+/// since strings in configs and JSON are escaped.
 pub(super) fn write_file(name: &str, content: &str) -> String {
     let folder =
         name.rsplit_once('/').map(|(folder, _)| format!("mkdir -p {folder}\n")).unwrap_or_default();
     format!("{folder}cat >{name} <<'END_OF_FILE'\n{content}END_OF_FILE\n")
 }
 
-/// The steps. `run` gives the line for a step's command, knowing whether it may fail.
+/// The script's lines for the steps. `run` renders one command, given the step's index, the command
+/// line, and whether the command may fail.
 pub(super) fn body(steps: &[Transcript], run: impl Fn(usize, &str, bool) -> String) -> String {
     let mut script = String::new();
     for (index, step) in steps.iter().enumerate() {
@@ -202,7 +205,8 @@ pub(super) fn verdicts(finding: &Finding) -> (String, String) {
     )
 }
 
-/// A script that runs each command beside our provider, and has the oracle give the verdict.
+/// A script that runs each command against the simulated provider, and then calls
+/// `samestate replay` for the oracle's verdict.
 pub(super) fn with_provider(finding: &Finding) -> Reproduction {
     let (scenario, subject) = (&finding.scenario, &finding.subject);
     let steps = if subject.is_pulumi() {
@@ -244,7 +248,7 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
     let (bug, fine) = verdicts(finding);
     let oracle = finding.violation.oracle;
     if finding.peer.is_some() || !finding.reproduces.is_certain() {
-        // The record beside a scenario tells `replay` whom to compare with and how often to try.
+        // The record tells `replay` which peer to compare with and how many attempts to make.
         script += &write_file(RECORD_FILE, &Regression::of(finding).to_json());
     }
     let _ = write!(

@@ -24,7 +24,8 @@ use crate::trace::Action;
 
 const KIND: &str = "terraform_data";
 
-/// The script, if the bug survives translation. Only running it can tell.
+/// Translates the finding to `terraform_data`, runs the script, and returns it if the bug still
+/// shows.
 pub(super) fn find(finding: &Finding) -> Result<Option<Reproduction>> {
     let is_terraform = matches!(
         finding.subject.recipe().engine,
@@ -45,7 +46,8 @@ pub(super) fn find(finding: &Finding) -> Result<Option<Reproduction>> {
     let mut env = finding.recipe.variables()?;
     env.retain(|name, _| private.contains(name.as_str()));
     files::write(&scratch.path().join(SCRIPT_FILE), &reproduction.script)?;
-    // The script looks at one instance, and a race may hit another each time.
+    // The script checks one instance, but a race may hit a different instance each time, so a
+    // finding with an instance key must reproduce five times.
     for _ in
         0..if crate::scenario::address::key(&finding.violation.resource).is_some() { 5 } else { 1 }
     {
@@ -60,8 +62,9 @@ pub(super) fn find(finding: &Finding) -> Result<Option<Reproduction>> {
 
 /// Force-new attributes go in `triggers_replace` and the rest in `input`.
 ///
-/// An unexpected plan is evidence only if the translation should plan the same as the original,
-/// so for that witness, anything that `terraform_data` has no like of rules it out.
+/// An unexpected plan is evidence only if the translation should plan the same as the original. So
+/// for `Witness::Plans`, anything with no equivalent in `terraform_data`, such as a computed
+/// attribute, rules out translation.
 fn translate(scenario: &Scenario, witness: &Witness) -> Option<Scenario> {
     let mut attributes = scenario.all_schemas().flat_map(|(_, schema)| schema.all_attributes());
     let is_exact = attributes
@@ -134,8 +137,9 @@ fn translate(scenario: &Scenario, witness: &Witness) -> Option<Scenario> {
     Some(translated)
 }
 
-/// The engine's variables; `run`, which leaves a command's output in `out`; and a check that the
-/// engine works at all, or a broken build would pass for one without the bug.
+/// Script lines that set the engine's variables, define `run` (which saves a command's output in
+/// `out`), and check that the engine works at all. Without the check, a broken build would look
+/// free of the bug.
 pub(super) fn prelude(finding: &Finding) -> String {
     let mut script = String::new();
     // A provider's script may need the user's mirrors, and their tokens.
@@ -200,7 +204,7 @@ fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduc
     Reproduction { script, steps, needs: "only the engine", prefix: None, preface: String::new() }
 }
 
-/// A shell condition on `last`, the output of the last step.
+/// A shell condition that is true if `last`, the output of the last step, shows the bug.
 pub(super) fn test(address: &dyn Fn(&str) -> String, name: &str, witness: &Witness) -> String {
     let pattern =
         |name: &str| address(name).replace('.', "\\.").replace('[', "\\[").replace('/', ".");
@@ -225,7 +229,7 @@ pub(super) fn test(address: &dyn Fn(&str) -> String, name: &str, witness: &Witne
     match witness {
         Witness::Prints(text) => format!("grep -qF -- {} last", quote(text)),
         Witness::Plans(action) => plans(*action),
-        // These show in state, and in no output.
+        // These witnesses are visible only in state, not in a command's output.
         Witness::Refreshes | Witness::Remembers => "false".to_owned(),
         Witness::Skips(action, operation) => {
             format!("{} &&\n  ! grep -qE '{}' last", plans(*action), starts(name, *operation))

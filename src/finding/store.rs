@@ -1,4 +1,5 @@
-//! The regressions that a run knows of: the user's folder, over those that ship in the binary.
+//! The regressions that a run knows of: those in the user's folder, which override those that ship
+//! in the binary.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -26,9 +27,9 @@ pub(crate) struct Store {
     folder: Option<PathBuf>,
     may_write: bool,
     regressions: BTreeMap<String, Regression>,
-    /// The ids of those that are in the folder.
+    /// The ids of the regressions in the user's folder.
     own: BTreeSet<String>,
-    /// A word on each thing in the folder that is not a regression, and may be meant as one.
+    /// A warning for each entry of the folder that is not a regression, but may be meant as one.
     pub warnings: Vec<String>,
     has_swept_drafts: bool,
 }
@@ -62,7 +63,7 @@ impl Store {
         Ok(store)
     }
 
-    /// The same knowledge, in a store that files nothing.
+    /// The same regressions, in a store that never writes to disk.
     pub(crate) fn read_only(self) -> Self {
         Self { may_write: false, ..self }
     }
@@ -77,7 +78,7 @@ impl Store {
         self.folder.as_ref().map(|folder| folder.join(id))
     }
 
-    /// Takes in what the folder has of a regression now.
+    /// Rereads one regression from the user's folder, if it is there.
     fn reload(&mut self, id: &str) -> Result<()> {
         let Some(folder) = self.own_folder(id).filter(|folder| folder.join(RECORD_FILE).is_file())
         else {
@@ -96,7 +97,8 @@ impl Store {
         Ok(())
     }
 
-    /// Keeps other runs out until it is dropped, and clears away what a killed one left.
+    /// Locks the folder until the returned file is dropped, and removes drafts that a killed run
+    /// left. `None` if the store does not write.
     fn lock(&mut self) -> Result<Option<File>> {
         let Some(folder) = self.folder.as_ref().filter(|_| self.may_write) else { return Ok(None) };
         let lock = fs::create_dir_all(folder)
@@ -109,30 +111,33 @@ impl Store {
         Ok(Some(lock))
     }
 
-    /// The record that stands for `regression`: the last that it was merged into, or else itself.
+    /// Follows `same_as` links to the record that `regression` was finally merged into, or else
+    /// returns `regression` itself.
     fn follow<'a>(&'a self, regression: &'a Regression) -> &'a Regression {
         let next = |one: &&Regression| self.regressions.get(one.same_as.as_ref()?);
-        // Merges from two branches can form a circle. Each of its records then stands for itself.
+        // `same_as` links from two Git branches can form a cycle. Its records then count as
+        // unmerged.
         let mut chain = std::iter::successors(Some(regression), next).take(self.regressions.len());
         chain.find(|one| next(one).is_none()).unwrap_or(regression)
     }
 
-    /// Without those that have been merged into another.
+    /// Every regression that has not been merged into another.
     pub(crate) fn all(&self) -> impl Iterator<Item = &Regression> + Clone {
         self.regressions.values().filter(|one| std::ptr::eq(self.follow(one), *one))
     }
 
-    /// Those in the user's folder.
+    /// The unmerged regressions in the user's folder.
     pub(crate) fn own(&self) -> impl Iterator<Item = &Regression> + Clone {
         self.all().filter(|regression| self.own.contains(&regression.id))
     }
 
-    /// Those that have been merged into `id`.
+    /// The regressions that have been merged into `id`.
     pub(crate) fn duplicates_of(&self, id: &str) -> impl Iterator<Item = &Regression> {
         self.regressions.values().filter(move |one| one.id != id && self.follow(one).id == id)
     }
 
-    /// By its id, or by a start of it that no other has. A merged one's id leads to the other.
+    /// Looks up a regression by its id or a unique prefix of it. The id of a merged duplicate gives
+    /// the regression that it was merged into.
     pub(crate) fn get(&self, id: &str) -> Result<&Regression> {
         let only = || {
             let starting = self.regressions.values().filter(|one| one.id.starts_with(id));
@@ -153,7 +158,7 @@ impl Store {
         }
     }
 
-    /// A regression's files, for a report. A credential that was filed with it stays behind.
+    /// A regression's files, for a report. Known credentials are hidden in all but the scenario.
     pub(crate) fn export(&self, id: &str) -> Result<Contents> {
         let mut contents = self.contents(id)?;
         for (_, content) in contents.iter_mut().filter(|(name, _)| **name != SCENARIO_FILE) {
@@ -181,7 +186,8 @@ impl Store {
     }
 
     pub(crate) fn standing(&self, fingerprint: &Fingerprint, subject: &Identity) -> Standing {
-        // A broad fingerprint holds only where triage vouched for it; elsewhere its scenario may pass.
+        // A broad fingerprint applies only to subjects that are on record as having the bug. On
+        // another subject, the regression's scenario may well pass.
         let holds = |regression: &&Regression| {
             let is_vouched =
                 regression.status_for(subject).is_some_and(|status| status != Status::Fixed);
@@ -190,8 +196,9 @@ impl Store {
                 .iter()
                 .any(|own| own.stands_for(fingerprint) && (is_vouched || !own.or_more))
         };
-        // One that is on record for this subject wins, then an exact fingerprint. A merged
-        // finding may still ship under its own id, so last, the record that absorbed it.
+        // Prefer a regression that is on record for this subject, then an exact fingerprint. Last,
+        // prefer more fingerprints: a duplicate may still ship under its own id, and the record
+        // that it was merged into should win.
         let known = self.all().filter(holds).max_by_key(|regression| {
             let status = regression.status_for(subject);
             let is_exact = regression.fingerprints.contains(fingerprint);
@@ -207,7 +214,7 @@ impl Store {
         })
     }
 
-    /// Whether a violation that is not shrunk yet may well be a bug that `subject` is known to have.
+    /// Whether an unshrunk violation may well be a bug that `subject` is known to have.
     pub(crate) fn has_the_like_of(
         &self,
         violation: &Violation,
@@ -248,7 +255,7 @@ impl Store {
         })
     }
 
-    /// Records what a replay has shown. One that has returned stays on record as fixed, and so
+    /// Records the result of a replay. A bug that has returned stays on record as fixed, and so
     /// fails every run until it is fixed again or triaged anew.
     pub(crate) fn learn(&mut self, replayed: &Replayed) -> Result<()> {
         self.change(&replayed.id, |regression| match replayed.outcome {
@@ -274,8 +281,8 @@ impl Store {
         self.save(&regression)
     }
 
-    /// Makes one regression of two that are the same bug. `into` keeps its scenario, and `duplicate`
-    /// its folder.
+    /// Merges two regressions that are the same bug. `into` keeps its scenario, and the folder of
+    /// `duplicate` stays, with a `same_as` link.
     pub(crate) fn merge(&mut self, duplicate: &str, into: &str) -> Result<()> {
         let Some(_lock) = self.lock()? else { return Ok(()) };
         let (duplicate, mut into) = (self.current(duplicate)?, self.current(into)?);
@@ -287,7 +294,7 @@ impl Store {
         self.save(&Regression { same_as: Some(into.id), ..duplicate })
     }
 
-    /// The record that stands for `id` on disk. The caller holds the lock.
+    /// Rereads the record of `id` from disk, following `same_as` links. The caller holds the lock.
     fn current(&mut self, id: &str) -> Result<Regression> {
         let mut id = id.to_owned();
         loop {
@@ -299,7 +306,8 @@ impl Store {
         }
     }
 
-    /// A shipped one is first copied into the user's folder. The caller holds the lock.
+    /// Writes a record. A shipped regression is first copied into the user's folder. The caller
+    /// holds the lock.
     fn save(&mut self, regression: &Regression) -> Result<()> {
         let (id, stored) = (&regression.id, &self.regressions[&regression.id]);
         let Some(folder) = self.own_folder(id).filter(|_| stored != regression) else {

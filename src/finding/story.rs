@@ -20,12 +20,12 @@ pub(crate) struct StepSummary {
     pub changes: Vec<String>,
     pub refresh: Vec<String>,
     pub plan: Vec<String>,
-    /// The cloud's calls but for reads, in order.
+    /// The calls to the cloud, in order, without successful reads.
     pub calls: Vec<String>,
     pub failure: Option<String>,
 }
 
-/// `trace` may end early, or be empty.
+/// A summary of each step. `trace` may end early, or be empty.
 pub(crate) fn timeline(scenario: &Scenario, trace: &[Record]) -> Vec<StepSummary> {
     let (nothing, unplayed) = (Step::apply(Vec::new()), Record::default());
     let summary = |(index, (previous, step)): (usize, (&Step, &Step))| {
@@ -141,7 +141,7 @@ pub(crate) fn events(scenario: &Scenario, index: usize) -> Vec<String> {
     .collect()
 }
 
-/// What has changed in the config besides its blocks.
+/// The changes to a config's `moved`, `removed` and `output` blocks.
 fn surroundings(old: &Step, new: &Step) -> Vec<String> {
     let lines = |step: &Step| -> BTreeSet<String> {
         let moved = step.moved.iter().map(|one| format!("moved {} to {}", one.from, one.to));
@@ -197,8 +197,8 @@ fn edits(old: &[Resource], new: &[Resource]) -> Vec<String> {
     lines
 }
 
-/// What a reader has to be told of the resource types: a schema that we made up, if it has
-/// attributes, and only the name of one that its provider's author knows.
+/// Describes the scenario's resource types: the schema of each generated type that has attributes,
+/// and only the name of a real provider's type, whose author knows its schema.
 pub(crate) fn types(scenario: &Scenario) -> Vec<String> {
     let mut made_up = scenario.schemas.clone();
     made_up.retain(|_, schema| schema.origin.is_none() && !schema.attributes.is_empty());

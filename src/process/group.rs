@@ -12,7 +12,8 @@ use nix::unistd::Pid;
 
 use crate::locked;
 
-/// Each line of its input lists the groups that live. The input closes when we end, however we do.
+/// A shell script that kills our children when we exit. Each line of its input lists the live
+/// process groups, and the input closes however we exit, even on `kill -9`.
 const WATCHER: &str = r#"while read -r line; do groups=$line; done
 for group in $groups; do kill -s KILL -- "-$group"; done"#;
 
@@ -40,7 +41,7 @@ impl Groups {
 /// Ends every child, and the watcher. No other can be started afterwards.
 pub(crate) fn end_all_groups() {
     let mut groups = locked(&GROUPS);
-    // Waiting closes its input first.
+    // `wait` first closes the watcher's input, which makes it kill the groups.
     let _ = groups.watcher.as_mut().map(Child::wait);
     std::mem::forget(groups);
 }

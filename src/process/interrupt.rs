@@ -23,8 +23,9 @@ thread_local! {
 
 /// From now on, an interrupt ends every child and makes its caller return [`Error::Interrupted`].
 ///
-/// `on_cleanup` is called at once if there are real objects to destroy first. `on_overdue` is called
-/// if, with none left, the command still has not ended: it is computing, or waiting for a lock.
+/// `on_cleanup` is called at once if there are real objects to destroy first. `on_overdue` is
+/// called if the command still runs `GRACE` after the last one is destroyed, as when it is
+/// computing or waiting for a lock.
 pub(crate) fn catch_interrupts(
     on_cleanup: fn(),
     on_overdue: impl FnOnce() + Send + 'static,
@@ -52,7 +53,8 @@ pub(crate) fn catch_interrupts(
     Ok(())
 }
 
-/// It is under `nohup`. A child inherits that, and asking one needs no unsafe code.
+/// Whether SIGHUP is ignored, as under `nohup`. A child inherits that, and probing a child needs no
+/// unsafe code.
 fn is_hangup_ignored() -> bool {
     let probe = Command::new("/bin/sh").args(["-c", "kill -s HUP $$"]).status();
     probe.is_ok_and(|status| status.success())
@@ -63,7 +65,7 @@ pub(crate) fn check_interrupt() -> Result<()> {
     if is_over { Err(Error::Interrupted) } else { Ok(()) }
 }
 
-/// For what has to be done after Ctrl-C.
+/// Runs `work` with interrupts ignored on this thread, for cleanup after Ctrl-C.
 pub(crate) fn despite_interrupts<T>(work: impl FnOnce() -> T) -> T {
     let before = IS_SHIELDED.replace(true);
     let result = work();
@@ -78,7 +80,8 @@ pub(crate) async fn interrupt() {
     }
 }
 
-/// While one lives, an interrupted command gets as long as it takes to destroy real objects.
+/// While a value of this type exists, an interrupted command gets unlimited time to destroy real
+/// objects.
 pub(crate) struct CleanupDuty(());
 
 impl CleanupDuty {

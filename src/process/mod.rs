@@ -44,7 +44,7 @@ pub(crate) enum Ending {
     Exited(i32),
     Killed,
     TimedOut,
-    /// It waited for something that was not going to happen.
+    /// The process and its partners stopped using CPU, which suggests a deadlock.
     Stalled,
     Flooded,
 }
@@ -62,7 +62,7 @@ impl Output {
         self.ending == Ending::Exited(0)
     }
 
-    /// The end of what it printed, where tools put their complaint.
+    /// The last lines of the output, where tools put their error message, with credentials hidden.
     pub(crate) fn complaint(&self) -> String {
         let text = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
         let text = credentials::hide(text);
@@ -73,12 +73,12 @@ impl Output {
 
 pub(crate) struct Process {
     command: tokio::process::Command,
-    /// What wakes when it is to be sent Ctrl-C.
+    /// When this is notified, the process is sent SIGINT, as by Ctrl-C.
     alarm: Option<Arc<Notify>>,
     partners: Option<Partners>,
 }
 
-/// The process groups that a process may rightly wait for.
+/// The process groups that a process may legitimately wait for, such as its provider's.
 pub(crate) type Partners = Vec<Pid>;
 
 impl Process {
@@ -118,7 +118,8 @@ impl Process {
         Self { alarm, ..self }
     }
 
-    /// If all that it may wait for is known, it is ended as soon as it and those stand still.
+    /// Turns on deadlock detection: the process is killed once it and all of `partners` are idle.
+    /// Pass `None` if it may wait for something else, such as a remote API.
     pub(crate) fn working_with(self, partners: Option<Partners>) -> Self {
         Self { partners, ..self }
     }
@@ -219,7 +220,7 @@ impl Daemon {
         !matches!(self.child.try_wait(), Ok(None))
     }
 
-    /// Closes its standard input, and gives it a moment to end by itself.
+    /// Closes its standard input, and gives it five seconds to exit by itself.
     pub(crate) fn let_finish(&mut self) {
         drop(self.child.stdin.take());
         let _ = RUNTIME.block_on(async {

@@ -1,4 +1,4 @@
-//! Tells a deadlock from slow work, long before a time limit would.
+//! Distinguishes a deadlock from slow work by CPU use, long before a time limit would expire.
 
 use std::time::Duration;
 
@@ -6,15 +6,16 @@ use nix::unistd::Pid;
 
 /// Ten times as long as the simulated cloud ever keeps a call waiting.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// In hundredths of a second. An idle Go program still wakes for its timers.
+/// The CPU time, in hundredths of a second, that still counts as idle between two checks. An idle
+/// Go program still wakes for its timers.
 const IDLING: u64 = 2;
 
-/// Ends once none of the process groups has done any work for a while. Without Linux's `/proc`,
-/// it never does.
+/// Resolves once none of the process groups has done any work for `PATIENCE`. Without Linux's
+/// `/proc`, it never resolves.
 pub(super) async fn of(groups: &[Pid]) {
     let mut before = None;
     loop {
-        // Nearly every call is over before the first look.
+        // Nearly every engine call finishes during the first sleep, and so never reads `/proc`.
         tokio::time::sleep(if before.is_some() { PATIENCE } else { PATIENCE / 3 }).await;
         let Some((now, is_busy)) = work_done(groups) else { return std::future::pending().await };
         if before.replace(now).is_some_and(|before| now.abs_diff(before) <= IDLING) && !is_busy {

@@ -10,7 +10,7 @@ use crate::engine::install::go;
 use crate::error::{Context, Error, Result};
 use crate::files;
 
-/// In Go's own format, for `go tool cover`.
+/// The coverage profile, in the format of `go tool cover`.
 const PROFILE: &str = "coverage.txt";
 /// A file that plans, diffs or applies has one of these in its name.
 const TOPICS: [&str; 9] =
@@ -65,7 +65,7 @@ fn by_file(profile: &str) -> BTreeMap<String, Statements> {
     files
 }
 
-/// The largest files.
+/// A table of the coverage of the largest files.
 pub(super) fn table(code: &BTreeMap<String, Statements>, out: &Path) -> String {
     let row = |(file, counts): (&String, &Statements)| {
         let short = file.rsplit('/').take(3).collect_vec().into_iter().rev().join("/");

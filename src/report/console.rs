@@ -1,5 +1,5 @@
-//! The only module that draws: notices, the progress line, and plain lines where there is no
-//! terminal.
+//! All terminal output: notices, and the progress line, which becomes periodic plain lines where
+//! there is no terminal.
 
 use std::io::{IsTerminal, Write};
 use std::sync::{LazyLock, Mutex, OnceLock};
@@ -40,7 +40,7 @@ pub(crate) fn print(text: &str) {
     above_the_line(|| note_write(writeln!(anstream::stdout(), "{text}")));
 }
 
-/// A reader that closes the pipe, as `head` does, has had all that it wanted.
+/// Remembers a failed write to standard output. A broken pipe, as from `| head`, is not a failure.
 pub(crate) fn note_write(outcome: std::io::Result<()>) {
     let failure = outcome.err().filter(|cause| cause.kind() != std::io::ErrorKind::BrokenPipe);
     failure.into_iter().for_each(|cause| drop(STDOUT_FAILURE.set(cause)));
@@ -90,8 +90,8 @@ pub(crate) fn end_progress() {
     }
 }
 
-/// Text from an engine or a file, unable to move the cursor, start a line, or give a CI
-/// runner the kind of command that it heeds in mid-line.
+/// Makes untrusted text safe to print on one line: it cannot move the cursor, start a new line, or
+/// contain `##[`, which CI runners read as a command even in mid-line.
 pub(crate) fn inert(text: &str) -> String {
     printable(text).replace(['\n', '\t'], " ").replace("##[", "## [")
 }

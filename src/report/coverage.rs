@@ -54,7 +54,8 @@ impl Coverage {
     }
 }
 
-/// How a step left an instance.
+/// The condition that a step left an instance in: deposed, tainted, failed, or else the planned
+/// action.
 fn left(record: &Record, name: &str) -> String {
     let held = || record.said.state.0.iter().filter(|held| held.name == name);
     match record.said.change(name) {

@@ -8,9 +8,9 @@ use itertools::Itertools;
 use super::json::Report;
 use super::{console, markdown};
 
-/// The most that GitHub takes of a step's summary.
+/// GitHub's size limit for a step's summary, in bytes.
 const MAX_SUMMARY: usize = 1 << 20;
-/// The most that it shows of one level, for one step.
+/// How many annotations of one level GitHub shows for one step.
 const MAX_ANNOTATIONS: usize = 10;
 
 fn annotation(level: &str, title: &str, message: &str) -> String {
@@ -22,7 +22,8 @@ fn annotation(level: &str, title: &str, message: &str) -> String {
     )
 }
 
-/// Each comes as a title and a message. The last that GitHub shows names those that it would not.
+/// Prints an annotation for each title and message. Past GitHub's limit, the last annotation lists
+/// the titles of the rest.
 fn annotate<'a>(level: &str, all: impl Iterator<Item = (&'a str, String)>) {
     let mut all = all.collect_vec();
     let rest =
@@ -35,7 +36,7 @@ fn annotate<'a>(level: &str, all: impl Iterator<Item = (&'a str, String)>) {
     }
 }
 
-/// Does nothing anywhere else.
+/// Prints the annotations and writes the job summary. Does nothing outside GitHub Actions.
 pub(super) fn announce(report: &Report) {
     if std::env::var_os("GITHUB_ACTIONS").is_none() {
         return;

@@ -23,14 +23,14 @@ pub(crate) struct Report {
     pub shard: Option<Shard>,
     /// In words, such as `10m` or `500 scenarios`.
     pub budget: String,
-    /// The subject whose own violations were left out.
+    /// The `--baseline` subject. Violations that it also has are left out.
     pub baseline: Option<String>,
     /// False until the run has spent its budget, and if it was cut short.
     pub complete: bool,
     /// Why a merged report is not complete.
     pub gaps: Vec<String>,
     pub seconds: f64,
-    /// Those that some subject checked. Twins and shrink candidates do not count.
+    /// The scenarios that at least one subject checked. Twins and shrink candidates do not count.
     pub scenarios: u64,
     pub steps: u64,
     pub digest: Digest,
@@ -54,9 +54,9 @@ pub(crate) struct Report {
     pub usage: Usage,
     pub findings: Vec<Entry>,
     pub regressions: Vec<Replayed>,
-    /// Violations that were seen once in a pack and never again.
+    /// Violations that were seen once and could not be reproduced.
     pub unconfirmed: u64,
-    /// Violations with a familiar symptom that were still waiting when time ran out.
+    /// Violations with a familiar symptom that were dropped without shrinking, to save time.
     pub unexamined: u64,
 }
 
@@ -64,11 +64,11 @@ pub(crate) struct Report {
 pub(crate) struct SubjectCounts {
     pub subject: String,
     pub scenarios: u64,
-    /// Those with a feature that it lacks.
+    /// The scenarios that use a feature that the subject lacks.
     pub skipped: u64,
 }
 
-/// In scenarios, summed over subjects.
+/// One oracle's counts of scenarios, summed over subjects.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct OracleCounts {
     pub checked: u64,
@@ -76,7 +76,7 @@ pub(crate) struct OracleCounts {
     pub exemptions: BTreeMap<String, u64>,
 }
 
-/// The scenarios in which a subject differed from its peer, be that on record or not.
+/// How many scenarios had a subject differ from its peer, whether or not the difference is known.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Disagreements {
     pub decision: u64,
@@ -89,13 +89,13 @@ pub(crate) struct Entry {
     pub oracle: String,
     pub also_violates: Vec<String>,
     pub severity: Severity,
-    /// Where it was first found.
+    /// The subject that it was first found on.
     pub subject: String,
     /// New if it is new on any subject.
     pub status: Status,
-    /// It is on record as fixed.
+    /// Whether it is on record as fixed, and has come back.
     pub returned: bool,
-    /// Its stored scenario showed it before any random one did.
+    /// Whether its stored scenario reproduced it before any generated scenario did.
     pub replayed: bool,
     pub fails_run: bool,
     pub summary: String,
@@ -109,9 +109,9 @@ pub(crate) struct Entry {
     pub shows_on: BTreeMap<String, Status>,
     /// Whether its shrunk scenario fails, on each subject that ran it.
     pub grid: BTreeMap<String, bool>,
-    /// The smallest setting that switches it on, among the run's subjects.
+    /// The fewest settings that separate the run's subjects that have it from those that do not.
     pub setting: Option<String>,
-    /// The engine, the SDK or the bridge.
+    /// The code base that probably has the bug: the engine, the SDK, the bridge or the provider.
     pub culprit: Option<String>,
     pub attribution: Vec<String>,
     /// The flags that name its subject.
@@ -125,11 +125,11 @@ pub(crate) struct Entry {
     pub actual: String,
 }
 
-/// Of features that one subject has both of.
+/// Coverage of pairs of features. A pair is possible if one subject supports both features.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Pairs {
     pub possible: u64,
-    /// Those that no scenario had both of: under each feature, the later ones that it never met.
+    /// The pairs that no scenario used together. Each pair is listed once, under its first feature.
     pub unmet: BTreeMap<String, Vec<String>>,
 }
 
@@ -173,7 +173,7 @@ impl Entry {
     }
 }
 
-/// The same for any two runs that checked the same scenarios, in whatever order and parts.
+/// A hash of the scenarios checked. It does not depend on their order, or on how they were sharded.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Digest(u64);

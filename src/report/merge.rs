@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::json::{Entry, FORMAT, Pairs, Report};
 
-/// Each report comes with the name of its folder.
+/// Merges the reports in `parts`, each of which is paired with the name of its folder.
 pub(crate) fn merge(parts: &[(String, Report)]) -> Report {
     let seeds = parts.iter().map(|(_, part)| part.seed).counts();
     let seed = parts
@@ -17,7 +17,8 @@ pub(crate) fn merge(parts: &[(String, Report)]) -> Report {
         .unwrap_or_default();
     let mut whole = Report { format: FORMAT, seed, ..Report::default() };
     let mut counted: Vec<&Report> = Vec::new();
-    // The larger share of a job comes first, so that a whole run counts in place of its shards.
+    // Reports with fewer shards come first, so that an unsharded run is counted in place of any
+    // shards that repeat it.
     for (name, part) in parts.iter().sorted_by_key(|(_, part)| part.shard.map(|shard| shard.of)) {
         let is_repeat = counted.iter().any(|other| overlap(part, other));
         let gaps = [
@@ -51,7 +52,8 @@ fn job(report: &Report) -> String {
     )
 }
 
-/// Whether two runs may have checked the same scenarios. Only the shards of one split never do.
+/// Whether two runs may have checked the same scenarios: they have the same seed and job, and are
+/// not different shards of one split.
 fn overlap(one: &Report, other: &Report) -> bool {
     let are_disjoint =
         one.shard.zip(other.shard).is_some_and(|(a, b)| a.of == b.of && a.index != b.index);
@@ -74,7 +76,7 @@ fn missing_shards(parts: &[(String, Report)]) -> Vec<String> {
     jobs.iter().filter_map(missing).collect()
 }
 
-/// A pair is unmet if it is so in every report whose subjects have both of its features.
+/// A pair of features is unmet if it is unmet in every report whose subjects support both.
 fn pairs(parts: &[&Report], whole: &Report) -> Pairs {
     let lists = |part: &Report, a: &String, b: &String| {
         part.pairs.unmet.get(a).is_some_and(|others| others.contains(b))
@@ -104,7 +106,7 @@ impl Report {
         self.digest = self.digest.with(part.digest);
         self.baseline = self.baseline.take().or(part.baseline.clone());
         self.usage.absorb(part.usage);
-        // Which statements each reached is not in a report, so the best shard stands for all.
+        // A report has only counts of statements, which cannot be added up, so take the highest.
         for (file, counts) in &part.code {
             let own = self.code.entry(file.clone()).or_insert(*counts);
             own.reached = own.reached.max(counts.reached);

@@ -1,4 +1,4 @@
-//! Tells of a run: on the terminal as it goes, and in the files of its output folder.
+//! Reports on a run: on the terminal as it goes, and in the files of its output folder.
 
 mod code;
 pub(crate) mod console;
@@ -46,7 +46,7 @@ impl Report {
         let path = out.join(REPORT_FILE);
         let origin = path.display().to_string();
         let report: Self = parsing::parse_json(&origin, &files::read_text(&path)?, json::FORMAT)?;
-        // An id becomes a path, so it must not be able to lead anywhere else.
+        // An id is used in a path, so it must not be able to escape the folder, as `../x` would.
         let is_plain = |id: &str| {
             !id.is_empty()
                 && id.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-')
@@ -72,14 +72,14 @@ impl Report {
         files::write(&out.join(HTML_FILE), html::render(self))
     }
 
-    /// Prints what a person should know of it. A search also has statistics worth showing.
+    /// Prints the end-of-run summary. A search, unlike a replay, also gets statistics.
     pub(crate) fn announce(&self, out: &Path, is_search: bool) {
         console::end_progress();
         if is_search {
             console::print(&summary::oracles(self));
         }
         let has_grid = is_search && self.subjects.len() > 1 && !self.findings.is_empty();
-        // What fails the run comes last, where the eye lands.
+        // Findings that fail the run come last, so that they stay on the screen.
         let sorted = self
             .findings
             .iter()

@@ -1,6 +1,7 @@
-//! The `--out` folder. It may hold files of the user's, so only what we wrote is replaced or deleted.
+//! The `--out` folder. It may hold the user's files, so only what we wrote is replaced or deleted.
 //!
-//! A report is known by its text. Every other file is listed, with its checksum, in a manifest.
+//! A report file is recognised by a marker near its start. Every other file that we write is
+//! listed, with its checksum, in a manifest.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -21,7 +22,7 @@ use crate::{files, parsing};
 const MANIFEST: &str = ".samestate-files";
 const FORMAT: u32 = 1;
 
-/// Each report, and what every one that we write has near its start.
+/// The name of each report file, and the marker that shows that samestate wrote it.
 const REPORTS: [(&str, &str); 4] = [
     (REPORT_FILE, "\"shard\":"),
     (JUNIT_FILE, "<testsuites name=\"samestate\""),
@@ -42,12 +43,13 @@ fn checksum(content: &[u8]) -> String {
 
 pub(crate) struct OutFolder {
     path: PathBuf,
-    /// Locked, shared with other runs, for as long as this one lives.
+    /// Each run holds a shared lock on the manifest, so that a concurrent run does not delete its
+    /// files.
     manifest: File,
 }
 
 impl OutFolder {
-    /// Refuses a folder in which a report or a finding would take the place of something of the user's.
+    /// Refuses a folder in which a report or a finding would replace one of the user's files.
     pub(crate) fn check(path: &Path, regressions: &Path) -> Result<()> {
         if files::resolve(regressions).starts_with(files::resolve(&path.join(FINDINGS))) {
             return Err(Error::Input(format!(
@@ -68,11 +70,11 @@ impl OutFolder {
         })
     }
 
-    /// Takes the folder for a new run, without what earlier runs wrote there.
+    /// Opens the folder for a new run, and removes what earlier runs wrote there.
     pub(crate) fn open(path: &Path, regressions: &Path) -> Result<Self> {
         let out = Self::open_to_add(path, regressions)?;
         out.manifest.unlock().at(path)?;
-        // A run that is still going keeps its findings.
+        // If another run holds the lock, it is still going, so leave its findings alone.
         if out.manifest.try_lock().is_ok() {
             out.remove_earlier_files()?;
         }
@@ -96,7 +98,7 @@ impl OutFolder {
         [FINDINGS, UNCONFIRMED].iter().any(|name| path.starts_with(files::resolve(&out.join(name))))
     }
 
-    /// Whether it has the report of a search, and not of a replay.
+    /// Whether `out` holds the report of a search, and not of a replay.
     pub(crate) fn holds_a_search(out: &Path) -> bool {
         Report::load(out).is_ok_and(|report| !report.budget.is_empty())
     }
@@ -108,7 +110,7 @@ impl OutFolder {
     fn remove_earlier_files(&self) -> Result<()> {
         let manifest = self.path.join(MANIFEST);
         let lines = fs::read_to_string(&manifest).at(&manifest)?;
-        // A line that a crash tore lists files that were never written.
+        // Skip a line that a crash truncated: the files that it lists were never written.
         let listed =
             lines.lines().filter_map(|line| parsing::parse_json(MANIFEST, line, FORMAT).ok());
         for Written { checksums, .. } in listed {
@@ -149,7 +151,7 @@ impl OutFolder {
         (&self.manifest).write_all(format!("{line}\n").as_bytes()).at(&self.path.join(MANIFEST))
     }
 
-    /// Writes a file, unless one is there that was not ours to remove.
+    /// Writes a file and lists it in the manifest. An existing file is kept, with a notice.
     pub(super) fn add_file(&self, name: &Path, content: &[u8]) -> Result<()> {
         let path = self.path.join(name);
         if path.exists() {

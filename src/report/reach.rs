@@ -9,14 +9,15 @@ pub(super) fn discard_rate(reach: &Reach) -> String {
     format!("{}%", reach.discarded.saturating_mul(100) / reach.scenarios.max(1))
 }
 
-/// What it lacks, a line each. For a type that was never created, its attributes go without saying.
+/// Hints for reaching more of a type, a line each. Unexercised attributes are not listed for a type
+/// that was never created, since that would be all of them.
 pub(super) fn advice(reach: &Reach) -> Vec<String> {
     let missed = reach.unexercised.iter().filter(|_| reach.created > 0);
     let missed = missed.map(|(name, hint)| format!("`{name}` was never exercised. {hint}"));
     reach.hints.iter().cloned().chain(missed).map(|line| inert(&line)).collect()
 }
 
-/// `headings` are those of the first two counts.
+/// The table's lines. `headings` label the columns of `Reach::scenarios` and `Reach::created`.
 pub(crate) fn table(resources: &BTreeMap<String, Reach>, headings: [&str; 2]) -> Vec<String> {
     let width = resources.keys().map(String::len).max().unwrap_or_default().max(22) + 2;
     let mut lines = vec![format!(

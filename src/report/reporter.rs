@@ -16,7 +16,7 @@ use crate::scenario::Scenario;
 use crate::target::Subject;
 use crate::{files, locked};
 
-/// Enough to look into; more would only fill the disk.
+/// How many unconfirmed violations are saved. More would only fill the disk.
 const MAX_UNCONFIRMED_FILES: u64 = 20;
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -82,13 +82,14 @@ impl Reporter {
         self.out.add_file(&path, scenario.to_json().as_bytes())
     }
 
-    /// Reads what covered builds have left in a folder.
+    /// Adds the code coverage that `go build -cover` binaries wrote into `counters` to the report.
     pub(crate) fn note_code(&self, counters: &Path) -> Result<()> {
         code::collect(counters, &self.out)
             .map(|code| locked(&self.progress).tally.report.code = code)
     }
 
-    /// Prints the summary, and returns the report. That is printed even if it cannot be saved.
+    /// Saves the report, prints its summary, and returns it. The summary is printed even if saving
+    /// fails.
     pub(crate) fn finish(&self, complete: bool, is_search: bool) -> Result<Report> {
         let progress = &mut *locked(&self.progress);
         progress.tally.report.complete = complete;
@@ -101,7 +102,8 @@ impl Reporter {
 
 impl Listener for Reporter {
     fn notify(&self, event: Event<'_>) -> Result<()> {
-        // This takes long, so it is done before other jobs have to wait.
+        // Computing features and digests is slow, so do it before taking the lock that all jobs
+        // share.
         let surveys = match event {
             Event::Checked { scenarios, .. } => {
                 scenarios.iter().map(|one| (one.features(), Digest::of(one))).collect_vec()
@@ -148,7 +150,8 @@ impl Listener for Reporter {
                     let headline = summary::headline(&entry);
                     console::notice(&format!("{:>4.0}s  {headline}", entry.found_after_s));
                 }
-                // A store may have thousands of regressions, and the reports list them all.
+                // Saving rewrites every report, and there may be thousands of regressions, so a
+                // replayed one is saved only when the interval has passed.
                 if is_save_due || !entry.replayed {
                     self.snapshot(progress).save(&self.out)?;
                 }

@@ -20,7 +20,7 @@ pub(super) fn headline(entry: &Entry) -> String {
     )
 }
 
-/// A finding's story, in lines that are safe anywhere.
+/// A finding's steps and outcome, as lines without control characters.
 pub(super) fn details(entry: &Entry) -> Vec<String> {
     let mut lines =
         vec![format!("on {}, in {}", entry.shows_on.keys().join("; "), entry.reproduces)];
@@ -46,7 +46,7 @@ pub(super) fn details(entry: &Entry) -> Vec<String> {
 pub(super) fn replay_command(entry: &Entry, folder: &str) -> String {
     let mut words = ["samestate", "replay", "--fresh", folder].map(str::to_owned).to_vec();
     words.extend(entry.flags.clone());
-    // Its scenario may also have a bug that both sides share.
+    // Check only the disagreement: the scenario may also trigger a bug that both subjects have.
     if entry.oracle == oracle::AGREEMENT {
         words.extend(["--oracle".to_owned(), entry.oracle.clone()]);
     }
@@ -79,7 +79,7 @@ pub(super) fn oracles(report: &Report) -> String {
     )
 }
 
-/// Findings by subjects.
+/// A table with a row for each finding and a column for each subject.
 pub(super) fn grid(report: &Report) -> String {
     let numbered = || report.subjects.iter().map(|counts| &counts.subject).zip(1..);
     let width = report.findings.iter().map(|entry| entry.id.len()).max().unwrap_or_default();
@@ -128,7 +128,7 @@ pub(super) fn against_baseline(report: &Report, as_text: fn(&str) -> String) -> 
     Some(format!("What {} does too is left out.{rule}", as_text(report.baseline.as_ref()?)))
 }
 
-/// What someone who rolls out a flag asks first.
+/// How often the subjects disagreed, which is the first question when rolling out a flag.
 pub(super) fn disagreements(report: &Report) -> Option<String> {
     let is_checked = report.oracles.get(oracle::AGREEMENT).is_some_and(|counts| counts.checked > 0);
     (is_checked && report.subjects.len() > 1).then(|| {

@@ -15,7 +15,7 @@ use crate::oracle::{Oracle, Severity};
 use crate::scenario::Features;
 use crate::target::Subject;
 
-/// What a run was asked to do, and what is to fail it.
+/// What a run was asked to do, and whether minor findings fail it.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct RunSettings {
     pub seed: u64,
@@ -76,12 +76,13 @@ impl Tally {
     }
 
     fn fails_run(&self, entry: &Entry) -> bool {
-        // Against a baseline every finding is the candidate's own doing, on record or not.
+        // With a baseline, every finding is one that the baseline lacks, so known bugs fail the run
+        // too.
         let failing = if self.report.baseline.is_some() { Status::Known } else { Status::New };
         entry.status <= failing && (self.fail_on_minor || entry.severity == Severity::Major)
     }
 
-    /// `surveys` and `outcomes` each have an entry for each scenario.
+    /// Counts a checked pack. `surveys` and `outcomes` each have an entry for each scenario.
     pub(super) fn count(
         &mut self,
         subjects: &[Subject],

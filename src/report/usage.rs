@@ -1,4 +1,4 @@
-//! What a run has cost the machine.
+//! The CPU time and memory that a run has used.
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -22,7 +22,7 @@ impl Usage {
                 (usage.user_time() + usage.system_time()).num_milliseconds() as f64 / 1000.0
             })
         });
-        // macOS counts it in bytes, and Linux in kibibytes.
+        // `max_rss` is in bytes on macOS, and in kibibytes on Linux.
         let shift = if cfg!(target_os = "macos") { 20 } else { 10 };
         let counted = || own.map_or(0, |own| own.max_rss().unsigned_abs() >> shift);
         Self { own_cpu_s, subjects_cpu_s, own_peak_mib: peak_since_exec().unwrap_or_else(counted) }
@@ -35,7 +35,8 @@ impl Usage {
     }
 }
 
-/// In MiB. On Linux, `getrusage` also counts the memory of the process that started this one.
+/// This process's peak memory in MiB, from `/proc`. On Linux, `getrusage` would also count the
+/// memory of the process that started this one.
 fn peak_since_exec() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;

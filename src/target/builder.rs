@@ -1,4 +1,4 @@
-//! The library's way to say what `--layer`, `--bridge`, `--env` and `--arg` say.
+//! The library's equivalent of `--layer`, `--bridge`, `--env` and `--arg`.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use super::Subject;
 use crate::engine::{Layer, Recipe, Spec, TIME_LIMIT};
 use crate::error::{Error, Result};
 
-/// A [`Subject`] in the making; see [`Subject::builder`].
+/// A builder for a [`Subject`]; see [`Subject::builder`].
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct SubjectBuilder {
@@ -49,7 +49,7 @@ impl SubjectBuilder {
         Self { call_timeout, ..self }
     }
 
-    /// Installs and builds what it needs.
+    /// Makes the subject, installing and building whatever it needs.
     pub fn build(self) -> Result<Subject> {
         let recipe = Recipe { engine: self.spec.parse().map_err(Error::Input)?, ..self.recipe };
         let (installer, provider) = Default::default();

@@ -25,14 +25,15 @@ use crate::scenario::{Layout, Scenario};
 use crate::strategies::shrink::Shrink;
 use crate::trace::State;
 
-/// One is shared by all jobs, and serves them at once.
+/// The simulated cloud or a real provider. All jobs share one target, and call it concurrently.
 pub(crate) trait Target: Send + Sync {
     fn has_types_of(&self, scenario: &Scenario) -> bool;
 
     /// Starts a search, which for a real provider means finding out what its types accept.
     fn scenarios(self: Arc<Self>, scope: Scope<'_>) -> Result<Box<dyn ScenarioSource>>;
 
-    /// Sets up what step `index` finds, behind the engine's back. `state` is the engine's so far.
+    /// Prepares the cloud for step `index` without the engine knowing, as by applying drift.
+    /// `state` is the engine's state before the step.
     fn prepare_step(
         &self,
         cloud: &mut Cloud,
@@ -46,12 +47,13 @@ pub(crate) trait Target: Send + Sync {
 
     fn packing(&self) -> Packing;
 
-    /// Subjects that run only the findings of `subject`, to tell whose those are.
+    /// Subjects that run only the findings of `subject`, to attribute each to the engine, the SDK
+    /// or the bridge.
     fn controls(&self, _subject: &Subject) -> Vec<Recipe> {
         Vec::new()
     }
 
-    /// A subject that must run every scenario beside `subject`, for its findings to be told apart.
+    /// A subject that must run every scenario beside `subject`, so that findings can be attributed.
     fn required_peer(&self, _subject: &Subject) -> Option<Recipe> {
         None
     }
@@ -67,10 +69,11 @@ pub(crate) trait Target: Send + Sync {
 pub(crate) struct Packing {
     /// Scenarios in each pack of a search. None leaves the sizes to the schedule.
     pub scenarios: Option<usize>,
-    /// Violations that are shrunk together.
+    /// How many violations are shrunk together.
     pub violations: usize,
     /// The most candidates that one violation gets in a round of shrinking.
     pub candidates: usize,
-    /// No scenario can affect another of its pack, even by a crash, so none has to run alone.
+    /// Whether scenarios in a pack cannot affect each other, even by a crash. If so, a finding need
+    /// not be confirmed alone.
     pub is_isolated: bool,
 }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Reach {
     pub scenarios: u64,
-    /// Those in which it was created. If there are none, nothing is known of it.
+    /// The scenarios in which the type was created. If there are none, the type went untested.
     pub created: u64,
-    /// Those that ended because the provider refused a config.
+    /// The scenarios that ended because the provider refused a config.
     pub discarded: u64,
     /// Each attribute that no applied config set, with the hint that would help.
     pub unexercised: BTreeMap<String, String>,

@@ -1,5 +1,5 @@
-//! The simulated cloud as a target. What it does to the cloud happens behind the engine's back, so
-//! the ledger has no line for it.
+//! The simulated cloud as a target. Drift and other set-up change the cloud directly, without the
+//! engine, so they do not appear in the ledger of calls.
 
 use super::{Packing, ScenarioSource, Scope, Subject, Target};
 use crate::cloud::FaultPlan;
@@ -65,7 +65,8 @@ impl Target for SimulatedCloud {
         &GeneratedTypes
     }
 
-    /// More candidates a round would mostly be overtaken by the edits that succeed.
+    /// With more shrink candidates per round, most would be made obsolete by the edits that
+    /// succeed.
     fn packing(&self) -> Packing {
         Packing { scenarios: None, violations: 3, candidates: 48, is_isolated: false }
     }

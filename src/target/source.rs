@@ -17,7 +17,7 @@ pub(crate) struct Scope<'a> {
     /// The types of `--schema`.
     pub schema: Option<BTreeMap<String, Fields>>,
     pub seed: u64,
-    /// Later scenarios may depend on what came of earlier ones, so the run cannot be repeated.
+    /// Whether later scenarios may depend on earlier results, which makes the run unrepeatable.
     pub may_adapt: bool,
     pub warn: fn(&str),
 }

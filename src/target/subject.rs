@@ -29,10 +29,11 @@ pub struct Subject {
     pub(crate) recipe: Recipe,
     /// None for an engine that runs in this process.
     pub(crate) binary: Option<PathBuf>,
-    /// What it is a candidate to replace. Only what it does and that does not counts against it.
+    /// The subject that this one would replace. Only violations that the baseline lacks are
+    /// reported.
     pub(crate) baseline: Option<Box<Self>>,
     pub(crate) target: Arc<dyn Target>,
-    /// The same engine on the simulated cloud, if that is not its own target.
+    /// For a subject with a real provider, the same engine on the simulated cloud.
     bare_engine: Option<Box<Self>>,
 }
 
@@ -50,7 +51,7 @@ impl Subject {
         Self::builder(spec).build()
     }
 
-    /// The same, with a layer, a bridge or flags.
+    /// Like [`Self::new`], but lets you set a layer, a bridge or flags.
     pub fn builder(spec: &str) -> SubjectBuilder {
         SubjectBuilder::new(spec)
     }
@@ -143,18 +144,18 @@ impl Subject {
         self.bare_engine.as_deref().unwrap_or(self)
     }
 
-    /// What it is.
+    /// The subject's engine, version, layer and flags.
     pub fn identity(&self) -> &Identity {
         &self.identity
     }
 
-    /// What it can do, and how it means to behave.
+    /// The features that the subject supports, and the behaviour that its engine declares.
     pub fn traits(&self) -> &Traits {
         &self.traits
     }
 
-    /// Two builds may well say the same version. Each that was named by its path then gets the
-    /// part of it that `others` lack, as in `tofu@1.12.0-dev+new`.
+    /// Distinguishes local builds that report the same version, by adding the part of the binary's
+    /// path that differs from `others`: `new/tofu` beside `old/tofu` becomes `tofu@1.12.0-dev+new`.
     pub(crate) fn tell_apart(&mut self, others: &[(Identity, Option<PathBuf>)]) {
         let (Spec::Binary(_), Some(own)) = (&self.recipe.engine, &self.binary) else { return };
         let twins = others.iter().filter(|(identity, _)| *identity == self.identity);
@@ -172,12 +173,12 @@ impl Subject {
         }
     }
 
-    /// What [`Self::tell_apart`] needs to know of it.
+    /// The identity and the binary, as [`Self::tell_apart`] takes them.
     pub(crate) fn origin(&self) -> (Identity, Option<PathBuf>) {
         (self.identity.clone(), self.binary.clone())
     }
 
-    /// In how many settings it differs from `other`. Another layer counts for most.
+    /// How many settings differ from those of `other`. A different layer weighs extra.
     pub(crate) fn distance(&self, other: &Self) -> usize {
         let (ours, theirs) = (self.identity.settings(), other.identity.settings());
         let differing = ours
@@ -188,7 +189,7 @@ impl Subject {
         differing.count() + 3 * usize::from(self.identity.layer != other.identity.layer)
     }
 
-    /// What the axes on which it differs from `other` are declared to change.
+    /// The most that the matrix axes on which it differs from `other` are declared to change.
     pub(crate) fn may_change(&self, other: &Self) -> MayChange {
         let (ours, theirs) = (&self.recipe.cell, &other.recipe.cell);
         let differing =

@@ -1,4 +1,4 @@
-//! Covering arrays: few rows in which every two values that may meet do.
+//! Pairwise covering arrays: a few rows that together contain every allowed pair of values.
 
 use std::collections::BTreeSet;
 

@@ -14,10 +14,10 @@ use crate::trace::MayChange;
 
 const MAX_PRODUCT: usize = 100_000;
 const MAX_CELLS: usize = 256;
-/// The variable by which the host is told its bridge options.
+/// The environment variable that passes bridge options to the Go provider host.
 pub(crate) const BRIDGE_OPTIONS: &str = "SAMESTATE_BRIDGE_OPTIONS";
 
-/// Values by axis. It matches every cell that has them all.
+/// Values by axis name. A selector matches every cell that has all of these values.
 type Selector = BTreeMap<String, String>;
 
 #[derive(Debug, Default, Deserialize)]
@@ -147,7 +147,7 @@ impl Matrix {
         axes
     }
 
-    /// What is not on an axis comes from `base`.
+    /// One recipe for each cell of the matrix. Settings that no axis varies come from `base`.
     pub(crate) fn cells(&self, base: &Recipe) -> Result<Vec<Recipe>, String> {
         let axes = self.axes();
         self.check(&axes)?;

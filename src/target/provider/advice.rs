@@ -1,4 +1,5 @@
-//! Turns an author's hints about a resource type into its palette, refusing those that do not fit.
+//! Builds a resource type's value pool from its schema and the user's hints, and rejects hints that
+//! do not fit the schema.
 
 use std::collections::BTreeSet;
 
@@ -67,7 +68,7 @@ impl RealProvider {
         Ok(pool)
     }
 
-    /// Each comes after those that it refers to.
+    /// The resources in the `needs` hint, each after the resources that it refers to.
     fn needs(&self, hints: &Hints) -> Checked<Vec<(Resource, Schema)>> {
         let (mut waiting, mut needs) = (Vec::new(), Vec::<(Resource, Schema)>::new());
         for (name, need) in &hints.needs {
@@ -93,14 +94,15 @@ impl RealProvider {
                     .iter()
                     .all(|name| needs.iter().any(|(done, _)| done.name == *name))
             };
-            // One that is never ready is refused, with its reason, when a config is checked.
+            // A cycle or a dangling reference is reported later, when the config is checked.
             needs.push(waiting.remove(waiting.iter().position(is_ready).unwrap_or(0)));
         }
         Ok(needs)
     }
 }
 
-/// A scenario is filed as it is, so a real secret must not be in it.
+/// Requires each sensitive value to use a placeholder such as `${env.NAME}`. Scenarios are saved
+/// verbatim, so they must not hold a real secret.
 fn check_secrets(place: &str, sensitive: Vec<String>) -> Checked {
     match sensitive.iter().all(|text| names_in(text).next().is_some()) {
         true => Ok(()),
@@ -120,7 +122,7 @@ fn apply(pool: &mut ValuePool, hints: &Hints) -> Checked {
         )
     };
     let plain = hints.invisible_to_import.iter().map(|name| ("invisible_to_import", name.as_str()));
-    // With `observe`, a volatile name may be a key of what that prints.
+    // With `observe`, a `volatile` name may be a key of that command's output, not an attribute.
     let volatile = hints
         .volatile
         .iter()
@@ -199,7 +201,8 @@ fn apply(pool: &mut ValuePool, hints: &Hints) -> Checked {
     check_config(pool, Resource { values, ..Resource::new(TESTED, &pool.kind) }, &pool.schema)
 }
 
-/// Checks a value where it could refer to what the resource needs.
+/// Checks a hinted value inside a config that also has the `needs` resources, which it may refer
+/// to.
 fn check_in_place(pool: &ValuePool, kind: &Type, value: &Value) -> Checked {
     let attributes = [("value".to_owned(), crate::scenario::Attribute::of(kind.clone()))].into();
     let holder = Resource {

@@ -1,4 +1,5 @@
-//! `provider --cleanup`: finishes for the runs that were killed, or could not destroy everything.
+//! `provider --cleanup`: destroys the objects left by runs that were killed or failed to destroy
+//! them.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -15,7 +16,7 @@ use crate::error::Result;
 use crate::files;
 use crate::target::Target;
 
-/// What a cleanup came to.
+/// The result of a cleanup.
 #[derive(Default)]
 pub(crate) struct Cleanup {
     pub destroyed: usize,
@@ -23,7 +24,8 @@ pub(crate) struct Cleanup {
     pub out_of_reach: Vec<OutOfReach>,
 }
 
-/// A journal whose objects are not known to be where this cleanup's settings lead. It is kept.
+/// A journal whose objects may be on another server or account than the current settings reach. The
+/// journal is kept.
 pub(crate) struct OutOfReach {
     pub provider: ProviderSpec,
     pub objects: usize,
@@ -59,8 +61,8 @@ pub(crate) fn clean_up(
     Ok(cleanup)
 }
 
-/// On another server every object would look as if it were gone. So unless this is the journal's
-/// own, nothing is touched, and the inner error says what differs.
+/// Destroys a journal's objects. On the wrong server or account every object would look deleted
+/// already, so in that case nothing is touched, and the inner error says what differs.
 fn destroy_all(
     journal: Journal,
     options: &ProviderOptions,
@@ -83,7 +85,8 @@ fn destroy_all(
         return Ok(Err(how));
     }
     copy_files(&header.folder, folder.path());
-    // It gets the journal last, since it sweeps whatever it holds when it is dropped.
+    // The process gets the journal only after the check below, since dropping a process destroys
+    // the objects in its journal.
     let mut process = ProviderProcess::with(&provider, folder);
     if likeness == Likeness::Uncertain && !finds_any(&process, &journal)? {
         return Ok(Err("perhaps with other credentials, since none of them is here".into()));
@@ -96,7 +99,8 @@ fn destroy_all(
     Ok(Ok(()))
 }
 
-/// Our names are unique, so one object that is there proves the place.
+/// Whether any of the journal's objects exists. Our names are unique, so finding one proves that
+/// this is the right account.
 fn finds_any(process: &ProviderProcess, journal: &Journal) -> Result<bool> {
     for entry in journal.entries.values().filter(|entry| entry.certainty == Certainty::Made) {
         match process.read(entry.about(), &entry.object) {
@@ -108,7 +112,8 @@ fn finds_any(process: &ProviderProcess, journal: &Journal) -> Result<bool> {
     Ok(false)
 }
 
-/// A provider's objects may be files, which it knows by their place in its folder.
+/// Copies the old run's scratch folder, since a provider's objects may be files that it knows by
+/// relative path.
 fn copy_files(old: &Path, new: &Path) {
     let entries = walkdir::WalkDir::new(old).min_depth(1).into_iter().flatten();
     for entry in entries.filter(|_| files::is_scratch(old)) {

@@ -15,7 +15,7 @@ use crate::strategies::real_provider::Remarks;
 pub(crate) struct Declared {
     pub version: u32,
     pub fields: Fields,
-    /// By the attribute's names, joined with dots.
+    /// Keyed by the attribute's dotted path, such as `rule.port`.
     pub remarks: BTreeMap<String, Remarks>,
 }
 
@@ -105,7 +105,8 @@ pub(super) fn nest(nesting: &str, inner: Type) -> Type {
     }
 }
 
-/// A type in Terraform's JSON. We have no tuples, so one counts as dynamic.
+/// Parses a type constraint from Terraform's JSON form. Scenarios have no tuple type, so a tuple
+/// becomes dynamic.
 pub(super) fn constraint(json: &Json) -> Type {
     match json.as_str().or(json[0].as_str()).unwrap_or_default() {
         "string" => Type::String,

@@ -1,4 +1,4 @@
-//! The configs in an author's own `.tf` files, as far as they are literal.
+//! Reads the literal values of the resources in a provider's example `.tf` files.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,10 +13,10 @@ use crate::parsing::nfc;
 use crate::scenario::Value;
 use crate::scenario::value::parse_number;
 
-/// Deeper brackets than any person writes would exhaust the parser's stack.
+/// Deeper nesting is rejected before parsing, since it could overflow the parser's stack.
 const MAX_NESTING: usize = 40;
 
-/// By resource type. A file that does not parse is passed over, after a word to `warn`.
+/// The example configs, by resource type. A file that does not parse is skipped with a warning.
 pub(super) fn read(
     settings: &Settings,
     named: &[PathBuf],

@@ -17,7 +17,7 @@ pub(super) fn with_hints(
         let text = text.map(|text| crate::unwrapped(text).chars().take(200).collect::<String>());
         text.map(|text| format!(" The provider said: {text}")).unwrap_or_default()
     };
-    // That is how both SDKs say it.
+    // These are the messages of SDKv2 and the Plugin Framework for a type with no import.
     let has_no_import = pool.import_refusal.as_ref().is_some_and(|text| {
         ["not support import", "doesn't support import"].iter().any(|phrase| text.contains(phrase))
     });

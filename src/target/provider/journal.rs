@@ -1,4 +1,5 @@
-//! What has been created and not yet destroyed, on disk before the provider is asked for it.
+//! A write-ahead log of the real objects that are not yet destroyed. An entry is written before the
+//! provider is asked to create the object, so that a killed run can be cleaned up.
 //!
 //! It holds whole states, secrets and all, so it lives in the user's private state folder and
 //! never beside a report.
@@ -20,13 +21,13 @@ use crate::parsing;
 pub(super) const FORMAT: u32 = 2;
 const EXTENSION: &str = "jsonl";
 
-/// The first line.
+/// The first line of a journal file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Header {
     pub format: u32,
     pub provider: ProviderSpec,
     pub earlier: Option<ProviderSpec>,
-    /// Tells whether a cleanup has reached the place where the objects were made.
+    /// Lets a cleanup check that it reaches the server or account where the objects were made.
     #[serde(flatten)]
     pub world: World,
     /// Where the provider ran, and so where its files are.
@@ -43,13 +44,13 @@ pub(super) struct Object {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Entry {
-    /// What the names of its scenario start with.
+    /// The unique name prefix of the scenario run that made the object.
     pub owner: String,
     pub kind: String,
     #[serde(rename = "era")]
     pub build: Build,
     pub certainty: Certainty,
-    /// As it was planned, unless it is `Made`.
+    /// The planned state, or with `Certainty::Made`, the state that the provider returned.
     pub object: Object,
 }
 
@@ -58,12 +59,12 @@ pub(super) struct Entry {
 pub(super) enum Certainty {
     /// The provider has been asked, and has not answered.
     Asked,
-    /// It answered with an error, which does not prove that it did nothing.
+    /// The provider returned an error, which does not prove that it created nothing.
     Refused,
     Made,
 }
 
-/// Each later line sets or removes one entry.
+/// An open journal file. Each line after the header sets or removes one entry.
 pub(super) struct Journal {
     pub header: Header,
     pub entries: BTreeMap<u64, Entry>,
@@ -86,13 +87,14 @@ impl Journal {
             tempfile::Builder::new().prefix("run-").append(true).tempfile_in(&home).at(&home)?;
         let line = serde_json::to_string(&header).at(&home)? + "\n";
         let path = draft.path().with_extension(EXTENSION);
-        // It gets the name that a cleanup looks for only once it is locked and whole.
+        // Rename to `.jsonl`, which a cleanup looks for, only once the file is locked and has its
+        // header.
         draft.as_file().lock().and_then(|()| draft.write_all(line.as_bytes())).at(&path)?;
         let file = draft.persist_noclobber(&path).at(&path)?;
         Ok(Self { header, entries: BTreeMap::new(), path, file, header_length: line.len() as u64 })
     }
 
-    /// Those that no living run holds.
+    /// The journals that no running process has locked.
     pub(super) fn abandoned() -> Result<Vec<Self>> {
         let paths = fs::read_dir(home()).into_iter().flatten().flatten().map(|entry| entry.path());
         let journals = paths.filter(|path| path.extension().is_some_and(|end| end == EXTENSION));
@@ -108,7 +110,7 @@ impl Journal {
         let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
         let header = parsing::parse_json(&path.display().to_string(), first, FORMAT)?;
         let mut entries = BTreeMap::new();
-        // A line that a crash tore was never acted on.
+        // Skip a line that a crash truncated: nothing was done on the strength of it.
         for (key, entry) in rest.lines().filter_map(|line| serde_json::from_str(line).ok()) {
             set(&mut entries, key, entry);
         }

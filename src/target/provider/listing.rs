@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::scenario::{Attribute, Fields, Type};
 
-/// Ten times the largest provider's.
+/// Ten times the size of the largest provider's schema.
 const MAX_MEBIBYTES: u64 = 256;
 
 #[derive(Deserialize)]

@@ -1,4 +1,5 @@
-//! Someone else's provider as a layer: it stands where ours does, and makes real objects.
+//! A real provider as the target: it takes the place of the simulated provider, and makes real
+//! objects.
 //!
 //! An engine reaches it through a [`relay`], which gives each scenario of a pack resource types of
 //! its own, and writes every create into a [`journal`] first.

@@ -1,4 +1,5 @@
-//! The author's command that prints a real object.
+//! Runs `observe`: the user's shell command that prints a real object, independently of the
+//! provider.
 
 use std::path::Path;
 use std::time::Duration;
@@ -20,7 +21,8 @@ impl RealProvider {
         Error::Input(format!("{place}: `observe` {problem}"))
     }
 
-    /// None if the author has given no command for this type. `folder` is the provider's.
+    /// `None` if the settings have no command for this type. `folder` is the provider's working
+    /// folder.
     pub(super) fn observe(
         &self,
         kind: &str,

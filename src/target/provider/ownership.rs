@@ -1,7 +1,8 @@
-//! Keeps a provider's writes off what we did not make.
+//! Stops a provider from writing to objects that samestate did not create.
 //!
 //! An object is ours if its name has our prefix, or if it belongs to an object of ours, as a grant
-//! does to its role. Every write is checked here, be it drawn, shrunk or written by hand.
+//! does to its role. Every write is checked here, whether its scenario was generated, shrunk or
+//! written by hand.
 
 use std::path::{Component, Path};
 
@@ -15,19 +16,20 @@ use crate::strategies::real_provider::{is_identity, is_path, is_reference};
 /// The attributes by which an object of one type can be known as ours.
 #[derive(Default)]
 pub(super) struct Markers {
-    /// Those that name the object itself.
+    /// Attributes that name the object itself.
     pub names: Vec<String>,
-    /// Those that must name another object, which it belongs to.
+    /// Attributes that must name the object that this one belongs to.
     pub parents: Vec<String>,
 }
 
 impl Markers {
-    /// It has neither, as an account-wide setting has not.
+    /// Whether the type has no such attribute, as is typical of an account-wide setting.
     pub(super) fn are_none(&self) -> bool {
         self.names.is_empty() && self.parents.is_empty()
     }
 
-    /// `owner` is its scenario's prefix, and `made` has the values of that scenario's other objects.
+    /// Whether `values` mark an object as ours. `owner` is the scenario's name prefix, and `made`
+    /// has the values of the objects that the scenario has created.
     pub(super) fn show_as_ours(&self, values: &Value, owner: &str, made: &[Value]) -> bool {
         let has_prefix =
             |name: &String| values.field(name).as_str().is_some_and(|text| text.contains(owner));
@@ -81,7 +83,8 @@ impl RealProvider {
     }
 }
 
-/// A local provider needs no consent, so its files stay in its scratch folder.
+/// Rejects a path that leaves the scratch folder. A local provider runs without
+/// `--allow-real-objects`, so it must not touch the user's files.
 pub(super) fn check_paths(kind: &str, values: &Value) -> Result<()> {
     let stays = |path: &str| {
         Path::new(path)

@@ -1,5 +1,5 @@
-//! One job's processes of the provider. Each takes one call at a time, so that a crash has one culprit.
-//! Every write goes through here, and into the journal.
+//! One job's processes of the real provider. Each process takes one call at a time, so that a crash
+//! can be attributed to one call. Every write goes through here, and into the journal.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -25,7 +25,7 @@ use crate::scenario::{Type, Value};
 use crate::trace::{Complaint, Failure, FailureKind};
 use std::sync::{Mutex, MutexGuard};
 
-/// What the provider is told that we are.
+/// The Terraform version that we report to the provider.
 const ENGINE_VERSION: &str = "1.11.0";
 
 pub(super) struct ProviderProcess {
@@ -35,7 +35,7 @@ pub(super) struct ProviderProcess {
     /// For each build, the processes that have no call under way.
     idle: [Mutex<Vec<Plugin>>; 2],
     blocks: [Mutex<BTreeMap<String, Arc<Type>>>; 2],
-    /// The journal's entries that have been looked for, and can be neither found nor ruled out.
+    /// The keys of journal entries whose objects could be neither found nor shown to be absent.
     pub doubtful: BTreeSet<u64>,
     /// The types whose objects have been seen to have their name as their id.
     pub ids_are_names: Mutex<BTreeSet<String>>,
@@ -43,7 +43,7 @@ pub(super) struct ProviderProcess {
     duty: Option<CleanupDuty>,
 }
 
-/// Whose object a call is about.
+/// The object that a call is about: its scenario's name prefix, its type, and the provider's build.
 #[derive(Clone, Copy)]
 pub(super) struct About<'a> {
     pub owner: &'a str,
@@ -66,7 +66,7 @@ pub(super) enum CallError {
     CutOff,
     #[error("{}", .0.iter().map(|one| &one.text).format("; "))]
     Refused(Vec<Complaint>),
-    /// It is no fault of the call's, and ends the run.
+    /// An error that the call did not cause. It ends the run.
     #[error(transparent)]
     Fatal(#[from] Error),
 }
@@ -115,7 +115,7 @@ impl ProviderProcess {
         Ok(process)
     }
 
-    /// One that can only read, until it has a journal.
+    /// A provider process with no journal. It cannot write until [`Self::take_over`] gives it one.
     pub(super) fn with(provider: &Arc<RealProvider>, folder: TempDir) -> Self {
         let (journal, idle, blocks, doubtful, ids_are_names, duty) = Default::default();
         Self {
@@ -130,7 +130,7 @@ impl ProviderProcess {
         }
     }
 
-    /// From now on it answers for the journal's objects, and destroys them when it is dropped.
+    /// Takes responsibility for the journal's objects, which are destroyed when `self` is dropped.
     pub(super) fn take_over(&mut self, journal: Journal) {
         (self.journal, self.duty) = (Some(journal.into()), Some(CleanupDuty::begin()));
     }
@@ -199,7 +199,7 @@ impl ProviderProcess {
         Ok(plugin)
     }
 
-    /// The response, which may hold errors.
+    /// Sends a request and returns the raw response, which may contain error diagnostics.
     pub(super) fn call(
         &self,
         about: About<'_>,
@@ -254,7 +254,7 @@ impl ProviderProcess {
             certainty,
             object,
         };
-        // An update can move an object to another name, so it is as much in doubt as a create.
+        // An update can rename an object, so it is journalled beforehand just as a create is.
         let planned = Object { state: request.planned.msgpack.clone(), ..Object::default() };
         let doubt = (!request.planned.is_null())
             .then(|| self.journal()?.add(entry(Certainty::Asked, planned.clone())));
@@ -317,7 +317,8 @@ impl ProviderProcess {
         Ok(nearest.map(|(key, ..)| key))
     }
 
-    /// A call of our own, for which an error is a mishap.
+    /// Makes a call that does not come from an engine. Error diagnostics become
+    /// `CallError::Refused`.
     fn ask<T: Message + Default>(
         &self,
         about: About<'_>,
@@ -333,7 +334,8 @@ impl ProviderProcess {
         self.ask(about, Method::Validate, &wire::Validate { config, abilities })
     }
 
-    /// The object, and whether the provider says that it is built on SDKv2.
+    /// Plans and applies a create. Returns the object, and whether the provider says that it is
+    /// built on SDKv2.
     pub(super) fn create(
         &self,
         about: About<'_>,

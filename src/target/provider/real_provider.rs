@@ -25,7 +25,7 @@ use crate::target::{Packing, ScenarioSource, Scope, Subject, Target};
 use crate::trace::State;
 use std::sync::Arc;
 
-/// Live objects, summed over jobs.
+/// The default limits on objects that exist at once, summed over jobs.
 const MAX_LOCAL_OBJECTS: usize = 512;
 const MAX_REAL_OBJECTS: usize = 48;
 const LOCAL_CALL_LIMIT: Duration = Duration::from_secs(20);
@@ -40,7 +40,7 @@ pub(crate) struct ProviderOptions {
     pub jobs: usize,
     /// The variables that the subject sets.
     pub env: BTreeMap<String, String>,
-    /// Those of them whose values are never shown.
+    /// The names of the variables whose values are never shown.
     pub private_names: BTreeSet<String>,
 }
 
@@ -50,7 +50,7 @@ pub(crate) struct ProviderOptions {
 pub(super) enum Build {
     #[default]
     Current,
-    /// The one that it upgrades from.
+    /// The build that `--upgrade-from` names.
     Earlier,
 }
 
@@ -62,11 +62,12 @@ pub(crate) struct RealProvider {
     pub(super) world: World,
     pub(super) secrets: Secrets,
     pub(super) call_limit: Duration,
-    /// Whether it may be configured, and so reach its world.
+    /// Whether the provider may be configured, and so contact its API. False in a dry run.
     pub(super) is_live: bool,
     jobs: usize,
     pub(super) leftovers: Mutex<BTreeSet<Leftover>>,
-    /// In a search, the types that the user has named. A replay has none: its scenarios name theirs.
+    /// In a search, the types that the user has named. Unset in a replay, where any type in the
+    /// scenarios is allowed.
     pub(super) named_types: OnceLock<BTreeSet<String>>,
     /// The types whose `observe` has shown an object, and so is known to work.
     pub(super) observed_types: Mutex<BTreeSet<String>>,
@@ -100,7 +101,8 @@ impl RealProvider {
             .flatten()
             .filter(|_| is_live)
             .try_for_each(|one| options.check(one))?;
-        // A local provider's stored regressions can be replayed beside another provider's settings.
+        // Ignore settings that are for another provider, so that a local provider's regressions can
+        // be replayed from the same folder.
         let is_for_another = options
             .settings
             .source
@@ -109,7 +111,8 @@ impl RealProvider {
         let settings = if is_for_another { Settings::default() } else { options.settings.clone() };
         let mut env = options.env.clone();
         for name in settings.env.iter().filter(|name| is_live && !options.env.contains_key(*name)) {
-            // Without it, a provider falls back on a default server or account.
+            // An unset variable is an error: the provider would fall back on a default server or
+            // account.
             let value =
                 std::env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
                     Error::Input(format!(
@@ -121,7 +124,8 @@ impl RealProvider {
         }
         let mut variables = settings.variables(&env, is_live)?;
         variables.extend(env.clone());
-        // One that the subject sets is a flag, unless it is private.
+        // A variable that the subject sets is a flag and may be shown, unless it is marked private.
+        // All others are hidden.
         let mut private = variables.clone();
         private.retain(|name, _| {
             !options.env.contains_key(name) || options.private_names.contains(name)
@@ -214,7 +218,8 @@ impl Target for RealProvider {
         Ok(Box::new(survey))
     }
 
-    /// The cloud only mirrors what `observe` sees. The workspace deletes the real object.
+    /// Applies drift only to the cloud, which here is just a mirror of what `observe` sees. The
+    /// provider workspace deletes the real object.
     fn prepare_step(
         &self,
         cloud: &mut Cloud,
@@ -233,12 +238,14 @@ impl Target for RealProvider {
         &FixedTypes
     }
 
-    /// Each candidate makes real objects, and a violation has few to choose from.
+    /// Few shrink candidates per round, since each makes real objects and there are few possible
+    /// edits.
     fn packing(&self) -> Packing {
         Packing { scenarios: Some(24), violations: 10, candidates: 12, is_isolated: true }
     }
 
-    /// What the provider does without the bridge tells whose finding it is.
+    /// Under Pulumi, also run the provider under OpenTofu, to tell the bridge's bugs from the
+    /// provider's.
     fn required_peer(&self, subject: &Subject) -> Option<Recipe> {
         let recipe = subject.identity().is_pulumi().then(|| subject.recipe.clone())?;
         Some(Recipe { engine: DEFAULT_ENGINE, bridge: None, args: Vec::new(), ..recipe })

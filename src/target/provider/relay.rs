@@ -1,5 +1,5 @@
-//! What an engine takes for the provider. It passes each call on as it is, but for the name of the
-//! resource type, which tells it whose call that is.
+//! The gRPC server that an engine uses as its provider. It forwards each call to the real provider,
+//! rewriting the resource type name, whose prefix says which scenario the call is for.
 //!
 //! The engine never configures the real provider, so it never sees a credential.
 
@@ -28,7 +28,8 @@ use tokio::sync::Semaphore;
 pub(super) struct Relay {
     /// Its socket is private, since whoever reaches it acts with the user's credentials.
     pub server: Server<PathBuf>,
-    /// Each call reads it for as long as it takes, so a writer waits for all that are under way.
+    /// Each call holds a read lock throughout, so taking the write lock waits for calls in
+    /// progress.
     state: Arc<RwLock<RelayState>>,
     _socket: TempDir,
 }
@@ -53,7 +54,8 @@ pub(super) struct Caller {
 pub(super) struct Incident {
     pub member: usize,
     pub kind: String,
-    /// It asked for something new, which a provider is free to refuse.
+    /// Whether the call validated, planned, wrote or imported a config, which a provider may
+    /// refuse. A failed read or delete is an error instead.
     pub was_request: bool,
     pub error: CallError,
 }
@@ -79,7 +81,7 @@ impl Relay {
                     (Arc::clone(&shared), Arc::clone(&turns), name.to_owned());
                 Box::pin(async move {
                     let turn = turns.acquire_owned().await;
-                    // A write goes on to its end, and into the journal, even if the engine hangs up.
+                    // A write finishes and is journalled even if the engine disconnects.
                     let answer = tokio::task::spawn_blocking(move || {
                         let _turn = turn;
                         state.read().unwrap_or_else(PoisonError::into_inner).answer(&name, message)
@@ -91,14 +93,14 @@ impl Relay {
         Ok(Self { server, state, _socket: socket })
     }
 
-    /// Waits for the calls that are under way.
+    /// Locks the state, once the calls in progress have finished.
     pub(super) fn state(&self) -> RwLockWriteGuard<'_, RelayState> {
         self.state.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for Relay {
-    /// Objects are destroyed here, and not on whichever thread of the server ends last.
+    /// Destroys the objects on this thread, not on whichever server thread drops the state last.
     fn drop(&mut self) {
         let process = self.state().process.take();
         drop(process);
@@ -162,7 +164,8 @@ impl RelayState {
             return Ok(response);
         }
         let mut imported: wire::Imported = grpc::decode(response)?;
-        // Only the first, since we offer no type for others that come along with it.
+        // Keep only the first imported resource: any others may have types that the relay does not
+        // offer.
         imported.resources =
             imported.resources.iter().take(1).map(|one| retyped(one, &name)).collect();
         Ok(imported.encode_to_vec().into())

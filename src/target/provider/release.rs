@@ -23,18 +23,19 @@ pub(super) struct Release {
     pub spec: ProviderSpec,
     pub binary: PathBuf,
     pub protocol: u8,
-    /// Still encoded: a large provider has thousands of types, and a run needs a few.
+    /// The schemas, still encoded: a large provider has thousands of types, and a run needs a few.
     pub offer: Offer,
     pub identities: Identities,
 }
 
 impl Release {
-    /// Whether each process of it has to be asked for its schemas before it is used.
+    /// Whether each new process of the provider must be asked for its schemas before any other
+    /// call.
     pub(super) fn needs_asking(&self) -> bool {
         !Capabilities::decode(self.offer.capabilities.clone()).is_ok_and(|it| it.schema_is_optional)
     }
 
-    /// Asks for its schemas, without configuring it.
+    /// Installs the provider and reads its schemas, without configuring it.
     pub(super) fn open(
         spec: &ProviderSpec,
         installer: &Installer,
@@ -65,7 +66,7 @@ impl Release {
         Declared::read(schema, self.protocol).while_trying_to(&format!("read the schema of {kind}"))
     }
 
-    /// As a run in another folder can find it.
+    /// The spec with a binary's path resolved, so that a cleanup in another folder can find it.
     pub(super) fn portable_spec(&self) -> ProviderSpec {
         match &self.spec {
             ProviderSpec::Binary(_) => ProviderSpec::Binary(self.binary.clone()),

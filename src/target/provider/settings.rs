@@ -1,4 +1,5 @@
-//! `[provider]` in `samestate.toml`: how to reach a provider's world, and hints about its resources.
+//! `[provider]` in `samestate.toml`: how to configure a real provider, and hints about its
+//! resources.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
@@ -98,7 +99,7 @@ pub(super) fn table(entries: &BTreeMap<String, Written>) -> Value {
     Value::map(entries.iter().map(|(name, written)| (name, written.0.clone())))
 }
 
-/// The variables that a value names.
+/// The `NAME` of each `${env.NAME}` in a value.
 fn variables(value: &Value) -> impl Iterator<Item = &str> {
     let texts = value.parts().into_iter().filter_map(Value::as_str);
     texts.flat_map(names_in).filter_map(|name| name.strip_prefix(ENV))
@@ -119,25 +120,25 @@ fn prefix<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error
 }
 
 impl Settings {
-    /// Where its paths start from, and where `observe` runs.
+    /// The folder of the settings file. Relative paths start there, and `observe` runs there.
     pub(super) fn folder(&self) -> PathBuf {
         let parent = self.file.parent().filter(|parent| !parent.as_os_str().is_empty());
         parent.map_or_else(|| ".".into(), PathBuf::from)
     }
 
-    /// The start of an error about one of its tables.
+    /// The prefix of an error about a table, such as `samestate.toml: [provider.config]`.
     pub(super) fn place(&self, table: &str) -> String {
         let file = Some(self.file.as_path()).filter(|file| !file.as_os_str().is_empty());
         format!("{}: [provider{table}]", file.unwrap_or("samestate.toml".as_ref()).display())
     }
 
-    /// The types that have a table, and those that one of them needs.
+    /// The types that have a `[provider.resources.TYPE]` table, and the types in their `needs`.
     pub(super) fn named_types(&self) -> impl Iterator<Item = &String> {
         let needs = self.resources.values().flat_map(|hints| hints.needs.values());
         self.resources.keys().chain(needs.map(|need| &need.kind))
     }
 
-    /// The value of each `${env.NAME}` in them, from `given` or else from our environment.
+    /// The value of each `${env.NAME}` in the settings, from `given` or else from our environment.
     pub(super) fn variables(
         &self,
         given: &BTreeMap<String, String>,
@@ -159,7 +160,7 @@ impl Settings {
         Ok(values)
     }
 
-    /// Every value that is written for a resource.
+    /// Every value in the `pin`, `list` and `needs` hints.
     fn hinted_values(&self) -> impl Iterator<Item = &Value> {
         self.resources.values().flat_map(|hints| {
             let needed = hints.needs.values().flat_map(|need| need.values.values());

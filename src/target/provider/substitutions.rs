@@ -1,5 +1,5 @@
-//! Between a scenario and the real world. On the way out, names become unique and variables get
-//! their values. On the way back both are undone, and whatever is sensitive is hidden.
+//! Translates values between a scenario and a real provider. Outward, names get a unique prefix and
+//! each `${env.NAME}` gets its value. Inward, both are undone, and sensitive values are hidden.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
@@ -13,13 +13,16 @@ use crate::credentials::{self, HIDDEN};
 use crate::scenario::origin::STEM;
 use crate::scenario::{Type, Value};
 
-/// A shorter copy of a sensitive attribute may be one by chance, and is not hidden.
+/// Copies of a sensitive value in other text are hidden only from this length, since a shorter
+/// match may be chance.
 const MIN_COPY: usize = 8;
-/// Variables with these endings say where a world is, unless they also hold a credential.
+/// Variables with these endings, such as `PGHOST`, locate a server or account. They are not hidden
+/// unless they also hold a credential.
 const HARMLESS: [&str; 9] =
     ["HOST", "PORT", "USER", "REGION", "HOME", "PATH", "MODE", "DATABASE", "PROFILE"];
 
-/// Keeps a digest from being looked up, while equal values still have equal ones within a run.
+/// Salts the digests of sensitive values, so that they cannot be reversed by guessing. Within a
+/// run, equal values still have equal digests.
 static SALT: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 #[derive(Default)]
@@ -30,7 +33,8 @@ pub(super) struct Secrets {
     hidden: Vec<(String, String)>,
 }
 
-/// Hiding such a value, `postgres` say, would garble what the provider reports.
+/// Whether a variable's value may be shown. Hiding a value such as `postgres` would garble the
+/// provider's messages.
 fn is_harmless(name: &str, value: &str) -> bool {
     HARMLESS.iter().any(|ending| name.ends_with(ending)) && !credentials::is_credential(name, value)
 }
@@ -43,7 +47,7 @@ fn texts(value: &Value) -> impl Iterator<Item = String> {
     value.parts().into_iter().filter_map(Value::as_str).map(str::to_owned)
 }
 
-/// The texts in the attributes that a schema marks.
+/// The strings in the attributes that the schema marks as sensitive.
 pub(super) fn sensitive_texts(block: &Type, values: &Value) -> Vec<String> {
     let mut found = Vec::new();
     block.rebuild(values, &mut |attribute, value| {
@@ -54,7 +58,8 @@ pub(super) fn sensitive_texts(block: &Type, values: &Value) -> Vec<String> {
 }
 
 impl Secrets {
-    /// Has them hidden in whatever a process says, from before the provider first starts.
+    /// Registers private values to be hidden in process output. Called before the provider first
+    /// starts.
     pub(super) fn remember(private: &BTreeMap<String, String>) {
         for (name, value) in private {
             credentials::remember_embedded(value);
@@ -64,7 +69,8 @@ impl Secrets {
         }
     }
 
-    /// The `private` ones of `variables` are hidden.
+    /// Collects what to hide: the values in `private`, which is a subset of `variables`, and the
+    /// credentials in the provider's config.
     pub(super) fn gather(
         settings: &Settings,
         provider: &Type,
@@ -80,7 +86,7 @@ impl Secrets {
         let embedded = written.flat_map(|text| {
             credentials::embedded_in(&text).into_iter().map(str::to_owned).collect_vec()
         });
-        // Providers do not always mark their credentials.
+        // Providers do not always mark credentials as sensitive, so go by attribute name too.
         let unmarked = config
             .paths()
             .into_iter()
@@ -120,12 +126,12 @@ impl Secrets {
     }
 }
 
-/// For one run of one scenario.
+/// The substitutions for one run of one scenario.
 pub(super) struct Substitutions<'a> {
     secrets: &'a Secrets,
-    /// What its names start with in the real world.
+    /// The unique prefix that replaces `samestate` in the names of this run's real objects.
     pub owner: String,
-    /// Sensitive texts that have been met, and may turn up again unmarked.
+    /// Sensitive strings seen so far. They may reappear in unmarked attributes or in messages.
     copies: Vec<String>,
 }
 
@@ -143,7 +149,8 @@ impl<'a> Substitutions<'a> {
         self.secrets.reveal(&each_text(values, &|text| text.replace(STEM, &self.owner)))
     }
 
-    /// Learns what is sensitive in an object, before anything about it is taken inward.
+    /// Remembers an object's sensitive values. Call it before translating the object, or any
+    /// message about it, inward.
     pub(super) fn note_sensitive(&mut self, block: &Type, values: &Value) {
         let found = sensitive_texts(block, values).into_iter();
         let found = found.filter(|text| text.len() >= MIN_COPY && !text.contains(&self.owner));

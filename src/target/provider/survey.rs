@@ -26,9 +26,9 @@ use crate::target::Scope;
 use crate::target::{Reach, ScenarioSource};
 use crate::trace::{Complaint, FailureKind, Trace};
 
-/// More would each get too few scenarios to say anything.
+/// With more resource types, each would get too few scenarios to say anything.
 const MAX_TYPES: usize = 60;
-/// Between two creates, so that a time stamp to the second differs.
+/// The least time between two creates of one config, so that timestamps in seconds differ.
 const TICK: Duration = Duration::from_millis(1100);
 
 pub(crate) struct Survey {
@@ -47,7 +47,8 @@ struct Explored {
     exercised: BTreeSet<String>,
 }
 
-/// The types that need no word from the user: those whose objects get a name of ours.
+/// The types to test if the user names none. For a provider that makes real objects, these are the
+/// types with a name attribute, which can carry our prefix.
 fn self_named_types(provider: &RealProvider, warn: fn(&str)) -> Result<Vec<String>> {
     let (mut taken, mut left_out) = (Vec::new(), Vec::new());
     for kind in provider.current.offer.resources.keys() {
@@ -67,7 +68,8 @@ fn self_named_types(provider: &RealProvider, warn: fn(&str)) -> Result<Vec<Strin
 }
 
 impl Survey {
-    /// With no types named, it takes those that the settings have hints for, or else all that it may.
+    /// Learns valid values for each type by validating generated configs. Without `--resource`, it
+    /// takes the types that have hints in the settings, or else every type that is safe to test.
     pub(crate) fn explore(provider: &Arc<RealProvider>, scope: &Scope<'_>) -> Result<Self> {
         let Scope { resources: named, examples: example_paths, seed, warn, .. } = *scope;
         let hinted = provider.settings.resources.keys().cloned().collect_vec();
@@ -118,7 +120,8 @@ impl Survey {
         Ok(survey)
     }
 
-    /// A config that crashes validation passes, so that an engine gets to show that.
+    /// Gives `work` a function that validates a config with the provider. A config that crashes the
+    /// provider counts as valid, so that a scenario reproduces the crash and it is reported.
     fn with_judge<T>(&self, kind: &str, work: impl FnOnce(Judge<'_>) -> T) -> Result<T> {
         let (substitutions, mut fatal) = (Substitutions::of(&self.provider, None), None);
         let about = About { owner: &substitutions.owner, kind, build: Build::Current };
@@ -266,8 +269,8 @@ impl ScenarioSource for Survey {
     }
 }
 
-/// Each type with how far validation let it get, and its fullest valid config. The provider is
-/// never configured.
+/// Returns each type with its validation counts and its valid config with the most attributes. The
+/// provider is never configured.
 pub(crate) fn dry_run(
     spec: &ProviderSpec,
     options: &ProviderOptions,

@@ -17,7 +17,7 @@ use crate::{locked, process};
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 #[display("{}: {kind} {name}: {reason}", if *is_certain { "not destroyed" } else { "may exist" })]
 pub(crate) struct Leftover {
-    /// It was made. Otherwise nobody can say whether it was.
+    /// Whether the provider confirmed the create. If not, the object may never have existed.
     pub is_certain: bool,
     kind: String,
     name: String,
@@ -46,7 +46,8 @@ impl ProviderProcess {
         }
     }
 
-    /// After a pack. It ends the run once what is stuck leaves no room for more.
+    /// Destroys a pack's objects. Fails once undeletable objects take up half of the job's
+    /// allowance.
     pub(super) fn sweep(&mut self) -> Result<()> {
         let stuck = self.sweep_all()?.len();
         if stuck > 0 && 2 * stuck >= self.provider.room().1 {
@@ -55,7 +56,7 @@ impl ProviderProcess {
         Ok(())
     }
 
-    /// Goes on through Ctrl-C, and tells the provider what is left.
+    /// The final sweep. It ignores Ctrl-C, and records what remains in the provider's `leftovers`.
     pub(super) fn sweep_at_last(&mut self) {
         let stuck = process::despite_interrupts(|| self.sweep_all());
         for (key, entry) in &self.entries(|_| true) {
@@ -92,7 +93,7 @@ impl ProviderProcess {
     fn destroy(&mut self, key: u64, entry: &Entry) -> Result<(), CallError> {
         let outcome = match entry.certainty {
             Certainty::Made => self.destroy_made(key, entry),
-            // A local provider's files go with its folder.
+            // A local provider's files are deleted with its scratch folder.
             _ if self.provider.is_local() => Ok(()),
             _ if self.destroy_doubtful(key, entry)? => Ok(()),
             _ => {
@@ -110,7 +111,7 @@ impl ProviderProcess {
 
     fn destroy_made(&mut self, key: u64, entry: &Entry) -> Result<(), CallError> {
         match self.delete(entry.about(), key, &entry.object) {
-            // It may be gone already, or have changed since.
+            // The object may be gone already, or have changed, so refresh it and try again.
             Err(CallError::Refused(_)) => match self.read(entry.about(), &entry.object)? {
                 Some(current) => self.delete(entry.about(), key, &current),
                 None => Ok(()),
@@ -119,13 +120,15 @@ impl ProviderProcess {
         }
     }
 
-    /// Looks for the object under the name that it was to have, and says whether it is gone now. Only
-    /// a name that we made up will do: a create may have failed because someone else's object was there.
+    /// For a write that was never confirmed: looks the object up by its planned name, deletes it if
+    /// found, and returns whether it is now gone. Only a name with our prefix is used, since a
+    /// create may have failed because someone else's object was already there.
     fn destroy_doubtful(&mut self, key: u64, entry: &Entry) -> Result<bool, CallError> {
         let planned = self.values(entry.about(), &entry.object.state)?;
         let mut values =
             planned.replace(&mut |part| (*part == Value::Unknown).then_some(Value::Null));
-        // A provider that answers with an error must return whatever it has made.
+        // A provider that returns an error must also return any object that it made, and this one
+        // returned none.
         let mut is_gone = entry.certainty == Certainty::Refused;
         if let Some(name) = own_name(entry, &planned) {
             let is_findable = planned.field(ID).as_str().is_some()
@@ -148,7 +151,8 @@ impl ProviderProcess {
         Ok(is_gone || self.provider.observe(&entry.kind, &values, self.folder())? == Some(Ok(None)))
     }
 
-    /// Learns from an object that was made whether another can be looked for by its name.
+    /// Notes if a created object's id equals its name, so that others of its type can be read by
+    /// name.
     pub(super) fn note_id(&self, made: &Entry) {
         let values = self.values(made.about(), &made.object.state).unwrap_or_default();
         if own_name(made, &values).is_some_and(|name| values.field(ID).as_str() == Some(name)) {

@@ -16,26 +16,27 @@ use crate::scenario::{ID, Mode, Type, Value};
 use crate::strategies::real_provider::{Stage, ValuePool};
 use crate::trace::Complaint;
 
-/// Configs that are created twice. Two creates can agree by chance, so where they cost nothing there
-/// are more.
+/// How many configs are created twice. Two creates can agree by chance, so a local provider, whose
+/// objects cost nothing, gets more.
 const SAMPLES: usize = 6;
 const LOCAL_SAMPLES: usize = 20;
 const IMPORT_GUESSES: usize = 8;
 
-/// What one create showed, out of disguise.
+/// The result of one create, with the scenario's names restored and secrets hidden.
 pub(super) struct Sample {
     config: Value,
     /// Its attributes, then what `observe` printed.
     seen: [Value; 2],
     /// For each id that imported this very object, how many attributes came out right.
     imports: BTreeMap<String, usize>,
-    /// What the provider had against its own id.
+    /// The provider's error for the first import that failed.
     import_refusal: Option<String>,
     is_legacy: bool,
     is_missed: bool,
 }
 
-/// The first creates. The plainest configs are the likeliest to work, and the fullest show the most.
+/// Creates each sample config for the first time. It alternates between the smallest configs, which
+/// are likeliest to work, and the largest, which reveal the most.
 pub(super) fn sample(
     process: &mut ProviderProcess,
     pool: &mut ValuePool,
@@ -51,7 +52,8 @@ pub(super) fn sample(
                 pool.learn_success(Stage::Apply, config);
                 samples.push(sample);
             }
-            // A crash is for an engine to show, so its values stay on offer.
+            // Keep the values that crashed the provider in the pool, so that a scenario reports the
+            // crash.
             Err(None) => {}
             Err(Some(text)) => {
                 pool.learn_refusal(
@@ -76,7 +78,8 @@ pub(super) fn sample(
     Ok(samples)
 }
 
-/// The second creates, and what the two together say.
+/// Creates each sample again, and records in the pool which attributes are random, which id imports
+/// the type, and whether a refresh notices a deletion.
 pub(super) fn conclude(
     process: &mut ProviderProcess,
     pool: &mut ValuePool,
@@ -89,7 +92,7 @@ pub(super) fn conclude(
             first.seen.iter().zip(&second.seen).flat_map(|(one, other)| one.differences(other));
         random.extend(differences.filter_map(|one| one.path.root().map(str::to_owned)));
     }
-    // An id that two objects share says nothing of which is meant.
+    // An import id must identify one object, so it needs a random attribute or a name of ours.
     let tells_apart = |template: &&String| {
         let is_ours = |name: &str| {
             samples
@@ -118,7 +121,8 @@ pub(super) fn conclude(
     Ok(())
 }
 
-/// The sample, or what the provider said against it. Nothing is left of it afterwards.
+/// Creates one config and destroys it again. The inner error is the provider's refusal, or `None`
+/// for a crash.
 fn create(
     process: &mut ProviderProcess,
     pool: &ValuePool,
@@ -224,7 +228,8 @@ fn observe(
     })
 }
 
-/// An import only reads, so a wrong guess does no harm.
+/// Templates to try as the import id, such as `${name}`. An import only reads, so a wrong guess
+/// does no harm.
 fn import_guesses(pool: &ValuePool, values: &Value) -> Vec<String> {
     let is_given = pool.schema.origin.as_ref().is_some_and(|origin| origin.import_id.is_some());
     let texts = pool.schema.attributes.iter().filter(|(name, own)| {
@@ -234,7 +239,7 @@ fn import_guesses(pool: &ValuePool, values: &Value) -> Vec<String> {
                 .as_str()
                 .is_some_and(|text| !text.is_empty() && !text.contains('\n'))
     });
-    // A secret that the config gave is nobody's id.
+    // A sensitive value from the config is unlikely to be an import id.
     let texts =
         texts.filter(|(_, own)| !is_given && (!own.sensitive || own.mode == Mode::Computed));
     texts

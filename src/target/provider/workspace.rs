@@ -1,5 +1,6 @@
-//! An engine with a real provider behind it. Each step goes out with names of its own, so that
-//! scenarios cannot collide, and what comes back gets the scenario's names again and loses its secrets.
+//! An engine with a real provider behind it. Each scenario's objects get unique names, so that
+//! scenarios cannot collide. In the results, the scenario's names are restored and secrets are
+//! hidden.
 
 use crate::trace::Evidence;
 use std::collections::BTreeMap;
@@ -25,10 +26,10 @@ use crate::scenario::origin::importer_of;
 use crate::scenario::{Drift, Feature, ID, Scenario, Type, Value, block_of};
 use crate::trace::{Action, Failure, FailureKind, Instance, State, Traits};
 
-/// What the language has beyond the core and schemas of any shape.
+/// Features beyond the core set that scenarios on a real provider may use.
 const EXTRAS: [Feature; 4] =
     [Feature::Dynamic, Feature::EdgeNumber, Feature::Import, Feature::ImportBlock];
-/// What only a simulated cloud can do.
+/// Core features that need the simulated cloud.
 const SIMULATED: [Feature; 4] =
     [Feature::Drift, Feature::NewAttribute, Feature::NewDefault, Feature::SchemaUpgrade];
 
@@ -44,13 +45,14 @@ impl Engine for EngineWithProvider {
         let mut features = &Feature::core() - &SIMULATED.into();
         features.extend(EXTRAS.into_iter().chain([Feature::SecretText]));
         features.extend(self.provider.earlier.as_ref().map(|_| Feature::Upgrade));
-        // An import whose id is another resource's attribute.
+        // Our `import` blocks take their id from another resource's attribute, so require 1.7.
         let major = self.launcher.identity.version.major;
         let minor = self.launcher.identity.version.minor;
         features.retain(|feature| *feature != Feature::ImportBlock || (major, minor) >= (1, 7));
         let mut engines = Traits::default();
         if self.bridge.is_some() {
-            // Pulumi has only floats, and imports an object once.
+            // Pulumi's numbers are all floats, and it cannot import an object that it already
+            // manages.
             features.retain(|feature| {
                 ![Feature::EdgeNumber, Feature::Import, Feature::ImportBlock].contains(feature)
             });
@@ -68,7 +70,7 @@ impl Engine for EngineWithProvider {
         let relay = Relay::open(&self.provider)?;
         let open = |build| {
             let (socket, protocol) = (&relay.server.address, self.provider.release(build).protocol);
-            // The provider's calls take turns, and each has its own limit.
+            // The provider's calls may run one at a time, so allow each its own time limit.
             let turns = u32::try_from(self.provider.room().1 + 1).unwrap_or(u32::MAX);
             let time_limit =
                 self.launcher.time_limit + self.provider.call_limit.saturating_mul(turns);
@@ -106,7 +108,7 @@ struct ProviderWorkspace {
 struct SavedState {
     owner: Option<String>,
     engine: serde_json::Value,
-    /// With the values that it really has.
+    /// The state with its real names and secrets, before substitution.
     state: State,
 }
 
@@ -184,7 +186,8 @@ impl Workspace for ProviderWorkspace {
 }
 
 impl ProviderWorkspace {
-    /// Offers each member's types, and deletes what its step has deleted outside.
+    /// Registers each member's resource types with the relay, and applies the step's drift by
+    /// deleting real objects without the engine knowing.
     fn begin(
         &self,
         batch: &Batch<'_>,
@@ -219,7 +222,8 @@ impl ProviderWorkspace {
         Ok(())
     }
 
-    /// Has the member's cloud mirror what `observe` sees of its object, and of the one that it had.
+    /// Runs `observe` on the tested resource's object, and on its previous object if the id
+    /// changed, and mirrors the results into the member's cloud.
     fn look(
         &self,
         member: &Member<'_>,
@@ -236,7 +240,8 @@ impl ProviderWorkspace {
         let see = |held: Option<&Instance>| -> Result<Option<Value>> {
             let Some(held) = held else { return Ok(None) };
             let observed = self.provider.observe(&held.kind, &held.values, &folder)?;
-            // A replay has had no trial run, and a command that never works would let a bug pass.
+            // A replay skips the survey that checks `observe`, and a command that never works would
+            // hide a bug, so check it here.
             if step.drift.is_empty() && !locked(&self.provider.observed_types).contains(&held.kind)
             {
                 match &observed {
@@ -272,13 +277,14 @@ impl ProviderWorkspace {
     }
 }
 
-/// What a member's step came to, going by what the provider did as well as by what the engine said.
+/// The failure of a member's step, if any, from the provider's failed calls and the engine's error.
 fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> Option<Failure> {
     let (said, step) = (member.said.failure.clone(), member.step());
     let is_crash = |one: &Incident| matches!(one.error, CallError::Crashed(_));
     let Some(incident) = incidents.into_iter().min_by_key(|one| !is_crash(one)) else {
-        // Terraform checks a provider's answers, and its config against the schema. The bridge has
-        // no cause to turn down what the provider takes.
+        // No provider call failed. Terraform's "Provider produced ..." errors are findings, while
+        // its other errors just reject the config. The bridge has no reason to reject a config that
+        // the provider accepts, except for a missing name.
         let is_finding = |failure: &Failure| {
             failure.kind != FailureKind::Error
                 || failure.summary.starts_with("Provider ")
@@ -311,8 +317,9 @@ fn inward(failure: &Failure, member: &Member<'_>, substitutions: &Substitutions<
     Failure { summary: plain(&failure.summary), detail: plain(&failure.detail), ..failure.clone() }
 }
 
-/// Puts the scenario's own names back into all that the engine said. An object goes by its resource's name, and
-/// the plan of its importer stands for its own if that has nothing to say.
+/// Restores the scenario's names in the engine's plan and state, and sets each object's id to its
+/// resource's name. If a resource plans no change, the plan of its importer (the block that imports
+/// its object a second time) is used in its place.
 fn restore_names(member: &mut Member<'_>, substitutions: &mut Substitutions<'_>) {
     let (scenario, step, said) = (member.scenario, member.step(), &mut member.said);
     let mut importers: BTreeMap<String, &str> = BTreeMap::new();

@@ -1,4 +1,4 @@
-//! Which server or account a provider's settings and variables lead to, in a form that can be stored.
+//! A storable digest of which server or account a provider's settings and variables point to.
 
 use std::collections::BTreeMap;
 
@@ -17,18 +17,19 @@ pub(super) struct World {
     /// A digest of each variable that is no credential. A journal of format 1 has none.
     #[serde(default)]
     variables: Option<BTreeMap<String, String>>,
-    /// Two bytes of a digest of the credentials: enough to see a change, and too few to find them by.
+    /// Two bytes of a digest of the credentials: enough to notice a change, too few to recover
+    /// them.
     #[serde(default)]
     credentials: Option<String>,
 }
 
-/// How the world that a cleanup reaches compares with a journal's.
+/// Whether a cleanup reaches the same server and account as the run that wrote a journal.
 #[derive(Debug, PartialEq)]
 pub(super) enum Likeness {
     Same,
-    /// The credentials are others, and may or may not open the same account.
+    /// The credentials differ, and may or may not be for the same account.
     Uncertain,
-    /// With what differs, in words.
+    /// Holds what differs, such as "with another PGPORT".
     Different(String),
 }
 
@@ -37,7 +38,7 @@ fn digest(text: &str, bytes: usize) -> String {
 }
 
 impl World {
-    /// `variables` are all that the provider sees, and all that its block uses.
+    /// `variables` are those in the provider's environment and those that its config refers to.
     pub(super) fn of(settings: &Settings, variables: &BTreeMap<String, String>) -> Self {
         let (mut places, mut secrets) = (BTreeMap::new(), Vec::new());
         for (name, value) in variables {
@@ -61,7 +62,7 @@ impl World {
         self.settings == Self::settings_digest(settings)
     }
 
-    /// For a world with the same settings.
+    /// Compares variables and credentials. The caller has already checked [`Self::has_settings`].
     pub(super) fn compare(&self, now: &Self) -> Likeness {
         let Some((then, variables)) = self.variables.as_ref().zip(now.variables.as_ref()) else {
             return Likeness::Uncertain;

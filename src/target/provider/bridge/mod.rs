@@ -1,10 +1,11 @@
 //! A real provider under Pulumi, through the bridge's own `dynamic` command:
 //!
 //! ```text
-//! pulumi → front → dynamic → gate → relay → provider
+//! pulumi → PulumiProxy → dynamic → TlsProxy → relay → provider
 //! ```
 //!
-//! The relay is the one that Terraform talks to, so the journal and the limits hold here too.
+//! The two proxies adapt type names and TLS. The relay is the same one that Terraform talks to, so
+//! the journal and the limits apply here too.
 
 mod names;
 mod pulumi_proxy;
@@ -38,7 +39,8 @@ messages! {
     Package { 1 schema: String [string] }
 }
 
-/// What the bridge says of a `name` that it would have made up, without our prefix.
+/// Part of the bridge's error for a missing `name`. Auto-naming is turned off, because a name that
+/// the bridge made up would lack our prefix.
 pub(super) const NO_NAME: &str = "automatic naming is disabled";
 
 pub(super) struct Bridge {
@@ -46,7 +48,7 @@ pub(super) struct Bridge {
     pulumi: Box<dyn Workspace>,
     pulumi_proxy: PulumiProxy,
     tls_proxy: TlsProxy,
-    /// By resource type.
+    /// The bridge's attribute names, by resource type.
     names: BTreeMap<String, Names>,
     scratch: TempDir,
 }
@@ -72,7 +74,8 @@ impl Bridge {
         })
     }
 
-    /// It reads the provider's types once, and each batch has types of its own.
+    /// Starts the bridge. Each batch needs a new process, since the bridge reads the provider's
+    /// types only once and each batch has its own.
     fn start(&self) -> Result<(Daemon, Client)> {
         let process = self.dynamic.process(self.tls_proxy.folder(), &NO_LOGS);
         let (mut daemon, port) = process.start(self.dynamic.time_limit)?;
@@ -132,7 +135,8 @@ impl Workspace for Bridge {
         self.learn_names(batch, &mut client)?;
         *locked(&self.pulumi_proxy.bridge) = Some(client);
 
-        // Leaving such a value out would make the bridge seem to have lost it.
+        // Refuse a config that sets an attribute with no known Pulumi name. Omitting the value
+        // would make the bridge seem to have lost it.
         for member in &mut batch.members {
             let unpaired =
                 |one: &Resource| Some(self.names.get(&one.kind)?.unpaired(&one.values)?.to_owned());

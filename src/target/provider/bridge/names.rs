@@ -1,5 +1,5 @@
-//! What the bridge makes of a resource's attributes: it writes them in camel case, puts some in
-//! the plural, and turns a list of at most one into its element.
+//! Maps attributes between Terraform and the bridge, which writes names in camel case, pluralises
+//! some, and turns a list of at most one element into that element.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::scenario::{Attribute, Fields, ID, Path, Reference, Scenario, Type, Va
 /// How alike two names must be to be paired: `policy` and `policies` come to 0.89.
 const MIN_LIKENESS: f64 = 0.85;
 
-/// By the provider's own name for each.
+/// The Pulumi property of each attribute, keyed by the attribute's Terraform name.
 #[derive(Debug, Default)]
 pub(super) struct Names(BTreeMap<String, Property>);
 
@@ -36,7 +36,7 @@ impl Names {
         names
     }
 
-    /// Pairs names off, the most alike first.
+    /// Matches attributes to Pulumi properties by similarity of name, the most similar pairs first.
     fn of(fields: &Fields, object: &Json, package: &Json, except: &[&str]) -> Self {
         let plain = |name: &str| name.replace('_', "").to_lowercase();
         let properties = object["properties"].as_object().into_iter().flatten();
@@ -113,7 +113,7 @@ impl Names {
         }))
     }
 
-    /// The attribute that a path of the bridge's leads into.
+    /// The top-level Terraform attribute that a Pulumi property path starts in.
     pub(super) fn attribute_of(&self, path: &Path) -> Option<Path> {
         let (own, _) =
             self.0.iter().find(|(_, property)| Some(property.name.as_str()) == path.root())?;
@@ -149,7 +149,8 @@ fn each_object(kind: &Type, value: &Value, edit: &dyn Fn(&Value) -> Value) -> Va
     }
 }
 
-/// The scenario in the bridge's terms. Its schemas leave every value as it comes.
+/// The scenario with the bridge's names. Every attribute becomes dynamic, so that no value is
+/// converted on the way.
 pub(super) fn translate(scenario: &Scenario, names: &BTreeMap<String, Names>) -> Scenario {
     let (mut bridged, none) = (scenario.clone(), Names::default());
     let names_of = |kind: &str| names.get(kind).unwrap_or(&none);

@@ -1,5 +1,5 @@
-//! What Pulumi takes for the provider. It passes each call on to the bridge as it is, but for the
-//! resource's type, which the bridge spells in its own way.
+//! The gRPC server that Pulumi uses as its provider. It forwards each call to the bridge, rewriting
+//! the resource type to the bridge's token and turning auto-naming off.
 
 use std::sync::{Arc, Mutex};
 
@@ -70,7 +70,8 @@ pub(super) fn token(type_name: &str) -> String {
     format!("{PROVIDER}:index/{}:{name}", recased(&name, char::to_ascii_lowercase))
 }
 
-/// Of two fields with one number the later counts, so nothing else need be decoded.
+/// Rewrites a request's URN and type by appending new fields. In protobuf the last occurrence of a
+/// scalar field wins, so the rest of the message need not be decoded.
 fn retyped(method: &str, request: Bytes) -> Result<Bytes, Status> {
     let Some((_, urn_field, type_field)) = FIELDS.into_iter().find(|(name, ..)| *name == method)
     else {

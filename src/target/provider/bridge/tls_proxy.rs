@@ -1,5 +1,6 @@
-//! The bridge starts its provider itself, and speaks only TLS to it. So it is given a script that
-//! names a socket, behind which TLS ends and the relay begins.
+//! The bridge starts its provider itself, and speaks only TLS to it. So its "provider" is a script
+//! whose plugin handshake names this proxy's socket. The proxy terminates TLS and forwards to the
+//! relay.
 
 use std::path::Path;
 use std::sync::Arc;
