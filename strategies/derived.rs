@@ -23,7 +23,8 @@ impl Values<'_, '_> {
         wraps.then(|| self.expression(kind, 16 * eagerness)).flatten().or(reference)
     }
 
-    /// Mostly to a recent block, so that chains grow long.
+    /// A reference to an earlier block. The most recent is favoured, to build long
+    /// dependency chains.
     pub(super) fn reference(&mut self, kind: &Type) -> Option<Value> {
         let scope = self.scope;
         let picks = [
@@ -109,7 +110,7 @@ impl Values<'_, '_> {
         self.dice.pick(each.filter(|length| scope.admits(&Type::Number, length)))
     }
 
-    /// Puts a mark on a value, or takes one off, and leaves the value as it is.
+    /// Marks a value as sensitive, or removes its mark, without changing the value itself.
     pub(super) fn toggle_mark(&mut self, kind: &Type, value: &Value) -> Option<Value> {
         let marks = || Function::iter().filter(|function| function.is_marking());
         let features: Vec<_> = marks().map(|function| (1, function.feature())).collect();
@@ -124,7 +125,7 @@ impl Values<'_, '_> {
         self.scope.admits(kind, &toggled).then_some(toggled)
     }
 
-    /// An output that says nothing of any resource tests little.
+    /// The value of an output. It is usually computed, since a literal output tests little.
     pub(super) fn output(&mut self) -> Value {
         if self.dice.uses(Feature::Length, 25)
             && let Some(length) = self.length()

@@ -10,7 +10,7 @@ pub(crate) struct Dice<'a> {
     source: Box<dyn FnMut(usize) -> usize + 'a>,
     /// The features that are switched on.
     pub features: Features,
-    /// Those that are used far more often than usual.
+    /// The features that are used far more often than usual.
     pub focus: Features,
 }
 
@@ -30,7 +30,8 @@ impl<'a> Dice<'a> {
         if bound > 1 { (self.source)(bound) } else { 0 }
     }
 
-    /// A source that has run dry gives zeros, which must mean "no".
+    /// True with a probability of `chance` percent. A fuzzer that has run out of bytes supplies
+    /// zeros, so zero must mean "no".
     pub(crate) fn percent(&mut self, chance: usize) -> bool {
         self.below(100) + chance >= 100
     }
@@ -39,12 +40,12 @@ impl<'a> Dice<'a> {
         self.features.contains(&feature)
     }
 
-    /// Whether to use a feature here.
+    /// Whether to use `feature` here: with `chance` percent if it is switched on, more if in focus.
     pub(crate) fn uses(&mut self, feature: Feature, chance: usize) -> bool {
         self.sometimes(&[(1, feature)], chance).is_some()
     }
 
-    /// With this chance, one of the features that are switched on.
+    /// With `chance` percent, picks by weight one of the `choices` that are switched on.
     pub(crate) fn sometimes(
         &mut self,
         choices: &[(usize, Feature)],

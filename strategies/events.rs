@@ -1,4 +1,4 @@
-//! What surrounds a config in a step: targets, drift and faults.
+//! Generates the parts of a step besides its config: targets, drift and faults.
 
 use itertools::Itertools;
 
@@ -45,7 +45,8 @@ impl History<'_, '_> {
             return self.step.excludes.extend(named);
         }
         self.step.targets.extend(named.into_iter().chain(self.step.replace.clone()));
-        // Some engines refuse a target unless what it needs exists, and others take that along.
+        // Pulumi refuses a target whose dependencies do not exist yet, and Terraform includes them.
+        // So dependencies that do not exist are usually targeted as well.
         let layout = Layout::of(&self.step, false);
         let covered = layout.instances.iter().filter(|one| {
             self.step.targets.iter().any(|target| address::covers(target, &one.name))
@@ -71,7 +72,7 @@ impl History<'_, '_> {
         }
     }
 
-    /// Aims at the calls that this step's edits are likely to cause.
+    /// Adds faults, preferring the cloud calls that this step's edits are likely to cause.
     pub(super) fn inject_faults(&mut self, previous: &Step) {
         let (step, mut choices) = (&self.step, Vec::new());
         for block in step
@@ -112,7 +113,8 @@ impl History<'_, '_> {
         }
     }
 
-    /// Whether a value drifts.
+    /// May add drift to the step: a changed value, a deletion or both. Returns whether it chose to
+    /// change a value.
     pub(super) fn drift(&mut self) -> bool {
         let drifts =
             self.dice.uses(Feature::Drift, if self.step.command.plans_config() { 22 } else { 70 });

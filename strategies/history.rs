@@ -8,7 +8,7 @@ use crate::scenario::{
     Command, Feature, Path, Resource, Rewrite, Scenario, Schemas, Scope, Step, Type,
 };
 
-/// `ForceNew` is a change of value that is aimed at a force-new attribute.
+/// The kinds of edit, by weight. `ForceNew` here means changing a force-new attribute's value.
 const EDITS: &[(usize, Feature)] = &[
     (30, Feature::ChangeValue),
     (10, Feature::UnsetValue),
@@ -23,7 +23,7 @@ const EDITS: &[(usize, Feature)] = &[
     (14, Feature::Resize),
     (4, Feature::Output),
 ];
-/// A setting shows its effect only when something happens to its resource.
+/// Edits that follow a lifecycle change, which has no effect until its resource changes.
 const SEQUELS: &[(usize, Feature)] =
     &[(1, Feature::ChangeValue), (2, Feature::Replace), (3, Feature::ForceNew)];
 const REWRITES: [Rewrite; 5] =
@@ -46,7 +46,7 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
     };
     shape.outlines.iter().for_each(|outline| history.advance(*outline));
     let History { dice, mut scenario, .. } = history;
-    // Slowness tells only where something has to wait for something else.
+    // A slow write reveals a missing ordering only if the resource has dependencies or dependents.
     let is_tied = |name: &str| {
         scenario.resources().any(|other| {
             other.dependencies().contains(name)
@@ -68,7 +68,7 @@ pub(super) struct History<'a, 'd> {
     /// The steps that are finished.
     pub scenario: Scenario,
     pub schemas: Schemas,
-    /// The step in the making.
+    /// The step that is being generated.
     pub step: Step,
     is_about_values: bool,
 }
@@ -123,7 +123,7 @@ impl History<'_, '_> {
         }
     }
 
-    /// People clear out, sooner or later, what has done its work.
+    /// Randomly drops `moved`, `removed` and `import` blocks that have been applied, as users do.
     fn tidy_config(&mut self) {
         self.step.moved.retain(|_| self.dice.percent(50));
         self.step.removed.retain(|_, _| self.dice.percent(50));
@@ -161,14 +161,15 @@ impl History<'_, '_> {
         self.scenario.steps[index].clone_from(&self.step);
     }
 
-    /// Several edits in one step, mostly of one resource, since bugs need features to meet.
+    /// Makes several edits in one step, mostly to one resource, since many bugs need
+    /// two features to interact.
     fn change(&mut self, must_write: bool) {
         let plans = self.step.command.plans_config();
         let drifts = self.drift();
         if self.dice.percent(14) {
             self.evolve();
         }
-        // A command that does not plan the config still reads it, and it may be ahead of state.
+        // A refresh or a destroy still reads the config, which may have blocks that state lacks.
         if !plans && self.dice.uses(Feature::ImportBlock, 40) {
             self.add();
             self.repair();
@@ -216,7 +217,8 @@ impl History<'_, '_> {
         }
     }
 
-    /// Most can happen to a resource.
+    /// Picks the block to edit. Managed resources are favoured, since most edits apply
+    /// only to them.
     fn pick_focus(&mut self) -> usize {
         let weighted = self
             .step
@@ -242,7 +244,7 @@ impl History<'_, '_> {
             (Some(Feature::Move), Some(_)) => self.refactor(focus),
             (Some(Feature::Resize), Some(_)) => self.resize(),
             (Some(Feature::Output), _) => self.edit_outputs(),
-            // Mostly of something that exists; the rest is a refusal on some engines.
+            // `-replace` mostly names a resource that exists, since some engines refuse any other.
             (Some(Feature::Replace), Some(resource))
                 if resource.is_managed()
                     && self.step.command.plans_config()
@@ -311,7 +313,8 @@ impl History<'_, '_> {
         )
     }
 
-    /// A change says most where a setting has something to say about it.
+    /// Picks the path to edit, favouring those in `ignore_changes`, `replace_on_changes` or
+    /// `secrets`. The empty path leaves the choice open.
     pub(super) fn aim(&mut self, resource: &Resource) -> Path {
         let named = resource
             .replace_on_changes

@@ -47,7 +47,8 @@ fn offered(dice: &Dice<'_>) -> Vec<(usize, Feature)> {
 }
 
 impl Lifecycle<'_> {
-    /// Each setting has `eagerness` times its usual chance, but for one that starts a process.
+    /// Draws a new resource's settings. `eagerness` multiplies the chance of each, except for
+    /// ignored paths. Above 1, it also rules out provisioners and `prevent_destroy`.
     pub(super) fn generate(&self, dice: &mut Dice<'_>, resource: &mut Resource, eagerness: usize) {
         for (chance, setting) in offered(dice) {
             let is_on = match setting {
@@ -67,7 +68,8 @@ impl Lifecycle<'_> {
     }
 
     pub(super) fn toggle(&self, dice: &mut Dice<'_>, resource: &mut Resource) {
-        // State may remember a setting, so taking one off says more than putting one on.
+        // State may remember a setting, so removing one is more likely to find a bug
+        // than adding one.
         let is_on = |setting| match setting {
             Feature::CreateBeforeDestroy => resource.create_before_destroy,
             Feature::DependsOn => !resource.depends_on.is_empty(),
@@ -84,7 +86,7 @@ impl Lifecycle<'_> {
     }
 
     fn flip(&self, dice: &mut Dice<'_>, resource: &mut Resource, setting: Feature) {
-        // Mostly the block just before, so that chains grow long.
+        // The previous block is favoured, to build long dependency chains.
         let siblings =
             self.scope.earlier.iter().rev().filter(|one| self.scope.sibling(&one.name).is_ok());
         let other = dice.weighted(
@@ -162,7 +164,7 @@ impl Lifecycle<'_> {
         }
         for _ in 0..dice.count(&[0, 4, 1]) {
             let paths = self.ignorable(dice, resource);
-            // There are few deep paths to many shallow ones, and the deep ones are the hard ones.
+            // Deep paths are rarer than shallow ones and more often mishandled, so they weigh more.
             let weight = |path: &Path| {
                 path.segments().len().pow(2) * if path.has_wildcard() { 2 } else { 1 }
             };

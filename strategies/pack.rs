@@ -8,7 +8,7 @@ pub(crate) struct PackSeed {
     /// The seed of the run.
     pub run: u64,
     pub index: u64,
-    /// How many scenarios come before it.
+    /// How many scenarios the earlier packs of the run hold.
     pub first: u64,
     pub size: usize,
 }
@@ -19,17 +19,18 @@ impl PackSeed {
         Dice::seeded(self.run, self.index << 16 | part)
     }
 
-    /// Each scenario's part, with a number that goes up by one from each to the next in the run.
+    /// For each scenario, its part number for `dice` and its sequence number in the whole run.
     pub(crate) fn parts(&self) -> impl Iterator<Item = (u64, u64)> + use<> {
         (1..=self.size as u64).zip(self.first..)
     }
 
-    /// Dice for choices that must not disturb which scenarios it holds.
+    /// Dice for other choices about the pack. Using them does not change its scenarios.
     pub(crate) fn spare_dice(&self) -> Dice<'static> {
         self.dice(u16::MAX.into())
     }
 
-    /// Draws on the features that all subjects share, or on those of one of them.
+    /// Generates the scenarios. `offers` holds each subject's features: a pack uses either those
+    /// that all subjects share, or those of one subject.
     pub(crate) fn generate(&self, offers: &[Features], steering: &Steering) -> Vec<Scenario> {
         let mut dice = self.dice(0);
         let shared = offers.iter().cloned().reduce(|a, b| &a & &b).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! How often two features have met in one scenario.
+//! Pairwise coverage: how many scenarios have used each pair of features together.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,8 @@ use super::Dice;
 use crate::scenario::{Feature, Features};
 use crate::trace::Traits;
 
-/// A count for each pair that one subject has both of. A feature pairs with itself too.
+/// A count for each pair of features that some subject supports both of. A feature also
+/// pairs with itself.
 pub(crate) struct FeaturePairs(pub BTreeMap<(Feature, Feature), u64>);
 
 fn pairs(features: &Features) -> impl Iterator<Item = (Feature, Feature)> {
@@ -14,7 +15,8 @@ fn pairs(features: &Features) -> impl Iterator<Item = (Feature, Feature)> {
 }
 
 impl FeaturePairs {
-    /// A real provider's run is measured by its attributes instead.
+    /// Starts every count at zero. Real providers are left out, since their coverage is
+    /// measured by attribute.
     pub(crate) fn among<'a>(subjects: impl Iterator<Item = &'a Traits>) -> Self {
         let possible = subjects
             .filter(|traits| traits.gives(crate::trace::Evidence::Prediction))
@@ -28,7 +30,8 @@ impl FeaturePairs {
         }
     }
 
-    /// The least met of a few pairs, so that one that cannot be reached does not take over the run.
+    /// Often returns a pair to aim for: the least covered of a random sample. Sampling keeps a pair
+    /// that cannot be generated from taking over the run.
     pub(crate) fn least_met(&self, dice: &mut Dice<'_>) -> Features {
         let drawn = (0..24).filter_map(|_| self.0.iter().nth(dice.below(self.0.len())));
         let least = drawn.min_by_key(|(_, count)| **count).filter(|_| dice.percent(60));

@@ -1,11 +1,11 @@
-//! A real provider's resource types, cut down to what the simulated cloud and a pack's features allow.
+//! A real provider's resource types, reduced to what the simulated cloud and the pack support.
 
 use super::Dice;
 use crate::scenario::{
     Attribute, Feature, Fields, KEY, Mode, Scenario, Schema, Type, is_identifier,
 };
 
-/// Of one block. A large type is met a part at a time.
+/// Roughly how many attributes of one block to keep. A large type is tested a subset at a time.
 const MAX_ATTRIBUTES: usize = 10;
 const MAX_DEPTH: usize = 4;
 /// Leaves room for the prefix that a pack adds.
@@ -28,7 +28,7 @@ fn fields(dice: &mut Dice<'_>, real: &Fields, depth: usize) -> Fields {
             continue;
         }
         let attribute = adapt(dice, attribute, depth);
-        // Our language reserves a few names.
+        // Scenarios reserve a few attribute names, such as `count`. Those get a suffix.
         let names = [name.clone(), format!("{name}_value")].into_iter().filter(|name| name != KEY);
         let fitting = names.into_iter().find(|name| fits(dice, name, &attribute));
         kept.extend(fitting.map(|name| (name, attribute)));
@@ -36,7 +36,7 @@ fn fields(dice: &mut Dice<'_>, real: &Fields, depth: usize) -> Fields {
     kept
 }
 
-/// A schema does not say what forces a replacement, so that is drawn.
+/// Adapts one attribute. A schema does not say what forces a replacement, so that is random.
 fn adapt(dice: &mut Dice<'_>, real: &Attribute, depth: usize) -> Attribute {
     let mut attribute = real.clone();
     let (is_block, is_set) = (real.kind.is_block(), matches!(real.kind, Type::Set(_)));
@@ -53,7 +53,8 @@ fn adapt(dice: &mut Dice<'_>, real: &Attribute, depth: usize) -> Attribute {
     attribute
 }
 
-/// The model can follow the elements of a set only if the config says all that is in them.
+/// Makes computed attributes plain optional ones. The model can match up the elements of a set only
+/// if the config determines them fully.
 fn leave_to_config(fields: &mut Fields) {
     for field in fields.values_mut() {
         field.mode = if field.is_computed() { Mode::Optional } else { field.mode };

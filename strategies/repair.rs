@@ -1,4 +1,5 @@
-//! Ties up the loose ends that an edit leaves, so that each edit need do only its own part.
+//! Makes a scenario valid again after an edit, for example by replacing references to a removed
+//! resource, so that the edits themselves can stay simple.
 
 use std::collections::BTreeSet;
 
@@ -30,7 +31,7 @@ pub(super) fn drop_unused_schemas(scenario: &mut Scenario) {
         .for_each(|schemas| schemas.retain(|kind, _| used.contains(kind)));
 }
 
-/// Drops the options, events and refactorings that name what they may not.
+/// Drops the targets, replacements, faults, drift, moves and removals that have become invalid.
 pub(super) fn mentions(scenario: &mut Scenario, index: usize, schemas: &Schemas) {
     let (mut step, old) = (scenario.steps[index].clone(), &scenario.steps[index]);
     for named in [&mut step.targets, &mut step.excludes] {
@@ -46,7 +47,7 @@ pub(super) fn mentions(scenario: &mut Scenario, index: usize, schemas: &Schemas)
         .collect();
     step.faults.retain(|fault| scenario.check_fault(old, fault).is_ok());
     step.drift.retain(|drift| scenario.check_drift(drift, schemas).is_ok());
-    // Newest first, since an old move holds only as long as a newer one takes it further.
+    // Newest first, since an older move in a chain is valid only if the next one is kept.
     step.moved.clear();
     for one in old.moved.iter().rev() {
         if scenario.check_move(old, one, &step.moved.iter().collect::<Vec<_>>()).is_ok() {
@@ -108,7 +109,7 @@ fn resource(scope: Scope<'_>, mut resource: Resource, schemas: &Schemas) -> Reso
     resource
 }
 
-/// `written`, with the nearest thing that will do in place of each part that will not.
+/// `written`, with each invalid reference or call replaced by the closest valid value.
 fn value(scope: Scope<'_>, kind: &Type, written: &Value) -> Value {
     replace_derived(kind, written, &|kind, part| {
         let nearest = match part {
@@ -155,7 +156,7 @@ pub(super) fn put(values: &mut Value, path: &Path, value: Value) {
     }
 }
 
-/// The least remarkable value of a type.
+/// The simplest value of a type: `"x"`, `1`, `true` or an empty collection.
 pub(super) fn plain(kind: &Type) -> Value {
     match kind {
         Type::String | Type::Dynamic => "x".into(),

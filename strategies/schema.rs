@@ -4,7 +4,8 @@ use super::Dice;
 use super::value::Values;
 use crate::scenario::{Attribute, Feature, Fields, KEY, Mode, Quirk, Schema, Scope, Type};
 
-/// Of blocks and collections together. SDKs compare sets of sets in exponential time.
+/// The nesting limit for blocks and collections together. SDKs compare sets of sets in
+/// exponential time.
 const MAX_DEPTH: usize = 3;
 
 const NAMES: [[&str; 3]; 8] = [

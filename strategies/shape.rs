@@ -19,7 +19,7 @@ pub(crate) struct Shape {
     pub real_types: Arc<BTreeMap<String, Fields>>,
 }
 
-/// What a run has learnt, as advice for one pack.
+/// How the results so far bias the generation of the next pack.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Steering {
     pub avoided: Features,
@@ -37,22 +37,23 @@ pub(crate) struct StepOutline {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Activity {
     Edits,
-    /// No scenario changes anything, so what the call says as a whole can be judged.
+    /// No scenario changes anything, so results of the whole call, such as its exit
+    /// code, can be judged.
     NoChange,
-    /// As quiet, but for outputs.
+    /// Only outputs change.
     OutputsOnly,
     /// The same config and options as the step before.
     SameAgain,
-    /// As busy, and the cloud fails calls.
+    /// Like `Edits`, and some cloud calls fail.
     CloudFaults,
     /// What people do after a failure: retry, revert, or go on.
     AfterFailure,
 }
 
-/// Where diffs go wrong.
+/// Edge cases that diffs often get wrong.
 const EDGES: [Feature; 2] = [Feature::Zero, Feature::IgnoreWildcard];
 
-/// A scenario about values dwells on one of these. A map has the most kinds of edit.
+/// A scenario about values focuses on one of these. Maps weigh most, as they allow the most edits.
 const COLLECTIONS: [(usize, Feature); 3] =
     [(1, Feature::List), (1, Feature::Set), (2, Feature::Map)];
 
@@ -70,7 +71,8 @@ impl Shape {
         let value_share = match () {
             () if is_structured(&features) => 0,
             () if is_structured(offered) => 25,
-            // A provider's diff is most of what there is to test.
+            // No structural features are on offer, as on an SDK layer, so diffs are the
+            // main subject.
             () => 55,
         };
         let mut focus: Features = (0..dice.count(&[2, 1, 1, 2, 2, 2]))
@@ -90,9 +92,10 @@ impl Shape {
         }
     }
 
-    /// Gives one scenario's dice their features, and says whether it is about values: then every
-    /// resource gets one small edit or drift in each step, and nothing that would mask it. Each
-    /// scenario has its own chance, since a slow engine gets through few packs.
+    /// Sets the features on one scenario's dice, and returns whether the scenario is "about
+    /// values". In such a scenario every resource gets one small edit or drift in each step, with
+    /// no feature that could mask a wrong diff. This is drawn for each scenario and not for each
+    /// pack, since a slow engine runs few packs.
     pub(super) fn lend_to(&self, dice: &mut Dice<'_>) -> bool {
         (dice.features, dice.focus) = (self.features.clone(), self.focus.clone());
         let is_about_values = self.value_share > 0 && dice.percent(self.value_share);
@@ -144,8 +147,8 @@ fn outlines(dice: &mut Dice<'_>, offered: &Features) -> Vec<StepOutline> {
     outlines
 }
 
-/// People apply what they have just planned, see to what they have left unfinished, and destroy
-/// again to be sure.
+/// May add the step that a user would run next: an apply after a plan, a failure or a partial run,
+/// or a second destroy after a destroy.
 fn follow_up(dice: &mut Dice<'_>, outlines: &mut Vec<StepOutline>) {
     let Some(&StepOutline { invocation, activity }) = outlines.last() else { return };
     if invocation.command == Command::Plan && dice.percent(75) {
@@ -223,7 +226,7 @@ fn outline(dice: &mut Dice<'_>) -> StepOutline {
     outline
 }
 
-/// Narrows what a command acts on, or has something go wrong in it.
+/// May add targets or exclusions, cloud faults or an interrupt to a step.
 fn vary(dice: &mut Dice<'_>, StepOutline { invocation, activity }: &mut StepOutline) {
     let may_narrow = invocation.command.plans_config() || dice.has(Feature::TargetState);
     let narrowing = [(4, Feature::Target), (3, Feature::Exclude), (2, Feature::TargetDependents)];

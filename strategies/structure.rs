@@ -9,7 +9,7 @@ use crate::scenario::{
     CROWD, Command, Feature, Move, Removal, Repeat, Resource, Role, Scope, address,
 };
 
-/// Each module draws on the same few, so that names recur at several levels.
+/// Every module uses the same few names, so that names recur at several levels.
 const RESOURCES: &[&str] = &["a", "b", "c", "d", "e"];
 const DATA_SOURCES: &[&str] = &["p", "q", "r"];
 const MODULES: &[&str] = &["m", "n"];
@@ -83,7 +83,8 @@ impl History<'_, '_> {
         let is_literal = resource.import && !self.dice.has(Feature::ImportBlock);
         let mut values = Values::at(self.dice, if is_literal { Scope::literal() } else { scope });
         resource.values = values.body(&block.fields().cloned().unwrap_or_default());
-        // A crowd costs as much as a pack of its own, so it had better do something.
+        // A block with dozens of instances costs as much as a pack, so it gets more
+        // lifecycle settings.
         let is_crowd = self.step.keys(&resource.name).is_some_and(|keys| keys.len() >= CROWD);
         Lifecycle { block, scope }.generate(self.dice, &mut resource, if is_crowd { 3 } else { 1 });
         self.step.resources[position] = resource.fit_for_role();
@@ -106,7 +107,8 @@ impl History<'_, '_> {
         let has_room = !block.is_module()
             && !block.name.contains('.')
             && !self.step.resources.iter().any(is_crowd);
-        // Never more often for a focus, since a pack of crowds takes minutes. Reads are cheap.
+        // Focus does not raise this chance, since a pack full of large counts takes minutes. Data
+        // sources are cheap, so they get large counts more often.
         let chance = if block.is_managed() { 5 } else { 30 };
         if has_room
             && self.dice.has(Feature::Count)
@@ -129,7 +131,8 @@ impl History<'_, '_> {
         ))
     }
 
-    /// Blocks that repeat alike mostly go on doing so, as they would over one variable.
+    /// Changes a block's `count` or `for_each`. Blocks that had the same one usually change with
+    /// it, as if they shared a variable.
     pub(super) fn resize(&mut self) {
         let likely = |(at, one): (usize, &Resource)| (if one.repeat.is_some() { 6 } else { 1 }, at);
         let Some(position) = self.dice.weighted(self.step.resources.iter().enumerate().map(likely))
@@ -139,7 +142,7 @@ impl History<'_, '_> {
         let old = self.step.resources[position].repeat.take();
         let new = (0..2).map(|_| self.repeat(position)).find(|new| *new != old).flatten();
         let new = new.filter(|_| old.is_none() || self.dice.percent(85));
-        // Crowds inside crowds would be thousands of instances.
+        // A large count is not shared, since nested ones would make thousands of instances.
         let is_crowd = matches!(new, Some(Repeat::Count(count)) if count >= CROWD);
         let follows = old.is_some() && self.dice.percent(70) && !is_crowd;
         for (at, other) in self.step.resources.iter_mut().enumerate() {
@@ -149,7 +152,7 @@ impl History<'_, '_> {
         }
     }
 
-    /// What needed it either goes too, or does without.
+    /// Removes a block. Its dependents are either removed too, or lose the dependency.
     pub(super) fn remove(&mut self, resource: &Resource) {
         let (mut gone, cascades) = (vec![resource.clone()], self.dice.percent(45));
         for other in self.step.resources.iter().filter(|_| cascades) {
@@ -238,7 +241,8 @@ impl History<'_, '_> {
         self.step.moved.extend(one);
     }
 
-    /// Renames a block in the config, but not in what speaks of state.
+    /// Renames a block and the references to it. Drift, moves and removals keep the old name, since
+    /// they refer to state.
     fn rename(&mut self, position: usize, new: &str) {
         let (old, kept) = (self.step.resources[position].name.clone(), self.step.clone());
         let (home, new_home) = (address::parent(&old), address::parent(new));
@@ -262,7 +266,8 @@ impl History<'_, '_> {
             .for_each(|one| one.import = false);
     }
 
-    /// A state command is a call of its own, so only some of a pack make one.
+    /// Picks the argument of a state command. Each such command needs an engine call of its own, so
+    /// most scenarios of a pack skip the step.
     pub(super) fn edit_state(&mut self) {
         self.step.moved.retain(|_| self.step.command != Command::StateMove);
         if self.step.resources.is_empty() || !self.dice.percent(40) {

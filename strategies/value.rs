@@ -82,7 +82,7 @@ impl<'a, 'd> Values<'a, 'd> {
         pool[self.dice.below(pool.len())]
     }
 
-    /// Never null.
+    /// A random value of type `kind`, never null.
     pub(super) fn value(&mut self, kind: &Type) -> Value {
         if *kind == Type::Dynamic {
             return self.dynamic();
@@ -93,7 +93,8 @@ impl<'a, 'd> Values<'a, 'd> {
         let mut value = kind.zero();
         match kind {
             Type::Object(fields) | Type::Block(fields) => value = self.body(fields),
-            // An empty collection has no empty elements, so it is the rarer of the two.
+            // Collections are empty less often, since an empty one cannot test
+            // zero-valued elements.
             _ if self.dice.uses(Feature::Zero, if kind.is_scalar() { 20 } else { 12 }) => {}
             Type::String if self.is_marked && self.dice.uses(Feature::SecretText, 75) => {
                 value = Value::String(format!("{SECRET}{}", 2 + self.dice.below(2)))
@@ -224,7 +225,8 @@ impl<'a, 'd> Values<'a, 'd> {
         let aimed = next.filter(|next| value.child(next).is_some()).cloned();
         let chosen =
             aimed.or_else(|| self.dice.pick(value.children().into_iter().map(|(at, _)| at)));
-        // A wildcard has to pair elements up, so it is tried as much by what shifts them.
+        // A wildcard has to match old elements with new ones, so for it, adding and removing
+        // elements is as good a test as editing inside one.
         let inside = if next.is_some_and(|next| *next != Segment::Any) { 14 } else { 3 };
         let renaming = if matches!(kind, Type::Map(_)) { 3 } else { 0 };
         match (chosen, self.dice.count(&[2, 2, 1, renaming, inside])) {

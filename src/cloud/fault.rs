@@ -1,4 +1,4 @@
-//! Calls that fail, dawdle, or set off Ctrl-C.
+//! Fault injection: cloud calls that fail, are slow, or trigger Ctrl-C.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,22 +9,23 @@ use tokio::sync::Notify;
 use super::{Call, Cloud, NO_SUCH_OBJECT, Operation, Outcome, SharedCloud, label_of};
 use crate::scenario::{Fault, LABEL, Value, address};
 
-/// What a provider says of a call that a scenario fails.
+/// The error message of a call that the scenario makes fail.
 pub(crate) const INJECTED: &str = "the cloud failed this call";
-/// Long enough for an engine to start whatever it thinks need not wait, or to notice a signal.
+/// How long a slow write takes: enough for an engine to start every operation that it thinks is
+/// independent, or to notice a signal.
 const DELAY: Duration = Duration::from_millis(200);
 
-/// What is in store for one step's calls.
+/// The faults to inject into one step's calls.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct FaultPlan {
-    /// Each with the ids that state holds under its address.
+    /// Each fault, with the ids of the objects that state holds at the fault's address.
     pub faults: Vec<(Fault, BTreeSet<String>)>,
     pub slow: BTreeSet<String>,
     pub alarm: Option<Arc<Notify>>,
 }
 
 impl FaultPlan {
-    /// `id` is empty for an object that has none yet.
+    /// How a call is to end. `id` is empty for a create or a data source, which `label` identifies.
     fn outcome(&self, operation: Operation, id: &str, label: &str) -> Outcome {
         let strikes = |(fault, ids): &&(Fault, BTreeSet<String>)| {
             let is_its = if id.is_empty() {
@@ -48,12 +49,12 @@ impl FaultPlan {
 pub struct Answer {
     /// The object, if the call saw one.
     pub values: Option<Value>,
-    /// Why it failed. A [`Failure`](crate::trace::Failure) that it leads to has to quote this.
+    /// Why it failed. A [`Failure`](crate::trace::Failure) caused by this call must quote the text.
     pub error: Option<&'static str>,
 }
 
 impl SharedCloud {
-    /// Makes a call. A read with no id looks a data source up.
+    /// Makes a call, subject to the step's faults. A read with an empty id is a data source lookup.
     pub(crate) fn call(
         &self,
         operation: Operation,
@@ -110,7 +111,7 @@ impl Cloud {
         }
     }
 
-    /// From now on, each write wakes whoever waits for `alarm`.
+    /// Makes every later write notify `alarm`, so that the engine is interrupted in mid-write.
     pub(crate) fn arm(&mut self, alarm: &Arc<Notify>) {
         self.fault_plan.alarm = Some(Arc::clone(alarm));
     }

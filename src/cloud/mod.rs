@@ -67,7 +67,7 @@ pub struct Call {
 pub(crate) struct Cloud {
     pub objects: World,
     generations: BTreeMap<String, u32>,
-    /// The labels that have had an object made for them to import.
+    /// The labels for which an object has been created in advance, for an import to adopt.
     pub stocked: BTreeSet<String>,
     #[serde(skip)]
     pub fault_plan: FaultPlan,
@@ -77,7 +77,8 @@ pub(crate) struct Cloud {
     calls: Vec<Call>,
 }
 
-/// Ids count the objects of each label, so they do not depend on the order of calls.
+/// An id is the label and a count of the objects made with that label, such as `a@2`. So ids do not
+/// depend on the order in which different resources are created.
 fn id_of(label: &str, generation: u32) -> String {
     format!("{label}@{generation}")
 }
@@ -86,7 +87,7 @@ pub(crate) fn label_of(id: &str) -> &str {
     id.rsplit_once('@').map_or(id, |(label, _)| label)
 }
 
-/// The id of the object that was there before any engine ran.
+/// The id of the pre-existing object that an import adopts, such as `a@0`.
 pub(crate) fn imported_id(label: &str) -> String {
     id_of(label, 0)
 }
@@ -96,7 +97,7 @@ pub(crate) fn looked_up_id(label: &str) -> String {
     format!("{label}@data")
 }
 
-/// What a data source with these inputs finds, whatever exists.
+/// The result of a data source with these inputs. It does not depend on which objects exist.
 pub(crate) fn looked_up(block: &Type, inputs: &Value) -> Value {
     filled(block, &looked_up_id(inputs.field(LABEL).as_str().unwrap_or_default()), inputs)
 }
@@ -147,7 +148,7 @@ impl Cloud {
         &self.objects
     }
 
-    /// Holds what has been seen of a real world, in place of its own objects.
+    /// Replaces the simulated objects with those observed behind a real provider.
     pub(crate) fn mirror(&mut self, world: World) {
         self.objects = world;
     }
@@ -166,7 +167,7 @@ impl Cloud {
         values
     }
 
-    /// Notes something that was done elsewhere.
+    /// Adds to the ledger an operation that ran outside the cloud, such as a provisioner.
     pub(crate) fn note(&mut self, operation: Operation, id: &str) {
         self.record(operation, "", id, &Value::Null);
     }
@@ -199,12 +200,13 @@ impl Cloud {
     }
 }
 
-/// A provider cannot send what it does not know, so it sends nothing there.
+/// Replaces unknowns with null, since a provider cannot send an API a value that it does not know.
 fn known(inputs: &Value) -> Value {
     inputs.replace(&mut |part| (*part == Value::Unknown).then_some(Value::Null))
 }
 
-/// Text depends on the object, so that whatever refers to it has to follow a replacement.
+/// The value of a computed attribute. Strings contain the object's id, so that a replacement
+/// changes them and every reference to them has to be updated.
 fn compute(kind: &Type, id: &str) -> Value {
     match kind {
         Type::String | Type::Dynamic => Value::String(format!("auto:{id}")),
@@ -219,12 +221,13 @@ fn compute(kind: &Type, id: &str) -> Value {
     }
 }
 
-/// One scenario's cloud, which any thread can call. A call fails or dawdles as its step says.
+/// One scenario's cloud, which any thread can call. Calls fail or are delayed as the
+/// step specifies.
 #[derive(Debug, Clone, Default)]
 pub struct SharedCloud(Arc<Mutex<Cloud>>);
 
 impl SharedCloud {
-    /// Takes its turn at the cloud.
+    /// Locks the cloud for direct access, which bypasses fault injection.
     pub(crate) fn lock(&self) -> MutexGuard<'_, Cloud> {
         crate::locked(&self.0)
     }

@@ -3,8 +3,8 @@
 
 use crate::scenario::{Quirk, Type, Value};
 
-/// What the API says about an object that holds `values`. Its sets are lists, since two elements
-/// may come to read alike.
+/// What the API returns for an object that holds `values`. Sets are returned as lists, since a
+/// quirk may make two distinct elements equal.
 pub(crate) fn answer(block: &Type, values: &Value) -> Value {
     without_sets(block).rebuild(values, &mut |attribute, value| match (attribute.quirk, value) {
         (Some(Quirk::Reorders), Value::List(items)) => {
@@ -26,7 +26,8 @@ fn without_sets(kind: &Type) -> Type {
     plain
 }
 
-/// `values` as a provider stores them when it has nothing to tell absent from empty by.
+/// `values` as a provider stores them when it has no prior value to tell it whether an empty
+/// collection from the API means an absent one.
 pub(crate) fn with_empty_for_absent(block: &Type, values: &Value) -> Value {
     block.rebuild(values, &mut |attribute, value| match (attribute.quirk, value) {
         (Some(Quirk::EmptyForAbsent), Value::Null) => attribute.kind.zero(),
@@ -34,7 +35,7 @@ pub(crate) fn with_empty_for_absent(block: &Type, values: &Value) -> Value {
     })
 }
 
-/// `values` in a form in which two spellings that the API takes for the same are equal.
+/// Normalises `values`, so that two values that the API treats as the same compare equal.
 pub(crate) fn without_quirks(block: &Type, values: &Value) -> Value {
     block.rebuild(values, &mut |attribute, value| match (attribute.quirk, value) {
         (Some(Quirk::EmptyForAbsent), value) if value.is_zero() => Value::Null,

@@ -1,4 +1,4 @@
-//! Makes an engine of a recipe: installs or finds the binary, and builds the layer's host.
+//! Builds an engine from a recipe: installs or finds the binary, and builds the layer's host.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -103,7 +103,7 @@ impl Assembled {
 }
 
 impl Recipe {
-    /// The bridge as identities spell it, for a subject that has one.
+    /// The normalised bridge version or checkout path, if the subject uses the bridge.
     pub(crate) fn bridge_if(&self, is_bridged: bool) -> Result<Option<String>> {
         let named = self.bridge.as_deref().unwrap_or(DEFAULT_BRIDGE);
         is_bridged.then(|| build::normalise_bridge(named)).transpose()

@@ -1,4 +1,4 @@
-//! The steps that share an engine call, and how what the engine says is shared out among them.
+//! The steps that share an engine call, and how the engine's output is attributed to each of them.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use crate::trace::{Failure, FailureKind, INTERRUPTED, Observation, State};
 pub enum Tuning {
     /// As a user would run it, with its threads and its own way of saving state. Races need this.
     Plain,
-    /// For the most steps a CPU-second.
+    /// Tuned for throughput: the most steps per CPU-second.
     Fast,
 }
 
@@ -34,7 +34,7 @@ pub struct Batch<'a> {
     pub tuning: Tuning,
     /// The scenarios.
     pub members: Vec<Member<'a>>,
-    /// Set by the engine if the failures that it named did no harm to the other members.
+    /// Set by the engine if the failures did not affect the other members, so they need no rerun.
     pub spared: bool,
 }
 
@@ -42,7 +42,7 @@ pub struct Batch<'a> {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Member<'a> {
-    /// Sets its resource types apart from its neighbours'. Empty when it has none.
+    /// Distinguishes its resource types from those of the other members. Empty when it runs alone.
     pub prefix: String,
     /// The scenario.
     pub scenario: &'a Scenario,
@@ -80,8 +80,8 @@ impl<'a> Member<'a> {
         &self.scenario.steps[self.index]
     }
 
-    /// Each instance of each resource of its step, named by its address, and after those that it
-    /// needs. Modules and repetition are written out.
+    /// The managed resource instances of its step, with modules, `count` and `for_each` expanded.
+    /// Each is named by its address, and comes after its dependencies.
     pub fn instances(&self) -> impl Iterator<Item = &'a Resource> + use<'a> {
         self.layout().managed()
     }
@@ -97,7 +97,8 @@ impl<'a> Member<'a> {
         instance.labelled_values().evaluate(&look_up, &mut true)
     }
 
-    /// The same member, with another spelling of its scenario.
+    /// A copy of this member that runs `scenario`, a variant of its own, with `saved`
+    /// as saved state.
     pub(crate) fn playing<'b>(&self, scenario: &'b Scenario, saved: serde_json::Value) -> Member<'b>
     where
         'a: 'b,
@@ -120,7 +121,7 @@ impl<'a> Member<'a> {
         &self.layouts[self.index]
     }
 
-    /// What sets its modules, variables and outputs apart from its neighbours'.
+    /// The prefix that keeps its modules, variables and outputs apart from those of other members.
     pub(crate) fn tag(&self) -> String {
         tag(&self.prefix)
     }
@@ -138,13 +139,14 @@ impl<'a> Batch<'a> {
         self.members.iter().any(|member| member.said.failure.is_some())
     }
 
-    /// Whether calls will dawdle, so that it pays to have them all under way at once.
+    /// Whether some cloud calls will be slow, so that high parallelism saves time.
     pub(crate) fn has_slow_calls(&self) -> bool {
         self.invocation.interrupted
             || self.members.iter().any(|member| !member.scenario.slow.is_empty())
     }
 
-    /// Whether the engine is to have all its threads: dozens of instances are there to race.
+    /// Whether the engine should run with all its threads, so that races can show: under plain
+    /// tuning, or when a block has dozens of instances.
     pub(crate) fn needs_threads(&self) -> bool {
         let is_crowd =
             |one: &Resource| matches!(one.repeat, Some(Repeat::Count(count)) if count >= CROWD);
@@ -152,7 +154,8 @@ impl<'a> Batch<'a> {
             || self.members.iter().any(|member| member.step().resources.iter().any(is_crowd))
     }
 
-    /// Whether what the engine prints for people is worth asking for.
+    /// Whether any config so far has a secret, so that human-readable output must be
+    /// checked for it.
     pub(crate) fn has_secrets(&self) -> bool {
         let is_secret =
             &mut |part: &Value| part.as_str().is_some_and(|text| text.starts_with(SECRET));
@@ -161,7 +164,7 @@ impl<'a> Batch<'a> {
         steps.any(|step| step.values().any(|value| value.any(is_secret)))
     }
 
-    /// Shares printed text out: a line belongs to the member that was last mentioned.
+    /// Attributes each printed line to the member that was most recently mentioned.
     pub(crate) fn note_printed(&mut self, text: &str) {
         let (tags, mut current) = (self.members.iter().map(Member::tag).collect::<Vec<_>>(), None);
         for line in text.lines() {
@@ -172,14 +175,14 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// What wakes at the first write, if the command is to be interrupted.
+    /// If the command is to be interrupted, a signal that fires at the first cloud write.
     pub(crate) fn alarm(&self) -> Option<Arc<Notify>> {
         let alarm = self.invocation.interrupted.then(Arc::default)?;
         self.members.iter().for_each(|member| member.cloud.lock().arm(&alarm));
         Some(alarm)
     }
 
-    /// Ctrl-C stops everyone, each wherever it had got to.
+    /// Marks every member as interrupted. Each keeps whatever progress it had made.
     pub(crate) fn note_interrupt(&mut self) {
         self.spared = true;
         for member in &mut self.members {
@@ -187,8 +190,9 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// The failure of a process beside the engine, from its `log`. It takes the place of those
-    /// that the engine named, since that blames whoever was waiting.
+    /// The failure for a crash of a helper process, such as the provider, taken from
+    /// its `log`. It clears the members' failures, since the engine blames whichever
+    /// were waiting for that process.
     pub(crate) fn note_death(&mut self, who: &str, log: &str) -> Failure {
         self.members.iter_mut().for_each(|member| member.said.failure = None);
         go_panic(log)
@@ -217,7 +221,8 @@ impl<'a> Batch<'a> {
         catalogue
     }
 
-    /// Lays `failure` at every member that `text` mentions; gives it back if it mentions none.
+    /// Assigns `failure` to every member that `text` mentions, or returns it if `text`
+    /// mentions none.
     pub(crate) fn blame(&mut self, failure: Failure, text: &str) -> Option<Failure> {
         let mut named = false;
         for member in &mut self.members {
@@ -232,8 +237,8 @@ impl<'a> Batch<'a> {
         (!named).then_some(failure)
     }
 
-    /// An exit code speaks for the whole call: "no changes" for everyone in it, and "changes"
-    /// for whoever has some, or for all if nobody has.
+    /// Attributes the exit code of the whole call to its members. "No changes" applies to all of
+    /// them. "Changes" applies to those whose plan has changes, or to all if no plan has any.
     pub(crate) fn signal_changes(&mut self, changes: bool) {
         let busy = |member: &Member<'_>| member.said.has_changes();
         let quiet = !self.members.iter().any(busy);

@@ -1,4 +1,4 @@
-//! For the tests of what reads an engine's output: a batch to read it into, and damage to do to it.
+//! Test helpers for the parsers of engine output: a batch to parse into, and corrupted inputs.
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -47,7 +47,7 @@ fn pointers(json: &Json, at: String, found: &mut Vec<String>) {
     found.push(at);
 }
 
-/// `sound`, with up to three parts replaced: by junk, or by other parts of itself.
+/// The valid document `sound`, with up to three parts replaced by junk or by other parts of it.
 pub(super) fn damaged(sound: Json) -> impl Strategy<Value = Json> {
     let mut places = Vec::new();
     pointers(&sound, String::new(), &mut places);

@@ -44,10 +44,11 @@ pub enum Layer {
 }
 
 impl Layer {
-    /// What is left of an engine's traits under this layer.
+    /// Restricts an engine's traits to what this layer supports.
     pub(crate) fn limit(self, mut traits: Traits) -> Traits {
         traits.sees_quirks = self != Self::Native;
-        // What is around the resources never reaches an SDK, and would only thin out what does.
+        // Structural features, such as modules, never reach an SDK, and would only
+        // dilute its tests.
         traits.features.retain(|feature| self == Self::Native || !feature.is_structural());
         traits.has_no_null |= self == Self::Sdkv2;
         traits
@@ -81,12 +82,12 @@ pub struct Identity {
     /// Arguments added to the engine's planning commands, with any credential in them hidden.
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "stored_args")]
     pub args: Vec<String>,
-    /// The engine that it takes over from in mid-history, or the release of its provider that does.
+    /// What the history starts on before an upgrade: an older engine, or an older provider release.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upgrade_from: Option<String>,
 }
 
-/// The variables that are flags. The others are remembered as credentials.
+/// The variables that may be shown. The others are registered as credentials, to be redacted.
 pub(super) fn public_env(env: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     let (secret, public): (BTreeMap<_, _>, _) =
         env.clone().into_iter().partition(|(name, value)| is_credential(name, value));
@@ -103,7 +104,7 @@ pub(super) fn public_args(args: &[String]) -> Vec<String> {
     args.iter().map(|arg| credentials::redact(arg)).collect()
 }
 
-/// A record may hold a credential, and must match a subject that has another.
+/// Drops credentials from a stored identity, so that it matches a subject with other credentials.
 fn stored_env<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
     Ok(public_env(&BTreeMap::deserialize(from)?))
 }
@@ -136,7 +137,7 @@ pub(crate) struct Recipe {
     pub layer: Layer,
     pub bridge: Option<String>,
     pub provider: Option<ProviderSpec>,
-    /// As they were given, credentials and all.
+    /// The variables as the user gave them, including credentials.
     pub env: BTreeMap<String, String>,
     /// The names of variables that it gets from our own environment.
     pub inherited: BTreeSet<String>,
@@ -144,7 +145,7 @@ pub(crate) struct Recipe {
     pub upgrade_from: Option<Spec>,
     /// Its place in a matrix, by axis.
     pub cell: BTreeMap<String, Setting>,
-    /// Under `--cover`, where its processes write what they reached.
+    /// Under `--cover`, the folder where its processes write Go coverage counters.
     pub counters: Option<PathBuf>,
 }
 
@@ -181,13 +182,13 @@ impl Recipe {
         marked.map(|(name, _)| name).chain(&self.inherited).map(String::as_str).collect()
     }
 
-    /// The flags that ask for it. A private variable goes by its name.
+    /// The command-line flags that select this subject. A private variable is given by name only.
     pub(crate) fn flags(&self) -> Vec<String> {
         let private = self.private_names().into_iter().flat_map(|name| ["--env", name]);
         self.public_flags().into_iter().chain(private.map(str::to_owned)).collect()
     }
 
-    /// The same without the private variables.
+    /// Like `flags`, without the private variables.
     pub(crate) fn public_flags(&self) -> Vec<String> {
         let flag = |name: &str, value: &dyn ToString| [name.to_owned(), value.to_string()];
         let mut flags = flag("--engine", &self.engine).to_vec();
@@ -209,7 +210,8 @@ impl Recipe {
 }
 
 impl Identity {
-    /// Whether it is `subject` on another layer, or the same layer without Pulumi.
+    /// Whether this is a control for `subject`, which helps to locate a bug: the same engine on the
+    /// native layer or, for a Pulumi subject, another engine on the same layer.
     pub(crate) fn is_control_for(&self, subject: &Self) -> bool {
         let is_sibling = (&self.engine, &self.version, &self.env)
             == (&subject.engine, &subject.version, &subject.env);
@@ -217,7 +219,7 @@ impl Identity {
             || (subject.is_pulumi() && !self.is_pulumi() && self.layer == subject.layer)
     }
 
-    /// What it is made of, by name. An unset variable has no entry.
+    /// Its settings by name, such as `engine`, `layer` and each variable. Unset ones have no entry.
     pub(crate) fn settings(&self) -> BTreeMap<String, String> {
         let own = [
             ("engine", Some(self.engine.clone())),
@@ -238,7 +240,7 @@ impl Identity {
         self.engine.parse() == Ok(Family::Pulumi)
     }
 
-    /// The release that it names.
+    /// A recipe for the released engine that this identity names.
     pub(crate) fn recipe(&self) -> Recipe {
         let release = |family| Spec::Release(family, self.version.clone());
         let Self { layer, bridge, env, args, .. } = self.clone();

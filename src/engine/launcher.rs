@@ -22,11 +22,11 @@ pub(crate) const WRAPPER_CURE: &str = "If it is a wrapper or a shim, give --engi
 pub(crate) struct Launcher {
     pub binary: PathBuf,
     pub identity: Identity,
-    /// These two have the credentials that the identity lacks.
+    /// The full variables and arguments, with the credentials that `identity` leaves out.
     pub env: BTreeMap<String, String>,
     pub args: Vec<String>,
     pub time_limit: Duration,
-    /// Where a build with `-cover` writes what it reached.
+    /// The folder where a build with `-cover` writes its coverage counters.
     pub counters: Option<PathBuf>,
 }
 
@@ -74,7 +74,7 @@ pub(super) fn read_version(output: &Output) -> Option<(Family, Version)> {
 /// Asks a binary what it is.
 pub(crate) fn identify(binary: &Path, env: &BTreeMap<String, String>) -> Result<(Family, Version)> {
     let home = files::scratch()?;
-    // Arguments for every command are meant for the others, and may change what this one prints.
+    // `TF_CLI_ARGS` is meant for the other commands, and may change what `version` prints.
     let env = env.iter().filter(|(name, _)| *name != "TF_CLI_ARGS");
     let process = Process::isolated(binary, home.path()).env(QUIET).env(env).args(["version"]);
     let output = process.run(PROBE_LIMIT)?;

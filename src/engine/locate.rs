@@ -1,8 +1,8 @@
 //! Finds the engine that a path or a name on `PATH` stands for.
 //!
-//! An engine runs in a scratch folder, with none of the user's environment. A version manager's shim
-//! would find no version there, and a CI wrapper changes the output and the exit code. So we run the
-//! binary that is behind them.
+//! An engine runs in a scratch folder, with none of the user's environment. A version manager's
+//! shim would find no version there, and a CI wrapper changes the output and the exit code. So we
+//! run the binary behind them.
 
 use std::path::{Path, PathBuf};
 
@@ -34,7 +34,7 @@ fn behind_setup_action(wrapper: &Path) -> Option<PathBuf> {
     Some(wrapper.with_file_name(format!("{name}-bin")))
 }
 
-/// Both keep their shims in a folder of that name, and have a command `which`.
+/// asdf and mise both keep their shims in a folder named `shims`, and have a `which` command.
 fn behind_asdf_or_mise(shim: &Path) -> Option<PathBuf> {
     let folder = shim.parent().filter(|folder| folder.ends_with("shims"))?;
     let manager = if folder.ends_with("mise/shims") { "mise" } else { "asdf" };
@@ -43,7 +43,7 @@ fn behind_asdf_or_mise(shim: &Path) -> Option<PathBuf> {
     output.succeeded().then(|| output.stdout.trim().into())
 }
 
-/// tenv's proxies stand beside it, and it keeps each release in a folder of its own.
+/// tenv's proxies are in the same folder as `tenv`, and each release has a folder under its root.
 fn behind_tenv(proxy: &Path) -> Option<PathBuf> {
     proxy.with_file_name("tenv").exists().then_some(())?;
     let probe = Process::tool(proxy).env(QUIET).args(["version"]).run(PROBE_LIMIT).ok()?;

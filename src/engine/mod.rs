@@ -49,9 +49,9 @@ pub trait Engine: Send + Sync {
 pub trait Workspace {
     /// Runs one step of every member, together, and fills in each one's `said` and `saved`.
     ///
-    /// A failure that names a member goes in that member's `said`; one that names none is
-    /// returned. After either, the other members are run again from where they were, unless the
-    /// batch says that it `spared` them.
+    /// A failure that names a member goes in that member's `said`, and one that names none is
+    /// returned. After either, the other members repeat the step from their previous state, unless
+    /// the engine has set the batch's `spared`.
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>>;
 
     /// Clears away what a pack's scenarios have left, once they have all ended.

@@ -9,7 +9,7 @@ use crate::trace::{Failure, FailureKind};
 
 pub(super) const SILENCE: &str = "it ended with neither a summary nor a diagnostic";
 
-/// The failure of a process that did not end by its own decision, if this one did not.
+/// The failure of a process that hung, panicked, flooded its output or was killed, if it did.
 pub(super) fn abnormal(output: &Output, limit: Duration) -> Option<Failure> {
     let fail = |kind, summary: &str| Some(Failure::new(kind, summary, &output.complaint()));
     match output.ending {
@@ -49,7 +49,7 @@ pub(crate) fn go_panic(log: &str) -> Option<Failure> {
     Some(Failure::new(FailureKind::Panic, &summary, &trace.lines().map(portable).join("\n")))
 }
 
-/// A frame's file without the folder that it was built in, since reports get pasted in public.
+/// Strips the local build folder from a stack frame's path, since reports are shared in public.
 fn portable(line: &str) -> String {
     let mut roots =
         ["/pkg/mod/", "/workshop/", "/go/src/"].into_iter().filter(|_| line.starts_with("\t/"));

@@ -16,7 +16,7 @@ use crate::trace::{Failure, FailureKind};
 pub(crate) enum Source {
     Native,
     Host(PathBuf),
-    /// One that someone else keeps running.
+    /// A provider that is already running, and whose process is managed elsewhere.
     Running(Address),
 }
 
@@ -62,7 +62,7 @@ impl Provider {
         Ok(Self { offered, server })
     }
 
-    /// Offers the batch's resource types, unless one of them makes the provider crash.
+    /// Makes the provider serve the batch's resource types. The inner error is a crash on startup.
     pub(super) fn stock(
         &mut self,
         batch: &Batch<'_>,
@@ -76,7 +76,8 @@ impl Provider {
         Ok(address.map(|address| (catalogue, address)))
     }
 
-    /// What an engine may wait for, unless that is a real provider, or the user has said how long.
+    /// The processes that the engine may be waiting for, used to detect a stall early. `None` turns
+    /// that detection off: for a real provider, or when the user has set a time limit.
     pub(super) fn partners(&self, engine: &Launcher) -> Option<Partners> {
         match &self.server {
             _ if engine.time_limit != TIME_LIMIT => None,
@@ -91,7 +92,8 @@ impl Provider {
         stocked.map(|(_, address)| address)
     }
 
-    /// The failure of a call as a whole: the provider's death, the engine's own, or its state's.
+    /// The failure of the call as a whole, in order of precedence: a provider crash, the engine's
+    /// own `failure`, or unreadable state.
     pub(super) fn conclude(
         &mut self,
         batch: &mut Batch<'_>,

@@ -9,7 +9,8 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 use crate::engine::parse_version;
 use derive_more::Display;
 
-/// Their objects live in state, or in files that we name.
+/// Providers that create nothing remote: their objects exist only in state, or in files
+/// that we name.
 const LOCAL: [&str; 5] =
     ["hashicorp/local", "hashicorp/null", "hashicorp/random", "hashicorp/time", "hashicorp/tls"];
 const PUBLIC_REGISTRIES: [&str; 2] = ["registry.terraform.io/", "registry.opentofu.org/"];
@@ -29,7 +30,7 @@ impl ProviderSpec {
         matches!(self, Self::Release(source, _) if LOCAL.contains(&source.as_str()))
     }
 
-    /// `random`, for a release of it and for a binary that is named as engines want it.
+    /// The short name: `random` for `hashicorp/random@3.9.0` or for `terraform-provider-random_v3`.
     pub(crate) fn name(&self) -> String {
         match self {
             Self::Release(source, _) => source.rsplit('/').next().unwrap_or_default().to_owned(),

@@ -12,24 +12,27 @@ use crate::trace::{Action, Instance};
 pub(crate) struct Expected {
     pub block: Type,
     pub action: Action,
-    /// False where the language leaves the action, and so the values, to the engine.
+    /// False where the language does not define the action, so that neither the action nor the
+    /// values can be predicted.
     pub certain: bool,
-    /// The action if null and empty, and every spelling of a text, are told apart.
+    /// The action if values are compared exactly, with null distinct from empty and no allowance
+    /// for the API's normalisation.
     pub literal_action: Action,
     /// What a provider's SDK may decide instead.
     pub alternatives: BTreeSet<Action>,
-    /// The command may act on it.
+    /// `-target` and `-exclude` do not leave it out.
     pub is_targeted: bool,
-    /// It is replaced, or may be, whatever its values are.
+    /// It is, or may be, replaced whatever its values are: by `-replace`, a taint or a trigger.
     pub is_forced: bool,
     /// Its object is adopted first.
     pub imports: bool,
     /// Its config holds a value that is not known until apply.
     pub rests_on_unknown: bool,
-    /// Its sensitivity may have changed, which alone is an update.
+    /// Its sensitive marks may have changed, which is an update even if no value has.
     pub may_remark: bool,
     pub create_first: bool,
-    /// If it is replaced, its old object may stay in state, since what is excluded needs that.
+    /// If it is replaced, its old object may stay in state, because an excluded
+    /// resource depends on it.
     pub is_held: bool,
     /// Its entry in state before the step.
     pub instance: Option<Instance>,
@@ -46,14 +49,14 @@ pub(crate) struct Expected {
 }
 
 impl Expected {
-    /// Whether an engine may decide otherwise than `action`, for all that the model knows.
+    /// Whether the model allows an engine to choose an action other than `action`.
     pub(crate) fn is_open(&self) -> bool {
         !self.certain
             || self.may_remark
             || self.alternatives.iter().any(|other| *other != self.action)
     }
 
-    /// Whether what refers to it can be foretold.
+    /// Whether its values after the step are predictable enough to evaluate references to it.
     pub(super) fn is_settled(&self) -> bool {
         self.certain
             && (self.action == Action::Replace) == self.allows(Action::Replace)
@@ -108,7 +111,8 @@ impl Situation<'_> {
         let action = decide(&self.traits.blur(block, prior), &self.traits.blur(block, &kept));
         let literal_action = decide(prior, &kept);
         let mut alternatives = BTreeSet::from([literal_action]);
-        // Such an SDK has its own idea of which changes around a force-new attribute count.
+        // An SDK without null (SDKv2) has its own rules for which changes to a block force a
+        // replacement when the block contains a force-new attribute.
         let is_near_force_new = |(name, attribute): (&String, &Attribute)| {
             attribute.kind.holds(&|inner| inner.force_new) && prior.field(name) != kept.field(name)
         };
@@ -120,7 +124,8 @@ impl Situation<'_> {
                 alternatives.extend([Action::Update, Action::Replace]);
             }
         }
-        // An import has no prior value to tell the API's spelling from the config's.
+        // An import has no prior value, so the provider cannot tell that the API's normalised value
+        // is equivalent to the config's.
         let is_respelt = self.traits.sees_quirks && block.holds(&|inner| inner.quirk.is_some());
         let is_unfinished = expected.instance.as_ref().is_some_and(|instance| instance.unfinished)
             && action == Action::Same;
@@ -130,7 +135,8 @@ impl Situation<'_> {
                 block.holds(&|inner| inner.force_new) || !resource.replace_on_changes.is_empty();
             alternatives.extend(can_replace.then_some(Action::Replace));
         }
-        // Once a value has drifted away, nothing tells the API's empty one from a real one.
+        // After drift, the provider cannot tell whether an empty collection from the API means
+        // empty or absent.
         let has_drifted =
             expected.instance.as_ref().is_some_and(|held| block.conform(&held.values) != *prior);
         if is_respelt && has_drifted && action == Action::Update {
@@ -165,8 +171,9 @@ impl Situation<'_> {
         };
     }
 
-    /// Where a plan does not bind, a resource that deletes first makes unknown whatever took a
-    /// value from it, or is deleted with it, and so may take that along.
+    /// Pulumi's delete-before-replace can cascade. When a resource is deleted first, the inputs
+    /// that refer to it become unknown, which may replace its dependents too. So may `deletedWith`
+    /// and `replaceWith`. This allows for those replacements, on engines whose plan does not bind.
     pub(super) fn take_along(
         &self,
         resource: &Resource,
@@ -176,7 +183,7 @@ impl Situation<'_> {
         if self.traits.binding_plan {
             return;
         }
-        // An old version of the config may know the source by another name.
+        // An earlier config may refer to the dependency by the name it had before a move.
         let sources = |name: &str| {
             let lineage = self.lineage(name);
             forecast
@@ -210,7 +217,7 @@ impl Situation<'_> {
             if may_go && !expected.prior.is_null() {
                 expected.rests_on_unknown = true;
                 expected.alternatives.insert(Action::Replace);
-                // Outside the targets, it is made again from whatever inputs it had.
+                // A dependent outside the targets is recreated from its old inputs, not the config.
                 expected.certain &= expected.is_targeted;
             }
         }

@@ -1,4 +1,4 @@
-//! What a step should come to, for each instance and each output.
+//! The predicted outcome of a step, for each instance and each output.
 
 use crate::trace::Evidence;
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,30 +26,31 @@ pub(crate) struct Situation<'a> {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Forecast {
-    /// Every instance of the config or of state, by the address that it comes to have.
+    /// Every instance in the config or in state, by its address after the step's moves.
     pub resources: BTreeMap<String, Expected>,
     pub reads: BTreeMap<String, Read>,
-    /// None where the language leaves them to the engine.
+    /// The root outputs. `None` where the language does not define them for this command.
     pub outputs: Option<BTreeMap<String, Value>>,
     /// The engine is entitled to refuse the step, with an error that has one of these phrases.
     pub refusals: Vec<&'static str>,
-    /// A guard of the config that obliges it to refuse, and whose guard that is.
+    /// A guard that obliges the engine to refuse the step, such as `prevent_destroy`, and the
+    /// address of the instance that has it.
     pub obstacle: Option<(&'static str, String)>,
-    /// The history has put two objects at one address, or one at two. That is the user's mistake,
-    /// and nothing is promised from here on.
+    /// The history has put two objects at one address, or one object at two addresses. That is a
+    /// mistake in the config, so no later behaviour is checked.
     pub has_address_conflict: bool,
 }
 
 /// What should become of a data source.
 #[derive(Debug, Clone)]
 pub(crate) struct Read {
-    /// Whether it waits for the apply; none where the engine may choose.
+    /// Whether the read is deferred to the apply. `None` where the engine may choose.
     pub is_deferred: Option<bool>,
     pub values: Value,
 }
 
 impl Forecast {
-    /// Whether the values of an instance can be foretold.
+    /// Whether the values of an instance can be predicted.
     pub(super) fn is_settled(&self, address: &str) -> bool {
         let read = || self.reads.get(address).is_some_and(|read| read.is_deferred.is_some());
         self.resources.get(address).map_or_else(read, Expected::is_settled)
@@ -65,8 +66,8 @@ impl<'a> Situation<'a> {
         &self.layouts[self.index]
     }
 
-    /// The plan; or, given the state that the apply reached, the plan as it would have been had
-    /// every reference been known.
+    /// Predicts the plan. Given `outcome`, the state after the apply, references take their final
+    /// values from it, so the result is the plan as it would be with no unknown references.
     pub(crate) fn forecast(&self, outcome: Option<&State>) -> Forecast {
         if !self.traits.gives(Evidence::Prediction) {
             return Forecast::default();
@@ -112,7 +113,7 @@ impl<'a> Situation<'a> {
         forecast
     }
 
-    /// What becomes of an object unless the config declares it.
+    /// The prediction for an object in state, assuming that the config does not declare it.
     fn undeclared(
         &self,
         instance: &Instance,
@@ -125,7 +126,7 @@ impl<'a> Situation<'a> {
         let refreshes = step.refreshes() && reach != Reach::Out;
         let [live, stored] = [live, &instance.values]
             .map(|values| if values.is_null() { Value::Null } else { block.conform(values) });
-        // Drift that the API hides leaves state as it is.
+        // Drift that the API's normalisation hides does not change state.
         let is_news = self.traits.has_no_null
             || self.traits.respell(&block, &live) != self.traits.respell(&block, &stored);
         let prior = if refreshes && is_news { live.clone() } else { stored };
@@ -146,10 +147,12 @@ impl<'a> Situation<'a> {
             () if stays => Action::Same,
             () => Action::Delete,
         };
-        // Engines differ in whether a destroy heeds a `removed` block, and in whether they look first.
+        // Engines differ in whether a destroy honours a `removed` block, and in whether they
+        // refresh an object before they forget it.
         let is_open =
             is_forgotten && (step.command.destroys() || (step.refreshes() && live.is_null()));
-        // Where state names instances, one that is left out keeps what it needs.
+        // Where state records dependencies between instances (Pulumi), a targeted run may keep an
+        // object that another entry still depends on.
         let is_held = !step.is_whole()
             && !self.traits.depends_by_block
             && self.state.0.iter().any(|other| other.needs.contains(&instance.name));
@@ -167,7 +170,8 @@ impl<'a> Situation<'a> {
         }
     }
 
-    /// Takes a resource out of the forecast, with what it starts from: state, or what it imports.
+    /// Removes a resource's entry from the forecast and returns it, with its prior values taken
+    /// from state or from the object that it imports.
     fn take(
         &self,
         resource: &Resource,
@@ -213,8 +217,9 @@ impl<'a> Situation<'a> {
         forecast.resources.insert(resource.name.clone(), expected);
     }
 
-    /// A refresh that comes before the program knows a renamed resource by its old address, so
-    /// targets need not settle whether it sees that one's drift.
+    /// Whether it is undefined if the step sees the resource's drift. Pulumi refreshes
+    /// before it runs the program, when a renamed resource still has its old address,
+    /// which targets may not match.
     fn may_misread(&self, resource: &Resource, expected: &Expected) -> bool {
         let has_drifted =
             |old: &Instance| self.world.get(&old.id).is_none_or(|live| live.values != old.values);
@@ -227,7 +232,7 @@ impl<'a> Situation<'a> {
                 .is_some_and(|old| old.name != resource.name && has_drifted(old))
     }
 
-    /// What a value comes to, and whether that is sure.
+    /// Evaluates a value, and says whether the result is certain.
     fn evaluate(
         &self,
         value: &Value,
@@ -256,8 +261,9 @@ impl<'a> Situation<'a> {
         (value.evaluate(&look_up, &mut is_sure), is_sure)
     }
 
-    /// A data source waits if its config is unknown, or if what it is told to wait for changes.
-    /// It may wait if anything changes that it needs.
+    /// Predicts a data source. Its read must be deferred to the apply if its config is
+    /// unknown, or if something in its `depends_on` changes. It may be deferred if any
+    /// other dependency changes.
     fn read(
         &self,
         source: &Resource,
@@ -272,7 +278,7 @@ impl<'a> Situation<'a> {
             forecast.resources.get(name).is_some_and(|e| e.certain && !e.action.writes().is_empty())
         };
         let needed: &BTreeSet<String> = self.layout().block_needs(&address::declared(&source.name));
-        // A module stands for all that state has in it, declared or not.
+        // `depends_on` a module covers all that state has in the module, declared or not.
         let way = address::ancestors(&source.name).chain([source.name.as_str()]);
         let blocks = way.filter_map(|name| self.step().resource(&address::declared(name)));
         let awaited: Vec<&String> = blocks.flat_map(|block| &block.depends_on).collect();
@@ -283,7 +289,7 @@ impl<'a> Situation<'a> {
                     || awaited.iter().any(|outer| address::covers(outer, &name)))
         }) || self.state.0.iter().any(|instance| instance.deposed);
         let is_deferred = match () {
-            // Where a plan does not bind, nothing is left for later: a read is just made again.
+            // An engine whose plan does not bind defers nothing: it reads again in the apply.
             () if !is_sure || !self.traits.binding_plan => {
                 (is_sure && !may_wait && config.is_known()).then_some(false)
             }

@@ -9,7 +9,8 @@ use crate::scenario::{NULL, Path, Segment, Type, Value};
 /// A config with the prior values put back at its ignored paths.
 pub(crate) struct Ignored {
     pub config: Value,
-    /// An ignored path leads through something that only one side has. Engines differ there.
+    /// A parent of an ignored path exists only in state or only in the config. Engines
+    /// differ there.
     pub lopsided: bool,
 }
 
@@ -47,9 +48,9 @@ fn restore(kind: &Type, prior: &Value, config: &mut Value, path: &[Segment], lop
         let attribute = kind.attribute(&segment).filter(|attribute| attribute.is_filled_in());
         match (old, config.child_mut(&segment)) {
             (Some(old), Some(new)) => {
-                // State may have such a value although the config never did.
+                // A computed or default value may be in state although no config ever set it.
                 *lopsided |= attribute.is_some() && !rest.is_empty();
-                // Ignoring one key of an unset map must not lose the others that are filled in.
+                // Ignoring one key of an unset map must keep its other computed or default keys.
                 if let (Some(attribute), Type::Map(_), Value::Null, [_]) =
                     (attribute, inner, &*new, rest)
                 {
@@ -67,7 +68,7 @@ fn restore(kind: &Type, prior: &Value, config: &mut Value, path: &[Segment], lop
     }
 }
 
-/// An ignored map key keeps its absence as well as its value.
+/// Restores an ignored map key: to its old value, or to absent if it had none.
 fn restore_entry(map: &mut Value, key: &str, old: &Value) {
     if old.is_null() {
         map.remove(&Path::attribute(key));

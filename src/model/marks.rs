@@ -1,4 +1,4 @@
-//! Where a config takes in sensitive values.
+//! Tracks which paths of a config are marked sensitive.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ impl Situation<'_> {
             let secrets = version.secrets.iter().map(|name| Path::attribute(name));
             self.marks(layout, &version.values).into_iter().chain(secrets).collect::<BTreeSet<_>>()
         };
-        // What is imported comes with no marks, and what failed may not have stored them.
+        // An imported object has no sensitive marks, and a failed apply may not have stored them.
         let unmarks = |step: &Step| {
             step.command == Command::Import
                 || !step.faults.is_empty()
@@ -24,7 +24,8 @@ impl Situation<'_> {
         !self.versions(resource).into_iter().map(marks).chain(unmarked).all_equal()
     }
 
-    /// Engines differ in which arguments of a function mark its result, so each counts apart.
+    /// The sensitive paths in `value`. Engines differ in which arguments of a function make its
+    /// result sensitive, so each argument gets a path of its own.
     fn marks(&self, layout: &Layout, value: &Value) -> Vec<Path> {
         let below = |segment: Segment, part: &Value| {
             let here = Path::new([segment]);

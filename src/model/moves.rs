@@ -1,4 +1,4 @@
-//! Where the objects in state end up, and which blocks of a history are one under several names.
+//! Where moves take the objects in state, and which names a block has had during a history.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,8 @@ impl<'a> Situation<'a> {
         let new = self.step().destination(old);
         match () {
             () if !self.moves() => old.to_owned(),
-            // An alias is a fact about a resource that the program has.
+            // A Pulumi alias belongs to a resource, so it applies only if the program
+            // declares that.
             () if !self.traits.plans_every_command && self.layout().instance(&new).is_none() => {
                 old.to_owned()
             }
@@ -30,8 +31,8 @@ impl<'a> Situation<'a> {
         }
     }
 
-    /// Adding or dropping `count` keeps the first object, unless a move speaks of that block in
-    /// that instance of its module.
+    /// Terraform's implied moves: adding `count` moves `a` to `a[0]`, and removing it moves `a[0]`
+    /// back. An explicit move of that block, in the same module instance, turns this off.
     fn implied(&self, old: &str) -> String {
         let (step, mut hops) = (self.step(), address::hops(old));
         let moves_modules = if step.before_upgrade {
@@ -70,14 +71,15 @@ impl<'a> Situation<'a> {
         address::spell(hops)
     }
 
-    /// Whether a move's destination is taken, so that the engine can only warn of it.
+    /// Whether state already has an object at a move's destination, so that the move
+    /// cannot be made.
     pub(super) fn has_blocked_move(&self) -> bool {
         let holds =
             |one: &Move| self.state.0.iter().any(|instance| one.apply(&instance.name).is_some());
         self.moves() && self.step().moved.iter().any(|one| holds(one) && holds(&one.reversed()))
     }
 
-    /// Every name that the block at `address` has had, or shared objects with.
+    /// Every block name that the moves so far connect to the block at `address`.
     pub(super) fn lineage(&self, address: &str) -> BTreeSet<String> {
         let mut names = BTreeSet::from([address::declared(address)]);
         let moves = || self.scenario.steps[..=self.index].iter().flat_map(|step| &step.moved);

@@ -2,8 +2,8 @@
 
 use crate::scenario::{KEY, LABEL, NULL, Segment, Type, Value};
 
-/// The values that `config` should lead to from `prior`, which is null for a new object.
-/// Both are conformed to `block`.
+/// The planned values for `config`, given `prior`, which is null for a new object. Both must
+/// already be conformed to `block`.
 pub(crate) fn plan(block: &Type, prior: &Value, config: &Value) -> Value {
     let mut planned = fill(block, prior, config);
     if !prior.field(LABEL).is_null() {

@@ -10,7 +10,7 @@ use crate::trace::Instance;
 pub(super) enum Reach {
     In,
     Out,
-    /// It is near something named, and engines draw that line in their own ways.
+    /// It is related to a target or an exclusion, and engines differ in whether that includes it.
     Unsure,
 }
 
@@ -27,7 +27,8 @@ impl<'a> Situation<'a> {
             .filter(move |block| named.iter().any(|outer| address::covers(outer, &block.name)))
     }
 
-    /// The blocks that any chain of dependencies, in any config so far, ties to what is named.
+    /// The blocks connected to a target or an exclusion by any chain of dependencies or moves, in
+    /// either direction, in any config so far.
     pub(super) fn neighbourhood(&self) -> BTreeSet<String> {
         let mut found: BTreeSet<String> =
             self.named_blocks().map(|block| block.name.clone()).collect();
@@ -63,7 +64,7 @@ impl<'a> Situation<'a> {
             };
             let name = address::declared(address);
             let follows = this.traits.targets_dependencies || step.with_dependents;
-            // On a command line, a module on the way that has no key need not stand for its instances.
+            // In Terraform, the target `m.a` does not necessarily cover `m[0].a`.
             let skips_a_key = |outer: &&String| {
                 let mut way =
                     address::hops(address::parent(outer)).into_iter().zip(address::hops(address));
@@ -86,7 +87,7 @@ impl<'a> Situation<'a> {
         }
     }
 
-    /// Whether state names its object as needed, however indirectly, by one that the step excludes.
+    /// Whether state records that an excluded resource depends on this one, even transitively.
     pub(super) fn is_needed_by_excluded(&self, expected: &Expected) -> bool {
         let is_excluded = |one: &&Instance| {
             self.step()
@@ -106,8 +107,8 @@ impl<'a> Situation<'a> {
             && expected.instance.as_ref().is_some_and(|old| held.contains(&old.name))
     }
 
-    /// Whether a declared block shares the fate of what is named: a target takes what it needs
-    /// along, and an exclusion what needs it.
+    /// Whether a declared block is targeted because a target depends on it, or excluded because it
+    /// depends on something excluded. `None` where engines differ.
     fn reach_of_neighbour(&self, name: &str) -> Option<bool> {
         let (step, layout) = (self.step(), self.layout());
         let is_tied = |block: &&Resource| match step.excludes.is_empty() {

@@ -16,7 +16,8 @@ impl Situation<'_> {
         self.layout().block(self.step(), address)
     }
 
-    /// The data sources that state may have, although a trace does not list them.
+    /// The data sources of earlier steps. State may still hold them, but a trace does
+    /// not list them.
     fn read_so_far(&self) -> impl Iterator<Item = &Resource> {
         let instances = self.layouts[..self.index].iter().flat_map(|layout| &layout.instances);
         instances.filter(|one| one.role == Role::Data)
@@ -67,7 +68,7 @@ impl Situation<'_> {
         let is_moving = !step.is_whole() && addresses.any(|old| self.destination(old) != *old);
         let is_chained =
             step.resources.iter().any(|one| matches!(one.repeat, Some(Repeat::Like(_))));
-        // The old inputs may lack a way that the new ones have.
+        // The old inputs may lack a parent of an ignored path even if the new inputs have it.
         let ignores_inside = |one: &Resource| {
             let prior = Resource {
                 values: forecast
@@ -129,7 +130,7 @@ impl Situation<'_> {
         planned.chain(self.state_refusal()).collect()
     }
 
-    /// Two elements of a set may differ only in what the API respells, and so come back the same.
+    /// Whether the API's normalisation makes two elements of a set equal when they are read back.
     fn reads_twins(&self, Expected { block, prior, .. }: &Expected) -> bool {
         let sets = |values: &Value| -> usize {
             values
@@ -142,7 +143,7 @@ impl Situation<'_> {
         sets(&self.traits.respell(block, prior)) < sets(prior)
     }
 
-    /// A program can list one element of a set twice, which an SDK may refuse.
+    /// Whether the program may list one element of a set twice, which an SDK may refuse.
     fn repeats_set_element(&self, forecast: &Forecast) -> bool {
         let repeats = |one: &Resource| {
             let expected = forecast.resources.get(&one.name)?;
@@ -164,7 +165,8 @@ impl Situation<'_> {
         !self.traits.binding_plan && self.layout().managed().any(|one| repeats(one) == Some(true))
     }
 
-    /// A state command needs state to be as it assumes.
+    /// The error phrase to expect if state does not meet a state command's precondition, as when
+    /// tainting a resource that is not in state. An empty phrase matches any error.
     fn state_refusal(&self) -> Option<&'static str> {
         let (step, held) = (self.step(), || self.state.0.iter());
         let is_named = |instance: &Instance| {
@@ -175,7 +177,7 @@ impl Situation<'_> {
         let can_move = || {
             held().any(|one| step.destination(&one.name) != one.name) && !self.has_blocked_move()
         };
-        // Where state names instances, it must not be left naming one that it has lost.
+        // Pulumi refuses to remove an entry that is protected or that another entry depends on.
         let is_in_the_way = |instance: &Instance| {
             let is_needed =
                 |name: &String| step.targets.iter().any(|target| address::covers(target, name));
@@ -197,7 +199,8 @@ impl Situation<'_> {
         is_refused.then_some(phrase)
     }
 
-    /// Whether acting on the targets alone would take an action on something else.
+    /// Whether applying the targets would need an action on an untargeted resource,
+    /// which Pulumi refuses.
     fn reaches_beyond_targets(&self, forecast: &Forecast) -> bool {
         let (step, near) = (self.step(), self.neighbourhood());
         let is_left_out =

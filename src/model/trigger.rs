@@ -1,4 +1,4 @@
-//! When `replace_triggered_by` replaces a resource. Each verdict is none if it cannot be told.
+//! When `replace_triggered_by` replaces a resource. `None` means that the model cannot tell.
 
 use super::{Expected, Forecast, Situation};
 use crate::scenario::{OBJECTS, Reference, Resource, Value};
@@ -41,7 +41,7 @@ fn is_replaced(source: &str, forecast: &Forecast) -> Option<bool> {
     (!is_open).then_some(source.action == Action::Replace)
 }
 
-/// Gaining or losing a trigger replaces nothing.
+/// Whether a stored trigger value has changed. Adding or removing a trigger replaces nothing.
 fn differs(stored: &Value, new: &Value) -> Option<bool> {
     match () {
         () if new.is_null() => Some(false),

@@ -8,7 +8,8 @@ use crate::scenario::{Command, Step, Value};
 use crate::trace::{Action, MayChange};
 
 impl Violation {
-    /// Such a difference neither follows from another violation nor leads to one.
+    /// Whether two subjects differ only in how they show a diff. Such a violation is neither the
+    /// cause nor the consequence of another.
     pub(crate) fn is_of_presentation(&self) -> bool {
         self.code.is(Symptom::FlagChangesDiff) || self.code.is(Symptom::PeerPresentsOtherwise)
     }
@@ -78,7 +79,7 @@ fn compare(comparison: &Comparison<'_>, verdict: &mut Verdict) {
     for (own, theirs) in comparison.own.alongside(comparison.peer) {
         verdict.applies();
         let mut pair = Pair { comparison, own, theirs, verdict };
-        // Once they have parted, every later difference follows from that one.
+        // Once the two subjects have diverged, every later difference is a consequence, so stop.
         let is_predicted = comparison.own.traits.gives(Evidence::Prediction);
         let declared = own.layout.managed().map(|one| &*one.name).filter(|_| !is_predicted);
         let names = own.resources().map(|(name, _)| name).chain(declared);
@@ -96,7 +97,8 @@ struct Pair<'a> {
 }
 
 impl Pair<'_> {
-    /// A difference belongs to the side that the model does not back, or else to the later one.
+    /// Reports a difference on the subject that disagrees with the model. If both or neither agree
+    /// with it, the subject that was named later in the run is blamed.
     fn blame(&mut self, is_backed: [bool; 2], excuse: Option<&'static str>, violation: Violation) {
         let [we_are, they_are] = is_backed;
         if if we_are == they_are { self.comparison.is_later } else { they_are } {
@@ -146,7 +148,8 @@ impl Pair<'_> {
             let violation = own
                 .violation(name, symptom)
                 .seeing(format!("as its peer decides: {their_action}"), action);
-            // An SDK that has no null backs both, but the config's own meaning backs only one.
+            // Without null in the SDK, the model allows both actions, so compare with the action
+            // that an exact reading of the config gives.
             let is_backed = [(action, ours), (their_action, peers)]
                 .map(|(action, expected)| expected.is_some_and(|it| it.literal_action == action));
             self.blame(is_backed, excuse, violation);

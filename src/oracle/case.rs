@@ -27,9 +27,10 @@ pub struct Comparison<'a> {
     pub own: &'a Case<'a>,
     /// On the other.
     pub peer: &'a Case<'a>,
-    /// Whether `own` was named after `peer`. A difference that is nobody's fault goes to it.
+    /// Whether `own` was named after `peer` in the run. A difference that the model cannot blame on
+    /// either subject is reported on the later one.
     pub is_later: bool,
-    /// Each layer words its diffs in its own way, so presentation compares only within one.
+    /// Each layer formats diffs in its own way, so presentation is compared only within a layer.
     pub(crate) is_same_layer: bool,
     pub(crate) may_change: MayChange,
 }
@@ -66,8 +67,8 @@ impl<'a> Case<'a> {
         Self { scenario, trace, traits, steps }
     }
 
-    /// For the instance at `address` in a step, counting from 0. None where the model abstains, or
-    /// leaves the decision to the engine.
+    /// The prediction for the instance at `address` in a step, counting from 0. `None` where the
+    /// model makes no prediction, or allows more than one action.
     pub fn prediction(&self, step: usize, address: &str) -> Option<Prediction<'_>> {
         let expected = self.steps.get(step)?.forecast.resources.get(address)?;
         let is_open =
@@ -78,8 +79,8 @@ impl<'a> Case<'a> {
         })
     }
 
-    /// Whether a plan of the applied config, in `run` or before it, changes the resource. None if there
-    /// was no such plan.
+    /// Whether a plan of the last applied config, in `run` or before it, still changes the
+    /// resource. `None` if there was no such plan.
     pub(crate) fn has_perpetual_diff(&self, run: &StepRun<'_>, name: &str) -> Option<bool> {
         let applied = self.apply_before(run)?;
         let since = self.steps[applied.index + 1..=run.index].iter();
@@ -94,8 +95,8 @@ impl<'a> Case<'a> {
         self.steps.iter().filter(|run| run.succeeded())
     }
 
-    /// Its steps beside those of another run, until either fails. How far a failing step gets is
-    /// not promised, so the two need not be alike afterwards.
+    /// Pairs its steps with those of another run, until either fails. How far a failing step gets
+    /// is not defined, so the two runs may rightly differ afterwards.
     pub(crate) fn alongside<'s>(
         &'s self,
         other: &'s Case<'_>,
@@ -119,7 +120,7 @@ impl<'a> Case<'a> {
     }
 }
 
-/// Writes, in words.
+/// Lists operations for a message, such as "create, then delete".
 pub(super) fn list(operations: &[Operation]) -> String {
     if operations.is_empty() {
         "no write".to_owned()

@@ -26,7 +26,8 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             let stored = is_stored
                 .then(|| (&instance.values, run.stored(name)))
                 .filter(|(_, new)| !new.is_null());
-            // Where a refresh answers for the program, what it stores beyond that is its own affair.
+            // A refresh that diffs against the program (Pulumi) may store changes that it does not
+            // report, so only what it reports is judged.
             let answers_for_state =
                 run.step.command.only_refreshes() && !case.traits.refresh_diffs_program;
             let sides = reported
@@ -47,7 +48,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             else {
                 continue;
             };
-            // An apply that goes on to change the object leaves no record of what it first read.
+            // An apply that goes on to change the object does not record what its refresh read.
             let untold = (changes.is_none() && case.traits.has_no_null)
                 .then_some("its report cannot be told from null against empty");
             let violation = run.violation(name, Symptom::DirtyRefresh);
@@ -57,7 +58,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
     }
 }
 
-/// These concern a provider that has releases and perpetual diffs of its own.
+/// Why a dirty refresh is not reported, if there is a reason. These apply only to real providers.
 fn excuse(case: &Case<'_>, run: &StepRun<'_>, found: &Violation) -> Option<&'static str> {
     case.scenario.origin_of(&found.resource)?;
     let is_vague = found.path.is_whole() && run.step.command != Command::Plan;

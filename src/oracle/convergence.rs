@@ -22,7 +22,8 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             continue;
         }
         verdict.applies();
-        // Where `upgrade` and `import` can judge, they name such a plan better.
+        // On a real provider, the `upgrade` and `import` oracles describe such a plan
+        // more precisely.
         let is_theirs = applied.step.before_upgrade
             || step.command != Command::Plan
             || step.resources.iter().any(|own| own.import);
@@ -48,7 +49,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
     }
 }
 
-/// A step's config, without what says only how its objects came to be in state.
+/// A step's config without its `import` blocks, which do not affect whether it has converged.
 fn adopted(step: &Step) -> Step {
     let mut config = step.config();
     config.resources.iter_mut().for_each(|resource| resource.import = false);

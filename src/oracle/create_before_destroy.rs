@@ -60,7 +60,8 @@ fn check(case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
     }
 }
 
-/// Where state has gone wrong of itself, a refresh has something to find, as if by drift.
+/// Whether state matches the cloud before the step. If not, a refresh has something to find even
+/// without drift, and the runs with and without refresh may rightly differ.
 fn knows_the_cloud(case: &Case<'_>, run: &StepRun<'_>) -> bool {
     run.resources()
         .filter_map(|(_, expected)| Some((&expected.block, expected.instance.as_ref()?)))

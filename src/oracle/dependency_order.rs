@@ -40,8 +40,8 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
     }
 }
 
-/// The instances whose objects an instance's old object needs: in the last full apply, and in
-/// every apply since.
+/// The instances that the existing object of `name` depends on. A dependency counts only if the
+/// last full apply and every apply since had it.
 fn needed<'a>(case: &'a Case<'_>, run: &'a StepRun<'_>, name: &str) -> BTreeSet<&'a str> {
     let since = case.steps[..run.index]
         .iter()
@@ -50,7 +50,7 @@ fn needed<'a>(case: &'a Case<'_>, run: &'a StepRun<'_>, name: &str) -> BTreeSet<
     let ids = |earlier: &'a StepRun<'_>| {
         let state = &earlier.record.said.state;
         let holder = earlier.holder(&run.old(name)?.id)?;
-        // An apply that failed may have adopted it, and got no further.
+        // A failed apply may have imported the object without recording its dependencies.
         let is_only_adopted = !earlier.succeeded()
             && !earlier.prior.tracks(&holder.id)
             && earlier.operations(&holder.name).is_empty();
@@ -140,14 +140,17 @@ impl<'a> Order<'a> {
         }
     }
 
-    /// Whether the engine has seen a config without the dependency, and the object holds no id of it.
+    /// Whether the dependency of `name` on `needed` is no longer binding: a destroy, a
+    /// refresh or a state command has run on a config without it, and the object does
+    /// not hold the id of `needed`.
     fn is_withdrawn(&self, name: &str, needed: &str) -> bool {
         let earlier = self.case.steps[..self.run.index].iter().rev();
         let since = earlier.take_while(|earlier| !earlier.applies_in_full()).chain([self.run]);
         let mut noted = since.filter(|run| !run.step.command.plans_config()).map(|run| &run.layout);
         let id = |name: &str| self.run.old(name).map(|instance| instance.id.as_str());
         let object = id(name).and_then(|id| self.run.record.before.get(id));
-        // An id that the config lets stay plans no change, and then state takes on the config's dependencies.
+        // An id at an ignored or Optional+Computed path does not count. It plans no change, and
+        // state then takes its dependencies from the config.
         let lets_stay =
             |path: &Path| {
                 let is_open =
@@ -173,7 +176,8 @@ impl<'a> Order<'a> {
             && !holds_id
     }
 
-    /// Whether it needed the other only by way of an object that was deleted outside.
+    /// Whether `name` depended on `needed` only through an object that no longer exists. That
+    /// breaks the chain where state records only direct dependencies (Pulumi).
     fn is_cut_off(&self, name: &str, needed: &str) -> bool {
         let is_gone = |link: &str| {
             self.run.old(link).is_none_or(|old| !self.run.record.before.contains_key(&old.id))
@@ -240,12 +244,13 @@ impl<'a> Order<'a> {
         }
     }
 
-    /// What a targeted command deletes of its own accord must not be needed by what it leaves out.
+    /// A targeted command must not delete a dependency of a resource that it leaves out, unless an
+    /// apply names that dependency as a target.
     fn check_survival(&mut self, name: &str) {
         let (run, step) = (self.run, self.run.step);
         let is_left_out =
             !step.is_whole() && run.action(name) == Action::Same && !run.live(name).is_null();
-        // A config that still declares it has had its say on what it needs.
+        // If the dependent is still declared, its current config decides what it depends on.
         let is_released = |needed: &str| {
             run.layout.instance(name).is_some() && !run.layout.needs(name).contains(needed)
         };

@@ -32,7 +32,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                     .violate(run.violation("", symptom).seeing(words(has_changes), words(signal)));
             }
         }
-        // An apply that decides as it goes shows values that have become known.
+        // An apply without a binding plan (Pulumi) shows values that became known during the apply.
         let decides_late = !case.traits.binding_plan && run.step.command == Command::Apply;
         let forecast = if decides_late { &run.settled } else { &run.forecast };
         for resource in run.layout.managed().filter(|_| run.step.command.plans_config()) {
@@ -58,7 +58,7 @@ struct Diff<'a> {
 
 impl Diff<'_> {
     fn violation(&self, symptom: Symptom) -> Violation {
-        // A wrong decision drags its presentation along.
+        // A wrong action also makes the diff wrong, so other oracles describe the bug better.
         self.run.violation(&self.resource.name, symptom).consequence()
     }
 
@@ -154,7 +154,8 @@ impl Diff<'_> {
         }
     }
 
-    /// Whether whole elements of a list are shown, and all the others are on both sides, in order.
+    /// Whether the diff shows a list as insertions and removals: some whole elements are shown, and
+    /// all the others appear on both sides in the same order.
     fn shows_edits(&self, list: &Path) -> bool {
         let is_shown =
             |at: usize| self.change.shown.iter().flatten().contains(&list.join(Segment::Index(at)));

@@ -12,7 +12,7 @@ rule! {
     "equivalence", WithTwin(twin, check)
 }
 
-/// The scenario with its `rewrite` made.
+/// The scenario with its `rewrite` applied.
 fn twin(case: &Case<'_>) -> Option<Scenario> {
     case.scenario.rewritten()
 }

@@ -1,4 +1,4 @@
-//! Traces for the oracles' tests: a correct one from `builtin`, which a test then spoils.
+//! Traces for the oracles' tests: a correct one from `builtin`, which a test then corrupts.
 
 use crate::trace::Evidence;
 use serde_json::{Value as Json, json};
@@ -33,7 +33,7 @@ fn trace(scenario: &Scenario) -> Trace {
     .remove(0)
 }
 
-/// A real object goes by the name of its resource.
+/// Uses resource names as object ids, as the trace of a real provider does.
 fn by_name(record: &mut Record) {
     record.said.state.0.iter_mut().for_each(|held| held.id.clone_from(&held.name));
     for world in [&mut record.before, &mut record.after] {

@@ -56,7 +56,7 @@ fn check_destroy(run: &StepRun<'_>, verdict: &mut Verdict) {
         let (symptom, severity) = match call.operation {
             Operation::Create | Operation::Update => (Symptom::DestroyWrites, Severity::Major),
             Operation::Delete if is_stranger => (Symptom::DestroyDeletesUntracked, Severity::Major),
-            // A data source has inputs, and no object.
+            // A read with inputs is a data source lookup, which has no object in state.
             Operation::Read
                 if call.inputs.is_null()
                     && call.outcome == Outcome::Done

@@ -142,7 +142,8 @@ fn check_plan(
     }
 }
 
-/// Where the model abstains, a plan of the unedited config shows that nothing else is pending.
+/// Checks, without the model, that an edit of only ignored attributes plans no change. An earlier
+/// empty plan of the unedited config must have shown that nothing else is pending.
 fn check_edit(case: &Case<'_>, run: &StepRun<'_>, own: &Resource, verdict: &mut Verdict) {
     let Some(applied) =
         case.apply_before(run).and_then(|applied| applied.layout.instance(&own.name))
@@ -195,7 +196,7 @@ fn check_update(
     }
 }
 
-/// The old object's value is no business of the new one's.
+/// A replacement must take the configured value at an ignored path, not the old object's value.
 fn check_replacement(
     case: &Case<'_>,
     run: &StepRun<'_>,
@@ -250,7 +251,8 @@ fn check_refresh(
     let reported = run.record.said.drift.iter().find(|change| change.name == *name);
     let action = reported.map_or(Action::Same, |change| change.action);
     verdict.applies();
-    // The program that a refresh knows is the config with the ignored values that state holds.
+    // A refresh diffs against the last applied inputs: the config, with old values at
+    // ignored paths.
     let program =
         crate::model::ignore::apply(block, applied.live(name), config, &resource.ignore_changes);
     if program.lopsided && !case.traits.ignores_lopsided_paths {

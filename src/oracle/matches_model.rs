@@ -69,7 +69,8 @@ fn check_outputs(run: &StepRun<'_>, verdict: &mut Verdict) {
     }
 }
 
-/// A state command has no plan, so only what it leaves can be judged.
+/// The engine's action. A state command has no plan, so the predicted action is assumed, and only
+/// the resulting state is judged.
 fn action_of(run: &StepRun<'_>, name: &str, planned: &Expected) -> Action {
     if run.step.command.edits_state() { planned.action } else { run.action(name) }
 }

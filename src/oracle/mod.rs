@@ -61,7 +61,7 @@ use crate::trace::Traits;
 use itertools::Itertools;
 use std::sync::OnceLock;
 
-/// A rule, and the check of it.
+/// A rule that engines must follow, and the code that checks it.
 pub trait Oracle: Send + Sync {
     /// Its name and its rule.
     fn about(&self) -> About;
@@ -118,13 +118,14 @@ impl Oracle for Rule {
     }
 }
 
-/// What an oracle is.
+/// An oracle's name, its rule in words, and the evidence that it needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct About {
     pub(crate) name: &'static str,
     rule: &'static str,
     needs: &'static [Evidence],
-    /// It judges what a call says as a whole, which a neighbour in a pack can mask.
+    /// It judges the result of a whole engine call, such as the exit code, which the other
+    /// scenarios of a pack can mask.
     pub(crate) judges_whole_calls: bool,
 }
 
@@ -134,7 +135,7 @@ impl About {
         Self { name, rule, needs: &[], judges_whole_calls: false }
     }
 
-    /// It judges only the subjects whose target gives all this.
+    /// Restricts the oracle to subjects whose target provides all of this evidence.
     #[must_use]
     pub const fn needing(self, needs: &'static [Evidence]) -> Self {
         Self { needs, ..self }
@@ -159,7 +160,7 @@ impl About {
     }
 }
 
-/// Every oracle, the most specific first: of those that a bug breaks, the first names it.
+/// Every oracle, the most specific first. When a bug violates several, the first names the finding.
 const ALL: &[&dyn Oracle] = &[
     &no_crash::RULE,
     &upgrade::RULE,
@@ -183,12 +184,13 @@ const ALL: &[&dyn Oracle] = &[
     &equivalence::RULE,
 ];
 
-/// Whether such a subject gives the evidence that it needs.
+/// Whether a subject with these traits provides the evidence that the oracle needs.
 pub(crate) fn judges(oracle: &dyn Oracle, traits: &Traits) -> bool {
     oracle.about().needs.iter().all(|needed| traits.gives(*needed))
 }
 
-/// What `judge` concludes for an oracle, if that has anything to say of the case's subject.
+/// Runs `judge` and attributes its violations to `oracle`. The verdict is empty if the case's
+/// subject lacks the evidence that the oracle needs.
 pub(crate) fn verdict(
     oracle: &dyn Oracle,
     case: &Case<'_>,
@@ -206,17 +208,18 @@ pub(crate) const CRASH: &str = no_crash::RULE.about.name;
 pub(crate) const AGREEMENT: &str = agreement::RULE.about.name;
 pub(crate) const MODEL: &str = matches_model::RULE.about.name;
 
-/// The lower, the more specific. An oracle of the user's own comes first.
+/// The oracle's position in `ALL`: lower is more specific. `None`, which sorts first, for an oracle
+/// that the user added.
 pub(crate) fn specificity(name: &str) -> Option<usize> {
     ALL.iter().position(|oracle| oracle.about().name == name)
 }
 
-/// Ours, after those that a program has added with [`crate::main_with`].
+/// The oracles that a program has added with [`crate::main_with`], followed by the built-in ones.
 static WITH_ADDED: OnceLock<Vec<&dyn Oracle>> = OnceLock::new();
 
 pub(crate) fn add(own: &[&'static dyn Oracle]) -> Result<()> {
     let all = WITH_ADDED.get_or_init(|| [own, ALL].concat());
-    // The name becomes part of a folder's.
+    // The name is used in the names of folders.
     let is_name = |name: &str| crate::regex("^[a-z][a-z0-9-]*$").is_match(name);
     let names = all.iter().map(|oracle| oracle.about().name);
     match names.clone().take(own.len()).find(|name| !is_name(name)).or(names.duplicates().next()) {
@@ -232,7 +235,7 @@ pub fn all() -> &'static [&'static dyn Oracle] {
     WITH_ADDED.get().map_or(ALL, Vec::as_slice)
 }
 
-/// The one that `samestate explain` lists under this name.
+/// The oracle that `samestate explain` lists under this name.
 pub fn named(name: &str) -> Result<&'static dyn Oracle> {
     all().iter().copied().find(|oracle| oracle.about().name == name).ok_or_else(|| {
         let cure = suggest(name, all().iter().map(|oracle| oracle.about().name));

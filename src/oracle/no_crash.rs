@@ -40,7 +40,8 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             .seeing("success", &failure.summary);
         let shown = match failure.kind {
             FailureKind::Error | FailureKind::Refusal => {
-                // These few words stand for a flaw anywhere in a graph, or in any value.
+                // These errors are generic: many different bugs give the same summary, so any
+                // feature of the scenario may be what tells them apart.
                 let is_vague = ["Cycle", "Provider produced", "Instance cannot be destroyed"]
                     .iter()
                     .any(|start| failure.summary.starts_with(start));
@@ -58,7 +59,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
     }
 }
 
-/// The attribute of a real provider's resource that an engine's "Provider produced ..." names first.
+/// The first attribute that an engine's "Provider produced ..." error names, on a real provider.
 fn faulted_attribute(case: &Case<'_>, failure: &Failure) -> Path {
     let own = case.scenario.block_named(&failure.resource).or(case.scenario.tested());
     let schema = own
@@ -84,7 +85,7 @@ fn gist(failure: &Failure) -> String {
     let outside = failure.summary.split(['(', ')', '"']).step_by(2).join(" ");
     let words = outside.split(' ').map(|word| word.trim_end_matches([':', ',', ';', '.']));
     let is_word = |word: &&str| word.chars().all(|letter| letter.is_ascii_alphabetic());
-    // What follows the first name mostly says where that is.
+    // The text after the first name is mostly a location, so prefer the words before it.
     let opening = words.clone().take_while(is_word).filter(|word| word.len() > 1).collect_vec();
     let all = words.filter(|word| word.len() > 1 && is_word(word)).collect_vec();
     if opening.len() >= 4 { opening } else { all }.into_iter().take(12).join(" ")

@@ -12,7 +12,7 @@ rule! {
 }
 
 fn check(case: &Case<'_>, verdict: &mut Verdict) {
-    // Without a ledger, objects are looked at only after a write that has succeeded.
+    // Without a ledger (on a real provider), objects are observed only after a successful write.
     let has_ledger = case.traits.gives(Evidence::Ledger);
     for run in
         case.steps.iter().filter(|run| has_ledger || (run.succeeded() && run.step.command.writes()))

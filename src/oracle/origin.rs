@@ -11,7 +11,7 @@ pub(super) fn apply(case: &Case<'_>, violation: &mut Violation) -> Option<&'stat
     if origin.has_no_null && violation.code.is(Symptom::NullAgainstEmpty) {
         violation.severity = Severity::Minor;
     }
-    // Minor findings are grouped by type, which may have dozens of each.
+    // A type may have dozens of minor findings, so they are grouped by type and not by attribute.
     let attribute = violation.path.root().filter(|_| violation.severity == Severity::Major);
     let at = attribute.map_or(own.kind.clone(), |name| format!("{}.{name}", own.kind));
     violation.symptom = format!("{at}: {}", violation.symptom);

@@ -51,7 +51,8 @@ fn loses_marks(run: &StepRun<'_>) -> Option<&'static str> {
 
 struct Secrets<'a> {
     case: &'a Case<'a>,
-    /// Whether each has so far been written only under a mark.
+    /// For each secret string, whether every config so far has marked it sensitive
+    /// wherever it occurs.
     is_guarded: BTreeMap<String, bool>,
 }
 

@@ -18,18 +18,18 @@ pub(crate) struct StepRun<'a> {
     pub record: &'a Record,
     pub prior: &'a State,
     pub forecast: Forecast,
-    /// The forecast with each reference at the value that it came to have.
+    /// The forecast recomputed with the value that each reference had after the apply.
     pub settled: Forecast,
-    /// Before this step's own drift, state knew of all that had happened in the cloud.
+    /// Before this step's own drift, state reflected every change in the cloud.
     pub was_in_sync: bool,
     /// The address that this step gives each object that state held, by id.
     owners: BTreeMap<&'a str, String>,
-    /// The places in the ledger of each instance's calls.
+    /// For each instance, the indexes of its calls in the ledger.
     places: BTreeMap<String, Vec<usize>>,
     index_of: Indexes<'a>,
 }
 
-/// Oracles look these up for every instance, and a scenario may have a thousand.
+/// Lookup tables. Oracles query them for every instance, and a scenario may have a thousand.
 struct Indexes<'a> {
     changes: HashMap<&'a str, Vec<&'a Change>>,
     events: HashMap<&'a str, Vec<Operation>>,
@@ -44,7 +44,7 @@ struct Indexes<'a> {
 impl<'a> Indexes<'a> {
     fn new(prior: &'a State, record: &'a Record, owners: &BTreeMap<&str, String>) -> Self {
         let said = &record.said;
-        // In reverse, so that the first of two with one key stays.
+        // Collected in reverse, so that the first of two entries with the same key wins.
         let by_id = |state: &'a State| state.0.iter().rev().map(|held| (&*held.id, held)).collect();
         let current = said.state.0.iter().rev().filter(|held| !held.deposed);
         Self {
@@ -133,7 +133,8 @@ impl<'a> StepRun<'a> {
         self.forecast.resources.get(name)?.instance.as_ref()
     }
 
-    /// Its entry afterwards. One outside the targets keeps its old name, as all do in a plan.
+    /// An instance's entry in state after the step. It is also looked up under its address before
+    /// any move, since a plan stores no moves and a targeted run may not store all of them.
     pub(crate) fn instance(&self, name: &str) -> Option<&'a Instance> {
         let former =
             self.old(name).filter(|_| !self.step.is_whole() || self.step.command == Command::Plan);
@@ -141,7 +142,7 @@ impl<'a> StepRun<'a> {
         current(name).or_else(|| current(&former?.name))
     }
 
-    /// The entry in state afterwards that has an object.
+    /// The entry that holds the object `id` in state after the step.
     pub(crate) fn holder(&self, id: &str) -> Option<&'a Instance> {
         self.index_of.state_by_id.get(id).copied()
     }
@@ -198,7 +199,7 @@ impl<'a> StepRun<'a> {
             .map(|place| (*place, &self.record.calls[*place]))
     }
 
-    /// The writes that took effect, but for the deletes of objects that were deposed already.
+    /// An instance's writes that took effect, except those to objects deposed before this step.
     fn writes(&self, name: &str) -> impl Iterator<Item = (usize, &'a Call)> {
         let is_leftover = |id: &str| self.index_of.deposed_before.contains(id);
         self.calls(name).filter(move |(_, call)| {
@@ -212,7 +213,7 @@ impl<'a> StepRun<'a> {
         self.writes(name).map(|(_, call)| call.operation).collect()
     }
 
-    /// Where in the ledger an instance first had this written, or was last read.
+    /// The ledger index of an instance's first write of this kind, or of its last call for a read.
     pub(crate) fn position(&self, name: &str, operation: Operation) -> Option<usize> {
         let is_it = |(_, call): &(usize, &Call)| call.operation == operation;
         let found = if operation.is_write() {
@@ -258,8 +259,8 @@ impl<'a> StepRun<'a> {
         ])
     }
 
-    /// `values` with each id turned into its instance's address, and no label, to compare
-    /// histories that made different objects.
+    /// `values` with each id replaced by its instance's address, and without the label. This lets
+    /// two histories be compared although they created objects with different ids.
     pub(crate) fn anonymous(&self, values: &Value) -> Value {
         let mut values = values.replace(&mut |part| {
             part.as_str()
@@ -275,7 +276,7 @@ impl<'a> StepRun<'a> {
         while let Some(at) = text.find('@') {
             let digits = text[at + 1..].bytes().take_while(u8::is_ascii_digit).count();
             let (head, rest) = text.split_at(at + 1 + digits);
-            // The longest id that ends here.
+            // Find the longest id in state that ends here, since `a@1` is also a suffix of `m.a@1`.
             let longest = self.index_of.longest_id;
             let mut starts = head.len().saturating_sub(longest)..head.len();
             match starts.find_map(|start| self.holder(head.get(start..)?)) {

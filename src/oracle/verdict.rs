@@ -23,12 +23,12 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    /// Notes that the rule had something to say about this scenario.
+    /// Notes that the rule's conditions were met, so that this scenario counts as a test of it.
     pub fn applies(&mut self) {
         self.applied = true;
     }
 
-    /// Notes that something was let pass, and why.
+    /// Notes that a would-be violation was allowed, and why.
     pub fn exempt(&mut self, reason: &'static str) {
         self.exemptions.insert(reason);
     }
@@ -45,7 +45,7 @@ impl Verdict {
         self.violations.extend(other.violations);
     }
 
-    /// Signs its violations with the oracle's name, and applies what their resource types declare.
+    /// Sets the oracle's name on each violation, and applies the waivers of real providers' types.
     pub(crate) fn sign(&mut self, oracle: &'static str, case: &Case<'_>) {
         for mut violation in std::mem::take(&mut self.violations) {
             violation.oracle = oracle;
@@ -97,30 +97,31 @@ pub struct Violation {
     pub actual: String,
     /// How much it matters.
     pub severity: Severity,
-    /// What `symptom` puts in words.
+    /// The stable code of `symptom`, which fingerprints store and compare.
     pub(crate) code: SymptomCode,
-    /// It is likely to follow from something else, so any other violation names the bug first.
+    /// It is probably a consequence of another violation, so any other is preferred to
+    /// name the bug.
     pub(crate) is_consequence: bool,
-    /// It shows in most scenarios on this subject, as SDKv2's mix-up of null and empty does, and causes
-    /// nothing else. So it neither names a finding nor hides another violation.
+    /// It appears in most scenarios on this subject and has no further effect, like SDKv2's
+    /// confusion of null and empty. So it neither names a finding nor hides another violation.
     pub(crate) is_pervasive: bool,
     pub(crate) cause: Cause,
     pub(crate) witness: Option<Witness>,
-    /// The subject that it shows in comparison with, by its place in the run.
+    /// For a difference between two subjects, the index of the other subject in the run.
     pub(crate) peer: Option<usize>,
 }
 
-/// Which of a scenario's features tell one bug with this symptom from another.
+/// Which of a scenario's features distinguish two bugs that have the same symptom.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Cause {
-    /// Any may.
+    /// Any feature may matter.
     #[default]
     Anything,
     /// The symptom says what went wrong, so the shape of the values does not matter.
     Lifecycle,
-    /// The engine's own words say what went wrong, so only what it was asked to do matters.
+    /// The message says what went wrong, so only what the engine was asked to do matters.
     Request,
-    /// The symptom says it all.
+    /// The symptom alone identifies the bug.
     Symptom,
 }
 
@@ -140,7 +141,7 @@ impl Cause {
 pub(crate) enum Witness {
     Prints(String),
     Plans(Action),
-    /// It plans this action, and does not do this part of it.
+    /// The engine plans this action, but does not perform this operation of it.
     Skips(Action, Operation),
     Precedes([(String, Operation); 2]),
     /// A refresh changes the attribute in state.
@@ -150,8 +151,9 @@ pub(crate) enum Witness {
 }
 
 impl Violation {
-    /// A violation in a step, counting from 0. `symptom` tells it from the oracle's other violations,
-    /// so it must hold no name and no value. With another wording, it counts as another bug.
+    /// A violation in a step, counting from 0. `symptom` distinguishes it from the
+    /// oracle's other violations, and must contain no name or value: a different
+    /// wording counts as a different bug.
     pub fn new(step: usize, resource: &str, symptom: impl Display) -> Self {
         let words = symptom.to_string();
         Self::of(step, resource, Worded(SymptomCode::new(words.to_kebab_case(), &[""; 0]), words))
@@ -167,7 +169,8 @@ impl Violation {
         Self { expected: expected.to_string(), actual: actual.to_string(), ..self }
     }
 
-    /// `holder` has the right side of `difference` where it should have the left.
+    /// A wrong value in `holder`, such as "state" or "the cloud". The left side of `difference` is
+    /// the expected value, and the right side the actual one.
     pub(crate) fn of_value(
         step: usize,
         resource: &str,
@@ -206,7 +209,7 @@ impl Violation {
         Self { path: path.clone(), ..self }
     }
 
-    /// Adds the first value that a plan changes, where it should change none.
+    /// For a plan that should be empty, adds the first value that `change` alters.
     pub(super) fn planning(self, change: &Change) -> Self {
         let violation = self.shown_by(Witness::Plans(change.action));
         match change.differences().iter().min_by_key(|one| one.is_null_against_empty()) {
@@ -237,7 +240,7 @@ impl Violation {
         Self { witness: Some(witness), ..self }
     }
 
-    /// Whether `other` is the same sort of thing going wrong.
+    /// Whether `other` has the same oracle and the same symptom.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         self.oracle == other.oracle && self.code == other.code
     }

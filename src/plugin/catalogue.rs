@@ -33,7 +33,8 @@ pub(crate) fn tag(prefix: &str) -> String {
     if prefix.is_empty() { String::new() } else { type_name(prefix, "") }
 }
 
-/// The resource types on offer. A server outlives many calls, and each brings its own.
+/// The resource types being served. A server outlives many engine calls, and each call
+/// replaces them.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SharedCatalogue(Arc<RwLock<Arc<Catalogue>>>);
 

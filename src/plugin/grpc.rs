@@ -34,7 +34,7 @@ pub(crate) fn serve_async(handler: Arc<Handler>) -> Result<Server> {
     Server::start(over_http(handler))
 }
 
-/// On a socket, which only those who may enter its folder can reach.
+/// Serves on a Unix socket, so that only users with access to its folder can connect.
 pub(crate) fn serve_privately(socket: PathBuf, handler: Arc<Handler>) -> Result<Server<PathBuf>> {
     Server::start_at(socket, over_http(handler))
 }

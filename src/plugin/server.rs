@@ -77,8 +77,8 @@ impl Server<PathBuf> {
     }
 }
 
-/// `accept` fails for one connection that was reset, or while file descriptors are short, and
-/// works again afterwards.
+/// Retries `accept` until it succeeds. Its errors are transient, such as a connection reset or a
+/// shortage of file descriptors.
 pub(crate) async fn next_connection<T, Accepting: Future<Output = std::io::Result<T>>>(
     mut accept: impl FnMut() -> Accepting,
 ) -> T {
@@ -112,7 +112,8 @@ impl<Address> Drop for Server<Address> {
     }
 }
 
-/// A URL, with all below it, that takes a body and gives one. Other users of the machine cannot guess it.
+/// A loopback HTTP endpoint that maps a request body to a response body. Its URL has a random path,
+/// so that other local users cannot guess it.
 #[derive(Debug)]
 pub(crate) struct Endpoint {
     pub url: String,

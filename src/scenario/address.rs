@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 
-/// A module or a resource on the way, with its key if it has one.
+/// One dot-separated part of an address: a module or resource name, and its instance key if any.
 pub(crate) type Hop<'a> = (&'a str, Option<&'a str>);
 
 pub(crate) fn hops(mut address: &str) -> Vec<Hop<'_>> {
@@ -25,7 +25,7 @@ pub(crate) fn spell<'a>(hops: impl IntoIterator<Item = Hop<'a>>) -> String {
     hops.into_iter().map(one).join(".")
 }
 
-/// The name that the config declares.
+/// The address without instance keys, as the config declares it: `m[0].a[x]` gives `m.a`.
 pub(crate) fn declared(address: &str) -> String {
     if address.contains('[') {
         hops(address).into_iter().map(|(name, _)| name).join(".")
@@ -34,7 +34,7 @@ pub(crate) fn declared(address: &str) -> String {
     }
 }
 
-/// The key of its last hop.
+/// The instance key at the end of the address: `m[0].a[x]` gives `x`.
 pub(crate) fn key(address: &str) -> Option<&str> {
     address.strip_suffix(']')?.rsplit_once('[').map(|(_, key)| key)
 }
@@ -43,13 +43,13 @@ pub(crate) fn is_index(key: &str) -> bool {
     key.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// `address` with another key on its last hop.
+/// `address` with its final instance key replaced, added or removed.
 pub(crate) fn with_key(address: &str, new: Option<&str>) -> String {
     let bare = &address[..address.len() - key(address).map_or(0, |old| old.len() + 2)];
     new.map_or(bare.to_owned(), |new| format!("{bare}[{new}]"))
 }
 
-/// The module that it is in; empty at the root.
+/// The module that contains the address: `m[0].a[x]` gives `m[0]`. Empty at the root.
 pub(crate) fn parent(address: &str) -> &str {
     let bare = &address[..address.len() - key(address).map_or(0, |key| key.len() + 2)];
     &bare[..bare.rfind('.').unwrap_or(0)]
@@ -64,20 +64,22 @@ pub(crate) fn inside(module: &str, name: &str) -> String {
     if module.is_empty() { name.to_owned() } else { format!("{module}.{name}") }
 }
 
-/// The modules that it is in, innermost first.
+/// The modules that contain the address, innermost first.
 pub(crate) fn ancestors(address: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(parent(address)), |inner| Some(parent(inner)))
         .take_while(|module| !module.is_empty())
 }
 
-/// Whether `address` is `outer`, an instance of it, or inside it. A hop with no key stands for all.
+/// Whether `address` is `outer`, an instance of it, or inside it. A part of `outer` without a key
+/// matches every instance: `m.a` covers `m[0].a[1]`.
 pub(crate) fn covers(outer: &str, address: &str) -> bool {
     let (outer, inner) = (hops(outer), hops(address));
     outer.len() <= inner.len()
         && outer.iter().zip(&inner).all(|(a, b)| a.0 == b.0 && (a.1.is_none() || a.1 == b.1))
 }
 
-/// Whether, in every module that both are in, they are in the same instance of it.
+/// Whether two addresses are in the same instance of every module that they share. `m[0].a` and
+/// `m[0].b` are; `m[0].a` and `m[1].b` are not.
 pub(crate) fn are_neighbours(one: &str, other: &str) -> bool {
     let pairs = hops(parent(one)).into_iter().zip(hops(parent(other)));
     pairs.take_while(|(a, b)| a.0 == b.0).all(|(a, b)| a.1 == b.1)

@@ -1,4 +1,4 @@
-//! Values that a config computes: references, functions, and the named values that they pass through.
+//! Values that a config computes: references, function calls, locals, variables and outputs.
 
 use std::fmt;
 
@@ -10,13 +10,14 @@ use serde_json::Value as Json;
 use super::value::show_number;
 use super::{Feature, Type, Value};
 
-/// As a reference's attribute, the objects themselves.
+/// Used as a reference's attribute (`a.*`) to mean the resource itself, not one of its attributes.
 pub(crate) const OBJECTS: &str = "*";
-/// A condition holds unless its value is this.
+/// The one value that fails a generated precondition or variable validation.
 pub(crate) const FORBIDDEN: &str = "never";
 /// `choose` takes its first branch when its selector is this.
 pub(crate) const CHOSEN: &str = "x";
-/// Text that starts so is only ever written where it is sensitive.
+/// The prefix of generated secrets, such as `hunter2`. The `secrecy` oracle looks for them in what
+/// the engine prints.
 pub(crate) const SECRET: &str = "hunter";
 
 /// An attribute of another resource, in any module.
@@ -105,7 +106,7 @@ impl fmt::Display for Reference {
     }
 }
 
-/// A function, applied.
+/// A function call with its arguments.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
 #[display("{function}({})", arguments.iter().format(", "))]
 pub struct Expression {
@@ -129,11 +130,11 @@ pub struct Expression {
 )]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Function {
-    /// The key of the instance that it is in.
+    /// The instance key of the enclosing block: `count.index` or `each.key`, as a string.
     Key,
-    /// Two texts, with a dash between.
+    /// Two strings joined with a dash.
     Concat,
-    /// A list of texts, with commas between.
+    /// A list of strings joined with commas.
     Join,
     /// How many instances a resource or a module has.
     Length,
@@ -141,13 +142,13 @@ pub(crate) enum Function {
     Text,
     /// The second argument if the first is [`CHOSEN`], or else the third.
     Choose,
-    /// The first argument, which the second is only a neighbour of.
+    /// The first argument, written as `[a, b][0]`. The second adds a dependency but not a value.
     First,
     Try,
     Add,
     Multiply,
     Third,
-    // The rest give back their argument, by a way of their own.
+    // The rest return their argument unchanged, each through a different language construct.
     Sensitive,
     Local,
     Variable,
@@ -182,18 +183,20 @@ impl Function {
         matches!(self, Self::Sensitive | Self::SensitiveVariable | Self::SensitiveOutput)
     }
 
-    /// Whether its argument is written outside the block, where no instance has a key.
+    /// Whether this is a local, a variable or an output. Its argument is written outside the
+    /// resource block, so it cannot use `count.index` or `each.key`.
     pub(crate) fn is_named_value(self) -> bool {
         self.is_identity() && self != Self::Sensitive
     }
 
-    /// Whether it gives back its argument, perhaps with a mark.
+    /// Whether the function returns its argument unchanged, apart from marking it sensitive.
     pub(crate) fn is_identity(self) -> bool {
         use Function::*;
         self.is_marking() || matches!(self, Local | Variable | ValidatedVariable | Output)
     }
 
-    /// The types of its arguments, if it can give a `result`. That of `length` has no type.
+    /// The argument types with which the function returns `result`, or `None` if it cannot return
+    /// that type. `length` takes a block and not a value, so its argument is given as `Dynamic`.
     pub(crate) fn parameters(self, result: &Type) -> Option<Vec<Type>> {
         let (text, number) = (|| Type::String, || Type::Number);
         match (self, result) {
@@ -213,7 +216,8 @@ impl Function {
         }
     }
 
-    /// None where engines may differ: in rounding, and in how much they know of an unknown.
+    /// The result of the call. `None` where engines may differ: in rounding, and in how much they
+    /// can infer from an unknown argument.
     pub(crate) fn apply(self, arguments: &[Value]) -> Option<Value> {
         let integer = |value: &Value| match value {
             Value::Number(number) if number.is_integer() && number.abs() < exact_below() => {
@@ -239,7 +243,7 @@ impl Function {
     }
 }
 
-/// The product of two such integers still fits the 512 bits that HCL computes with.
+/// 10^70. The product of two smaller integers still fits the 512 bits that HCL computes with.
 fn exact_below() -> BigDecimal {
     BigDecimal::new(1.into(), -70)
 }
@@ -249,7 +253,7 @@ fn joined(texts: &[Value], separator: &str) -> Value {
 }
 
 impl Expression {
-    /// Each argument with its type, where the call gives a `result`.
+    /// Each argument with the type that it must have for the call to return `result`.
     pub(crate) fn typed_arguments(&self, result: &Type) -> impl Iterator<Item = (Type, &Value)> {
         let kinds = self.function.parameters(result).into_iter().flatten();
         kinds.chain(std::iter::repeat(Type::Dynamic)).zip(&self.arguments)
@@ -284,7 +288,8 @@ impl Value {
         })
     }
 
-    /// What this comes to. A part that only the engine can tell is unknown, and clears `is_exact`.
+    /// Resolves references and calls. A call whose result depends on the engine becomes unknown,
+    /// and sets `is_exact` to false.
     pub(crate) fn evaluate(
         &self,
         look_up: &dyn Fn(&Reference) -> Value,

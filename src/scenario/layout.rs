@@ -1,4 +1,4 @@
-//! A config with its modules and repetitions written out: one entry for each instance.
+//! A config with its modules, `count` and `for_each` expanded: one entry for each instance.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -10,24 +10,25 @@ type Needs = BTreeMap<String, BTreeSet<String>>;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Layout {
-    /// Named by address, and referring to one another by address. Modules are among them.
+    /// Every instance, module instances included. Names and references are full addresses.
     pub instances: Vec<Resource>,
     pub outputs: BTreeMap<String, Value>,
-    /// By declared name, directly or through others.
+    /// The direct and transitive dependencies of each block, by declared name.
     block_needs: Needs,
     needs: Needs,
-    /// Where each is in `instances`.
+    /// The index in `instances` of each address.
     places: HashMap<String, usize>,
-    /// Where each block is in its step.
+    /// The index in `Step::resources` of each block.
     block_places: HashMap<String, usize>,
-    /// The blocks that a block with `create_before_destroy` needs.
+    /// The blocks that some block with `create_before_destroy` depends on.
     needed_by_create_first: BTreeSet<String>,
 }
 
 static NOTHING: BTreeSet<String> = BTreeSet::new();
 
 impl Layout {
-    /// With `through_empty`, a block with no instance still passes on what it needs.
+    /// Expands a step. With `through_empty`, dependencies stay transitive across a block that has
+    /// no instances, as in Terraform: `c` depends on `a` through `b` even if `b` has `count = 0`.
     pub(crate) fn of(step: &Step, through_empty: bool) -> Self {
         let instances = step.resources.iter().flat_map(|block| {
             let each = step.instances_of(block).into_iter().enumerate();
@@ -77,7 +78,7 @@ impl Layout {
         self.places.get(address).map(|at| &self.instances[*at])
     }
 
-    /// The block that declares an instance. `step` is the one that this is the layout of.
+    /// The block that declares an instance. `step` must be the step that this layout was made from.
     pub(crate) fn block<'s>(&self, step: &'s Step, address: &str) -> Option<&'s Resource> {
         step.resources.get(*self.block_places.get(&address::declared(address))?)
     }
@@ -86,12 +87,12 @@ impl Layout {
         self.needed_by_create_first.contains(&address::declared(address))
     }
 
-    /// The instances that one needs, directly or through others.
+    /// The instances that `address` depends on, directly or transitively.
     pub(crate) fn needs(&self, address: &str) -> &BTreeSet<String> {
         self.needs.get(address).unwrap_or(&NOTHING)
     }
 
-    /// The blocks that one needs, directly or through others, be they without instances.
+    /// The blocks that `name` depends on, directly or transitively, even those with no instances.
     pub(crate) fn block_needs(&self, name: &str) -> &BTreeSet<String> {
         self.block_needs.get(name).unwrap_or(&NOTHING)
     }
@@ -107,7 +108,7 @@ fn close<'a>(needs: &Needs, direct: impl IntoIterator<Item = &'a str>) -> BTreeS
 fn block_needs(step: &Step) -> Needs {
     let mut needs = Needs::new();
     for block in &step.resources {
-        // Whoever takes in all of a repeated module waits for everything in it.
+        // A splat over the instances of a repeated module depends on everything in that module.
         let in_full = block.references().filter(|to| to.pick == Pick::All).filter_map(|to| {
             let entered = address::ancestors(&to.resource)
                 .filter(|module| !address::covers(module, &block.name));
@@ -149,7 +150,8 @@ fn instance(step: &Step, block: &Resource, name: String, is_first: bool) -> Reso
     }
 }
 
-/// `value` as the instance at `site` has it: with its key, and with references to single instances.
+/// `value` as seen by the instance at address `site`: its own key and any `length` are filled in,
+/// and each reference names one instance.
 fn ground(step: &Step, site: &str, value: &Value) -> Value {
     value.replace(&mut |part| match part {
         Value::Reference(to) => {
@@ -170,8 +172,9 @@ fn ground(step: &Step, site: &str, value: &Value) -> Value {
 }
 
 impl Step {
-    /// The keys that `to` takes of the block `name`, on the way to its resource. None if that
-    /// block is not repeated.
+    /// The instance keys that the reference `to` selects in block `name`, which is its target or a
+    /// module around the target. `own` is the referring instance's key. `None` if the block has no
+    /// `count` or `for_each`.
     pub(crate) fn picked(
         &self,
         to: &Reference,
@@ -189,7 +192,7 @@ impl Step {
         })
     }
 
-    /// The instances that a reference means, for the instance at `site`.
+    /// The addresses that the reference `to` resolves to, when written in the instance `site`.
     pub(crate) fn resolve(&self, site: &str, to: &Reference) -> Vec<String> {
         let (around, mut name) = (address::hops(address::parent(site)), String::new());
         let (mut found, mut is_shared) = (vec![String::new()], true);

@@ -88,7 +88,7 @@ impl Scenario {
         Self::parse(&path.display().to_string(), &files::read_text(path)?)
     }
 
-    /// Reads and validates JSON. Errors call it `origin`.
+    /// Reads and validates JSON. `origin` names the source in error messages.
     pub fn parse(origin: &str, json: &str) -> Result<Self> {
         let refuse = |problem: String| Error::Input(format!("{origin}: {problem}"));
         let written: Self = parsing::parse_json(origin, json, FORMAT)?;
@@ -97,7 +97,7 @@ impl Scenario {
         Ok(scenario)
     }
 
-    /// The same with all text as the engines hold it, wherever in the scenario it stands.
+    /// The scenario with every string and map key normalised to Unicode NFC, as engines do.
     fn in_nfc(self) -> serde_json::Result<Self> {
         fn normalise(json: serde_json::Value) -> serde_json::Value {
             use serde_json::Value::{Array, Object, String};
@@ -117,7 +117,7 @@ impl Scenario {
         serde_json::from_value(normalise(serde_json::to_value(self)?))
     }
 
-    /// The text of its file.
+    /// The scenario as the JSON text of a scenario file.
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).expect("a scenario has only string keys") + "\n"
     }
@@ -166,8 +166,9 @@ impl Scenario {
         }
     }
 
-    /// An instance's triggers as one value, or null: those of its sources' attributes that always
-    /// hold a scalar, since a program cannot tell any other from one that is not known yet.
+    /// Pulumi's `replacementTrigger` for an instance: a list of references, or null if there are
+    /// none. Only scalar attributes that are never null are included, since a program cannot tell
+    /// any other value from one that is not known yet.
     pub(crate) fn trigger(&self, instance: &Resource) -> Value {
         let holds_scalar = |to: &&Reference| {
             let source = block_of(&self.schemas, self.kind_of(&to.resource).unwrap_or_default());

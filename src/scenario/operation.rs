@@ -1,4 +1,4 @@
-//! The calls that a step can lead to.
+//! The operations that a step can perform on a cloud object.
 
 use serde::{Deserialize, Serialize};
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Resource, Scenario, Value, is_default};
 
-/// What every generated name starts with. Each run of a scenario swaps it for a prefix of its own.
+/// The prefix of every generated name. Each run of a scenario replaces it with a unique prefix.
 pub(crate) const STEM: &str = "samestate";
 
 /// Where a resource type comes from. Such a type has only the attributes that it lists.
@@ -38,7 +38,7 @@ pub struct Origin {
 }
 
 impl Scenario {
-    /// The real provider that it is written for, if it is.
+    /// The real provider that the scenario is written for, if any.
     pub(crate) fn provider(&self) -> Option<&str> {
         self.schemas.values().find_map(|schema| Some(schema.origin.as_ref()?.provider.as_str()))
     }
@@ -47,13 +47,14 @@ impl Scenario {
         self.schemas.get(self.kind_of(address)?)?.origin.as_ref()
     }
 
-    /// The resource that a provider's scenario is about. Those before it are only what it needs.
+    /// The resource under test in a real provider's scenario. The resources before it are only its
+    /// prerequisites.
     pub(crate) fn tested(&self) -> Option<&Resource> {
         self.steps.iter().find_map(|step| step.resources.last())
     }
 }
 
-/// The block that imports the object of `name` a second time, in a plan that is never applied.
+/// The name of a second block that imports the object of `name`, in a plan that is never applied.
 pub(crate) fn importer_of(name: &str) -> String {
     format!("{name}_imported")
 }
@@ -85,7 +86,7 @@ pub(crate) fn names_in(template: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// None if `values` lacks an attribute that the template names.
+/// Replaces each `${name}` in `template` with that attribute. `None` if `values` lacks one.
 pub(crate) fn fill(template: &str, values: &Value) -> Option<String> {
     let spell = |piece| match piece {
         Piece::Text(text) => Some(text.to_owned()),

@@ -51,7 +51,7 @@ impl Path {
         self.0.is_empty()
     }
 
-    /// The top-level attribute that it leads into.
+    /// The top-level attribute that the path starts with: `rule` for `rule[0].size`.
     pub(crate) fn root(&self) -> Option<&str> {
         if let Some(Segment::Key(name)) = self.0.first() { Some(name) } else { None }
     }
@@ -80,12 +80,12 @@ impl Path {
         self.0.contains(&Segment::Any)
     }
 
-    /// Whether `other` is at or below a place that this matches.
+    /// Whether `other` is this path or lies below it. `[*]` matches any segment.
     pub(crate) fn covers(&self, other: &Self) -> bool {
         self.0.len() <= other.0.len() && self.overlaps(other)
     }
 
-    /// Whether either is at or below the other.
+    /// Whether either path is a prefix of the other. `[*]` matches any segment.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.0.iter().zip(&other.0).all(|(a, b)| a == b || [a, b].contains(&&Segment::Any))
     }

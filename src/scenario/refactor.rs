@@ -1,4 +1,4 @@
-//! What a config says of the objects that it used to declare otherwise.
+//! The `moved` and `removed` blocks of a config.
 
 use serde::{Deserialize, Serialize};
 
@@ -39,18 +39,19 @@ impl Move {
         Self::new(&self.to, &self.from)
     }
 
-    /// Whether it takes every instance along, each with its key.
+    /// Whether the move is of a whole block (`a` to `b`), so that every instance keeps its key.
     pub(crate) fn is_whole(&self) -> bool {
         address::key(&self.from).is_none() && address::key(&self.to).is_none()
     }
 
-    /// How many modules deep it is written. It holds in each instance of those.
+    /// The nesting depth of the module that the `moved` block is written in: 1 for `m.a` to `m.b`.
+    /// The move applies in every instance of that module.
     pub(crate) fn depth(&self) -> usize {
         let [from, to] = [&self.from, &self.to].map(|end| address::hops(address::parent(end)));
         from.iter().zip(&to).take_while(|(a, b)| a == b && a.1.is_none()).count()
     }
 
-    /// Where it takes `address`, if anywhere.
+    /// The new address of `address`, or `None` if the move does not affect it.
     pub(crate) fn apply(&self, address: &str) -> Option<String> {
         let [from, to, hops] = [self.from.as_str(), &self.to, address].map(address::hops);
         let (depth, last) = (self.depth(), from.len().checked_sub(1)?);

@@ -131,7 +131,8 @@ impl Resource {
         values
     }
 
-    /// Whether its values have all that `path` leads through. The last key may be absent.
+    /// Whether every parent of `path` is present in the values. The final key may be absent: for
+    /// `tags.k`, only `tags` has to be set.
     pub(crate) fn has_way_to(&self, path: &Path) -> bool {
         fn leads(value: &Value, segments: &[Segment]) -> bool {
             match segments {
@@ -151,20 +152,20 @@ impl Resource {
         written.chain(&self.replace_triggered_by)
     }
 
-    /// The resources that trigger it as a whole.
+    /// The resources that `replace_triggered_by` names as a whole, and not by an attribute.
     pub(crate) fn replaced_with(&self) -> impl Iterator<Item = &str> {
         let whole = self.replace_triggered_by.iter().filter(|to| to.attribute == OBJECTS);
         whole.map(|to| to.resource.as_str())
     }
 
-    /// The blocks that it names.
+    /// The blocks that this one depends on directly: by reference, `depends_on` or repetition.
     pub fn dependencies(&self) -> BTreeSet<&str> {
         let like = if let Some(Repeat::Like(model)) = &self.repeat { Some(model) } else { None };
         let referred = self.references().map(|reference| &reference.resource);
         self.depends_on.iter().chain(referred).chain(like).map(String::as_str).collect()
     }
 
-    /// This without the settings that its role has no use for.
+    /// A copy without the settings that its role cannot have, such as `ignore_changes` on a module.
     pub(crate) fn fit_for_role(&self) -> Self {
         let Self { name, role, kind, repeat, values, depends_on, precondition, .. } = self.clone();
         let module = Self { role, repeat, depends_on, ..Self::module(&name) };

@@ -1,4 +1,4 @@
-//! The same history, written another way.
+//! Rewrites of a history that must not change its outcome. The `equivalence` oracle runs them.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +34,7 @@ pub enum Rewrite {
 }
 
 impl Rewrite {
-    /// A name or an id of the rewritten history, as the original has it.
+    /// Maps a name or an id from the rewritten history back to its form in the original.
     pub(crate) fn undo(self, text: &str) -> String {
         match self {
             Self::Wrapped => text.replace(&format!("{WRAPPER}."), ""),
@@ -45,7 +45,7 @@ impl Rewrite {
 }
 
 impl Scenario {
-    /// The history with its `rewrite` made, if that can be done and changes anything.
+    /// The scenario with its `rewrite` applied. `None` if the result is invalid or unchanged.
     pub(crate) fn rewritten(&self) -> Option<Self> {
         let rewrite = self.rewrite?;
         let mut twin = Self::new(self.schemas.clone(), self.steps.clone());
@@ -62,7 +62,7 @@ impl Scenario {
     }
 
     fn rename_after_first_step(&mut self) -> Option<()> {
-        // These have a say in addresses too.
+        // These features also affect addresses, and would interfere with the renaming.
         let rivals = [
             Feature::Move,
             Feature::Forget,
@@ -73,7 +73,7 @@ impl Scenario {
             Feature::AddResource,
         ];
         let is_plain = self.steps.iter().all(|step| step.is_whole() && !step.command.edits_state());
-        // What a data source finds depends on its address, and no move carries that over.
+        // A data source's result depends on its address, and `moved` cannot carry that over.
         let is_data = |name: &str| self.block_named(name).is_some_and(|one| one.role == Role::Data);
         let reads_data =
             self.resources().flat_map(Resource::references).any(|to| is_data(&to.resource));
@@ -91,7 +91,7 @@ impl Scenario {
             let drift = step.drift.clone();
             step.rename(&renamed);
             step.moved = moved;
-            // State has one name or the other, as the moves have been applied or not.
+            // State holds the old name until the moves are applied, so drift targets both names.
             step.drift = drift.into_iter().interleave(std::mem::take(&mut step.drift)).collect();
         }
         Some(())
@@ -117,7 +117,7 @@ fn wrap(step: &mut Step) {
     step.resources.insert(0, Resource::module(WRAPPER));
 }
 
-/// Of the root blocks that need nothing still to come, the last goes first.
+/// Reverses the order of the root blocks, as far as their dependencies allow.
 fn reorder(step: &mut Step) {
     let root = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
     let mut waiting = std::mem::take(&mut step.resources);

@@ -131,8 +131,8 @@ impl Schema {
         Type::Block(fields)
     }
 
-    /// `values` as a config has to write them: unlike blocks, an attribute that is left out is
-    /// null, and not empty.
+    /// `values` as a config must write them when blocks are declared as nested attributes. An
+    /// omitted nested attribute is null, unlike an omitted block, so empty lists are made explicit.
     pub(crate) fn spell_out(&self, values: &Value) -> Value {
         fn body(fields: &Fields, values: &Value) -> Value {
             let mut spelt = values.clone();
@@ -152,7 +152,7 @@ impl Schema {
         if self.nested_attributes { body(&self.attributes, values) } else { values.clone() }
     }
 
-    /// Every attribute at every depth, by the names that lead to it.
+    /// Every attribute at every depth, with its path of names, such as `["rule", "size"]`.
     pub(crate) fn all_attributes(&self) -> Vec<(Vec<String>, &Attribute)> {
         fn below<'a>(fields: &'a Fields, at: &[String]) -> Vec<(Vec<String>, &'a Attribute)> {
             let each = |(name, attribute): (&String, &'a Attribute)| {
@@ -212,7 +212,7 @@ impl Type {
         }
     }
 
-    /// Whether this is a set of blocks that a required `key` tells apart.
+    /// Whether this is a set of blocks that are identified by a required string attribute `key`.
     pub(crate) fn is_keyed_set(&self) -> bool {
         let is_key = |key: &Attribute| key.mode == Mode::Required && key.kind == Self::String;
         matches!(self, Self::Set(_))
@@ -253,7 +253,7 @@ impl Type {
         found
     }
 
-    /// `""`, `0`, `false`, or nothing inside.
+    /// The zero value of the type: `""`, `0`, `false` or an empty collection.
     pub(crate) fn zero(&self) -> Value {
         match self {
             Self::String | Self::Dynamic => "".into(),
@@ -264,8 +264,8 @@ impl Type {
         }
     }
 
-    /// The canonical form of a value of this type: every field present, sets in order, and no
-    /// blocks written as an empty sequence. What does not fit the type is left as it is.
+    /// The canonical form of a value of this type: every field is present, sets are sorted, and an
+    /// absent list or set of blocks is empty. A value that does not fit the type is left unchanged.
     pub(crate) fn conform(&self, value: &Value) -> Value {
         self.rebuild(value, &mut |_, field| field)
     }
@@ -283,7 +283,7 @@ impl Type {
         match (self, value) {
             (Self::List(of), _) if is_sequence => Value::List(each(of)),
             (Self::Set(of), _) if is_sequence => Value::set(each(of)),
-            // That is how SDKv2 holds a single block.
+            // SDKv2 represents a single block as a list of at most one.
             (Self::Block(_), Value::List(blocks)) if blocks.len() <= 1 => {
                 blocks.first().map_or(Value::Null, |only| self.rebuild(only, edit))
             }

@@ -67,7 +67,7 @@ impl Command {
         self.applies() || self.destroys()
     }
 
-    /// Whether it works on state by hand, with no plan.
+    /// Whether it edits state directly, without a plan.
     pub(crate) fn edits_state(self) -> bool {
         matches!(self, Self::Import | Self::StateMove | Self::StateRemove | Self::Taint)
     }
@@ -235,7 +235,7 @@ impl Step {
         }
     }
 
-    /// A plain apply of its config.
+    /// A plain apply of this step's config, without its options, drift or faults.
     pub(crate) fn config(&self) -> Self {
         let moved =
             if self.command == Command::StateMove { Vec::new() } else { self.moved.clone() };
@@ -243,7 +243,7 @@ impl Step {
         Self { moved, removed, outputs, ..Self::apply(self.resources.clone()) }
     }
 
-    /// What it must have in common with the other steps of an engine call.
+    /// The command and options that steps must have in common to share an engine call.
     pub fn invocation(&self) -> Invocation {
         let extent = match (self.targets.is_empty(), self.excludes.is_empty()) {
             (false, _) if self.with_dependents => Extent::TargetsAndDependents,
@@ -280,7 +280,7 @@ impl Step {
         self.resources.iter_mut().find(|resource| resource.name == name)
     }
 
-    /// The resources that it declares without enabling them.
+    /// The resources that the config declares with `enabled = false`.
     pub(crate) fn disabled(&self) -> impl Iterator<Item = &str> {
         self.removed
             .iter()
@@ -294,7 +294,7 @@ impl Step {
         own.chain(self.outputs.values())
     }
 
-    /// The keys of a block that is repeated.
+    /// The instance keys of a block. `None` if it has no `count` or `for_each`.
     pub(crate) fn keys(&self, name: &str) -> Option<Vec<String>> {
         let position = self.resources.iter().position(|resource| resource.name == name)?;
         match self.resources[position].repeat.as_ref()? {
@@ -307,7 +307,7 @@ impl Step {
         }
     }
 
-    /// Whether a block's keys are numbers.
+    /// Whether a block is repeated by `count`, so that its keys are numbers.
     pub(crate) fn is_counted(&self, name: &str) -> bool {
         match self.resource(name).and_then(|resource| resource.repeat.as_ref()) {
             Some(Repeat::Like(model)) => self.keys(name).is_some() && self.is_counted(model),
@@ -335,12 +335,12 @@ impl Step {
         }
     }
 
-    /// Where its moves take an address.
+    /// The address that `address` has after this step's moves.
     pub(crate) fn destination(&self, address: &str) -> String {
         self.moved.iter().fold(address.to_owned(), |at, one| one.apply(&at).unwrap_or(at))
     }
 
-    /// The addresses that its moves lead to `address` from, latest first.
+    /// The earlier addresses of `address`, following this step's moves backwards, latest first.
     pub(crate) fn origins(&self, address: &str) -> Vec<String> {
         let mut origins: Vec<String> = Vec::new();
         for one in self.moved.iter().rev() {
@@ -349,7 +349,7 @@ impl Step {
         origins
     }
 
-    /// Every address and name that its options and its events mention.
+    /// Applies `edit` to each address in `replace`, `targets`, `excludes`, `drift` and `faults`.
     pub(crate) fn edit_mentions(&mut self, edit: &dyn Fn(&str) -> String) {
         for named in [&mut self.replace, &mut self.targets, &mut self.excludes] {
             *named = named.iter().map(|address| edit(address)).collect();
@@ -360,7 +360,8 @@ impl Step {
         }
     }
 
-    /// Gives every block, and every mention of one, the name or address that `rename` makes of it.
+    /// Applies `rename` to the name of every block, and to every name or address that
+    /// refers to one.
     pub(crate) fn rename(&mut self, rename: &dyn Fn(&str) -> String) {
         let follow = |to: &super::Reference| super::Reference {
             resource: rename(&to.resource),

@@ -52,7 +52,8 @@ pub(crate) struct Difference<'a> {
 }
 
 impl Difference<'_> {
-    /// Whether it is only one of null against `""`, `0`, `false` or empty.
+    /// Whether the sides differ only in having null where the other has `""`, `0`,
+    /// `false` or empty.
     pub(crate) fn is_null_against_empty(&self) -> bool {
         self.left.without_zeros() == self.right.without_zeros()
     }
@@ -69,7 +70,8 @@ impl Value {
         Self::Map(BTreeMap::new())
     }
 
-    /// Elements that hold an unknown may yet turn out to differ, so they are not merged.
+    /// Makes a set, sorted and without duplicates. Elements that contain an unknown may yet turn
+    /// out to differ, so they are not merged.
     pub(crate) fn set(mut elements: Vec<Value>) -> Self {
         elements.sort_by(|a, b| (a.field(KEY), a).cmp(&(b.field(KEY), b)));
         elements.dedup_by(|a, b| a == b && a.is_known());
@@ -140,7 +142,8 @@ impl Value {
         }
     }
 
-    /// The parts that a path can name. A set's elements have names only if each has its own key.
+    /// The direct children, each with its path segment. The elements of a set are included only if
+    /// each has a distinct `key`.
     pub(crate) fn children(&self) -> Vec<(Segment, &Value)> {
         match self {
             Self::List(items) => {
@@ -228,7 +231,8 @@ impl Value {
         parts
     }
 
-    /// A copy in which `swap` has replaced the outermost parts that it has an answer for.
+    /// A copy with each part replaced for which `swap` returns a value. Replaced parts are not
+    /// searched further.
     pub(crate) fn replace(&self, swap: &mut dyn FnMut(&Value) -> Option<Value>) -> Value {
         swap(self).unwrap_or_else(|| match self {
             Self::List(items) => Self::List(items.iter().map(|item| item.replace(swap)).collect()),
@@ -306,7 +310,7 @@ impl From<i64> for Value {
     }
 }
 
-/// Reads a number, unless writing it out in full would take unbounded room.
+/// Parses a number. One that would be huge when written out, such as `1e999999999`, is refused.
 pub(crate) fn parse_number(text: &str) -> Option<BigDecimal> {
     let number: BigDecimal = text.parse().ok().filter(|_| text.len() <= 1000)?;
     (number.fractional_digit_count().abs() <= 1000).then_some(number)
@@ -317,7 +321,7 @@ pub(crate) fn show_number(number: &BigDecimal) -> String {
 }
 
 impl Value {
-    /// Reads JSON that an engine wrote, in which `$` means nothing.
+    /// Reads JSON that an engine wrote, in which keys that start with `$` are ordinary keys.
     pub(crate) fn from_plain(json: &Json) -> Self {
         match json {
             Json::Null => Self::Null,

@@ -12,7 +12,7 @@ pub use self::traits::{Evidence, Traits};
 use crate::cloud::{Call, Operation, World};
 use crate::scenario::{Path, Value};
 
-/// The summary of a command that gave way to Ctrl-C.
+/// The failure summary of a command that was stopped by Ctrl-C.
 pub(crate) const INTERRUPTED: &str = "it was interrupted";
 
 /// One record for each step that ran. It goes on after an error, and ends at a crash.
@@ -40,7 +40,8 @@ pub struct Observation {
     pub plan: Vec<Change>,
     /// What its refresh reported.
     pub drift: Vec<Change>,
-    /// Whether its exit code says that there are changes, if that can be laid at this scenario.
+    /// Whether its exit code reports changes. `None` if the exit code cannot be attributed to this
+    /// scenario, as when another scenario of the pack has changes.
     pub signals_changes: Option<bool>,
     /// The writes that it reported, in order.
     pub events: Vec<Event>,
@@ -48,11 +49,11 @@ pub struct Observation {
     pub state: State,
     /// Its outputs afterwards.
     pub outputs: BTreeMap<String, Value>,
-    /// The outputs that its plan promised, if it told.
+    /// The output values in its plan, if the engine reports them.
     pub planned_outputs: Option<BTreeMap<String, Value>>,
     /// Whether its plan changes an output.
     pub changes_outputs: bool,
-    /// The instances that its plan says state will hold, if it told.
+    /// The instances in its planned state, if the engine reports them.
     pub promised: Option<BTreeSet<String>>,
     /// The data sources that it left for the apply to read.
     pub deferred: BTreeSet<String>,
@@ -121,7 +122,7 @@ impl Action {
     }
 }
 
-/// One entry of a plan, or of a refresh's report. Engines differ in how much of it they tell.
+/// One entry of a plan, or of a refresh's report. Not every engine reports every field.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Change {
@@ -148,13 +149,14 @@ pub struct Change {
 }
 
 impl Change {
-    /// Whether it is more than a note that nothing happens.
+    /// Whether the entry changes anything: an action, an import or a move.
     pub(crate) fn is_news(&self) -> bool {
         self.action != Action::Same || self.imports || self.moved_from.is_some()
     }
 
-    /// The values that it changes, or only those that force its replacement. One that merely becomes
-    /// unknown counts only if there is no other.
+    /// The values that an update or a replacement changes. If the plan names the causes of a
+    /// replacement, only those are returned, and a cause that merely becomes unknown only if no
+    /// other has a known value. Otherwise, values that become unknown are left out.
     pub(crate) fn differences(&self) -> Vec<Difference<'_>> {
         let (Some(before), Some(after), Action::Update | Action::Replace) =
             (&self.before, &self.after, self.action)
@@ -230,17 +232,17 @@ pub struct Instance {
     pub tainted: bool,
     /// Its last write failed, and it is marked for an update.
     pub unfinished: bool,
-    /// What state says that it needs: blocks, or instances, as the engine has it.
+    /// The dependencies recorded in state: blocks for Terraform, instances for Pulumi.
     pub needs: BTreeSet<String>,
     /// Whether state says that its replacement creates first, where the engine stores that.
     pub create_before_destroy: Option<bool>,
-    /// What is wrong with its entry, in words that hold no name.
+    /// What is wrong with its entry in state, if anything. The text contains no resource name.
     pub flaw: Option<String>,
     /// The engine will refuse to delete it.
     pub protect: bool,
     /// The engine will forget it rather than delete it.
     pub retain_on_delete: bool,
-    /// The resource whose delete makes its own needless.
+    /// Pulumi's `deletedWith`: when that resource is deleted too, this one gets no delete call.
     pub deleted_with: Option<String>,
     /// The value whose change replaces it, where the engine stores one.
     pub trigger: Value,
@@ -261,7 +263,7 @@ impl Instance {
 pub enum FailureKind {
     /// It reported an error.
     Error,
-    /// A real provider turned the config down, as it is free to. The history ends there.
+    /// A real provider rejected the config, which is not a bug in itself. The history ends there.
     Refusal,
     /// It, or its provider, crashed.
     Panic,
@@ -291,14 +293,14 @@ impl Failure {
         crate::unwrapped(&format!("{} {}", self.summary, self.detail))
     }
 
-    /// Whether it is the machine's, and says nothing of the engine.
+    /// Whether the disk is full, which is a problem of the host and not a bug in the engine.
     pub(crate) fn is_out_of_room(&self) -> bool {
         let text = self.text().to_lowercase();
         ["no space left on device", "disk quota exceeded"].iter().any(|sign| text.contains(sign))
     }
 
-    /// One of two errors of a command, with a word of the other. An error often brings others with
-    /// it, so one that calls itself a bug is taken for the cause.
+    /// Merges two errors of one command. The first is kept, with the other's summary appended. One
+    /// error often causes others, so a crash or an error that calls itself a bug is kept alone.
     pub(crate) fn and(self, later: &Self) -> Self {
         let is_own_up = |failure: &Self| {
             failure.kind != FailureKind::Error || failure.detail.contains("is a bug in")
@@ -329,7 +331,7 @@ impl Failure {
 /// An error that a provider reported.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Complaint {
-    /// The whole resource if it names no attribute.
+    /// The attribute that the error is about. The empty path if it names none.
     pub at: Path,
     pub text: String,
 }

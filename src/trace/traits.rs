@@ -11,38 +11,42 @@ use crate::scenario::{Command, Feature, Features, Layout, Scenario, Type, Value}
 pub struct Traits {
     /// The features that it has.
     pub features: Features,
-    /// What a `create_before_destroy` resource needs is replaced that way too.
+    /// The dependencies of a `create_before_destroy` resource inherit the flag.
     pub spreads_create_before_destroy: bool,
-    /// An apply is held to its plan. Otherwise it decides afresh, once unknowns are known.
+    /// An apply must follow its plan, as in Terraform. Otherwise it decides again once unknown
+    /// values are known, as in Pulumi.
     pub binding_plan: bool,
     /// A refresh reports how the cloud differs from the program, not from state.
     pub refresh_diffs_program: bool,
-    /// It defines `ignore_changes` where only one side has the path, as the model does.
+    /// It defines `ignore_changes` as the model does for a path that exists only in state or only
+    /// in the config.
     pub ignores_lopsided_paths: bool,
-    /// Dependencies are between blocks, so they hold through one that has no instance.
+    /// Dependencies are between blocks and not instances, so they stay transitive across a block
+    /// that has no instances.
     pub depends_by_block: bool,
-    /// A target takes along what it needs, and an exclusion what needs it.
+    /// Targeting a resource also targets its dependencies, and excluding one excludes
+    /// its dependents.
     pub targets_dependencies: bool,
-    /// A refresh and a destroy read the config too: they make its moves and evaluate its outputs.
+    /// A refresh and a destroy read the config too: they apply its moves and evaluate its outputs.
     pub plans_every_command: bool,
     /// A refresh and a destroy run the program, and so make its moves.
     pub(crate) always_runs_program: bool,
     /// Adding `count` to a module keeps its objects.
     pub implies_module_moves: bool,
-    /// It did so on the engine that this one takes over from.
+    /// `implies_module_moves` for the engine that this subject upgrades from.
     pub(crate) implied_module_moves_before: bool,
-    /// A schema's sensitive attribute is hidden where it is an input too.
+    /// An attribute that the schema marks as sensitive is also hidden where it appears as an input.
     pub hides_sensitive_inputs: bool,
-    /// A trigger is a value that state keeps, or another resource's replacement. Otherwise it is
-    /// any change that is planned for what it names.
+    /// A replacement is triggered by a change to a value kept in state, or by another resource's
+    /// replacement, as in Pulumi. Otherwise any change planned for the trigger causes one.
     pub stores_triggers: bool,
     /// Its provider's SDK reads null as `""`, `0`, `false` or empty.
     pub has_no_null: bool,
-    /// Its provider sees the cloud only through the API, quirks and all.
+    /// Its provider reads objects through the simulated API, and so sees the API's quirks.
     pub sees_quirks: bool,
     /// What its target lets oracles see, besides what the engine says.
     pub evidence: &'static [Evidence],
-    /// How many objects a pack may have alive.
+    /// The most objects that the scenarios of a pack may have alive at once.
     pub(crate) max_objects: Option<usize>,
 }
 
@@ -68,7 +72,7 @@ impl Traits {
             || ((self.plans_every_command || self.always_runs_program) && !command.edits_state())
     }
 
-    /// Each step's config, written out as this subject reads it.
+    /// Each step's config, expanded into instances under this subject's rules for dependencies.
     pub(crate) fn layouts(&self, scenario: &Scenario) -> Vec<Layout> {
         scenario.steps.iter().map(|step| Layout::of(step, self.depends_by_block)).collect()
     }
@@ -90,7 +94,7 @@ impl Traits {
     }
 }
 
-/// Terraform's.
+/// The default traits are Terraform's.
 impl Default for Traits {
     fn default() -> Self {
         Self {

@@ -1,4 +1,4 @@
-//! Draws and edits one resource's values, and mends what the provider's validation rejects.
+//! Generates and edits one resource's values, and repairs those that the provider rejects.
 
 use itertools::Itertools;
 
@@ -11,7 +11,7 @@ use crate::trace::Complaint;
 const MAX_MENDS: usize = 10;
 /// Blocks deeper than this are drawn only if they are required.
 const MAX_DEPTH: usize = 3;
-/// About how many optional attributes a block gets at most, however many it has.
+/// Roughly the most optional attributes to set in one block, however many it has.
 const BUSY: usize = 6;
 const MAP_KEYS: [&str; 3] = ["k", "m", "Other Key"];
 
@@ -22,7 +22,8 @@ impl ValuePool {
         self.block(dice, "", &self.schema.attributes, density, example)
     }
 
-    /// An example gives the shape, and each value that it is safe to take over.
+    /// Generates one block. An `example` decides which attributes are set, and supplies the values
+    /// that are safe to copy.
     fn block(
         &self,
         dice: &mut Dice<'_>,
@@ -41,7 +42,7 @@ impl ValuePool {
             let at = below(at, name);
             let given = example.map(|example| example.field(name)).filter(|given| !given.is_null());
             let is_wanted = if example.is_some() { given.is_some() } else { dice.percent(density) };
-            // Left out, a name would be the provider's to choose, and would not have our prefix.
+            // If `name` were unset, the provider would choose one, which would lack our prefix.
             let is_wanted = is_wanted || at == "name";
             if self.is_required(&at, attribute) || (is_wanted && self.is_optional(&at, attribute)) {
                 let value = given.and_then(|given| self.adopt(dice, &at, &attribute.kind, given));
@@ -85,7 +86,7 @@ impl ValuePool {
             && !self.is_required(at, attribute)
     }
 
-    /// None if it is optional, and nothing that we know of is accepted there.
+    /// A value for an attribute. `None` for an optional scalar whose candidates were all rejected.
     fn value(
         &self,
         dice: &mut Dice<'_>,
@@ -146,7 +147,7 @@ impl ValuePool {
             !self.pins.contains_key(*name)
                 && (self.is_optional(name, own) || self.is_required(name, own))
         });
-        // Most that goes wrong goes wrong when something that was set is changed.
+        // Most provider bugs appear when an attribute that was already set changes.
         let weighted = open.map(|(name, own)| match values.field(name).is_null() {
             true => (1, name),
             false => (if self.is_optional(name, own) { 5 } else { 1 }, name),
@@ -218,7 +219,7 @@ impl ValuePool {
                 .filter(|name| !values.field(name).is_null())
                 .collect();
         }
-        // Of attributes that are named together, one too many is set, or one too few.
+        // When an error names several attributes, either too many of them are set or too few.
         let set =
             involved.iter().copied().filter(|name| !values.field(name).is_null()).collect_vec();
         let name =
@@ -241,7 +242,7 @@ impl ValuePool {
             if complaints.is_empty() {
                 return true;
             }
-            // Each of several attributes may complain of one conflict, and one mend cures them all.
+            // Several attributes may each report the same conflict, and one repair fixes them all.
             let is_conflict = |one: &Complaint| {
                 !mentioned(&one.text, &self.schema.attributes, one.at.root()).is_empty()
             };
@@ -291,7 +292,8 @@ mod tests {
     use super::*;
     use crate::scenario::Path;
 
-    /// `tier` has two values that only the error tells, and exactly one of the sizes is set.
+    /// A fake validation. `tier` has two valid values, which only the error reveals, and exactly
+    /// one of the sizes must be set.
     fn validate(config: &Value) -> Vec<Complaint> {
         let complain =
             |name: &str, text: &str| Complaint { at: Path::attribute(name), text: text.into() };

@@ -9,7 +9,7 @@ use crate::scenario::{Type, Value};
 
 /// A larger number could be a length, a count or a key size that takes minutes or gigabytes.
 const MAX_NUMBER: i64 = 4096;
-/// The weight of a value that something pointed to, against that of one that might do anywhere.
+/// The weight of a value suggested by the attribute's name or description. Generic values weigh 1.
 const LIKELY: usize = 3;
 
 const PATHS: [&str; 7] = ["path", "file", "filename", "dir", "directory", "folder", "filepath"];
@@ -35,7 +35,7 @@ const REFERENCES: [&str; 14] = [
 const WAITS: [&str; 4] = ["sleep", "wait", "delay", "timeout"];
 /// A flag with one of these in its name could keep an object from being destroyed.
 const GUARDS: [&str; 6] = ["skip", "keep", "retain", "prevent", "protect", "protection"];
-/// What comes after one of these is a list of values.
+/// In a description or an error, these phrases introduce a list of valid values.
 const CUES: [&str; 9] =
     ["one of", "values", "default", "options", "must be", "can be", "either", "e.g.", "example"];
 
@@ -76,8 +76,8 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
         .filter(|word| !word.is_empty())
 }
 
-/// Whether it says which object is meant, or where a file is. Only names that we make up go there,
-/// so that nothing of the user's is touched.
+/// Whether an attribute names the object itself or a file path. Such attributes get only generated
+/// names, so that none of the user's objects or files are touched.
 pub(crate) fn is_identity(kind: &str, name: &str, description: &str) -> bool {
     let noun = kind.rsplit('_').next().unwrap_or_default();
     let opening = description.trim_start().to_lowercase();
@@ -89,7 +89,7 @@ pub(crate) fn is_identity(kind: &str, name: &str, description: &str) -> bool {
         || opening.trim_start_matches("the ").starts_with("path ")
 }
 
-/// Whether it is empty, or one of our values in a format, which lead nowhere.
+/// Whether `text` is empty or one of the sample values in `FORMATS`, which name nothing real.
 pub(super) fn is_placeholder(text: &str) -> bool {
     text.is_empty() || FORMATS.iter().any(|(_, values)| values.contains(&text))
 }
@@ -98,19 +98,21 @@ pub(crate) fn is_path(name: &str) -> bool {
     name.rsplit('_').next().is_some_and(|last| PATHS.contains(&last))
 }
 
-/// Whether an attribute probably points at another object: it ends as an id does, or in the word for
-/// one of the provider's other `kinds`, as `role` and `roles` do for `postgresql_role`.
+/// Whether an attribute probably refers to another object. Its last word is then one of
+/// `REFERENCES` or the last word of another resource type, as `role` and `roles` are for
+/// `postgresql_role`.
 pub(crate) fn is_reference<'a>(at: &str, mut kinds: impl Iterator<Item = &'a String>) -> bool {
     let last = at.rsplit(['_', '.']).next().unwrap_or(at);
     let is = |word: &str| last == word || last.strip_suffix('s') == Some(word);
     REFERENCES.into_iter().any(is) || kinds.any(|kind| kind.rsplit('_').next().is_some_and(is))
 }
 
-/// `text` with a letter changed, once for each of its words. Whatever takes none of these, and takes
-/// `text`, takes only keywords.
+/// One misspelling of `text` for each of its words. An attribute that accepts `text` but rejects
+/// every misspelling takes keywords, not free-form names.
 pub(super) fn misspellings(text: &str) -> Vec<String> {
     let misspell = |word: regex::Match<'_>| {
-        // A hexadecimal digit stays one, or an id would fail by its form and pass for a keyword.
+        // A hexadecimal digit stays hexadecimal. Otherwise an id would be rejected for its format,
+        // and be mistaken for a keyword.
         let letter = match text.as_bytes()[word.end() - 1] {
             b'a' => "b",
             b'A' => "B",
@@ -186,7 +188,7 @@ pub(super) fn harvest(text: &str, scalar: &Type) -> Vec<Value> {
     else {
         return Vec::new();
     };
-    // What a rejection says last is the value that it rejected.
+    // In `must be one of [...], got "x"`, the last part is the rejected value, so it is cut off.
     let listing = text[start..].split(", got").next().unwrap_or_default();
     if *scalar == Type::Number {
         let numbers = listing
@@ -204,7 +206,7 @@ pub(super) fn harvest(text: &str, scalar: &Type) -> Vec<Value> {
     let bare = listing
         .split_once("one of")
         .map(|(_, list)| list.split([')', ']', '.', '\n']).next().unwrap_or_default());
-    // Prose follows "one of" too, so a list has commas or a bracket.
+    // "one of" also occurs in prose, so it counts as a list only with a comma, colon or bracket.
     let bare = bare
         .filter(|list| list.contains([',', '[', ':']))
         .into_iter()

@@ -1,5 +1,5 @@
-//! Histories of one real resource: applies of edited configs, with plans in between that each put
-//! one question to the provider.
+//! Histories of one real resource: applies of edited configs, with plans in between that each check
+//! one property of the provider.
 
 use super::{Judge, ValuePool};
 use crate::scenario::{Command, Drift, Path, Resource, Scenario, Step, Value};
@@ -20,12 +20,12 @@ pub(crate) enum StepKind {
     /// A plan after the object is deleted outside, and then an apply.
     Delete,
     Restore,
-    /// From here on the new release of the provider serves.
+    /// Later steps use the new release of the provider.
     Upgrade,
     Destroy,
 }
 
-/// What the scenarios of a pack share.
+/// The sequence of steps that all the scenarios of a pack share.
 pub(crate) fn step_kinds(dice: &mut Dice<'_>, upgrades: bool) -> Vec<StepKind> {
     let mut step_kinds = vec![StepKind::Write, StepKind::Confirm];
     step_kinds.extend([StepKind::Upgrade, StepKind::Confirm].into_iter().filter(|_| upgrades));
@@ -93,7 +93,8 @@ pub(crate) fn scenario(
     Scenario::new(needed.chain([(pool.kind.clone(), pool.schema.clone())]).collect(), steps)
 }
 
-/// If none is valid, the last that was tried, which then counts as a discard.
+/// The first config: one of three attempts that passes validation. If none does, the last is
+/// returned, and the scenario counts as discarded.
 fn first(dice: &mut Dice<'_>, pool: &ValuePool, judge: Judge<'_>) -> Value {
     let mut values = Value::empty_map();
     for _ in 0..3 {
@@ -106,7 +107,7 @@ fn first(dice: &mut Dice<'_>, pool: &ValuePool, judge: Judge<'_>) -> Value {
     values
 }
 
-/// The old values if no edit of them is valid.
+/// A valid edit of `old`, or `old` itself if three attempts find none.
 fn edited(dice: &mut Dice<'_>, pool: &ValuePool, old: &Value, judge: Judge<'_>) -> Value {
     for _ in 0..3 {
         let mut values = old.clone();

@@ -1,4 +1,4 @@
-//! The values on offer for each attribute of one resource type, and what has been learnt of them.
+//! The candidate values for each attribute of one resource type, and which the provider accepts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,14 +9,14 @@ use crate::scenario::origin::STEM;
 use crate::scenario::{Attribute, Fields, ID, Mode, Path, Resource, Schema, Type, Value};
 use crate::trace::Complaint;
 
-/// A refusal's blame, which is shared among the values that may have caused it.
+/// The blame points for one rejection, divided among the values that may have caused it.
 const BLAME: u32 = 12;
-/// A value that has never got through is dropped at this much.
+/// A value that has never been accepted is dropped once it has this many blame points.
 const CONDEMNED: u32 = 24;
 const MAX_CHOICES: usize = 64;
 const MAX_KEYWORD_WORDS: usize = 8;
 
-/// Where a provider can turn a value down.
+/// The stage at which a provider can reject a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stage {
     Validation,
@@ -27,7 +27,7 @@ pub(crate) enum Stage {
 pub(super) struct Choice {
     pub value: Value,
     weight: usize,
-    /// For each stage.
+    /// Whether the value has been accepted, and its blame points, both indexed by `Stage`.
     has_passed: [bool; 2],
     blame: [u32; 2],
 }
@@ -40,31 +40,33 @@ impl Choice {
     }
 }
 
-/// Attributes go by their names, joined with dots.
+/// The candidate values of one resource type. Attributes are keyed by dotted name: `rule.size`.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ValuePool {
     pub kind: String,
     pub schema: Schema,
     pub remarks: BTreeMap<String, Remarks>,
-    /// The resources that come before it in every config, and their types.
+    /// The prerequisite resources that precede it in every config, with their schemas.
     pub needs: Vec<(Resource, Schema)>,
     pub pins: BTreeMap<String, Value>,
     pub excluded: BTreeSet<String>,
-    /// The attribute that gives an object our prefix, which is always set.
+    /// The attribute that carries our name prefix. It is always set.
     pub own_name: Option<String>,
     /// Whole configs to start from.
     pub(super) examples: Vec<Value>,
-    /// The attributes that probably point at another object. None for a provider that is local.
+    /// The attributes that probably refer to another object. `None` for a local provider, which
+    /// cannot reach the user's objects.
     references: Option<BTreeSet<String>>,
-    /// For a collection, those of its elements.
+    /// The candidates for each attribute. For a collection, they are candidates for its elements.
     pub(super) choices: BTreeMap<String, Vec<Choice>>,
-    /// Those whose choices the author gave.
+    /// The attributes whose candidates come from the user's hints.
     fixed: BTreeSet<String>,
-    /// The last thing that the provider had against each.
+    /// The provider's latest error about each attribute.
     pub objections: BTreeMap<String, String>,
-    /// The same for those whose choices the author gave, where validation refused one.
+    /// The latest validation error about each attribute whose candidates come from the
+    /// user's hints.
     pub bad_hints: BTreeMap<String, String>,
-    /// The same for a config as a whole, and for an import.
+    /// The latest error about a config as a whole, and the latest about an import.
     pub last_refusal: Option<String>,
     pub import_refusal: Option<String>,
 }
@@ -77,7 +79,8 @@ pub(super) fn below(at: &str, name: &str) -> String {
     if at.is_empty() { name.to_owned() } else { format!("{at}.{name}") }
 }
 
-/// The other attributes that an error names. A bare word could be plain English.
+/// The attributes other than `own` that an error names. A bare word could be plain English, so it
+/// counts only with an underscore, after punctuation such as a quote, or after "with".
 pub(super) fn mentioned<'a>(text: &str, fields: &'a Fields, own: Option<&str>) -> Vec<&'a String> {
     let is_named = |name: &&String| {
         let marked = ["`", "\"", "'", "[", ",", "."]
@@ -93,7 +96,7 @@ impl ValuePool {
     pub(crate) fn new(kind: &str, schema: Schema, remarks: BTreeMap<String, Remarks>) -> Self {
         let mut pool =
             Self { kind: kind.to_owned(), schema: schema.clone(), remarks, ..Self::default() };
-        // The first is the provider's to make, and the second says only how long to wait for it.
+        // The provider assigns `id`, and `timeouts` only sets how long to wait for an operation.
         pool.excluded = [ID, "timeouts"].into_iter().map(str::to_owned).collect();
         for (names, attribute) in schema.all_attributes() {
             let (at, name) = (names.join("."), &names[names.len() - 1]);
@@ -125,7 +128,7 @@ impl ValuePool {
         })
     }
 
-    /// Those that no hint refers to, and that the resource has to wait for instead.
+    /// The prerequisites that no value refers to, which the resource must list in `depends_on`.
     pub(super) fn unmentioned_needs(&self) -> BTreeSet<String> {
         let offered = self.choices.values().flatten().map(|choice| &choice.value);
         let written = offered
@@ -157,7 +160,7 @@ impl ValuePool {
         }
     }
 
-    /// Offers only these. They are never dropped, since the author vouches for them.
+    /// Makes `values` the only candidates. They are never dropped, since the user vouches for them.
     pub(crate) fn fix(&mut self, at: &str, values: impl IntoIterator<Item = Value>) {
         let vouched = |value| Choice { value, weight: 1, has_passed: [true; 2], blame: [0; 2] };
         self.choices.insert(at.to_owned(), values.into_iter().map(vouched).collect());
@@ -165,7 +168,7 @@ impl ValuePool {
         self.excluded.remove(at);
     }
 
-    /// Whether an attribute takes values that others suggest.
+    /// Whether an attribute may take values found in examples and error messages.
     pub(super) fn is_open(&self, at: &str) -> bool {
         let is_plain = |own: &Attribute| !own.sensitive && own.kind != Type::Bool;
         let is_closed =
@@ -176,7 +179,7 @@ impl ValuePool {
             && self.attribute(at).is_some_and(is_plain)
     }
 
-    /// For a provider whose world holds the user's objects: no guess at `references` can name one.
+    /// Drops the candidates for `references` that could name one of the user's real objects.
     pub(crate) fn keep_off_others(&mut self, references: impl IntoIterator<Item = String>) {
         let references: BTreeSet<String> = references.into_iter().collect();
         for (_, choices) in self.choices.iter_mut().filter(|(at, _)| references.contains(*at)) {
@@ -188,7 +191,7 @@ impl ValuePool {
         self.references = Some(references);
     }
 
-    /// Whether a literal of `example` could be the name or the id of an object that we did not make.
+    /// Whether a literal of `example` could be the name or id of an object that we did not create.
     fn may_name_an_object(&self, example: &Value, path: &Path, judge: Judge<'_>) -> bool {
         let (Some(references), Some(literal)) = (&self.references, example.get(path)) else {
             return false;
@@ -201,7 +204,7 @@ impl ValuePool {
         };
         let misspelt = guess::misspellings(text);
         let description = self.remarks.get(&at).map_or("", |remarks| &remarks.description);
-        // A date, a duration or a range of addresses has no word in it.
+        // Text without a word, such as a date, a duration or a CIDR range, is not a name.
         let has_no_word = !crate::regex(r"\p{L}{2}|^\p{L}").is_match(text);
         if !is_reference
             && (has_no_word || guess::harvest(description, &Type::String).contains(literal))
@@ -219,15 +222,15 @@ impl ValuePool {
             || misspelt.iter().any(is_accepted)
     }
 
-    /// Takes its shape, and each literal that cannot point at an object of the user's.
+    /// Adds an example config, keeping each literal that cannot name one of the user's objects.
     pub(crate) fn take_example(&mut self, example: &Value, judge: Judge<'_>) {
-        // Validation may stop at the first thing that is missing.
+        // Fill in required attributes first, since validation may stop at the first missing one.
         let mut complete = self.draw(&mut crate::strategies::Dice::seeded(0, 0), 0);
         example.entries().for_each(|(name, value)| complete.insert(name, value.clone()));
         let mut config = example.clone();
         for path in example.paths() {
             if self.may_name_an_object(&complete, &path, judge) {
-                // No literal fits where a part is unknown, so a value of ours is drawn there.
+                // An unknown marks the place, so that `adopt` generates a value there instead.
                 config.get_mut(&path).into_iter().for_each(|part| *part = Value::Unknown);
             }
         }
@@ -260,7 +263,7 @@ impl ValuePool {
         config.paths().iter().map(|path| names(&block, path)).collect()
     }
 
-    /// Those that a config could set.
+    /// The attributes that a generated config could set, at any depth.
     pub(crate) fn settable(&self) -> BTreeSet<String> {
         let is_out = |names: &[String]| {
             let way = (1..=names.len()).map(|length| names[..length].join("."));
@@ -289,8 +292,8 @@ impl ValuePool {
         }
     }
 
-    /// Blames the values that are new in `config`: those that the complaint points to or quotes, or
-    /// else all of them.
+    /// Blames a rejection on the values in `config` that have not yet passed this stage: on those
+    /// that the error points to or quotes, or else on all of them.
     pub(crate) fn learn_refusal(&mut self, stage: Stage, config: &Value, complaint: &Complaint) {
         let (at, text) = (names(&self.schema.block(), &complaint.at), &complaint.text);
         let is_of_others =
@@ -330,7 +333,8 @@ impl ValuePool {
     }
 }
 
-/// The attribute that a path leads to or into.
+/// The dotted attribute name for a path, without indexes or map keys: `rule[0].tags.k`
+/// gives `rule.tags`.
 pub(crate) fn names(block: &Type, path: &Path) -> String {
     let along = block.attributes_along(path);
     let last = along.iter().filter_map(|(to, _)| match to.split_last()?.1 {

@@ -1,5 +1,5 @@
-//! What a fresh failure probably comes down to. Most are of one resource, one attribute and one or
-//! two steps, and a few bold guesses cost less than getting there edit by edit.
+//! Guesses at the minimal form of a new failure. Most failures need one resource, one attribute and
+//! one or two steps, and trying that directly takes fewer runs than shrinking edit by edit.
 
 use itertools::{Itertools, iproduct};
 
@@ -7,10 +7,11 @@ use super::{schemas, steps};
 use crate::scenario::{Path, Scenario, address};
 use crate::strategies::repair;
 
-/// Attributes that are each tried alone, where a failure does not name one.
+/// How many attributes to try one at a time, when the violation does not name one.
 const SUSPECTS: usize = 4;
 
-/// The scenario with only the attribute of `path`; or else with those that its last step changes.
+/// The scenario with only the top-level attribute of `path`. If `path` is empty, the attributes
+/// that the last step changes are kept instead.
 pub(super) fn narrowed(scenario: &Scenario, path: &Path) -> Scenario {
     let mut steps = scenario.steps.iter().rev();
     let (Some(last), earlier) = (steps.next(), steps.find(|step| step.command.applies())) else {

@@ -22,14 +22,14 @@ use crate::scenario::{Scenario, Schemas, Step, address};
 
 /// How the scenarios of one target get smaller.
 pub(crate) trait Shrink: Sync {
-    /// In an order in which they can be combined: those that renumber steps come last.
+    /// The edits to try, ordered so that they can be combined: those that renumber steps come last.
     fn edits(&self, scenario: &Scenario) -> Vec<Edit>;
 
-    /// What a failure in the last step, at `path` of the resource at `address`, probably comes down
-    /// to. A few bold guesses cost less than getting there edit by edit.
+    /// Likely minimal forms of a failure in the last step, at `path` of the resource at `address`.
+    /// Trying these first takes fewer runs than shrinking edit by edit.
     fn guesses(&self, scenario: &Scenario, address: &str, path: &Path) -> Vec<Scenario>;
 
-    /// Whether guesses hold so often that edits of them are worth running in the same round.
+    /// Whether guesses reproduce so often that their edits are worth running in the same round.
     fn guesses_mostly_hold(&self) -> bool;
 
     /// Makes valid again what an edit has broken, such as a reference to a resource that is gone.
@@ -53,7 +53,7 @@ pub(crate) trait Shrink: Sync {
     }
 }
 
-/// For resource types that we made up: schemas shrink too, and any value may stand in for another.
+/// Shrinks scenarios with generated resource types, whose schemas and values may be changed freely.
 pub(crate) struct GeneratedTypes;
 
 impl Shrink for GeneratedTypes {
@@ -92,7 +92,7 @@ impl Shrink for GeneratedTypes {
 
 /// One way to shrink. It names what it edits, so that several can be applied in a row.
 pub(crate) struct Edit {
-    /// The same for the same edit of another scenario.
+    /// Identifies the edit, so that it can be recognised among the edits of a smaller scenario.
     pub label: String,
     /// Coarse edits are worth trying first.
     pub grain: Grain,
@@ -105,14 +105,14 @@ pub(crate) enum Grain {
     Coarse,
     Medium,
     Fine,
-    /// It can turn a sure failure into a race, so a bug of order is spared it.
+    /// The edit can make a reliable failure depend on a race, so it is skipped for ordering bugs.
     Timing,
-    /// It rewrites the scenario, so it does not combine with others.
+    /// The edit replaces most of the scenario with a stock one, so it is not combined with others.
     Stock,
 }
 
 impl Edit {
-    /// The edited scenario, if it is valid and lighter.
+    /// The edited scenario, if it is valid and has a lower [`weight`].
     pub(crate) fn apply(&self, strategy: &dyn Shrink, scenario: &Scenario) -> Option<Scenario> {
         let mut edited = scenario.clone();
         (self.change)(&mut edited);
@@ -149,7 +149,8 @@ impl Edits {
     }
 }
 
-/// Every edit lowers this, so shrinking ends.
+/// The size of a scenario: steps, blocks, feature cost, then bytes, compared in that order. Every
+/// accepted edit lowers it, so shrinking terminates.
 pub(crate) fn weight(scenario: &Scenario) -> (usize, usize, usize, usize) {
     let features = scenario.features().into_iter().map(|one| one.descriptor().cost).sum();
     let instances = |step: &Step| {
@@ -164,7 +165,7 @@ pub(crate) fn weight(scenario: &Scenario) -> (usize, usize, usize, usize) {
     (scenario.steps.len(), resources::names(scenario).len(), features, size)
 }
 
-/// Roughly what it costs to run.
+/// Roughly what the scenario costs to run: its steps plus the instances in each.
 pub(crate) fn bulk(scenario: &Scenario) -> usize {
     let instances = |step: &Step| {
         step.resources.iter().map(|one| step.instances(&one.name).len().max(1)).sum::<usize>()
@@ -179,8 +180,8 @@ pub(crate) fn unguarded(scenario: &Scenario) -> Option<Scenario> {
     (bare != *scenario).then_some(bare)
 }
 
-/// One scenario that does all that `scenario` and its `company` do, for as many steps as
-/// `scenario` has. They must run the same commands.
+/// Merges `scenario` and `company`, the other scenarios of its pack, into one scenario with as many
+/// steps as `scenario` has. They must all run the same commands.
 pub(crate) fn join(scenario: &Scenario, company: &[Scenario]) -> Scenario {
     let mut joined = scenario.clone();
     for (number, other) in company.iter().enumerate() {
@@ -248,7 +249,8 @@ pub(crate) fn slice(strategy: &dyn Shrink, scenario: &Scenario, address: &str) -
     }
 }
 
-/// The scenario with each attribute named after the type that shrinking left it with.
+/// Renames each generated attribute to suit the type that it has after shrinking, so that a string
+/// is not left with the name `tags`.
 fn with_fitting_names(scenario: &Scenario) -> Scenario {
     let mut renamed = scenario.clone();
     let attributes = scenario.all_schemas().flat_map(|(_, schema)| schema.all_attributes());

@@ -1,5 +1,5 @@
-//! For a real provider, mostly removals: its schemas are what they are, and a value that we made up
-//! might name something real.
+//! Shrinking for real providers, mostly by removal. Their schemas cannot be changed, and an
+//! invented value might name a real object.
 
 use itertools::Itertools;
 
@@ -9,7 +9,8 @@ use crate::scenario::origin::STEM;
 use crate::scenario::{Mode, Path, Scenario, Value};
 use crate::strategies::real_provider::names;
 
-/// For the types of a real provider. Nothing is mended, since that would make up values.
+/// Shrinks scenarios with a real provider's types. Invalid edits are not repaired, since that would
+/// invent values.
 pub(crate) struct FixedTypes;
 
 impl Shrink for FixedTypes {
@@ -134,7 +135,7 @@ fn propose(scenario: &Scenario, edits: &mut Edits) {
     }
 }
 
-/// Our plainest name for one of ours, and the day alone for a time.
+/// A simpler form of `text`: `samestate_a` for a generated name, or the date alone for a timestamp.
 fn plainer(text: &str) -> Option<Value> {
     let day = text.split_once('T').map(|(day, _)| day).filter(|day| {
         day.len() == 10 && day.chars().all(|letter| letter.is_ascii_digit() || letter == '-')

@@ -49,7 +49,7 @@ impl Edits {
 
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     let all: Vec<String> = names(scenario).into_iter().collect();
-    // Halves first, for the scenario that has a whole pack's company in it.
+    // Remove halves first, then quarters and so on: a scenario merged from a whole pack is large.
     let sizes = std::iter::successors(Some(all.len() / 2), |size| Some(size / 2))
         .take_while(|size| *size > 1);
     for group in sizes.chain([1]).flat_map(|size| all.chunks(size)) {
@@ -99,7 +99,8 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     }
 }
 
-/// With `hands_down`, what it passed on to its neighbours stays with them.
+/// Removes a block. With `hands_down`, its dependents inherit its dependencies, and its
+/// dependencies inherit its `create_before_destroy`.
 fn remove(step: &mut Step, label: &str, hands_down: bool) {
     let Some(position) = step.resources.iter().position(|resource| resource.name == label) else {
         return;
@@ -186,7 +187,7 @@ fn calm(fields: &mut crate::scenario::Fields) {
     }
 }
 
-/// What might be ignored in place of `path`.
+/// Simpler `ignore_changes` paths to try in place of `path`.
 fn plainer_paths(path: &Path, resource: &Resource, block: &Type) -> Vec<Path> {
     if path.is_whole() {
         return block

@@ -9,7 +9,7 @@ use super::{Edits, Grain};
 use crate::scenario::{Attribute, Fields, KEY, Mode, Path, Scenario, Segment, Type, Value};
 use crate::strategies::repair::{plain, put};
 
-/// An attribute: its resource type, and the names that lead to it.
+/// Identifies an attribute by its resource type and its path of names, such as `["rule", "size"]`.
 #[derive(Clone, Debug)]
 struct Place {
     kind: String,
@@ -34,7 +34,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     });
 }
 
-/// Removes every other top-level attribute. What one of those referred to is still waited for.
+/// Removes all top-level attributes but `kept`. References in them become `depends_on` entries.
 pub(super) fn keep_only(scenario: &mut Scenario, kept: &[&str]) {
     let is_kept = |name: &String| kept.contains(&name.as_str());
     scenario
@@ -155,7 +155,7 @@ impl Place {
         });
     }
 
-    /// The start of `path` that ends at this attribute.
+    /// The prefix of `path` that ends at this attribute, if `path` passes through it.
     fn reached_by(&self, block: &Type, path: &Path) -> Option<Path> {
         let along = block.attributes_along(path);
         let name = |(at, _): &(Path, &Attribute)| at.segments().last().cloned();
@@ -281,7 +281,7 @@ impl Place {
         }
     }
 
-    /// Puts one part in the place of the whole.
+    /// Replaces a collection, an object or a block with one of its elements or fields.
     fn unwrap(&self, scenario: &mut Scenario, part: &Part) {
         if self.kind(scenario).is_some_and(|kind| kind.is_keyed_set()) {
             self.inside(KEY).remove(scenario);

@@ -1,4 +1,4 @@
-//! Trades however a resource came to change for the plainest edit there is.
+//! Replaces whatever made a resource change with the simplest edit of a single attribute.
 //!
 //! Drift, a reference, a new default and an edit deep in a block are all ways to need an update.
 //! A bug that only needs an update would otherwise get a fingerprint for each of them.

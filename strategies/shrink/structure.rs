@@ -46,7 +46,8 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     });
 }
 
-/// Gives each hop of every address the name and key that `edit` makes of it, or drops it.
+/// Rewrites each part of every address. `edit` gets the part's declared name and its key, and
+/// returns the new part, or `None` to drop it.
 fn edit_hops(scenario: &mut Scenario, edit: &dyn Fn(&str, Option<&str>) -> Option<String>) {
     let edited = |address: &str| {
         let mut name = String::new();
@@ -64,7 +65,7 @@ fn hop(name: &str, key: Option<&str>) -> String {
     address::with_key(address::leaf(name), key)
 }
 
-/// Its blocks join its neighbours, with what it gave them.
+/// Inlines a module: its blocks move to the parent module and inherit its `depends_on`.
 fn flatten(scenario: &mut Scenario, module: &str) {
     for step in &mut scenario.steps {
         let Some(position) = step.resources.iter().position(|one| one.name == module) else {
@@ -113,7 +114,7 @@ fn repetition(step: &Step, index: usize, block: &Resource, edits: &mut Edits) {
         edit_hops(scenario, &|at, key| Some(hop(at, key.filter(|_| at != name))));
     });
     let smaller = match repeat {
-        // A race that needs a crowd shows less often in a smaller one.
+        // A race shows less often with fewer instances, so a large count is not reduced one by one.
         Repeat::Count(count) if *count >= CROWD => [1, 2, 3].map(Repeat::Count).into(),
         Repeat::Count(count) => [1, count.saturating_sub(1), 0].map(Repeat::Count).into(),
         Repeat::ForEach(all) => {
@@ -215,7 +216,7 @@ fn outputs(scenario: &Scenario, edits: &mut Edits) {
             }
         }
     }
-    // An output is the plainest thing that can refer to something.
+    // Try an output in place of each block, as the simplest place for its references and calls.
     for block in
         scenario.resources().unique_by(|block| (&block.name, &block.values, &block.precondition))
     {
@@ -235,7 +236,7 @@ fn outputs(scenario: &Scenario, edits: &mut Edits) {
     }
 }
 
-/// Each derived value gives way, wherever it is written, to a part of it or to a literal.
+/// Replaces each reference or call, everywhere that it occurs, with a simpler one or a literal.
 fn expressions(scenario: &Scenario, edits: &mut Edits) {
     let parts = scenario.steps.iter().flat_map(Step::values).flat_map(Value::parts);
     for old in parts.filter(|part| part.is_derived()).unique() {

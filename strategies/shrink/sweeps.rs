@@ -1,5 +1,5 @@
-//! Edits that each clear a whole scenario of one sort of thing. Most of a fresh failure is beside
-//! the point, and a few of these remove that in one cheap round.
+//! Edits that each remove one kind of thing from a whole scenario, such as all outputs. Most of a
+//! newly failing scenario is irrelevant, and these remove much of it in one cheap round.
 
 use super::{Edits, Grain};
 use crate::scenario::{Resource, Scenario, Value};

@@ -1,4 +1,4 @@
-//! Bugs that `builtin` can be told to have, one for each oracle that the core can break.
+//! Bugs that can be injected into `builtin`: one for each oracle that core features can violate.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,8 @@ pub(crate) enum Fault {
     IgnoreChanges,
     /// An update stores `""` for text that was removed.
     HistoryIndependence,
-    /// Without a refresh, a replacement that drops the flag forgets its delete.
+    /// Without a refresh, a replacement skips its delete if `create_before_destroy` was
+    /// just removed.
     CreateBeforeDestroy,
     /// A refresh turns a null map into an empty one.
     CleanRefresh,

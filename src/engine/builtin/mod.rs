@@ -24,7 +24,7 @@ pub(crate) struct Builtin {
     faults: BTreeSet<Fault>,
 }
 
-/// What it keeps besides state, as of each resource's last apply.
+/// The dependencies and `create_before_destroy` flags of the last apply, kept beside state.
 #[derive(Default, Serialize, Deserialize)]
 struct Memory {
     needed: BTreeMap<String, BTreeSet<String>>,
@@ -332,7 +332,7 @@ impl Run<'_, '_> {
     }
 }
 
-/// Gives each top-level attribute that `picks` the zero of its type.
+/// Sets each top-level attribute that `picks` selects to the zero value of its type.
 fn zero_out(block: &Type, values: &mut Value, picks: impl Fn(&str, &Type, &Value) -> bool) {
     for (name, attribute) in block.fields().into_iter().flatten() {
         if picks(name, &attribute.kind, values) {

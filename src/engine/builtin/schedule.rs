@@ -12,7 +12,7 @@ pub(super) struct Task<'a> {
     pub deletes: bool,
 }
 
-/// `needed` is what each object needed when it was last applied.
+/// Orders a plan's writes. `needed` holds each object's dependencies as of its last apply.
 pub(super) fn order<'a>(
     plan: &'a [Change],
     layout: &Layout,
@@ -34,7 +34,7 @@ pub(super) fn order<'a>(
         .collect();
     let place = |name: &str, deletes| places.get(&(name, deletes)).copied();
     let creates_first = |at: &usize| tasks[*at].change.create_first == Some(true);
-    // Dependents are deleted first where they can be; a replacement's own order outranks that.
+    // `should` deletes dependents first. It yields to `must`, such as a replacement's own order.
     let (mut must, mut should) = (Waits::among(tasks.len()), Waits::among(tasks.len()));
     for (at, task) in tasks.iter().enumerate() {
         let name = &task.change.name;
@@ -76,9 +76,9 @@ pub(super) fn order<'a>(
     ordered
 }
 
-/// Which tasks wait for which, by their places.
+/// A dependency graph between tasks, by index.
 struct Waits {
-    /// How many each still waits for.
+    /// For each task, how many unfinished tasks it waits for.
     open: Vec<usize>,
     waiting: Vec<Vec<usize>>,
 }
@@ -93,7 +93,7 @@ impl Waits {
         self.waiting[earlier].push(later);
     }
 
-    /// Returns those that waited for it.
+    /// Marks `task` as finished, and returns the tasks that were waiting for it.
     fn finish(&mut self, task: usize) -> Vec<usize> {
         let waiting = std::mem::take(&mut self.waiting[task]);
         waiting.iter().for_each(|later| self.open[*later] -= 1);

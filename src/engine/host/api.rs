@@ -1,4 +1,4 @@
-//! The cloud as a JSON API, quirks and all.
+//! The simulated cloud as a JSON API for the Go host, with the API's quirks applied.
 
 use serde::Deserialize;
 use serde_json::{Value as Json, json};

@@ -105,13 +105,14 @@ fn checkout(bridge: &str) -> Option<&Path> {
     Some(Path::new(bridge)).filter(|path| path.is_absolute())
 }
 
-/// What a build is cached by.
+/// The bridge's part of a build's cache key: its version, or a digest of its checkout's file times.
 fn edition(bridge: &str) -> String {
     checkout(bridge)
         .map_or(bridge.to_owned(), |folder| format!("checkout-{}", digest(&last_edit(folder))))
 }
 
-/// Makes `build_folder` a module that requires the bridge, and returns where that one's source is.
+/// Makes `build_folder` a Go module that requires the bridge, and returns the bridge's
+/// source folder.
 fn require(build_folder: &Path, bridge: &str) -> Result<PathBuf> {
     let (version, source) = match checkout(bridge) {
         Some(checkout) => ("3.0.0", checkout.to_owned()),
@@ -171,7 +172,7 @@ pub(crate) fn bridge_options(bridge: &str) -> Result<Vec<String>> {
     Ok(options)
 }
 
-/// The optional parts of the host that this bridge has what it takes for.
+/// The Go build tags for the optional parts of the host that this bridge supports.
 fn tags(source: &Path) -> Vec<&'static str> {
     let shim = fs::read_dir(source.join("pkg/tfshim/sdk-v2")).into_iter().flatten().flatten();
     let mut texts = shim.filter_map(|file| fs::read_to_string(file.path()).ok());

@@ -29,7 +29,7 @@ struct Running {
     types: Json,
     address: SocketAddr,
     process: Daemon,
-    /// It writes its counters as it ends, so it must not be killed.
+    /// It is built with `-cover` and writes its counters on exit, so it must not be killed.
     is_covered: bool,
 }
 
@@ -43,10 +43,11 @@ impl Host {
         })
     }
 
-    /// An SDK's schemas are fixed for its life, so other schemas take another process.
+    /// Returns the address of a host that serves `catalogue`. An SDK cannot change its schemas once
+    /// started, so different schemas need a new process.
     pub(super) fn serve(&mut self, catalogue: &Catalogue) -> Result<Result<SocketAddr, Failure>> {
         let types: Json = catalogue.iter().map(|(name, served)| (name, describe(served))).collect();
-        // Pulumi never asks for the schemas, so types to spare cost it nothing.
+        // Pulumi never asks for the schemas, so a host that serves extra types is no slower for it.
         let suffices = |running: &&Running| match self.launcher.identity.is_pulumi() {
             true => catalogue.keys().all(|name| running.types[name] == types[name]),
             false => running.types == types,
@@ -90,7 +91,8 @@ impl Host {
     }
 }
 
-/// Without `id`, which each SDK declares in its own way.
+/// A resource type for the host's spec. `id` is left out, since each SDK declares it in
+/// its own way.
 fn describe(served: &Served) -> Json {
     let mut attributes = served.block.fields().cloned().unwrap_or_default();
     attributes.remove(ID);

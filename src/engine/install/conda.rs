@@ -53,7 +53,7 @@ pub(super) fn install(
     Ok(copy)
 }
 
-/// An environment that has the package.
+/// Creates a conda environment that has the package, and returns its folder.
 pub(super) fn create(
     package: &str,
     version: &Version,
@@ -98,6 +98,6 @@ pub(super) fn namespaces(prefix: &Path, package: &str) -> Vec<String> {
     let owners = texts.flat_map(|text| {
         repository.captures_iter(&text).map(|found| found[1].to_lowercase()).collect_vec()
     });
-    // That is where HashiCorp's own used to be.
+    // Older recipes name HashiCorp's providers under the `terraform-providers` organisation.
     owners.map(|owner| owner.replace("terraform-providers", "hashicorp")).unique().collect()
 }

@@ -79,7 +79,7 @@ pub(super) fn build_pulumi(
     Ok(build(installer, build_folder, &format!("{PULUMI}/cmd/pulumi"), &[&stamp], &covered)?)
 }
 
-/// Builds a command. If the installer covers, the statements of the `covered` packages are counted.
+/// Builds a Go command. Under `--cover`, the `covered` packages are instrumented for coverage.
 pub(crate) fn build(
     installer: &Installer,
     build_folder: &Path,

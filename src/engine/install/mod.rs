@@ -35,7 +35,7 @@ pub(crate) enum Source {
 enum Miss {
     /// It answered, and has no such version.
     NoSuchVersion,
-    /// The program that it takes is not on `PATH`.
+    /// The program that the source needs is not on `PATH`.
     NoTool(&'static str),
     Failed(Error),
 }
@@ -50,11 +50,11 @@ impl From<Error> for Miss {
 pub(crate) struct Installer {
     pub cache: PathBuf,
     pub sources: Vec<Source>,
-    /// Stands in for the makers' download sites.
+    /// A base URL to use instead of the vendors' download sites.
     pub mirror: Option<String>,
-    /// Is told of each slow task as it starts.
+    /// Called with a message at the start of each slow task.
     pub announce: fn(&str),
-    /// What it builds with Go counts the statements that it reaches.
+    /// Whether Go builds are instrumented for coverage.
     pub covers: bool,
 }
 
@@ -93,7 +93,8 @@ impl Installer {
         })
     }
 
-    /// The releases of an engine, or else of the bridge, that can be installed and driven.
+    /// The releases that can be installed and run: of an engine, or of the bridge if
+    /// `family` is `None`.
     pub(crate) fn releases(&self, family: Option<Family>) -> Result<Vec<Version>> {
         let (listed, oldest) = match family {
             None => (go::versions(go::BRIDGE), Version::new(3, 60, 0)),
@@ -144,7 +145,8 @@ impl Installer {
             folder.strip_prefix(&self.cache).unwrap_or(folder).iter().map(OsStr::display).join("-");
         let _lock = self.lock(&name)?;
         if !is_installed(&binary) {
-            // In the cache, so that the last move is a rename. The lock makes it ours.
+            // Build inside the cache, so that the final move is an atomic rename. The lock keeps
+            // other processes out of this folder.
             let build_folder = self.cache.join("workshop").join(name);
             let _ = fs::remove_dir_all(&build_folder);
             fs::create_dir_all(&build_folder).at(&build_folder)?;
@@ -195,7 +197,8 @@ impl Installer {
         )
     }
 
-    /// The first that a source delivers. `attempt` gives none for a source that does not apply.
+    /// Returns the binary from the first source that has it. `attempt` returns `None` for a source
+    /// that does not apply.
     fn try_sources(
         &self,
         what: &str,
@@ -220,7 +223,7 @@ impl Installer {
             };
             reasons += &format!("\n  {source}: {reason}");
         }
-        // A source that could not be asked may well have it.
+        // Blame the version only if no source failed, since one that failed may have that version.
         Err(if is_unknown && !has_failed {
             Error::Input(format!("found no {what}; check the version, or {cure}{reasons}"))
         } else {

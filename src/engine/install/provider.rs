@@ -56,7 +56,8 @@ impl Installer {
     }
 }
 
-/// The engine checks the makers' signature, and heeds the user's own mirrors.
+/// Downloads a provider with the engine's `init`, which verifies its signature and honours the
+/// user's mirror settings.
 fn init(engine: &Path, source: &str, version: &Version, build_folder: &Path) -> Result<PathBuf> {
     let wanted = serde_json::json!({"source": source, "version": version});
     files::write_json(

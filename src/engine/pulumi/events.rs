@@ -60,7 +60,7 @@ struct Side {
 #[derive(Clone, Copy)]
 pub(super) struct Reading {
     pub is_preview: bool,
-    /// Its steps are the step's plan, and not only what carried a plan out.
+    /// The log's steps count as the plan. False for the `up` that follows a separate `preview`.
     pub is_plan: bool,
     pub runs_program: bool,
 }
@@ -72,11 +72,12 @@ pub(super) struct Log {
     pub stray: Option<Failure>,
 }
 
-/// One resource's steps.
+/// The Pulumi steps that the log has for one resource.
 #[derive(Default)]
 struct Course {
     begun: Vec<Step>,
-    /// Those under way. An object that waits to be deleted is refreshed beside the live one.
+    /// How many refreshes are in progress. An old object that awaits its delete is refreshed at the
+    /// same time as the current one, under the same URN.
     refreshes: usize,
     outputs: Option<Json>,
 }
@@ -170,7 +171,8 @@ fn paths<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<Path> {
 }
 
 impl Step {
-    /// The delete of a renamed resource's old object goes by the old name.
+    /// Switches to the new URN, since the delete of a renamed resource's old object has
+    /// the old one.
     fn renamed(mut self, aliases: &BTreeMap<String, String>) -> Self {
         if let Some(new) = aliases.get(&self.urn).filter(|_| self.op == "delete-replaced") {
             self.urn.clone_from(new);
@@ -178,7 +180,7 @@ impl Step {
         self
     }
 
-    /// As the display does, it falls back on the plain list of keys.
+    /// The paths shown as changed: the detailed diff or, as in Pulumi's display, the plain keys.
     fn shown(&self) -> Vec<Path> {
         match &self.detailed_diff {
             Some(detailed) => paths(detailed.keys()),
@@ -187,7 +189,8 @@ impl Step {
     }
 }
 
-/// Only `refresh` itself says what each refresh came to; under `--refresh` the diff has to.
+/// The drift that a refresh step reports. `pulumi refresh` gives the outcome as the step's `op`,
+/// but under `--refresh` it has to be inferred from the diff.
 fn refreshed(name: &str, step: &Step, served: &Served) -> Option<Change> {
     let shown = step.shown();
     let action = match step.op.as_str() {

@@ -1,4 +1,4 @@
-//! Which release has which part of the language, and how a step is asked for on the command line.
+//! Which release supports which features, and the command lines that run a step.
 
 use itertools::Itertools;
 use semver::Version;
@@ -61,7 +61,8 @@ pub(crate) fn commands(step: &Step, args: &[String], named: &[String]) -> Vec<Ve
     verbs.iter().map(command).collect()
 }
 
-/// The words by which a step names resources. An address stands for each instance that it covers.
+/// The arguments that name a step's resources, such as `--target=URN`. An address is expanded to
+/// the URN of each instance that it covers.
 pub(crate) fn options(
     scenario: &Scenario,
     step: &Step,

@@ -192,7 +192,8 @@ impl PulumiWorkspace {
                 {
                     return Ok(Some(failure));
                 }
-                // The program knows whom the engine has kept waiting, which spares a bisection.
+                // Our program knows which members the engine left waiting, so no
+                // bisection is needed.
                 for (at, member) in batch.members.iter_mut().enumerate() {
                     member.said.failure = waiting.contains(&at).then(|| failure.clone());
                 }
@@ -201,7 +202,8 @@ impl PulumiWorkspace {
             if output.was_interrupted && !output.succeeded() {
                 batch.note_interrupt();
             }
-            // A named error brings nameless ones with it, such as "update failed".
+            // An error about a resource comes with generic ones, such as "update
+            // failed". Ignore them.
             if batch.has_failures() {
                 return Ok(None);
             }

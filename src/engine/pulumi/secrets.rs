@@ -1,7 +1,7 @@
 //! A stack's secrets, so that we can make a stack and read its state without a call of the CLI.
 //!
-//! A passphrase would cost every call a million rounds of hashing. So the key comes from a
-//! stand-in for Vault on loopback. The secrets are generated ones, so the key need be none.
+//! A passphrase would cost every call a million rounds of hashing, so the key comes from a fake
+//! Vault server on loopback. The secrets are only generated test data, so the key can be public.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
@@ -13,10 +13,10 @@ use crate::plugin::server::Endpoint;
 
 const KEY: [u8; 32] = [7; 32];
 const PROVIDER: &str = "hashivault://samestate";
-/// Base64, of a text that the stand-in never reads.
+/// The encrypted key in the stack's settings. Any Base64 will do, since the fake Vault ignores it.
 const SEALED_KEY: &str = "a2V5";
 
-/// Whatever it is asked to unseal, the answer is the key.
+/// Starts the fake Vault server, which answers every request with `KEY`.
 pub(super) fn serve_key() -> Result<Endpoint> {
     Endpoint::start(|_, _| json!({"data": {"plaintext": BASE64.encode(KEY)}}).to_string().into())
 }
@@ -26,7 +26,7 @@ pub(super) fn settings() -> String {
     format!("secretsprovider: {PROVIDER}\nencryptedkey: {SEALED_KEY}\n")
 }
 
-/// The same, as a checkpoint has it.
+/// The secrets provider, in the form that a checkpoint records it.
 pub(super) fn manager() -> Json {
     json!({"type": "cloud", "state": {"url": PROVIDER, "encryptedkey": SEALED_KEY}})
 }

@@ -1,4 +1,4 @@
-//! Joins the members' states into one checkpoint for a call, and parts it again afterwards.
+//! Merges the members' states into one checkpoint for a call, and splits it again afterwards.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use crate::plugin::{Catalogue, PROVIDER, Served};
 use crate::scenario::{ID, Value};
 use crate::trace::Instance;
 
-/// Members come from different calls, so each call starts with this one provider for all.
+/// Members' states may come from different calls, so all are pointed at this one provider instance.
 const PROVIDER_ID: &str = "00000000-0000-4000-8000-000000000000";
 
 pub(super) fn join(batch: &Batch<'_>) -> String {
@@ -88,7 +88,7 @@ pub(super) fn part(
             Some(served) => {
                 let member = &mut batch.members[served.member];
                 let flaw = (!is_sound).then(|| UNSOUND.to_owned());
-                // One that is pending replacement has been deleted, and an external one is only read.
+                // An entry pending replacement has been deleted, and an external one is only read.
                 let is_there =
                     resource["pendingReplacement"] != true && resource["external"] != true;
                 member.said.state.0.extend(

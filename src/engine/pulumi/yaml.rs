@@ -1,4 +1,4 @@
-//! A config as the Pulumi YAML program that does what ours does, for people to read.
+//! Prints a config as the equivalent Pulumi YAML program, for people to read.
 
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
@@ -21,7 +21,7 @@ pub(crate) fn program(scenario: &Scenario, index: usize, layout: &Layout) -> Str
     text.lines().skip(1).filter(|line| *line != "{}").map(|line| format!("{line}\n")).collect()
 }
 
-/// In the order given, and without the entries that say nothing.
+/// A YAML mapping in the order given, without entries that are null or empty mappings.
 fn mapping(entries: impl IntoIterator<Item = (impl ToString, Yaml)>) -> Yaml {
     let said = entries
         .into_iter()
@@ -110,7 +110,7 @@ fn expression(value: &Value) -> Json {
                 Function::Concat => json!({"fn::join": ["-", arguments]}),
                 Function::Join => json!({"fn::join": [",", arguments[0]]}),
                 Function::First => json!({"fn::select": [0, arguments]}),
-                // YAML has no like of the rest, which another language would do in an `apply`.
+                // Pulumi YAML has no equivalent of the others. Other languages would use `apply`.
                 function => json!({format!("apply::{function}"): arguments}),
             }
         }

@@ -1,4 +1,4 @@
-//! Which release has which part of the language, and how a step is asked for on the command line.
+//! Which release supports which features, and the command lines that run a step.
 
 use crate::scenario::NEVER;
 use semver::Version;
@@ -51,7 +51,7 @@ pub(crate) fn commands(command: Command, refresh: bool, options: &[String]) -> V
         .collect()
 }
 
-/// The words by which a step names resources.
+/// The arguments that name a step's resources, such as `-target=ADDRESS`.
 pub(crate) fn options(writer: &Writer<'_>) -> Vec<String> {
     let (step, address) = (writer.step(), |address: &String| writer.address(address));
     match step.command {

@@ -61,7 +61,7 @@ fn attachment(address: Address, layer: Layer) -> (&'static str, String) {
         "Protocol": "grpc",
         "ProtocolVersion": protocol,
         "Pid": std::process::id(),
-        // Tells the engine that the process is not its own to end.
+        // Tells the engine not to kill the provider's process.
         "Test": true,
         "Addr": { "Network": network, "String": place },
     });

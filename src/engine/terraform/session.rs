@@ -44,7 +44,8 @@ impl Session<'_> {
             })
     }
 
-    /// Files apiece, so that an error with only a place still names its scenario.
+    /// Writes each member's config, and returns their command-line options. Each member has its own
+    /// files, so that an error that gives only a file and line still identifies its scenario.
     pub(super) fn write_configs(&self, batch: &Batch<'_>) -> Result<Vec<String>> {
         let (mut folders, mut options) = (Vec::new(), Vec::new());
         for member in &batch.members {
@@ -92,12 +93,12 @@ impl Session<'_> {
         Ok(None)
     }
 
-    /// The failure of a command that reports none in JSON.
+    /// The failure, if any, of a command that has no JSON diagnostics.
     fn plain_failure(&self, output: &Output) -> Option<Failure> {
         outcome::abnormal(output, self.launcher.time_limit).or_else(|| {
             let summary = output.stderr.lines().find_map(|line| line.strip_prefix("Error: "));
             (!output.succeeded()).then(|| {
-                // Reports get pasted in public.
+                // Strip the local folder from paths, since reports are shared in public.
                 let detail = output.stderr.replace(&format!("{}/", self.folder.display()), "");
                 Failure::new(FailureKind::Error, summary.unwrap_or(&detail), &detail)
             })
@@ -131,7 +132,7 @@ impl Session<'_> {
             return Ok(None);
         }
         if stream.stray.is_some() || batch.has_failures() {
-            // Once it is writing, the engine goes on with all that does not need what failed.
+            // During an apply, the engine finishes everything that does not depend on what failed.
             batch.spared = stream.has_written;
             return Ok(stream.stray);
         }

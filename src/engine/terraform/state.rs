@@ -1,5 +1,5 @@
-//! Joins the members' states into one file for a call, and parts it again afterwards. Each
-//! member can then go on in any company.
+//! Merges the members' states into one file for a call, and splits it again afterwards, so that
+//! each member can run its next step in a batch with any other scenarios.
 
 use serde_json::{Value as Json, json};
 

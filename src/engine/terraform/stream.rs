@@ -43,7 +43,7 @@ struct Diagnostic {
     detail: String,
 }
 
-/// What a stream said besides what it said of members.
+/// What a stream reported about the call as a whole, and not about one member.
 #[derive(Default)]
 pub(super) struct Stream {
     /// It got as far as a summary of changes.
@@ -105,7 +105,8 @@ pub(super) fn read(
             "resource_drift" if with_plan && action != Action::Same => {
                 member.said.drift.push(Change::new(&name, action))
             }
-            // Of two writes at one address at once, only one is sure to be reported as complete.
+            // Count starts: of two concurrent writes at one address, only one may
+            // report completion.
             "apply_start" => {
                 stream.has_written = true;
                 member
@@ -119,7 +120,8 @@ pub(super) fn read(
     stream
 }
 
-/// The stream does not say which object of an address it means, so deposed ones are counted off.
+/// Records a planned change. The stream does not say whether a delete is of a deposed object, so
+/// the first deletes at an address are matched to the deposed objects that state has there.
 fn note_change(member: &mut Member<'_>, name: &str, subject: &Subject) {
     let previous =
         subject.previous_resource.as_ref().and_then(|previous| address::parse(&previous.addr));

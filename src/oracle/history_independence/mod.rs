@@ -91,7 +91,8 @@ fn check_outputs(last: &StepRun<'_>, fresh: &StepRun<'_>, verdict: &mut Verdict)
     }
 }
 
-/// What state remembers of an instance's lifecycle orders its delete, long after its config is gone.
+/// State must keep an instance's dependencies and `create_before_destroy`, since they determine the
+/// order of its delete once it has left the config.
 fn check_bookkeeping(last: &StepRun<'_>, fresh: &StepRun<'_>, name: &str, verdict: &mut Verdict) {
     let Some((kept, anew)) = last.instance(name).zip(fresh.instance(name)) else { return };
     let violation = |symptom: Symptom| last.violation(name, symptom).caused_by(Cause::Request);

@@ -1,5 +1,6 @@
-//! What a difference from a fresh apply means where the model abstains. What may differ is then
-//! known only from the history itself, and from what trial creates have shown to be random.
+//! Judges differences from a fresh apply when the model makes no prediction, as on a real provider.
+//! Which values may differ is then inferred from the history, and from the attributes that trial
+//! creates have shown to be random.
 
 use itertools::Itertools;
 
@@ -34,7 +35,7 @@ pub(super) fn judge(
         last.violation(name, symptom).at(&one.path).seeing(one.left, one.right)
     };
 
-    // What is computed may follow from any of these, so they explain it.
+    // A computed value may be derived from any such difference, so it may then differ too.
     let is_explained = in_state.iter().filter(|one| !one.is_null_against_empty()).any(|one| {
         stays(one)
             || is_set(&config, &one.path)

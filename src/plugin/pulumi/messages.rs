@@ -12,7 +12,7 @@ pub(super) const SUCCESS: i32 = 0;
 pub(super) const NO_CHANGES: i32 = 1;
 pub(super) const SOME_CHANGES: i32 = 2;
 
-/// The kinds of a property's diff. One more is the same with a replacement.
+/// The kinds of a property's diff. Adding 1 gives the variant that forces a replacement.
 pub(super) const ADDED: i32 = 0;
 pub(super) const DELETED: i32 = 2;
 pub(super) const UPDATED: i32 = 4;

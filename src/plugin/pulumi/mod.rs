@@ -15,7 +15,8 @@ pub(crate) const PROJECT: &str = "samestate";
 pub(crate) const STACK: &str = "test";
 pub(crate) const STACK_TYPE: &str = "pulumi:pulumi:Stack";
 
-/// The type of a module's component. No schema has a name with a capital.
+/// The type of the component that represents a module. Schema names are lower case, so
+/// none clashes.
 pub(crate) const COMPONENT: &str = "Module";
 
 /// What Pulumi calls one member's resources. A resource's name is its whole address.
@@ -37,7 +38,7 @@ impl Names<'_> {
     }
 }
 
-/// A path of `ignoreChanges`. It has one other spelling, with every name in brackets.
+/// Writes a path for `ignoreChanges`. Any spelling but the usual one puts every name in brackets.
 pub(crate) fn spell(path: &Path, spelling: Spelling) -> String {
     let bracket = |segment: &Segment| match segment {
         Segment::Key(key) => format!("[{}]", serde_json::Value::from(key.as_str())),

@@ -55,7 +55,7 @@ impl Program {
         Ok(Self { server, configs })
     }
 
-    /// The members whose configs have started and not got to their end.
+    /// The members whose configs have started but not finished, as they are waiting for the engine.
     pub(crate) fn unanswered(&self) -> Vec<usize> {
         locked(&self.configs)
             .iter()
@@ -129,8 +129,8 @@ impl Run {
             .collect())
     }
 
-    /// As in every language SDK, an output that a preview leaves out is unknown, and whatever is
-    /// computed from a secret is one.
+    /// Evaluates a value as Pulumi's language SDKs do: an output that a preview omits is unknown,
+    /// and anything computed from a secret is secret.
     fn evaluate(&self, value: &Value) -> Value {
         value.replace(&mut |part| match part {
             Value::Reference(to) => {
@@ -153,7 +153,8 @@ impl Run {
         })
     }
 
-    /// Its outputs, or none if the engine goes on without it.
+    /// Registers or reads a resource, and returns its outputs. `None` if the engine reports that it
+    /// failed, was skipped or is unknown.
     async fn ask(
         &self,
         monitor: &mut Client,

@@ -50,7 +50,7 @@ impl Provider<'_> {
         self.served(&request.urn).map(|_| wire::Checked { inputs: request.news.clone() })
     }
 
-    /// A refresh hands over the ignored paths as they are written, so Diff has to honour them.
+    /// A refresh does not apply `ignoreChanges` to the inputs first, so `Diff` has to apply it.
     fn diff(&self, request: &wire::Diff) -> Result<wire::Diffed, Status> {
         let served = self.served(&request.urn)?;
         let prior = decode(served, &request.olds);
@@ -104,9 +104,10 @@ impl Provider<'_> {
         Ok(wire::WasRead { id: request.id.clone(), outputs, inputs })
     }
 
-    /// The engine has put back the ignored values already, but by position, which means nothing
-    /// in a set, and from the old inputs, which lack our defaults and any drift that was ignored
-    /// before. Only those paths are redone here, so that the engine's own work is tested.
+    /// The engine has already restored the ignored values, but it does so by position,
+    /// which is wrong for a set, and from the old inputs, which lack our defaults and
+    /// any drift ignored earlier. Only such paths are restored again here, so that the
+    /// engine is still tested on all the others.
     fn update(&self, request: &wire::Update) -> Result<wire::Updated, Status> {
         let served = self.served(&request.urn)?;
         let is_beyond_engine = |path: &Path| {
@@ -140,11 +141,13 @@ impl Provider<'_> {
     }
 }
 
-/// The object, or null. An error after which the object exists says so in its details.
+/// Calls the cloud, and returns the object or null. If the call fails but leaves an object, the
+/// error carries it as `ErrorResourceInitFailed`.
 fn call(served: &Served, operation: Operation, id: &str, inputs: &Value) -> Result<Value, Status> {
     let Answer { values, error } = served.cloud.call(operation, &served.kind, id, inputs);
     let Some(error) = error else { return Ok(values.unwrap_or_default()) };
-    // The first error ends the update, so the other members get time to come to theirs.
+    // The first error ends the whole update, so wait for the other members to reach
+    // their own faults.
     tokio::task::block_in_place(|| std::thread::sleep(ERROR_DELAY));
     let details = values.map(|values| {
         let id = values.field(ID).as_str().unwrap_or_default().to_owned();
@@ -190,7 +193,8 @@ fn encode(block: &Type, values: &Value) -> Struct {
     property::encode(&block.conform(values).replace(&mut without_nulls))
 }
 
-/// The inputs that would make the live object, leaving to the cloud what was left to it before.
+/// The inputs that would produce the live object. An Optional+Computed attribute that the `old`
+/// inputs left unset stays unset.
 fn live_inputs(kind: &Type, live: &Value, old: &Value) -> Value {
     match (kind, live) {
         (Type::Block(fields), Value::Map(_)) => {

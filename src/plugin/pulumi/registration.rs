@@ -68,7 +68,8 @@ impl Registrar<'_> {
         }
     }
 
-    /// A data source is a resource's `get`. It waits for its inputs by having no id yet.
+    /// A data source is a resource's `get`. While its inputs are unknown it is given an unknown id,
+    /// so that the engine does not read it yet.
     pub(super) fn get(&self, source: &Resource) -> wire::Get {
         let wire::Register { token, name, parent, inputs, dependencies, secret_outputs, .. } =
             self.register(source);

@@ -20,11 +20,11 @@ const HANDSHAKE: [(&str, &str); 2] = [
     ("PLUGIN_PROTOCOL_VERSIONS", "5,6"),
 ];
 
-/// A provider gets 4 GiB at most, whatever a value asks of it.
+/// Limits the provider to 4 GiB of memory, in case a generated value makes it allocate more.
 const LAUNCH: &str = r#"ulimit -d 4194304 2>/dev/null; exec "$0" </dev/null"#;
 
 const START_LIMIT: Duration = Duration::from_secs(60);
-/// How long a process may take to end after its connection has.
+/// How long to wait for the process to exit after a call fails, to tell a crash from an error.
 const DEATH_THROES: Duration = Duration::from_secs(2);
 
 pub(crate) struct Plugin {
@@ -37,14 +37,14 @@ pub(crate) struct Plugin {
 /// Why a call has no response.
 #[derive(Debug)]
 pub(crate) enum NoResponse {
-    /// With what it last wrote to standard error.
+    /// The process exited. This holds what it last wrote to standard error.
     Died(String),
     CutOff,
     Declined(Status),
 }
 
 impl Plugin {
-    /// It runs in `folder`, and sees only `env` of the user's environment.
+    /// Starts the provider in `folder`. It gets `env` instead of the user's environment.
     pub(crate) fn start(
         binary: &Path,
         folder: &Path,
@@ -75,12 +75,13 @@ impl Plugin {
         let client = RUNTIME.block_on(Client::dial(address)).map_err(|status| {
             Error::Unavailable(format!("cannot reach {}: {}", binary.display(), status.message()))
         })?;
-        // What a provider prints goes into this stream, and it blocks once nobody reads that.
+        // The provider's output goes into this stream, and the provider blocks if nobody reads it.
         RUNTIME.spawn(client.clone().drain("/plugin.GRPCStdio/StreamStdio"));
         Ok(Self { protocol, client, process, _socket: socket })
     }
 
-    /// After any silence but `Declined`, it is of no more use.
+    /// Calls a method. After any `NoResponse` other than `Declined`, the plugin cannot
+    /// be used again.
     pub(crate) fn call(
         &mut self,
         method: Method,

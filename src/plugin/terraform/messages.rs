@@ -117,7 +117,7 @@ messages! {
     Diagnosed4 { 4 all: Vec<Diagnostic> [message, repeated] }
 }
 
-/// `message`, about another resource type. In protobuf a field's last value wins.
+/// `message` with its resource type replaced. Appending suffices: in protobuf the last value wins.
 pub(crate) fn retyped(message: &[u8], type_name: &str) -> Bytes {
     [message, &Named { type_name: type_name.to_owned() }.encode_to_vec()].concat().into()
 }

@@ -15,7 +15,8 @@ pub(crate) fn encode(block: &Type, value: &Value) -> Vec<u8> {
     })
 }
 
-/// A dynamic value goes back as it came, since an unknown in it has a type that we do not keep.
+/// Encodes a plan. Dynamic values are copied from `config` as they came, since an unknown inside
+/// one has a type that `Value` does not keep.
 pub(super) fn encode_plan(block: &Type, planned: &Value, mut config: &[u8]) -> Vec<u8> {
     let config = rmpv::decode::read_value(&mut config).unwrap_or(Wire::Nil);
     encode_with(block, planned, |name, _| config[name].clone())
@@ -73,7 +74,7 @@ fn from_dynamic(constraint: &Json, wire: &Wire) -> Result<Value, String> {
     }
 }
 
-/// As HashiCorp's own SDKs do: an integer or a float where that is exact, or else every digit.
+/// Encodes as HashiCorp's SDKs do: as an integer or a float if that is exact, or else as a string.
 fn number_to_wire(number: &BigDecimal) -> Wire {
     let float = number
         .to_f64()
@@ -124,7 +125,7 @@ fn from_wire(kind: &Type, wire: &Wire) -> Result<Value, String> {
             from_dynamic(&constraint.ok_or_else(misfit)?, &pair[1])
         }
         (Type::Number, Wire::String(text)) => number(text.as_str().ok_or_else(misfit)?),
-        // A schema's tuple counts as dynamic, but comes without its type.
+        // We treat a schema's tuple type as dynamic, but its value comes without a type.
         (Type::Dynamic, Wire::Array(_) | Wire::Map(_)) => {
             from_dynamic(&json!(["list", "dynamic"]), wire)
         }

@@ -95,7 +95,7 @@ fn look_up(served: &Served, request: &wire::Read) -> Reply {
     Ok(respond(Method::Read, served, answer, Value::Null))
 }
 
-/// Only the id, as most providers do; the engine then reads the rest.
+/// Returns only the id, as most providers do. The engine then reads the other attributes.
 fn import(served: &Served, name: &str, request: wire::Import) -> wire::Imported {
     let state =
         encode(served, &served.block.conform(&Value::map([(ID, Value::String(request.id))])));

@@ -18,18 +18,19 @@ pub type Features = BTreeSet<Feature>;
 /// In place of a minor release: no release of this engine has the feature.
 pub(crate) const NEVER: u64 = u64::MAX;
 
-/// All that the rest of samestate knows of a feature, besides how to generate and print it.
+/// Everything about a feature, apart from how to generate it and how to write it in a config.
 #[derive(Clone, Copy)]
 pub(crate) struct Descriptor {
     tier: Tier,
     /// How to tell that a scenario uses it.
     usage: Usage,
-    /// The minor releases that brought it to Terraform 1, OpenTofu 1 and Pulumi 3.
+    /// The first minor version of Terraform 1.x, OpenTofu 1.x and Pulumi 3.x that has the feature.
     pub since: [u64; 3],
     /// The features that generators have to switch on with it.
     pub needs: &'static [Feature],
     pub topic: Topic,
-    /// Where one feature can stand in for another, shrinking keeps the one that costs less.
+    /// When either of two features reproduces a failure, shrinking keeps the one with
+    /// the lower cost.
     pub cost: usize,
     pub exclusions: &'static [Exclusion],
 }
@@ -47,11 +48,12 @@ enum Tier {
 /// What a feature says about the cause of a bug. See `oracle::Cause`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Topic {
-    /// The type or the spelling of a value.
+    /// The feature concerns the type of a value, or how the value is written.
     Values,
-    /// What a command was asked to do.
+    /// The feature concerns what a command was asked to do, such as `-target` or an import.
     Request,
-    /// Nothing: whether it survives shrinking depends on the order of the edits.
+    /// The feature says nothing about the cause. Whether it survives shrinking depends only on the
+    /// order of the shrinking edits.
     Incidental,
     Other,
 }
@@ -62,7 +64,8 @@ pub(crate) enum Exclusion {
     Sdkv2,
     /// A reproduction on `terraform_data`, which has no cloud and no schema of its own.
     TerraformData,
-    /// A scenario that tests diffs of values: it would decide a resource's fate whatever those are.
+    /// A scenario that tests how values are diffed. The feature would decide the planned action
+    /// whatever the values are, and so hide a wrong diff.
     ValueScenarios,
 }
 
@@ -93,7 +96,7 @@ impl Feature {
         self.descriptor().exclusions.contains(&place)
     }
 
-    /// None for a plain apply.
+    /// The feature that a command needs. `None` for a plain apply.
     pub(crate) fn of_command(command: Command) -> Option<Self> {
         Self::with(|own| matches!(own.usage, Usage::Commands(all) if all[0] == command)).pop_first()
     }

@@ -15,11 +15,11 @@ const ALL: [u64; 3] = [0, 0, 0];
 const HCL: [u64; 3] = [0, 0, NEVER];
 const PULUMI: [u64; 3] = [NEVER, NEVER, 0];
 
-/// A row is `Name: tier, releases, how to tell its use`, then any other field of [`Descriptor`].
+/// A row is `Name: tier, first releases, usage test`, then any other field of [`Descriptor`].
 macro_rules! features {
     ($($(#[$doc:meta])* $name:ident: $tier:ident, $since:expr, $usage:expr
         $(, $field:ident: $value:expr)*;)*) => {
-        /// One thing that a scenario can use. Their order may change.
+        /// One thing that a scenario can use. The order of the variants may change.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(Serialize, Deserialize, strum::Display)]
         #[serde(rename_all = "kebab-case")]
@@ -84,7 +84,8 @@ features! {
     IgnoreKey: Core, ALL, In::IgnoredPath, needs: &[Map], cost: 2;
     IgnoreIndex: Core, ALL, In::IgnoredPath, cost: 2;
     IgnoreAll: Core, ALL, In::IgnoredPath, exclusions: &[ValueScenarios];
-    /// An ignored path that leads through something that the config lacks.
+    /// An `ignore_changes` path whose parent is absent from the config, such as `tags.k` when
+    /// `tags` is unset.
     IgnoreMissing: Core, [0, 0, 190],
         In::Block(|own| own.ignore_changes.iter().any(|path| !own.has_way_to(path))),
         topic: Incidental, cost: 0;
@@ -93,7 +94,7 @@ features! {
     ChangeValue: Core, ALL, In::NewValue(|new| !new.is_null()), topic: Incidental, cost: 1;
     UnsetValue: Core, ALL, In::NewValue(Value::is_null), topic: Values, cost: 2;
     Reorder: Core, ALL, In::Edit(usage::is_reordered), topic: Values;
-    /// A config that an earlier step had.
+    /// A return to the config of an earlier step.
     Revert: Core, ALL, In::Scenario(usage::has_revert), topic: Incidental, cost: 0;
     ToggleLifecycle: Core, ALL, In::Edit(usage::has_other_settings), cost: 2;
     Drift: Core, ALL, In::Drift(|it| matches!(it, scenario::Drift::Set { .. })),
@@ -136,7 +137,7 @@ features! {
         In::Step(|step| !step.moved.is_empty() && step.command != Command::StateMove), topic: Request;
     Count: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::Count(_)))), cost: 2;
     ForEach: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::ForEach(_)))), cost: 5;
-    /// One instance for each of another resource.
+    /// A `count` or `for_each` taken from the instances of another resource.
     Chained: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::Like(_)))),
         needs: &[Count], cost: 5;
     NoInstances: Structure, ALL, In::Instances(|count| count == 0), needs: &[Count];
@@ -165,7 +166,7 @@ features! {
     EdgeNumber: Structure, HCL, In::Value(usage::is_edge_number), needs: &[Number];
     /// An attribute of any type.
     Dynamic: Structure, ALL, In::Type(|kind| *kind == Type::Dynamic), topic: Values, cost: 5;
-    /// Text that is only ever written where it is sensitive.
+    /// A secret string that the config writes only in sensitive places.
     SecretText: Structure, ALL,
         In::Value(|_, value| value.as_str().is_some_and(|text| text.starts_with(SECRET))),
         needs: &[Sensitive], topic: Incidental, cost: 0;
@@ -188,7 +189,8 @@ features! {
     /// A resource that stays in the config, with `enabled = false`.
     Disabled: Structure, [NEVER, 11, NEVER], In::Step(|step| step.disabled().next().is_some()),
         needs: &[RemoveResource], topic: Request;
-    /// An import that stays in the config, whatever the command and the values.
+    /// An `import` block that stays in the config after use, or that is combined with references or
+    /// with a command other than a plain apply.
     ImportBlock: Structure, [5, 0, NEVER], In::Scenario(usage::has_lasting_import), needs: &[Import];
     ImportCommand: Structure, HCL, In::Commands(&[Command::Import]), topic: Request;
     StateMove: Structure, HCL, In::Commands(&[Command::StateMove]), topic: Request;
@@ -202,7 +204,7 @@ features! {
         needs: &[IgnoreKey, IgnoreIndex];
     Exclude: Structure, [NEVER, 9, 158], In::Step(|step| !step.excludes.is_empty()), topic: Request;
     TargetDependents: Structure, PULUMI, In::Step(|step| step.with_dependents), needs: &[Target];
-    /// The same, in a refresh.
+    /// `--target-dependents` on a refresh.
     RefreshDependents: Structure, [NEVER, NEVER, 158],
         In::Step(|step| step.with_dependents && step.command.only_refreshes()),
         needs: &[RefreshOnly, Target, TargetState, TargetDependents];
@@ -222,7 +224,8 @@ features! {
         topic: Incidental, exclusions: &[TerraformData];
     Interrupt: Structure, ALL, In::Step(|step| step.interrupted),
         topic: Request, exclusions: &[TerraformData];
-    /// No release has it by itself: it takes `--upgrade-from`.
+    /// A switch of engine or provider release in mid-history. Only a subject that was given
+    /// `--upgrade-from` has this feature.
     Upgrade: Structure, [NEVER; 3], In::Step(|step| step.before_upgrade),
         topic: Request, exclusions: &[TerraformData];
     Rewrite: Structure, ALL, In::Scenario(|all| all.rewrite.is_some());

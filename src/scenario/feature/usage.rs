@@ -10,40 +10,40 @@ use crate::scenario::{
     address, block_of, value::show_number,
 };
 
-/// From this many instances on, a block is a crowd.
+/// A block with at least this many instances is a "crowd": large enough to provoke races.
 pub(crate) const CROWD: usize = 12;
 
-/// The sort of part in which a feature shows, and the test for it.
+/// The kind of scenario part in which a feature appears, and the predicate that detects it there.
 #[derive(Clone, Copy)]
 pub(super) enum Usage {
     Scenario(fn(&Scenario) -> bool),
     /// An attribute of a schema, with its name.
     Attribute(fn(&str, &Attribute) -> bool),
-    /// An attribute of a schema that a step changes, as it was and as it is.
+    /// An attribute of a schema that a step changes: the old definition, if any, and the new one.
     NewSchema(fn(Option<&Attribute>, &Attribute) -> bool),
     Type(fn(&Type) -> bool),
     Value(fn(&Type, &Value) -> bool),
     Reference(fn(&Reference) -> bool),
-    /// A call of a function whose `Function::feature` it is.
+    /// A call of a function that `Function::feature` maps to this feature.
     Call,
     Block(fn(&Resource) -> bool),
     /// How many instances a repeated block has.
     Instances(fn(usize) -> bool),
-    /// An entry of `ignore_changes` whose [`Feature::of_ignored`] it is.
+    /// An `ignore_changes` entry that [`Feature::of_ignored`] maps to this feature.
     IgnoredPath,
     Step(fn(&Step) -> bool),
-    /// The first is the feature's own command, and any others imply it.
+    /// A step that runs one of these commands. The first is the one that the feature is named for.
     Commands(&'static [Command]),
     Drift(fn(&Drift) -> bool),
     /// Whether the step before declared a block, and whether this one does.
     Presence(fn(bool, bool) -> bool),
     /// A block in the step before, and in this one.
     Edit(fn(&Resource, &Resource) -> bool),
-    /// What an edit has put at a path.
+    /// The new value at a path that changed between two steps.
     NewValue(fn(&Value) -> bool),
 }
 
-/// Adds to `$used` each feature that shows in this sort of part, and whose test it passes.
+/// Adds to `$used` each feature of the `Usage` variant `$sort` whose predicate holds for the part.
 macro_rules! note {
     ($used:expr, $sort:ident($($part:expr),+)) => {
         for (feature, descriptor) in DESCRIPTORS {
@@ -99,7 +99,7 @@ impl Scenario {
         }
     }
 
-    /// What step `index` has changed since the step before.
+    /// Adds the features used by the changes between step `index` and the step before it.
     fn note_edits(&self, used: &mut Features, index: usize) {
         let (previous, step) = (&self.steps[index - 1], &self.steps[index]);
         let moves =

@@ -5,7 +5,7 @@ use crate::scenario::{
     Mode, OBJECTS, Path, Pick, Reference, Repeat, Resource, Scenario, Type, Value, address,
 };
 
-/// A key must read the same in an address, an id, a URN and a shell word.
+/// An instance key must need no escaping in an address, an id, a URN or a quoted shell word.
 pub(super) fn check_key(key: &str) -> Checked {
     let is_plain = |letter: char| letter.is_alphanumeric() || " ._-/".contains(letter);
     ensure(
@@ -19,7 +19,7 @@ pub(super) fn check_key(key: &str) -> Checked {
 }
 
 impl Scenario {
-    /// State outlives a config, so a name must mean one thing throughout the history.
+    /// State outlives a config, so a name must keep its type and role throughout the history.
     pub(super) fn check_identity(&self, resource: &Resource) -> Checked {
         resource.name.split('.').try_for_each(check_name)?;
         let first = self.block_named(&resource.name).unwrap_or(resource);

@@ -1,4 +1,5 @@
-//! What makes a scenario valid. An engine has no excuse for failing on one that passes.
+//! What makes a scenario valid. An engine that fails on a valid one, other than by a refusal that
+//! the model predicts, has a bug.
 
 mod block;
 mod options;
@@ -13,7 +14,7 @@ const MAX_STEPS: usize = 1000;
 const MAX_INSTANCES: usize = 1000;
 const MAX_MODULE_DEPTH: usize = 8;
 
-/// The place and the cure.
+/// The error says where the problem is and how to fix it.
 type Checked = Result<(), String>;
 
 fn ensure(holds: bool, problem: impl FnOnce() -> String) -> Checked {
@@ -35,8 +36,8 @@ fn check_name(name: &str) -> Checked {
 }
 
 impl Scenario {
-    /// Checks that every engine with its features can run it. The error names the place and
-    /// the cure.
+    /// Checks that the scenario can run on any engine that has the features it uses. The error says
+    /// where the problem is and how to fix it.
     pub fn validate(&self) -> crate::Result<()> {
         self.check().map_err(crate::Error::Input)
     }
@@ -120,7 +121,7 @@ impl Scenario {
     }
 }
 
-/// Before anything else, since the other checks write the instances out.
+/// Limits the number of instances. It runs before the other step checks, which expand them all.
 fn check_size(step: &Step) -> Checked {
     let too_many = || format!("it has over {MAX_INSTANCES} instances; split the scenario");
     ensure(step.resources.len() <= MAX_INSTANCES, too_many)?;

@@ -1,4 +1,4 @@
-//! What makes the addresses of a step valid: in its options, its faults, its moves and its removals.
+//! Validates the addresses in a step's options, faults, moves and removals.
 
 use itertools::Itertools;
 
@@ -8,7 +8,7 @@ use crate::scenario::Operation;
 use crate::scenario::{Command, Fault, Move, Removal, Resource, Role, Scenario, Step, address};
 
 impl Scenario {
-    /// An address of a block that some step declares.
+    /// Checks the syntax of `address`, and returns its block, which some step must declare.
     fn mentioned(&self, address: &str) -> Result<&Resource, String> {
         let hops = address::hops(address);
         ensure(address::spell(hops.iter().copied()) == address, || {
@@ -26,7 +26,8 @@ impl Scenario {
         self.mentioned(address).map(drop)
     }
 
-    /// Whether each module on the way has a key exactly if some step repeats it so.
+    /// Whether the module instance that contains `address` exists in some step. `m[0].a` needs a
+    /// step in which `m` has the key 0, and `m.a` a step in which `m` is not repeated.
     fn is_reachable(&self, address: &str) -> bool {
         let module = address::parent(address);
         let has = |step: &Step| {

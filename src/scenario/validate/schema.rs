@@ -6,7 +6,7 @@ use crate::scenario::origin::names_in;
 use crate::scenario::{Attribute, Fields, ID, KEY, LABEL, Mode, Path, Quirk, Segment, Type, Value};
 use crate::scenario::{Schema, is_identifier};
 
-/// Words that HCL, an SDK or we give a meaning of our own.
+/// Attribute names that HCL, a provider SDK or samestate reserves.
 const RESERVED: &[&str] = &[
     ID,
     LABEL,
@@ -49,7 +49,8 @@ pub(super) fn check_fields(fields: &Fields) -> Checked {
     })
 }
 
-/// A real provider's type is what it is. Its names only have to stay names in a config.
+/// Checks a real provider's schema. The limits on generated schemas do not apply: its names only
+/// have to be safe to write in a config, and its import id must use attributes that exist.
 pub(super) fn check_declared(kind: &str, schema: &Schema) -> Checked {
     let origin =
         schema.origin.as_ref().ok_or("it has no `origin`, and another has; give each one")?;
@@ -69,7 +70,7 @@ pub(super) fn check_declared(kind: &str, schema: &Schema) -> Checked {
 }
 
 impl Schema {
-    /// Whether the simulated cloud can have it.
+    /// Whether the simulated cloud can serve this schema.
     pub(crate) fn is_declarable(&self) -> bool {
         check_fields(&self.attributes).is_ok()
     }
@@ -135,7 +136,8 @@ fn check_plain(kind: &Type) -> Checked {
 }
 
 impl Attribute {
-    /// A reference may stand where null may not, so its source must always have a value.
+    /// A reference may be written where null is invalid, so it may only name an attribute that is
+    /// never null and that the API returns unchanged.
     pub(crate) fn can_be_referred_to(&self) -> bool {
         self.mode != Mode::Optional && self.quirk.is_none()
     }

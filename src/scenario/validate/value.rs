@@ -8,42 +8,43 @@ use crate::scenario::{
     Schemas, Step, Type, Value, address,
 };
 
-/// A place in a config.
+/// A position in a config, which determines what a value written there may refer to.
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
     pub(super) step: &'a Step,
     pub(super) schemas: &'a Schemas,
     pub earlier: &'a [Resource],
-    /// The block that it is in; empty for an output.
+    /// The name of the block that the value is written in; empty for an output.
     pub site: &'a str,
-    /// Whether the key of the block's instance can be named here.
+    /// Whether `count.index` or `each.key` is available here.
     has_key: bool,
-    /// It is outside any config, where nothing can be computed.
+    /// The value is outside any config, as a default or drift is, so only literals are allowed.
     pub is_literal: bool,
 }
 
 impl<'a> Scope<'a> {
-    /// The block at `position`, or past the last one, the outputs.
+    /// The scope of the block at `position`. The position after the last block is that of outputs.
     pub(crate) fn of(step: &'a Step, position: usize, schemas: &'a Schemas) -> Self {
         let site = step.resources.get(position).map_or("", |block| &block.name);
         let (earlier, has_key) = (&step.resources[..position], step.keys(site).is_some());
         Self { step, schemas, earlier, site, has_key, is_literal: false }
     }
 
-    /// Where there is nothing to refer to.
+    /// A scope that allows only literals.
     pub(crate) fn literal() -> Scope<'static> {
         static EMPTY: std::sync::LazyLock<(Step, Schemas)> =
             std::sync::LazyLock::new(|| (Step::apply(Vec::new()), Schemas::new()));
         Scope { is_literal: true, ..Scope::of(&EMPTY.0, 0, &EMPTY.1) }
     }
 
-    /// Whether the block's type has the schema that its provider declares, with none of our limits.
+    /// Whether the block's type is a real provider's, to which the limits on generated
+    /// schemas do not apply.
     fn has_declared_schema(&self, block: &str) -> bool {
         let schema = self.step.resource(block).and_then(|own| self.schemas.get(&own.kind));
         schema.is_some_and(|schema| schema.origin.is_some())
     }
 
-    /// Where the arguments of `function` are written.
+    /// The scope of the arguments of `function`.
     pub(crate) fn inside(self, function: Function) -> Self {
         Self { has_key: self.has_key && !function.is_named_value(), ..self }
     }
@@ -94,7 +95,8 @@ impl<'a> Scope<'a> {
             | (Type::Number | Type::Dynamic, Value::Number(_))
             | (Type::Bool | Type::Dynamic, Value::Bool(_)) => Ok(()),
             (Type::Dynamic, Value::List(_) | Value::Map(_)) => each(kind),
-            // A provider must echo a dynamic value's type, which only a scalar's value gives away.
+            // A provider must return a dynamic value with the type it came with. That type can be
+            // inferred only from a scalar, so only strings and numbers may be computed here.
             (Type::Dynamic, Value::Reference(_) | Value::Expression(_)) => self
                 .check_value(&Type::String, value, at)
                 .or_else(|problem| self.check_value(&Type::Number, value, at).map_err(|_| problem)),
@@ -148,7 +150,8 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// The repeated blocks on the way to a reference's resource, short of the modules around here.
+    /// The repeated blocks among a reference's target and its modules, leaving out the modules that
+    /// also contain this scope.
     fn repeated<'r>(&self, to: &'r Reference) -> impl Iterator<Item = &'r str> {
         let way = std::iter::once(to.resource.as_str()).chain(address::ancestors(&to.resource));
         way.filter(|name| !address::covers(name, self.site) && self.step.keys(name).is_some())

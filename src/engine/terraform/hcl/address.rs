@@ -18,7 +18,7 @@ impl Writer<'_> {
         self.address_within(address, 0)
     }
 
-    /// As the module `depth` levels down on its way spells it.
+    /// The Terraform address relative to the enclosing module at `depth`, where 0 is the root.
     pub(super) fn address_within(&self, address: &str, depth: usize) -> String {
         let mut name = String::new();
         let hops = address::hops(address).into_iter().map(|(hop, key)| {
@@ -35,7 +35,7 @@ impl Writer<'_> {
         hops.collect_vec()[depth..].join(".")
     }
 
-    /// As its own module spells it.
+    /// The Terraform address of a block, relative to the module that declares it.
     pub(super) fn sibling(&self, name: &str) -> Expr {
         word(self.address_within(name, address::ancestors(name).count()))
     }
@@ -46,7 +46,7 @@ impl Writer<'_> {
 pub(crate) struct Parsed<'a> {
     pub type_name: &'a str,
     pub is_data: bool,
-    /// Ours, but still with the member's tag on its outermost module.
+    /// The address in our syntax, but still with the member's tag on its outermost module.
     tagged: String,
 }
 
@@ -79,7 +79,7 @@ pub(super) fn traversal(block: &Type, path: &Path, layer: Layer, spelling: Spell
         text.extend((is_single && layer == Layer::Sdkv2).then_some("[0]"));
         let is_dotted = match spelling {
             _ if matches!(kind, Some(Type::Block(_))) => true,
-            // Two numbers in a row would read as one.
+            // `a.0.1` would be read as the number 0.1, so no dot follows a digit.
             Spelling::Dots => !text.ends_with(|last: char| last.is_ascii_digit()),
             Spelling::Brackets => text.is_empty(),
             _ => kind.is_some_and(|kind| kind.element().is_none()),

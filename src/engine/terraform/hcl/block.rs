@@ -31,7 +31,7 @@ impl Draft<'_> {
         let (writer, name) = (self.writer, resource.name.as_str());
         let kind = block_of(writer.schemas, &resource.kind);
         let schema = writer.schemas.get(&resource.kind);
-        // A declared schema has only the attributes that it lists, and `terraform_data` has no label.
+        // Only the simulated provider has `label`: real providers and `terraform_data` do not.
         let has_label =
             writer.prefix.is_some() && schema.is_none_or(|schema| schema.origin.is_none());
         let label = has_label.then(|| (LABEL.to_owned(), Expr::Template(self.label(name))));
@@ -145,7 +145,8 @@ impl Draft<'_> {
         settings.extend(list("replace_triggered_by", triggers));
         let precondition =
             Some(&resource.precondition).filter(|value| !value.is_null()).map(|value| {
-                // A condition has to refer to something.
+                // Terraform rejects a condition that refers to nothing, so a literal
+                // goes in a local.
                 let refers = value.references().next().is_some()
                     || value.functions().any(|f| f == Function::Key || f.is_named_value());
                 let value =

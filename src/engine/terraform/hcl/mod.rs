@@ -41,7 +41,8 @@ pub(crate) fn preamble(on_http_backend: bool) -> String {
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Dialect {
     pub layer: Layer,
-    /// Otherwise a `removed` block always forgets.
+    /// Whether `removed` blocks take a `lifecycle` block. Without one, they always
+    /// forget the object.
     pub removed_has_lifecycle: bool,
 }
 
@@ -55,10 +56,10 @@ pub(crate) struct Writer<'a> {
     pub dialect: Dialect,
 }
 
-/// The text of each module, by its folder. That of the root is empty.
+/// The HCL text of each module, by its folder. The root module's folder is the empty string.
 pub(crate) type Files = BTreeMap<String, String>;
 
-/// A config in the making. A value that crosses into or out of a module adds to that module.
+/// A config that is being written. A reference across modules adds variables and outputs to them.
 struct Draft<'a> {
     writer: &'a Writer<'a>,
     modules: BTreeMap<String, Module>,
@@ -72,7 +73,7 @@ struct Module {
     locals: Arguments,
     blocks: Vec<Block>,
     outputs: Vec<Block>,
-    /// The names that have been given out, by their stem and what they stand for.
+    /// The generated names so far, such as `in2`, by their stem and the expression that they hold.
     names: BTreeMap<(&'static str, String), String>,
 }
 
@@ -85,7 +86,8 @@ impl<'a> Writer<'a> {
         self.prefix.map_or_else(|| kind.to_owned(), |prefix| type_name(prefix, kind))
     }
 
-    /// A name in `module`. At the root it is shared with the neighbours in a pack.
+    /// A name to declare in `module`. The root module is shared with the other scenarios of the
+    /// pack, so names there get the member's tag.
     fn local_name(&self, module: &str, name: &str) -> String {
         if module.is_empty() {
             tag(self.prefix.unwrap_or_default()) + name
@@ -110,7 +112,7 @@ impl<'a> Writer<'a> {
         }
         draft.disabled();
         draft.outputs();
-        // Innermost first, since what a module takes in may have to pass through the one around it.
+        // Innermost first, since a module's inputs may have to be passed through its parent.
         for module in step.resources.iter().rev().filter(|resource| resource.is_module()) {
             written.insert(&module.name, draft.module_call(module));
         }
@@ -144,7 +146,8 @@ impl<'a> Writer<'a> {
             .join("\n")
     }
 
-    /// State keeps marks that the config has dropped, so any mark so far may reach an output.
+    /// Whether an output of `value` needs `sensitive = true`. State keeps sensitive marks that the
+    /// config has dropped, so a mark from any earlier step may reach the output.
     fn may_be_sensitive(&self, value: &Value) -> bool {
         let is_marked = |value: &Value| value.functions().any(Function::is_marking);
         let has_marks = self
@@ -161,7 +164,7 @@ impl Draft<'_> {
         self.modules.entry(name.to_owned()).or_default()
     }
 
-    /// Each has only what its schema requires.
+    /// Writes the resources that have `enabled = false`, each with only its required attributes.
     fn disabled(&mut self) {
         let writer = self.writer;
         for name in writer.step().disabled() {
@@ -190,8 +193,8 @@ impl Draft<'_> {
         }
     }
 
-    /// Imports the first instance. A type with an `origin` has no object that was there
-    /// before, so a second block imports the resource's own.
+    /// Writes the `import` block for the first instance. A real provider has no pre-existing object
+    /// to import, so a second resource block imports the object that the first one created.
     fn import_blocks(&mut self, resource: &Resource) -> Vec<Block> {
         let (writer, name) = (self.writer, resource.name.as_str());
         let import =
@@ -222,7 +225,8 @@ impl Draft<'_> {
         ]
     }
 
-    /// Each goes in the innermost module that can say it.
+    /// Writes `moved` and `removed` blocks in the innermost module that can express them, and
+    /// `import` blocks at the root.
     fn refactorings(&mut self) {
         let (writer, step) = (self.writer, self.writer.step());
         for one in step.moved.iter().filter(|_| step.command != Command::StateMove) {
@@ -252,7 +256,7 @@ impl Draft<'_> {
     }
 }
 
-/// What `init` would write of local modules, so that it need not run.
+/// The `modules.json` that `init` would write for these local modules, so that `init` need not run.
 pub(crate) fn manifest<'a>(folders: impl IntoIterator<Item = &'a String>) -> String {
     let entry = |folder: &String| {
         let source = format!("./{}", folder.rsplit('/').next().unwrap_or_default());

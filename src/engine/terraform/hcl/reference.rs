@@ -9,7 +9,8 @@ use super::syntax::{Block, Expr, call, text, word};
 use crate::scenario::{FORBIDDEN, Function, OBJECTS, Pick, Reference, address};
 
 impl Draft<'_> {
-    /// A name in `module` for `meaning`, and whether it is a new one.
+    /// The generated name for the expression `meaning` in `module`, and whether it was
+    /// just created.
     fn name(&mut self, module: &str, stem: &'static str, meaning: String) -> (String, bool) {
         let count = self.module(module).names.keys().filter(|(other, _)| *other == stem).count();
         let fresh = self.writer.local_name(
@@ -84,7 +85,8 @@ impl Draft<'_> {
         word("module").attribute(&name).attribute("out")
     }
 
-    /// The instance that a reference picks of `all`, which is the block `name` on its way.
+    /// Indexes `all`, the expression for block `name`, with the key that the reference `to`
+    /// selects. `name` is the reference's target or a module around the target.
     pub(super) fn instance(&self, all: Expr, site: &str, to: &Reference, name: &str) -> Expr {
         if to.pick == Pick::Own && name == to.resource {
             return all.index(self.own_key(site));
@@ -93,7 +95,8 @@ impl Draft<'_> {
         keys.fold(all, |all, key| all.index(instance_key(&key)))
     }
 
-    /// The attribute that a reference means, of the resource's `objects`.
+    /// Selects from `objects`, the expression for a resource, the instance and
+    /// attribute that `to` names.
     fn select(&self, objects: Expr, site: &str, to: &Reference) -> Expr {
         match to.pick {
             _ if to.attribute == OBJECTS => objects,

@@ -8,7 +8,7 @@ use crate::scenario::is_identifier;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Expr {
-    /// A number, a keyword, or a name with its traversal, such as `var.in`. It is never a user's text.
+    /// A number, a keyword or a traversal such as `var.in`. Never text from a user.
     Word(String),
     Text(String),
     /// Texts, and expressions to interpolate between them.
@@ -172,7 +172,7 @@ fn escape(text: &str) -> String {
             '$' | '%' if after.starts_with('{') && !before.ends_with(letter) => {
                 write!(quoted, "{letter}{letter}")
             }
-            // Doubling would be misread after another `$`, so the brace is spelt out there.
+            // HCL would misread an escape by doubling after `$$`, so the brace is escaped instead.
             '{' if before.ends_with("$$") || before.ends_with("%%") => write!(quoted, "\\u007b"),
             _ if letter.is_control() => write!(quoted, "\\u{:04x}", u32::from(letter)),
             _ => write!(quoted, "{letter}"),
