@@ -24,13 +24,13 @@ const EDITS: &[(usize, Feature)] = &[
     (4, Feature::Output),
 ];
 /// Edits that follow a lifecycle change, which has no effect until its resource changes.
-const SEQUELS: &[(usize, Feature)] =
+const FOLLOW_UPS: &[(usize, Feature)] =
     &[(1, Feature::ChangeValue), (2, Feature::Replace), (3, Feature::ForceNew)];
 const REWRITES: [Rewrite; 5] =
     [Rewrite::Wrapped, Rewrite::Renamed, Rewrite::Reordered, Rewrite::Redundant, Rewrite::InParts];
 
 pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
-    let is_about_values = shape.lend_to(dice);
+    let is_about_values = shape.apply_to(dice);
     let kinds = ["thing", "other"].into_iter().take(dice.count(&[0, 4, 1]));
     let typed = |kind: &str| match shape.real_types.iter().nth(dice.below(shape.real_types.len())) {
         Some((kind, real)) => real_types::schema(dice, kind, real),
@@ -230,7 +230,7 @@ impl History<'_, '_> {
     }
 
     fn sequel(&mut self, focus: usize) {
-        let sequel = self.dice.feature(SEQUELS);
+        let sequel = self.dice.feature(FOLLOW_UPS);
         self.edit(focus, sequel);
     }
 

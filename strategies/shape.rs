@@ -96,7 +96,7 @@ impl Shape {
     /// values". In such a scenario every resource gets one small edit or drift in each step, with
     /// no feature that could mask a wrong diff. This is drawn for each scenario and not for each
     /// pack, since a slow engine runs few packs.
-    pub(super) fn lend_to(&self, dice: &mut Dice<'_>) -> bool {
+    pub(super) fn apply_to(&self, dice: &mut Dice<'_>) -> bool {
         (dice.features, dice.focus) = (self.features.clone(), self.focus.clone());
         let is_about_values = self.value_share > 0 && dice.percent(self.value_share);
         if is_about_values {

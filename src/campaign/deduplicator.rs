@@ -198,7 +198,7 @@ impl Deduplicator {
     }
 
     /// Whether so many similar violations failed to reproduce that `raw` is not worth trying.
-    pub(crate) fn is_hopeless(&self, raw: &RawFinding) -> bool {
+    pub(crate) fn keeps_vanishing(&self, raw: &RawFinding) -> bool {
         self.unreproduced.iter().filter(|earlier| earlier.is_like(raw)).count() >= 5
     }
 
@@ -209,10 +209,10 @@ impl Deduplicator {
     /// Whether the symptom of `raw` is new and its oracle has few findings so far. The second
     /// condition is there because one easily triggered bug can have a dozen symptoms.
     pub(crate) fn is_of_a_new_kind(&self, raw: &RawFinding) -> bool {
-        let kin = self.patterns.iter().filter(|known| {
+        let same_oracle = self.patterns.iter().filter(|known| {
             known.pair == raw.pair && known.violation.oracle == raw.violation.oracle
         });
-        !self.has_seen_the_like_of(raw) && kin.count() < FEW_FINDINGS
+        !self.has_seen_the_like_of(raw) && same_oracle.count() < FEW_FINDINGS
     }
 
     /// Features to leave out of one pack, so that the search stops hitting the same bugs. Each

@@ -70,8 +70,9 @@ impl Judged {
     /// The top-ranked violation; in a tie, one with the same oracle and symptom as `favourite`.
     pub(crate) fn foremost<'a>(&'a self, favourite: &'a Violation) -> &'a Violation {
         let key = |violation: &&Violation| (rank(violation), !violation.is_like(favourite));
-        let is_kin = |one: &&Violation| one.is_of_presentation() == favourite.is_of_presentation();
-        self.violations().filter(is_kin).min_by_key(key).unwrap_or(favourite)
+        let is_same_sort =
+            |one: &&Violation| one.is_of_presentation() == favourite.is_of_presentation();
+        self.violations().filter(is_same_sort).min_by_key(key).unwrap_or(favourite)
     }
 
     pub(crate) fn find(&self, target: &Violation) -> Option<&Violation> {
@@ -266,13 +267,13 @@ impl<'a> Executor<'a> {
                 verdicts,
             });
         }
-        self.spare_what_is_shared(subject, trials, tuning, &mut judged)?;
+        self.subtract_baseline(subject, trials, tuning, &mut judged)?;
         Ok(judged)
     }
 
     /// Drops each violation that the subject's baseline has too. Shrinking sees only the remaining
     /// violations, so it cannot drift from a bug of the subject alone to a bug that both have.
-    fn spare_what_is_shared(
+    fn subtract_baseline(
         &mut self,
         subject: usize,
         trials: &[Trial<'_>],

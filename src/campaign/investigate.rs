@@ -143,11 +143,11 @@ impl Investigator<'_, '_> {
         // Try copies of the scenario before its real pack: they are smaller, and each can fail.
         let copies = [raw.scenario.clone(), raw.scenario.clone()];
         let pack_mates = raw.pack_mates.scenarios();
-        let crowds = [&copies[..], &pack_mates].into_iter().filter(|_| pack_mates.len() > 1);
-        let crowds = crowds
+        let joined_packs = [&copies[..], &pack_mates].into_iter().filter(|_| pack_mates.len() > 1);
+        let joined_packs = joined_packs
             .map(|pack_mates| join(&raw.scenario, pack_mates))
-            .filter(|crowd| bulk(crowd) <= MAX_JOINED_BULK);
-        for scenario in [raw.scenario.clone()].into_iter().chain(crowds) {
+            .filter(|joined| bulk(joined) <= MAX_JOINED_BULK);
+        for scenario in [raw.scenario.clone()].into_iter().chain(joined_packs) {
             let Some(judged) = self.show(&scenario, &raw.violation)? else { continue };
             let target = judged.find(&raw.violation).unwrap_or(&raw.violation);
             let rate = self.rate(&scenario, target)?;

@@ -64,7 +64,7 @@ pub(crate) fn provide(
     let members = vec![Member::new(scenario, index, layouts, stored.cloud)];
     let batch =
         Batch { invocation: step.invocation(), tuning: Tuning::Plain, members, spared: false };
-    let (printed, succeeded) = subject.engine.open()?.lend(&batch, folder, args)?;
+    let (printed, succeeded) = subject.engine.open()?.run_once(&batch, folder, args)?;
     let mut cloud = std::mem::take(&mut *batch.members[0].cloud.lock());
     let calls = cloud.take_calls();
     files::write_json(&path, &Stored { format: FORMAT, step: number, cloud })?;

@@ -142,7 +142,7 @@ impl WorkQueue {
                 listener.notify(Event::Unexamined)?;
             } else if must_wait {
                 waiting.push(raw);
-            } else if deduplicator.is_hopeless(&raw) {
+            } else if deduplicator.keeps_vanishing(&raw) {
                 listener.notify(Event::Unexamined)?;
             } else if may_vary || !is_familiar {
                 taken.push(raw);

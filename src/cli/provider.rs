@@ -114,7 +114,7 @@ fn list(leftovers: &BTreeSet<Leftover>) {
 
 /// Lists the objects that the subjects could not destroy. If there are any, a passing run becomes
 /// inconclusive.
-pub(super) fn account<'a>(
+pub(super) fn report_leftovers<'a>(
     subjects: impl IntoIterator<Item = &'a Subject>,
     outcome: Result<Exit>,
 ) -> Result<Exit> {

@@ -202,7 +202,7 @@ pub(super) fn replay(
         })
     });
     let report = reporter.finish(outcome.is_ok(), false)?;
-    provider::account(subjects.iter().flatten(), run::conclude(&report, outcome, &skips))
+    provider::report_leftovers(subjects.iter().flatten(), run::conclude(&report, outcome, &skips))
 }
 
 /// The output folder of a replay. It moves into a `replay` subfolder rather than delete the

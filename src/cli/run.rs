@@ -206,7 +206,7 @@ fn search(
     };
     let source = match Arc::clone(target).scenarios(scope) {
         Ok(source) => source,
-        Err(error) => return provider::account(subjects, Err(error)),
+        Err(error) => return provider::report_leftovers(subjects, Err(error)),
     };
     let settings = RunSettings {
         seed,
@@ -244,9 +244,9 @@ fn search(
     let report = reporter.finish(outcome.is_ok(), true)?;
     if !has_work && outcome.is_ok() && !report.fails() {
         console::notice("This shard has no work: the others take all the scenarios.");
-        return provider::account(subjects, Ok(Exit::NothingNew));
+        return provider::report_leftovers(subjects, Ok(Exit::NothingNew));
     }
-    provider::account(subjects, conclude(&report, outcome, &[]))
+    provider::report_leftovers(subjects, conclude(&report, outcome, &[]))
 }
 
 /// Chooses the exit code. A finding fails the run even if the run was cut short. `skips` are the

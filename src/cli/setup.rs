@@ -58,10 +58,10 @@ struct Check {
 }
 
 fn tool(name: &str, version: &str, purpose: &str, is_needed: bool) -> Check {
-    let greeting = |path| Process::tool(path).args([version]).run(Duration::from_secs(30)).ok();
+    let handshake = |path| Process::tool(path).args([version]).run(Duration::from_secs(30)).ok();
     let found = which::which(name)
         .ok()
-        .and_then(greeting)
+        .and_then(handshake)
         .map(|said| said.stdout.lines().next().unwrap_or_default().to_owned());
     Check {
         name: name.to_owned(),

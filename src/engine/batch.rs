@@ -99,7 +99,11 @@ impl<'a> Member<'a> {
 
     /// A copy of this member that runs `scenario`, a variant of its own, with `saved`
     /// as saved state.
-    pub(crate) fn playing<'b>(&self, scenario: &'b Scenario, saved: serde_json::Value) -> Member<'b>
+    pub(crate) fn with_scenario<'b>(
+        &self,
+        scenario: &'b Scenario,
+        saved: serde_json::Value,
+    ) -> Member<'b>
     where
         'a: 'b,
     {
@@ -169,9 +173,9 @@ impl<'a> Batch<'a> {
         let (tags, mut current) = (self.members.iter().map(Member::tag).collect::<Vec<_>>(), None);
         for line in text.lines() {
             current = tags.iter().position(|tag| line.contains(tag)).or(current);
-            current
-                .into_iter()
-                .for_each(|at: usize| self.members[at].said.printed.extend([line, "\n"]));
+            for at in current.into_iter() {
+                self.members[at].said.printed.extend([line, "\n"]);
+            }
         }
     }
 

@@ -62,7 +62,7 @@ pub trait Workspace {
     /// Runs the engine's binary in `folder` with `args`, beside a provider for `batch`, and
     /// returns what it printed and whether it succeeded. Reproductions use this.
     #[doc(hidden)]
-    fn lend(
+    fn run_once(
         &mut self,
         _batch: &Batch<'_>,
         _folder: &Path,

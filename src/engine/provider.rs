@@ -63,11 +63,11 @@ impl Provider {
     }
 
     /// Makes the provider serve the batch's resource types. The inner error is a crash on startup.
-    pub(super) fn stock(
+    pub(super) fn publish(
         &mut self,
         batch: &Batch<'_>,
     ) -> Result<Result<(Arc<Catalogue>, Address), Failure>> {
-        let catalogue = self.offered.stock(batch.catalogue());
+        let catalogue = self.offered.publish(batch.catalogue());
         let address = match &mut self.server {
             Running::Native(server) => Ok(Address::Loopback(server.address)),
             Running::Elsewhere(address) => Ok(address.clone()),
@@ -87,8 +87,8 @@ impl Provider {
         }
     }
 
-    pub(super) fn stock_or_refuse(&mut self, batch: &Batch<'_>) -> Result<Address> {
-        let stocked = self.stock(batch)?.map_err(|failure| Error::Unavailable(failure.detail));
+    pub(super) fn publish_or_refuse(&mut self, batch: &Batch<'_>) -> Result<Address> {
+        let stocked = self.publish(batch)?.map_err(|failure| Error::Unavailable(failure.detail));
         stocked.map(|(_, address)| address)
     }
 

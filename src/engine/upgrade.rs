@@ -37,12 +37,12 @@ impl Workspace for EngineUpgrade<Box<dyn Workspace>> {
         self.for_batch(batch).run(batch)
     }
 
-    fn lend(
+    fn run_once(
         &mut self,
         batch: &Batch<'_>,
         folder: &Path,
         args: &[String],
     ) -> Result<(String, bool)> {
-        self.for_batch(batch).lend(batch, folder, args)
+        self.for_batch(batch).run_once(batch, folder, args)
     }
 }

@@ -5,8 +5,6 @@ use std::fmt::Write;
 
 use super::repro::{self, Reproduction};
 use super::{Finding, SCENARIO_FILE, standalone};
-use crate::engine::terraform::hcl::Writer;
-use crate::engine::terraform::language;
 use crate::engine::{ProviderSpec, pulumi};
 use crate::oracle::Witness;
 use crate::scenario::origin::importer_of;
@@ -106,14 +104,7 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
             preface: if finding.subject.is_pulumi() { BRIDGED } else { "" }.to_owned(),
         };
     };
-    let dialect = language::dialect(&finding.subject);
-    let writer = Writer {
-        scenario,
-        index: violation.step,
-        schemas: &scenario.schemas,
-        prefix: None,
-        dialect,
-    };
+    let writer = standalone::writer(finding, scenario);
     let imports = writer.step().resources.iter().any(|resource| resource.import);
     let own = writer.address(&violation.resource);
     let mut script = repro::prologue(
@@ -173,14 +164,12 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
     if let (Witness::Plans(Action::Update), Some(name)) = (witness, violation.path.root()) {
         let _ = write!(test, " && grep -qE {} last", quote(&format!("^ +[-+~] {name} ")));
     }
-    let (bug, fine) = repro::verdicts(finding);
-    let _ = write!(script, "\necho\nif {test}; then\n  {bug}\n  exit 1\nfi\n{fine}\n");
+    script += &standalone::verdict(finding, &test);
     Reproduction {
         script,
         steps,
         needs: "only the engine and the provider. `$PROVIDER` may name its binary, and `$PROVIDER_TF` a file with its block",
-        prefix: None,
-        preface: String::new(),
+        ..Reproduction::default()
     }
 }
 

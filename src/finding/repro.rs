@@ -16,6 +16,7 @@ use crate::shell::{command_line, quote};
 use crate::trace::State;
 
 /// A script, and the steps that it takes, for a person to read.
+#[derive(Default)]
 pub(super) struct Reproduction {
     pub script: String,
     pub steps: Vec<Transcript>,

@@ -193,15 +193,24 @@ fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduc
             (false, _) => format!("run {command} || give_up 'step {}'", index + 1),
         }
     });
-    let dialect = language::dialect(&finding.subject);
-    let writer = Writer { scenario, index: 0, schemas: &scenario.schemas, prefix: None, dialect };
-    let (bug, fine) = repro::verdicts(finding);
-    let _ = write!(
-        script,
-        "\necho\nif {}; then\n  {bug}\n  exit 1\nfi\n{fine}\n",
-        test(&|name| writer.address(name), &finding.violation.resource, witness)
+    let writer = writer(finding, scenario);
+    script += &verdict(
+        finding,
+        &test(&|name| writer.address(name), &finding.violation.resource, witness),
     );
-    Reproduction { script, steps, needs: "only the engine", prefix: None, preface: String::new() }
+    Reproduction { script, steps, needs: "only the engine", ..Reproduction::default() }
+}
+
+/// Spells addresses as the configs of an engine-only script do.
+pub(super) fn writer<'a>(finding: &Finding, scenario: &'a Scenario) -> Writer<'a> {
+    let (index, dialect) = (finding.violation.step, language::dialect(&finding.subject));
+    Writer { scenario, index, schemas: &scenario.schemas, prefix: None, dialect }
+}
+
+/// The end of an engine-only script. The bug has shown if the shell condition `test` holds.
+pub(super) fn verdict(finding: &Finding, test: &str) -> String {
+    let (bug, fine) = repro::verdicts(finding);
+    format!("\necho\nif {test}; then\n  {bug}\n  exit 1\nfi\n{fine}\n")
 }
 
 /// A shell condition that is true if `last`, the output of the last step, shows the bug.

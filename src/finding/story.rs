@@ -39,7 +39,7 @@ pub(crate) fn timeline(scenario: &Scenario, trace: &[Record]) -> Vec<StepSummary
             command: command(step),
             changes: events
                 .chain(edits(&previous.resources, &step.resources))
-                .chain(surroundings(previous, step))
+                .chain(other_blocks(previous, step))
                 .chain(rewrite)
                 .collect(),
             refresh: decisions(&record.said.drift),
@@ -142,7 +142,7 @@ pub(crate) fn events(scenario: &Scenario, index: usize) -> Vec<String> {
 }
 
 /// The changes to a config's `moved`, `removed` and `output` blocks.
-fn surroundings(old: &Step, new: &Step) -> Vec<String> {
+fn other_blocks(old: &Step, new: &Step) -> Vec<String> {
     let lines = |step: &Step| -> BTreeSet<String> {
         let moved = step.moved.iter().map(|one| format!("moved {} to {}", one.from, one.to));
         let removed = step.removed.iter().map(|(name, how)| match how {

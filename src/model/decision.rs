@@ -29,7 +29,7 @@ pub(crate) struct Expected {
     /// Its config holds a value that is not known until apply.
     pub rests_on_unknown: bool,
     /// Its sensitive marks may have changed, which is an update even if no value has.
-    pub may_remark: bool,
+    pub marks_may_change: bool,
     pub create_first: bool,
     /// If it is replaced, its old object may stay in state, because an excluded
     /// resource depends on it.
@@ -52,7 +52,7 @@ impl Expected {
     /// Whether the model allows an engine to choose an action other than `action`.
     pub(crate) fn is_open(&self) -> bool {
         !self.certain
-            || self.may_remark
+            || self.marks_may_change
             || self.alternatives.iter().any(|other| *other != self.action)
     }
 
@@ -108,7 +108,10 @@ impl Situation<'_> {
                 () => Action::Same,
             }
         };
-        let action = decide(&self.traits.blur(block, prior), &self.traits.blur(block, &kept));
+        let action = decide(
+            &self.traits.as_provider_sees(block, prior),
+            &self.traits.as_provider_sees(block, &kept),
+        );
         let literal_action = decide(prior, &kept);
         let mut alternatives = BTreeSet::from([literal_action]);
         // An SDK without null (SDKv2) has its own rules for which changes to a block force a
@@ -149,7 +152,7 @@ impl Situation<'_> {
         let may_hold_zero = self.traits.has_no_null || is_respelt;
         let is_held = resource.create_before_destroy && self.is_needed_by_excluded(expected);
         let is_unsettled = !prior.is_null()
-            && ((ignored.lopsided && !self.traits.ignores_lopsided_paths)
+            && ((ignored.has_one_sided_parent && !self.traits.ignores_lopsided_paths)
                 || (may_hold_zero && refills())
                 || (is_held
                     && (action == Action::Replace || alternatives.contains(&Action::Replace)))
@@ -162,7 +165,7 @@ impl Situation<'_> {
             is_forced: is_forced || triggers.contains(&None),
             rests_on_unknown: !config.is_known()
                 || (self.traits.stores_triggers && triggers.contains(&None)),
-            may_remark: self.may_remark(resource),
+            marks_may_change: self.marks_may_change(resource),
             create_first: self.creates_first(resource),
             made: provider::plan(block, &NULL, config),
             kept,
@@ -174,7 +177,7 @@ impl Situation<'_> {
     /// Pulumi's delete-before-replace can cascade. When a resource is deleted first, the inputs
     /// that refer to it become unknown, which may replace its dependents too. So may `deletedWith`
     /// and `replaceWith`. This allows for those replacements, on engines whose plan does not bind.
-    pub(super) fn take_along(
+    pub(super) fn allow_cascade(
         &self,
         resource: &Resource,
         expected: &mut Expected,

@@ -128,7 +128,7 @@ impl<'a> Situation<'a> {
             .map(|values| if values.is_null() { Value::Null } else { block.conform(values) });
         // Drift that the API's normalisation hides does not change state.
         let is_news = self.traits.has_no_null
-            || self.traits.respell(&block, &live) != self.traits.respell(&block, &stored);
+            || self.traits.as_api_shows(&block, &live) != self.traits.as_api_shows(&block, &stored);
         let prior = if refreshes && is_news { live.clone() } else { stored };
         let is_forgotten = match step.command {
             Command::StateRemove => {
@@ -213,7 +213,7 @@ impl<'a> Situation<'a> {
             reach != Reach::Out,
         );
         self.decide(resource, &mut expected, forecast);
-        self.take_along(resource, &mut expected, forecast);
+        self.allow_cascade(resource, &mut expected, forecast);
         forecast.resources.insert(resource.name.clone(), expected);
     }
 
@@ -284,7 +284,7 @@ impl<'a> Situation<'a> {
         let awaited: Vec<&String> = blocks.flat_map(|block| &block.depends_on).collect();
         let may_wait = forecast.resources.iter().any(|(name, e)| {
             let name = address::declared(name);
-            (e.action != Action::Same || !e.certain || e.may_remark)
+            (e.action != Action::Same || !e.certain || e.marks_may_change)
                 && (needed.contains(&name)
                     || awaited.iter().any(|outer| address::covers(outer, &name)))
         }) || self.state.0.iter().any(|instance| instance.deposed);

@@ -11,7 +11,7 @@ pub(crate) struct Ignored {
     pub config: Value,
     /// A parent of an ignored path exists only in state or only in the config. Engines
     /// differ there.
-    pub lopsided: bool,
+    pub has_one_sided_parent: bool,
 }
 
 pub(crate) fn apply(
@@ -20,18 +20,30 @@ pub(crate) fn apply(
     config: &Value,
     paths: &BTreeSet<Path>,
 ) -> Ignored {
-    let mut ignored = Ignored { config: config.clone(), lopsided: false };
+    let mut ignored = Ignored { config: config.clone(), has_one_sided_parent: false };
     for path in paths {
-        restore(block, prior, &mut ignored.config, path.segments(), &mut ignored.lopsided);
+        restore(
+            block,
+            prior,
+            &mut ignored.config,
+            path.segments(),
+            &mut ignored.has_one_sided_parent,
+        );
     }
     ignored.config = block.conform(&ignored.config);
     ignored
 }
 
-fn restore(kind: &Type, prior: &Value, config: &mut Value, path: &[Segment], lopsided: &mut bool) {
+fn restore(
+    kind: &Type,
+    prior: &Value,
+    config: &mut Value,
+    path: &[Segment],
+    has_one_sided_parent: &mut bool,
+) {
     let Some((segment, rest)) = path.split_first() else { return config.clone_from(prior) };
     let Some(inner) = kind.child(segment) else { return };
-    *lopsided |= prior.is_null() != config.is_null() || *config == Value::Unknown;
+    *has_one_sided_parent |= prior.is_null() != config.is_null() || *config == Value::Unknown;
     let segments = match segment {
         Segment::Any => {
             let children = prior.children().into_iter().chain(config.children());
@@ -49,7 +61,7 @@ fn restore(kind: &Type, prior: &Value, config: &mut Value, path: &[Segment], lop
         match (old, config.child_mut(&segment)) {
             (Some(old), Some(new)) => {
                 // A computed or default value may be in state although no config ever set it.
-                *lopsided |= attribute.is_some() && !rest.is_empty();
+                *has_one_sided_parent |= attribute.is_some() && !rest.is_empty();
                 // Ignoring one key of an unset map must keep its other computed or default keys.
                 if let (Some(attribute), Type::Map(_), Value::Null, [_]) =
                     (attribute, inner, &*new, rest)
@@ -60,10 +72,10 @@ fn restore(kind: &Type, prior: &Value, config: &mut Value, path: &[Segment], lop
                         attribute.default.clone()
                     };
                 }
-                restore(inner, old, new, rest, lopsided);
+                restore(inner, old, new, rest, has_one_sided_parent);
             }
             (None, None) => {}
-            _ => *lopsided = true,
+            _ => *has_one_sided_parent = true,
         }
     }
 }

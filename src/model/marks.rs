@@ -9,7 +9,7 @@ use crate::scenario::{Command, Layout, Path, Resource, Segment, Step, Value};
 
 impl Situation<'_> {
     /// Whether the marks in state may differ from the config's.
-    pub(super) fn may_remark(&self, resource: &Resource) -> bool {
+    pub(super) fn marks_may_change(&self, resource: &Resource) -> bool {
         let marks = |(layout, version): (&Layout, &Resource)| {
             let secrets = version.secrets.iter().map(|name| Path::attribute(name));
             self.marks(layout, &version.values).into_iter().chain(secrets).collect::<BTreeSet<_>>()

@@ -98,8 +98,9 @@ impl<'a> Situation<'a> {
         let each = self.layouts[..=self.index].iter().flat_map(|layout| {
             let same = layout.instance(&resource.name).filter(|_| lineage.len() == 1);
             let others = same.is_none().then(|| layout.managed()).into_iter().flatten();
-            let kin = others.filter(|other| lineage.contains(&address::declared(&other.name)));
-            same.into_iter().chain(kin).map(|version| (layout, version)).collect::<Vec<_>>()
+            let same_oracle =
+                others.filter(|other| lineage.contains(&address::declared(&other.name)));
+            same.into_iter().chain(same_oracle).map(|version| (layout, version)).collect::<Vec<_>>()
         });
         each.collect()
     }

@@ -29,7 +29,7 @@ impl<'a> Situation<'a> {
 
     /// The blocks connected to a target or an exclusion by any chain of dependencies or moves, in
     /// either direction, in any config so far.
-    pub(super) fn neighbourhood(&self) -> BTreeSet<String> {
+    pub(super) fn connected_blocks(&self) -> BTreeSet<String> {
         let mut found: BTreeSet<String> =
             self.named_blocks().map(|block| block.name.clone()).collect();
         let mut size = 0;
@@ -52,7 +52,7 @@ impl<'a> Situation<'a> {
 
     pub(super) fn reach(&self) -> impl Fn(&str) -> Reach + use<'a> {
         let (this, step, layout) = (*self, self.step(), self.layout());
-        let near = self.neighbourhood();
+        let near = self.connected_blocks();
         move |address| {
             if step.is_whole() || step.command.edits_state() {
                 return Reach::In;
@@ -81,7 +81,7 @@ impl<'a> Situation<'a> {
                 }
                 () if step.with_dependents => Reach::Unsure,
                 () => this
-                    .reach_of_neighbour(&name)
+                    .reach_by_dependency(&name)
                     .map_or(Reach::Unsure, |is_tied| if is_tied { named } else { others }),
             }
         }
@@ -109,7 +109,7 @@ impl<'a> Situation<'a> {
 
     /// Whether a declared block is targeted because a target depends on it, or excluded because it
     /// depends on something excluded. `None` where engines differ.
-    fn reach_of_neighbour(&self, name: &str) -> Option<bool> {
+    fn reach_by_dependency(&self, name: &str) -> Option<bool> {
         let (step, layout) = (self.step(), self.layout());
         let is_tied = |block: &&Resource| match step.excludes.is_empty() {
             true => layout.block_needs(&block.name).contains(name),

@@ -44,9 +44,9 @@ impl Situation<'_> {
                 && (may_update
                     || expected.allows(Action::Update)
                     || !expected.certain
-                    || expected.may_remark)
+                    || expected.marks_may_change)
         };
-        let is_unborn = |name: &String| {
+        let is_not_created = |name: &String| {
             let held = self.state.0.iter().filter(|instance| address::covers(name, &instance.name));
             let live = held
                 .filter(|instance| !step.refresh || self.world.contains_key(&instance.id))
@@ -103,7 +103,7 @@ impl Situation<'_> {
             (
                 self.traits.sees_quirks
                     && (self.repeats_set_element(forecast)
-                        || all().any(|(_, e)| self.reads_twins(e))),
+                        || all().any(|(_, e)| self.merges_set_elements(e))),
                 "Duplicate Set Element",
             ),
             (self.failing_conditions().next().is_some(), "precondition failed"),
@@ -122,7 +122,7 @@ impl Situation<'_> {
             (self.reaches_beyond_targets(forecast), "--target"),
             (self.reaches_beyond_targets(forecast), "--exclude"),
             (
-                !self.traits.targets_dependencies && named().any(is_unborn),
+                !self.traits.targets_dependencies && named().any(is_not_created),
                 "could not be found in the stack",
             ),
         ];
@@ -131,7 +131,7 @@ impl Situation<'_> {
     }
 
     /// Whether the API's normalisation makes two elements of a set equal when they are read back.
-    fn reads_twins(&self, Expected { block, prior, .. }: &Expected) -> bool {
+    fn merges_set_elements(&self, Expected { block, prior, .. }: &Expected) -> bool {
         let sets = |values: &Value| -> usize {
             values
                 .parts()
@@ -140,7 +140,7 @@ impl Situation<'_> {
                 .map(|set| set.items().len())
                 .sum()
         };
-        sets(&self.traits.respell(block, prior)) < sets(prior)
+        sets(&self.traits.as_api_shows(block, prior)) < sets(prior)
     }
 
     /// Whether the program may list one element of a set twice, which an SDK may refuse.
@@ -202,7 +202,7 @@ impl Situation<'_> {
     /// Whether applying the targets would need an action on an untargeted resource,
     /// which Pulumi refuses.
     fn reaches_beyond_targets(&self, forecast: &Forecast) -> bool {
-        let (step, near) = (self.step(), self.neighbourhood());
+        let (step, near) = (self.step(), self.connected_blocks());
         let is_left_out =
             |name: &str| forecast.resources.get(name).is_none_or(|e| !e.is_targeted || !e.certain);
         let is_missing = |name: &String| {

@@ -30,7 +30,7 @@ fn changes(trigger: &Reference, forecast: &Forecast) -> Option<bool> {
         != source.after(source.action).field(&trigger.attribute);
     match source.action {
         Action::Update | Action::Replace if trigger.attribute == OBJECTS || differs => Some(true),
-        Action::Same | Action::Import | Action::Update if source.may_remark => None,
+        Action::Same | Action::Import | Action::Update if source.marks_may_change => None,
         _ => Some(false),
     }
 }

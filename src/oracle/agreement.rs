@@ -125,7 +125,7 @@ impl Pair<'_> {
                 self.comparison.is_same_layer && own.action != theirs.action,
                 "the engines are meant to differ",
             ),
-            (either(|e| e.may_remark), "only sensitivity changes"),
+            (either(|e| e.marks_may_change), "only sensitivity changes"),
             (
                 !self.comparison.is_same_layer
                     && either(|e| e.alternatives.iter().any(|other| *other != e.action)),
@@ -157,17 +157,16 @@ impl Pair<'_> {
         }
         // Without the model, nothing says which values are random.
         let Some(ours) = ours else { return true };
-        let blur = |run: &StepRun<'_>, values: &Value| {
+        let as_provider_sees = |run: &StepRun<'_>, values: &Value| {
             let traits = [self.comparison.own.traits, self.comparison.peer.traits];
-            run.anonymous(
-                &traits
-                    .iter()
-                    .fold(values.clone(), |values, traits| traits.blur(&ours.block, &values)),
-            )
+            run.anonymous(&traits.iter().fold(values.clone(), |values, traits| {
+                traits.as_provider_sees(&ours.block, &values)
+            }))
         };
-        let (live, their_live) = (blur(own, own.live(name)), blur(theirs, theirs.live(name)));
+        let (live, their_live) =
+            (as_provider_sees(own, own.live(name)), as_provider_sees(theirs, theirs.live(name)));
         if let Some(difference) = their_live.differences(&live).first() {
-            let wanted = blur(own, own.settled.resources[name].after(action));
+            let wanted = as_provider_sees(own, own.settled.resources[name].after(action));
             let violation =
                 Violation::of_value(index, name, "the cloud, against its peer's,", difference);
             self.blame(

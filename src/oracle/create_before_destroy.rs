@@ -68,7 +68,8 @@ fn knows_the_cloud(case: &Case<'_>, run: &StepRun<'_>) -> bool {
         .all(|(block, held)| {
             let live = run.record.before.get(&held.id);
             live.is_some_and(|live| {
-                case.traits.blur(block, &live.values) == case.traits.blur(block, &held.values)
+                case.traits.as_provider_sees(block, &live.values)
+                    == case.traits.as_provider_sees(block, &held.values)
             })
         })
 }

@@ -229,7 +229,7 @@ impl<'a> Order<'a> {
                 continue;
             }
             let [kept, held] = [&expected.kept, live]
-                .map(|values| self.case.traits.respell(&expected.block, values));
+                .map(|values| self.case.traits.as_api_shows(&expected.block, values));
             let may_stay = expected.kept.get(&path) == live.get(&path)
                 || kept.get(&path).is_some_and(|kept| held.get(&path) == Some(kept))
                 || !expected.certain;

@@ -74,7 +74,7 @@ impl Diff<'_> {
             || (!self.case.traits.binding_plan
                 && self.run.forecast.resources[name].rests_on_unknown);
         let excuse = match change.action {
-            Action::Update if self.expected.may_remark => Some("only sensitivity changes"),
+            Action::Update if self.expected.marks_may_change => Some("only sensitivity changes"),
             Action::Update if self.expected.instance.as_ref().is_some_and(|old| old.unfinished) => {
                 Some("its last write is finished")
             }
@@ -132,7 +132,7 @@ impl Diff<'_> {
                 && at(after).is_zero();
             let excuse = excuse
                 .or(is_emptied.then_some("its SDK turns null into empty"))
-                .or(self.expected.may_remark.then_some("only sensitivity changes"))
+                .or(self.expected.marks_may_change.then_some("only sensitivity changes"))
                 .or(is_respelt.then_some("an import stores the API's spelling"));
             let violation = self
                 .violation(symptom)
@@ -140,8 +140,8 @@ impl Diff<'_> {
                 .seeing(format!("no diff, since it stays {}", at(prior)), list(shown));
             self.verdict.violate_unless(excuse, violation);
         }
-        let prior = self.case.traits.blur(block, prior);
-        let kept = self.case.traits.blur(block, kept);
+        let prior = self.case.traits.as_provider_sees(block, prior);
+        let kept = self.case.traits.as_provider_sees(block, kept);
         for changed in prior.differences(&kept) {
             let outer = self.up_to_set(&changed.path);
             if !shown.iter().any(|path| path.overlaps(&outer)) {

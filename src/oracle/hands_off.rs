@@ -36,7 +36,7 @@ fn check_bookkeeping(run: &StepRun<'_>, verdict: &mut Verdict) {
         let done = run.operations(name);
         if !done.is_empty() {
             let is_due = |action| {
-                expected.allows(action) || (action == Action::Update && expected.may_remark)
+                expected.allows(action) || (action == Action::Update && expected.marks_may_change)
             };
             let is_called_for = !expected.certain
                 || is_due(run.action(name)) && run.action(name) != expected.action;

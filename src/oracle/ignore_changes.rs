@@ -80,8 +80,8 @@ fn gap(
 ) -> Gap {
     let wanted = provider::plan(block, object, config);
     let is_apart = |found: &&Difference<'_>| !ignored.iter().any(|path| path.overlaps(&found.path));
-    let blurred_object = case.traits.blur(block, object);
-    let blurred_wanted = case.traits.blur(block, &wanted);
+    let blurred_object = case.traits.as_provider_sees(block, object);
+    let blurred_wanted = case.traits.as_provider_sees(block, &wanted);
     let certain = blurred_object.differences(&blurred_wanted);
     if let Some(real) = certain.iter().filter(|found| found.right.is_known()).find(is_apart) {
         return Gap::Real(real.path.clone());
@@ -123,7 +123,7 @@ fn check_plan(
                 () if !planned.certain => Some("an ignored path is missing on one side"),
                 () if planned.action != Action::Same => Some("a default fills an ignored null"),
                 () if planned.allows(action) => Some("the model leaves the choice open"),
-                () if planned.may_remark && action == Action::Update => {
+                () if planned.marks_may_change && action == Action::Update => {
                     Some("only sensitivity changes")
                 }
                 () => None,
@@ -174,8 +174,9 @@ fn check_update(
         return;
     }
     verdict.applies();
-    let blur = |values| case.traits.blur(&settled.block, values);
-    let (prior, sent) = (blur(&settled.prior), blur(run.live(&resource.name)));
+    let as_provider_sees = |values| case.traits.as_provider_sees(&settled.block, values);
+    let (prior, sent) =
+        (as_provider_sees(&settled.prior), as_provider_sees(run.live(&resource.name)));
     for difference in prior.differences(&sent) {
         let is_on_both_sides = |ignored: &Path| {
             let exact = difference.path.prefix(ignored.segments().len());
@@ -187,7 +188,7 @@ fn check_update(
             .any(|ignored| ignored.covers(&difference.path) && is_on_both_sides(ignored))
         {
             let filled = difference.left.is_null()
-                && blur(&settled.kept).get(&difference.path) == Some(difference.right);
+                && as_provider_sees(&settled.kept).get(&difference.path) == Some(difference.right);
             let violation = run.violation(&resource.name, Symptom::UpdateChangesIgnored);
             let violation =
                 violation.at(&difference.path).seeing(difference.left, difference.right);
@@ -207,8 +208,8 @@ fn check_replacement(
     let promised = run.change(name).and_then(|change| change.after.as_ref());
     let made = run.operations(name).contains(&Operation::Create).then(|| run.live(name));
     let Some(made) = made.or(promised).filter(|_| !settled.prior.is_null()) else { return };
-    let [wanted, made, kept] =
-        [&settled.made, made, &settled.kept].map(|values| case.traits.blur(&settled.block, values));
+    let [wanted, made, kept] = [&settled.made, made, &settled.kept]
+        .map(|values| case.traits.as_provider_sees(&settled.block, values));
     for difference in
         wanted.surprises(&made).iter().filter(|difference| difference.right.is_known())
     {
@@ -255,7 +256,7 @@ fn check_refresh(
     // ignored paths.
     let program =
         crate::model::ignore::apply(block, applied.live(name), config, &resource.ignore_changes);
-    if program.lopsided && !case.traits.ignores_lopsided_paths {
+    if program.has_one_sided_parent && !case.traits.ignores_lopsided_paths {
         return verdict.exempt("an ignored path is missing on one side");
     }
     let program = program.config;

@@ -98,7 +98,7 @@ fn check_action(
         !case.traits.binding_plan && planned.rests_on_unknown && run.step.command == Command::Apply;
     let excuse = match () {
         () if planned.allows(action) => Some("the model leaves the choice open"),
-        () if planned.may_remark
+        () if planned.marks_may_change
             && (planned.allows(Action::Same) || planned.allows(Action::Import))
             && action == Action::Update =>
         {
@@ -123,8 +123,8 @@ fn check_values(
     verdict: &mut Verdict,
 ) {
     let mut compare = |holder: &str, expected: &Value, actual: &Value| {
-        let expected = case.traits.blur(&planned.block, expected);
-        let actual = case.traits.blur(&planned.block, actual);
+        let expected = case.traits.as_provider_sees(&planned.block, expected);
+        let actual = case.traits.as_provider_sees(&planned.block, actual);
         for surprise in
             expected.surprises(&actual).iter().filter(|surprise| surprise.right.is_known())
         {

@@ -34,8 +34,8 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             let Some(promised) = promised.filter(|_| run.step.command.applies()) else {
                 continue;
             };
-            let promised = case.traits.blur(&expected.block, promised);
-            let stored = case.traits.blur(&expected.block, run.stored(name));
+            let promised = case.traits.as_provider_sees(&expected.block, promised);
+            let stored = case.traits.as_provider_sees(&expected.block, run.stored(name));
             for surprise in promised.surprises(&stored) {
                 let violation =
                     Violation::of_value(run.index, name, "state after a plan", &surprise);
@@ -150,7 +150,9 @@ fn check_writes(
             Some(Operation::Update) if planned_with.rests_on_unknown => {
                 Some("unknowns turned out equal")
             }
-            Some(Operation::Update) => expected.may_remark.then_some("only sensitivity changes"),
+            Some(Operation::Update) => {
+                expected.marks_may_change.then_some("only sensitivity changes")
+            }
             Some(write) => kept.filter(|_| write == Operation::Delete),
             None => kept.filter(|_| done.len() < planned.len()),
         };

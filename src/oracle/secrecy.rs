@@ -44,7 +44,8 @@ fn loses_marks(run: &StepRun<'_>) -> Option<&'static str> {
         let keeps_values =
             run.layout.instance(name).is_some_and(|resource| !resource.ignore_changes.is_empty())
                 || expected.block.holds(&|attribute| attribute.mode == Mode::OptionalComputed);
-        let outlives = (expected.may_remark && keeps_values).then_some("a value outlives its mark");
+        let outlives =
+            (expected.marks_may_change && keeps_values).then_some("a value outlives its mark");
         outlives.or(expected.imports.then_some("an imported object has no marks"))
     })
 }

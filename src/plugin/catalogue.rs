@@ -39,7 +39,7 @@ pub(crate) fn tag(prefix: &str) -> String {
 pub(crate) struct SharedCatalogue(Arc<RwLock<Arc<Catalogue>>>);
 
 impl SharedCatalogue {
-    pub(crate) fn stock(&self, catalogue: Catalogue) -> Arc<Catalogue> {
+    pub(crate) fn publish(&self, catalogue: Catalogue) -> Arc<Catalogue> {
         let catalogue = Arc::new(catalogue);
         *self.0.write().unwrap_or_else(PoisonError::into_inner) = Arc::clone(&catalogue);
         catalogue

@@ -194,18 +194,18 @@ impl Process {
                 let (mut child, group) = self.spawn()?;
                 let (out, err) = (child.stdout.take(), child.stderr.take());
                 let stderr = tokio::spawn(tail(err));
-                let mut greeting = String::new();
+                let mut handshake = String::new();
                 if let Some(mut out) = out.map(BufReader::new) {
                     let mut first = (&mut out).take(4096);
                     tokio::select! {
-                        _ = tokio::time::timeout(limit, first.read_line(&mut greeting)) => {}
+                        _ = tokio::time::timeout(limit, first.read_line(&mut handshake)) => {}
                         () = interrupt() => {}
                     }
                     tokio::spawn(
                         async move { tokio::io::copy(&mut out, &mut tokio::io::sink()).await },
                     );
                 }
-                Ok((Daemon { child, group, stderr: Some(stderr) }, greeting))
+                Ok((Daemon { child, group, stderr: Some(stderr) }, handshake))
             })
             .and_then(|started| check_interrupt().map(|()| started))
     }

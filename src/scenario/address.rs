@@ -80,7 +80,7 @@ pub(crate) fn covers(outer: &str, address: &str) -> bool {
 
 /// Whether two addresses are in the same instance of every module that they share. `m[0].a` and
 /// `m[0].b` are; `m[0].a` and `m[1].b` are not.
-pub(crate) fn are_neighbours(one: &str, other: &str) -> bool {
+pub(crate) fn share_module_instance(one: &str, other: &str) -> bool {
     let pairs = hops(parent(one)).into_iter().zip(hops(parent(other)));
     pairs.take_while(|(a, b)| a.0 == b.0).all(|(a, b)| a.1 == b.1)
 }

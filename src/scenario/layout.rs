@@ -60,7 +60,7 @@ impl Layout {
                 empty.flat_map(|name| layout.block_needs(name)).collect();
             let is_beyond = |other: &&str| {
                 beyond.contains(&address::declared(other))
-                    && address::are_neighbours(&own.name, other)
+                    && address::share_module_instance(&own.name, other)
             };
             let others = if beyond.is_empty() { &[] } else { &layout.instances[..] };
             let passed_on = others.iter().map(|other| other.name.as_str()).filter(is_beyond);

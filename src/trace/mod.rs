@@ -302,15 +302,15 @@ impl Failure {
     /// Merges two errors of one command. The first is kept, with the other's summary appended. One
     /// error often causes others, so a crash or an error that calls itself a bug is kept alone.
     pub(crate) fn and(self, later: &Self) -> Self {
-        let is_own_up = |failure: &Self| {
+        let admits_bug = |failure: &Self| {
             failure.kind != FailureKind::Error || failure.detail.contains("is a bug in")
         };
-        let (cause, other) = if is_own_up(later) && !is_own_up(&self) {
+        let (cause, other) = if admits_bug(later) && !admits_bug(&self) {
             (later.clone(), &self)
         } else {
             (self.clone(), later)
         };
-        if cause.summary == other.summary || is_own_up(&cause) {
+        if cause.summary == other.summary || admits_bug(&cause) {
             return cause;
         }
         Self {

@@ -78,13 +78,13 @@ impl Traits {
     }
 
     /// `values`, without the distinctions that the API hides from this subject's provider.
-    pub(crate) fn respell(&self, block: &Type, values: &Value) -> Value {
+    pub(crate) fn as_api_shows(&self, block: &Type, values: &Value) -> Value {
         if self.sees_quirks { without_quirks(block, values) } else { values.clone() }
     }
 
     /// `values`, without the distinctions that this subject's provider cannot keep.
-    pub(crate) fn blur(&self, block: &Type, values: &Value) -> Value {
-        block.rebuild(&self.respell(block, values), &mut |attribute, value| {
+    pub(crate) fn as_provider_sees(&self, block: &Type, values: &Value) -> Value {
+        block.rebuild(&self.as_api_shows(block, values), &mut |attribute, value| {
             if self.has_no_null && value.is_zero() && !attribute.kind.is_block() {
                 Value::Null
             } else {

@@ -94,14 +94,14 @@ impl ValuePool {
         attribute: &Attribute,
         density: usize,
     ) -> Option<Value> {
-        let is_hopeless =
+        let keeps_vanishing =
             self.choices.get(at).is_some_and(|all| all.iter().all(|choice| choice.weight() == 0));
         let drawn = self
             .pins
             .get(at)
             .cloned()
             .unwrap_or_else(|| self.of_type(dice, at, &attribute.kind, density));
-        (!is_hopeless || self.is_required(at, attribute) || attribute.kind.element().is_some())
+        (!keeps_vanishing || self.is_required(at, attribute) || attribute.kind.element().is_some())
             .then_some(drawn)
     }
 

@@ -12,7 +12,7 @@ use crate::trace::Complaint;
 /// The blame points for one rejection, divided among the values that may have caused it.
 const BLAME: u32 = 12;
 /// A value that has never been accepted is dropped once it has this many blame points.
-const CONDEMNED: u32 = 24;
+const MAX_BLAME: u32 = 24;
 const MAX_CHOICES: usize = 64;
 const MAX_KEYWORD_WORDS: usize = 8;
 
@@ -36,7 +36,7 @@ impl Choice {
     pub(super) fn weight(&self) -> usize {
         let doubt =
             (0..2).filter(|stage| !self.has_passed[*stage]).map(|stage| self.blame[stage]).max();
-        self.weight * CONDEMNED.saturating_sub(doubt.unwrap_or(0)) as usize
+        self.weight * MAX_BLAME.saturating_sub(doubt.unwrap_or(0)) as usize
     }
 }
 
@@ -180,7 +180,7 @@ impl ValuePool {
     }
 
     /// Drops the candidates for `references` that could name one of the user's real objects.
-    pub(crate) fn keep_off_others(&mut self, references: impl IntoIterator<Item = String>) {
+    pub(crate) fn drop_users_objects(&mut self, references: impl IntoIterator<Item = String>) {
         let references: BTreeSet<String> = references.into_iter().collect();
         for (_, choices) in self.choices.iter_mut().filter(|(at, _)| references.contains(*at)) {
             choices.retain(|choice| match &choice.value {
@@ -323,7 +323,7 @@ impl ValuePool {
         let is_named = !quoted.is_empty();
         let suspects = if quoted.is_empty() { suspects } else { quoted };
         for leaf in &suspects {
-            let share = if is_named { CONDEMNED } else { BLAME }
+            let share = if is_named { MAX_BLAME } else { BLAME }
                 / u32::try_from(suspects.len()).unwrap_or(BLAME);
             self.choice(leaf).into_iter().for_each(|choice| choice.blame[stage as usize] += share);
             if is_named || suspects.len() == 1 {

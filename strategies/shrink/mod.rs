@@ -180,11 +180,11 @@ pub(crate) fn unguarded(scenario: &Scenario) -> Option<Scenario> {
     (bare != *scenario).then_some(bare)
 }
 
-/// Merges `scenario` and `company`, the other scenarios of its pack, into one scenario with as many
+/// Merges `scenario` and `others`, the other scenarios of its pack, into one scenario with as many
 /// steps as `scenario` has. They must all run the same commands.
-pub(crate) fn join(scenario: &Scenario, company: &[Scenario]) -> Scenario {
+pub(crate) fn join(scenario: &Scenario, others: &[Scenario]) -> Scenario {
     let mut joined = scenario.clone();
-    for (number, other) in company.iter().enumerate() {
+    for (number, other) in others.iter().enumerate() {
         let own = |name: &str| {
             let (root, rest) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
             if name.is_empty() { String::new() } else { format!("{root}_{number}{rest}") }

@@ -53,12 +53,13 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     let sizes = std::iter::successors(Some(all.len() / 2), |size| Some(size / 2))
         .take_while(|size| *size > 1);
     for group in sizes.chain([1]).flat_map(|size| all.chunks(size)) {
-        for hands_down in [false, true] {
+        for passes_down in [false, true] {
             let group = group.to_vec();
-            let grain = if hands_down || group.len() > 1 { Grain::Coarse } else { Grain::Sweeping };
-            edits.add(grain, format!("no {group:?} {hands_down}"), move |scenario| {
+            let grain =
+                if passes_down || group.len() > 1 { Grain::Coarse } else { Grain::Sweeping };
+            edits.add(grain, format!("no {group:?} {passes_down}"), move |scenario| {
                 for step in &mut scenario.steps {
-                    group.iter().for_each(|name| remove(step, name, hands_down));
+                    group.iter().for_each(|name| remove(step, name, passes_down));
                 }
             });
         }
@@ -99,14 +100,14 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     }
 }
 
-/// Removes a block. With `hands_down`, its dependents inherit its dependencies, and its
+/// Removes a block. With `passes_down`, its dependents inherit its dependencies, and its
 /// dependencies inherit its `create_before_destroy`.
-fn remove(step: &mut Step, label: &str, hands_down: bool) {
+fn remove(step: &mut Step, label: &str, passes_down: bool) {
     let Some(position) = step.resources.iter().position(|resource| resource.name == label) else {
         return;
     };
     let removed = step.resources.remove(position);
-    for other in step.resources.iter_mut().filter(|_| hands_down) {
+    for other in step.resources.iter_mut().filter(|_| passes_down) {
         let is_needed = removed.dependencies().contains(other.name.as_str());
         other.create_before_destroy |= is_needed && removed.create_before_destroy;
         if other.dependencies().contains(removed.name.as_str()) {

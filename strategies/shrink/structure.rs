@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::{Edits, Grain};
+use crate::scenario::Expression;
 use crate::scenario::{
     CROWD, Command, Function, Move, Pick, Reference, Repeat, Resource, Role, Scenario, Step, Value,
     address,
@@ -252,7 +253,12 @@ fn expressions(scenario: &Scenario, edits: &mut Edits) {
                 [call.arguments.clone(), vec![Function::Sensitive.of(call.arguments.clone())]]
                     .concat()
             }
-            _ => old.parts().into_iter().skip(1).cloned().collect_vec(),
+            Value::Expression(call) => {
+                let worked_out = old.evaluate(&|to| Value::Reference(to.clone()), &mut true);
+                let parts = old.parts().into_iter().skip(1).cloned();
+                parts.chain([worked_out]).chain(with_less(call)).collect()
+            }
+            _ => Vec::new(),
         };
         let literals =
             ["w".into(), 4.into(), Value::Bool(true), Value::List(Vec::new()), Value::empty_map()];
@@ -269,4 +275,15 @@ fn expressions(scenario: &Scenario, edits: &mut Edits) {
             });
         }
     }
+}
+
+/// The call with one element or attribute taken out of an argument, in each way.
+fn with_less(call: &Expression) -> Vec<Value> {
+    let arguments = Value::List(call.arguments.clone());
+    let without = |path| {
+        let mut smaller = arguments.clone();
+        smaller.remove(&path);
+        call.function.of(smaller.items())
+    };
+    arguments.paths().into_iter().filter(|path| path.segments().len() > 1).map(without).collect()
 }

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::{Edits, Grain};
+use crate::scenario::block_of;
 use crate::scenario::{Drift, Fields, Path, Scenario, Segment, Value};
 use crate::strategies::repair;
 
@@ -54,11 +55,8 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
                     }
                 }
                 if let Value::Reference(to) = value {
-                    let block = scenario
-                        .schemas_at(scenario.steps.len())
-                        .remove(&resource.kind)
-                        .unwrap_or_default()
-                        .block();
+                    let block =
+                        block_of(&scenario.schemas_at(scenario.steps.len()), &resource.kind);
                     edits.of_resource(
                         Grain::Medium,
                         everywhere,
@@ -78,19 +76,12 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
         for (position, drift) in step.drift.iter().enumerate() {
             let Drift::Set { value, .. } = drift else { continue };
             for path in value.paths().into_iter().rev() {
-                edits.add(
-                    Grain::Fine,
-                    format!("no {path} in drift {position} of {index}"),
-                    move |scenario| {
-                        let drift = scenario
-                            .steps
-                            .get_mut(index)
-                            .and_then(|step| step.drift.get_mut(position));
-                        if let Some(Drift::Set { value, .. }) = drift {
-                            value.remove(&path);
-                        }
-                    },
-                );
+                let what = format!("no {path} in drift {position}");
+                edits.of_steps(Grain::Fine, Some(index), &what, move |step| {
+                    if let Some(Drift::Set { value, .. }) = step.drift.get_mut(position) {
+                        value.remove(&path);
+                    }
+                });
             }
         }
     }
@@ -98,7 +89,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
         let schemas = scenario.schemas_at(scenario.steps.len());
         for resource in scenario.resources_mut() {
             resource.depends_on = resource.dependencies().into_iter().map(str::to_owned).collect();
-            let block = schemas.get(&resource.kind).cloned().unwrap_or_default().block();
+            let block = block_of(&schemas, &resource.kind);
             resource.values = repair::literal(&block, &resource.values, &|_| false);
         }
     });

@@ -60,8 +60,8 @@ impl Host {
             json!({"layer": self.launcher.identity.layer, "cloud": self.cloud.url, "types": types});
         files::write(&self.scratch.path().join("spec.json"), spec.to_string())?;
         let process = self.launcher.process(self.scratch.path(), &NO_LOGS).args(["spec.json"]);
-        let (mut process, greeting) = process.start(self.launcher.time_limit)?;
-        if let Ok(address) = greeting.trim().parse() {
+        let (mut process, handshake) = process.start(self.launcher.time_limit)?;
+        if let Ok(address) = handshake.trim().parse() {
             self.running = Some(Running {
                 types,
                 address,

@@ -74,7 +74,7 @@ pub(super) struct Log {
 
 /// The Pulumi steps that the log has for one resource.
 #[derive(Default)]
-struct Course {
+struct LoggedSteps {
     begun: Vec<Step>,
     /// How many refreshes are in progress. An old object that awaits its delete is refreshed at the
     /// same time as the current one, under the same URN.
@@ -88,7 +88,7 @@ pub(super) fn read(
     catalogue: &Catalogue,
     batch: &mut Batch<'_>,
 ) -> Log {
-    let (mut log, mut courses) = (Log::default(), BTreeMap::<String, Course>::new());
+    let (mut log, mut courses) = (Log::default(), BTreeMap::<String, LoggedSteps>::new());
     let owner = |urn: &str| {
         parse_urn(urn).and_then(|(kind, name)| Some((catalogue.get(kind)?, name.to_owned())))
     };
@@ -214,7 +214,7 @@ fn refreshed(name: &str, step: &Step, served: &Served) -> Option<Change> {
     })
 }
 
-impl Course {
+impl LoggedSteps {
     fn changes(&self, name: &str, served: &Served, prior: &State, reading: Reading) -> Vec<Change> {
         let is_leftover = |step: &Step| {
             let is_deposed =

@@ -66,7 +66,7 @@ impl Workspace for PulumiWorkspace {
         let folder = self.scratch.path().join("project");
         // Every update leaves history and backups behind.
         let _ = fs::remove_dir_all(&folder);
-        let (catalogue, address) = match self.provider.stock(batch)? {
+        let (catalogue, address) = match self.provider.publish(batch)? {
             Ok(stocked) => stocked,
             Err(failure) => return Ok(Some(failure)),
         };
@@ -77,13 +77,13 @@ impl Workspace for PulumiWorkspace {
         Ok(self.provider.conclude(batch, failure, parted))
     }
 
-    fn lend(
+    fn run_once(
         &mut self,
         batch: &Batch<'_>,
         folder: &Path,
         args: &[String],
     ) -> Result<(String, bool)> {
-        let address = self.provider.stock_or_refuse(batch)?;
+        let address = self.provider.publish_or_refuse(batch)?;
         self.prepare(batch, folder)?;
         let output = self.call(folder, &address, batch, args)?;
         Ok((format!("{}{}", output.stdout, output.stderr), output.succeeded()))

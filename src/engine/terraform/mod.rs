@@ -79,7 +79,7 @@ impl Workspace for TerraformWorkspace {
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
         let is_terraform = self.launcher.identity.engine == Family::Terraform.to_string();
         let remote = is_terraform && batch.tuning == Tuning::Fast;
-        let (catalogue, address) = match self.provider.stock(batch)? {
+        let (catalogue, address) = match self.provider.publish(batch)? {
             Ok(stocked) => stocked,
             Err(failure) => return Ok(Some(failure)),
         };
@@ -116,14 +116,14 @@ impl Workspace for TerraformWorkspace {
         Ok(self.provider.conclude(batch, failure, parted))
     }
 
-    fn lend(
+    fn run_once(
         &mut self,
         batch: &Batch<'_>,
         folder: &Path,
         args: &[String],
     ) -> Result<(String, bool)> {
         let (name, value) =
-            attachment(self.provider.stock_or_refuse(batch)?, self.launcher.identity.layer);
+            attachment(self.provider.publish_or_refuse(batch)?, self.launcher.identity.layer);
         let env = [(name, value.as_str()), ("TF_CLI_ARGS", "-no-color")];
         let process = self.launcher.process(folder, &env).args(args).interrupted_by(batch.alarm());
         let output = process.run(self.launcher.time_limit)?;

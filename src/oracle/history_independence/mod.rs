@@ -37,7 +37,7 @@ fn check(case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
     for resource in last.layout.managed() {
         let (name, expected) = (resource.name.as_str(), last.settled.resources.get(&resource.name));
         let plain = |run: &StepRun<'_>, values: &Value| match expected {
-            Some(expected) => run.anonymous(&case.traits.respell(&expected.block, values)),
+            Some(expected) => run.anonymous(&case.traits.as_api_shows(&expected.block, values)),
             None => values.clone(),
         };
         let stored = fresh.map(|fresh| [fresh, last].map(|run| plain(run, run.stored(name))));
@@ -54,8 +54,9 @@ fn check(case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
             }
             continue;
         };
-        let [config, own] = [config, last.stored(name)]
-            .map(|values| last.anonymous(&case.traits.blur(block, &configurable(block, values))));
+        let [config, own] = [config, last.stored(name)].map(|values| {
+            last.anonymous(&case.traits.as_provider_sees(block, &configurable(block, values)))
+        });
         let all = [
             ("state", in_state, false),
             ("the cloud", in_cloud, false),

@@ -25,7 +25,7 @@ const LAUNCH: &str = r#"ulimit -d 4194304 2>/dev/null; exec "$0" </dev/null"#;
 
 const START_LIMIT: Duration = Duration::from_secs(60);
 /// How long to wait for the process to exit after a call fails, to tell a crash from an error.
-const DEATH_THROES: Duration = Duration::from_secs(2);
+const EXIT_WAIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Plugin {
     pub protocol: u8,
@@ -51,20 +51,20 @@ impl Plugin {
         env: &BTreeMap<String, String>,
     ) -> Result<Self> {
         let socket = files::socket_scratch()?;
-        let (mut process, greeting) = Process::isolated("sh", folder)
+        let (mut process, handshake) = Process::isolated("sh", folder)
             .args(["-c", LAUNCH])
             .args([binary])
             .env(itertools::chain!(HANDSHAKE, QUIET, NO_LOGS))
             .env([("PLUGIN_UNIX_SOCKET_DIR", socket.path()), ("TMPDIR", socket.path())])
             .env(env)
             .start(START_LIMIT)?;
-        let (protocol, address) = match greeting.trim().split('|').collect::<Vec<_>>()[..] {
+        let (protocol, address) = match handshake.trim().split('|').collect::<Vec<_>>()[..] {
             [_, protocol @ ("5" | "6"), network, place, "grpc", ..] => (
                 if protocol == "5" { 5 } else { 6 },
                 format!("{}://{place}", if network == "unix" { network } else { "http" }),
             ),
             _ => {
-                let said = format!("{greeting} {}", process.take_stderr());
+                let said = format!("{handshake} {}", process.take_stderr());
                 return Err(Error::Unavailable(format!(
                     "{} is no provider of protocol 5 or 6: it said {:?}; name the binary that `go build` makes",
                     binary.display(),
@@ -95,7 +95,7 @@ impl Plugin {
             Err(status) => status,
         };
         let failed = Instant::now();
-        while status.code() != Code::Unimplemented && failed.elapsed() < DEATH_THROES {
+        while status.code() != Code::Unimplemented && failed.elapsed() < EXIT_WAIT {
             if self.process.has_ended() {
                 return Err(NoResponse::Died(self.process.take_stderr()));
             }

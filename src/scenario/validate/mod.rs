@@ -47,8 +47,11 @@ impl Scenario {
             format!("steps: there are {}; give from 1 to {MAX_STEPS}", self.steps.len())
         })?;
         for (name, schema) in self.all_schemas() {
-            let checked = match schema.origin {
-                Some(_) => schema::check_declared(name, schema),
+            let checked = match &schema.origin {
+                Some(origin) => schema::check_declared(name, schema, origin),
+                None if self.all_schemas().any(|(_, other)| other.origin.is_some()) => {
+                    Err("it has no `origin`, and another has; give each one".into())
+                }
                 None => check_name(name).and_then(|()| schema::check_fields(&schema.attributes)),
             };
             within(|| format!("schema `{name}`"), checked)?;

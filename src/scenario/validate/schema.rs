@@ -2,6 +2,7 @@
 
 use super::value::Scope;
 use super::{Checked, check_name, ensure, unknown, within};
+use crate::scenario::Origin;
 use crate::scenario::origin::names_in;
 use crate::scenario::{Attribute, Fields, ID, KEY, LABEL, Mode, Path, Quirk, Segment, Type, Value};
 use crate::scenario::{Schema, is_identifier};
@@ -51,9 +52,7 @@ pub(super) fn check_fields(fields: &Fields) -> Checked {
 
 /// Checks a real provider's schema. The limits on generated schemas do not apply: its names only
 /// have to be safe to write in a config, and its import id must use attributes that exist.
-pub(super) fn check_declared(kind: &str, schema: &Schema) -> Checked {
-    let origin =
-        schema.origin.as_ref().ok_or("it has no `origin`, and another has; give each one")?;
+pub(super) fn check_declared(kind: &str, schema: &Schema, origin: &Origin) -> Checked {
     let all = schema.all_attributes();
     let is_name =
         |name: &str| is_identifier(&format!("a{}", name.replace('-', "_"))) && !name.is_empty();

@@ -50,7 +50,7 @@ impl RealProvider {
         let mut pool =
             ValuePool::new(kind, self.schema(&declared, origin), declared.remarks.clone());
         if !self.is_local() {
-            pool.keep_off_others(self.references_in(kind, &declared));
+            pool.drop_users_objects(self.references_in(kind, &declared));
             let markers = self.markers(kind, Build::Current)?;
             let is_required = |name: &String| declared.fields[name].mode == Mode::Required;
             let names = markers.names.iter().filter(|name| !hints.exclude.contains(*name));

@@ -165,7 +165,7 @@ impl ProviderProcess {
     fn start(&self, build: Build) -> Result<Plugin> {
         let (provider, release) = (&self.provider, self.provider.release(build));
         let mut plugin = Plugin::start(&release.binary, self.folder.path(), &provider.env)?;
-        if release.needs_asking() {
+        if release.needs_schema_call() {
             let asked = plugin.call(Method::Offer, Default::default(), provider.call_limit);
             asked.map_err(|cause| {
                 Error::Unavailable(format!(

@@ -31,7 +31,7 @@ pub(super) struct Release {
 impl Release {
     /// Whether each new process of the provider must be asked for its schemas before any other
     /// call.
-    pub(super) fn needs_asking(&self) -> bool {
+    pub(super) fn needs_schema_call(&self) -> bool {
         !Capabilities::decode(self.offer.capabilities.clone()).is_ok_and(|it| it.schema_is_optional)
     }
 

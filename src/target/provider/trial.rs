@@ -132,7 +132,7 @@ fn create(
     check_interrupt()?;
     let provider = Arc::clone(&process.provider);
     let mut substitutions = Substitutions::of(&provider, None);
-    let outcome = live(process, pool, config, probes, &mut substitutions);
+    let outcome = create_and_probe(process, pool, config, probes, &mut substitutions);
     process.sweep()?;
     match outcome {
         Err(CallError::Fatal(error)) => Err(error),
@@ -141,7 +141,7 @@ fn create(
     }
 }
 
-fn live(
+fn create_and_probe(
     process: &mut ProviderProcess,
     pool: &ValuePool,
     config: &Value,

@@ -137,7 +137,10 @@ impl Workspace for ProviderWorkspace {
         let scenarios: Vec<Scenario> = scenarios.collect();
         let members =
             itertools::izip!(&batch.members, &scenarios, &saved).map(|(member, scenario, own)| {
-                Member { prior: own.state.clone(), ..member.playing(scenario, own.engine.clone()) }
+                Member {
+                    prior: own.state.clone(),
+                    ..member.with_scenario(scenario, own.engine.clone())
+                }
             });
         let mut real = Batch { members: members.collect(), ..*batch };
 
@@ -160,8 +163,8 @@ impl Workspace for ProviderWorkspace {
             only.said.failure = stray.take().or(only.said.failure.take());
         }
         let all = itertools::izip!(&mut batch.members, real.members, saved, &mut all_substitutions);
-        for (position, (member, played, old, substitutions)) in all.enumerate() {
-            member.said = played.said;
+        for (position, (member, substituted, old, substitutions)) in all.enumerate() {
+            member.said = substituted.said;
             let (owner, state) = (Some(substitutions.owner.clone()), member.said.state.clone());
             old.state.0.iter().chain(&state.0).for_each(|held| {
                 substitutions.note_sensitive(&block_of(&member.schemas, &held.kind), &held.values)
@@ -170,11 +173,12 @@ impl Workspace for ProviderWorkspace {
             member.said.failure = verdict(member, own, self.is_bridged)
                 .map(|failure| inward(&failure, member, substitutions));
             if member.said.failure.is_none() && (batch.spared && stray.is_none()) {
-                self.look(member, &old.state, substitutions)?;
+                self.observe(member, &old.state, substitutions)?;
             }
             restore_names(member, substitutions);
-            member.saved = serde_json::to_value(SavedState { owner, engine: played.saved, state })
-                .while_trying_to("keep a scenario's state")?;
+            member.saved =
+                serde_json::to_value(SavedState { owner, engine: substituted.saved, state })
+                    .while_trying_to("keep a scenario's state")?;
         }
         Ok(stray
             .map(|failure| Failure { detail: provider.secrets.hide(&failure.detail), ..failure }))
@@ -224,7 +228,7 @@ impl ProviderWorkspace {
 
     /// Runs `observe` on the tested resource's object, and on its previous object if the id
     /// changed, and mirrors the results into the member's cloud.
-    fn look(
+    fn observe(
         &self,
         member: &Member<'_>,
         old: &State,

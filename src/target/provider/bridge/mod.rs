@@ -62,7 +62,7 @@ impl Bridge {
         protocol: u8,
     ) -> Result<Self> {
         let (pulumi_proxy, scratch) = (PulumiProxy::open()?, files::scratch()?);
-        let tls_proxy = TlsProxy::open(relay, protocol, &scratch.path().join(stand_in()))?;
+        let tls_proxy = TlsProxy::open(relay, protocol, &scratch.path().join(placeholder()))?;
         let provider = Source::Running(Address::Loopback(pulumi_proxy.server.address));
         Ok(Self {
             dynamic: Launcher { binary: dynamic, ..engine.clone() },
@@ -81,7 +81,7 @@ impl Bridge {
         let (mut daemon, port) = process.start(self.dynamic.time_limit)?;
         let request = Parameterize {
             args: Some(Words {
-                words: vec![self.scratch.path().join(stand_in()).display().to_string()],
+                words: vec![self.scratch.path().join(placeholder()).display().to_string()],
             }),
         };
         let connect = async {
@@ -125,7 +125,7 @@ impl Bridge {
     }
 }
 
-fn stand_in() -> String {
+fn placeholder() -> String {
     format!("terraform-provider-{PROVIDER}")
 }
 
@@ -160,16 +160,16 @@ impl Workspace for Bridge {
             .collect_vec();
         let members = itertools::izip!(&batch.members, &scenarios, &layouts).map(
             |(member, scenario, layouts)| {
-                let mut played = member.playing(scenario, member.saved.clone());
-                (played.schemas, played.layouts) = (scenario.schemas.clone(), layouts);
-                played
+                let mut substituted = member.with_scenario(scenario, member.saved.clone());
+                (substituted.schemas, substituted.layouts) = (scenario.schemas.clone(), layouts);
+                substituted
             },
         );
         let mut bridged = Batch { members: members.collect(), ..*batch };
         let stray = self.pulumi.run(&mut bridged)?;
         batch.spared = bridged.spared;
-        for (member, played) in batch.members.iter_mut().zip(bridged.members) {
-            (member.said, member.saved) = (played.said, played.saved);
+        for (member, substituted) in batch.members.iter_mut().zip(bridged.members) {
+            (member.said, member.saved) = (substituted.said, substituted.saved);
             let (scenario, said) = (member.scenario, &mut member.said);
             let inward = |name: &str, values: &Value| {
                 let kind = scenario.kind_of(name)?;

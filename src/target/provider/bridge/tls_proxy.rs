@@ -43,16 +43,16 @@ impl TlsProxy {
         config.alpn_protocols = vec![b"h2".to_vec()];
 
         let folder = files::socket_scratch()?;
-        let socket = folder.path().join("gate");
+        let socket = folder.path().join("tls");
         let listener = RUNTIME.block_on(async { UnixListener::bind(&socket) }).at(&socket)?;
-        let greeting = format!(
+        let handshake = format!(
             "1|{protocol}|unix|{}|grpc|{}",
             socket.display(),
             BASE64_STANDARD_NO_PAD.encode(certificate)
         );
         files::write_executable(
             script,
-            format!("#!/bin/sh\nprintf '%s\\n' {}\nexec cat\n", quote(&greeting)),
+            format!("#!/bin/sh\nprintf '%s\\n' {}\nexec cat\n", quote(&handshake)),
         )?;
 
         let (acceptor, relay) = (TlsAcceptor::from(Arc::new(config)), relay.to_owned());
