@@ -1,11 +1,10 @@
 //! What the scenarios of a pack share: their features and their sequence of commands.
 
-use crate::scenario::Exclusion;
+use crate::scenario::{Command, Exclusion, Extent, Feature, Features, Fields, Invocation};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Dice;
-use crate::scenario::{Command, Extent, Feature, Features, Fields, Invocation};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Shape {

@@ -1,6 +1,10 @@
 //! Binary search for the first and last releases that have a bug.
 
+use super::{Executor, SubjectPair, Trial, preflight};
 use crate::error::Result;
+use crate::oracle::{self, Violation};
+use crate::scenario::Scenario;
+use crate::target::Subject;
 
 /// Indexes into the sorted list of releases.
 #[derive(Debug, PartialEq, Eq)]
@@ -40,6 +44,21 @@ fn edge(
         }
     }
     Ok((bad, good))
+}
+
+/// Runs `scenario` on the last of `subjects`, up to `attempts` times, and returns the violation
+/// that satisfies `is_it`: `Some(None)` if there is none, and `None` if it cannot run the scenario.
+pub(crate) fn probe(
+    subjects: &[Subject],
+    scenario: &Scenario,
+    attempts: u32,
+    is_it: &dyn Fn(&Violation) -> bool,
+) -> Result<Option<Option<Violation>>> {
+    preflight(subjects, 1)?;
+    let (pair, trial) =
+        (SubjectPair::last_of(subjects), Trial { scenario, oracles: oracle::all() });
+    let judged = Executor::new(subjects).until_shown(pair, trial, attempts, is_it)?;
+    Ok(judged.map(|judged| judged.ranked().into_iter().find(|found| is_it(found)).cloned()))
 }
 
 #[cfg(test)]

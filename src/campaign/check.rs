@@ -2,8 +2,7 @@
 
 use itertools::Itertools;
 
-use super::executor::Attempt;
-use super::executor::{Executor, Judged, Trial};
+use super::executor::{Attempt, Executor, Judged, Trial};
 use crate::error::{Error, Result};
 use crate::oracle::{self, Oracle, Violation};
 use crate::scenario::Scenario;

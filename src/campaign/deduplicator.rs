@@ -53,7 +53,6 @@ impl RawFinding {
         pair: SubjectPair,
         scenario: &Scenario,
         violation: &Violation,
-        pack_mates: &PackMates,
     ) -> Self {
         let target = &subjects[pair.subject].target;
         let strategy = target.shrinking();
@@ -68,7 +67,7 @@ impl RawFinding {
             features,
             nearest,
             bulk,
-            pack_mates: pack_mates.clone(),
+            pack_mates: PackMates::default(),
             looks_known: false,
             packing: target.packing(),
         }
@@ -81,7 +80,6 @@ impl RawFinding {
         subject: usize,
         scenario: &Scenario,
         judged: &Judged,
-        pack_mates: &PackMates,
     ) -> Vec<Self> {
         // A symptom that names an attribute counts as a separate bug, even on the same resource.
         let own_symptom =
@@ -92,17 +90,8 @@ impl RawFinding {
             (violation.step, &violation.resource, sort)
         });
         let distinct = ranked.unique_by(|violation| (violation.oracle, &violation.code));
-        distinct
-            .map(|violation| {
-                Self::new(
-                    subjects,
-                    SubjectPair { subject, peer: violation.peer },
-                    scenario,
-                    violation,
-                    pack_mates,
-                )
-            })
-            .collect()
+        let pair = |violation: &Violation| SubjectPair { subject, peer: violation.peer };
+        distinct.map(|one| Self::new(subjects, pair(one), scenario, one)).collect()
     }
 
     /// Whether its shrink candidates are likely to make engine calls fail, which forces the other

@@ -74,15 +74,13 @@ impl Investigator<'_, '_> {
         let Some(violation) = judged.violations().find(is_alongside).cloned() else {
             return Ok(None);
         };
-        let raw = RawFinding::new(
-            self.executor.subjects,
-            raw.pair,
-            &raw.scenario,
-            &violation,
-            &raw.pack_mates,
-        );
-        let shrunk = self.shrink(std::slice::from_ref(&raw))?.pop().flatten();
-        shrunk.map(|(own, judged)| Ok((own.clone(), self.name(&raw, own, judged)?))).transpose()
+        let mut reworded =
+            RawFinding::new(self.executor.subjects, raw.pair, &raw.scenario, &violation);
+        reworded.pack_mates = raw.pack_mates.clone();
+        let shrunk = self.shrink(std::slice::from_ref(&reworded))?.pop().flatten();
+        shrunk
+            .map(|(own, judged)| Ok((own.clone(), self.name(&reworded, own, judged)?)))
+            .transpose()
     }
 
     /// For a target whose scenarios cannot affect each other, so that the confirming runs can share
@@ -244,6 +242,7 @@ impl Investigator<'_, '_> {
             also_violates: others.unique().map(str::to_owned).collect(),
             subject: subject.identity().clone(),
             recipe: subject.recipe.clone(),
+            target: subject.target.clone(),
             binary: subject.binary.clone(),
             peer: violation
                 .peer

@@ -1,10 +1,11 @@
 //! Replays the stored regressions at the start of a run, and notes what has become of each.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use super::deduplicator::RawFinding;
-use super::executor::Attempt;
-use super::executor::{Executor, Judged, SubjectPair, Trial};
+use super::executor::{Attempt, Executor, Judged, SubjectPair, Trial};
 use super::investigate::Investigator;
 use super::{Campaign, Event};
 use crate::error::Result;
@@ -33,7 +34,7 @@ pub(super) struct Rechecked {
 impl Campaign<'_> {
     /// The user's own regressions that are on record for a subject of this run.
     pub(super) fn batches(&self) -> Result<Vec<RegressionBatch>> {
-        let (store, mut cases) = (self.store(), Vec::new());
+        let (store, mut batches) = (self.store(), BTreeMap::<_, Vec<_>>::new());
         for (regression, (at, subject)) in
             store.own().cartesian_product(self.subjects.iter().enumerate())
         {
@@ -48,20 +49,13 @@ impl Campaign<'_> {
                 && regression.status_on(subject.identity()).is_some()
             {
                 let scenario = store.replay(regression)?.scenario;
-                cases.extend(subject.can_run(&scenario).then(|| {
-                    (
-                        SubjectPair { subject: at, peer: peer.flatten() },
-                        (regression.clone(), scenario),
-                    )
-                }));
+                if subject.can_run(&scenario) {
+                    let pair = SubjectPair { subject: at, peer: peer.flatten() };
+                    batches.entry(pair).or_default().push((regression.clone(), scenario));
+                }
             }
         }
-        let batches = cases
-            .into_iter()
-            .into_group_map()
-            .into_iter()
-            .map(|(pair, cases)| RegressionBatch { pair, cases });
-        Ok(batches.sorted_by_key(|batch| std::cmp::Reverse(batch.pair)).collect())
+        Ok(batches.into_iter().rev().map(|(pair, cases)| RegressionBatch { pair, cases }).collect())
     }
 
     pub(super) fn recheck(
@@ -112,9 +106,7 @@ impl Campaign<'_> {
             judged.ranked().into_iter().find(|found| regression.is_shown_by(found)).cloned()
         };
         let is_as_recorded = is_first_run && regression.reproduces.is_certain() && !is_fixed;
-        let others =
-            RawFinding::all_in(self.subjects, pair.subject, scenario, &judged, &Default::default())
-                .into_iter();
+        let others = RawFinding::all_in(self.subjects, pair.subject, scenario, &judged).into_iter();
         let is_own = |raw: &RawFinding| {
             regression.is_shown_by(&raw.violation)
                 || (own(&judged).is_some()
@@ -133,10 +125,8 @@ impl Campaign<'_> {
             let is_news = !is_fixed
                 && subject.baseline.is_none()
                 && regression.was_seen_before(subject.identity());
-            return self.note_replay(replayed(
-                if is_news { Outcome::Fixed } else { Outcome::Passes },
-                Rate::default(),
-            ));
+            let outcome = if is_news { Outcome::Fixed } else { Outcome::Passes };
+            return self.note_replay(replayed(outcome, Rate::default()));
         };
         let mut finding = investigator.finding(scenario.clone(), judged, violation.clone());
         finding.reproduces = if is_as_recorded {
@@ -152,10 +142,9 @@ impl Campaign<'_> {
         };
         let standing = regression.standing(subject.identity(), None);
         self.record_again(&standing, &finding, true)?;
-        rechecked.known.push((
-            RawFinding::new(self.subjects, pair, scenario, &violation, &Default::default()),
-            standing,
-        ));
+        rechecked
+            .known
+            .push((RawFinding::new(self.subjects, pair, scenario, &violation), standing));
         self.note_replay(replayed(outcome, finding.reproduces))
     }
 

@@ -4,8 +4,7 @@ use itertools::Itertools;
 
 use super::Campaign;
 use super::deduplicator::RawFinding;
-use super::executor::{Attempt, Outcomes};
-use super::executor::{Executor, Judged, Trial};
+use super::executor::{Attempt, Executor, Judged, Outcomes, Trial};
 use super::investigate::Investigator;
 use crate::error::Result;
 use crate::finding::{Fingerprint, Replay, Status};
@@ -85,9 +84,7 @@ impl Campaign<'_> {
     ) -> Result<()> {
         let scenario = &replay.scenario;
         for (rank, raw) in
-            RawFinding::all_in(self.subjects, subject, scenario, judged, &Default::default())
-                .into_iter()
-                .enumerate()
+            RawFinding::all_in(self.subjects, subject, scenario, judged).into_iter().enumerate()
         {
             if rank > 0 && (treatment == Treatment::AsItIs || raw.violation.is_pervasive) {
                 continue;

@@ -114,10 +114,11 @@ impl Search<'_> {
             for (subject, judged) in
                 own.iter().enumerate().filter_map(|(at, one)| Some((at, one.as_ref()?)))
             {
-                raws.extend(RawFinding::all_in(subjects, subject, scenario, judged, &pack_mates));
+                raws.extend(RawFinding::all_in(subjects, subject, scenario, judged));
             }
         }
         for raw in &mut raws {
+            raw.pack_mates = pack_mates.clone();
             let subject = subjects[raw.pair.subject].identity();
             raw.looks_known =
                 self.campaign.store().has_the_like_of(&raw.violation, &raw.features, subject);

@@ -10,8 +10,7 @@ use crate::error::Result;
 use crate::oracle;
 use crate::oracle::{CRASH, Cause, Oracle, Violation, Witness};
 use crate::scenario::Scenario;
-use crate::strategies::shrink::Shrink;
-use crate::strategies::shrink::{self, Edit, Grain, weight};
+use crate::strategies::shrink::{self, Edit, Grain, Shrink, weight};
 
 /// The total bulk (cost to run) of one violation's candidates in a round. A large scenario gets few
 /// candidates, since its first edits remove most of it anyway.

@@ -46,19 +46,13 @@ pub(super) enum Action {
     )]
     Run {
         #[command(flatten)]
-        subjects: SubjectArgs,
+        search: SearchArgs,
         /// Fail only on what the engine does and this one does not, as for a pull request
         #[arg(long, value_name = "SPEC", help_heading = "Subjects")]
         baseline: Option<Spec>,
         /// Report which of the subjects' own code is reached; a path must be built with `go build -cover`
         #[arg(long, conflicts_with = "baseline", help_heading = "Subjects")]
         cover: bool,
-        #[command(flatten)]
-        budget: BudgetArgs,
-        #[command(flatten)]
-        output: OutputArgs,
-        #[command(flatten)]
-        scope: ScopeArgs,
     },
     /// Test a real provider's resources, with no test code written
     #[command(after_help = PROVIDER_EXAMPLES, mut_args = hide_for_a_provider)]
@@ -171,10 +165,11 @@ pub(super) enum Action {
 impl Action {
     pub(super) fn subjects(&self) -> Option<&SubjectArgs> {
         match self {
-            Self::Run { subjects, .. }
-            | Self::Replay { subjects, .. }
+            Self::Run { search, .. } | Self::Provider(ProviderArgs { search, .. }) => {
+                Some(&search.subjects)
+            }
+            Self::Replay { subjects, .. }
             | Self::Shrink { subjects, .. }
-            | Self::Provider(ProviderArgs { subjects, .. })
             | Self::Bisect(BisectArgs { subjects, .. })
             | Self::Triage(TriageArgs { subjects, .. }) => Some(subjects),
             _ => None,
@@ -194,16 +189,22 @@ pub(super) struct ProviderArgs {
     #[arg(long, conflicts_with = "dry_run")]
     pub cleanup: bool,
     #[command(flatten)]
-    pub scope: ScopeArgs,
+    pub search: SearchArgs,
+}
+
+#[derive(Debug, Clone, Default, Args)]
+pub(super) struct SearchArgs {
     #[command(flatten)]
     pub subjects: SubjectArgs,
     #[command(flatten)]
     pub budget: BudgetArgs,
     #[command(flatten)]
     pub output: OutputArgs,
+    #[command(flatten)]
+    pub scope: ScopeArgs,
 }
 
-#[derive(Debug, Default, Args)]
+#[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Resource types")]
 pub(super) struct ScopeArgs {
     /// Test only this type, of a provider or of --schema; may repeat
@@ -278,7 +279,7 @@ impl SubjectArgs {
     }
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Budget")]
 pub(super) struct BudgetArgs {
     /// Which scenarios to generate; `today` is the date in UTC [default: random]
@@ -301,7 +302,7 @@ pub(super) struct BudgetArgs {
     pub pack: Option<NonZeroUsize>,
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Checks and output")]
 pub(super) struct OutputArgs {
     /// Check only this oracle; may repeat

@@ -7,50 +7,15 @@ use super::Exit;
 use super::args::{BisectArgs, Over};
 use super::config::Config;
 use super::replay::{self, Stored};
-use crate::campaign::bisect::{Range, bisect as search};
-use crate::campaign::{Executor, SubjectPair, Trial, preflight};
+use crate::campaign::bisect::{Range, bisect as search, probe};
 use crate::engine::{Identity, Recipe, Spec};
 use crate::error::{Error, Result};
 use crate::finding::{Status, Store};
-use crate::oracle::{self, Violation};
+use crate::oracle::Violation;
 use crate::report::console::{self, BOLD};
 
 /// How many runs each release gets if the bug is flaky.
 const FLAKY_ATTEMPTS: u32 = 20;
-
-struct Prober<'a> {
-    config: &'a Config,
-    args: &'a BisectArgs,
-    stored: &'a Stored,
-    peer: Option<Recipe>,
-}
-
-impl Prober<'_> {
-    /// Runs the scenario on `recipe`, and returns the subject with the violation that satisfies
-    /// `is_it`: `Some(None)` if there is none, and `None` if the subject cannot run the scenario.
-    fn probe(
-        &self,
-        recipe: &Recipe,
-        attempts: u32,
-        is_it: &dyn Fn(&Violation) -> bool,
-    ) -> Result<(Identity, Option<Option<Violation>>)> {
-        let subjects = self.config.prepare(
-            &self.args.subjects,
-            &self.peer.iter().chain([recipe]).cloned().collect_vec(),
-        )?;
-        preflight(&subjects, 1)?;
-        let trial = Trial { scenario: &self.stored.replay.scenario, oracles: oracle::all() };
-        let judged = Executor::new(&subjects).until_shown(
-            SubjectPair::last_of(&subjects),
-            trial,
-            attempts,
-            is_it,
-        )?;
-        let shown =
-            judged.map(|judged| judged.ranked().into_iter().find(|found| is_it(found)).cloned());
-        Ok((subjects[subjects.len() - 1].identity().clone(), shown))
-    }
-}
 
 fn at_version(anchor: &Identity, over: Over, version: &Version) -> Identity {
     match over {
@@ -93,12 +58,17 @@ pub(super) fn bisect(config: &Config, args: &BisectArgs) -> Result<Exit> {
             "name one --engine on which it shows, such as terraform@1.8.5".into(),
         ));
     };
-    let prober = Prober { config, args, stored, peer: subjects_for.peer };
+    let probe = |recipe: &Recipe, attempts, is_it: &dyn Fn(&Violation) -> bool| {
+        let recipes = subjects_for.peer.iter().chain([recipe]).cloned().collect_vec();
+        let subjects = config.prepare(&args.subjects, &recipes)?;
+        let shown = probe(&subjects, &stored.replay.scenario, attempts, is_it)?;
+        Ok((subjects[subjects.len() - 1].identity().clone(), shown))
+    };
     let is_recorded = |found: &Violation| {
         stored.replay.record.as_ref().is_none_or(|record| record.is_shown_by(found))
     };
     let (anchor, Some(Some(violation))) =
-        prober.probe(start, stored.replay.attempts.max(3), &is_recorded)?
+        probe(start, stored.replay.attempts.max(3), &is_recorded)?
     else {
         return Err(Error::Unavailable(format!(
             "it does not show on {}; name an --engine on which it does",
@@ -108,14 +78,14 @@ pub(super) fn bisect(config: &Config, args: &BisectArgs) -> Result<Exit> {
     let is_it = |found: &Violation| {
         found.is_like(&violation) || (stored.replay.record.is_some() && is_recorded(found))
     };
-    let again: Vec<_> = (0..3).map(|_| prober.probe(start, 1, &is_it)).try_collect()?;
+    let again: Vec<_> = (0..3).map(|_| probe(start, 1, &is_it)).try_collect()?;
     let is_steady = again.iter().all(|(_, shown)| matches!(shown, Some(Some(_))));
     let attempts = stored.replay.attempts.max(if is_steady { 1 } else { FLAKY_ATTEMPTS });
     let (versions, place) = releases(config, args, &anchor)?;
     console::print(&format!("shows   {anchor}"));
     let range = search(versions.len(), place, &mut |at| {
         let subject = at_version(&anchor, args.over, &versions[at]);
-        let (word, verdict) = match prober.probe(&subject.recipe(), attempts, &is_it) {
+        let (word, verdict) = match probe(&subject.recipe(), attempts, &is_it) {
             Ok((_, Some(shown))) => {
                 (if shown.is_some() { "shows" } else { "passes" }.to_owned(), Some(shown.is_some()))
             }

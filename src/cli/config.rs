@@ -13,16 +13,14 @@ use super::args::{self, BudgetArgs, SubjectArgs};
 use super::misnamed;
 use crate::campaign::Budget;
 use crate::campaign::matrix::Matrix;
-use crate::engine::DEFAULT_ENGINE;
 use crate::engine::install::{Installer, Source};
-use crate::engine::{Layer, Recipe, Spec, TIME_LIMIT};
+use crate::engine::{DEFAULT_ENGINE, Layer, Recipe, Spec, TIME_LIMIT};
 use crate::error::{Error, Result};
 use crate::finding::Store;
 use crate::oracle::{self, Oracle};
 use crate::report::console;
-use crate::target::Setup;
-use crate::target::Subject;
 use crate::target::provider::{ProviderOptions, Settings};
+use crate::target::{Setup, Subject};
 use crate::{credentials, files, parsing};
 
 pub(super) const FILE: &str = "samestate.toml";

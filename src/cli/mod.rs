@@ -20,7 +20,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use self::args::{Action, Cli, SubjectArgs};
+use self::args::{Action, Cli};
 use self::config::Config;
 use crate::error::{Error, Result};
 use crate::report::console::{self, RED};
@@ -105,17 +105,10 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
     let config = Config::load(cli.config.as_deref())?;
     cli.command.subjects().into_iter().for_each(|flags| config.announce_credentials(flags));
     match &cli.command {
-        Action::Run { subjects, baseline, cover, budget, output, scope } => {
-            let folder = cover.then(files::scratch).transpose()?;
-            let counters = folder.as_ref().map(|folder| folder.path().to_owned());
-            run::run(
-                &config,
-                &SubjectArgs { counters, ..subjects.clone() },
-                baseline.as_ref(),
-                budget,
-                output,
-                scope,
-            )
+        Action::Run { search, baseline, cover } => {
+            let (folder, mut search) = (cover.then(files::scratch).transpose()?, search.clone());
+            search.subjects.counters = folder.as_ref().map(|folder| folder.path().to_owned());
+            run::run(&config, &search, baseline.as_ref())
         }
         Action::Provider(args) => provider::provider(&config, args),
         Action::Merge { shards, out, regressions } => {
@@ -129,13 +122,10 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
             replay::replay(&config, scenarios, subjects, output, mode)
         }
         Action::Matrix { list, budget, output } => run::matrix(&config, *list, budget, output),
-        Action::Shrink { scenario, subjects, output } => replay::replay(
-            &config,
-            std::slice::from_ref(scenario),
-            subjects,
-            output,
-            replay::Mode { fresh: output.fresh, shrinks: true, jobs: None },
-        ),
+        Action::Shrink { scenario, subjects, output } => {
+            let mode = replay::Mode { fresh: output.fresh, shrinks: true, jobs: None };
+            replay::replay(&config, std::slice::from_ref(scenario), subjects, output, mode)
+        }
         Action::Provide { subjects, step, scenario, args } => {
             replay::provide(&config, subjects, scenario, *step, args)
         }

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::args::ScopeArgs;
-use super::args::{ProviderArgs, SubjectArgs};
+use super::args::{ProviderArgs, ScopeArgs, SubjectArgs};
 use super::config::Config;
 use super::{Exit, run};
 use crate::engine::ProviderSpec;
@@ -13,20 +12,19 @@ use crate::engine::terraform::hcl::{Dialect, Writer};
 use crate::error::{Error, Result};
 use crate::report::console::{self, RED, YELLOW, inert};
 use crate::report::{counted, reach};
-use crate::target::Scope;
-use crate::target::Subject;
 use crate::target::provider::{self, Leftover, OutOfReach};
+use crate::target::{Scope, Subject};
 
 /// The most leftover objects to list. More would bury the rest of the output.
 const MAX_LISTED: usize = 50;
 
 pub(super) fn provider(config: &Config, args: &ProviderArgs) -> Result<Exit> {
-    if let Some(spec) = &args.subjects.provider {
+    if let Some(spec) = &args.search.subjects.provider {
         return Err(Error::Input(format!("drop --provider: write `samestate provider {spec}`")));
     }
     let named = args.source.clone();
     if args.cleanup {
-        return clean_up(config, named.as_ref(), &args.subjects);
+        return clean_up(config, named.as_ref(), &args.search.subjects);
     }
     let spec = named.or(config.provider.source.clone()).ok_or_else(|| {
         Error::Input(
@@ -36,19 +34,20 @@ pub(super) fn provider(config: &Config, args: &ProviderArgs) -> Result<Exit> {
     if args.dry_run {
         return dry_run(config, &spec, args);
     }
-    let flags = SubjectArgs { provider: Some(spec), ..args.subjects.clone() };
-    run::run(config, &flags, None, &args.budget, &args.output, &args.scope)
+    let mut search = args.search.clone();
+    search.subjects.provider = Some(spec);
+    run::run(config, &search, None)
 }
 
 fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<Exit> {
-    let seed = config.seed(&args.budget);
+    let seed = config.seed(&args.search.budget);
     console::task(&format!(
         "Validating configs for {spec}, with --seed {seed}. It is not configured, and nothing is created"
     ));
-    let ScopeArgs { resources, examples, .. } = &args.scope;
+    let ScopeArgs { resources, examples, .. } = &args.search.scope;
     let scope =
         Scope { resources, examples, schema: None, seed, may_adapt: false, warn: console::warn };
-    let options = config.options(&args.subjects, 1)?;
+    let options = config.options(&args.search.subjects, 1)?;
     let validated = provider::dry_run(spec, &options, &config.installer(), &scope)?;
     for scenario in validated.iter().filter_map(|(_, _, fullest)| fullest.as_ref()) {
         let writer = Writer {

@@ -6,14 +6,13 @@ use std::sync::{Arc, Mutex};
 use itertools::Itertools;
 use strum::VariantNames;
 
-use super::args::{BudgetArgs, OutputArgs, ScopeArgs, SubjectArgs};
+use super::args::{BudgetArgs, OutputArgs, SearchArgs, SubjectArgs};
 use super::config::Config;
 use super::{Exit, provider};
 use crate::campaign::matrix::BRIDGE_OPTIONS;
 use crate::campaign::schedule::Schedule;
 use crate::campaign::{Budget, Campaign, Event, Listener, preflight};
-use crate::engine::DEFAULT_ENGINE;
-use crate::engine::{Family, Recipe, Spec, build};
+use crate::engine::{DEFAULT_ENGINE, Family, Recipe, Spec, build};
 use crate::error::{Error, Result, suggest};
 use crate::finding::Store;
 use crate::oracle;
@@ -45,15 +44,9 @@ pub(super) fn subjects(config: &Config, flags: &SubjectArgs, jobs: usize) -> Res
     Ok(subjects)
 }
 
-pub(super) fn run(
-    config: &Config,
-    flags: &SubjectArgs,
-    baseline: Option<&Spec>,
-    budget: &BudgetArgs,
-    output: &OutputArgs,
-    scope: &ScopeArgs,
-) -> Result<Exit> {
-    search(config, flags, budget, output, scope, |jobs| {
+pub(super) fn run(config: &Config, args: &SearchArgs, baseline: Option<&Spec>) -> Result<Exit> {
+    let flags = &args.subjects;
+    search(config, args, |jobs| {
         let is_default = config.recipes(flags, &[]).is_empty() && engines_on_path().is_empty();
         let subjects = subjects(config, flags, jobs).map_err(|error| match error {
             Error::Interrupted => error,
@@ -98,8 +91,8 @@ pub(super) fn matrix(
     let matrix = config.matrix.as_ref().ok_or_else(|| {
         Error::Input("there is no [matrix] in the settings; add one to samestate.toml, or name a file with --config".into())
     })?;
-    let flags = SubjectArgs::default();
-    let base = config.recipes(&flags, &[DEFAULT_ENGINE]).swap_remove(0);
+    let args = SearchArgs { budget: budget.clone(), output: output.clone(), ..Default::default() };
+    let base = config.recipes(&args.subjects, &[DEFAULT_ENGINE]).swap_remove(0);
     let refuse = |problem: String| Error::Input(format!("{}: [matrix]: {problem}", config.origin));
     let cells = matrix.cells(&base).map_err(refuse)?;
     for cell in &cells {
@@ -113,9 +106,7 @@ pub(super) fn matrix(
         cells.iter().for_each(|cell| console::print(&command_line(&cell.flags())));
         return Ok(Exit::NothingNew);
     }
-    search(config, &flags, budget, output, &ScopeArgs::default(), |_| {
-        config.prepare(&flags, &cells)
-    })
+    search(config, &args, |_| config.prepare(&args.subjects, &cells))
 }
 
 /// Checks that each bridge option exists. Options vary by bridge version, so this needs the source
@@ -148,10 +139,7 @@ fn check_bridge_options(cells: &[Recipe]) -> Result<()> {
 /// engines is slow.
 fn search(
     config: &Config,
-    subject_flags: &SubjectArgs,
-    flags: &BudgetArgs,
-    output: &OutputArgs,
-    scope: &ScopeArgs,
+    SearchArgs { subjects: subject_flags, budget: flags, output, scope }: &SearchArgs,
     subjects: impl FnOnce(usize) -> Result<Vec<Subject>>,
 ) -> Result<Exit> {
     let mut oracles = config.oracles(&output.oracles)?;
@@ -166,13 +154,8 @@ fn search(
     OutFolder::check(&out, &regressions)?;
     let (seed, budget) = (config.seed(flags), config.budget(flags));
     // Each job must be allowed at least one object, so `max_objects` limits the jobs.
-    let jobs = config.jobs(flags.jobs).min(
-        config
-            .provider
-            .max_objects
-            .filter(|_| subject_flags.provider.is_some())
-            .map_or(usize::MAX, usize::from),
-    );
+    let room = config.provider.max_objects.filter(|_| subject_flags.provider.is_some());
+    let jobs = config.jobs(flags.jobs).min(room.map_or(usize::MAX, usize::from));
     let subjects = &subjects(jobs)?;
     if subject_flags.bridge.is_some() && subjects.iter().all(|one| one.identity().bridge.is_none())
     {
@@ -208,26 +191,12 @@ fn search(
         Ok(source) => source,
         Err(error) => return provider::report_leftovers(subjects, Err(error)),
     };
-    let settings = RunSettings {
-        seed,
-        shard: flags.shard,
-        budget: extent,
-        fail_on_minor: output.fail_on_minor || config.fail_on_minor,
-    };
-    let reporter = Reporter::start(
-        OutFolder::open(&out, &regressions)?,
-        settings,
-        &subjects.iter().collect_vec(),
-        oracles,
-    )?;
-    let campaign = Campaign {
-        subjects,
-        controls,
-        oracles,
-        store: &Mutex::new(store),
-        seen: &Mutex::default(),
-        listener: &reporter,
-    };
+    let fail_on_minor = output.fail_on_minor || config.fail_on_minor;
+    let settings = RunSettings { seed, shard: flags.shard, budget: extent, fail_on_minor };
+    let folder = OutFolder::open(&out, &regressions)?;
+    let reporter = Reporter::start(folder, settings, &subjects.iter().collect_vec(), oracles)?;
+    let (store, seen) = (&Mutex::new(store), &Mutex::default());
+    let campaign = Campaign { subjects, controls, oracles, store, seen, listener: &reporter };
     let pack = flags.pack.map(usize::from).or(target.packing().scenarios);
     reporter.notify(Event::Reached(source.reach()))?;
     let schedule = || Schedule::new(seed, cases, flags.shard, pack);

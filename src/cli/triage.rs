@@ -3,11 +3,11 @@
 use super::Exit;
 use super::args::TriageArgs;
 use super::config::Config;
-use crate::campaign::{Executor, SubjectPair, Trial, preflight};
+use crate::campaign::bisect::probe;
 use crate::engine::Identity;
 use crate::error::{Error, Result};
 use crate::finding::{Regression, Status, Store};
-use crate::oracle::{self, Violation};
+use crate::oracle::Violation;
 use crate::report::console::{self, BOLD, inert};
 
 pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
@@ -97,22 +97,15 @@ fn confirm(
     for recipe in config.recipes(&args.subjects, &[]) {
         let recipes: Vec<_> = regression.peer_of(&recipe).into_iter().chain([recipe]).collect();
         let subjects = config.prepare(&args.subjects, &recipes)?;
-        preflight(&subjects, 1)?;
         let is_it = |found: &Violation| regression.is_shown_by(found);
-        let trial = Trial { scenario: &replay.scenario, oracles: oracle::all() };
-        let judged = Executor::new(&subjects).until_shown(
-            SubjectPair::last_of(&subjects),
-            trial,
-            replay.attempts,
-            is_it,
-        )?;
-        let (Some(subject), Some(judged)) = (subjects.last(), judged) else {
+        let shown = probe(&subjects, &replay.scenario, replay.attempts, &is_it)?;
+        let (Some(subject), Some(shown)) = (subjects.last(), shown) else {
             return Err(Error::Input(format!(
                 "that subject cannot express {}; name another",
                 regression.id
             )));
         };
-        let fails = judged.violations().any(is_it);
+        let fails = shown.is_some();
         if fails == (status == Status::Fixed) {
             let verb = if fails { "still fails" } else { "passes" };
             return Err(Error::Input(format!(

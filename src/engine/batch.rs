@@ -5,8 +5,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 use super::outcome::go_panic;
-use crate::cloud::Cloud;
-use crate::cloud::SharedCloud;
+use crate::cloud::{Cloud, SharedCloud};
 use crate::plugin::{Catalogue, Served, tag, type_name};
 use crate::scenario::{
     CROWD, Invocation, Layout, Reference, Repeat, Resource, Role, SECRET, Scenario, Schemas, Step,

@@ -1,6 +1,6 @@
 //! What a subject is, and how to ask for one.
 
-use crate::scenario::Exclusion;
+use crate::scenario::{Exclusion, is_default};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
@@ -11,7 +11,6 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{Family, ProviderSpec, Spec};
 use crate::credentials::{self, is_credential};
 use crate::error::{Error, Result};
-use crate::scenario::is_default;
 use crate::trace::{MayChange, Traits};
 
 /// What sits between the engine and the cloud.

@@ -10,24 +10,14 @@ use crate::engine::{Identity, Layer};
 
 /// The code base that probably has the bug, if the results on other subjects identify one.
 pub(crate) fn culprit(finding: &Finding) -> Option<&'static str> {
-    let own = &finding.subject;
     let shows_on = |is_it: &dyn Fn(&Identity) -> bool| {
         let there = finding.elsewhere.iter().filter(|(other, _)| is_it(other));
         there.map(|(_, shows)| *shows).max()
     };
+    let own = &finding.subject;
     let without_sdk = shows_on(&|other| other.engine == own.engine && other.layer == Layer::Native);
     let without_bridge = shows_on(&|other| !other.is_pulumi() && other.layer == own.layer);
-    match (without_sdk, without_bridge) {
-        (_, Some(false)) if own.provider.is_some() && own.is_pulumi() => Some("the bridge"),
-        (_, None) if own.provider.is_some() && own.is_pulumi() => None,
-        _ if own.provider.is_some() => Some("the provider"),
-        _ if own.layer == Layer::Native => Some("the engine"),
-        (Some(true), _) => Some("the engine"),
-        (Some(false), _) if !own.is_pulumi() => Some("the SDK"),
-        (Some(false), Some(true)) => Some("the SDK"),
-        (Some(false), _) => Some("the bridge"),
-        (None, _) => None,
-    }
+    finding.target.culprit(own, without_sdk, without_bridge)
 }
 
 /// The smallest set of settings that separates the subjects that have the finding from those that

@@ -13,8 +13,9 @@ mod standalone;
 mod store;
 pub(crate) mod story;
 
-use crate::oracle::SymptomCode;
+use crate::oracle::{self, SymptomCode, Violation};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -26,8 +27,8 @@ pub(crate) use store::Store;
 
 use crate::engine::{Identity, Recipe, Spec};
 use crate::error::Result;
-use crate::oracle::{self, Violation};
 use crate::scenario::{Feature, Scenario, is_default};
+use crate::target::Target;
 use crate::trace::Trace;
 
 pub(crate) const SCENARIO_FILE: &str = "scenario.json";
@@ -38,7 +39,7 @@ const ISSUE_FILE: &str = "issue.md";
 const SCRIPT_FILE: &str = "repro.sh";
 
 /// A violation that has been confirmed alone.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(crate) struct Finding {
     pub scenario: Scenario,
     pub trace: Trace,
@@ -46,6 +47,7 @@ pub(crate) struct Finding {
     pub also_violates: Vec<String>,
     pub subject: Identity,
     pub recipe: Recipe,
+    pub target: Arc<dyn Target>,
     pub binary: Option<PathBuf>,
     pub reproduces: Rate,
     /// The subject that it disagrees with, if that is the finding.

@@ -176,21 +176,13 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
 /// A script that calls `samestate replay`, for a finding that engine commands alone cannot show,
 /// such as one that needs `observe`, the bridge, or two releases of the provider.
 fn by_replay(finding: &Finding) -> String {
-    let (bug, fine) = repro::verdicts(finding);
-    format!(
-        "{prologue}samestate=$(locate \"${{SAMESTATE:-samestate}}\") || exit 125\n\
-         case $1 in *@*) engine=$1 ;; *) engine=$(locate \"$1\") || exit 125 ;; esac\n\
-         here=$PWD\n{enter}{scenario}cd \"$here\" || exit 125\n\
-         \"$samestate\" replay --engine \"$engine\" {flags} ${{SAMESTATE_CONFIG:+--config \"$SAMESTATE_CONFIG\"}} \\\n  \
-         --bisect --oracle {oracle} --out \"$work/out\" \"$work/{SCENARIO_FILE}\"\n\
-         case $? in\n  0) {fine} ;;\n  1) {bug}; exit 1 ;;\n  *) give_up 'the replay was inconclusive' ;;\nesac\n",
-        prologue = repro::prologue(
-            finding,
-            "It makes real objects, and destroys them. Needs samestate, and its settings here or in $SAMESTATE_CONFIG."
-        ),
-        enter = repro::ENTER_SCRATCH,
-        scenario = repro::write_file(SCENARIO_FILE, &finding.scenario.to_json()),
-        flags = repro::subject_flags(finding),
-        oracle = finding.violation.oracle,
-    )
+    let needs = "It makes real objects, and destroys them. Needs samestate, and its settings here or in $SAMESTATE_CONFIG.";
+    let args = format!(
+        r#"--engine "$engine" {} ${{SAMESTATE_CONFIG:+--config "$SAMESTATE_CONFIG"}} --out "$work/out" "$work/{SCENARIO_FILE}""#,
+        repro::subject_flags(finding)
+    );
+    let mut script = repro::prologue(finding, needs) + repro::FIND_SAMESTATE + "here=$PWD\n";
+    script += repro::ENTER_SCRATCH;
+    script += &repro::write_file(SCENARIO_FILE, &finding.scenario.to_json());
+    script + "cd \"$here\" || exit 125\n" + &repro::replay_verdict(finding, &args)
 }

@@ -206,6 +206,20 @@ pub(super) fn verdicts(finding: &Finding) -> (String, String) {
     )
 }
 
+/// Sets `samestate` to its binary, and `engine` to what `--engine` takes.
+pub(super) const FIND_SAMESTATE: &str = r#"samestate=$(locate "${SAMESTATE:-samestate}") || exit 125
+case $1 in builtin | *@*) engine=$1 ;; *) engine=$(locate "$1") || exit 125 ;; esac
+"#;
+
+/// The end of a script that gets its verdict from `samestate replay`, called with `args`.
+pub(super) fn replay_verdict(finding: &Finding, args: &str) -> String {
+    let ((bug, fine), oracle) = (verdicts(finding), finding.violation.oracle);
+    format!(
+        "\"$samestate\" replay --bisect --oracle {oracle} {args}\n\
+         case $? in\n  0) {fine} ;;\n  1) {bug}; exit 1 ;;\n  *) give_up 'the replay was inconclusive' ;;\nesac\n"
+    )
+}
+
 /// A script that runs each command against the simulated provider, and then calls
 /// `samestate replay` for the oracle's verdict.
 pub(super) fn with_provider(finding: &Finding) -> Reproduction {
@@ -218,9 +232,7 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
     let flags = subject_flags(finding);
     let mut script =
         prologue(finding, "Needs samestate, on PATH or in $SAMESTATE, as the provider.");
-    script += "samestate=$(locate \"${SAMESTATE:-samestate}\") || exit 125\n";
-    script +=
-        "case $1 in builtin | *@*) engine=$1 ;; *) engine=$(locate \"$1\") || exit 125 ;; esac\n";
+    script += FIND_SAMESTATE;
     let peer = finding.peer_build().map_or("", |path| {
         let _ = writeln!(
             script,
@@ -246,18 +258,12 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
             )
         });
     }
-    let (bug, fine) = verdicts(finding);
-    let oracle = finding.violation.oracle;
     if finding.peer.is_some() || !finding.reproduces.is_certain() {
         // The record tells `replay` which peer to compare with and how many attempts to make.
         script += &write_file(RECORD_FILE, &Regression::of(finding).to_json());
     }
-    let _ = write!(
-        script,
-        "\n# The verdict takes the cloud's ledger, so the oracle gives it.\n\
-         \"$samestate\" replay {peer}\"$@\" --bisect --oracle {oracle} --out out {SCENARIO_FILE}\n\
-         case $? in\n  0) {fine} ;;\n  1) {bug}; exit 1 ;;\n  *) give_up 'the replay was inconclusive' ;;\nesac\n"
-    );
+    script += "\n# The verdict takes the cloud's ledger, so the oracle gives it.\n";
+    script += &replay_verdict(finding, &format!(r#"{peer}"$@" --out out {SCENARIO_FILE}"#));
     let preface = format!(
         "## Provider\n\nThe provider `sim` keeps its objects in a simulated cloud. Every resource also has a \
  computed `id`, and a `label` that names its object.\n\n{}",

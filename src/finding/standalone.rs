@@ -1,6 +1,9 @@
 //! A reproduction on `terraform_data`, which needs nothing but the engine.
 
-use crate::scenario::Exclusion;
+use crate::scenario::{
+    Attribute, Exclusion, Fields, ID, OBJECTS, Path, Reference, Resource, Scenario, Schema, Type,
+    Value,
+};
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -16,9 +19,6 @@ use crate::error::Result;
 use crate::files;
 use crate::oracle::Witness;
 use crate::process::{Ending, Process};
-use crate::scenario::{
-    Attribute, Fields, ID, OBJECTS, Path, Reference, Resource, Scenario, Schema, Type, Value,
-};
 use crate::shell::quote;
 use crate::trace::Action;
 

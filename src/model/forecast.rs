@@ -1,6 +1,6 @@
 //! The predicted outcome of a step, for each instance and each output.
 
-use crate::trace::Evidence;
+use crate::trace::{Action, Evidence, Instance, State, Traits};
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::reach::Reach;
@@ -10,7 +10,6 @@ use crate::scenario::{
     Command, Layout, NULL, Reference, Removal, Resource, Role, Scenario, Schemas, Step, Value,
     address, block_of,
 };
-use crate::trace::{Action, Instance, State, Traits};
 
 /// All that a step's outcome depends on.
 #[derive(Clone, Copy)]

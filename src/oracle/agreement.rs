@@ -1,11 +1,10 @@
 use super::{Case, Comparison, Severity, StepRun, Symptom, Verdict, Violation, first_that_holds};
-use crate::trace::Evidence;
+use crate::trace::{Action, Evidence, MayChange};
 use itertools::Itertools;
 
 use super::diff_presentation::list;
 use crate::model::Expected;
 use crate::scenario::{Command, Step, Value};
-use crate::trace::{Action, MayChange};
 
 impl Violation {
     /// Whether two subjects differ only in how they show a diff. Such a violation is neither the

@@ -3,10 +3,8 @@
 use super::StepRun;
 use crate::cloud::Operation;
 use crate::model::Situation;
-use crate::scenario::Value;
-use crate::scenario::{Command, Scenario, Step};
-use crate::trace::Action;
-use crate::trace::{MayChange, State, Trace, Traits};
+use crate::scenario::{Command, Scenario, Step, Value};
+use crate::trace::{Action, MayChange, State, Trace, Traits};
 
 /// A scenario as it ran on one subject.
 #[non_exhaustive]

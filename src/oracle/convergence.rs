@@ -1,8 +1,6 @@
 use super::{Case, Symptom, Verdict};
-use crate::scenario::Command;
-use crate::scenario::Step;
-use crate::trace::Action;
-use crate::trace::Evidence;
+use crate::scenario::{Command, Step};
+use crate::trace::{Action, Evidence};
 
 rule! {
     /// After a full, successful apply, a plan of the same config is empty.

@@ -1,6 +1,6 @@
 //! Traces for the oracles' tests: a correct one from `builtin`, which a test then corrupts.
 
-use crate::trace::Evidence;
+use crate::trace::{Evidence, Record, Trace, Traits};
 use serde_json::{Value as Json, json};
 
 use super::{Case, Oracle, Verdict, Violation};
@@ -9,7 +9,6 @@ use crate::cloud::label_of;
 use crate::engine::Tuning;
 use crate::engine::builtin::Builtin;
 use crate::scenario::{Origin, Scenario};
-use crate::trace::{Record, Trace, Traits};
 
 pub(super) struct Fixture {
     pub scenario: Scenario,

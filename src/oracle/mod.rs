@@ -56,8 +56,7 @@ pub use verdict::{Severity, Verdict, Violation};
 
 use crate::error::{Error, Result, suggest};
 use crate::scenario::Scenario;
-use crate::trace::Evidence;
-use crate::trace::Traits;
+use crate::trace::{Evidence, Traits};
 use itertools::Itertools;
 use std::sync::OnceLock;
 

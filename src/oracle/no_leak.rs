@@ -1,7 +1,6 @@
 use super::{Case, Cause, Symptom, Verdict};
 use crate::cloud::{Call, Operation, Outcome};
-use crate::trace::Evidence;
-use crate::trace::FailureKind;
+use crate::trace::{Evidence, FailureKind};
 
 rule! {
     /// The cloud and state hold the same objects, after success and after an error.

@@ -2,8 +2,8 @@
 
 use super::symptom::{Symptom, SymptomCode, Worded};
 use super::{Case, origin};
-use crate::scenario::Topic;
-use crate::trace::Change;
+use crate::scenario::{Difference, Feature, Path, Topic, Value};
+use crate::trace::{Action, Change};
 use heck::ToKebabCase;
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
@@ -11,8 +11,6 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::Operation;
-use crate::scenario::{Difference, Feature, Path, Value};
-use crate::trace::Action;
 
 /// One oracle's conclusion about one scenario.
 #[derive(Debug, Clone, Default)]

@@ -42,22 +42,12 @@ pub(super) fn render(report: &Report) -> Result<String> {
             &format!("{}: {}", entry.label(), entry.summary),
         ));
     }
-    for kind in report.untested() {
-        suite.add_test_case(case(
-            "resource",
-            kind,
-            TestCaseStatus::non_success(NonSuccessKind::Error),
-            "it was never created",
-        ));
-    }
-    for gap in &report.gaps {
-        suite.add_test_case(case(
-            "run",
-            gap,
-            TestCaseStatus::non_success(NonSuccessKind::Error),
-            gap,
-        ));
-    }
+    let error = || TestCaseStatus::non_success(NonSuccessKind::Error);
+    let untested = report.untested().into_iter();
+    suite.add_test_cases(
+        untested.map(|kind| case("resource", kind, error(), "it was never created")),
+    );
+    suite.add_test_cases(report.gaps.iter().map(|gap| case("run", gap, error(), gap)));
     let mut all = quick_junit::Report::new("samestate");
     all.add_test_suite(suite);
     all.to_string().while_trying_to("write JUnit XML")

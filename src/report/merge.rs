@@ -1,6 +1,6 @@
 //! One report from those of several shards.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
@@ -100,6 +100,10 @@ fn add(total: &mut u64, more: u64) {
     *total = total.saturating_add(more);
 }
 
+fn add_each(totals: &mut BTreeMap<String, u64>, more: &BTreeMap<String, u64>) {
+    more.iter().for_each(|(name, count)| add(totals.entry(name.clone()).or_default(), *count));
+}
+
 impl Report {
     fn add_counts(&mut self, part: &Self) {
         self.seconds = self.seconds.max(part.seconds);
@@ -115,19 +119,12 @@ impl Report {
         add(&mut self.disagreements.presentation, part.disagreements.presentation);
         self.job_seconds.searching += part.job_seconds.searching;
         self.job_seconds.investigating += part.job_seconds.investigating;
-        let totals =
-            [&mut self.scenarios, &mut self.steps, &mut self.unconfirmed, &mut self.unexamined];
-        totals
-            .into_iter()
-            .zip([part.scenarios, part.steps, part.unconfirmed, part.unexamined])
-            .for_each(|(total, more)| add(total, more));
-        for (totals, counts) in
-            [(&mut self.features, &part.features), (&mut self.transitions, &part.transitions)]
-        {
-            counts
-                .iter()
-                .for_each(|(name, count)| add(totals.entry(name.clone()).or_default(), *count));
-        }
+        add(&mut self.scenarios, part.scenarios);
+        add(&mut self.steps, part.steps);
+        add(&mut self.unconfirmed, part.unconfirmed);
+        add(&mut self.unexamined, part.unexamined);
+        add_each(&mut self.features, &part.features);
+        add_each(&mut self.transitions, &part.transitions);
         for (kind, reach) in &part.resources {
             self.resources
                 .entry(kind.clone())
@@ -137,9 +134,8 @@ impl Report {
         for counts in &part.subjects {
             match self.subjects.iter_mut().find(|own| own.subject == counts.subject) {
                 Some(own) => {
-                    [(&mut own.scenarios, counts.scenarios), (&mut own.skipped, counts.skipped)]
-                        .into_iter()
-                        .for_each(|(total, more)| add(total, more))
+                    add(&mut own.scenarios, counts.scenarios);
+                    add(&mut own.skipped, counts.skipped);
                 }
                 None => self.subjects.push(counts.clone()),
             }
@@ -148,9 +144,7 @@ impl Report {
             let own = self.oracles.entry(name.clone()).or_default();
             add(&mut own.checked, counts.checked);
             add(&mut own.violated, counts.violated);
-            counts.exemptions.iter().for_each(|(reason, count)| {
-                add(own.exemptions.entry(reason.clone()).or_default(), *count)
-            });
+            add_each(&mut own.exemptions, &counts.exemptions);
         }
     }
 
@@ -188,8 +182,7 @@ impl Entry {
             .grid
             .iter()
             .for_each(|(subject, shows)| *self.grid.entry(subject.clone()).or_default() |= shows);
-        let broken: BTreeSet<&String> =
-            other.also_violates.iter().filter(|name| !self.also_violates.contains(name)).collect();
-        self.also_violates.extend(broken.into_iter().cloned().collect_vec());
+        self.also_violates =
+            self.also_violates.iter().chain(&other.also_violates).unique().cloned().collect();
     }
 }

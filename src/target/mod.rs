@@ -19,7 +19,7 @@ pub(crate) use subject::Setup;
 pub use subject::Subject;
 
 use crate::cloud::Cloud;
-use crate::engine::Recipe;
+use crate::engine::{Identity, Recipe};
 use crate::error::Result;
 use crate::scenario::{Layout, Scenario};
 use crate::strategies::shrink::Shrink;
@@ -52,6 +52,15 @@ pub(crate) trait Target: Send + Sync {
     fn controls(&self, _subject: &Subject) -> Vec<Recipe> {
         Vec::new()
     }
+
+    /// The code base that probably has a bug that `own` shows, given whether it also shows without
+    /// the SDK, and without the bridge. `None` there means that this was not tried.
+    fn culprit(
+        &self,
+        own: &Identity,
+        without_sdk: Option<bool>,
+        without_bridge: Option<bool>,
+    ) -> Option<&'static str>;
 
     /// A subject that must run every scenario beside `subject`, so that findings can be attributed.
     fn required_peer(&self, _subject: &Subject) -> Option<Recipe> {

@@ -2,15 +2,14 @@
 //! engine, so they do not appear in the ledger of calls.
 
 use super::{Packing, ScenarioSource, Scope, Subject, Target};
-use crate::cloud::FaultPlan;
-use crate::cloud::{Cloud, imported_id};
-use crate::engine::{DEFAULT_ENGINE, Layer, Recipe};
+use crate::cloud::{Cloud, FaultPlan, imported_id};
+use crate::engine::{DEFAULT_ENGINE, Identity, Layer, Recipe};
 use crate::error::{Error, Result, suggest};
 use crate::model::provider;
 use crate::scenario::{
-    Command, Drift, Fault, Layout, Mode, Resource, Scenario, Schemas, Value, address, block_of,
+    Command, Drift, Fault, Features, Fields, Layout, Mode, Resource, Scenario, Schemas, Value,
+    address, block_of,
 };
-use crate::scenario::{Features, Fields};
 use crate::strategies::shrink::{GeneratedTypes, Shrink};
 use crate::strategies::{PackSeed, Steering};
 use crate::trace::{Instance, State};
@@ -67,6 +66,19 @@ impl Target for SimulatedCloud {
 
     /// With more shrink candidates per round, most would be made obsolete by the edits that
     /// succeed.
+    fn culprit(
+        &self,
+        own: &Identity,
+        without_sdk: Option<bool>,
+        without_bridge: Option<bool>,
+    ) -> Option<&'static str> {
+        Some(match () {
+            () if own.layer == Layer::Native || without_sdk? => "the engine",
+            () if own.is_pulumi() && without_bridge != Some(true) => "the bridge",
+            () => "the SDK",
+        })
+    }
+
     fn packing(&self) -> Packing {
         Packing { scenarios: None, violations: 3, candidates: 48, is_isolated: false }
     }

@@ -7,14 +7,13 @@ use std::time::Duration;
 use itertools::Itertools;
 use semver::BuildMetadata;
 
-use super::SubjectBuilder;
-use super::Target;
-use super::provider::ProviderOptions;
-use super::provider::{EngineWithProvider, RealProvider};
+use super::provider::{EngineWithProvider, ProviderOptions, RealProvider};
 use super::simulated::SimulatedCloud;
-use crate::engine::ProviderSpec;
+use super::{SubjectBuilder, Target};
 use crate::engine::install::Installer;
-use crate::engine::{Assembled, Engine, Identity, Launcher, Layer, Recipe, Spec, build};
+use crate::engine::{
+    Assembled, Engine, Identity, Launcher, Layer, ProviderSpec, Recipe, Spec, build,
+};
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
 use crate::trace::{MayChange, Traits};

@@ -2,7 +2,7 @@
 
 mod traits;
 
-use crate::scenario::Difference;
+use crate::scenario::{Difference, Path, Value};
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::traits::MayChange;
 pub use self::traits::{Evidence, Traits};
 use crate::cloud::{Call, Operation, World};
-use crate::scenario::{Path, Value};
 
 /// The failure summary of a command that was stopped by Ctrl-C.
 pub(crate) const INTERRUPTED: &str = "it was interrupted";

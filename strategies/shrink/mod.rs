@@ -17,8 +17,7 @@ use std::collections::BTreeSet;
 
 pub(crate) use self::real_provider::FixedTypes;
 use super::repair;
-use crate::scenario::Path;
-use crate::scenario::{Scenario, Schemas, Step, address};
+use crate::scenario::{Path, Scenario, Schemas, Step, address};
 
 /// How the scenarios of one target get smaller.
 pub(crate) trait Shrink: Sync {

@@ -3,8 +3,7 @@
 
 use itertools::Itertools;
 
-use super::{Edit, Shrink};
-use super::{Edits, Grain};
+use super::{Edit, Edits, Grain, Shrink};
 use crate::scenario::origin::STEM;
 use crate::scenario::{Mode, Path, Scenario, Value};
 use crate::strategies::real_provider::names;

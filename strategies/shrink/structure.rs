@@ -3,10 +3,9 @@
 use itertools::Itertools;
 
 use super::{Edits, Grain};
-use crate::scenario::Expression;
 use crate::scenario::{
-    CROWD, Command, Function, Move, Pick, Reference, Repeat, Resource, Role, Scenario, Step, Value,
-    address,
+    CROWD, Command, Expression, Function, Move, Pick, Reference, Repeat, Resource, Role, Scenario,
+    Step, Value, address,
 };
 
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {

@@ -3,8 +3,7 @@
 use itertools::Itertools;
 
 use super::{Edits, Grain};
-use crate::scenario::block_of;
-use crate::scenario::{Drift, Fields, Path, Scenario, Segment, Value};
+use crate::scenario::{Drift, Fields, Path, Scenario, Segment, Value, block_of};
 use crate::strategies::repair;
 
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {

@@ -1,12 +1,11 @@
 //! Which release supports which features, and the command lines that run a step.
 
-use crate::scenario::NEVER;
+use crate::scenario::{Command, Feature, NEVER};
 use semver::Version;
 
 use super::hcl::{Dialect, Writer};
 use crate::cloud::imported_id;
 use crate::engine::{Family, Identity};
-use crate::scenario::{Command, Feature};
 use crate::trace::Traits;
 
 pub(super) const PLAN_FILE: &str = "saved.plan";

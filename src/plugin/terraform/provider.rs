@@ -4,9 +4,8 @@ use bytes::Bytes;
 use serde_json::{Value as Json, json};
 use tonic::Status;
 
-use super::Method;
 use super::messages::{self as wire, Encoded};
-use super::msgpack;
+use super::{Method, msgpack};
 use crate::cloud::{Answer, Operation};
 use crate::error::Result;
 use crate::model::provider;

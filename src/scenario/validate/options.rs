@@ -4,8 +4,9 @@ use itertools::Itertools;
 
 use super::block::check_key;
 use super::{Checked, ensure, unknown, within};
-use crate::scenario::Operation;
-use crate::scenario::{Command, Fault, Move, Removal, Resource, Role, Scenario, Step, address};
+use crate::scenario::{
+    Command, Fault, Move, Operation, Removal, Resource, Role, Scenario, Step, address,
+};
 
 impl Scenario {
     /// Checks the syntax of `address`, and returns its block, which some step must declare.

@@ -2,10 +2,11 @@
 
 use super::value::Scope;
 use super::{Checked, check_name, ensure, unknown, within};
-use crate::scenario::Origin;
 use crate::scenario::origin::names_in;
-use crate::scenario::{Attribute, Fields, ID, KEY, LABEL, Mode, Path, Quirk, Segment, Type, Value};
-use crate::scenario::{Schema, is_identifier};
+use crate::scenario::{
+    Attribute, Fields, ID, KEY, LABEL, Mode, Origin, Path, Quirk, Schema, Segment, Type, Value,
+    is_identifier,
+};
 
 /// Attribute names that HCL, a provider SDK or samestate reserves.
 const RESERVED: &[&str] = &[

@@ -2,7 +2,7 @@
 //! can be attributed to one call. Every write goes through here, and into the journal.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 use itertools::Itertools;
@@ -14,16 +14,13 @@ use super::real_provider::Build;
 use super::{RealProvider, ownership};
 use crate::engine::go_panic;
 use crate::error::{Context, Error, Result};
-use crate::files;
-use crate::locked;
-use crate::plugin::terraform::Method;
 use crate::plugin::terraform::client::{NoResponse, Plugin};
 use crate::plugin::terraform::messages::{self as wire, retyped};
-use crate::plugin::terraform::{Encoded, msgpack};
+use crate::plugin::terraform::{Encoded, Method, msgpack};
 use crate::process::CleanupDuty;
 use crate::scenario::{Type, Value};
 use crate::trace::{Complaint, Failure, FailureKind};
-use std::sync::{Mutex, MutexGuard};
+use crate::{files, locked};
 
 /// The Terraform version that we report to the provider.
 const ENGINE_VERSION: &str = "1.11.0";
@@ -71,6 +68,8 @@ pub(super) enum CallError {
     Fatal(#[from] Error),
 }
 
+type CallResult<T> = Result<T, CallError>;
+
 impl From<NoResponse> for CallError {
     fn from(cause: NoResponse) -> Self {
         match cause {
@@ -88,13 +87,11 @@ impl From<NoResponse> for CallError {
     }
 }
 
-fn decoded<T: Message + Default>(message: &[u8]) -> Result<T, CallError> {
+fn decoded<T: Message + Default>(message: &[u8]) -> CallResult<T> {
     T::decode(message).map_err(|cause| {
-        CallError::Crashed(Failure::new(
-            FailureKind::Garbage,
-            "an unreadable message",
-            &cause.to_string(),
-        ))
+        let failure =
+            Failure::new(FailureKind::Garbage, "an unreadable message", &cause.to_string());
+        CallError::Crashed(failure)
     })
 }
 
@@ -118,16 +115,8 @@ impl ProviderProcess {
     /// A provider process with no journal. It cannot write until [`Self::take_over`] gives it one.
     pub(super) fn with(provider: &Arc<RealProvider>, folder: TempDir) -> Self {
         let (journal, idle, blocks, doubtful, ids_are_names, duty) = Default::default();
-        Self {
-            provider: Arc::clone(provider),
-            journal,
-            idle,
-            blocks,
-            doubtful,
-            ids_are_names,
-            folder,
-            duty,
-        }
+        let provider = Arc::clone(provider);
+        Self { provider, journal, idle, blocks, doubtful, ids_are_names, folder, duty }
     }
 
     /// Takes responsibility for the journal's objects, which are destroyed when `self` is dropped.
@@ -205,7 +194,7 @@ impl ProviderProcess {
         about: About<'_>,
         method: Method,
         message: &[u8],
-    ) -> Result<Bytes, CallError> {
+    ) -> CallResult<Bytes> {
         if method == Method::Apply {
             self.apply(about, message)
         } else {
@@ -213,7 +202,7 @@ impl ProviderProcess {
         }
     }
 
-    fn send(&self, about: About<'_>, method: Method, message: &[u8]) -> Result<Bytes, CallError> {
+    fn send(&self, about: About<'_>, method: Method, message: &[u8]) -> CallResult<Bytes> {
         let idle = &self.idle[about.build as usize];
         let waiting = locked(idle).pop();
         let mut plugin = waiting.map_or_else(|| self.start(about.build), Ok)?;
@@ -237,7 +226,7 @@ impl ProviderProcess {
             .collect()
     }
 
-    fn apply(&self, about: About<'_>, message: &[u8]) -> Result<Bytes, CallError> {
+    fn apply(&self, about: About<'_>, message: &[u8]) -> CallResult<Bytes> {
         let request: wire::Apply = decoded(message)?;
         let prior = self.values(about, &request.prior.msgpack)?;
         let old = if prior.is_null() { None } else { self.find(about, &prior)? };
@@ -282,7 +271,7 @@ impl ProviderProcess {
     }
 
     /// Refuses to write an object with these values, unless it would be ours.
-    fn check_ownership(&self, about: About<'_>, values: &Value) -> Result<(), CallError> {
+    fn check_ownership(&self, about: About<'_>, values: &Value) -> CallResult<()> {
         if values.is_null() || self.provider.is_local() {
             return Ok(ownership::check_paths(about.kind, values)?);
         }
@@ -324,11 +313,11 @@ impl ProviderProcess {
         about: About<'_>,
         method: Method,
         request: &impl Message,
-    ) -> Result<T, CallError> {
+    ) -> CallResult<T> {
         decoded(&accepted(method, self.call(about, method, &request.encode_to_vec())?)?)
     }
 
-    pub(super) fn validate(&self, about: About<'_>, config: &Value) -> Result<(), CallError> {
+    pub(super) fn validate(&self, about: About<'_>, config: &Value) -> CallResult<()> {
         let config = self.encode(about, config)?;
         let abilities = wire::Abilities { has_write_only: true };
         self.ask(about, Method::Validate, &wire::Validate { config, abilities })
@@ -336,11 +325,7 @@ impl ProviderProcess {
 
     /// Plans and applies a create. Returns the object, and whether the provider says that it is
     /// built on SDKv2.
-    pub(super) fn create(
-        &self,
-        about: About<'_>,
-        config: &Value,
-    ) -> Result<(Object, bool), CallError> {
+    pub(super) fn create(&self, about: About<'_>, config: &Value) -> CallResult<(Object, bool)> {
         let (config, prior) = (self.encode(about, config)?, Encoded::null());
         let plan =
             wire::Plan { prior: prior.clone(), proposed: config.clone(), config: config.clone() };
@@ -351,18 +336,14 @@ impl ProviderProcess {
         Ok((Object { state: state.msgpack, private, identity }, is_legacy))
     }
 
-    pub(super) fn read(
-        &self,
-        about: About<'_>,
-        object: &Object,
-    ) -> Result<Option<Object>, CallError> {
+    pub(super) fn read(&self, about: About<'_>, object: &Object) -> CallResult<Option<Object>> {
         let Object { state, private, identity } = object.clone();
         let request = wire::Read { state: Encoded { msgpack: state }, private, identity };
         let wire::WasRead { state, private, identity } = self.ask(about, Method::Read, &request)?;
         Ok((!state.is_null()).then_some(Object { state: state.msgpack, private, identity }))
     }
 
-    pub(super) fn import(&self, about: About<'_>, id: String) -> Result<Option<Object>, CallError> {
+    pub(super) fn import(&self, about: About<'_>, id: String) -> CallResult<Option<Object>> {
         let imported: wire::Imported = self.ask(about, Method::Import, &wire::Import { id })?;
         let [only] = &imported.resources[..] else { return Ok(None) };
         let wire::ImportedResource { state, private, identity } = decoded(only)?;
@@ -370,12 +351,7 @@ impl ProviderProcess {
     }
 
     /// Deletes the object of an entry, and the entry with it.
-    pub(super) fn delete(
-        &self,
-        about: About<'_>,
-        key: u64,
-        object: &Object,
-    ) -> Result<(), CallError> {
+    pub(super) fn delete(&self, about: About<'_>, key: u64, object: &Object) -> CallResult<()> {
         let Object { state, private, identity } = object.clone();
         let (prior, planned, config) =
             (Encoded { msgpack: state }, Encoded::null(), Encoded::null());
@@ -385,18 +361,14 @@ impl ProviderProcess {
     }
 
     /// Deletes the object that has these values, if the journal has it, with no engine knowing.
-    pub(super) fn delete_by_values(
-        &self,
-        about: About<'_>,
-        values: &Value,
-    ) -> Result<(), CallError> {
+    pub(super) fn delete_by_values(&self, about: About<'_>, values: &Value) -> CallResult<()> {
         let Some(key) = self.find(about, values)? else { return Ok(()) };
         let Entry { build, object, .. } = self.journal()?.entries[&key].clone();
         self.delete(About { build, ..about }, key, &object)
     }
 }
 
-fn accepted(method: Method, response: Bytes) -> Result<Bytes, CallError> {
+fn accepted(method: Method, response: Bytes) -> CallResult<Bytes> {
     let complaints = method.complaints(&response);
     if complaints.is_empty() { Ok(response) } else { Err(CallError::Refused(complaints)) }
 }

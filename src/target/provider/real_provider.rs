@@ -1,29 +1,25 @@
 //! A provider under test, with all that its processes share.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use super::Leftover;
-use super::Survey;
 use super::declaration::coerce;
 use super::release::Release;
 use super::settings::{self, Settings};
 use super::substitutions::Secrets;
 use super::world::World;
+use super::{Leftover, Survey};
 use crate::cloud::Cloud;
-use crate::engine::ProviderSpec;
 use crate::engine::install::Installer;
-use crate::engine::{DEFAULT_ENGINE, Recipe};
+use crate::engine::{DEFAULT_ENGINE, Identity, ProviderSpec, Recipe};
 use crate::error::{Error, Result};
-use crate::scenario::Layout;
 use crate::scenario::origin::STEM;
-use crate::scenario::{Scenario, Type, Value};
+use crate::scenario::{Layout, Scenario, Type, Value};
 use crate::strategies::shrink::{FixedTypes, Shrink};
 use crate::target::simulated::set_schemas;
 use crate::target::{Packing, ScenarioSource, Scope, Subject, Target};
 use crate::trace::State;
-use std::sync::Arc;
 
 /// The default limits on objects that exist at once, summed over jobs.
 const MAX_LOCAL_OBJECTS: usize = 512;
@@ -240,6 +236,15 @@ impl Target for RealProvider {
 
     /// Few shrink candidates per round, since each makes real objects and there are few possible
     /// edits.
+    fn culprit(
+        &self,
+        own: &Identity,
+        _: Option<bool>,
+        unbridged: Option<bool>,
+    ) -> Option<&'static str> {
+        Some(if !own.is_pulumi() || unbridged? { "the provider" } else { "the bridge" })
+    }
+
     fn packing(&self) -> Packing {
         Packing { scenarios: Some(24), violations: 10, candidates: 12, is_isolated: true }
     }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
 
 use bytes::Bytes;
 use prost::Message;
@@ -22,7 +22,6 @@ use crate::plugin::server::Server;
 use crate::plugin::terraform::Method;
 use crate::plugin::terraform::messages::{self as wire, retyped};
 use crate::{files, locked};
-use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 use tokio::sync::Semaphore;
 
 pub(super) struct Relay {

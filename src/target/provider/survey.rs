@@ -7,13 +7,12 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
-use super::ProviderOptions;
 use super::declaration::coerce;
 use super::hints::with_hints;
 use super::provider_process::{About, CallError, ProviderProcess};
 use super::real_provider::Build;
 use super::substitutions::Substitutions;
-use super::{RealProvider, examples, trial};
+use super::{ProviderOptions, RealProvider, examples, trial};
 use crate::engine::ProviderSpec;
 use crate::engine::install::Installer;
 use crate::error::{Error, Result};
@@ -22,8 +21,7 @@ use crate::process::check_interrupt;
 use crate::scenario::{Feature, Features, Scenario, Value};
 use crate::strategies::real_provider::{self, Judge, Stage, TESTED, ValuePool};
 use crate::strategies::{Dice, PackSeed, Steering};
-use crate::target::Scope;
-use crate::target::{Reach, ScenarioSource};
+use crate::target::{Reach, ScenarioSource, Scope};
 use crate::trace::{Complaint, FailureKind, Trace};
 
 /// With more resource types, each would get too few scenarios to say anything.

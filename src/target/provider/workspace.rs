@@ -2,7 +2,7 @@
 //! scenarios cannot collide. In the results, the scenario's names are restored and secrets are
 //! hidden.
 
-use crate::trace::Evidence;
+use crate::trace::{Action, Evidence, Failure, FailureKind, Instance, State, Traits};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,7 +24,6 @@ use crate::locked;
 use crate::plugin::type_name;
 use crate::scenario::origin::importer_of;
 use crate::scenario::{Drift, Feature, ID, Scenario, Type, Value, block_of};
-use crate::trace::{Action, Failure, FailureKind, Instance, State, Traits};
 
 /// Features beyond the core set that scenarios on a real provider may use.
 const EXTRAS: [Feature; 4] =

@@ -5,8 +5,7 @@ use itertools::Itertools;
 use super::Writer;
 use super::syntax::{Expr, is_bare, quote, word};
 use crate::engine::Layer;
-use crate::scenario::{Path, Segment, Spelling, Type};
-use crate::scenario::{Role, address};
+use crate::scenario::{Path, Role, Segment, Spelling, Type, address};
 use std::fmt::Write as _;
 
 pub(super) fn instance_key(key: &str) -> Expr {

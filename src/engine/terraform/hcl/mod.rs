@@ -15,10 +15,9 @@ use self::syntax::{Arguments, Block, Expr, call, text, word};
 use crate::cloud::imported_id;
 use crate::engine::Layer;
 use crate::plugin::{PROVIDER, tag, type_name};
-use crate::scenario::Schema;
 use crate::scenario::origin::{Piece, importer_of, pieces};
 use crate::scenario::{
-    Command, Function, Mode, Removal, Resource, Scenario, Schemas, Step, Type, Value,
+    Command, Function, Mode, Removal, Resource, Scenario, Schema, Schemas, Step, Type, Value,
     address as ours,
 };
 

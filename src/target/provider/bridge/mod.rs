@@ -27,10 +27,8 @@ use crate::error::{Context, Error, Result};
 use crate::plugin::grpc::{Client, messages};
 use crate::plugin::{NO_LOGS, PROVIDER, type_name};
 use crate::process::{Daemon, RUNTIME};
-use crate::scenario::Resource;
-use crate::scenario::{Layout, Scenario, Value, block_of};
-use crate::trace::FailureKind;
-use crate::trace::{Action, Failure};
+use crate::scenario::{Layout, Resource, Scenario, Value, block_of};
+use crate::trace::{Action, Failure, FailureKind};
 use crate::{files, locked};
 
 messages! {
