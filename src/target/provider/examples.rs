@@ -41,7 +41,12 @@ pub(super) fn read(
     let files =
         roots.iter().flat_map(|root| walkdir::WalkDir::new(root).sort_by_file_name()).flatten();
     let mut configs = BTreeMap::<String, Vec<Value>>::new();
-    for file in files.filter(|file| file.path().extension().is_some_and(|end| end == "tf")) {
+    // A file that is named itself is read whatever its extension.
+    let is_example = |file: &walkdir::DirEntry| {
+        file.path().is_file()
+            && (file.depth() == 0 || file.path().extension() == Some("tf".as_ref()))
+    };
+    for file in files.filter(is_example) {
         match parse(file.path()) {
             Ok(body) => {
                 for block in body.blocks().filter(|block| block.identifier() == "resource") {
