@@ -14,6 +14,12 @@ impl Values<'_, '_> {
         if self.is_literal() {
             return None;
         }
+        if self.scope.has_each && *kind == Type::String && self.dice.percent(50) {
+            return Some(Function::Each.of([]));
+        }
+        if Function::Blocks.parameters(kind).is_some() {
+            return self.dynamic_block(kind);
+        }
         let reference = self
             .dice
             .uses(Feature::Reference, 30 * eagerness)
@@ -56,7 +62,9 @@ impl Values<'_, '_> {
     }
 
     fn expression(&mut self, kind: &Type, chance: usize) -> Option<Value> {
-        let fits = |function: &Function| function.parameters(kind).is_some();
+        let fits = |function: &Function| {
+            function.parameters(kind).is_some() && *function != Function::Each
+        };
         let functions: Vec<Function> = Function::iter().filter(fits).collect();
         let weight = |function: &Function| {
             if function.is_marking() || *function == Function::Length { 3 } else { 1 }
@@ -93,6 +101,26 @@ impl Values<'_, '_> {
             .flatten()
             .map(argument)
             .collect::<Vec<_>>())
+    }
+
+    /// The collection is a list like any other, so it may be empty, unknown or sensitive.
+    fn dynamic_block(&mut self, kind: &Type) -> Option<Value> {
+        let of = kind.element().filter(|_| self.dice.uses(Feature::DynamicBlock, 60))?;
+        let mut collection = self.value(&Type::List(Type::String.into()));
+        if self.dice.uses(Feature::Distinct, 35) {
+            collection = Function::Distinct.of([collection]);
+        }
+        if self.dice.uses(Feature::SensitiveForEach, 30)
+            && self.dice.has(Feature::SensitiveFunction)
+        {
+            collection = Function::Sensitive.of([collection]);
+        }
+        let scope = self.scope.inside(Function::Blocks);
+        let content = Values { dice: self.dice, scope, ..*self }.value(of);
+        let blocks = Function::Blocks.of([collection, content]);
+        let is_offered =
+            self.dice.has(Feature::SensitiveForEach) || !blocks.has_sensitive_for_each();
+        (is_offered && self.scope.admits(kind, &blocks)).then_some(blocks)
     }
 
     fn length(&mut self) -> Option<Value> {

@@ -148,6 +148,12 @@ pub(crate) enum Function {
     Add,
     Multiply,
     Third,
+    /// A list of texts without its repeats. One unknown element makes the whole list unknown.
+    Distinct,
+    /// A `dynamic` block: for each text in the first argument, the second as a nested block.
+    Blocks,
+    /// In the content of `blocks`, the text that this block is for.
+    Each,
     // The rest return their argument unchanged, each through a different language construct.
     Sensitive,
     Local,
@@ -167,6 +173,8 @@ impl Function {
         match self {
             Self::Key => Feature::OwnKey,
             Self::Length => Feature::Length,
+            Self::Distinct => Feature::Distinct,
+            Self::Blocks | Self::Each => Feature::DynamicBlock,
             Self::Add | Self::Multiply | Self::Third => Feature::Arithmetic,
             Self::Sensitive => Feature::SensitiveFunction,
             Self::Local => Feature::Local,
@@ -200,7 +208,11 @@ impl Function {
     pub(crate) fn parameters(self, result: &Type) -> Option<Vec<Type>> {
         let (text, number) = (|| Type::String, || Type::Number);
         match (self, result) {
-            (Self::Key, Type::String) => Some(vec![]),
+            (Self::Key | Self::Each, Type::String) => Some(vec![]),
+            (Self::Distinct, Type::List(of)) if **of == Type::String => Some(vec![result.clone()]),
+            (Self::Blocks, Type::List(of) | Type::Set(of)) if of.is_block() => {
+                Some(vec![Type::List(text().into()), Type::clone(of)])
+            }
             (Self::Concat, Type::String) => Some(vec![text(), text()]),
             (Self::Join, Type::String) => Some(vec![Type::List(text().into())]),
             (Self::Text, Type::String) | (Self::Third, Type::Number) => Some(vec![number()]),
@@ -233,6 +245,9 @@ impl Function {
             (Self::First | Self::Try, [first, ..]) => Some(first.clone()),
             (_, [only]) if self.is_identity() => Some(only.clone()),
             _ if !arguments.iter().all(Value::is_known) => Some(Value::Unknown),
+            (Self::Distinct, [list]) => {
+                Some(Value::List(list.items().iter().unique().cloned().collect()))
+            }
             (Self::Concat, _) => Some(joined(arguments, "-")),
             (Self::Join, [list]) => Some(joined(list.items(), ",")),
             (Self::Text, [Value::Number(number)]) => Some(Value::String(show_number(number))),
@@ -281,6 +296,32 @@ impl Value {
         matches!(self, Self::Reference(_) | Self::Expression(_))
     }
 
+    /// The content of a `dynamic` block for one `item`. A `dynamic` block inside it has its own items.
+    fn with_each(&self, item: &Self) -> Self {
+        self.replace(&mut |part| match part {
+            Self::Expression(call) => match (call.function, &call.arguments[..]) {
+                (Function::Each, _) => Some(item.clone()),
+                (Function::Blocks, [collection, content]) => {
+                    Some(Function::Blocks.of([collection.with_each(item), content.clone()]))
+                }
+                _ => None,
+            },
+            _ => None,
+        })
+    }
+
+    /// Whether this is a `dynamic` block whose collection may be sensitive as a whole. A list that is
+    /// written out is not, whatever its elements are.
+    pub(crate) fn has_sensitive_for_each(&self) -> bool {
+        let may_be_marked = &mut |part: &Self| match part {
+            Self::Reference(to) => to.attribute != super::ID,
+            Self::Expression(call) => call.function.is_marking() || call.function == Function::Each,
+            _ => false,
+        };
+        matches!(self, Self::Expression(Expression { function: Function::Blocks, arguments })
+    if arguments.first().is_some_and(|all| all.is_derived() && all.any(may_be_marked)))
+    }
+
     pub(crate) fn functions(&self) -> impl Iterator<Item = Function> {
         self.parts().into_iter().filter_map(|part| match part {
             Self::Expression(expression) => Some(expression.function),
@@ -297,6 +338,17 @@ impl Value {
     ) -> Value {
         self.replace(&mut |part| match part {
             Self::Reference(reference) => Some(look_up(reference)),
+            Self::Expression(Expression { function: Function::Blocks, arguments }) => {
+                let [collection, content] = &arguments[..] else { return None };
+                // Engines differ in what they plan for an unknown number of blocks.
+                let Self::List(items) = collection.evaluate(look_up, is_exact) else {
+                    *is_exact = false;
+                    return Some(Self::Unknown);
+                };
+                let blocks =
+                    items.iter().map(|item| content.with_each(item).evaluate(look_up, is_exact));
+                Some(Self::List(blocks.collect()))
+            }
             Self::Expression(Expression { function, arguments }) => {
                 let arguments = arguments.iter().map(|one| one.evaluate(look_up, is_exact));
                 let result = function.apply(&arguments.collect_vec());

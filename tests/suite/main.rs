@@ -8,6 +8,7 @@ mod builds;
 mod builtin;
 mod credentials;
 mod durability;
+mod dynamic_blocks;
 mod engines;
 mod formats;
 mod generators;

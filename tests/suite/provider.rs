@@ -218,3 +218,19 @@ fn under_pulumi_it_goes_through_the_bridge_and_is_compared() {
         assert!(report["oracles"][oracle]["checked"].as_u64().unwrap() >= least, "{report:#}");
     }
 }
+
+#[test]
+fn parallelism_lets_calls_overlap_in_processes_of_their_own() {
+    let starts = |parallelism: u8| {
+        let sandbox = Sandbox::new();
+        let (real, log) = (binary(&sandbox, "hashicorp/null@3.3.0"), sandbox.path("starts"));
+        let name = "terraform-provider-null";
+        sandbox.script(name, &format!("echo >>'{}'\nexec '{}'", log.display(), real.display()));
+        sandbox.write("samestate.toml", format!("[provider]\nparallelism = {parallelism}"));
+        let flags =
+            "--allow-real-objects --resource null_resource --fresh --seed 1 --cases 24 --jobs 1";
+        sandbox.run(&format!("provider ./{name} {TOFU} {flags}")).exits(0);
+        sandbox.read(log).lines().count()
+    };
+    assert!(starts(4) > starts(1));
+}

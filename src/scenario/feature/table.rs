@@ -149,6 +149,13 @@ features! {
     OwnKey: Structure, ALL, In::Reference(|to| to.pick == Pick::Own), needs: &[ForEach, Reference];
     WholeObject: Structure, HCL, In::Reference(|to| to.whole), needs: &[Reference];
     Length: Structure, HCL, In::Call, needs: &[Count];
+    /// Nested blocks that are written once, for each element of a collection.
+    DynamicBlock: Structure, HCL, In::Call, needs: &[ListBlock, SetBlock, Reference, Distinct],
+        exclusions: &[TerraformData];
+    /// A `dynamic` block over a collection that may be sensitive, which older releases refuse.
+    SensitiveForEach: Structure, [10, 9, NEVER], In::Value(|_, value| value.has_sensitive_for_each()),
+        needs: &[DynamicBlock, SensitiveFunction], exclusions: &[TerraformData];
+    Distinct: Structure, HCL, In::Call, needs: &[List];
     Module: Structure, ALL, In::Block(|own| own.is_module());
     NestedModule: Structure, ALL, In::Block(|own| own.is_module() && own.name.contains('.')),
         needs: &[Module];

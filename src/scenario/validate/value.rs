@@ -18,6 +18,8 @@ pub(crate) struct Scope<'a> {
     pub site: &'a str,
     /// Whether `count.index` or `each.key` is available here.
     has_key: bool,
+    /// Whether it is in the content of a `dynamic` block.
+    pub has_each: bool,
     /// The value is outside any config, as a default or drift is, so only literals are allowed.
     pub is_literal: bool,
 }
@@ -27,7 +29,7 @@ impl<'a> Scope<'a> {
     pub(crate) fn of(step: &'a Step, position: usize, schemas: &'a Schemas) -> Self {
         let site = step.resources.get(position).map_or("", |block| &block.name);
         let (earlier, has_key) = (&step.resources[..position], step.keys(site).is_some());
-        Self { step, schemas, earlier, site, has_key, is_literal: false }
+        Self { step, schemas, earlier, site, has_key, has_each: false, is_literal: false }
     }
 
     /// A scope that allows only literals.
@@ -46,7 +48,9 @@ impl<'a> Scope<'a> {
 
     /// The scope of the arguments of `function`.
     pub(crate) fn inside(self, function: Function) -> Self {
-        Self { has_key: self.has_key && !function.is_named_value(), ..self }
+        let stays = !function.is_named_value();
+        let has_each = function == Function::Blocks || (self.has_each && stays);
+        Self { has_key: self.has_key && stays, has_each, ..self }
     }
 
     pub(crate) fn attributes_of(
@@ -140,6 +144,19 @@ impl<'a> Scope<'a> {
             (Function::Key, _) => ensure(self.has_key, || {
                 format!("`{at}`: there is no key here; use it directly in a repeated block")
             }),
+            (Function::Each, _) => ensure(self.has_each, || {
+                format!("`{at}`: use `each` directly in the content of `blocks`")
+            }),
+            (Function::Blocks, [collection, content]) => {
+                let schema =
+                    self.step.resource(self.site).and_then(|own| self.schemas.get(&own.kind));
+                ensure(
+                    schema.is_some_and(|own| !own.nested_attributes) && !kind.is_keyed_set(),
+                    || format!("`{at}` has nested attributes or keys; write its blocks out"),
+                )?;
+                self.check_value(&parameters[0], collection, at)?;
+                self.inside(*function).check_value(&parameters[1], content, at)
+            }
             (Function::Length, [Value::Reference(to)]) if self.can_count(to) => Ok(()),
             (Function::Length, _) => Err(format!(
                 r#"`{at}`: give `length` a repeated block, as {{"$ref": "a.*", "pick": "all"}}"#

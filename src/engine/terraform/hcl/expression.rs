@@ -6,6 +6,9 @@ use super::Draft;
 use super::syntax::{Arguments, Block, Expr, call, text, word};
 use crate::scenario::{CHOSEN, Expression, Function, Segment, Type, Value, address};
 
+/// The iterator of every `dynamic` block.
+const ITERATOR: &str = "item";
+
 fn type_of<'a>(parent: &'a Type, key: &str) -> &'a Type {
     parent.child(&Segment::Key(key.to_owned())).unwrap_or(&Type::Dynamic)
 }
@@ -30,12 +33,18 @@ impl Draft<'_> {
     }
 
     fn nested(&mut self, site: &str, name: &str, kind: &Type, value: &Value) -> Vec<Block> {
-        let single = std::iter::once(value).filter(|value| matches!(value, Value::Map(_)));
-        let block = |values| {
+        let mut block = |keyword, values| {
             let (arguments, blocks) = self.body(site, kind.element().unwrap_or(kind), values);
-            Block::new(name, &[]).arguments(arguments).blocks(blocks)
+            Block::new(keyword, &[]).arguments(arguments).blocks(blocks)
         };
-        single.chain(value.items()).map(block).collect()
+        let Value::Expression(Expression { arguments, .. }) = value else {
+            let single = std::iter::once(value).filter(|value| matches!(value, Value::Map(_)));
+            return single.chain(value.items()).map(|values| block(name, values)).collect();
+        };
+        let content = block("content", &arguments[1]);
+        let for_each = self.expression(site, &Type::List(Type::String.into()), &arguments[0]);
+        let settings = [("for_each", for_each), ("iterator", word(ITERATOR))];
+        vec![Block::new("dynamic", &[name]).arguments(settings).blocks([content])]
     }
 
     /// Each entry as an expression. An object must name every field, if only to say null.
@@ -76,6 +85,8 @@ impl Draft<'_> {
             Function::Key => call("tostring", [self.own_key(site)]),
             Function::Concat => Expr::Template(vec![a, text("-"), b]),
             Function::Join => call("join", [text(","), a]),
+            Function::Each => word(ITERATOR).attribute("value"),
+            Function::Distinct => call("distinct", [a]),
             Function::Length => call("length", [a]),
             Function::Text => call("tostring", [a]),
             Function::Choose => {
