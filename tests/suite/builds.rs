@@ -47,7 +47,10 @@ fn a_flag_is_compared_on_the_build_that_is_named() {
     let unreleased = "[ \"$1\" = version ] && exec echo OpenTofu v1.11.99-dev\n[";
     sandbox.write("new/tofu", build.replacen('[', unreleased, 1));
     sandbox.write("samestate.toml", "engines = ['./new/tofu']\n[matrix]\nenv.FLAG = {}\n");
-    sandbox.run("matrix --oracle agreement --seed 1 --cases 32").exits(1).says("with FLAG=true");
+    sandbox
+        .run("matrix --oracle agreement --seed 1 --cases 48 --pack 6")
+        .exits(1)
+        .says("with FLAG=true");
     assert!(sandbox.report()["disagreements"]["decision"].as_u64().unwrap() > 0);
     let id = sandbox.findings()[0]["id"].as_str().unwrap().to_owned();
     sandbox.run(&format!("replay {id} --oracle agreement --env FLAG=true")).exits(1);

@@ -1,4 +1,4 @@
-//! `tests/formats/N` has a file of each kind as format N stored it. Never edit one: every later
+//! `tests/formats/N` has a file of each kind that has a format N. Never edit one: every later
 //! release must open them.
 
 use crate::support::{Sandbox, project};
@@ -30,12 +30,15 @@ fn settings_open() {
 
 #[test]
 fn a_regression_is_still_known_and_still_fails() {
-    let sandbox = Sandbox::new();
-    sandbox.write("samestate.toml", "shipped_regressions = false");
-    sandbox
-        .run(&format!("replay --engine terraform@1.8.5 --regressions {}", stored("regressions")))
-        .exits(0);
-    assert_eq!(sandbox.findings()[0]["status"], "known");
+    for (format, engine) in [(1, "terraform@1.8.5"), (2, "tofu@1.11.5")] {
+        let (sandbox, folder) =
+            (Sandbox::new(), project(&format!("tests/formats/{format}/regressions")));
+        sandbox.write("samestate.toml", "shipped_regressions = false");
+        sandbox
+            .run(&format!("replay --engine {engine} --regressions '{}'", folder.display()))
+            .exits(0);
+        assert_eq!(sandbox.findings()[0]["status"], "known");
+    }
 }
 
 #[test]
@@ -51,10 +54,10 @@ fn a_report_merges_whole() {
 
 #[test]
 fn a_journal_is_cleaned_up() {
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "state/samestate/journals/old.jsonl",
-        sandbox.read(project("tests/formats/1/journal.jsonl")),
-    );
-    sandbox.run("provider --cleanup").exits(0).says("Cleared 1 object");
+    for format in [1, 2] {
+        let (sandbox, journal) =
+            (Sandbox::new(), project(&format!("tests/formats/{format}/journal.jsonl")));
+        sandbox.write("state/samestate/journals/old.jsonl", sandbox.read(journal));
+        sandbox.run("provider --cleanup").exits(0).says("Cleared 1 object");
+    }
 }

@@ -81,7 +81,12 @@ fn a_crash_that_names_nobody_is_bisected_and_costs_the_others_nothing() {
     let report = sandbox.report();
     assert_eq!(report["scenarios"], 48);
     assert!(report["oracles"]["no-crash"]["violated"].as_u64().unwrap() < 24);
-    let issue = std::fs::read_to_string(sandbox.only_finding("no-crash").join("issue.md")).unwrap();
+    // The engine behind the wrapper has errors of its own.
+    let mut panics = sandbox.findings();
+    panics.retain(|finding| finding["summary"].as_str().unwrap().starts_with("panic"));
+    assert_eq!(panics.len(), 1, "{panics:#?}");
+    let issue =
+        sandbox.read(format!("samestate-out/{}/issue.md", panics[0]["dir"].as_str().unwrap()));
     assert!(
         issue.starts_with("# panic: in engine.plan\n")
             && issue.contains("depends_on")
