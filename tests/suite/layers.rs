@@ -39,7 +39,7 @@ fn a_bridge_finding_says_whose_it_is_and_reproduces() {
     let folder = sandbox.only_finding("ignore-changes");
     let issue = std::fs::read_to_string(folder.join("issue.md")).unwrap();
     assert!(
-        issue.contains("items: list of string") && issue.contains("ignoreChanges: [\"items[*]\"]"),
+        issue.contains("items: list of string") && issue.contains("- \"items[*]\""),
         "{issue}"
     );
     sandbox.reproduce(&folder, "pulumi@3.246.0", true).exits(1).says("cloud: read a@1");
