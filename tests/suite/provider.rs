@@ -234,3 +234,11 @@ fn parallelism_lets_calls_overlap_in_processes_of_their_own() {
     };
     assert!(starts(4) > starts(1));
 }
+
+#[test]
+fn a_named_example_is_read_whatever_its_extension() {
+    let sandbox = Sandbox::new();
+    sandbox.write("pet.TF", "resource {");
+    let flags = "--dry-run --resource random_pet --examples pet.TF";
+    sandbox.run(&format!("provider {RANDOM} {flags}")).exits(0).says("pet.TF:1");
+}
