@@ -242,3 +242,12 @@ fn a_named_example_is_read_whatever_its_extension() {
     let flags = "--dry-run --resource random_pet --examples pet.TF";
     sandbox.run(&format!("provider {RANDOM} {flags}")).exits(0).says("pet.TF:1");
 }
+
+#[test]
+fn an_example_that_is_a_broken_link_gets_a_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.write("examples/empty.tf", "");
+    std::os::unix::fs::symlink("nowhere", sandbox.path("examples/pet.tf")).unwrap();
+    let ran = sandbox.run(&format!("provider {RANDOM} --dry-run --resource random_pet"));
+    ran.exits(0).says("Passing over an example").says("pet.tf");
+}

@@ -43,7 +43,7 @@ pub(super) fn read(
     let mut configs = BTreeMap::<String, Vec<Value>>::new();
     // A file that is named itself is read whatever its extension.
     let is_example = |file: &walkdir::DirEntry| {
-        file.path().is_file()
+        !file.path().is_dir()
             && (file.depth() == 0 || file.path().extension() == Some("tf".as_ref()))
     };
     for file in files.filter(is_example) {
