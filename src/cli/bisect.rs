@@ -58,7 +58,7 @@ pub(super) fn bisect(config: &Config, args: &BisectArgs) -> Result<Exit> {
             "name one --engine on which it shows, such as terraform@1.8.5".into(),
         ));
     };
-    let probe = |recipe: &Recipe, attempts, is_it: &dyn Fn(&Violation) -> bool| {
+    let try_on = |recipe: &Recipe, attempts, is_it: &dyn Fn(&Violation) -> bool| {
         let recipes = subjects_for.peer.iter().chain([recipe]).cloned().collect_vec();
         let subjects = config.prepare(&args.subjects, &recipes)?;
         let shown = probe(&subjects, &stored.replay.scenario, attempts, is_it)?;
@@ -68,7 +68,7 @@ pub(super) fn bisect(config: &Config, args: &BisectArgs) -> Result<Exit> {
         stored.replay.record.as_ref().is_none_or(|record| record.is_shown_by(found))
     };
     let (anchor, Some(Some(violation))) =
-        probe(start, stored.replay.attempts.max(3), &is_recorded)?
+        try_on(start, stored.replay.attempts.max(3), &is_recorded)?
     else {
         return Err(Error::Unavailable(format!(
             "it does not show on {}; name an --engine on which it does",
@@ -78,14 +78,14 @@ pub(super) fn bisect(config: &Config, args: &BisectArgs) -> Result<Exit> {
     let is_it = |found: &Violation| {
         found.is_like(&violation) || (stored.replay.record.is_some() && is_recorded(found))
     };
-    let again: Vec<_> = (0..3).map(|_| probe(start, 1, &is_it)).try_collect()?;
+    let again: Vec<_> = (0..3).map(|_| try_on(start, 1, &is_it)).try_collect()?;
     let is_steady = again.iter().all(|(_, shown)| matches!(shown, Some(Some(_))));
     let attempts = stored.replay.attempts.max(if is_steady { 1 } else { FLAKY_ATTEMPTS });
     let (versions, place) = releases(config, args, &anchor)?;
     console::print(&format!("shows   {anchor}"));
     let range = search(versions.len(), place, &mut |at| {
         let subject = at_version(&anchor, args.over, &versions[at]);
-        let (word, verdict) = match probe(&subject.recipe(), attempts, &is_it) {
+        let (word, verdict) = match try_on(&subject.recipe(), attempts, &is_it) {
             Ok((_, Some(shown))) => {
                 (if shown.is_some() { "shows" } else { "passes" }.to_owned(), Some(shown.is_some()))
             }

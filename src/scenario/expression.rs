@@ -319,7 +319,7 @@ impl Value {
             _ => false,
         };
         matches!(self, Self::Expression(Expression { function: Function::Blocks, arguments })
-    if arguments.first().is_some_and(|all| all.is_derived() && all.any(may_be_marked)))
+            if arguments.first().is_some_and(|all| all.is_derived() && all.any(may_be_marked)))
     }
 
     pub(crate) fn functions(&self) -> impl Iterator<Item = Function> {

@@ -64,8 +64,6 @@ impl Target for SimulatedCloud {
         &GeneratedTypes
     }
 
-    /// With more shrink candidates per round, most would be made obsolete by the edits that
-    /// succeed.
     fn culprit(
         &self,
         own: &Identity,
@@ -79,6 +77,8 @@ impl Target for SimulatedCloud {
         })
     }
 
+    /// With more shrink candidates per round, most would be made obsolete by the edits that
+    /// succeed.
     fn packing(&self) -> Packing {
         Packing { scenarios: None, violations: 3, candidates: 48, is_isolated: false }
     }

@@ -45,8 +45,7 @@ fn an_engine_that_expands_them_wrongly_is_found_and_shrunk() {
     sandbox.script("tofu", &format!("{edit}\nexec {} \"$@\"", sandbox.binary("tofu@1.11.5")));
     sandbox.run("run --engine ./tofu --oracle matches-model --fresh --seed 1 --cases 200").exits(1);
     let shrunk = sandbox.findings().into_iter().map(|finding| {
-        let path = format!("samestate-out/{}/scenario.json", finding["dir"].as_str().unwrap());
-        samestate::Scenario::load(sandbox.path(path)).unwrap()
+        samestate::Scenario::load(sandbox.folder_of(&finding).join("scenario.json")).unwrap()
     });
     let smallest =
         shrunk.filter(|one| one.to_json().contains("$each")).min_by_key(|one| one.to_json().len());

@@ -3,8 +3,8 @@
 
 use crate::support::{Sandbox, project};
 
-fn stored(name: &str) -> String {
-    format!("'{}'", project("tests/formats/1").join(name).display())
+fn stored(format: u8, name: &str) -> String {
+    format!("'{}'", project(&format!("tests/formats/{format}/{name}")).display())
 }
 
 #[test]
@@ -24,18 +24,20 @@ fn a_scenario_keeps_every_key() {
 #[test]
 fn settings_open() {
     let listed =
-        Sandbox::new().run(&format!("matrix --list --config {}", stored("samestate.toml")));
+        Sandbox::new().run(&format!("matrix --list --config {}", stored(1, "samestate.toml")));
     listed.exits(0).says("--engine terraform@1.9.8").says("--arg=-parallelism=1");
 }
 
 #[test]
 fn a_regression_is_still_known_and_still_fails() {
     for (format, engine) in [(1, "terraform@1.8.5"), (2, "tofu@1.11.5")] {
-        let (sandbox, folder) =
-            (Sandbox::new(), project(&format!("tests/formats/{format}/regressions")));
+        let sandbox = Sandbox::new();
         sandbox.write("samestate.toml", "shipped_regressions = false");
         sandbox
-            .run(&format!("replay --engine {engine} --regressions '{}'", folder.display()))
+            .run(&format!(
+                "replay --engine {engine} --regressions {}",
+                stored(format, "regressions")
+            ))
             .exits(0);
         assert_eq!(sandbox.findings()[0]["status"], "known");
     }
@@ -44,7 +46,7 @@ fn a_regression_is_still_known_and_still_fails() {
 #[test]
 fn a_report_merges_whole() {
     let sandbox = Sandbox::new();
-    sandbox.run(&format!("merge {} --out samestate-out", stored("report"))).exits(1);
+    sandbox.run(&format!("merge {} --out samestate-out", stored(1, "report"))).exits(1);
     let (old, new) =
         (sandbox.json(project("tests/formats/1/report/report.json")), sandbox.report());
     for key in ["seed", "scenarios", "steps", "oracles", "features", "findings"] {

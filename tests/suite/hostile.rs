@@ -85,8 +85,7 @@ fn a_crash_that_names_nobody_is_bisected_and_costs_the_others_nothing() {
     let mut panics = sandbox.findings();
     panics.retain(|finding| finding["summary"].as_str().unwrap().starts_with("panic"));
     assert_eq!(panics.len(), 1, "{panics:#?}");
-    let issue =
-        sandbox.read(format!("samestate-out/{}/issue.md", panics[0]["dir"].as_str().unwrap()));
+    let issue = sandbox.read(sandbox.folder_of(&panics[0]).join("issue.md"));
     assert!(
         issue.starts_with("# panic: in engine.plan\n")
             && issue.contains("depends_on")

@@ -38,7 +38,11 @@ fn a_bridge_finding_says_whose_it_is_and_reproduces() {
     assert_eq!(sandbox.findings()[0]["culprit"], "the bridge");
     let folder = sandbox.only_finding("ignore-changes");
     let issue = std::fs::read_to_string(folder.join("issue.md")).unwrap();
-    assert!(issue.contains("items: list of string") && issue.contains("- \"items[*]\""), "{issue}");
+    assert!(
+        issue.contains("items: list of string")
+            && issue.contains("ignoreChanges:\n        - \"items[*]\""),
+        "{issue}"
+    );
     sandbox.reproduce(&folder, "pulumi@3.246.0", true).exits(1).says("cloud: read a@1");
 }
 

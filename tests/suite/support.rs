@@ -196,7 +196,11 @@ impl Sandbox {
         let found: Vec<_> =
             self.findings().into_iter().filter(|finding| finding["oracle"] == oracle).collect();
         assert_eq!(found.len(), 1, "{:#}", self.report());
-        self.path("samestate-out").join(found[0]["dir"].as_str().unwrap())
+        self.folder_of(&found[0])
+    }
+
+    pub fn folder_of(&self, finding: &Json) -> PathBuf {
+        self.path("samestate-out").join(finding["dir"].as_str().unwrap())
     }
 
     /// Runs a finding's `repro.sh`, with samestate at hand or not.

@@ -234,8 +234,6 @@ impl Target for RealProvider {
         &FixedTypes
     }
 
-    /// Few shrink candidates per round, since each makes real objects and there are few possible
-    /// edits.
     fn culprit(
         &self,
         own: &Identity,
@@ -245,6 +243,8 @@ impl Target for RealProvider {
         Some(if !own.is_pulumi() || unbridged? { "the provider" } else { "the bridge" })
     }
 
+    /// Few shrink candidates per round, since each makes real objects and there are few possible
+    /// edits.
     fn packing(&self) -> Packing {
         Packing { scenarios: Some(24), violations: 10, candidates: 12, is_isolated: true }
     }
