@@ -16,6 +16,9 @@ pub enum Error {
     /// The user asked us to stop.
     #[error("interrupted")]
     Interrupted,
+    /// The run's deadline has passed.
+    #[error("time was up")]
+    OutOfTime,
 }
 
 /// A result with samestate's [`Error`].

@@ -81,6 +81,7 @@ mod shell;
 pub mod strategies;
 mod target;
 pub mod trace;
+mod waiver;
 
 pub use campaign::{check, check_all, check_with};
 pub use cli::main_with;

@@ -47,7 +47,7 @@ fn edge(
 }
 
 /// Runs `scenario` on the last of `subjects`, up to `attempts` times, and returns the violation
-/// that satisfies `is_it`: `Some(None)` if there is none, and `None` if it cannot run the scenario.
+/// that satisfies `is_it`: `Some(None)` if there is none, and `None` if the run cannot tell.
 pub(crate) fn probe(
     subjects: &[Subject],
     scenario: &Scenario,
@@ -57,8 +57,15 @@ pub(crate) fn probe(
     preflight(subjects, 1)?;
     let (pair, trial) =
         (SubjectPair::last_of(subjects), Trial { scenario, oracles: oracle::all() });
-    let judged = Executor::new(subjects).until_shown(pair, trial, attempts, is_it)?;
-    Ok(judged.map(|judged| judged.ranked().into_iter().find(|found| is_it(found)).cloned()))
+    let mut executor = Executor::new(subjects);
+    let mut judged = executor.until_shown(pair, trial, attempts, is_it)?;
+    if judged.as_ref().is_some_and(|judged| judged.has_suspected_hang()) {
+        judged = executor.patiently(&pair.members(), trial)?[pair.subject].take();
+    }
+    Ok(judged.and_then(|judged| {
+        let found = judged.ranked().into_iter().find(|found| is_it(found)).cloned();
+        (found.is_some() || judged.is_complete).then_some(found)
+    }))
 }
 
 #[cfg(test)]

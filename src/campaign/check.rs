@@ -8,8 +8,8 @@ use crate::oracle::{self, Oracle, Violation};
 use crate::scenario::Scenario;
 use crate::target::Subject;
 
-/// Runs one scenario on a subject, and returns what it violates: the earliest and most specific
-/// first.
+/// Runs one scenario on a subject, and returns what it violates: the gravest first, and
+/// then the earliest and most specific.
 pub fn check(subject: &Subject, scenario: &Scenario) -> Result<Vec<Violation>> {
     check_with(subject, scenario, oracle::all())
 }
@@ -40,7 +40,10 @@ pub fn check_all(
         *runs_alone > 0 || outcomes.iter().flatten().all(|own| !own.fails() && !own.was_given_up)
     };
     let (mut executor, mut found) = (Executor::new(std::slice::from_ref(subject)), Vec::new());
-    executor.packed_then_alone(&[0], &trials, is_final, |_, _, attempt| {
+    executor.packed_then_alone(&[0], &trials, is_final, |executor, at, mut attempt| {
+        if attempt.outcomes.iter().flatten().any(Judged::has_suspected_hang) {
+            attempt.outcomes = executor.patiently(&[0], trials[at])?;
+        }
         found.push(attempt.outcomes.iter().flatten().flat_map(Judged::ranked).cloned().collect());
         Ok(())
     })?;

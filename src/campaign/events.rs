@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Outcomes;
+use crate::engine::Identity;
 use crate::error::Result;
 use crate::finding::folder::Contents;
 use crate::finding::{Finding, Replayed, Standing};
@@ -26,14 +27,19 @@ pub(crate) enum Event<'a> {
         time: Duration,
         is_searching: bool,
     },
-    /// This many violations are being shrunk now.
-    Shrinking(usize),
-    /// A violation looks like the finding with this id, and is not shrunk.
-    Repeated(&'a str),
-    /// A violation with a familiar symptom is dropped without shrinking, to save time.
-    Unexamined,
-    /// A violation could not be reproduced.
-    Unconfirmed(&'a Scenario, &'a Violation),
+    /// This many violations are not settled yet.
+    Backlog(usize),
+    /// A violation in this scenario was let pass as a repeat of the triaged finding with this id.
+    Waived(&'a str, &'a Scenario),
+    /// A violation on this subject is neither a finding nor explained.
+    Loose(Loose, &'a Identity, &'a Scenario, &'a Violation),
+    /// A new finding is another form of the finding `of`.
+    Variant {
+        of: &'a str,
+        id: &'a str,
+        finding: &'a Finding,
+        files: &'a Contents,
+    },
     /// A finding has occurred, perhaps not for the first time. `is_replay` is true if it came from
     /// replaying its stored scenario.
     Seen {
@@ -53,4 +59,30 @@ pub(crate) enum Event<'a> {
 pub(crate) trait Listener: Sync {
     /// An error ends the campaign.
     fn notify(&self, event: Event<'_>) -> Result<()>;
+
+    /// Whether a finding so far fails the run.
+    fn has_failure(&self) -> bool;
+}
+
+/// Why a violation is neither a finding nor explained.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Loose {
+    /// The run ended first. That makes it inconclusive.
+    Unsettled,
+    /// It never showed again.
+    Unconfirmed,
 }

@@ -11,14 +11,24 @@ use crate::engine::{Tuning, Workspace};
 use crate::error::Result;
 use crate::oracle::{self, Case, Comparison, Oracle, Verdict, Violation};
 use crate::scenario::Scenario;
+use crate::scenario::address;
 use crate::target::Subject;
+use crate::trace::FailureKind;
+use crate::trace::{IDLE, Traits};
 use crate::trace::{MayChange, Trace};
+use std::sync::atomic::Ordering;
+
+/// How many copies of a scenario share a pack, to give a race its chance.
+pub(super) const COPIES_FOR_RACE: usize = 8;
 
 /// Runs trials for one job (a worker thread), keeping a workspace open for each subject.
 pub(crate) struct Executor<'a> {
     pub subjects: &'a [Subject],
     workspaces: BTreeMap<usize, Box<dyn Workspace>>,
-    baselines: BTreeMap<usize, Executor<'a>>,
+    /// For subjects that are only compared with, such as a baseline, by address.
+    others: BTreeMap<*const Subject, Executor<'a>>,
+    /// Whether engines get their whole time limit, even if they stand idle.
+    is_patient: bool,
 }
 
 /// A scenario, and the oracles that are to judge it.
@@ -34,6 +44,8 @@ pub(crate) struct Judged {
     pub trace: Trace,
     /// Whether the scenario was abandoned partway because of failures elsewhere in its pack.
     pub was_given_up: bool,
+    /// Whether every step ran, with no failure but those that the scenario asks for.
+    pub is_complete: bool,
     pub verdicts: Vec<(&'static str, Verdict)>,
 }
 
@@ -47,11 +59,13 @@ pub(crate) struct Attempt {
     pub runs_alone: u32,
 }
 
-/// The sort key of violations. Earlier steps come first, since a later violation may be a mere
-/// consequence; within a step, the most specific oracle does.
+/// The sort key of violations. Grave ones come first, so that no finding is named after a lighter
+/// harm. Then earlier steps do, since a later violation may be a mere consequence, and within a
+/// step, the most specific oracle.
 fn rank(violation: &Violation) -> impl Ord + use<> {
-    let Violation { severity, is_pervasive, step, is_consequence, oracle, .. } = *violation;
-    (severity, is_pervasive, step, is_consequence, oracle::specificity(oracle))
+    let Violation { severity, is_pervasive, is_grave, step, is_consequence, oracle, .. } =
+        *violation;
+    (severity, is_pervasive, !is_grave, step, is_consequence, oracle::specificity(oracle))
 }
 
 impl Judged {
@@ -76,13 +90,84 @@ impl Judged {
     }
 
     pub(crate) fn find(&self, target: &Violation) -> Option<&Violation> {
-        self.violations().find(|violation| violation.is_like(target))
+        self.violations().find(|violation| violation.repeats(target))
+    }
+
+    pub(super) fn retain(&mut self, is_kept: impl Fn(&Violation) -> bool) {
+        self.verdicts.iter_mut().for_each(|(_, verdict)| verdict.violations.retain(&is_kept));
+    }
+
+    /// A run, as `no-crash` alone judges it.
+    pub(super) fn for_crashes(scenario: &Scenario, trace: Trace, traits: &Traits) -> Self {
+        let verdicts = vec![(oracle::CRASH, oracle::crashes(&Case::new(scenario, &trace, traits)))];
+        Self { trace, verdicts, ..Self::default() }
+    }
+
+    /// Whether an engine call was ended early because the engine stood idle.
+    pub(crate) fn has_suspected_hang(&self) -> bool {
+        self.trace
+            .last()
+            .and_then(|record| record.said.failure.as_ref())
+            .is_some_and(|failure| failure.summary == IDLE)
     }
 }
 
 impl<'a> Executor<'a> {
     pub(crate) fn new(subjects: &'a [Subject]) -> Self {
-        Self { subjects, workspaces: BTreeMap::new(), baselines: BTreeMap::new() }
+        Self { subjects, workspaces: BTreeMap::new(), others: BTreeMap::new(), is_patient: false }
+    }
+
+    /// This job's executor for a subject that is only compared with.
+    pub(super) fn of(&mut self, subject: &'a Subject) -> &mut Self {
+        self.others.entry(subject).or_insert_with(|| Self::new(std::slice::from_ref(subject)))
+    }
+
+    /// Whether each scenario has a violation like the given one, on the first subject. `None` where
+    /// it cannot be run to the end.
+    pub(super) fn shows(&mut self, cases: &[(&Scenario, &Violation)]) -> Result<Vec<Option<bool>>> {
+        let oracles: Vec<[&dyn Oracle; 1]> = cases
+            .iter()
+            .map(|(_, wanted)| oracle::named(wanted.oracle).map(|own| [own]))
+            .try_collect()?;
+        let trials = cases
+            .iter()
+            .zip(&oracles)
+            .map(|((scenario, _), oracles)| Trial { scenario, oracles })
+            .collect_vec();
+        let judged = self.judge_at(SubjectPair::of(0), &trials, Tuning::Plain)?;
+        let shows = |(judged, (_, wanted)): (Judged, &(_, &Violation))| {
+            let shows = judged.violations().any(|found| found.is_akin_to(wanted));
+            (shows || judged.is_complete).then_some(shows)
+        };
+        Ok(judged.into_iter().zip(cases).map(shows).collect())
+    }
+
+    /// As `shows`, for a violation that may need several runs.
+    pub(super) fn ever_shows(&mut self, case: (&Scenario, &Violation)) -> Result<Option<bool>> {
+        Ok(self.shows(&[case; COPIES_FOR_RACE])?.into_iter().max().flatten())
+    }
+
+    /// Runs a trial alone, with the whole time limit, to test a suspected hang. A subject that then
+    /// finishes is not suspected again.
+    pub(super) fn patiently(&mut self, among: &[usize], trial: Trial<'_>) -> Result<Outcomes> {
+        self.is_patient = true;
+        let outcomes = self.judge(among, &[trial], Tuning::Plain);
+        self.is_patient = false;
+        let outcomes = outcomes?.concat();
+        for (subject, judged) in self
+            .subjects
+            .iter()
+            .zip(&outcomes)
+            .filter_map(|(subject, own)| Some((subject, own.as_ref()?)))
+        {
+            let hangs = judged
+                .trace
+                .iter()
+                .filter_map(|record| record.said.failure.as_ref())
+                .any(|failure| failure.kind == FailureKind::Hang);
+            subject.may_idle.fetch_or(!hangs, Ordering::Relaxed);
+        }
+        Ok(outcomes)
     }
 
     fn run(
@@ -102,7 +187,18 @@ impl<'a> Executor<'a> {
         let at_once =
             traits.max_objects.map_or(usize::MAX, |room| room / largest.unwrap_or(1).max(1));
         for part in scenarios.chunks(at_once.max(1)) {
-            traces.extend(pack::run(workspace.as_mut(), &*own.target, traits, part, tuning)?);
+            traces.extend(pack::run(
+                workspace.as_mut(),
+                &*own.target,
+                traits,
+                part,
+                tuning,
+                self.is_patient || own.may_idle.load(Ordering::Relaxed),
+            )?);
+            scenarios
+                .iter()
+                .zip(&traces)
+                .for_each(|(scenario, trace)| own.note_panic(scenario, trace));
             workspace.tidy()?;
         }
         Ok(traces)
@@ -262,6 +358,8 @@ impl<'a> Executor<'a> {
             let verdicts = trial.oracles.iter().zip(twins).map(verdict).collect();
             judged[*position] = Some(Judged {
                 trace: case.trace.clone(),
+                is_complete: case.trace.len() == trial.scenario.steps.len()
+                    && oracle::crashes(case).violations.is_empty(),
                 was_given_up: case.trace.len() < trial.scenario.steps.len()
                     && !pack::has_crashed(case.trace),
                 verdicts,
@@ -280,11 +378,10 @@ impl<'a> Executor<'a> {
         tuning: Tuning,
         judged: &mut [Option<Judged>],
     ) -> Result<()> {
-        let Some(baseline) = self.subjects[subject].baseline.as_deref() else { return Ok(()) };
-        let executor = self
-            .baselines
-            .entry(subject)
-            .or_insert_with(|| Executor::new(std::slice::from_ref(baseline)));
+        let (subjects, is_patient) = (self.subjects, self.is_patient);
+        let Some(baseline) = subjects[subject].baseline.as_deref() else { return Ok(()) };
+        let executor = self.of(baseline);
+        executor.is_patient = is_patient;
         let failing = trials
             .iter()
             .zip(judged)
@@ -295,9 +392,11 @@ impl<'a> Executor<'a> {
         {
             for (_, verdict) in &mut own.verdicts {
                 let is_shared = |found: &mut Violation| {
-                    theirs
-                        .violations()
-                        .any(|other| other.is_like(found) && other.step == found.step)
+                    theirs.violations().any(|other| {
+                        other.repeats(found)
+                            && (other.step, address::declared(&other.resource))
+                                == (found.step, address::declared(&found.resource))
+                    })
                 };
                 if verdict.violations.extract_if(.., is_shared).count() > 0 {
                     verdict.exempt("the baseline does it too");

@@ -1,18 +1,22 @@
-//! Turns raw findings into findings: shrinks each, confirms it by running it alone, and names it
-//! after the most specific oracle that it violates.
+//! Turns a shrunk violation into a finding: confirms it by running it alone, names it after the
+//! gravest and most specific rule that it breaks, and measures how often it shows.
 
 use itertools::Itertools;
 
-use super::deduplicator::RawFinding;
+use super::executor::COPIES_FOR_RACE;
 use super::executor::{Executor, Judged, SubjectPair, Trial};
+use super::raw_finding::RawFinding;
 use super::shrink::{self, Shrinker};
 use crate::engine::Tuning;
 use crate::error::Result;
+use crate::finding::Suspect;
 use crate::finding::{Finding, Rate};
-use crate::oracle::{self, Cause, Oracle, Violation, Witness};
+use crate::oracle::{self, Oracle, Violation, Witness};
 use crate::scenario::{Feature, Scenario};
 use crate::strategies::shrink::{bulk, join, unguarded};
+use crate::target::Subject;
 use crate::target::Target;
+use std::time::Instant;
 
 /// How many runs a violation gets to reproduce.
 const ATTEMPTS: u32 = 6;
@@ -22,126 +26,165 @@ const MAX_JOINED_BULK: usize = 400;
 /// How many more runs a violation must reproduce in to count as deterministic.
 const COPIES: u32 = 4;
 
-/// The result of investigating a raw finding.
-pub(crate) struct Conclusion {
-    pub raw: RawFinding,
-    /// The shrunk scenario and the resulting finding; `None` if the violation did not reproduce.
-    pub found: Option<(Scenario, Finding)>,
-}
+/// How often a violation must show on a subject, and never on its baseline, to count as the
+/// subject's own. If both had it, chance would give that less than once in a hundred times.
+const FAILURES_AGAINST_NONE: usize = 6;
+const ROUNDS_AGAINST_BASELINE: usize = 4;
 
-pub(crate) struct Investigator<'a, 'l> {
-    pub executor: &'a mut Executor<'l>,
+pub(super) struct Investigator<'e, 'a> {
+    pub executor: &'e mut Executor<'a>,
     pub pair: SubjectPair,
     pub oracles: &'a [&'static dyn Oracle],
+    /// When to stop shrinking, and make do with the smallest scenario so far.
+    pub hurry_at: Option<Instant>,
+    /// A subject whose own violations do not count.
+    pub absent_on: Option<&'a Subject>,
 }
 
-impl Investigator<'_, '_> {
-    fn target(&self) -> &dyn Target {
+impl<'a> Investigator<'_, 'a> {
+    pub(super) fn target(&self) -> &'a dyn Target {
         &*self.executor.subjects[self.pair.subject].target
     }
 
-    fn shrinker(&self, scenario: &Scenario, violation: &Violation) -> Result<Shrinker> {
-        Shrinker::new(self.target().shrinking(), scenario, violation)
+    pub(super) fn must_hurry(&self) -> bool {
+        self.hurry_at.is_some_and(|time| Instant::now() >= time)
     }
 
-    /// Shrinks and confirms raw findings, which must all belong to `self.pair`.
-    pub(crate) fn conclude(&mut self, raws: Vec<RawFinding>) -> Result<Vec<Conclusion>> {
-        if self.target().packing().is_isolated {
-            return self.conclude_together(raws);
+    pub(super) fn shrinker(
+        &self,
+        scenario: &Scenario,
+        violation: &Violation,
+    ) -> Result<Shrinker<'a>> {
+        Shrinker::new(self.target().shrinking(), scenario, violation, self.absent_on)
+    }
+
+    /// Whether the violation is the subject's own. One run of the baseline does not show that, since
+    /// both may have a race. `None` if it shows too seldom to tell.
+    pub(super) fn is_lacked_by_baseline(
+        &mut self,
+        scenario: &Scenario,
+        violation: &Violation,
+    ) -> Result<Option<bool>> {
+        let subjects = self.executor.subjects;
+        let baseline = subjects[self.pair.subject]
+            .baseline
+            .as_deref()
+            .filter(|_| !violation.takes_time_limit());
+        let Some(baseline) = baseline else { return Ok(Some(true)) };
+        let (oracles, mut failures) = ([oracle::named(violation.oracle)?], 0);
+        let copies = [Trial { scenario, oracles: &oracles }; COPIES_FOR_RACE];
+        for _ in 0..ROUNDS_AGAINST_BASELINE {
+            let is_it =
+                |found: &Violation| found.repeats(violation) && found.step == violation.step;
+            let theirs =
+                self.executor.of(baseline).judge_at(SubjectPair::of(0), &copies, Tuning::Plain)?;
+            if theirs.iter().flat_map(Judged::violations).any(is_it) {
+                return Ok(Some(false));
+            }
+            let own = self.executor.judge_at(self.pair, &copies, Tuning::Plain)?;
+            failures += own.iter().filter(|copy| copy.violations().any(is_it)).count();
+            if failures >= FAILURES_AGAINST_NONE {
+                return Ok(Some(true));
+            }
         }
-        let shrunk = self.shrink(&raws)?;
-        let mut conclusions = Vec::new();
-        for (raw, shrunk) in raws.into_iter().zip(shrunk) {
-            let found = match shrunk {
-                Some((own, judged)) => Some((own.clone(), self.name(&raw, own, judged)?)),
-                None => self.find_reworded_crash(&raw)?,
-            };
-            conclusions.push(Conclusion { raw, found });
+        Ok(None)
+    }
+
+    /// The finding for a violation that has been shrunk in packs. `None` if it does not reproduce.
+    pub(super) fn confirm(
+        &mut self,
+        raw: &RawFinding,
+        shrinker: Shrinker<'a>,
+    ) -> Result<Option<Finding>> {
+        let forms = [self.target().shrinking().polished(&shrinker.best), shrinker.best];
+        for scenario in forms.into_iter().dedup().filter(|_| shrinker.has_reproduced) {
+            if let Some(judged) = self.show(&scenario, &raw.violation)? {
+                return self.name(raw, scenario, judged).map(Some);
+            }
         }
-        Ok(conclusions)
+        match self.shrink_without_packs(raw, shrinker.suspects)? {
+            Some((scenario, judged)) => self.name(raw, scenario, judged).map(Some),
+            None => self.find_reworded_crash(raw),
+        }
     }
 
     /// For a crash that did not reproduce, looks for another crash at the same step: an engine may
     /// word the same failure differently when the scenario runs alone.
-    fn find_reworded_crash(&mut self, raw: &RawFinding) -> Result<Option<(Scenario, Finding)>> {
+    fn find_reworded_crash(&mut self, raw: &RawFinding) -> Result<Option<Finding>> {
         if raw.violation.oracle != oracle::CRASH {
             return Ok(None);
         }
-        let trial = Trial { scenario: &raw.scenario, oracles: self.oracles };
-        let judged = self.executor.judge_alone(self.pair, trial)?;
-        let is_alongside =
-            |other: &&Violation| other.oracle == oracle::CRASH && other.step == raw.violation.step;
-        let Some(violation) = judged.violations().find(is_alongside).cloned() else {
+        let judged = self
+            .executor
+            .judge_alone(self.pair, Trial { scenario: &raw.scenario, oracles: self.oracles })?;
+        let is_reworded = |other: &&Violation| {
+            let is_as_grave = other.is_self_evident() >= raw.violation.is_self_evident();
+            other.oracle == oracle::CRASH
+                && other.step == raw.violation.step
+                && is_as_grave
+                && raw.evidence.judged.find(other).is_none()
+        };
+        let Some(violation) = judged.violations().find(is_reworded).cloned() else {
             return Ok(None);
         };
-        let mut reworded =
-            RawFinding::new(self.executor.subjects, raw.pair, &raw.scenario, &violation);
-        reworded.pack_mates = raw.pack_mates.clone();
-        let shrunk = self.shrink(std::slice::from_ref(&reworded))?.pop().flatten();
-        shrunk
-            .map(|(own, judged)| Ok((own.clone(), self.name(&reworded, own, judged)?)))
-            .transpose()
+        let mut shrinkers = [self.shrinker(&raw.scenario, &violation)?];
+        shrink::in_packs(self, &mut shrinkers)?;
+        let ([shrinker], reworded) = (shrinkers, RawFinding { violation, ..raw.clone() });
+        let Some(judged) = self.show(&shrinker.best, &reworded.violation)? else { return Ok(None) };
+        self.name(&reworded, shrinker.best, judged).map(Some)
     }
 
-    /// For a target whose scenarios cannot affect each other, so that the confirming runs can share
-    /// a pack too.
-    fn conclude_together(&mut self, raws: Vec<RawFinding>) -> Result<Vec<Conclusion>> {
-        let mut shrinkers: Vec<_> =
-            raws.iter().map(|raw| self.shrinker(&raw.scenario, &raw.violation)).try_collect()?;
-        shrink::in_packs(self.executor, self.pair, &mut shrinkers)?;
-        let trials = shrinkers.iter().flat_map(|one| {
-            [Trial { scenario: &one.best, oracles: self.oracles }; 1 + COPIES as usize]
+    /// As `confirm`, for a target whose scenarios cannot affect each other, so that the confirming
+    /// runs can share a pack too.
+    pub(super) fn confirm_together(
+        &mut self,
+        shrunk: &[(RawFinding, Shrinker<'a>)],
+    ) -> Result<Vec<Option<Finding>>> {
+        let runs = |raw: &RawFinding| if raw.violation.takes_time_limit() { 1 } else { 1 + COPIES };
+        let trials = shrunk.iter().flat_map(|(raw, one)| {
+            (0..runs(raw)).map(|_| Trial { scenario: &one.best, oracles: self.oracles })
         });
-        let judged = self.executor.judge_at(self.pair, &trials.collect_vec(), Tuning::Fast)?;
-        let conclude = |(raw, shrinker, copies): (RawFinding, Shrinker, &[Judged])| {
+        let mut judged =
+            self.executor.judge_at(self.pair, &trials.collect_vec(), Tuning::Fast)?.into_iter();
+        let conclude = |(raw, shrinker): &(RawFinding, Shrinker<'a>)| {
+            let copies = judged.by_ref().take(runs(raw) as usize).collect_vec();
             let failing = copies
                 .iter()
                 .filter_map(|copy| Some((copy, copy.find(&raw.violation)?)))
                 .collect_vec();
             let reproduces =
-                Rate { failures: failing.len().try_into().unwrap_or(0), runs: 1 + COPIES };
+                Rate { failures: failing.len().try_into().unwrap_or(0), runs: runs(raw) };
             // A value that differs between the copies is random, even though the survey's sample
             // creates did not reveal that.
             let is_steady = reproduces.is_certain()
                 && failing.iter().map(|(_, found)| &found.actual).all_equal();
-            let shown = failing
+            let (judged, violation) = *failing
                 .first()
-                .filter(|(_, found)| is_steady || found.witness != Some(Witness::Remembers));
-            let found = shown.map(|&(judged, violation)| {
-                let finding =
-                    self.finding(shrinker.best.clone(), judged.clone(), violation.clone());
-                (shrinker.best, Finding { reproduces, ..finding })
-            });
-            Conclusion { raw, found }
+                .filter(|(_, found)| is_steady || found.witness != Some(Witness::Remembers))?;
+            Some(Finding {
+                reproduces,
+                ..self.finding(shrinker.best.clone(), judged.clone(), violation.clone())
+            })
         };
-        Ok(itertools::izip!(raws, shrinkers, judged.chunks(1 + COPIES as usize))
-            .map(conclude)
-            .collect())
+        Ok(shrunk.iter().map(conclude).collect())
     }
 
-    fn shrink(&mut self, raws: &[RawFinding]) -> Result<Vec<Option<(Scenario, Judged)>>> {
-        let mut shrinkers: Vec<_> =
-            raws.iter().map(|raw| self.shrinker(&raw.scenario, &raw.violation)).try_collect()?;
-        shrink::in_packs(self.executor, self.pair, &mut shrinkers)?;
-        let confirm = |(raw, shrinker): (&RawFinding, Shrinker)| {
-            let forms = [self.target().shrinking().polished(&shrinker.best), shrinker.best];
-            for scenario in forms.into_iter().dedup().filter(|_| shrinker.has_reproduced) {
-                if let Some(judged) = self.show(&scenario, &raw.violation)? {
-                    return Ok(Some((scenario, judged)));
-                }
-            }
-            self.shrink_without_packs(raw)
-        };
-        raws.iter().zip(shrinkers).map(confirm).collect()
+    /// A finding of the one run in which the violation was seen.
+    pub(super) fn as_it_is(&self, raw: &RawFinding) -> Finding {
+        self.finding(raw.scenario.clone(), raw.evidence.judged.clone(), raw.violation.clone())
     }
 
     /// For a violation that packing masks or causes. Shrinks the scenario alone if it fails alone,
     /// and otherwise joins it with the other scenarios of its pack and shrinks the result.
-    fn shrink_without_packs(&mut self, raw: &RawFinding) -> Result<Option<(Scenario, Judged)>> {
+    fn shrink_without_packs(
+        &mut self,
+        raw: &RawFinding,
+        suspects: Vec<Suspect>,
+    ) -> Result<Option<(Scenario, Judged)>> {
         // Try copies of the scenario before its real pack: they are smaller, and each can fail.
         let copies = [raw.scenario.clone(), raw.scenario.clone()];
-        let pack_mates = raw.pack_mates.scenarios();
-        let joined_packs = [&copies[..], &pack_mates].into_iter().filter(|_| pack_mates.len() > 1);
+        let pack_mates = &raw.evidence.pack_mates;
+        let joined_packs = [&copies[..], pack_mates].into_iter().filter(|_| pack_mates.len() > 1);
         let joined_packs = joined_packs
             .map(|pack_mates| join(&raw.scenario, pack_mates))
             .filter(|joined| bulk(joined) <= MAX_JOINED_BULK);
@@ -149,15 +192,10 @@ impl Investigator<'_, '_> {
             let Some(judged) = self.show(&scenario, &raw.violation)? else { continue };
             let target = judged.find(&raw.violation).unwrap_or(&raw.violation);
             let rate = self.rate(&scenario, target)?;
-            let mut shrinker = self.shrinker(&scenario, target)?;
-            shrink::alone(
-                self.executor,
-                self.pair,
-                &mut shrinker,
-                if rate.is_certain() { 1 } else { ATTEMPTS },
-            )?;
-            let smaller =
-                self.show(&shrinker.best, &raw.violation)?.map(|judged| (shrinker.best, judged));
+            let mut shrinker = self.shrinker(&scenario, target)?.suspecting(suspects, false);
+            shrink::alone(self, &mut shrinker, if rate.is_certain() { 1 } else { ATTEMPTS })?;
+            let best = shrinker.explained.map_or(shrinker.best, |explained| explained.scenario);
+            let smaller = self.show(&best, &raw.violation)?.map(|judged| (best, judged));
             return Ok(smaller.or(Some((scenario, judged))));
         }
         Ok(None)
@@ -167,9 +205,16 @@ impl Investigator<'_, '_> {
     /// `target`.
     fn show(&mut self, scenario: &Scenario, target: &Violation) -> Result<Option<Judged>> {
         let trial = Trial { scenario, oracles: self.oracles };
+        let attempts = if target.takes_time_limit() { 1 } else { ATTEMPTS };
         let judged =
-            self.executor.until_shown(self.pair, trial, ATTEMPTS, |found| found.is_like(target))?;
-        Ok(judged.filter(|judged| judged.find(target).is_some()))
+            self.executor.until_shown(self.pair, trial, attempts, |found| found.repeats(target))?;
+        let mut judged = judged.filter(|judged| judged.find(target).is_some());
+        if let Some((judged, reference)) = judged.as_mut().zip(self.absent_on) {
+            // Otherwise a bug that the reference has too could name the finding.
+            let theirs = self.executor.of(reference).judge_alone(SubjectPair::of(0), trial)?;
+            judged.retain(|found| found.repeats(target) || theirs.find(found).is_none());
+        }
+        Ok(judged)
     }
 
     /// Chooses the violation that names the finding. If the shrunk scenario has an earlier or more
@@ -184,6 +229,7 @@ impl Investigator<'_, '_> {
         let mut violation = judged.find(&raw.violation).unwrap_or(&raw.violation).clone();
         let mut tried = vec![violation.clone()];
         if violation.oracle == oracle::CRASH
+            && self.absent_on.is_none()
             && let Some(bare) = unguarded(&scenario)
         {
             // `prevent_destroy` or `protect` turns a wrongly planned delete into an error. Without
@@ -196,12 +242,13 @@ impl Investigator<'_, '_> {
                 (scenario, judged, violation) = (bare, shown, cause);
             }
         }
-        while tried.len() < 5 {
+        while tried.len() < 5 && !self.must_hurry() {
             let first = judged.foremost(&violation).clone();
             let is_untried = |other: &&Violation| !tried.iter().any(|old| old.is_like(other));
             let Some(target) = [
                 Some(&first),
-                plainest(&judged, &first).filter(|_| first.cause == Cause::Anything),
+                plainest(&judged, &first)
+                    .filter(|_| first.code.depends_on_values() && !first.is_grave),
             ]
             .into_iter()
             .flatten()
@@ -214,7 +261,7 @@ impl Investigator<'_, '_> {
             let mut shrinkers = [self.shrinker(&scenario, &target)?];
             // A `model` violation fits many bugs, so a stock edit could switch to a different bug.
             shrinkers[0].may_use_stock &= target.is_like(&first);
-            shrink::in_packs(self.executor, self.pair, &mut shrinkers)?;
+            shrink::in_packs(self, &mut shrinkers)?;
             let smaller = self.target().shrinking().polished(&shrinkers[0].best);
             if smaller != scenario
                 && let Some(shown) = self.show(&smaller, &target)?
@@ -259,6 +306,9 @@ impl Investigator<'_, '_> {
     /// Measures how often `target` reproduces, counting the run that has just shown it.
     pub(crate) fn rate(&mut self, scenario: &Scenario, target: &Violation) -> Result<Rate> {
         let (oracles, mut rate) = ([oracle::named(target.oracle)?], Rate::SEEN_ONCE);
+        if target.takes_time_limit() {
+            return Ok(rate);
+        }
         // Copies in one pack cost one run, and if all fail, the violation is deterministic. But a
         // scenario with dozens of instances is meant to provoke races, and a pack would inflate its
         // rate.

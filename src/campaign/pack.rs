@@ -8,14 +8,15 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::cloud::{Cloud, INJECTED, NO_SUCH_OBJECT};
+use crate::cloud::Cloud;
 use crate::engine::{Batch, Member, Tuning, Workspace};
 use crate::error::{Error, Result};
 use crate::model::Situation;
 use crate::process::check_interrupt;
 use crate::scenario::{Invocation, Layout, Scenario};
 use crate::target::Target;
-use crate::trace::{Failure, FailureKind, INTERRUPTED, Record, State, Trace, Traits};
+use crate::trace::{Failure, FailureKind, Record, State, Trace, Traits};
+use crate::waiver::Waiver;
 
 /// A failure that names no scenario is traced by bisecting the pack. Once this many scenarios have
 /// been traced to the same failure in one step, any further group with that failure is abandoned:
@@ -62,9 +63,10 @@ impl<'a> Runner<'a> {
         // Once an engine with a binding plan is applying, an error does not stop other scenarios.
         let fails_reads =
             scenario.steps[situation.index].faults.iter().any(|fault| !fault.operation.is_write());
-        let is_harmless = |phrase: &&str| {
-            *phrase == INTERRUPTED
-                || (traits.binding_plan && [INJECTED, NO_SUCH_OBJECT].contains(phrase))
+        let is_harmless = |(waiver, _): &(Waiver, _)| {
+            *waiver == Waiver::Interrupted
+                || (traits.binding_plan
+                    && [Waiver::InjectedFault, Waiver::UpdateOfDeleted].contains(waiver))
         };
         fails_reads || !situation.forecast(None).refusals.iter().all(is_harmless)
     }
@@ -113,6 +115,7 @@ pub(crate) fn run(
     traits: &Traits,
     scenarios: &[&Scenario],
     tuning: Tuning,
+    is_patient: bool,
 ) -> Result<Vec<Trace>> {
     let layouts: Vec<Vec<Layout>> =
         scenarios.iter().map(|scenario| traits.layouts(scenario)).collect();
@@ -124,8 +127,14 @@ pub(crate) fn run(
         trace: Trace::new(),
         is_given_up: false,
     });
-    let mut pack =
-        Pack { workspace, runners: runners.collect(), tuning, culprits: Vec::new(), reruns: 0 };
+    let mut pack = Pack {
+        workspace,
+        runners: runners.collect(),
+        tuning,
+        is_patient,
+        culprits: Vec::new(),
+        reruns: 0,
+    };
     while let Some((invocation, mut group)) = pack.next_group() {
         group.retain(|&slot| {
             let runner = &mut pack.runners[slot];
@@ -158,6 +167,7 @@ struct Pack<'a, 'w> {
     workspace: &'w mut dyn Workspace,
     runners: Vec<Runner<'a>>,
     tuning: Tuning,
+    is_patient: bool,
     /// The summary of each failure in this step that named no scenario and was traced to one.
     culprits: Vec<String>,
     reruns: usize,
@@ -201,7 +211,13 @@ impl Pack<'_, '_> {
         let prefix =
             |slot: usize| if self.runners.len() == 1 { String::new() } else { format!("s{slot}_") };
         let members = group.iter().map(|&slot| self.runners[slot].member(prefix(slot))).collect();
-        let mut batch = Batch { invocation, tuning: self.tuning, members, spared: false };
+        let mut batch = Batch {
+            invocation,
+            tuning: self.tuning,
+            members,
+            spared: false,
+            is_patient: self.is_patient,
+        };
         let stray = self.workspace.run(&mut batch)?;
         let mut failures =
             batch.members.iter().filter_map(|member| member.said.failure.as_ref()).chain(&stray);
@@ -211,11 +227,15 @@ impl Pack<'_, '_> {
                 failure.summary
             )));
         }
+        if stray.is_none() && batch.has_unexplained_exit_code() {
+            let (left, right) = group.split_at(group.len() / 2);
+            return self.step(invocation, left).and_then(|()| self.step(invocation, right));
+        }
         let spoils = batch.has_failures() && !batch.spared;
         match (stray, batch.members.as_mut_slice()) {
             (Some(failure), [only]) => {
                 self.culprits.push(failure.summary.clone());
-                only.said.failure = Some(failure);
+                only.said.note_failure(failure);
             }
             (Some(failure), _) => return self.bisect(invocation, group, failure),
             (None, _) => {}
@@ -297,6 +317,7 @@ mod tests {
             &Traits::default(),
             &scenarios,
             Tuning::Fast,
+            false,
         )
         .unwrap();
         for names_it in [true, false] {
@@ -306,6 +327,7 @@ mod tests {
                 &Traits::default(),
                 &scenarios,
                 Tuning::Fast,
+                false,
             )
             .unwrap();
             assert_eq!(

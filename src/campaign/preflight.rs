@@ -33,11 +33,12 @@ pub(crate) fn preflight<'a>(
 }
 
 fn check(subject: &Subject) -> Result<()> {
-    // Try twice. A failure that does not repeat is a race, which the search should report.
-    if obstacle(subject)?.is_none() {
+    // Try twice. A failure that does not repeat is a race, which the search should report, or it was
+    // an engine that only waits.
+    if obstacle(subject, false)?.is_none() {
         return Ok(());
     }
-    let Some(obstacle) = obstacle(subject)? else { return Ok(()) };
+    let Some(obstacle) = obstacle(subject, true)? else { return Ok(()) };
     let identity = subject.identity();
     let problem = format!(
         "{identity} cannot create one resource and plan a change to it, so nothing was tested: {obstacle}"
@@ -51,12 +52,15 @@ fn check(subject: &Subject) -> Result<()> {
     })
 }
 
-fn obstacle(subject: &Subject) -> Result<Option<String>> {
+fn obstacle(subject: &Subject, is_patient: bool) -> Result<Option<String>> {
     let mut scenario = Scenario::parse("the trivial history", TRIVIAL_HISTORY)?;
     scenario.steps[0].before_upgrade = subject.traits().features.contains(&Feature::Upgrade);
     let trial = Trial { scenario: &scenario, oracles: &[] };
-    let trace =
-        Executor::new(std::slice::from_ref(subject)).judge_alone(SubjectPair::of(0), trial)?.trace;
+    let mut executor = Executor::new(std::slice::from_ref(subject));
+    let trace = match is_patient {
+        true => executor.patiently(&[0], trial)?.pop().flatten().unwrap_or_default().trace,
+        false => executor.judge_alone(SubjectPair::of(0), trial)?.trace,
+    };
     if let Some(failure) = trace.iter().find_map(|record| record.said.failure.as_ref()) {
         let detail = failure.detail.lines().take(12).map(|line| format!("\n  {line}")).join("");
         return Ok(Some(format!("{}{detail}", failure.summary)));

@@ -62,8 +62,13 @@ pub(crate) fn provide(
         subject.target.prepare_step(&mut stored.cloud, scenario, index, &layouts[index], &state);
     }
     let members = vec![Member::new(scenario, index, layouts, stored.cloud)];
-    let batch =
-        Batch { invocation: step.invocation(), tuning: Tuning::Plain, members, spared: false };
+    let batch = Batch {
+        invocation: step.invocation(),
+        tuning: Tuning::Plain,
+        members,
+        spared: false,
+        is_patient: true,
+    };
     let (printed, succeeded) = subject.engine.open()?.run_once(&batch, folder, args)?;
     let mut cloud = std::mem::take(&mut *batch.members[0].cloud.lock());
     let calls = cloud.take_calls();

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::deduplicator::RawFinding;
 use super::executor::{Attempt, Executor, Judged, SubjectPair, Trial};
+use super::identify::WitnessRun;
 use super::investigate::Investigator;
+use super::replay::ReplayVerdict;
 use super::{Campaign, Event};
 use crate::error::Result;
-use crate::finding::{Outcome, Rate, Regression, Replayed, Standing, Status};
+use crate::finding::{Finding, Outcome, Rate, Regression, Replayed, Status};
+use crate::locked;
 use crate::scenario::Scenario;
 
 /// A regression that is on record as failing must pass at least this many runs alone to count as
@@ -22,16 +24,7 @@ pub(super) struct RegressionBatch {
     cases: Vec<(Regression, Scenario)>,
 }
 
-/// What replaying the regressions contributes to the search.
-#[derive(Default)]
-pub(super) struct Rechecked {
-    /// The violation of each regression that still fails, for the deduplicator to learn.
-    pub known: Vec<(RawFinding, Standing)>,
-    /// Other violations in the regressions' scenarios, to be investigated.
-    pub raws: Vec<RawFinding>,
-}
-
-impl Campaign<'_> {
+impl<'a> Campaign<'a> {
     /// The user's own regressions that are on record for a subject of this run.
     pub(super) fn batches(&self) -> Result<Vec<RegressionBatch>> {
         let (store, mut batches) = (self.store(), BTreeMap::<_, Vec<_>>::new());
@@ -40,10 +33,11 @@ impl Campaign<'_> {
         {
             let is_checked =
                 self.oracles.iter().any(|oracle| regression.oracle() == oracle.about().name);
-            let peer = regression
-                .peer
-                .as_ref()
-                .map(|peer| self.subjects.iter().position(|other| other.identity() == peer));
+            let peer = regression.peer.as_ref().map(|peer| {
+                self.subjects
+                    .iter()
+                    .position(|other| other.identity().to_string() == peer.to_string())
+            });
             if is_checked
                 && peer != Some(None)
                 && regression.status_on(subject.identity()).is_some()
@@ -60,9 +54,9 @@ impl Campaign<'_> {
 
     pub(super) fn recheck(
         &self,
-        executor: &mut Executor<'_>,
+        executor: &mut Executor<'a>,
         RegressionBatch { pair, cases }: RegressionBatch,
-    ) -> Result<Rechecked> {
+    ) -> Result<()> {
         let trials = cases
             .iter()
             .map(|(_, scenario)| Trial { scenario, oracles: self.oracles })
@@ -70,14 +64,15 @@ impl Campaign<'_> {
         let subject = self.subjects[pair.subject].identity();
         let is_final = |at: usize, Attempt { outcomes, runs_alone }: &Attempt| {
             let regression = &cases[at].0;
+            let Some(judged) = &outcomes[pair.subject] else { return true };
             let allowed = match regression.status_on(subject) {
-                Some(Status::Fixed) => regression.attempts() - 1,
+                Some(Status::Fixed) => {
+                    (regression.attempts() - 1).max(u32::from(!judged.is_complete))
+                }
                 _ => regression.attempts().max(BENEFIT_OF_DOUBT),
             };
-            let mut found = outcomes[pair.subject].iter().flat_map(Judged::violations);
-            *runs_alone >= allowed || found.any(|found| regression.is_shown_by(found))
+            *runs_alone >= allowed || judged.violations().any(|found| regression.is_shown_by(found))
         };
-        let mut rechecked = Rechecked::default();
         executor.packed_then_alone(
             &pair.members(),
             &trials,
@@ -85,67 +80,97 @@ impl Campaign<'_> {
             |executor, at, mut attempt| {
                 let judged = attempt.outcomes[pair.subject].take().unwrap_or_default();
                 let is_first_run = attempt.runs_alone == u32::from(trials.len() == 1);
-                let investigator = &mut Investigator { executor, pair, oracles: self.oracles };
-                self.recheck_one(investigator, &cases[at], judged, is_first_run, &mut rechecked)
+                self.recheck_one(
+                    &mut self.investigator(executor, pair),
+                    &cases[at],
+                    judged,
+                    is_first_run,
+                )
             },
-        )?;
-        Ok(rechecked)
+        )
     }
 
     fn recheck_one(
         &self,
-        investigator: &mut Investigator<'_, '_>,
+        investigator: &mut Investigator<'_, 'a>,
         (regression, scenario): &(Regression, Scenario),
         judged: Judged,
         is_first_run: bool,
-        rechecked: &mut Rechecked,
     ) -> Result<()> {
         let (pair, subject) = (investigator.pair, &self.subjects[investigator.pair.subject]);
         let is_fixed = regression.status_on(subject.identity()) == Some(Status::Fixed);
-        let own = |judged: &Judged| {
-            judged.ranked().into_iter().find(|found| regression.is_shown_by(found)).cloned()
+        let verdict = ReplayVerdict::of(Some(regression), subject.identity(), &judged);
+        self.queue_other_violations(pair.subject, Some(regression), scenario, &judged);
+        let own = judged.ranked().into_iter().find(|found| regression.is_shown_by(found)).cloned();
+        let shown = match own {
+            Some(own) if investigator.is_lacked_by_baseline(scenario, &own)? == Some(true) => {
+                let is_as_recorded =
+                    is_first_run && regression.reproduces.is_certain() && !is_fixed;
+                let reproduces = if is_as_recorded {
+                    regression.reproduces
+                } else {
+                    investigator.rate(scenario, &own)?
+                };
+                Some(Finding { reproduces, ..investigator.finding(scenario.clone(), judged, own) })
+            }
+            _ => None,
         };
-        let is_as_recorded = is_first_run && regression.reproduces.is_certain() && !is_fixed;
-        let others = RawFinding::all_in(self.subjects, pair.subject, scenario, &judged).into_iter();
-        let is_own = |raw: &RawFinding| {
-            regression.is_shown_by(&raw.violation)
-                || (own(&judged).is_some()
-                    && (raw.violation.is_consequence || raw.violation.is_pervasive))
-        };
-        rechecked.raws.extend(others.filter(|raw| !is_own(raw)));
+        let run =
+            shown.clone().map_or(WitnessRun::Passes, |finding| WitnessRun::Fails(finding.into()));
+        locked(&self.memory.observations).witnesses.insert((regression.id.clone(), pair), run);
         let replayed = |outcome, reproduces| Replayed {
             id: regression.id.clone(),
             subject: subject.identity().clone(),
             outcome,
             reproduces,
         };
-        let Some(violation) = own(&judged) else {
-            // Violations that the baseline shares are dropped, so with a baseline a pass proves no
-            // fix.
-            let is_news = !is_fixed
-                && subject.baseline.is_none()
-                && regression.was_seen_before(subject.identity());
-            let outcome = if is_news { Outcome::Fixed } else { Outcome::Passes };
+        let Some(mut finding) = shown
+            .map_or_else(|| self.failing_variant(investigator, regression), |own| Ok(Some(own)))?
+        else {
+            // Violations that the baseline shares are dropped, so with a baseline a pass proves no fix.
+            let outcome = match verdict {
+                _ if subject.baseline.is_some() => Outcome::Passes,
+                ReplayVerdict::Passes
+                    if !is_fixed && regression.was_seen_before(subject.identity()) =>
+                {
+                    Outcome::Fixed
+                }
+                ReplayVerdict::Passes => Outcome::Passes,
+                _ => Outcome::Inconclusive,
+            };
             return self.note_replay(replayed(outcome, Rate::default()));
         };
-        let mut finding = investigator.finding(scenario.clone(), judged, violation.clone());
-        finding.reproduces = if is_as_recorded {
-            regression.reproduces
-        } else {
-            investigator.rate(scenario, &violation)?
-        };
-        finding.elsewhere.extend(finding.peer.iter().map(|(peer, _)| (peer.clone(), false)));
         let outcome = match () {
             () if is_fixed => Outcome::Returned,
             () if finding.reproduces.is_certain() => Outcome::Fails,
             () => Outcome::Flaky,
         };
-        let standing = regression.standing(subject.identity(), None);
-        self.record_again(&standing, &finding, true)?;
-        rechecked
-            .known
-            .push((RawFinding::new(self.subjects, pair, scenario, &violation), standing));
+        let standing = regression.standing(subject.identity());
+        if self.see(&standing, &finding, true)? {
+            // Only a run on every subject shows which setting is to blame.
+            if standing.status == Status::New {
+                finding.elsewhere =
+                    self.look_elsewhere(investigator.executor, &finding).unwrap_or_default();
+            }
+            self.publish_stored(&standing, &finding)?;
+        }
         self.note_replay(replayed(outcome, finding.reproduces))
+    }
+
+    /// A bug is not fixed while one of the findings that were merged into it still fails.
+    fn failing_variant(
+        &self,
+        investigator: &mut Investigator<'_, 'a>,
+        regression: &Regression,
+    ) -> Result<Option<Finding>> {
+        let ids =
+            self.store().duplicates_of(&regression.id).map(|one| one.id.clone()).collect_vec();
+        for id in ids {
+            if let WitnessRun::Fails(finding) = self.witness(investigator, &id)? {
+                return Ok(Some(Finding::clone(&finding)));
+            }
+        }
+        Ok(None)
     }
 
     fn note_replay(&self, replayed: Replayed) -> Result<()> {

@@ -1,92 +1,188 @@
-//! The jobs of a search. Each takes tasks from the [`WorkQueue`] until it has no more.
+//! The jobs of a search. A free job replays regressions, settles violations, or checks a new pack,
+//! in that order of preference.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
-use super::deduplicator::{PackMates, RawFinding};
-use super::investigate::{Conclusion, Investigator};
-use super::queue::{Progress, Task, WorkQueue};
-use super::recheck::{Rechecked, RegressionBatch};
+use super::backlog::Work;
+use super::executor::{Executor, Trial};
+use super::pace::Pace;
+use super::raw_finding::{Evidence, RawFinding};
+use super::recheck::RegressionBatch;
 use super::schedule::{PackPlan, Schedule};
-use super::{Budget, Campaign, Event, Executor, Trial};
-use crate::error::Result;
+use super::{Campaign, Event};
+use crate::error::{Error, Result};
+use crate::locked;
+
+use crate::scenario::Scenario;
 use crate::strategies::{FeaturePairs, Steering};
 use crate::target::{ScenarioSource, Subject};
 
-struct Search<'a> {
-    campaign: &'a Campaign<'a>,
-    source: &'a dyn ScenarioSource,
-    started: Instant,
-    queue: Mutex<WorkQueue>,
+/// Past this many unsettled violations, a job waits for the others rather than add more.
+const MAX_BACKLOG: usize = 200;
+
+/// A pack that the deadline cuts off is suspicious if it has run this long, and five times as long
+/// as any other.
+const SUSPICIOUS_PACK: Duration = Duration::from_secs(30);
+
+struct Search<'s, 'a> {
+    campaign: &'s Campaign<'a>,
+    source: &'s dyn ScenarioSource,
+    jobs: usize,
+    progress: Mutex<Progress>,
+}
+
+struct Progress {
+    schedule: std::iter::Peekable<Schedule>,
+    pairs: FeaturePairs,
+    batches: Vec<RegressionBatch>,
+    pace: Pace,
+    busy_jobs: usize,
+    /// A job has ended early, so the others should stop.
+    has_failed: bool,
+}
+
+enum Task {
+    Recheck(RegressionBatch),
+    Settle(Work),
+    /// At most this many of a pack's scenarios.
+    Check(PackPlan, Steering, usize),
+    Wait,
+    Stop,
 }
 
 impl Campaign<'_> {
-    /// Replays the stored regressions, and checks random scenarios until the budget is spent.
+    /// Replays the stored regressions, and checks random scenarios until the schedule or the time
+    /// is used up.
     pub(crate) fn search(
         &self,
         schedule: Schedule,
         source: &dyn ScenarioSource,
-        budget: Budget,
         jobs: usize,
     ) -> Result<()> {
-        let batches = self.batches()?;
-        let pairs = FeaturePairs::among(self.subjects.iter().map(Subject::traits));
-        let queue = WorkQueue {
-            budget,
-            jobs,
-            schedule,
-            pairs,
-            open_batches: batches.len(),
-            batches,
-            progress: Progress::default(),
+        let progress = Progress {
+            schedule: schedule.peekable(),
+            pairs: FeaturePairs::among(self.subjects.iter().map(Subject::traits)),
+            batches: self.batches()?,
+            pace: Pace::default(),
+            busy_jobs: 0,
+            has_failed: false,
         };
-        let search =
-            Search { campaign: self, source, started: Instant::now(), queue: queue.into() };
-        crate::in_parallel(0..jobs, |_| search.work())
+        let search = Search { campaign: self, source, jobs, progress: progress.into() };
+        let outcome = crate::in_parallel(0..jobs, |_| search.work());
+        outcome.and(self.leave_all_unsettled())
     }
 }
 
-impl Search<'_> {
-    fn queue(&self) -> MutexGuard<'_, WorkQueue> {
-        crate::locked(&self.queue)
+impl<'a> Search<'_, 'a> {
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        locked(&self.progress)
+    }
+
+    fn next(&self) -> Task {
+        let (campaign, progress) = (self.campaign, &mut *self.progress());
+        if progress.has_failed {
+            return Task::Stop;
+        }
+        let strays = campaign.stray_panics();
+        let backlog = &mut *campaign.backlog();
+        backlog.waiting.extend(strays);
+        let affordable = match campaign.deadline {
+            _ if backlog.len() >= MAX_BACKLOG || progress.schedule.peek().is_none() => 0,
+            None => usize::MAX,
+            Some(deadline) => {
+                let left = deadline.end.saturating_duration_since(Instant::now());
+                progress.pace.affordable(
+                    deadline,
+                    left,
+                    backlog.len().div_ceil(self.jobs),
+                    campaign.subjects.len(),
+                )
+            }
+        };
+        let task = if let Some(batch) = progress.batches.pop() {
+            Task::Recheck(batch)
+        } else if let Some(work) = backlog.take(|raw| campaign.likeness(raw), affordable > 0) {
+            Task::Settle(work)
+        } else if let Some(plan) = progress.schedule.next_if(|_| affordable > 0) {
+            let dice = &mut plan.seed.spare_dice();
+            // Only a timed run adapts to its results, so that one with `--cases` is repeatable.
+            let steering = campaign.deadline.map(|_| Steering {
+                avoided: locked(&campaign.memory.repeats).steer(dice),
+                wanted: progress.pairs.least_met(dice),
+                ..Steering::default()
+            });
+            Task::Check(plan, steering.unwrap_or_default(), affordable)
+        } else {
+            return if progress.busy_jobs > 0 { Task::Wait } else { Task::Stop };
+        };
+        progress.busy_jobs += 1;
+        task
     }
 
     fn work(&self) -> Result<()> {
         // If this job ends by an error or a panic, the others must not wait for it.
-        let stop_the_others = scopeguard::guard((), |()| self.queue().progress.has_failed = true);
+        let stop_the_others = scopeguard::guard((), |()| self.progress().has_failed = true);
         let mut executor = Executor::new(self.campaign.subjects);
-        let listener = self.campaign.listener;
         loop {
-            let task = self.queue().next(self.started.elapsed(), listener)?;
-            let (started, is_searching) = (Instant::now(), matches!(task, Task::Check(..)));
-            match task {
-                Task::Check(plan, steering) => self.check(&mut executor, plan, &steering)?,
-                Task::Recheck(batch) => self.recheck(&mut executor, batch)?,
-                Task::Investigate(raws) => self.investigate(&mut executor, raws)?,
+            let (task, started) = (self.next(), Instant::now());
+            let (is_searching, is_recheck) =
+                (matches!(task, Task::Check(..)), matches!(task, Task::Recheck(_)));
+            let outcome = match task {
+                Task::Recheck(batch) => self.campaign.recheck(&mut executor, batch),
+                Task::Settle(work) => self.settle(&mut executor, work),
+                Task::Check(plan, steering, most) => {
+                    self.check(&mut executor, plan, &steering, most)
+                }
                 Task::Wait => {
-                    std::thread::sleep(Duration::from_millis(10));
+                    std::thread::sleep(Duration::from_millis(20));
                     continue;
                 }
                 Task::Stop => break,
+            };
+            let time = started.elapsed();
+            self.campaign.listener.notify(Event::Spent { time, is_searching })?;
+            if let Err(error) = outcome {
+                return self.cut_short(error, is_recheck, is_searching.then_some(time));
             }
-            listener.notify(Event::Spent { time: started.elapsed(), is_searching })?;
-            self.queue().progress.busy_jobs -= 1;
+            self.progress().busy_jobs -= 1;
         }
         scopeguard::ScopeGuard::into_inner(stop_the_others);
         Ok(())
     }
 
-    fn recheck(&self, executor: &mut Executor<'_>, batch: RegressionBatch) -> Result<()> {
-        let Rechecked { known, raws } = self.campaign.recheck(executor, batch)?;
-        let queue = &mut *self.queue();
-        for (raw, standing) in &known {
-            queue.progress.deduplicator.learn(raw, &raw.scenario, standing);
-        }
-        queue.progress.waiting.extend(raws);
-        queue.open_batches -= 1;
-        Ok(())
+    /// The deadline is no error, unless it leaves a doubt that no report would show. `pack` is how
+    /// long the pack that it cut off had run.
+    fn cut_short(&self, error: Error, is_recheck: bool, pack: Option<Duration>) -> Result<()> {
+        let usual = self.progress().pace.slowest_pack().map(|(_, time)| time);
+        let doubt = match pack.zip(usual) {
+            _ if error != Error::OutOfTime
+                || self.campaign.fails_fast && self.campaign.listener.has_failure() =>
+            {
+                return Err(error);
+            }
+            _ if is_recheck => "time was up before the stored regressions were replayed",
+            Some((time, usual)) if time > SUSPICIOUS_PACK.max(usual * 5) => {
+                "time was up while an engine was unusually slow, and it may hang"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Unavailable(format!("{doubt}; give more --time")))
+    }
+
+    fn settle(&self, executor: &mut Executor<'a>, work: Work) -> Result<()> {
+        let (started, count, is_screening) = (Instant::now(), work.raws.len(), work.is_screening);
+        self.show_backlog()?;
+        self.campaign.settle(executor, work)?;
+        self.progress().pace.note_work(count, is_screening, started.elapsed());
+        self.show_backlog()
+    }
+
+    fn show_backlog(&self) -> Result<()> {
+        let count = self.campaign.backlog().len();
+        self.campaign.listener.notify(Event::Backlog(count))
     }
 
     fn check(
@@ -94,62 +190,40 @@ impl Search<'_> {
         executor: &mut Executor<'_>,
         plan: PackPlan,
         steering: &Steering,
+        most: usize,
     ) -> Result<()> {
-        let Campaign { subjects, oracles, listener, .. } = *self.campaign;
+        let (Campaign { subjects, oracles, listener, .. }, started) =
+            (self.campaign, Instant::now());
         let offers = subjects.iter().map(|subject| subject.traits().features.clone()).collect_vec();
-        let scenarios = self.source.generate(plan.seed, &offers, steering)?;
+        let scenarios: Arc<[Scenario]> =
+            self.source.generate(plan.seed, &offers, steering)?.into_iter().take(most).collect();
         let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
         let outcomes = executor.judge(&executor.all_subjects(), &trials, plan.tuning)?;
         let traces = outcomes.iter().map(|own| Some(&own[0].as_ref()?.trace)).collect_vec();
         self.source.learn(&scenarios, &traces);
         listener.notify(Event::Reached(self.source.reach()))?;
         listener.notify(Event::Checked { subjects, scenarios: &scenarios, outcomes: &outcomes })?;
-
-        let (mut raws, pack_mates) = (Vec::new(), PackMates::of(&scenarios));
-        for (scenario, own) in scenarios.iter().zip(&outcomes) {
+        let mut raws = Vec::new();
+        for (scenario, own) in scenarios.iter().zip(outcomes) {
             if own.iter().any(Option::is_some) {
                 let features = scenario.features();
-                self.queue().pairs.count(&features);
+                self.progress().pairs.count(&features);
             }
-            for (subject, judged) in
-                own.iter().enumerate().filter_map(|(at, one)| Some((at, one.as_ref()?)))
+            for (subject, judged) in own
+                .into_iter()
+                .enumerate()
+                .filter_map(|(at, one)| Some((at, one.filter(|one| one.fails())?)))
             {
-                raws.extend(RawFinding::all_in(subjects, subject, scenario, judged));
+                let evidence = Evidence {
+                    scenario: scenario.clone(),
+                    judged,
+                    pack_mates: Arc::clone(&scenarios),
+                };
+                raws.extend(RawFinding::all_in(subjects, subject, evidence));
             }
         }
-        for raw in &mut raws {
-            raw.pack_mates = pack_mates.clone();
-            let subject = subjects[raw.pair.subject].identity();
-            raw.looks_known =
-                self.campaign.store().has_the_like_of(&raw.violation, &raw.features, subject);
-        }
-        self.queue().progress.waiting.extend(raws);
-        Ok(())
-    }
-
-    fn investigate(&self, executor: &mut Executor<'_>, raws: Vec<RawFinding>) -> Result<()> {
-        let Campaign { oracles, listener, seen, .. } = *self.campaign;
-        let (started, count, findings) = (Instant::now(), raws.len(), || crate::locked(seen).len());
-        let known = findings();
-        listener.notify(Event::Shrinking(self.queue().progress.claimed.len()))?;
-        let mut investigator = Investigator { executor, pair: raws[0].pair, oracles };
-        for Conclusion { raw, found } in investigator.conclude(raws)? {
-            match found {
-                Some((own, finding)) => {
-                    let standing = self.campaign.record(&mut investigator, finding)?;
-                    self.queue().progress.deduplicator.learn(&raw, &own, &standing);
-                }
-                None => {
-                    listener.notify(Event::Unconfirmed(&raw.scenario, &raw.violation))?;
-                    self.queue().progress.deduplicator.learn_unreproduced(&raw);
-                }
-            }
-            self.queue().progress.claimed.retain(|claimed| !claimed.is_like(&raw));
-        }
-        let fruitless = count.saturating_sub(findings() - known);
-        let progress = &mut self.queue().progress;
-        progress.wasted += started.elapsed().mul_f64(fruitless as f64 / count as f64);
-        progress.shrinking_jobs -= 1;
-        listener.notify(Event::Shrinking(progress.claimed.len()))
+        self.campaign.backlog().waiting.extend(raws);
+        self.progress().pace.note_pack(scenarios.len(), started.elapsed());
+        self.show_backlog()
     }
 }

@@ -4,13 +4,17 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::executor::{Executor, SubjectPair, Trial};
+use super::executor::Judged;
+use super::executor::{Executor, Trial};
+use super::investigate::Investigator;
 use crate::engine::Tuning;
 use crate::error::Result;
+use crate::finding::{Status, Suspect};
 use crate::oracle;
-use crate::oracle::{CRASH, Cause, Oracle, Violation, Witness};
+use crate::oracle::{CRASH, Oracle, Violation, Witness};
 use crate::scenario::Scenario;
 use crate::strategies::shrink::{self, Edit, Grain, Shrink, weight};
+use crate::target::Subject;
 
 /// The total bulk (cost to run) of one violation's candidates in a round. A large scenario gets few
 /// candidates, since its first edits remove most of it anyway.
@@ -21,7 +25,27 @@ const FRAGILE_ROUND: usize = 12;
 /// A scenario that is still shrinking after this many rounds is small enough to read.
 const MAX_ROUNDS: usize = 60;
 
-pub(crate) struct Shrinker {
+/// How many regressions' triggers are tried on one violation.
+const MAX_SUSPECTS: usize = 3;
+
+/// A failing scenario that has the trigger of a regression, and no other.
+pub(super) struct Explained {
+    pub suspect: Suspect,
+    pub scenario: Scenario,
+    /// `None` if it is the scenario that the violation was seen in.
+    pub judged: Option<Judged>,
+}
+
+pub(super) struct Shrinker<'a> {
+    /// The regressions that it may be a repeat of. Shrinking stops once one of them explains it.
+    pub suspects: Vec<Suspect>,
+    pub explained: Option<Explained>,
+    /// A subject on which each candidate must pass, since the violation is known to be absent there.
+    pub absent_on: Option<&'a Subject>,
+    /// Whether it was stopped for lack of time.
+    pub was_hurried: bool,
+    /// Whether to try only the first guesses, and no edits.
+    only_guesses: bool,
     /// The simplest scenario, by [`weight`], that is known to fail.
     pub best: Scenario,
     /// Whether any candidate has failed, which proves that the violation reproduces in a pack.
@@ -44,11 +68,12 @@ pub(crate) struct Shrinker {
 /// A candidate, with the edit that made it and that edit's place in the order of combining.
 type Candidate = (Scenario, Option<(usize, Edit)>);
 
-impl Shrinker {
+impl<'a> Shrinker<'a> {
     pub(crate) fn new(
         strategy: &'static dyn Shrink,
         scenario: &Scenario,
         violation: &Violation,
+        absent_on: Option<&'a Subject>,
     ) -> Result<Self> {
         let best = strategy.cut(scenario, violation.step);
         let guesses = strategy.guesses(&best, &violation.resource, &violation.path);
@@ -57,7 +82,13 @@ impl Shrinker {
             base: best.clone(),
             best,
             has_reproduced: false,
-            may_use_stock: violation.cause == Cause::Anything,
+            may_use_stock: violation.code.depends_on_values(),
+            suspects: Vec::new(),
+            explained: None,
+            absent_on,
+            was_hurried: false,
+            // Each candidate that hangs would take the whole time limit.
+            only_guesses: violation.takes_time_limit(),
             violation: violation.clone(),
             oracle: [oracle::named(violation.oracle)?],
             strategy,
@@ -66,9 +97,52 @@ impl Shrinker {
         })
     }
 
+    /// Makes the first guesses the scenario with only a suspect's trigger left in it. With
+    /// `is_screening`, nothing else is tried.
+    pub(super) fn suspecting(mut self, suspects: Vec<Suspect>, is_screening: bool) -> Self {
+        let Violation { code, resource, path, .. } = &self.violation;
+        let part = shrink::slice(self.strategy, &self.best, resource);
+        let starts = [self.strategy.narrowed(&part, path), part].map(|start| {
+            let features = start.features();
+            (start, features)
+        });
+        let likely =
+            suspects.iter().filter(|one| one.trigger.is_in(&starts[1].1)).take(MAX_SUSPECTS);
+        let bare = likely.filter_map(|Suspect { trigger, .. }| {
+            let (start, features) = starts
+                .iter()
+                .skip(usize::from(!code.depends_on_values()))
+                .find(|(_, features)| trigger.is_in(features))?;
+            self.strategy.without(start, &trigger.extras(code, features))
+        });
+        let bare = bare.collect_vec();
+        self.combinations = if is_screening {
+            bare
+        } else {
+            [std::mem::take(&mut self.combinations), bare].concat()
+        };
+        (self.suspects, self.only_guesses) = (suspects, self.only_guesses || is_screening);
+        // Whether it shows on the reference has to be tested.
+        let seen = self.explaining(&self.best).filter(|_| self.absent_on.is_none());
+        self.explained = seen.map(|suspect| Explained {
+            suspect: suspect.clone(),
+            scenario: self.best.clone(),
+            judged: None,
+        });
+        self
+    }
+
+    fn explaining(&self, scenario: &Scenario) -> Option<&Suspect> {
+        let features = (!self.suspects.is_empty()).then(|| scenario.features())?;
+        self.suspects.iter().find(|one| one.trigger.explains(&self.violation.code, &features))
+    }
+
     /// The next round: the combinations of the last round's successful edits, plus new edits of the
     /// first combination, on the assumption that it still fails.
     fn candidates(&mut self, limit: usize) -> Vec<Candidate> {
+        if self.explained.is_some() {
+            return Vec::new();
+        }
         let mut combined = std::mem::take(&mut self.combinations);
         combined.retain(|scenario| self.tried.insert(scenario.clone()));
         self.base = combined.first().unwrap_or(&self.best).clone();
@@ -76,7 +150,7 @@ impl Shrinker {
         // editing.
         let is_worth_it =
             self.has_reproduced || (self.strategy.guesses_mostly_hold() && !combined.is_empty());
-        let limit = if is_worth_it { limit } else { 0 };
+        let limit = if is_worth_it && !self.only_guesses { limit } else { 0 };
         let mut candidates = combined.into_iter().map(|scenario| (scenario, None)).collect_vec();
         candidates.extend(self.edited(limit, false));
         // A stock edit rewrites the scenario and could trigger a different bug, so it is tried only
@@ -89,6 +163,9 @@ impl Shrinker {
     }
 
     fn edited(&mut self, limit: usize, stock: bool) -> Vec<Candidate> {
+        if limit == 0 {
+            return Vec::new();
+        }
         let is_of_order = matches!(self.violation.witness, Some(Witness::Precedes(_)));
         let edits = self.strategy.edits(&self.base).into_iter().enumerate().filter(|(_, edit)| {
             (edit.grain == Grain::Stock) == stock && !(is_of_order && edit.grain == Grain::Timing)
@@ -98,14 +175,25 @@ impl Shrinker {
         let applied = edits.filter_map(|(order, edit)| {
             Some((edit.apply(self.strategy, &self.base)?, Some((order, edit))))
         });
-        applied.filter(|(scenario, _)| self.tried.insert(scenario.clone())).take(limit).collect()
+        // A stock scenario must not turn an unknown failure into a bug that is on record.
+        let is_on_record = |scenario: &Scenario| {
+            self.explaining(scenario).is_some_and(|one| one.status != Some(Status::New))
+        };
+        let fresh = applied.filter(|(scenario, _)| {
+            !(self.tried.contains(scenario) || stock && is_on_record(scenario))
+        });
+        let fresh = fresh.unique_by(|(scenario, _)| scenario.clone()).take(limit).collect_vec();
+        self.tried.extend(fresh.iter().map(|(scenario, _)| scenario.clone()));
+        fresh
     }
 
-    /// `outcomes` has the step at which each candidate failed, if it did.
-    fn learn(&mut self, candidates: Vec<Candidate>, outcomes: impl Iterator<Item = Option<usize>>) {
+    /// `outcomes` has the run of each candidate that failed.
+    fn learn(&mut self, candidates: Vec<Candidate>, outcomes: Vec<Option<Judged>>) {
         let (base, mut good, mut is_base_sound) = (self.base.clone(), Vec::new(), true);
-        for ((scenario, edit), failed_at) in candidates.into_iter().zip(outcomes) {
-            let Some(step) = failed_at else {
+        for ((scenario, edit), judged) in candidates.into_iter().zip(outcomes) {
+            let Some(step) =
+                judged.as_ref().and_then(|judged| Some(judged.find(&self.violation)?.step))
+            else {
                 // If the base itself passes, a passing edit of the base says nothing about that
                 // edit.
                 is_base_sound &= scenario != base;
@@ -115,6 +203,11 @@ impl Shrinker {
             self.has_reproduced = true;
             good.extend(edit.filter(|(_, edit)| edit.grain != Grain::Stock));
             let scenario = self.strategy.cut(&scenario, step);
+            if let Some(suspect) =
+                self.explaining(&scenario).filter(|_| self.explained.is_none()).cloned()
+            {
+                self.explained = Some(Explained { suspect, scenario: scenario.clone(), judged });
+            }
             if weight(&scenario) < weight(&self.best) {
                 self.best = scenario;
             }
@@ -133,16 +226,33 @@ impl Shrinker {
         }
         self.combinations.retain(|scenario| weight(scenario) < weight(&self.best));
     }
+
+    /// Forgets the failures that the reference subject has too.
+    fn subtract_reference(
+        &self,
+        executor: &mut Executor<'a>,
+        candidates: &[Candidate],
+        outcomes: &mut [Option<Judged>],
+    ) -> Result<()> {
+        let Some(reference) = self.absent_on else { return Ok(()) };
+        let failing =
+            candidates.iter().zip(outcomes).filter(|(_, judged)| judged.is_some()).collect_vec();
+        let cases =
+            failing.iter().map(|((scenario, _), _)| (scenario, &self.violation)).collect_vec();
+        for ((_, judged), shows) in failing.into_iter().zip(executor.of(reference).shows(&cases)?) {
+            judged.take_if(|_| shows == Some(true));
+        }
+        Ok(())
+    }
 }
 
 /// Shrinks each scenario as far as it goes, running all candidates of a round in one pack.
-pub(crate) fn in_packs(
-    executor: &mut Executor<'_>,
-    pair: SubjectPair,
-    shrinkers: &mut [Shrinker],
+pub(super) fn in_packs<'a>(
+    investigator: &mut Investigator<'_, 'a>,
+    shrinkers: &mut [Shrinker<'a>],
 ) -> Result<()> {
-    let most = executor.subjects[pair.subject].target.packing().candidates;
-    for _ in 0..MAX_ROUNDS {
+    let most = investigator.target().packing().candidates;
+    for round in 0..MAX_ROUNDS {
         let rounds = shrinkers
             .iter_mut()
             .map(|shrinker| {
@@ -156,26 +266,35 @@ pub(crate) fn in_packs(
             })
             .collect_vec();
         let oracles = shrinkers.iter().map(|shrinker| shrinker.oracle).collect_vec();
-        let trials = rounds.iter().zip(&oracles).flat_map(|(round, oracles)| {
-            round.iter().map(move |(scenario, _)| Trial { scenario, oracles })
-        });
-        let trials = trials.collect_vec();
-        if trials.is_empty() {
+        let trials = rounds
+            .iter()
+            .zip(&oracles)
+            .flat_map(|(round, oracles)| {
+                round.iter().map(move |(scenario, _)| Trial { scenario, oracles })
+            })
+            .collect_vec();
+        if trials.is_empty() || (round > 0 && investigator.must_hurry()) {
+            shrinkers
+                .iter_mut()
+                .zip(&rounds)
+                .for_each(|(shrinker, round)| shrinker.was_hurried = !round.is_empty());
             break;
         }
-        let mut judged = executor.judge_at(pair, &trials, Tuning::Fast)?.into_iter();
+        let mut judged =
+            investigator.executor.judge_at(investigator.pair, &trials, Tuning::Fast)?.into_iter();
         for (shrinker, round) in shrinkers.iter_mut().zip(rounds) {
             let (mut tested, mut outcomes) = (Vec::new(), Vec::new());
             for (candidate, one) in round.into_iter().zip(judged.by_ref()) {
-                let failed_at = one.find(&shrinker.violation).map(|violation| violation.step);
-                if failed_at.is_none() && one.was_given_up {
+                let fails = one.find(&shrinker.violation).is_some();
+                if !fails && one.was_given_up {
                     shrinker.tried.remove(&candidate.0);
                 } else {
                     tested.push(candidate);
-                    outcomes.push(failed_at);
+                    outcomes.push(fails.then_some(one));
                 }
             }
-            shrinker.learn(tested, outcomes.into_iter());
+            shrinker.subtract_reference(investigator.executor, &tested, &mut outcomes)?;
+            shrinker.learn(tested, outcomes);
         }
     }
     Ok(())
@@ -183,26 +302,29 @@ pub(crate) fn in_packs(
 
 /// Shrinks a scenario whose violation packing masks or causes. Each candidate runs alone, up to
 /// `attempts` times.
-pub(crate) fn alone(
-    executor: &mut Executor<'_>,
-    pair: SubjectPair,
-    shrinker: &mut Shrinker,
+pub(super) fn alone<'a>(
+    investigator: &mut Investigator<'_, 'a>,
+    shrinker: &mut Shrinker<'a>,
     attempts: u32,
 ) -> Result<()> {
     shrinker.has_reproduced = true;
     for _ in 0..MAX_ROUNDS * 4 {
         let round = shrinker.candidates(1);
-        if round.is_empty() {
+        if round.is_empty() || investigator.must_hurry() {
             break;
         }
         let mut outcomes = Vec::new();
         for (scenario, _) in &round {
-            let trial = Trial { scenario, oracles: &shrinker.oracle };
-            let judged = executor
-                .until_shown(pair, trial, attempts, |found| found.is_like(&shrinker.violation))?;
-            outcomes.push(judged.and_then(|judged| Some(judged.find(&shrinker.violation)?.step)));
+            let (trial, wanted) =
+                (Trial { scenario, oracles: &shrinker.oracle }, &shrinker.violation);
+            let judged =
+                investigator.executor.until_shown(investigator.pair, trial, attempts, |found| {
+                    found.repeats(wanted)
+                })?;
+            outcomes.push(judged.filter(|judged| judged.find(wanted).is_some()));
         }
-        shrinker.learn(round, outcomes.into_iter());
+        shrinker.subtract_reference(investigator.executor, &round, &mut outcomes)?;
+        shrinker.learn(round, outcomes);
     }
     Ok(())
 }

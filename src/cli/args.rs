@@ -122,9 +122,9 @@ pub(super) enum Action {
         after_help = "Examples:\n  samestate triage ID known --link URL\n  samestate triage ID fixed --engine tofu@1.11.5\n  samestate triage ID --same-as OTHER"
     )]
     Triage(TriageArgs),
-    /// Print an oracle's rule, or a regression's story; with no name, list the oracles
+    /// Print an oracle's rule, a regression's story, or the `waivers`; with no name, list the oracles
     Explain {
-        /// An oracle or a regression
+        /// An oracle, a regression, or `waivers`
         name: Option<String>,
         /// Where regressions are filed [default: regressions]
         #[arg(long, value_name = "DIR")]
@@ -285,7 +285,7 @@ pub(super) struct BudgetArgs {
     /// Which scenarios to generate; `today` is the date in UTC [default: random]
     #[arg(long, value_name = "N", value_parser = seed)]
     pub seed: Option<u64>,
-    /// How long to go on generating, such as 90s or 10m [default: 1m]
+    /// How long the run may take once its engines are installed, such as 90s or 10m [default: 1m]
     #[arg(long, value_parser = duration, conflicts_with = "cases")]
     pub time: Option<Duration>,
     /// How many scenarios to check; with a seed, always the same ones
@@ -297,6 +297,9 @@ pub(super) struct BudgetArgs {
     /// Run only part K of N, counting from 1; give every part the same --seed
     #[arg(long, value_name = "K/N")]
     pub shard: Option<Shard>,
+    /// Stop at the first finding that fails the run
+    #[arg(long)]
+    pub fail_fast: bool,
     /// Put exactly this many scenarios in each engine call
     #[arg(long, value_name = "N", value_parser = pack_size)]
     pub pack: Option<NonZeroUsize>,
@@ -320,6 +323,9 @@ pub(super) struct OutputArgs {
     /// Let a new minor finding fail the run too
     #[arg(long)]
     pub fail_on_minor: bool,
+    /// Show known findings in full too; in a replay, also each step's plan, diff, state and warnings
+    #[arg(long)]
+    pub verbose: bool,
 }
 
 #[derive(Debug, Args)]
@@ -341,12 +347,10 @@ pub(super) struct TriageArgs {
     /// A better one-line summary
     #[arg(long, value_name = "TEXT", requires = "id")]
     pub summary: Option<String>,
-    /// Let it stand for every finding with its symptom and at least these of its own features, if any
+    /// Let it stand for failures with its symptom that need these of its features, whatever else they need
     #[arg(long, value_name = "FEATURE,...", value_delimiter = ',', num_args = 0..=1, requires = "id")]
     pub needs: Option<Vec<String>>,
-    /// With --needs: whatever the symptom, short of a crash
-    #[arg(long, requires = "needs")]
-    pub any_symptom: bool,
+
     /// Merge it into another regression that is the same bug
     #[arg(long, value_name = "ID", requires = "id")]
     pub same_as: Option<String>,

@@ -19,7 +19,7 @@ const FLAKY_ATTEMPTS: u32 = 20;
 
 fn at_version(anchor: &Identity, over: Over, version: &Version) -> Identity {
     match over {
-        Over::Engine => Identity { version: version.clone(), ..anchor.clone() },
+        Over::Engine => Identity { version: version.clone(), local_build: false, ..anchor.clone() },
         Over::Bridge => Identity { bridge: Some(version.to_string()), ..anchor.clone() },
     }
 }

@@ -13,9 +13,11 @@ use super::args::{self, BudgetArgs, SubjectArgs};
 use super::misnamed;
 use crate::campaign::Budget;
 use crate::campaign::matrix::Matrix;
+use crate::engine::Family;
 use crate::engine::install::{Installer, Source};
-use crate::engine::{DEFAULT_ENGINE, Layer, Recipe, Spec, TIME_LIMIT};
+use crate::engine::{DEFAULT_ENGINE, Layer, Recipe, Spec};
 use crate::error::{Error, Result};
+use crate::finding::Status;
 use crate::finding::Store;
 use crate::oracle::{self, Oracle};
 use crate::report::console;
@@ -218,7 +220,7 @@ impl Config {
             let recipe = &self.with_credentials(flags, recipe);
             let setup = Setup {
                 installer: self.installer(),
-                time_limit: flags.call_timeout.or(self.call_timeout).unwrap_or(TIME_LIMIT),
+                time_limit: flags.call_timeout.or(self.call_timeout),
                 provider: self.options_for(flags, recipe, jobs)?,
             };
             Subject::prepare(recipe, &setup)
@@ -284,6 +286,65 @@ impl Config {
             }
         }
         Ok(controls)
+    }
+
+    /// Prepares the releases that the regressions in `store` name, of the subjects' engines. Only
+    /// those that are installed are used, but a local Terraform or OpenTofu gets its nearest one.
+    pub(super) fn releases(
+        &self,
+        flags: &SubjectArgs,
+        subjects: &[Subject],
+        store: &Store,
+    ) -> Result<Vec<Subject>> {
+        let (installed, mut recipes) = (self.installer().installed(), Vec::new());
+        for subject in subjects.iter().filter(|one| {
+            one.baseline.is_none()
+                && one.recipe.provider.is_none()
+                && one.recipe.upgrade_from.is_none()
+        }) {
+            let own = subject.identity();
+            let Spec::Release(family, _) = own.recipe().engine else { continue };
+            let sighted = store
+                .all()
+                .flat_map(|record| &record.sightings)
+                .filter(|seen| seen.status != Status::New)
+                .map(|seen| &seen.subject);
+            let versions: BTreeSet<_> = sighted
+                .filter(|seen| {
+                    seen.engine == own.engine && !seen.local_build && seen.version.pre.is_empty()
+                })
+                .map(|seen| &seen.version)
+                .collect();
+            // Pulumi may take a long time to build.
+            let nearest = own
+                .nearest(versions.iter().copied())
+                .filter(|_| own.local_build && family != Family::Pulumi);
+            let is_wanted = |version| {
+                Some(version) == nearest
+                    || installed
+                        .iter()
+                        .any(|(other, at_hand, _)| (*other, at_hand) == (family, version))
+            };
+            let others = versions.iter().copied().filter(|version| {
+                is_wanted(*version) && (own.local_build || **version != own.version)
+            });
+            recipes.extend(others.map(|version| Recipe {
+                engine: Spec::Release(family, version.clone()),
+                counters: None,
+                ..subject.recipe.clone()
+            }));
+        }
+        let mut releases = Vec::new();
+        for recipe in recipes.into_iter().unique_by(Recipe::flags) {
+            match self.prepare(flags, &[recipe]) {
+                Ok(prepared) => releases.extend(prepared),
+                Err(Error::Interrupted) => return Err(Error::Interrupted),
+                Err(error) => console::warn(&format!(
+                    "A new bug may be taken for a known one, with no release to compare with: {error}"
+                )),
+            }
+        }
+        Ok(releases)
     }
 
     pub(super) fn oracles(&self, flags: &[String]) -> Result<Vec<&'static dyn Oracle>> {

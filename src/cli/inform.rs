@@ -10,6 +10,8 @@ use crate::error::Result;
 use crate::finding::story;
 use crate::oracle;
 use crate::report::console::{self, BOLD, inert};
+use crate::waiver::Waiver;
+use strum::IntoEnumIterator;
 
 pub(super) fn explain(
     config: &Config,
@@ -27,6 +29,17 @@ pub(super) fn explain(
         }
         return Ok(Exit::NothingNew);
     };
+    if name == "waivers" {
+        for one in Waiver::iter() {
+            console::print(&format!(
+                "{BOLD}{one}{BOLD:#}: {}\n  for {}; see {}",
+                one.reason(),
+                one.scope(),
+                one.source()
+            ));
+        }
+        return Ok(Exit::NothingNew);
+    }
     let store = config.store(regressions)?;
     let oracle = match (oracle::named(name), store.get(name)) {
         (Err(_), Ok(regression)) => {

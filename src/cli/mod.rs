@@ -2,7 +2,9 @@
 
 mod args;
 mod bisect;
+mod conclusion;
 mod config;
+mod git_bisect;
 mod inform;
 mod merge;
 mod misnamed;
@@ -21,8 +23,10 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use self::args::{Action, Cli};
+use self::args::{ProviderArgs, SearchArgs};
 use self::config::Config;
 use crate::error::{Error, Result};
+use crate::report::Reporter;
 use crate::report::console::{self, RED};
 use crate::{credentials, files, process};
 
@@ -102,39 +106,74 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
     let announce_cleanup =
         || console::notice("Interrupted; cleaning up the objects that were created.");
     process::catch_interrupts(announce_cleanup, abort)?;
-    let config = Config::load(cli.config.as_deref())?;
-    cli.command.subjects().into_iter().for_each(|flags| config.announce_credentials(flags));
-    match &cli.command {
+    let config = Config::load(cli.config.as_deref());
+    let outcome =
+        config.as_ref().map_err(Error::clone).and_then(|config| perform(&cli.command, config));
+    if let (Err(error), false) = (&outcome, Reporter::has_started()) {
+        let config = config.unwrap_or_default();
+        let (out, regressions) = match &cli.command {
+            Action::Run { search: SearchArgs { output, .. }, .. }
+            | Action::Matrix { output, list: false, .. }
+            | Action::Provider(ProviderArgs {
+                search: SearchArgs { output, .. },
+                dry_run: false,
+                cleanup: false,
+                ..
+            }) => (config.out(output.out.as_deref()), &output.regressions),
+            Action::Replay { scenarios, output, .. } => {
+                (replay::out_folder(&config, output, scenarios), &output.regressions)
+            }
+            Action::Merge { shards, out, regressions }
+                if !shards.iter().any(|shard| files::resolve(shard) == files::resolve(out)) =>
+            {
+                (config.out(Some(out)), regressions)
+            }
+            _ => return outcome,
+        };
+        conclusion::report_no_start(&out, &config.regressions(regressions.as_deref()), error);
+    }
+    outcome
+}
+
+fn perform(action: &Action, config: &Config) -> Result<Exit> {
+    action.subjects().into_iter().for_each(|flags| config.announce_credentials(flags));
+    match action {
         Action::Run { search, baseline, cover } => {
             let (folder, mut search) = (cover.then(files::scratch).transpose()?, search.clone());
             search.subjects.counters = folder.as_ref().map(|folder| folder.path().to_owned());
-            run::run(&config, &search, baseline.as_ref())
+            run::run(config, &search, baseline.as_ref())
         }
-        Action::Provider(args) => provider::provider(&config, args),
+        Action::Provider(args) => provider::provider(config, args),
         Action::Merge { shards, out, regressions } => {
-            merge::merge(&config, shards, out, regressions.as_deref())
+            merge::merge(config, shards, out, regressions.as_deref())
         }
-        Action::Bisect(args) => bisect::bisect(&config, args),
+        Action::Bisect(args) => bisect::bisect(config, args),
         Action::Init { action } => setup::init(action.as_deref()),
-        Action::Doctor => Ok(setup::doctor(&config)),
+        Action::Doctor => Ok(setup::doctor(config)),
         Action::Replay { scenarios, bisect, jobs, subjects, output } => {
-            let mode = replay::Mode { fresh: *bisect || output.fresh, shrinks: false, jobs: *jobs };
-            replay::replay(&config, scenarios, subjects, output, mode)
+            let mode = replay::Mode {
+                fresh: *bisect || output.fresh,
+                bisects: *bisect,
+                shrinks: false,
+                jobs: *jobs,
+            };
+            replay::replay(config, scenarios, subjects, output, mode)
         }
-        Action::Matrix { list, budget, output } => run::matrix(&config, *list, budget, output),
+        Action::Matrix { list, budget, output } => run::matrix(config, *list, budget, output),
         Action::Shrink { scenario, subjects, output } => {
-            let mode = replay::Mode { fresh: output.fresh, shrinks: true, jobs: None };
-            replay::replay(&config, std::slice::from_ref(scenario), subjects, output, mode)
+            let mode =
+                replay::Mode { fresh: output.fresh, bisects: false, shrinks: true, jobs: None };
+            replay::replay(config, std::slice::from_ref(scenario), subjects, output, mode)
         }
         Action::Provide { subjects, step, scenario, args } => {
-            replay::provide(&config, subjects, scenario, *step, args)
+            replay::provide(config, subjects, scenario, *step, args)
         }
-        Action::Triage(args) => triage::triage(&config, args),
+        Action::Triage(args) => triage::triage(config, args),
         Action::Explain { name, regressions } => {
-            inform::explain(&config, name.as_deref(), regressions.as_deref())
+            inform::explain(config, name.as_deref(), regressions.as_deref())
         }
         Action::Engines { install, provider } => {
-            inform::engines(&config, install, provider.as_ref())
+            inform::engines(config, install, provider.as_ref())
         }
         Action::Completions { shell } => {
             let mut script = Vec::new();

@@ -8,10 +8,13 @@ use itertools::{Itertools, izip};
 
 use super::args::{OutputArgs, SubjectArgs};
 use super::config::Config;
-use super::{Exit, provider, run};
+use super::{Exit, run};
+use super::{conclusion, git_bisect};
+use crate::campaign::ReplayVerdict;
 use crate::campaign::{self, Campaign, Event, Judged, Listener, Treatment};
 use crate::engine::{DEFAULT_ENGINE, Identity, ProviderSpec, Recipe};
 use crate::error::{Context, Error, Result};
+use crate::files;
 use crate::finding::{RECORD_FILE, Regression, Replay, SCENARIO_FILE, Status, Store, story};
 use crate::report::{OutFolder, Reporter, RunSettings, console};
 use crate::scenario::{Scenario, Schema};
@@ -76,6 +79,8 @@ pub(super) fn subjects_for(
 pub(super) struct Mode {
     /// Nothing counts as known.
     pub fresh: bool,
+    /// Only a regression's own failure counts as a failure.
+    pub bisects: bool,
     pub shrinks: bool,
     pub jobs: Option<NonZeroU16>,
 }
@@ -85,7 +90,7 @@ pub(super) fn replay(
     names: &[String],
     flags: &SubjectArgs,
     output: &OutputArgs,
-    Mode { fresh, shrinks, jobs }: Mode,
+    Mode { fresh, bisects, shrinks, jobs }: Mode,
 ) -> Result<Exit> {
     let out = out_folder(config, output, names);
     let regressions = config.regressions(output.regressions.as_deref());
@@ -106,8 +111,19 @@ pub(super) fn replay(
         ));
     }
     let every = every.iter().map(|one| one.id.clone()).filter(|_| names.is_empty()).collect_vec();
-    let mut stored: Vec<Stored> =
-        names.iter().chain(&every).map(|name| load(name, &store)).try_collect()?;
+    let mut stored: Vec<Stored> = names
+        .iter()
+        .chain(&every)
+        .map(|name| match load(name, &store) {
+            Err(error) if bisects => {
+                let scratch = files::scratch()?;
+                let folder =
+                    git_bisect::restore(name, &regressions, scratch.path()).ok_or(error)?;
+                Ok(Stored { name: name.clone(), ..load(&folder.to_string_lossy(), &store)? })
+            }
+            loaded => loaded,
+        })
+        .try_collect()?;
     // Unless scenarios are named, keep the regressions of the selected provider and, without
     // `--provider`, those on the simulated cloud.
     let wanted =
@@ -150,6 +166,7 @@ pub(super) fn replay(
         OutFolder::open(&out, &regressions)?,
         RunSettings {
             fail_on_minor: fresh || output.fail_on_minor || config.fail_on_minor,
+            is_verbose: output.verbose || shrinks,
             ..RunSettings::default()
         },
         &subjects.iter().flatten().collect_vec(),
@@ -161,35 +178,43 @@ pub(super) fn replay(
         (false, true) => (Treatment::AsItIs, Store::default()),
         (false, false) => (Treatment::Recognise, store.read_only()),
     };
-    let (store, seen, mut skips) = (&Mutex::new(store), &Mutex::default(), Vec::new());
+    let (store, seen) = (&Mutex::new(store), &Mutex::default());
+    let (mut skips, mut verdicts) = (Vec::new(), Vec::new());
     let outcome = izip!(&groups, &subjects, peers).try_for_each(|((_, group), subjects, peers)| {
         let controls = &if shrinks { config.controls(flags, subjects)? } else { Vec::new() };
-        let campaign =
-            Campaign { subjects, controls, oracles: &oracles, store, seen, listener: &reporter };
+        let releases = &config.releases(flags, subjects, &crate::locked(store))?;
+        let campaign = Campaign {
+            subjects,
+            controls,
+            releases,
+            oracles: &oracles,
+            store,
+            seen,
+            listener: &reporter,
+            deadline: None,
+            fails_fast: false,
+            shrinks_repeats: shrinks,
+            memory: Default::default(),
+        };
         let replays = group.iter().map(|one| &one.replay).collect_vec();
         campaign.replay(&replays, treatment, peers, |at, outcomes| {
             let one = group[at];
             for (subject, judged) in subjects[peers..].iter().zip(&outcomes) {
-                let verdict = judged
-                    .as_ref()
-                    .map_or("skipped", |judged| if judged.fails() { "fails" } else { "passes" });
-                console::print(&console::inert(&format!(
-                    "{verdict:8}{} on {}",
-                    one.name,
-                    subject.identity()
-                )));
-                skips.extend(subject.lacks(&one.replay.scenario));
-                let record = one
-                    .replay
-                    .record
-                    .as_ref()
-                    .filter(|_| output.oracles.is_empty() || !names.is_empty());
-                let remark = record.zip(judged.as_ref()).and_then(|(record, judged)| {
-                    remark(record, subject.identity(), judged, !names.is_empty())
-                });
-                remark
-                    .iter()
-                    .for_each(|text| console::notice(&console::inert(&format!("        {text}"))));
+                let Some(judged) = judged else {
+                    let lack = subject.lacks(&one.replay.scenario).unwrap_or_default();
+                    console::print(&console::inert(&format!("skipped {}: {lack}", one.name)));
+                    skips.push(lack);
+                    continue;
+                };
+                let verdict =
+                    ReplayVerdict::of(one.replay.record.as_ref(), subject.identity(), judged);
+                announce(one, subject.identity(), judged, verdict, !names.is_empty());
+                if output.verbose {
+                    story::in_full(&one.replay.scenario, &judged.trace)
+                        .iter()
+                        .for_each(|line| console::print(&format!("  {}", console::inert(line))));
+                }
+                verdicts.push((verdict, format!("{} on {}", one.name, subject.identity())));
             }
 
             let scenarios = std::slice::from_ref(&one.replay.scenario);
@@ -200,13 +225,32 @@ pub(super) fn replay(
             })
         })
     });
-    let report = reporter.finish(outcome.is_ok(), false)?;
-    provider::report_leftovers(subjects.iter().flatten(), run::conclude(&report, outcome, &skips))
+    let with = |wanted: ReplayVerdict| {
+        verdicts.iter().filter(move |(verdict, _)| *verdict == wanted).map(|(_, name)| name)
+    };
+    let outcome = outcome
+        .and_then(|()| conclusion::check_coverage(&reporter.report(), &skips))
+        .and_then(|()| match with(ReplayVerdict::Unjudged).take(5).join("; ") {
+            names if names.is_empty() => Ok(()),
+            names => Err(Error::Unavailable(format!(
+                "not judged to the end: {names}; see why with --verbose"
+            ))),
+        });
+    let exit = conclusion::conclude(&reporter, outcome, subjects.iter().flatten())?;
+    Ok(match () {
+        () if !bisects || with(ReplayVerdict::Fails).next().is_some() => exit,
+        () if verdicts.iter().all(|(verdict, _)| *verdict == ReplayVerdict::Passes)
+            && !verdicts.is_empty() =>
+        {
+            Exit::NothingNew
+        }
+        () => Exit::Inconclusive,
+    })
 }
 
 /// The output folder of a replay. It moves into a `replay` subfolder rather than delete the
 /// scenarios being replayed or, unless `--out` was given, overwrite a search's reports.
-fn out_folder(config: &Config, output: &OutputArgs, names: &[String]) -> PathBuf {
+pub(super) fn out_folder(config: &Config, output: &OutputArgs, names: &[String]) -> PathBuf {
     let mut out = config.out(output.out.as_deref());
     let holds_input =
         |out: &Path| names.iter().any(|name| OutFolder::would_clear(out, name.as_ref()));
@@ -231,18 +275,37 @@ fn check_observed(config: &Config, stored: &Stored) -> Result<()> {
     })
 }
 
-/// A remark for when "passes" or "fails" alone would mislead, as when the scenario fails in a
-/// different way than on record.
-fn remark(
-    record: &Regression,
+fn announce(
+    stored: &Stored,
     subject: &Identity,
     judged: &Judged,
+    verdict: ReplayVerdict,
     is_named: bool,
-) -> Option<String> {
-    if judged.fails() {
-        let is_its_own = judged.violations().any(|found| record.is_shown_by(found));
-        return (!is_its_own).then(|| "but in another way than the one on record".to_owned());
-    }
+) {
+    let (word, remark) = match verdict {
+        ReplayVerdict::Fails => ("fails", None),
+        ReplayVerdict::FailsOtherwise => {
+            ("fails", Some("but in another way than the one on record".to_owned()))
+        }
+        ReplayVerdict::Unjudged if judged.is_complete => {
+            ("unclear", Some("its own oracle did not apply".to_owned()))
+        }
+        ReplayVerdict::Unjudged => ("unclear", Some("it did not run to the end".to_owned())),
+        ReplayVerdict::Passes => (
+            "passes",
+            stored
+                .replay
+                .record
+                .as_ref()
+                .and_then(|record| remark_on_pass(record, subject, is_named)),
+        ),
+    };
+    console::print(&console::inert(&format!("{word:8}{} on {subject}", stored.name)));
+    remark.iter().for_each(|text| console::warn(&format!("        {text}")));
+}
+
+/// A remark for when "passes" alone would mislead.
+fn remark_on_pass(record: &Regression, subject: &Identity, is_named: bool) -> Option<String> {
     if let Some(seen) =
         record.failing_subject().filter(|_| is_named && record.needs_more_than(subject))
     {

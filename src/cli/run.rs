@@ -7,8 +7,10 @@ use itertools::Itertools;
 use strum::VariantNames;
 
 use super::args::{BudgetArgs, OutputArgs, SearchArgs, SubjectArgs};
+use super::conclusion;
 use super::config::Config;
 use super::{Exit, provider};
+use crate::campaign::Deadline;
 use crate::campaign::matrix::BRIDGE_OPTIONS;
 use crate::campaign::schedule::Schedule;
 use crate::campaign::{Budget, Campaign, Event, Listener, preflight};
@@ -16,10 +18,13 @@ use crate::engine::{DEFAULT_ENGINE, Family, Recipe, Spec, build};
 use crate::error::{Error, Result, suggest};
 use crate::finding::Store;
 use crate::oracle;
-use crate::report::{OutFolder, Report, Reporter, RunSettings, console, counted};
+use crate::process;
+use crate::report::{OutFolder, Reporter, RunSettings, console, counted};
 use crate::shell::command_line;
 use crate::target::provider::listing;
 use crate::target::{Scope, Subject};
+use std::ops::Deref;
+use std::time::{Duration, Instant};
 
 pub(super) fn engines_on_path() -> Vec<Spec> {
     let found = Family::VARIANTS.iter().filter(|name| which::which(name).is_ok());
@@ -163,7 +168,16 @@ fn search(
             "no subject goes through --bridge; name Pulumi, and add --layer sdkv2".into(),
         ));
     }
-    preflight(subjects, jobs)?;
+    let time = if let Budget::Time(time) = budget { Some(time) } else { None };
+    let clock = Instant::now();
+    let in_time = start_clock(time, Duration::ZERO);
+    preflight(subjects, jobs).map_err(|error| {
+        too_late(error, "the subjects had run a first scenario, so one may hang")
+    })?;
+    let spent = clock.elapsed();
+    // Installing and building do not count against `--time`.
+    drop(in_time);
+    let releases = &config.releases(subject_flags, subjects, &store)?;
     oracles.retain(|one| subjects.iter().any(|subject| oracle::judges(*one, subject.traits())));
     let (oracles, controls) = (&oracles, &config.controls(subject_flags, subjects)?);
     let (cases, extent) = match budget {
@@ -187,21 +201,46 @@ fn search(
         may_adapt: cases.is_none(),
         warn: console::warn,
     };
+    let in_time = start_clock(time, spent);
     let source = match Arc::clone(target).scenarios(scope) {
         Ok(source) => source,
-        Err(error) => return provider::report_leftovers(subjects, Err(error)),
+        Err(error) => {
+            return provider::report_leftovers(
+                subjects,
+                Err(too_late(error, "the provider's types were explored")),
+            );
+        }
     };
     let fail_on_minor = output.fail_on_minor || config.fail_on_minor;
-    let settings = RunSettings { seed, shard: flags.shard, budget: extent, fail_on_minor };
+    let settings = RunSettings {
+        seed,
+        shard: flags.shard,
+        budget: extent,
+        fail_on_minor,
+        is_search: true,
+        is_verbose: output.verbose,
+    };
     let folder = OutFolder::open(&out, &regressions)?;
     let reporter = Reporter::start(folder, settings, &subjects.iter().collect_vec(), oracles)?;
     let (store, seen) = (&Mutex::new(store), &Mutex::default());
-    let campaign = Campaign { subjects, controls, oracles, store, seen, listener: &reporter };
+    let campaign = Campaign {
+        subjects,
+        controls,
+        releases,
+        oracles,
+        store,
+        seen,
+        listener: &reporter,
+        deadline: *in_time,
+        fails_fast: flags.fail_fast,
+        shrinks_repeats: false,
+        memory: Default::default(),
+    };
     let pack = flags.pack.map(usize::from).or(target.packing().scenarios);
     reporter.notify(Event::Reached(source.reach()))?;
     let schedule = || Schedule::new(seed, cases, flags.shard, pack);
-    let outcome = campaign.search(schedule(), &*source, budget, jobs);
-    drop(source);
+    let outcome = campaign.search(schedule(), &*source, jobs);
+    drop((source, in_time));
     let has_work = schedule().next().is_some();
     let outcome = outcome.and_then(|()| {
         subject_flags
@@ -210,40 +249,27 @@ fn search(
             .filter(|_| has_work)
             .try_for_each(|folder| reporter.note_code(folder))
     });
-    let report = reporter.finish(outcome.is_ok(), true)?;
-    if !has_work && outcome.is_ok() && !report.fails() {
+    if !has_work {
         console::notice("This shard has no work: the others take all the scenarios.");
-        return provider::report_leftovers(subjects, Ok(Exit::NothingNew));
     }
-    provider::report_leftovers(subjects, conclude(&report, outcome, &[]))
+    let outcome = outcome.and_then(|()| {
+        if has_work { conclusion::check_coverage(&reporter.report(), &[]) } else { Ok(()) }
+    });
+    conclusion::conclude(&reporter, outcome, subjects.iter())
 }
 
-/// Chooses the exit code. A finding fails the run even if the run was cut short. `skips` are the
-/// reasons why scenarios were not run.
-pub(super) fn conclude(report: &Report, outcome: Result<()>, skips: &[String]) -> Result<Exit> {
-    let fails = report.fails();
-    match outcome {
-        Err(error) if fails => {
-            console::notice(&error.to_string());
-            Ok(Exit::Finding)
-        }
-        Err(error) => Err(error),
-        Ok(()) if fails => Ok(Exit::Finding),
-        Ok(()) if report.oracles.values().all(|counts| counts.checked == 0) => {
-            let why = match skips {
-                [] => "no oracle applied to any scenario; check --oracle, or run more scenarios"
-                    .to_owned(),
-                _ => format!(
-                    "{}; name a subject that has what it takes",
-                    skips.iter().unique().take(5).join("; ")
-                ),
-            };
-            Err(Error::Unavailable(format!("nothing was checked: {why}")))
-        }
-        Ok(()) if !report.untested().is_empty() => Err(Error::Unavailable(format!(
-            "never created, and so not checked: {}",
-            report.untested().join(", ")
-        ))),
-        Ok(()) => Ok(Exit::NothingNew),
+/// Cuts engine calls off when `time` has passed, counting `spent`, until the result is dropped.
+fn start_clock(time: Option<Duration>, spent: Duration) -> impl Deref<Target = Option<Deadline>> {
+    let deadline = time.map(|budget| Deadline { end: Instant::now() + budget - spent, budget });
+    process::set_deadline(deadline.map(Deadline::cut_off));
+    scopeguard::guard(deadline, |_| process::set_deadline(None))
+}
+
+fn too_late(error: Error, before: &str) -> Error {
+    match error {
+        Error::OutOfTime => Error::Unavailable(format!(
+            "nothing was tested: time was up before {before}; give more --time"
+        )),
+        other => other,
     }
 }

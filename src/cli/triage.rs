@@ -6,6 +6,7 @@ use super::config::Config;
 use crate::campaign::bisect::probe;
 use crate::engine::Identity;
 use crate::error::{Error, Result};
+use crate::finding::fingerprint;
 use crate::finding::{Regression, Status, Store};
 use crate::oracle::Violation;
 use crate::report::console::{self, BOLD, inert};
@@ -58,7 +59,7 @@ fn annotate(regression: &mut Regression, args: &TriageArgs) -> Result<(), String
     regression.link = args.link.clone().or(regression.link.take());
     regression.note = args.note.clone().or(regression.note.take());
     args.summary.iter().for_each(|summary| regression.summary.clone_from(summary));
-    args.needs.iter().try_for_each(|features| regression.broaden(features, args.any_symptom))
+    args.needs.iter().try_for_each(|features| regression.broaden(features))
 }
 
 fn list(store: &Store, with_shipped: bool) {
@@ -101,7 +102,7 @@ fn confirm(
         let shown = probe(&subjects, &replay.scenario, replay.attempts, &is_it)?;
         let (Some(subject), Some(shown)) = (subjects.last(), shown) else {
             return Err(Error::Input(format!(
-                "that subject cannot express {}; name another",
+                "{} cannot be run to its end on that subject, so it says nothing; name another",
                 regression.id
             )));
         };
@@ -120,6 +121,14 @@ fn confirm(
 
 pub(super) fn describe_with_duplicates(store: &Store, regression: &Regression) {
     describe(regression);
+    for own in &regression.fingerprints {
+        let more = if own.or_more { ", and anything more" } else { "" };
+        console::print(&inert(&format!(
+            "  matches   {} with [{}]{more}",
+            own.symptom,
+            fingerprint::names(&own.features).join(", ")
+        )));
+    }
     for duplicate in store.duplicates_of(&regression.id) {
         console::print(&format!("  also filed as {}", inert(&duplicate.id)));
         let evidence = duplicate.link.iter().chain(&duplicate.note);

@@ -120,5 +120,6 @@ fn identity(engine: &str, version: Version, recipe: &Recipe) -> Identity {
         args: public_args(&recipe.args),
         provider: None,
         upgrade_from: None,
+        local_build: matches!(recipe.engine, Spec::Binary(_)),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 use super::outcome::go_panic;
+use super::outcome::without_cancellations;
 use crate::cloud::{Cloud, SharedCloud};
 use crate::plugin::{Catalogue, Served, tag, type_name};
 use crate::scenario::{
@@ -35,6 +36,8 @@ pub struct Batch<'a> {
     pub members: Vec<Member<'a>>,
     /// Set by the engine if the failures did not affect the other members, so they need no rerun.
     pub spared: bool,
+    /// The engine gets its whole time limit, even if it stands idle.
+    pub(crate) is_patient: bool,
 }
 
 /// One scenario's part in a [`Batch`].
@@ -185,11 +188,26 @@ impl<'a> Batch<'a> {
         Some(alarm)
     }
 
-    /// Marks every member as interrupted. Each keeps whatever progress it had made.
+    /// Marks every member as interrupted. Each keeps whatever progress it had made, and any error
+    /// that the interrupt does not explain.
     pub(crate) fn note_interrupt(&mut self) {
         self.spared = true;
         for member in &mut self.members {
-            member.said.failure = Some(Failure::new(FailureKind::Error, INTERRUPTED, ""));
+            let errors =
+                member.said.failure.replace(Failure::new(FailureKind::Error, INTERRUPTED, ""));
+            errors
+                .and_then(without_cancellations)
+                .into_iter()
+                .for_each(|error| member.said.note_failure(error));
+        }
+    }
+
+    /// Gives a warning to each member that `text` mentions, or to all if it mentions none.
+    pub(crate) fn note_warning(&mut self, warning: &str, text: &str) {
+        let is_named = |member: &Member<'_>| text.contains(&type_name(&member.prefix, ""));
+        let is_general = !self.members.iter().any(is_named);
+        for member in self.members.iter_mut().filter(|member| is_general || is_named(member)) {
+            member.said.warnings.push(crate::unwrapped(&crate::credentials::hide(warning)));
         }
     }
 
@@ -199,7 +217,7 @@ impl<'a> Batch<'a> {
     pub(crate) fn note_death(&mut self, who: &str, log: &str) -> Failure {
         self.members.iter_mut().for_each(|member| member.said.failure = None);
         go_panic(log)
-            .unwrap_or_else(|| Failure::new(FailureKind::Panic, &format!("{who} died"), log))
+            .unwrap_or_else(|| Failure::new(FailureKind::Killed, &format!("{who} died"), log))
     }
 
     pub(crate) fn catalogue(&self) -> Catalogue {
@@ -230,20 +248,26 @@ impl<'a> Batch<'a> {
         let mut named = false;
         for member in &mut self.members {
             if text.contains(&type_name(&member.prefix, "")) {
-                member.said.failure = Some(match member.said.failure.take() {
-                    Some(earlier) => earlier.and(&failure),
-                    None => failure.clone(),
-                });
+                member.said.note_failure(failure.clone());
                 named = true;
             }
         }
         (!named).then_some(failure)
     }
 
+    /// Whether the call has several members, and its exit code reports changes that none of them has.
+    pub(crate) fn has_unexplained_exit_code(&self) -> bool {
+        let is_quiet = |said: &Observation| {
+            said.signals_changes == Some(true) && !said.reports_changes(self.invocation.command)
+        };
+        self.members.len() > 1 && self.members.iter().all(|member| is_quiet(&member.said))
+    }
+
     /// Attributes the exit code of the whole call to its members. "No changes" applies to all of
     /// them. "Changes" applies to those whose plan has changes, or to all if no plan has any.
     pub(crate) fn signal_changes(&mut self, changes: bool) {
-        let busy = |member: &Member<'_>| member.said.has_changes();
+        let command = self.invocation.command;
+        let busy = |member: &Member<'_>| member.said.reports_changes(command);
         let quiet = !self.members.iter().any(busy);
         for member in &mut self.members {
             member.said.signals_changes = (!changes || quiet || busy(member)).then_some(changes);

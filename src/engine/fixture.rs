@@ -29,8 +29,13 @@ pub(super) fn observe(read: impl FnOnce(&Catalogue, &mut Batch<'_>)) -> Observat
         said: Observation::default(),
     };
     let invocation = member.step().invocation();
-    let mut batch =
-        Batch { invocation, tuning: Tuning::Plain, members: vec![member], spared: false };
+    let mut batch = Batch {
+        invocation,
+        tuning: Tuning::Plain,
+        members: vec![member],
+        spared: false,
+        is_patient: true,
+    };
     read(&batch.catalogue(), &mut batch);
     batch.members.swap_remove(0).said
 }

@@ -84,6 +84,9 @@ pub struct Identity {
     /// What the history starts on before an upgrade: an older engine, or an older provider release.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upgrade_from: Option<String>,
+    /// The engine is a binary of the user's, which may differ from the release that it claims to be.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) local_build: bool,
 }
 
 /// The variables that may be shown. The others are registered as credentials, to be redacted.
@@ -216,6 +219,25 @@ impl Identity {
             == (&subject.engine, &subject.version, &subject.env);
         (is_sibling && self.layer == Layer::Native)
             || (subject.is_pulumi() && !self.is_pulumi() && self.layer == subject.layer)
+    }
+
+    /// Whether this is a released engine that differs from `subject` in nothing else.
+    pub(crate) fn is_release_of(&self, subject: &Self) -> bool {
+        self != subject
+            && *self
+                == Self { version: self.version.clone(), local_build: false, ..subject.clone() }
+    }
+
+    /// The newest of `releases` that is not newer than this engine, or else the oldest.
+    pub(crate) fn nearest<'v>(
+        &self,
+        releases: impl Iterator<Item = &'v Version> + Clone,
+    ) -> Option<&'v Version> {
+        releases
+            .clone()
+            .filter(|release| release.cmp_precedence(&self.version).is_le())
+            .max()
+            .or(releases.min())
     }
 
     /// Its settings by name, such as `engine`, `layer` and each variable. Unset ones have no entry.

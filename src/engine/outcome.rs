@@ -5,6 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use crate::process::{Ending, Output};
+use crate::trace::IDLE;
 use crate::trace::{Failure, FailureKind};
 
 pub(super) const SILENCE: &str = "it ended with neither a summary nor a diagnostic";
@@ -14,14 +15,26 @@ pub(super) fn abnormal(output: &Output, limit: Duration) -> Option<Failure> {
     let fail = |kind, summary: &str| Some(Failure::new(kind, summary, &output.complaint()));
     match output.ending {
         Ending::TimedOut => fail(FailureKind::Hang, &format!("no end after {} s", limit.as_secs())),
-        Ending::Stalled => fail(FailureKind::Hang, "it stands still"),
+        Ending::Stalled => fail(FailureKind::Hang, IDLE),
         Ending::Flooded => fail(FailureKind::Garbage, "endless output"),
         Ending::Exited(0) => None,
         Ending::Exited(_) => go_panic(&output.stderr),
         Ending::Killed => {
-            go_panic(&output.stderr).or_else(|| fail(FailureKind::Panic, "killed by a signal"))
+            go_panic(&output.stderr).or_else(|| fail(FailureKind::Killed, "by a signal"))
         }
     }
+}
+
+/// The errors of an interrupted command, without those that only say that it was interrupted.
+pub(crate) fn without_cancellations(failure: Failure) -> Option<Failure> {
+    let signs = ["cancel", "halted", "interrupt"];
+    let is_real = |error: &&Failure| {
+        let text = error.text().to_lowercase();
+        error.kind != FailureKind::Error || !signs.iter().any(|sign| text.contains(sign))
+    };
+    let real =
+        failure.each().filter(is_real).map(|error| Failure { others: Vec::new(), ..error.clone() });
+    real.reduce(|first, later| first.and(&later))
 }
 
 /// A Go panic in `log`, summed up by its message and the function that raised it.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::host::Host;
-use super::{Batch, Launcher, TIME_LIMIT};
+use super::{Batch, Launcher};
 use crate::error::{Error, Result};
 use crate::plugin::server::Server;
 use crate::plugin::{Catalogue, SharedCatalogue};
@@ -77,10 +77,10 @@ impl Provider {
     }
 
     /// The processes that the engine may be waiting for, used to detect a stall early. `None` turns
-    /// that detection off: for a real provider, or when the user has set a time limit.
-    pub(super) fn partners(&self, engine: &Launcher) -> Option<Partners> {
+    /// that detection off: for a real provider, or when the batch is to get its whole time limit.
+    pub(super) fn partners(&self, batch: &Batch<'_>) -> Option<Partners> {
         match &self.server {
-            _ if engine.time_limit != TIME_LIMIT => None,
+            _ if batch.is_patient => None,
             Running::Native(_) => Some(Partners::new()),
             Running::Host(host) => Some(host.partners()),
             Running::Elsewhere(_) => None,

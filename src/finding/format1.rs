@@ -1,4 +1,4 @@
-//! Reads the symptom of a regression in either format: format 1 stores a sentence, and format 2 a
+//! Reads the symptom of a regression in any format: format 1 stores a sentence, and later ones a
 //! code.
 
 use serde::{Deserialize, Deserializer};

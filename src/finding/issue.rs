@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::markdown::{code, escaped, fenced};
 use crate::oracle;
 use crate::shell::command_line;
+use crate::trace::Failure;
 
 pub(super) fn heading(summary: &str) -> String {
     format!("# {}", escaped(summary))
@@ -30,10 +31,10 @@ pub(super) fn render(
     if let Some((peer, _)) = &finding.peer {
         let _ = write!(text, "Compared with: {}\n\n", code(&peer.to_string()));
     }
-    if let Some(title) = standing.summary.as_ref().filter(|_| standing.status != Status::New) {
+    if standing.status != Status::New {
+        let title = &standing.summary;
         let link = standing.link.iter().map(|link| format!(" See {}.", code(link))).join("");
-        let _ =
-            write!(text, "It looks like a finding that is on record: {}.{link}\n\n", code(title));
+        let _ = write!(text, "It is on record as: {}.{link}\n\n", code(title));
     }
     text += &reproduction.preface;
     text += "## Steps\n\n";
@@ -58,7 +59,12 @@ pub(super) fn render(
                 .outcome()
                 .join("\n"),
         );
-        let details = record.said.failure.iter().filter(|failure| !failure.detail.is_empty());
+        let details = record
+            .said
+            .failure
+            .iter()
+            .flat_map(Failure::each)
+            .filter(|failure| !failure.detail.is_empty());
         text.extend(details.map(|failure| fenced("text", &failure.detail)));
     }
     let elsewhere = attribution::lines(finding);

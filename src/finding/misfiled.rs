@@ -14,6 +14,8 @@ pub(super) fn reason(entry: &Path) -> Option<String> {
     let cure = if !entry.is_dir() {
         entry.extension().filter(|ending| *ending == "json")?;
         "a regression is a folder; file a scenario with `samestate shrink`".to_owned()
+    } else if entry.join(super::additions::FILE).exists() {
+        "it adds to a regression that is not among the shipped ones in use".to_owned()
     } else if let Some(nested) = file(RECORD_FILE) {
         format!("move {} up, next to the other regressions", nested.path().parent()?.display())
     } else if file(SCENARIO_FILE).is_some() {

@@ -1,8 +1,11 @@
 //! Findings, and their life as regressions: fingerprints, the store and the write-up.
 
+mod additions;
 pub(crate) mod attribution;
+pub(crate) mod fingerprint;
 pub(crate) mod folder;
 mod format1;
+mod format2;
 mod issue;
 mod misfiled;
 mod on_real_provider;
@@ -12,29 +15,29 @@ mod repro;
 mod standalone;
 mod store;
 pub(crate) mod story;
+mod suspect;
 
-use crate::oracle::{self, SymptomCode, Violation};
+use crate::oracle::Violation;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
+pub(crate) use fingerprint::Fingerprint;
 pub(crate) use record::{Regression, Standing, Status};
 pub(crate) use replay::{Outcome, Replay, Replayed};
 pub(crate) use store::Store;
+pub(crate) use suspect::Suspect;
 
 use crate::engine::{Identity, Recipe, Spec};
 use crate::error::Result;
-use crate::scenario::{Feature, Scenario, is_default};
+use crate::scenario::Scenario;
 use crate::target::Target;
 use crate::trace::Trace;
 
 pub(crate) const SCENARIO_FILE: &str = "scenario.json";
 pub(crate) const RECORD_FILE: &str = "regression.json";
-/// The wildcard for a fingerprint's oracle and symptom. It matches everything but crashes.
-const ANY: &str = "*";
+
 const ISSUE_FILE: &str = "issue.md";
 const SCRIPT_FILE: &str = "repro.sh";
 
@@ -72,7 +75,10 @@ impl Finding {
 
     /// One line that sets it apart from other findings.
     pub(crate) fn summary(&self) -> String {
-        let (symptom, features) = (self.violation.symptom.clone(), Fingerprint::of(self).features);
+        let (symptom, features) = (
+            self.violation.symptom.clone(),
+            fingerprint::names(&Fingerprint::of(&self.violation, &self.scenario).features),
+        );
         if features.is_empty() { symptom } else { format!("{symptom} ({})", features.join(", ")) }
     }
 }
@@ -97,60 +103,8 @@ impl Rate {
 
     /// How many runs it takes to be fairly sure of seeing the failure. The margin is wide, since a
     /// race's rate varies between machines.
-    fn attempts(self) -> u32 {
+    pub(crate) fn attempts(self) -> u32 {
         if self.is_certain() { 1 } else { (10 * self.runs.min(20)).div_ceil(self.failures.max(1)) }
-    }
-}
-
-/// What two findings of one bug have in common.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Fingerprint {
-    pub oracle: String,
-    #[serde(deserialize_with = "format1::symptom")]
-    pub symptom: SymptomCode,
-    /// The scenario's features that survived shrinking.
-    pub features: Vec<String>,
-    /// Whether the fingerprint is broad: it also matches findings with additional features. Only
-    /// `triage --needs` sets this.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub or_more: bool,
-}
-
-impl Fingerprint {
-    pub(crate) fn of(finding: &Finding) -> Self {
-        let mut features = finding.scenario.features();
-        // If shrinking could not replace an edge-case number with a plain one, the number is the
-        // cause, and the other features only say where it is stored.
-        let is_of_number = features.contains(&Feature::EdgeNumber);
-        features.retain(|feature| {
-            finding.violation.cause.may_be(*feature)
-                && (!is_of_number || *feature == Feature::EdgeNumber)
-        });
-        Self {
-            oracle: finding.violation.oracle.to_owned(),
-            symptom: finding.violation.code.clone(),
-            features: features.iter().map(|feature| feature.to_string()).sorted().collect(),
-            or_more: false,
-        }
-    }
-
-    pub(crate) fn covers(&self, oracle: &str, symptom: &SymptomCode) -> bool {
-        (self.oracle == oracle && self.symptom == *symptom)
-            || (self.oracle == ANY && oracle != oracle::CRASH)
-    }
-
-    pub(crate) fn stands_for(&self, found: &Self) -> bool {
-        let is_part =
-            self.or_more && self.features.iter().all(|feature| found.features.contains(feature));
-        self.covers(&found.oracle, &found.symptom) && (is_part || self.features == found.features)
-    }
-
-    pub(crate) fn id(&self) -> String {
-        let digest = Sha256::digest(
-            [&self.oracle, &self.symptom.to_string()].into_iter().chain(&self.features).join("\n"),
-        );
-        format!("{}-{:02x}", self.oracle, digest[..4].iter().format(""))
     }
 }
 

@@ -184,5 +184,6 @@ fn by_replay(finding: &Finding) -> String {
     let mut script = repro::prologue(finding, needs) + repro::FIND_SAMESTATE + "here=$PWD\n";
     script += repro::ENTER_SCRATCH;
     script += &repro::write_file(SCENARIO_FILE, &finding.scenario.to_json());
+    script += &repro::write_file(super::RECORD_FILE, &super::Regression::of(finding).to_json());
     script + "cd \"$here\" || exit 125\n" + &repro::replay_verdict(finding, &args)
 }

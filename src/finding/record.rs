@@ -3,15 +3,15 @@
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{ANY, Finding, Fingerprint, Rate};
+use super::{Finding, Fingerprint, Rate};
 use crate::engine::{Identity, Layer, Recipe, Setting};
 use crate::error::suggest;
-use crate::oracle::{Severity, Symptom, SymptomCode, Violation};
+use crate::oracle::{Severity, Symptom, Violation};
 use crate::scenario::is_default;
 use crate::trace::MayChange;
 
-/// Format 1 has the wording of a symptom in place of its code, and no `same_as`.
-pub(super) const FORMAT: u32 = 2;
+/// `format1.rs` and `format2.rs` read the earlier ones.
+pub(super) const FORMAT: u32 = 3;
 
 #[derive(
     Debug,
@@ -44,7 +44,6 @@ pub(crate) enum Status {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Regression {
-    #[serde(deserialize_with = "migrated")]
     pub format: u32,
     pub id: String,
     pub summary: String,
@@ -57,17 +56,12 @@ pub(crate) struct Regression {
     #[serde(default, skip_serializing_if = "is_default")]
     pub note: Option<String>,
     pub reproduces: Rate,
-    /// The regression's own fingerprint first, then any that merging or `triage --needs` added.
+    /// The regression's own fingerprint first, then any for other forms of the bug.
     pub fingerprints: Vec<Fingerprint>,
     pub sightings: Vec<Sighting>,
     /// The subject to compare with, for a finding of disagreement.
     #[serde(default, skip_serializing_if = "is_default")]
     pub peer: Option<Identity>,
-}
-
-/// A record is migrated as it is read.
-fn migrated<'de, D: serde::Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
-    u32::deserialize(from).map(|_| FORMAT)
 }
 
 /// A regression's status on one subject. It also holds for later versions of that subject, up to
@@ -86,24 +80,8 @@ pub(crate) struct Standing {
     /// Never `Fixed`: a finding that is on record as fixed has returned, and is new again.
     pub status: Status,
     pub has_returned: bool,
-    pub summary: Option<String>,
+    pub summary: String,
     pub link: Option<String>,
-    /// The matching fingerprint on record, if it is a broad one (`or_more`).
-    pub broad: Option<Fingerprint>,
-}
-
-impl Standing {
-    pub(crate) fn unheard_of(fingerprint: &Fingerprint) -> Self {
-        Self { id: fingerprint.id(), ..Self::default() }
-    }
-
-    pub(crate) fn is_known_loosely(&self) -> bool {
-        self.status == Status::Known && self.broad.is_some()
-    }
-
-    pub(crate) fn is_on_record(&self) -> bool {
-        self.summary.is_some()
-    }
 }
 
 /// The key that orders a subject's versions. The provider's or the bridge's version comes before
@@ -128,7 +106,9 @@ impl Sighting {
             (Some(_), Some(_)) => !own.is_pulumi() || subject.is_pulumi(),
             _ => false,
         };
-        is_same && self.has_its_flags_in(subject)
+        // That a local build lacks a bug says nothing about the release that it claims to be.
+        let is_local_fix = own.local_build && self.status == Status::Fixed;
+        is_same && self.has_its_flags_in(subject) && (subject.local_build || !is_local_fix)
     }
 
     fn has_its_flags_in(&self, subject: &Identity) -> bool {
@@ -139,10 +119,10 @@ impl Sighting {
 
 impl Regression {
     pub(crate) fn of(finding: &Finding) -> Self {
-        let fingerprint = Fingerprint::of(finding);
+        let fingerprint = Fingerprint::of(&finding.violation, &finding.scenario);
         Self {
             format: FORMAT,
-            id: fingerprint.id(),
+            id: fingerprint.ids().take(1).collect(),
             summary: finding.summary(),
             severity: finding.violation.severity,
             same_as: None,
@@ -205,25 +185,31 @@ impl Regression {
 
     /// Whether a violation in its own scenario is this bug.
     pub(crate) fn is_shown_by(&self, found: &Violation) -> bool {
-        self.fingerprints.iter().any(|own| own.oracle == found.oracle && own.symptom == found.code)
+        self.fingerprints.iter().any(|own| own.is_shown_by(found))
     }
 
-    /// The regression's id and status on `subject`. `found` is the fingerprint of the finding that
-    /// matched it, or `None` for a replay.
-    pub(crate) fn standing(&self, subject: &Identity, found: Option<&Fingerprint>) -> Standing {
+    pub(crate) fn standing(&self, subject: &Identity) -> Standing {
         let status = self.status_for(subject);
-        let is_broad = |own: &&Fingerprint| {
-            own.or_more
-                && found.or(self.fingerprints.first()).is_some_and(|found| own.stands_for(found))
-        };
         Standing {
             id: self.id.clone(),
             status: status.filter(|status| *status != Status::Fixed).unwrap_or_default(),
             has_returned: status == Some(Status::Fixed),
-            summary: Some(self.summary.clone()),
+            summary: self.summary.clone(),
             link: self.link.clone(),
-            broad: self.fingerprints.iter().find(is_broad).cloned(),
         }
+    }
+
+    /// Whether it is on record as failing on `subject`.
+    pub(crate) fn is_known_on(&self, subject: &Identity) -> bool {
+        self.status_for(subject).is_some_and(|status| status != Status::Fixed)
+    }
+
+    /// The status that was recorded on this very release.
+    pub(crate) fn status_of_release(&self, release: &Identity) -> Option<Status> {
+        self.sightings
+            .iter()
+            .find(|seen| seen.subject == *release && !release.local_build)
+            .map(|seen| seen.status)
     }
 
     /// Whether it has shown on this version or an earlier one, so that passing means a fix.
@@ -231,12 +217,9 @@ impl Regression {
         self.failures().any(|seen| seen.speaks_for(subject) && age(&seen.subject) <= age(subject))
     }
 
-    /// Merges in another record of the same bug. Subjects that only `duplicate` has failed on get
+    /// Takes on the subjects of another record of the same bug. Subjects that only `duplicate` has failed on get
     /// this record's triage verdict, if it has one.
     pub(super) fn absorb(&mut self, duplicate: &Self) {
-        let fresh =
-            duplicate.fingerprints.iter().filter(|print| !self.fingerprints.contains(print));
-        self.fingerprints.extend(fresh.cloned().collect::<Vec<_>>());
         let verdict = self
             .sightings
             .iter()
@@ -254,8 +237,9 @@ impl Regression {
     pub(crate) fn status_on(&self, subject: &Identity) -> Option<Status> {
         let relevant = || self.sightings.iter().filter(|sighting| sighting.speaks_for(subject));
         let earlier = relevant().filter(|sighting| age(&sighting.subject) <= age(subject));
-        let nearest =
-            earlier.max_by_key(|sighting| (age(&sighting.subject), sighting.subject.env.len()));
+        let nearest = earlier.max_by_key(|Sighting { subject: own, .. }| {
+            (age(own), own.env.len(), own.local_build == subject.local_build)
+        });
         let first = || {
             relevant()
                 .filter(|sighting| sighting.status != Status::Fixed)
@@ -278,23 +262,25 @@ impl Regression {
         self.sightings.sort_by(|a, b| a.subject.cmp(&b.subject));
     }
 
-    /// Adds a broad fingerprint, which matches findings that have at least `features` and, unless
-    /// `any_symptom`, the same symptom.
-    pub(crate) fn broaden(&mut self, features: &[String], any_symptom: bool) -> Result<(), String> {
+    /// Adds a broad fingerprint, which proposes a match for findings that have its symptom and at
+    /// least the features `named`.
+    pub(crate) fn broaden(&mut self, named: &[String]) -> Result<(), String> {
         let own = self.fingerprints.first().cloned().ok_or("it has no fingerprint; delete it")?;
-        if let Some(stray) = features.iter().find(|feature| !own.features.contains(feature)) {
+        let known = super::fingerprint::names(&own.features);
+        if let Some(stray) = named.iter().find(|feature| !known.contains(feature)) {
             return Err(format!(
                 "{} has no feature `{stray}`; {}",
                 self.id,
-                suggest(stray, own.features.iter().map(String::as_str))
+                suggest(stray, known.iter().map(String::as_str))
             ));
         }
-        let features =
-            own.features.iter().filter(|feature| features.contains(feature)).cloned().collect();
-        let mut broad = Fingerprint { features, or_more: true, ..own };
-        if any_symptom {
-            (broad.oracle, broad.symptom) = (ANY.to_owned(), SymptomCode::new(ANY, &[""; 0]));
-        }
+        let features = own
+            .features
+            .iter()
+            .copied()
+            .filter(|feature| named.contains(&feature.to_string()))
+            .collect();
+        let broad = Fingerprint { features, or_more: true, ..own };
         self.fingerprints.retain(|other| *other != broad);
         self.fingerprints.push(broad);
         Ok(())

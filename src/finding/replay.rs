@@ -37,6 +37,8 @@ pub(crate) struct Replayed {
 pub(crate) enum Outcome {
     /// It passes, as the record predicts; or it does no worse than on the baseline.
     Passes,
+    /// It did not show, but its scenario did not run to the end, or failed in another way.
+    Inconclusive,
     /// It has stopped failing.
     Fixed,
     /// It fails, as the record predicts.

@@ -258,10 +258,9 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
             )
         });
     }
-    if finding.peer.is_some() || !finding.reproduces.is_certain() {
-        // The record tells `replay` which peer to compare with and how many attempts to make.
-        script += &write_file(RECORD_FILE, &Regression::of(finding).to_json());
-    }
+    // The record tells `replay` which failure to look for, which peer to compare with and how many
+    // attempts to make.
+    script += &write_file(RECORD_FILE, &Regression::of(finding).to_json());
     script += "\n# The verdict takes the cloud's ledger, so the oracle gives it.\n";
     script += &replay_verdict(finding, &format!(r#"{peer}"$@" --out out {SCENARIO_FILE}"#));
     let preface = format!(

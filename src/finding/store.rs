@@ -1,5 +1,5 @@
-//! The regressions that a run knows of: those in the user's folder, which override those that ship
-//! in the binary.
+//! The regressions that a run knows of: those that ship in the binary, those in the user's
+//! folder, and those that the run has just found.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -8,16 +8,17 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
 
+use super::additions::{self, Additions};
 use super::folder::{self, Contents};
 use super::record::FORMAT;
+use super::{Finding, Rate, format2};
 use super::{
-    Fingerprint, ISSUE_FILE, Outcome, RECORD_FILE, Regression, Replay, Replayed, SCENARIO_FILE,
-    Standing, Status, issue, misfiled,
+    ISSUE_FILE, Outcome, RECORD_FILE, Regression, Replay, Replayed, SCENARIO_FILE, Status, issue,
+    misfiled,
 };
 use crate::engine::Identity;
 use crate::error::{Context, Error, Result, suggest};
-use crate::oracle::Violation;
-use crate::scenario::{Features, Scenario};
+use crate::scenario::Scenario;
 use crate::{credentials, files, parsing};
 
 static SHIPPED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/regressions");
@@ -27,8 +28,12 @@ pub(crate) struct Store {
     folder: Option<PathBuf>,
     may_write: bool,
     regressions: BTreeMap<String, Regression>,
-    /// The ids of the regressions in the user's folder.
+    /// As they ship, without the user's additions.
+    shipped: BTreeMap<String, Regression>,
+    /// The ids that the user's folder has a record or additions for.
     own: BTreeSet<String>,
+    /// The scenarios of new findings that are on no disk yet.
+    unfiled: BTreeMap<String, Scenario>,
     /// A warning for each entry of the folder that is not a regression, but may be meant as one.
     pub warnings: Vec<String>,
     has_swept_drafts: bool,
@@ -48,6 +53,7 @@ impl Store {
             )?;
             store.regressions.insert(regression.id.clone(), regression);
         }
+        store.shipped = store.regressions.clone();
         if folder.exists() {
             let listing = fs::read_dir(folder).map_err(|cause| {
                 Error::Input(format!("{}: {cause}; give --regressions a folder", folder.display()))
@@ -68,31 +74,69 @@ impl Store {
         Self { may_write: false, ..self }
     }
 
-    /// Reads the record in a finding's folder.
+    /// Reads the record in a finding's folder, and migrates it.
     pub(crate) fn read(folder: &Path) -> Result<Regression> {
+        Self::read_copy(folder, None)
+    }
+
+    fn read_copy(folder: &Path, shipped: Option<&Regression>) -> Result<Regression> {
         let path = folder.join(RECORD_FILE);
-        parsing::parse_json(&path.display().to_string(), &files::read_text(&path)?, FORMAT)
+        let mut record: Regression =
+            parsing::parse_json(&path.display().to_string(), &files::read_text(&path)?, FORMAT)?;
+        if std::mem::replace(&mut record.format, FORMAT) < FORMAT {
+            // A scenario that cannot be read is reported when it is needed.
+            format2::migrate(
+                &mut record,
+                Scenario::load(folder.join(SCENARIO_FILE)).ok().as_ref(),
+                shipped,
+            );
+        }
+        Ok(record)
     }
 
     fn own_folder(&self, id: &str) -> Option<PathBuf> {
         self.folder.as_ref().map(|folder| folder.join(id))
     }
 
+    /// The regression's folder, if the user has all of it, and not just additions to a shipped one.
+    fn whole_folder(&self, id: &str) -> Option<PathBuf> {
+        self.own_folder(id).filter(|folder| folder.join(RECORD_FILE).is_file())
+    }
+
     /// Rereads one regression from the user's folder, if it is there.
     fn reload(&mut self, id: &str) -> Result<()> {
-        let Some(folder) = self.own_folder(id).filter(|folder| folder.join(RECORD_FILE).is_file())
-        else {
-            return Ok(());
+        let shipped = self.shipped.get(id);
+        let additions = self
+            .own_folder(id)
+            .map(|folder| folder.join(additions::FILE))
+            .filter(|file| file.is_file());
+        let regression = match (self.whole_folder(id), shipped.zip(additions)) {
+            (Some(folder), _) => {
+                let own = Self::read_copy(&folder, shipped)?;
+                if own.id != id {
+                    return Err(Error::Input(format!(
+                        "{}: its id is `{}`; name the folder so",
+                        folder.display(),
+                        own.id
+                    )));
+                }
+                shipped.map_or_else(
+                    || own.clone(),
+                    |shipped| Additions::between(shipped, &own).onto(shipped.clone()),
+                )
+            }
+            (None, Some((shipped, file))) => {
+                let additions: Additions = parsing::parse_json(
+                    &file.display().to_string(),
+                    &files::read_text(&file)?,
+                    additions::FORMAT,
+                )?;
+                additions.onto(shipped.clone())
+            }
+            (None, None) => return Ok(()),
         };
-        let regression = Self::read(&folder)?;
-        if regression.id != id {
-            return Err(Error::Input(format!(
-                "{}: its id is `{}`; name the folder so",
-                folder.display(),
-                regression.id
-            )));
-        }
         self.own.insert(id.to_owned());
+        self.unfiled.remove(id);
         self.regressions.insert(id.to_owned(), regression);
         Ok(())
     }
@@ -113,12 +157,16 @@ impl Store {
 
     /// Follows `same_as` links to the record that `regression` was finally merged into, or else
     /// returns `regression` itself.
-    fn follow<'a>(&'a self, regression: &'a Regression) -> &'a Regression {
+    pub(super) fn follow<'a>(&'a self, regression: &'a Regression) -> &'a Regression {
         let next = |one: &&Regression| self.regressions.get(one.same_as.as_ref()?);
         // `same_as` links from two Git branches can form a cycle. Its records then count as
         // unmerged.
         let mut chain = std::iter::successors(Some(regression), next).take(self.regressions.len());
         chain.find(|one| next(one).is_none()).unwrap_or(regression)
+    }
+
+    pub(super) fn with_duplicates(&self) -> impl Iterator<Item = &Regression> {
+        self.regressions.values()
     }
 
     /// Every regression that has not been merged into another.
@@ -152,7 +200,7 @@ impl Store {
     fn contents(&self, id: &str) -> Result<Contents> {
         let shipped =
             |name| Some((name, SHIPPED.get_file(Path::new(id).join(name))?.contents().to_owned()));
-        match self.own_folder(id).filter(|_| self.own.contains(id)) {
+        match self.whole_folder(id) {
             Some(own) => folder::read(&own),
             None => Ok(folder::FILES.into_iter().filter_map(shipped).collect()),
         }
@@ -171,10 +219,17 @@ impl Store {
     }
 
     pub(crate) fn replay(&self, regression: &Regression) -> Result<Replay> {
-        let id = &regression.id;
-        let scenario = match self.own_folder(id).filter(|_| self.own.contains(id)) {
-            Some(own) => Scenario::load(own.join(SCENARIO_FILE))?,
-            None => {
+        let (record, scenario) = self.witness(&regression.id)?;
+        Ok(Replay::of(scenario, Some(record)))
+    }
+
+    /// The record with this very id, even if it has been merged into another, and its scenario.
+    pub(crate) fn witness(&self, id: &str) -> Result<(Regression, Scenario)> {
+        let record = self.regressions.get(id).map_or_else(|| self.get(id), Ok)?;
+        let scenario = match (self.unfiled.get(id), self.whole_folder(id)) {
+            (Some(unfiled), _) => unfiled.clone(),
+            (None, Some(own)) => Scenario::load(own.join(SCENARIO_FILE))?,
+            (None, None) => {
                 let shipped = SHIPPED.get_file(Path::new(id).join(SCENARIO_FILE));
                 Scenario::parse(
                     id,
@@ -182,63 +237,50 @@ impl Store {
                 )?
             }
         };
-        Ok(Replay::of(scenario, Some(regression.clone())))
+        Ok((record.clone(), scenario))
     }
 
-    pub(crate) fn standing(&self, fingerprint: &Fingerprint, subject: &Identity) -> Standing {
-        // A broad fingerprint applies only to subjects that are on record as having the bug. On
-        // another subject, the regression's scenario may well pass.
-        let holds = |regression: &&Regression| {
-            let is_vouched =
-                regression.status_for(subject).is_some_and(|status| status != Status::Fixed);
-            regression
-                .fingerprints
-                .iter()
-                .any(|own| own.stands_for(fingerprint) && (is_vouched || !own.or_more))
-        };
-        // Prefer a regression that is on record for this subject, then an exact fingerprint. Last,
-        // prefer more fingerprints: a duplicate may still ship under its own id, and the record
-        // that it was merged into should win.
-        let known = self.all().filter(holds).max_by_key(|regression| {
-            let status = regression.status_for(subject);
-            let is_exact = regression.fingerprints.contains(fingerprint);
-            (
-                status.is_some(),
-                status != Some(Status::Fixed),
-                is_exact,
-                regression.fingerprints.len(),
-            )
-        });
-        known.map_or(Standing::unheard_of(fingerprint), |regression| {
-            regression.standing(subject, Some(fingerprint))
-        })
+    /// Takes in a new finding, in memory, and returns its id, which no other regression has.
+    pub(crate) fn remember(&mut self, finding: &Finding, same_as: Option<&str>) -> Result<String> {
+        let same_as =
+            same_as.map(|other| self.get(other).map(|head| head.id.clone())).transpose()?;
+        let record = Regression { same_as, ..Regression::of(finding) };
+        let id = record.fingerprints[0]
+            .ids()
+            .find(|id| !self.regressions.contains_key(id))
+            .unwrap_or_default();
+        self.unfiled.insert(id.clone(), finding.scenario.clone());
+        self.regressions.insert(id.clone(), Regression { id: id.clone(), ..record });
+        Ok(id)
     }
 
-    /// Whether an unshrunk violation may well be a bug that `subject` is known to have.
-    pub(crate) fn has_the_like_of(
-        &self,
-        violation: &Violation,
-        features: &Features,
-        subject: &Identity,
-    ) -> bool {
-        let features: BTreeSet<String> = features.iter().map(ToString::to_string).collect();
-        let fits = |own: &Fingerprint| {
-            own.covers(violation.oracle, &violation.code)
-                && own.features.iter().all(|one| features.contains(one))
-        };
-        let is_triaged = |one: &Regression| {
-            matches!(one.status_for(subject), Some(Status::Known | Status::ByDesign))
-        };
-        self.all().any(|one| one.fingerprints.iter().any(fits) && is_triaged(one))
+    /// Notes how often a finding reproduces, if it is not filed yet.
+    pub(crate) fn note_rate(&mut self, id: &str, rate: Rate) {
+        self.regressions
+            .get_mut(id)
+            .filter(|_| self.unfiled.contains_key(id))
+            .into_iter()
+            .for_each(|record| record.reproduces = rate);
     }
 
-    /// Files a finding if it is new, or notes a known bug on subjects that are new to it.
+    /// Writes a finding that is only in memory, having put its record as it is now into `contents`.
+    pub(crate) fn file(&mut self, id: &str, contents: &mut Contents) -> Result<()> {
+        let Some(record) =
+            self.regressions.get(id).filter(|_| self.unfiled.contains_key(id)).cloned()
+        else {
+            return Ok(());
+        };
+        contents.insert(RECORD_FILE, record.to_json().into());
+        self.adopt(&record, contents)
+    }
+
+    /// Files a finding. If another run or shard has filed it already, only its subjects are added.
     pub(crate) fn adopt(&mut self, found: &Regression, contents: &Contents) -> Result<()> {
         let Some((lock, folder)) = self.lock()?.zip(self.own_folder(&found.id)) else {
             return Ok(());
         };
         self.reload(&found.id)?;
-        if !self.regressions.contains_key(&found.id) {
+        if !self.own.contains(&found.id) && !self.shipped.contains_key(&found.id) {
             folder::save(&folder, contents)?;
             return self.reload(&found.id);
         }
@@ -267,7 +309,8 @@ impl Store {
         })
     }
 
-    /// Edits a record as it is on disk now, so that no other command's edit is lost.
+    /// Edits a record as it is on disk now, so that no other command's edit is lost. One that is not
+    /// to be written is edited in memory.
     pub(crate) fn change(&mut self, id: &str, edit: impl Fn(&mut Regression)) -> Result<()> {
         // An edit that changes nothing leaves no trace, not even an empty folder.
         let is_moot = self.regressions.get(id).map(|one| self.follow(one)).is_none_or(|stored| {
@@ -275,7 +318,15 @@ impl Store {
             edit(&mut edited);
             edited == *stored
         });
-        let Some(_lock) = (if is_moot { None } else { self.lock()? }) else { return Ok(()) };
+        if is_moot {
+            return Ok(());
+        }
+        let head = self.get(id)?.id.clone();
+        let Some(_lock) = (if self.unfiled.contains_key(&head) { None } else { self.lock()? })
+        else {
+            self.regressions.get_mut(&head).into_iter().for_each(edit);
+            return Ok(());
+        };
         let mut regression = self.current(id)?;
         edit(&mut regression);
         self.save(&regression)
@@ -306,17 +357,23 @@ impl Store {
         }
     }
 
-    /// Writes a record. A shipped regression is first copied into the user's folder. The caller
-    /// holds the lock.
+    /// Writes a record, or for a shipped one, what the user has added. The caller holds the lock.
     fn save(&mut self, regression: &Regression) -> Result<()> {
         let (id, stored) = (&regression.id, &self.regressions[&regression.id]);
         let Some(folder) = self.own_folder(id).filter(|_| stored != regression) else {
             return Ok(());
         };
+        if let Some(shipped) = self.shipped.get(id).filter(|_| self.whole_folder(id).is_none()) {
+            files::write_json(
+                &folder.join(additions::FILE),
+                &Additions::between(shipped, regression),
+            )?;
+            return self.reload(id);
+        }
         let mut contents = self.contents(id)?;
         let is_retitled = regression.summary != stored.summary;
-        contents.retain(|name, _| !self.own.contains(id) || (*name == ISSUE_FILE && is_retitled));
-        if let Some(issue) = contents.get_mut(ISSUE_FILE).filter(|_| is_retitled) {
+        contents.retain(|name, _| *name == ISSUE_FILE && is_retitled);
+        if let Some(issue) = contents.get_mut(ISSUE_FILE) {
             let heading = issue.iter().position(|byte| *byte == b'\n').unwrap_or_default();
             issue.splice(..heading, issue::heading(&regression.summary).into_bytes());
         }

@@ -50,7 +50,11 @@ pub(crate) fn timeline(scenario: &Scenario, trace: &[Record]) -> Vec<StepSummary
                 .filter(|one| one.operation != Operation::Read || one.outcome != Outcome::Done)
                 .map(call)
                 .collect(),
-            failure: record.said.failure.as_ref().map(|failure| failure.summary.clone()),
+            failure: record
+                .said
+                .failure
+                .as_ref()
+                .map(|failure| failure.each().map(|one| &one.summary).join("; ")),
         }
     };
     std::iter::once(&nothing)
@@ -304,4 +308,42 @@ impl StepSummary {
         })
         .collect()
     }
+}
+
+/// All that was seen in each step: the plan with its diff, the cloud's calls, warnings and state.
+pub(crate) fn in_full(scenario: &Scenario, trace: &[Record]) -> Vec<String> {
+    let mut lines = types(scenario);
+    for ((summary, number), record) in timeline(scenario, trace).iter().zip(1..).zip(trace) {
+        let said = &record.said;
+        let diff = said.plan.iter().flat_map(|change| {
+            let sides = change
+                .before
+                .as_ref()
+                .zip(change.after.as_ref())
+                .filter(|(old, new)| !old.is_null() && !new.is_null());
+            let differences = sides.into_iter().flat_map(|(old, new)| old.differences(new));
+            differences.map(|one| {
+                format!("diff     {}.{}: {} -> {}", change.name, one.path, one.left, one.right)
+            })
+        });
+        let state = said.state.0.iter().map(|held| {
+            let marks = [(held.deposed, " (deposed)"), (held.tainted, " (tainted)")];
+            let marks =
+                marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)).join("");
+            format!("state    {}{marks} {}", held.name, held.values)
+        });
+        let outputs = said.outputs.iter().map(|(name, value)| format!("output   {name} = {value}"));
+        let warnings = said.warnings.iter().map(|warning| format!("warning  {warning}"));
+        let details = itertools::chain!(
+            summary.changes.clone(),
+            summary.outcome(),
+            diff,
+            warnings,
+            state,
+            outputs
+        );
+        lines.push(format!("{number}. {}", summary.command));
+        lines.extend(details.map(|line| format!("     {line}")));
+    }
+    lines
 }

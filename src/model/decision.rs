@@ -138,12 +138,18 @@ impl Situation<'_> {
                 block.holds(&|inner| inner.force_new) || !resource.replace_on_changes.is_empty();
             alternatives.extend(can_replace.then_some(Action::Replace));
         }
-        // After drift, the provider cannot tell whether an empty collection from the API means
-        // empty or absent.
-        let has_drifted =
-            expected.instance.as_ref().is_some_and(|held| block.conform(&held.values) != *prior);
-        if is_respelt && has_drifted && action == Action::Update {
-            alternatives.insert(decide(&with_empty_for_absent(block, prior), &kept));
+        // In an attribute that has drifted, the provider cannot tell whether an empty collection
+        // from the API means empty or absent.
+        if let Some(held) =
+            expected.instance.as_ref().filter(|_| is_respelt && action == Action::Update)
+        {
+            let (stored, emptied) =
+                (block.conform(&held.values), with_empty_for_absent(block, prior));
+            let as_read = prior.entries().map(|(name, value)| {
+                let has_drifted = stored.field(name) != value;
+                (name, if has_drifted { emptied.field(name) } else { value }.clone())
+            });
+            alternatives.insert(decide(&Value::map(as_read), &kept));
         }
         alternatives.extend(is_unfinished.then_some(Action::Update));
         // Whether a default may fill an ignored null is up to the provider's SDK.

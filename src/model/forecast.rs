@@ -4,6 +4,7 @@ use crate::trace::{Action, Evidence, Instance, State, Traits};
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::reach::Reach;
+use super::refusal::Refusal;
 use super::{Expected, provider};
 use crate::cloud::{World, imported_id, looked_up};
 use crate::scenario::{
@@ -30,13 +31,13 @@ pub(crate) struct Forecast {
     pub reads: BTreeMap<String, Read>,
     /// The root outputs. `None` where the language does not define them for this command.
     pub outputs: Option<BTreeMap<String, Value>>,
-    /// The engine is entitled to refuse the step, with an error that has one of these phrases.
-    pub refusals: Vec<&'static str>,
+    /// The grounds on which the engine may refuse the step.
+    pub refusals: Vec<Refusal>,
     /// A guard that obliges the engine to refuse the step, such as `prevent_destroy`, and the
     /// address of the instance that has it.
     pub obstacle: Option<(&'static str, String)>,
     /// The history has put two objects at one address, or one object at two addresses. That is a
-    /// mistake in the config, so no later behaviour is checked.
+    /// mistake in the config, so from there on only crashes and leaks are looked for.
     pub has_address_conflict: bool,
 }
 

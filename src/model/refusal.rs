@@ -3,9 +3,13 @@
 use super::{Expected, Forecast, Situation};
 use crate::cloud::{INJECTED, NO_SUCH_OBJECT};
 use crate::scenario::{
-    Command, FORBIDDEN, Feature, Path, Reference, Repeat, Resource, Role, Type, Value, address,
+    Command, FORBIDDEN, Feature, Path, Reference, Resource, Role, Type, Value, address,
 };
 use crate::trace::{Action, INTERRUPTED, Instance};
+use crate::waiver::Waiver;
+
+/// A ground for refusing a step, and phrases of which the engine's error must have one.
+pub(crate) type Refusal = (Waiver, &'static [&'static str]);
 
 fn may_delete(expected: &Expected) -> bool {
     expected.action == Action::Delete || expected.allows(Action::Replace) || !expected.certain
@@ -27,7 +31,7 @@ impl Situation<'_> {
         self.layout().instances.iter().filter(|one| one.precondition.as_str() == Some(FORBIDDEN))
     }
 
-    pub(super) fn refusals(&self, forecast: &Forecast) -> Vec<&'static str> {
+    pub(super) fn refusals(&self, forecast: &Forecast) -> Vec<Refusal> {
         let (step, all) = (self.step(), || forecast.resources.iter());
         let is_protected = |(name, expected): (&String, &Expected)| {
             let stored = expected.instance.as_ref().is_some_and(|instance| instance.protect);
@@ -66,8 +70,7 @@ impl Situation<'_> {
             .map(|instance| &instance.name)
             .chain(self.read_so_far().map(|one| &one.name));
         let is_moving = !step.is_whole() && addresses.any(|old| self.destination(old) != *old);
-        let is_chained =
-            step.resources.iter().any(|one| matches!(one.repeat, Some(Repeat::Like(_))));
+
         // The old inputs may lack a parent of an ignored path even if the new inputs have it.
         let ignores_inside = |one: &Resource| {
             let prior = Resource {
@@ -87,46 +90,60 @@ impl Situation<'_> {
                 .any(|(old, path)| !old.has_way_to(path) || path.has_wildcard())
         };
         let imports_nothing = |one: &Resource| {
-            one.import && !self.world.contains_key(&crate::cloud::imported_id(&one.name))
+            let imports = (one.import && !step.command.destroys())
+                || (step.command == Command::Import && step.targets.contains(&one.name));
+            imports && !self.world.contains_key(&crate::cloud::imported_id(&one.name))
         };
-        let grounds = [
-            (all().any(is_protected) || deposed().any(|instance| instance.protect), "protect"),
+        let grounds: [(bool, Refusal); _] = [
+            (
+                all().any(is_protected) || deposed().any(|instance| instance.protect),
+                (Waiver::Protect, &["protect"]),
+            ),
             (
                 all().any(|(name, e)| is_guarded(name) && may_delete(e))
                     || deposed().any(|one| is_guarded(&one.name)),
-                "cannot be destroyed",
+                (Waiver::PreventDestroy, &["cannot be destroyed"]),
             ),
-            (step.command.applies() && forecast.resources.values().any(vanished), NO_SUCH_OBJECT),
-            (!step.faults.is_empty(), INJECTED),
-            (step.interrupted, INTERRUPTED),
-            (all().any(|(_, e)| e.imports && may_delete(e)), "still specify an ID"),
+            (
+                step.command.applies() && forecast.resources.values().any(vanished),
+                (Waiver::UpdateOfDeleted, &[NO_SUCH_OBJECT]),
+            ),
+            (!step.faults.is_empty(), (Waiver::InjectedFault, &[INJECTED])),
+            (step.interrupted, (Waiver::Interrupted, &[INTERRUPTED])),
+            (
+                all().any(|(_, e)| e.imports && may_delete(e)),
+                (Waiver::ImportIsReplaced, &["still specify an ID"]),
+            ),
             (
                 self.traits.sees_quirks
                     && (self.repeats_set_element(forecast)
                         || all().any(|(_, e)| self.merges_set_elements(e))),
-                "Duplicate Set Element",
+                (Waiver::DuplicateSetElement, &["Duplicate Set Element"]),
             ),
-            (self.failing_conditions().next().is_some(), "precondition failed"),
             (
-                (!step.command.destroys() && self.layout().managed().any(imports_nothing))
-                    || step.command == Command::Import,
-                "non-existent",
+                self.failing_conditions().next().is_some(),
+                (Waiver::PreconditionFails, &["precondition failed"]),
             ),
-            (step.command == Command::Import && is_chained, "cannot be determined until apply"),
+            (
+                self.layout().managed().any(imports_nothing),
+                (Waiver::NothingToImport, &["non-existent"]),
+            ),
             (
                 !self.traits.features.contains(&Feature::IgnoreMissing)
                     && self.layout().managed().any(ignores_inside),
-                "cannot ignore changes",
+                (Waiver::IgnoredPathIsRefused, &["cannot ignore changes"]),
             ),
-            (is_moving, "Moved resource instances excluded"),
-            (self.reaches_beyond_targets(forecast), "--target"),
-            (self.reaches_beyond_targets(forecast), "--exclude"),
+            (is_moving, (Waiver::MoveOutsideTargets, &["Moved resource instances excluded"])),
+            (
+                self.reaches_beyond_targets(forecast),
+                (Waiver::NeedsMoreTargets, &["--target", "--exclude"]),
+            ),
             (
                 !self.traits.targets_dependencies && named().any(is_not_created),
-                "could not be found in the stack",
+                (Waiver::TargetIsNotInStack, &["could not be found in the stack"]),
             ),
         ];
-        let planned = grounds.into_iter().filter_map(|(holds, phrase)| holds.then_some(phrase));
+        let planned = grounds.into_iter().filter_map(|(holds, refusal)| holds.then_some(refusal));
         planned.chain(self.state_refusal()).collect()
     }
 
@@ -165,9 +182,9 @@ impl Situation<'_> {
         !self.traits.binding_plan && self.layout().managed().any(|one| repeats(one) == Some(true))
     }
 
-    /// The error phrase to expect if state does not meet a state command's precondition, as when
-    /// tainting a resource that is not in state. An empty phrase matches any error.
-    fn state_refusal(&self) -> Option<&'static str> {
+    /// The refusal to expect if state does not meet a state command's precondition, as when
+    /// tainting a resource that is not in state.
+    fn state_refusal(&self) -> Option<Refusal> {
         let (step, held) = (self.step(), || self.state.0.iter());
         let is_named = |instance: &Instance| {
             step.targets.iter().any(|target| address::covers(target, &instance.name))
@@ -189,14 +206,29 @@ impl Situation<'_> {
             !self.traits.depends_by_block
                 && (is_guarded || instance.needs.iter().any(is_needed) || is_read_from())
         };
-        let (is_refused, phrase) = match step.command {
-            Command::Import => (held().any(is_named), "already managed"),
-            Command::Taint => (!held().any(is_current), ""),
-            Command::StateRemove => (!held().any(is_named) || held().any(is_in_the_way), ""),
-            Command::StateMove => (!can_move(), ""),
+        let absent: Refusal = (
+            Waiver::NotInState,
+            &[
+                "No such resource",
+                "Invalid target address",
+                "Invalid source address",
+                "No state file",
+            ],
+        );
+        let (is_refused, refusal): (_, Refusal) = match step.command {
+            Command::Import => {
+                (held().any(is_named), (Waiver::AlreadyManaged, &["already managed"]))
+            }
+            Command::Taint => (!held().any(is_current), absent),
+            Command::StateRemove if !held().any(is_named) => (true, absent),
+            Command::StateRemove => (
+                held().any(is_in_the_way),
+                (Waiver::EntryIsNeeded, &["protected", "safely deleted", "ambiguous"]),
+            ),
+            Command::StateMove => (!can_move(), absent),
             _ => return None,
         };
-        is_refused.then_some(phrase)
+        is_refused.then_some(refusal)
     }
 
     /// Whether applying the targets would need an action on an untargeted resource,

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::diff_presentation::list;
 use crate::model::Expected;
 use crate::scenario::{Command, Step, Value};
+use crate::waiver::Waiver;
 
 impl Violation {
     /// Whether two subjects differ only in how they show a diff. Such a violation is neither the
@@ -63,8 +64,8 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             };
             if told(first) != told(second) {
                 let violation = second.violation(name, Symptom::PlansDifferentlyTwice);
-                let excuse = (decides_late && expected.rests_on_unknown)
-                    .then_some("decided afresh once known");
+                let excuse =
+                    (decides_late && expected.rests_on_unknown).then_some(Waiver::DecidedAfresh);
                 verdict.violate_unless(
                     excuse,
                     violation.seeing(told(first), told(second)).consequence(),
@@ -98,37 +99,34 @@ struct Pair<'a> {
 impl Pair<'_> {
     /// Reports a difference on the subject that disagrees with the model. If both or neither agree
     /// with it, the subject that was named later in the run is blamed.
-    fn blame(&mut self, is_backed: [bool; 2], excuse: Option<&'static str>, violation: Violation) {
+    fn blame(&mut self, is_backed: [bool; 2], excuse: Option<Waiver>, violation: Violation) {
         let [we_are, they_are] = is_backed;
         if if we_are == they_are { self.comparison.is_later } else { they_are } {
             self.verdict.violate_unless(excuse, violation);
         }
     }
 
-    fn excuse(&self, own: &Expected, theirs: &Expected) -> Option<&'static str> {
+    fn excuse(&self, own: &Expected, theirs: &Expected) -> Option<Waiver> {
         let (our_traits, their_traits) = (self.comparison.own.traits, self.comparison.peer.traits);
         let either = |test: fn(&Expected) -> bool| test(own) || test(theirs);
         first_that_holds([
             (
                 our_traits.binding_plan != their_traits.binding_plan
                     && either(|e| e.rests_on_unknown),
-                "only one plan binds",
+                Waiver::OnlyOnePlanBinds,
             ),
-            (own.certain != theirs.certain, "an ignored path is missing on one side"),
+            (own.certain != theirs.certain, Waiver::IgnoredPathIsMissing),
             (
                 !self.own.step.is_whole()
                     && (!own.certain || own.is_targeted != theirs.is_targeted),
-                "engines draw the line around targets differently",
+                Waiver::TargetsReachDifferently,
             ),
-            (
-                self.comparison.is_same_layer && own.action != theirs.action,
-                "the engines are meant to differ",
-            ),
-            (either(|e| e.marks_may_change), "only sensitivity changes"),
+            (self.comparison.is_same_layer && own.action != theirs.action, Waiver::EnginesDiffer),
+            (either(|e| e.marks_may_change), Waiver::SensitivityChanges),
             (
                 !self.comparison.is_same_layer
                     && either(|e| e.alternatives.iter().any(|other| *other != e.action)),
-                "only one SDK can tell null from empty",
+                Waiver::OneSdkHasNull,
             ),
         ])
     }
@@ -259,7 +257,7 @@ mod tests {
         assert_eq!(compare(&late, &run(), true, MayChange::Nothing).violations.len(), 1);
         late.traits.binding_plan = false;
         assert_eq!(
-            compare(&late, &run(), true, MayChange::Nothing).exemptions,
+            compare(&late, &run(), true, MayChange::Nothing).reasons(),
             ["only one plan binds"].into()
         );
     }

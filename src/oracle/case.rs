@@ -16,6 +16,8 @@ pub struct Case<'a> {
     /// How the subject means to behave.
     pub traits: &'a Traits,
     pub(crate) steps: Vec<StepRun<'a>>,
+    /// The steps from the one that puts two objects at one address. The model cannot follow them.
+    pub(crate) after_conflict: Vec<StepRun<'a>>,
 }
 
 /// One scenario as it ran on two subjects.
@@ -53,16 +55,21 @@ impl<'a> Case<'a> {
             let situation =
                 Situation { scenario, layouts, index, state: prior, world: &record.before, traits };
             let run = StepRun::new(situation, step, prior, record, was_in_sync);
-            if run.forecast.has_address_conflict {
-                break;
-            }
+
             let stores_refresh =
                 step.refreshes() && step.command != Command::Plan && step.is_whole();
             was_in_sync = run.succeeded() && (stores_refresh || run.is_undisturbed());
             prior = &record.said.state;
             steps.push(run);
         }
-        Self { scenario, trace, traits, steps }
+        let conflict = steps.iter().position(|run| run.forecast.has_address_conflict);
+        let after_conflict = steps.split_off(conflict.unwrap_or(steps.len()));
+        Self { scenario, trace, traits, steps, after_conflict }
+    }
+
+    /// Every step that ran, for rules that need no prediction.
+    pub(crate) fn all_steps(&self) -> impl Iterator<Item = &StepRun<'a>> {
+        self.steps.iter().chain(&self.after_conflict)
     }
 
     /// The prediction for the instance at `address` in a step, counting from 0. `None` where the

@@ -1,6 +1,7 @@
 use super::{Case, StepRun, Symptom, Verdict, Violation, Witness, first_that_holds};
 use crate::scenario::Command;
 use crate::trace::Action;
+use crate::waiver::Waiver;
 
 rule! {
     /// A refresh straight after an apply reports no change and makes none, and null is not empty.
@@ -49,8 +50,8 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                 continue;
             };
             // An apply that goes on to change the object does not record what its refresh read.
-            let untold = (changes.is_none() && case.traits.has_no_null)
-                .then_some("its report cannot be told from null against empty");
+            let untold =
+                (changes.is_none() && case.traits.has_no_null).then_some(Waiver::ReportHasNoValues);
             let violation = run.violation(name, Symptom::DirtyRefresh);
             let excuse = untold.or(excuse(case, run, &violation));
             verdict.violate_unless(excuse, violation.seeing(Action::Same, reported.action));
@@ -59,17 +60,14 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
 }
 
 /// Why a dirty refresh is not reported, if there is a reason. These apply only to real providers.
-fn excuse(case: &Case<'_>, run: &StepRun<'_>, found: &Violation) -> Option<&'static str> {
+fn excuse(case: &Case<'_>, run: &StepRun<'_>, found: &Violation) -> Option<Waiver> {
     case.scenario.origin_of(&found.resource)?;
     let is_vague = found.path.is_whole() && run.step.command != Command::Plan;
     first_that_holds([
-        (
-            case.apply_before(run)?.step.before_upgrade,
-            "a new release may store more than the older one did",
-        ),
+        (case.apply_before(run)?.step.before_upgrade, Waiver::NewReleaseStoresMore),
         (
             is_vague || case.has_perpetual_diff(run, &found.resource) == Some(true),
-            "another rule says it better",
+            Waiver::LeftToAnotherRule,
         ),
     ])
 }

@@ -1,6 +1,7 @@
 use super::{Case, Symptom, Verdict};
 use crate::scenario::{Command, Step};
 use crate::trace::{Action, Evidence};
+use crate::waiver::Waiver;
 
 rule! {
     /// After a full, successful apply, a plan of the same config is empty.
@@ -26,7 +27,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             || step.command != Command::Plan
             || step.resources.iter().any(|own| own.import);
         let excuse = (is_theirs && case.traits.gives(Evidence::ObservedObject))
-            .then_some("another rule says it better");
+            .then_some(Waiver::LeftToAnotherRule);
         let said = &run.record.said;
         for change in said.plan.iter().filter(|change| change.is_news()) {
             let news =

@@ -1,9 +1,10 @@
 use super::case::list;
-use super::{Case, Cause, StepRun, Symptom, Verdict, Witness};
+use super::{Case, StepRun, Symptom, Verdict, Witness};
 use crate::cloud::Operation::{Create, Delete};
 use crate::model::Expected;
 use crate::scenario::{Scenario, Step};
 use crate::trace::Action;
+use crate::waiver::Waiver;
 
 rule! {
     /// A replacement creates first exactly when the current config sets `create_before_destroy`
@@ -89,11 +90,10 @@ fn check_replacement(
         let violation = run
             .violation(name, Symptom::ReplacedNotDeleted)
             .seeing(owed, format!("only a create; {} lives on", old.id))
-            .caused_by(Cause::Lifecycle)
+            .grave_if(run.holder(&old.id).is_none())
             .shown_by(Witness::Skips(Action::Replace, Delete));
         let waits = expected.is_held && run.holder(&old.id).is_some();
-        let excuse =
-            run.excuse_for_keeping(&old.id).or(waits.then_some("what is excluded still needs it"));
+        let excuse = run.excuse_for_keeping(&old.id).or(waits.then_some(Waiver::HeldByExcluded));
         return verdict.violate_unless(excuse, violation);
     };
     if (created < deleted) != expected.create_first {
@@ -120,10 +120,12 @@ fn check_replacement(
             !case.traits.spreads_create_before_destroy && stored.into_iter().any(deletes_first);
         let is_inherited = expected.create_first
             && run.layout.instance(name).is_some_and(|own| !own.create_before_destroy);
-        let excuse = (taken_along && expected.create_first).then_some("a dependency deletes first");
+        let excuse =
+            (taken_along && expected.create_first).then_some(Waiver::DependencyDeletesFirst);
         verdict.violate_unless(
-            excuse.or((is_inherited && !run.step.is_whole())
-                .then_some("the flag may come from outside the targets")),
+            excuse
+                .or((is_inherited && !run.step.is_whole())
+                    .then_some(Waiver::FlagFromOutsideTargets)),
             violation,
         );
     }

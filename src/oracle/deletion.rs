@@ -1,3 +1,4 @@
+use super::StepRun;
 use super::{Case, Symptom, Verdict, Witness};
 use crate::scenario::Drift;
 use crate::trace::{Action, FailureKind};
@@ -41,7 +42,11 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                 continue;
             };
             let actual = match &next.record.said.failure {
-                Some(failure) if failure.kind == FailureKind::Refusal => failure.summary.as_str(),
+                Some(failure)
+                    if failure.kind == FailureKind::Refusal && was_created(case, next) =>
+                {
+                    failure.summary.as_str()
+                }
                 None if is_observed && !next.record.after.contains_key(name) => "no object",
                 _ => continue,
             };
@@ -50,6 +55,12 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             );
         }
     }
+}
+
+/// Whether the config of `run` is the one that first made the object. A provider may accept
+/// another as an update, and refuse it as a create.
+fn was_created(case: &Case<'_>, run: &StepRun<'_>) -> bool {
+    case.steps.first().is_some_and(|first| first.step.resources == run.step.resources)
 }
 
 #[cfg(test)]

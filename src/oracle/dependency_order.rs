@@ -2,16 +2,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{Case, Cause, StepRun, Symptom, Verdict, Witness};
+use super::{Case, StepRun, Symptom, Verdict, Witness};
 use crate::cloud::Operation::{self, Create, Delete, Read, Update};
 use crate::cloud::{Call, Outcome};
 use crate::scenario::{Attribute, Command, Layout, Mode, Path, Resource, Value, address};
 use crate::trace::Action;
+use crate::waiver::Waiver;
 
 rule! {
     /// Dependencies are written first, and dependents that are being deleted go first. Nothing is
     /// written after what it needs has failed. Under `create_before_destroy`, dependents are updated
-    /// before the old object's delete. After a successful apply, no surviving object refers to one
+    /// before the old object's delete. Without it, and where a plan binds, a removed dependent is
+    /// deleted before its dependency is updated. After a successful apply, no surviving object refers to one
     /// that the apply deleted, and a targeted one deletes nothing that what it leaves out needs.
     ///
     /// Allowed: an ordinary replacement deletes the old object while its dependents still point
@@ -33,6 +35,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             order.check_writes(name, &[Create, Update]);
             if run.succeeded() {
                 order.check_deletes(name);
+                order.check_removal(name);
                 order.check_references(name);
                 order.check_survival(name);
             }
@@ -92,7 +95,7 @@ impl<'a> Order<'a> {
         first: (&str, Operation),
         second: (&str, Operation),
         symptom: Symptom,
-        excuse: Option<&'static str>,
+        excuse: Option<Waiver>,
     ) {
         let position = |(name, operation)| self.run.position(name, operation);
         let Some((early, late)) = position(first).zip(position(second)) else { return };
@@ -108,7 +111,7 @@ impl<'a> Order<'a> {
                 .shown_by(Witness::Precedes(
                     [second, first].map(|(name, done)| (name.to_owned(), done)),
                 ));
-            self.verdict.violate_unless(excuse, violation.caused_by(Cause::Lifecycle));
+            self.verdict.violate_unless(excuse, violation);
         }
     }
 
@@ -207,16 +210,34 @@ impl<'a> Order<'a> {
             let deletes_first =
                 self.needed(needed).chain([needed]).any(|other| goes(other, [Delete, Create]));
             let excuse = ((waits || !self.case.traits.binding_plan) && deletes_first)
-                .then_some("a dependency deletes first");
-            let excuse = excuse.or(self
-                .is_withdrawn(name, needed)
-                .then_some("the config has withdrawn the dependency"));
+                .then_some(Waiver::DependencyDeletesFirst);
             let excuse =
-                excuse.or(self.is_cut_off(name, needed).then_some("the link between them is gone"));
+                excuse.or(self.is_withdrawn(name, needed).then_some(Waiver::DependencyWithdrawn));
+            let excuse = excuse.or(self.is_cut_off(name, needed).then_some(Waiver::LinkIsGone));
             self.expect((name, Delete), (needed, Delete), Symptom::DeletedBeforeDependent, excuse);
             if run.layout.needs(name).contains(needed) && goes(needed, [Create, Delete]) {
                 self.expect((name, Update), (needed, Delete), Symptom::DeletedBeforeUpdate, None);
             }
+        }
+    }
+
+    fn check_removal(&mut self, name: &str) {
+        let (case, run) = (self.case, self.run);
+        // The flag reverses this order, for its resource and for all that this depends on.
+        let has_flag = || {
+            case.scenario.steps[..=run.index]
+                .iter()
+                .flat_map(|step| &step.resources)
+                .any(|one| one.create_before_destroy)
+        };
+        if !case.traits.binding_plan || run.operations(name) != [Delete] || has_flag() {
+            return;
+        }
+        for needed in
+            self.needed(name).filter(|needed| run.operations(needed) == [Update]).collect_vec()
+        {
+            let excuse = self.is_withdrawn(name, needed).then_some(Waiver::DependencyWithdrawn);
+            self.expect((name, Delete), (needed, Update), Symptom::DeletedAfterUpdate, excuse);
         }
     }
 
@@ -234,13 +255,8 @@ impl<'a> Order<'a> {
                 || kept.get(&path).is_some_and(|kept| held.get(&path) == Some(kept))
                 || !expected.certain;
             let violation = run.violation(name, Symptom::RefersToDeleted);
-            let violation = violation
-                .at(&path)
-                .seeing("the id of a live object", id)
-                .caused_by(Cause::Lifecycle)
-                .consequence();
-            self.verdict
-                .violate_unless(may_stay.then_some("the config lets the stale id stay"), violation);
+            let violation = violation.at(&path).seeing("the id of a live object", id).consequence();
+            self.verdict.violate_unless(may_stay.then_some(Waiver::StaleIdStays), violation);
         }
     }
 
@@ -259,6 +275,7 @@ impl<'a> Order<'a> {
             .filter(|needed| is_left_out && run.operations(needed) == [Delete])
             .collect_vec()
         {
+            self.verdict.applies();
             let is_named = step.command.applies()
                 && step.targets.iter().any(|target| address::covers(target, needed));
             let violation = run.violation(name, Symptom::DependentSurvives);
@@ -267,9 +284,9 @@ impl<'a> Order<'a> {
                 format!("only {needed} is deleted"),
             );
             let excuse = is_named
-                .then_some("the apply names the dependency")
-                .or(is_released(needed).then_some("the config has withdrawn the dependency"));
-            self.verdict.violate_unless(excuse, violation.caused_by(Cause::Request));
+                .then_some(Waiver::ApplyNamesDependency)
+                .or(is_released(needed).then_some(Waiver::DependencyWithdrawn));
+            self.verdict.violate_unless(excuse, violation);
         }
     }
 }
@@ -366,6 +383,18 @@ mod tests {
         run.assert_exempts(&RULE, "the apply names the dependency");
         run.scenario.steps[1].targets = ["c".to_owned()].into();
         run.assert_fails(&RULE, "a dependency is deleted while its dependent survives");
+    }
+
+    #[test]
+    fn a_removed_dependent_goes_before_its_dependency_is_updated() {
+        let a = |note| crate::oracle::fixture::note("a", note);
+        let b = json!({"name": "b", "type": "thing", "depends_on": ["a"]});
+        let mut run = Fixture::run(
+            json!([{"resources": [a("x"), b]}, {"refresh": false, "resources": [a("y")]}]),
+        );
+        run.assert_passes(&RULE);
+        run.trace[1].calls.reverse();
+        run.assert_fails(&RULE, "a removed dependent is deleted after its dependency is updated");
     }
 
     #[test]

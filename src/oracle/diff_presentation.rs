@@ -4,11 +4,13 @@ use super::{Case, StepRun, Symptom, Verdict, Violation};
 use crate::model::Expected;
 use crate::scenario::{Command, NULL, Path, Resource, Segment, Type, Value};
 use crate::trace::{Action, Change};
+use crate::waiver::Waiver;
 
 rule! {
     /// The decision (same, update, replace) agrees with the detailed diff. A change shows a path;
     /// no path shown is ignored, or equal on both sides; every changed path is shown; a
-    /// replacement names its cause. The exit code and the plan agree on whether there are changes.
+    /// replacement names its cause. The exit code and the plan agree on whether there are changes,
+    /// which for a refresh are the drift that it reports.
     ///
     /// Allowed: a change of sensitivity alone is an update, and a replacement on request has no
     /// cause. A set's elements have no fixed positions, so a path into a set stands for the set,
@@ -22,7 +24,7 @@ rule! {
 fn check(case: &Case<'_>, verdict: &mut Verdict) {
     for run in case.successes() {
         let said = &run.record.said;
-        let has_changes = said.has_changes();
+        let has_changes = said.reports_changes(run.step.command);
         if let Some(signal) = said.signals_changes {
             verdict.applies();
             if signal != has_changes {
@@ -74,11 +76,11 @@ impl Diff<'_> {
             || (!self.case.traits.binding_plan
                 && self.run.forecast.resources[name].rests_on_unknown);
         let excuse = match change.action {
-            Action::Update if self.expected.marks_may_change => Some("only sensitivity changes"),
+            Action::Update if self.expected.marks_may_change => Some(Waiver::SensitivityChanges),
             Action::Update if self.expected.instance.as_ref().is_some_and(|old| old.unfinished) => {
-                Some("its last write is finished")
+                Some(Waiver::WriteIsFinished)
             }
-            Action::Replace if is_forced => Some("replaced on request, or along with a dependency"),
+            Action::Replace if is_forced => Some(Waiver::ReplacedOnRequest),
             _ => None,
         };
         if (change.action == Action::Same) != shown.is_empty() {
@@ -119,7 +121,7 @@ impl Diff<'_> {
             // A replacement takes the configured values, so it may show those.
             let is_remade =
                 self.change.action == Action::Replace && at(prior) != at(&self.expected.made);
-            let excuse = is_remade.then_some("a replacement starts from its config");
+            let excuse = is_remade.then_some(Waiver::ReplacementStartsAfresh);
             let is_respelt = self.expected.imports
                 && self.case.traits.sees_quirks
                 && block.attributes_along(&outer).last().is_some_and(|(_, own)| {
@@ -131,9 +133,9 @@ impl Diff<'_> {
                 && !at(after).is_null()
                 && at(after).is_zero();
             let excuse = excuse
-                .or(is_emptied.then_some("its SDK turns null into empty"))
-                .or(self.expected.marks_may_change.then_some("only sensitivity changes"))
-                .or(is_respelt.then_some("an import stores the API's spelling"));
+                .or(is_emptied.then_some(Waiver::SdkEmptiesNull))
+                .or(self.expected.marks_may_change.then_some(Waiver::SensitivityChanges))
+                .or(is_respelt.then_some(Waiver::ImportStoresSpelling));
             let violation = self
                 .violation(symptom)
                 .at(path)

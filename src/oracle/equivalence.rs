@@ -1,6 +1,7 @@
 use super::{Case, StepRun, Symptom, Verdict, Violation};
 use crate::model::Expected;
 use crate::scenario::{Feature, Rewrite, Scenario, Value};
+use crate::waiver::Waiver;
 
 rule! {
     /// Equivalent programs do the same: wrapped in a module, renamed with moves, reordered, with
@@ -37,7 +38,7 @@ fn check(case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
             };
             if let Some(violation) = violation {
                 return verdict.violate_unless(
-                    is_open.then_some("the model leaves the choice open"),
+                    is_open.then_some(Waiver::ChoiceIsOpen),
                     violation.consequence(),
                 );
             }
@@ -73,7 +74,7 @@ fn check_in_parts(case: &Case<'_>, twin: &Case<'_>, verdict: &mut Verdict) {
     for (name, _) in own.resources() {
         if let Some(violation) = compare_objects(Rewrite::InParts, (own, name), (theirs, name)) {
             verdict.violate_unless(
-                keeps_history.then_some("a value may depend on history"),
+                keeps_history.then_some(Waiver::PartsDependOnHistory),
                 violation.consequence(),
             );
         }

@@ -27,6 +27,7 @@ fn trace(scenario: &Scenario) -> Trace {
         &Traits::default(),
         &[scenario],
         Tuning::Plain,
+        true,
     )
     .unwrap()
     .remove(0)
@@ -114,7 +115,7 @@ impl Fixture {
     pub(super) fn assert_exempts(&self, oracle: &dyn Oracle, reason: &str) {
         let verdict = self.verdict(oracle);
         assert!(
-            verdict.exemptions.contains(reason) && verdict.violations.is_empty(),
+            verdict.reasons().contains(reason) && verdict.violations.is_empty(),
             "{verdict:#?}"
         );
     }

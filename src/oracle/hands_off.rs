@@ -1,7 +1,8 @@
 use super::case::list;
-use super::{Case, Cause, Severity, StepRun, Symptom, Verdict, Violation};
+use super::{Case, Severity, StepRun, Symptom, Verdict, Violation};
 use crate::cloud::{Operation, Outcome};
 use crate::trace::Action;
+use crate::waiver::Waiver;
 
 rule! {
     /// A move, an import or a forget never writes to the object, and nor does a command that edits
@@ -43,8 +44,7 @@ fn check_bookkeeping(run: &StepRun<'_>, verdict: &mut Verdict) {
             let violation = run
                 .violation(name, Symptom::BookkeepingWrites.of([task]))
                 .seeing(list(&[]), list(&done));
-            verdict
-                .violate_unless(is_called_for.then_some("the config calls for a write"), violation);
+            verdict.violate_unless(is_called_for.then_some(Waiver::ConfigCallsForWrite), violation);
         }
     }
 }
@@ -66,7 +66,9 @@ fn check_destroy(run: &StepRun<'_>, verdict: &mut Verdict) {
             }
             _ => continue,
         };
-        let violation = run.violation(run.owner(&call.id), symptom).caused_by(Cause::Request);
+        let violation = run
+            .violation(run.owner(&call.id), symptom)
+            .grave_if(symptom == Symptom::DestroyDeletesUntracked);
         verdict.violate(Violation {
             severity,
             ..violation.seeing("no such call", format!("{} {}", call.operation, call.id))

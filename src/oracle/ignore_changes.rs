@@ -1,10 +1,11 @@
 use std::collections::BTreeSet;
 
-use super::{Case, Cause, StepRun, Symptom, Verdict, Witness};
+use super::{Case, StepRun, Symptom, Verdict, Witness};
 use crate::cloud::Operation;
 use crate::model::{Expected, provider};
 use crate::scenario::{Difference, NULL, Path, Resource, Type, Value};
 use crate::trace::Action;
+use crate::waiver::Waiver;
 
 rule! {
     /// Where the only differences, from an edit or from drift, lie at ignored paths that exist on
@@ -111,7 +112,7 @@ fn check_plan(
 ) {
     let (name, action) = (&resource.name, run.action(&resource.name));
     if !planned.certain && resource.values.references().next().is_some() {
-        return verdict.exempt("it refers to a value that the model cannot tell");
+        return verdict.abstain(Waiver::RefersToUnpredicted);
     }
     let gap = gap(case, &planned.block, &planned.prior, &planned.config, &resource.ignore_changes);
     if gap != Gap::Neither {
@@ -120,11 +121,11 @@ fn check_plan(
     match gap {
         Gap::Ignored(path) if ![Action::Same, Action::Import].contains(&action) => {
             let excuse = match () {
-                () if !planned.certain => Some("an ignored path is missing on one side"),
-                () if planned.action != Action::Same => Some("a default fills an ignored null"),
-                () if planned.allows(action) => Some("the model leaves the choice open"),
+                () if !planned.certain => Some(Waiver::IgnoredPathIsMissing),
+                () if planned.action != Action::Same => Some(Waiver::DefaultFillsIgnoredNull),
+                () if planned.allows(action) => Some(Waiver::ChoiceIsOpen),
                 () if planned.marks_may_change && action == Action::Update => {
-                    Some("only sensitivity changes")
+                    Some(Waiver::SensitivityChanges)
                 }
                 () => None,
             };
@@ -192,7 +193,7 @@ fn check_update(
             let violation = run.violation(&resource.name, Symptom::UpdateChangesIgnored);
             let violation =
                 violation.at(&difference.path).seeing(difference.left, difference.right);
-            verdict.violate_unless(filled.then_some("a default fills an ignored null"), violation);
+            verdict.violate_unless(filled.then_some(Waiver::DefaultFillsIgnoredNull), violation);
         }
     }
 }
@@ -208,6 +209,7 @@ fn check_replacement(
     let promised = run.change(name).and_then(|change| change.after.as_ref());
     let made = run.operations(name).contains(&Operation::Create).then(|| run.live(name));
     let Some(made) = made.or(promised).filter(|_| !settled.prior.is_null()) else { return };
+    verdict.applies();
     let [wanted, made, kept] = [&settled.made, made, &settled.kept]
         .map(|values| case.traits.as_provider_sees(&settled.block, values));
     for difference in
@@ -222,11 +224,8 @@ fn check_replacement(
             let depth = if ignored.segments().len() > 1 { "a nested" } else { "a top-level" };
             let violation = run.violation(name, Symptom::ReplacementKeepsIgnored.of([depth]));
             verdict.violate_unless(
-                (!settled.is_targeted).then_some("what is outside the targets is remade as it was"),
-                violation
-                    .at(&difference.path)
-                    .seeing(difference.left, difference.right)
-                    .caused_by(Cause::Symptom),
+                (!settled.is_targeted).then_some(Waiver::RemadeOutsideTargets),
+                violation.at(&difference.path).seeing(difference.left, difference.right),
             );
         }
     }
@@ -257,7 +256,7 @@ fn check_refresh(
     let program =
         crate::model::ignore::apply(block, applied.live(name), config, &resource.ignore_changes);
     if program.has_one_sided_parent && !case.traits.ignores_lopsided_paths {
-        return verdict.exempt("an ignored path is missing on one side");
+        return verdict.abstain(Waiver::IgnoredPathIsMissing);
     }
     let program = program.config;
     let (symptom, path, expected) =

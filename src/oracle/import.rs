@@ -1,6 +1,7 @@
 use super::{Case, Symptom, Verdict, Violation, first_that_holds};
 use crate::scenario::Value;
 use crate::trace::Action;
+use crate::waiver::Waiver;
 
 rule! {
     /// An object that is imported, under the config that made it, plans no change.
@@ -33,13 +34,10 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                     .iter()
                     .any(|(_, own)| own.sensitive);
                 let excuses = [
-                    (
-                        origin.invisible_to_import.contains(attribute),
-                        "it is marked as invisible to import",
-                    ),
+                    (origin.invisible_to_import.contains(attribute), Waiver::InvisibleToImport),
                     (
                         is_secret && difference.left.without_zeros() == Value::Null,
-                        "a secret cannot be read back",
+                        Waiver::SecretIsNotRead,
                     ),
                 ];
                 let is_habit = origin.has_no_null

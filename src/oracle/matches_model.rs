@@ -3,11 +3,15 @@ use crate::cloud::Operation;
 use crate::model::Expected;
 use crate::scenario::{Command, Value};
 use crate::trace::Action;
+use crate::trace::Change;
+use crate::waiver::Waiver;
 
 rule! {
     /// Actions and values are those that the model predicts: in the plan, in state, in the outputs
     /// and in the cloud. A data source waits for the apply when it must, and only when it may. A
-    /// guard stops what it forbids.
+    /// guard stops what it forbids. A plan starts from the refreshed values. A refresh reads every
+    /// object, and reports it as state had it and as the cloud has it. A read where no refresh was
+    /// asked for is a minor finding.
     ///
     /// Allowed: whatever the model says it cannot tell. A change of sensitivity alone is an
     /// update. A provider whose SDK has no null may hold an empty value for one.
@@ -26,10 +30,11 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
         check_outputs(run, verdict);
         for (name, planned) in &run.forecast.resources {
             if !planned.certain {
-                verdict.exempt("the model cannot tell");
+                verdict.abstain(Waiver::CannotTell);
                 continue;
             }
             verdict.applies();
+            check_refresh(case, run, name, planned, verdict);
             if check_action(case, run, name, planned, verdict) {
                 check_values(case, run, name, planned, verdict);
             }
@@ -60,11 +65,53 @@ fn check_outputs(run: &StepRun<'_>, verdict: &mut Verdict) {
         let Some((expected, actual)) = forecast.outputs.clone().zip(actual.cloned()) else {
             continue;
         };
+        (!expected.is_empty()).then(|| verdict.applies());
         let (expected, actual) = (Value::Map(expected), Value::Map(actual));
         for surprise in
             expected.surprises(&actual).iter().filter(|surprise| surprise.right.is_known())
         {
             verdict.violate(Violation::of_value(run.index, "", holder, surprise).consequence());
+        }
+    }
+}
+
+fn check_refresh(
+    case: &Case<'_>,
+    run: &StepRun<'_>,
+    name: &str,
+    planned: &Expected,
+    verdict: &mut Verdict,
+) {
+    let Some(old) = planned.instance.as_ref().filter(|_| !run.step.command.edits_state()) else {
+        return;
+    };
+    let is_read =
+        run.calls(name).any(|(_, call)| call.operation == Operation::Read && call.id == old.id);
+    if is_read && !run.step.refresh {
+        verdict.violate(
+            run.violation(name, Symptom::ReadWithoutRefresh).seeing("no read", "a read").minor(),
+        );
+    }
+    if !is_read && run.step.refresh && run.step.is_whole() && planned.action != Action::Forget {
+        verdict.violate(run.violation(name, Symptom::NotRefreshed).seeing("a read", "none"));
+    }
+    let is_its = |change: &&Change| {
+        change.name == name && !change.deposed && change.action == Action::Update
+    };
+    let reported = run.record.said.drift.iter().find(is_its).filter(|_| case.traits.binding_plan);
+    let Some((before, after)) =
+        reported.and_then(|change| change.before.as_ref().zip(change.after.as_ref()))
+    else {
+        return;
+    };
+    for sides in [[&old.values, before], [&planned.prior, after]] {
+        let [expected, actual] = sides.map(|values| {
+            case.traits.as_provider_sees(&planned.block, &planned.block.conform(values))
+        });
+        for surprise in expected.surprises(&actual) {
+            verdict.violate(
+                Violation::of_value(run.index, name, "a report of drift", &surprise).consequence(),
+            );
         }
     }
 }
@@ -97,16 +144,14 @@ fn check_action(
     let afresh =
         !case.traits.binding_plan && planned.rests_on_unknown && run.step.command == Command::Apply;
     let excuse = match () {
-        () if planned.allows(action) => Some("the model leaves the choice open"),
+        () if planned.allows(action) => Some(Waiver::ChoiceIsOpen),
         () if planned.marks_may_change
             && (planned.allows(Action::Same) || planned.allows(Action::Import))
             && action == Action::Update =>
         {
-            Some("only sensitivity changes")
+            Some(Waiver::SensitivityChanges)
         }
-        () if afresh && run.settled.resources[name].allows(action) => {
-            Some("decided afresh once known")
-        }
+        () if afresh && run.settled.resources[name].allows(action) => Some(Waiver::DecidedAfresh),
         () => None,
     };
     let symptom = Symptom::PlansInstead.of([action, planned.action].map(Action::with_article));
@@ -132,6 +177,10 @@ fn check_values(
         }
     };
     let (action, settled) = (action_of(run, name, planned), &run.settled.resources[name]);
+    let start = run.change(name).and_then(|change| change.before.as_ref());
+    if let Some(start) = start.filter(|start| !start.is_null() && !planned.prior.is_null()) {
+        compare("the start of the plan", &planned.prior, start);
+    }
     if let Some(promised) = run.change(name).and_then(|change| change.after.as_ref()) {
         compare("the plan", planned.after(action), promised);
     }
@@ -177,17 +226,42 @@ mod tests {
     #[test]
     fn an_empty_answer_for_what_has_drifted_away_may_force_a_replacement() {
         let steps = |drift| json!([{"resources": [note("a", "x")]}, {"drift": drift, "resources": [note("a", "y")]}]);
-        let replaced = |drift| {
+        let replaced = |drift, held| {
             let mut run = Fixture::run(steps(drift));
             let tags =
                 run.scenario.schemas.get_mut("thing").unwrap().attributes.get_mut("tags").unwrap();
             (tags.force_new, tags.quirk) = (true, Some(crate::scenario::Quirk::EmptyForAbsent));
+            run.trace[0].said.state.0[0].values.insert("tags", held);
             (run.traits.sees_quirks, run.trace[1].said.plan[0].action) = (true, Action::Replace);
             let found = run.verdict(&RULE).violations;
             found.iter().any(|one| one.symptom == "it plans a replacement in place of an update")
         };
-        assert!(replaced(json!([])));
-        assert!(!replaced(json!([{"set": {"resource": "a", "attribute": "size", "value": 1}}])));
+        assert!(replaced(json!([]), Value::Null));
+        assert!(replaced(
+            json!([{"set": {"resource": "a", "attribute": "size", "value": 1}}]),
+            Value::Null
+        ));
+        assert!(!replaced(json!([]), Value::map([("k", "x".into())])));
+    }
+
+    #[test]
+    fn reads_and_starting_values_are_held() {
+        let drifted = |refresh| {
+            let drift = json!([{"set": {"resource": "a", "attribute": "note", "value": "y"}}]);
+            Fixture::run(
+                json!([{"resources": [note("a", "x")]}, {"command": "plan", "refresh": refresh, "drift": drift, "resources": [note("a", "z")]}]),
+            )
+        };
+        let (mut with, mut without) = (drifted(true), drifted(false));
+        with.assert_passes(&RULE);
+        without.assert_passes(&RULE);
+        std::mem::swap(&mut with.trace[1].calls, &mut without.trace[1].calls);
+        with.assert_fails(&RULE, "a refresh does not read an object");
+        without.assert_fails(&RULE, "without a refresh, an object is read");
+        with.trace[1].said.plan[0].before = without.trace[1].said.plan[0].before.clone();
+        with.assert_fails(&RULE, "the start of the plan has the wrong value");
+        with.trace[1].said.drift[0].before = with.trace[1].said.drift[0].after.clone();
+        with.assert_fails(&RULE, "a report of drift has the wrong value");
     }
 
     #[test]

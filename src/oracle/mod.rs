@@ -45,13 +45,15 @@ mod step_run;
 mod symptom;
 mod upgrade;
 mod verdict;
+#[cfg(test)]
+mod witnesses;
 
 pub(crate) use case::Comparison;
 pub use case::{Case, Prediction};
 pub(crate) use step_run::StepRun;
 pub(crate) use symptom::{Symptom, SymptomCode};
+pub(crate) use verdict::Witness;
 use verdict::first_that_holds;
-pub(crate) use verdict::{Cause, Witness};
 pub use verdict::{Severity, Verdict, Violation};
 
 use crate::error::{Error, Result, suggest};
@@ -201,6 +203,11 @@ pub(crate) fn verdict(
         verdict.sign(oracle.about().name, case);
     }
     verdict
+}
+
+/// The failures that the scenario does not ask for.
+pub(crate) fn crashes(case: &Case<'_>) -> Verdict {
+    verdict(&no_crash::RULE, case, |found| no_crash::RULE.check(case, None, found))
 }
 
 pub(crate) const CRASH: &str = no_crash::RULE.about.name;

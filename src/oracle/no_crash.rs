@@ -1,61 +1,76 @@
 use crate::scenario::Path;
 use itertools::Itertools;
 
-use super::{Case, Cause, Symptom, Verdict, Witness};
+use super::{Case, Symptom, Verdict, Witness};
+use super::{StepRun, Violation};
 use crate::trace::{Failure, FailureKind};
+use crate::waiver::Waiver;
 
 rule! {
     /// A valid scenario gives no panic, hang, cycle or error, under any option.
     ///
-    /// Allowed: a refusal that the model predicts, and that says so. Those are a call that the
-    /// scenario fails, and an interrupt; `prevent_destroy`, `protect` and a failing precondition; an
-    /// update, without a refresh, of an object that was deleted outside; an import of what does not
-    /// exist, of what must then be replaced, or by hand where a `count` is not known; a targeted run that needs or moves something outside
-    /// its targets; a request that names what is not in state; an ignored path that state lacks, on a
-    /// release that does not allow for that; and, on an SDK, a program that lists
-    /// an element of a set twice, or an API that answers so. A real provider may refuse any config but the one that it has just
-    /// applied.
+    /// Allowed: an error that the model predicts, and that says so. Each error of a command is
+    /// judged by itself. Predicted are a call that the scenario fails, and an interrupt;
+    /// `prevent_destroy`, `protect` and a failing precondition; an update, without a refresh, of an
+    /// object that was deleted outside; an import of what does not exist, or of what must then be
+    /// replaced; a targeted run that needs or moves something outside its targets; a request that
+    /// names what is not in state; an ignored path that state lacks, on a release that does not
+    /// allow for that; and, on an SDK, a program that lists an element of a set twice, or an API
+    /// that answers so. Once two objects have been put at one address, any error is allowed, but
+    /// no panic. A real provider may refuse any config but the one that it has just applied.
     "no-crash", Alone(check), needs: &[], judges_whole_calls: true
 }
 
 fn check(case: &Case<'_>, verdict: &mut Verdict) {
-    for run in &case.steps {
+    case.after_conflict.iter().for_each(|_| verdict.abstain(Waiver::AddressConflict));
+    for run in case.all_steps() {
         verdict.applies();
-        let Some(failure) = &run.record.said.failure else { continue };
-        let said = failure.text();
-        let says = |phrase: &&str| said.contains(phrase);
-        let predicted =
-            failure.kind == FailureKind::Error && run.forecast.refusals.iter().any(says);
-        let was_accepted = case
-            .apply_before(run)
-            .is_some_and(|applied| applied.step.resources == run.step.resources);
-        if failure.kind == FailureKind::Refusal && !was_accepted {
-            verdict.exempt("the provider refused the config");
-            continue;
+        let mut is_first = true;
+        for failure in run.record.said.failure.iter().flat_map(Failure::each) {
+            let waiver = waiver(case, run, failure);
+            // One error often brings others with it.
+            verdict.violate_unless(
+                waiver,
+                Violation { is_consequence: !is_first, ..violation(case, run, failure) },
+            );
+            is_first &= waiver.is_some();
         }
-        let symptom = Symptom::Failure.of([failure.kind.to_string(), gist(failure)]);
-        let violation = run
-            .violation(&failure.resource, symptom)
-            .at(&faulted_attribute(case, failure))
-            .seeing("success", &failure.summary);
-        let shown = match failure.kind {
-            FailureKind::Error | FailureKind::Refusal => {
-                // These errors are generic: many different bugs give the same summary, so any
-                // feature of the scenario may be what tells them apart.
-                let is_vague = ["Cycle", "Provider produced", "Instance cannot be destroyed"]
-                    .iter()
-                    .any(|start| failure.summary.starts_with(start));
-                let cause = if is_vague { Cause::Anything } else { Cause::Request };
-                violation
-                    .caused_by(cause)
-                    .shown_by(Witness::Prints(format!("Error: {}", opening_words(failure))))
-            }
-            FailureKind::Panic => {
-                violation.caused_by(Cause::Request).shown_by(Witness::Prints("goroutine ".into()))
-            }
-            _ => violation,
-        };
-        verdict.violate_unless(predicted.then_some("a predicted refusal"), shown);
+    }
+}
+
+fn waiver(case: &Case<'_>, run: &StepRun<'_>, failure: &Failure) -> Option<Waiver> {
+    match failure.kind {
+        FailureKind::Error if run.index >= case.steps.len() => Some(Waiver::AddressConflict),
+        FailureKind::Error => {
+            let said = failure.text();
+            let mut predicted =
+                run.forecast.refusals.iter().filter(|(waiver, _)| waiver.holds_for(case.traits));
+            predicted
+                .find(|(_, phrases)| phrases.iter().any(|phrase| said.contains(phrase)))
+                .map(|(waiver, _)| *waiver)
+        }
+        FailureKind::Refusal => {
+            let was_accepted = case
+                .apply_before(run)
+                .is_some_and(|applied| applied.step.resources == run.step.resources);
+            (!was_accepted).then_some(Waiver::ProviderRefuses)
+        }
+        _ => None,
+    }
+}
+
+fn violation(case: &Case<'_>, run: &StepRun<'_>, failure: &Failure) -> Violation {
+    let symptom = Symptom::Failure.of([failure.kind.to_string(), gist(failure)]);
+    let violation = run
+        .violation(&failure.resource, symptom)
+        .at(&faulted_attribute(case, failure))
+        .seeing("success", &failure.summary);
+    match failure.kind {
+        FailureKind::Error | FailureKind::Refusal => {
+            violation.shown_by(Witness::Prints(format!("Error: {}", opening_words(failure))))
+        }
+        FailureKind::Panic => violation.shown_by(Witness::Prints("goroutine ".into())),
+        _ => violation,
     }
 }
 
@@ -79,8 +94,10 @@ fn opening_words(failure: &Failure) -> &str {
 
 /// The part of a failure's summary that is the same whatever the names and values.
 fn gist(failure: &Failure) -> String {
-    if failure.kind == FailureKind::Panic {
-        return opening_words(failure).to_owned();
+    match failure.kind {
+        FailureKind::Panic => return opening_words(failure).to_owned(),
+        FailureKind::Hang => return "no end".to_owned(),
+        _ => {}
     }
     let outside = failure.summary.split(['(', ')', '"']).step_by(2).join(" ");
     let words = outside.split(' ').map(|word| word.trim_end_matches([':', ',', ';', '.']));
@@ -130,9 +147,24 @@ mod tests {
     }
 
     #[test]
+    fn a_panic_counts_even_after_two_objects_meet_at_one_address() {
+        let both = json!([note("a", "x"), note("b", "x")]);
+        let mut run = Fixture::run(json!([{"resources": both}, {"resources": [note("b", "x")]}]));
+        run.scenario.steps[1].moved.push(crate::scenario::Move::new("a", "b"));
+        run.trace[1].said.failure = Some(Failure::new(FailureKind::Error, "No room", ""));
+        run.assert_exempts(&RULE, Waiver::AddressConflict.reason());
+        run.trace[1].said.failure = Some(Failure::new(FailureKind::Panic, "in save", ""));
+        run.assert_fails(&RULE, "panic: in save");
+    }
+
+    #[test]
     fn a_predicted_refusal_is_exempt_but_another_error_there_is_not() {
         let mut run = update_after_deletion();
-        run.assert_exempts(&RULE, "a predicted refusal");
+        run.assert_exempts(&RULE, Waiver::UpdateOfDeleted.reason());
+        let second = Failure::new(FailureKind::Error, "Cycle", "");
+        run.trace[1].said.failure =
+            run.trace[1].said.failure.take().map(|first| first.and(&second));
+        run.assert_fails(&RULE, "error: Cycle");
         run.trace[1].said.failure = Some(Failure::new(FailureKind::Error, "Invalid index", ""));
         run.assert_fails(&RULE, "error: Invalid index");
     }

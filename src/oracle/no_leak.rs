@@ -1,6 +1,7 @@
-use super::{Case, Cause, Symptom, Verdict};
+use super::{Case, Symptom, Verdict};
 use crate::cloud::{Call, Operation, Outcome};
 use crate::trace::{Evidence, FailureKind};
+use crate::waiver::Waiver;
 
 rule! {
     /// The cloud and state hold the same objects, after success and after an error.
@@ -14,7 +15,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
     // Without a ledger (on a real provider), objects are observed only after a successful write.
     let has_ledger = case.traits.gives(Evidence::Ledger);
     for run in
-        case.steps.iter().filter(|run| has_ledger || (run.succeeded() && run.step.command.writes()))
+        case.all_steps().filter(|run| has_ledger || (run.succeeded() && run.step.command.writes()))
     {
         let (record, state) = (run.record, &run.record.said.state);
         if record.said.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Error) {
@@ -32,12 +33,11 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                 format!("{id} is deleted, or in state"),
                 format!("{id} lives on, untracked"),
             );
-            verdict
-                .violate_unless(run.excuse_for_keeping(id), violation.caused_by(Cause::Lifecycle));
+            verdict.violate_unless(run.excuse_for_keeping(id), violation.grave_if(true));
         }
-        for instance in
-            state.0.iter().filter(|held| has_ledger && !record.after.contains_key(&held.id))
-        {
+        for instance in state.0.iter().filter(|held| {
+            has_ledger && run.index < case.steps.len() && !record.after.contains_key(&held.id)
+        }) {
             let id = &instance.id;
             let was_gone = run.prior.tracks(id) && !record.before.contains_key(id);
             let violation = run
@@ -48,12 +48,9 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                     && call.operation == Operation::Delete
                     && call.outcome == Outcome::FailedAfter
             };
-            let excuse = record
-                .calls
-                .iter()
-                .any(is_unsure)
-                .then_some("its delete failed after taking effect");
-            verdict.violate_unless(was_gone.then_some("deleted outside").or(excuse), violation);
+            let excuse = record.calls.iter().any(is_unsure).then_some(Waiver::DeleteFailedLate);
+            verdict
+                .violate_unless(was_gone.then_some(Waiver::DeletedOutside).or(excuse), violation);
         }
     }
 }

@@ -1,10 +1,11 @@
 //! What a resource type's [`Origin`](crate::scenario::Origin) means for any violation on it.
 
-use super::{Case, Cause, Severity, Symptom, Violation, first_that_holds};
+use super::{Case, Severity, Symptom, Violation, first_that_holds};
+use crate::waiver::Waiver;
 
 /// Adds the resource type and the attribute to the symptom, since nothing else tells one bug of a
 /// real provider from another. Returns the waiver that holds for the violation, if any does.
-pub(super) fn apply(case: &Case<'_>, violation: &mut Violation) -> Option<&'static str> {
+pub(super) fn apply(case: &Case<'_>, violation: &mut Violation) -> Option<Waiver> {
     let tested = case.scenario.tested()?;
     let own = case.scenario.block_named(&violation.resource).unwrap_or(tested);
     let (origin, run) = (case.scenario.origin_of(&own.name)?, case.steps.get(violation.step)?);
@@ -15,14 +16,13 @@ pub(super) fn apply(case: &Case<'_>, violation: &mut Violation) -> Option<&'stat
     let attribute = violation.path.root().filter(|_| violation.severity == Severity::Major);
     let at = attribute.map_or(own.kind.clone(), |name| format!("{}.{name}", own.kind));
     violation.symptom = format!("{at}: {}", violation.symptom);
-    (violation.code.at, violation.cause, violation.resource) =
-        (Some(at), Cause::Symptom, own.name.clone());
+    (violation.code.at, violation.resource) = (Some(at), own.name.clone());
     first_that_holds([
-        (run.step.before_upgrade, "it is the older release's doing"),
+        (run.step.before_upgrade, Waiver::OlderReleasesDoing),
         (
             violation.path.root().is_some_and(|name| origin.volatile.contains(name)),
-            "it is marked as volatile",
+            Waiver::Volatile,
         ),
-        (own.name != tested.name && run.succeeded(), "it is only needed here"),
+        (own.name != tested.name && run.succeeded(), Waiver::OnlyNeeded),
     ])
 }

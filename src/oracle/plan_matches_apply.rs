@@ -3,11 +3,12 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::case::list;
-use super::{Case, Cause, StepRun, Symptom, Verdict, Violation, Witness};
+use super::{Case, StepRun, Symptom, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::Expected;
 use crate::scenario::{Command, Difference, Value};
 use crate::trace::Action;
+use crate::waiver::Waiver;
 
 rule! {
     /// Every planned action, and no other, appears in the apply's events and in the cloud's
@@ -54,9 +55,7 @@ fn check_planned_state(run: &StepRun<'_>, verdict: &mut Verdict) {
         let missing = held.difference(promised).map(|name| (name, Symptom::UnplannedInstance));
         for (name, symptom) in extra.chain(missing.filter(|_| run.applies_in_full())) {
             verdict.violate(
-                run.violation(name, symptom)
-                    .seeing(format!("{held:?}"), format!("{promised:?}"))
-                    .caused_by(Cause::Request),
+                run.violation(name, symptom).seeing(format!("{held:?}"), format!("{promised:?}")),
             );
         }
     }
@@ -92,18 +91,17 @@ fn check_provisioners(run: &StepRun<'_>, name: &str, expected: &Expected, verdic
             } else {
                 Symptom::ProvisionerUncalledFor
             };
-            let excuse = (may_skip && runs < due)
-                .then_some("a tainted or deposed object skips its provisioner");
+            let excuse = (may_skip && runs < due).then_some(Waiver::ProvisionerIsSkipped);
             verdict
                 .violate_unless(excuse, run.violation(name, symptom.of([write])).seeing(due, runs));
         }
     }
 }
 
-fn may_decide_afresh(case: &Case<'_>, run: &StepRun<'_>, name: &str) -> Option<&'static str> {
+fn may_decide_afresh(case: &Case<'_>, run: &StepRun<'_>, name: &str) -> Option<Waiver> {
     let rests_on_unknown =
         run.forecast.resources.get(name).is_some_and(|planned| planned.rests_on_unknown);
-    (rests_on_unknown && !case.traits.binding_plan).then_some("decided afresh once known")
+    (rests_on_unknown && !case.traits.binding_plan).then_some(Waiver::DecidedAfresh)
 }
 
 fn check_writes(
@@ -133,11 +131,11 @@ fn check_writes(
             Some(write) => Symptom::WriteMissing.of([&write.to_string(), witness]),
             None => Symptom::UnplannedWrite.of([witness]),
         };
-        let mut violation = run
-            .violation(name, symptom)
-            .seeing(list(&planned), list(&done))
-            .caused_by(if run.step.is_whole() { Cause::Anything } else { Cause::Symptom });
+        let mut violation = run.violation(name, symptom).seeing(list(&planned), list(&done));
         violation.witness = missing.map(|write| Witness::Skips(said.action(name), write));
+        // An update that had nothing to change is needless, and not lost.
+        violation.is_grave = missing
+            .is_some_and(|write| write != Operation::Update || !expected.allows(Action::Same));
         let planned_with = &run.forecast.resources[name];
         let excuse = match missing {
             Some(Operation::Update)
@@ -148,10 +146,10 @@ fn check_writes(
                 None
             }
             Some(Operation::Update) if planned_with.rests_on_unknown => {
-                Some("unknowns turned out equal")
+                Some(Waiver::UnknownsTurnOutEqual)
             }
             Some(Operation::Update) => {
-                expected.marks_may_change.then_some("only sensitivity changes")
+                expected.marks_may_change.then_some(Waiver::SensitivityChanges)
             }
             Some(write) => kept.filter(|_| write == Operation::Delete),
             None => kept.filter(|_| done.len() < planned.len()),

@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
 
-use super::{Case, Cause, StepRun, Symptom, Verdict};
+use super::{Case, StepRun, Symptom, Verdict};
 use crate::cloud::{Operation, Outcome};
+use crate::waiver::Waiver;
 
 rule! {
     /// After any failure, the engine's own included, a retry or a revert converges: the next full
@@ -20,9 +21,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             if deleted.contains(&call.id) {
                 let violation = run.violation(run.owner(&call.id), Symptom::DeletedTwice);
                 verdict.violate(
-                    violation
-                        .seeing("one delete", format!("{} is deleted again", call.id))
-                        .caused_by(Cause::Request),
+                    violation.seeing("one delete", format!("{} is deleted again", call.id)),
                 );
             }
             deleted.extend((call.outcome == Outcome::Done).then_some(&call.id));
@@ -36,8 +35,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
 }
 
 fn check_outcome(run: &StepRun<'_>, verdict: &mut Verdict) {
-    let violation =
-        |name: &str, symptom: Symptom| run.violation(name, symptom).caused_by(Cause::Request);
+    let violation = |name: &str, symptom: Symptom| run.violation(name, symptom);
     for instance in &run.record.said.state.0 {
         let symptom = match () {
             () if run.step.command.destroys() => Symptom::DestroyLeavesState,
@@ -50,8 +48,8 @@ fn check_outcome(run: &StepRun<'_>, verdict: &mut Verdict) {
             .removed
             .keys()
             .any(|outer| crate::scenario::address::covers(outer, &instance.name));
-        let excuse = (is_forgotten && run.step.command.destroys())
-            .then_some("a destroy may leave what is to be forgotten");
+        let excuse =
+            (is_forgotten && run.step.command.destroys()).then_some(Waiver::DestroyLeavesForgotten);
         verdict.violate_unless(
             excuse,
             violation(&instance.name, symptom)
@@ -63,8 +61,7 @@ fn check_outcome(run: &StepRun<'_>, verdict: &mut Verdict) {
             let is_stale =
                 !run.step.refresh && !run.stored(name).is_null() && run.old(name).is_some();
             let violation = violation(name, Symptom::StaysAbsent).seeing("a live object", "none");
-            verdict
-                .violate_unless(is_stale.then_some("deleted unbeknown to the engine"), violation);
+            verdict.violate_unless(is_stale.then_some(Waiver::DeletedOutside), violation);
         }
     }
 }
@@ -96,7 +93,7 @@ mod tests {
     #[test]
     fn only_what_state_still_holds_may_be_gone_without_a_refresh() {
         let mut run = retry(false);
-        run.assert_exempts(&RULE, "deleted unbeknown to the engine");
+        run.assert_exempts(&RULE, "deleted outside");
         run.trace[2].said.state.0.clear();
         run.assert_fails(&RULE, "after a failure, an apply leaves an instance with no object");
     }

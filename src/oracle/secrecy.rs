@@ -1,24 +1,32 @@
 use std::collections::BTreeMap;
 
-use super::{Case, Cause, StepRun, Symptom, Verdict, Witness};
+use super::first_that_holds;
+use super::{Case, StepRun, Symptom, Verdict, Witness};
 use crate::scenario::{Drift, Mode, SECRET, Segment, Type, Value, block_of};
+use crate::trace::Failure;
+use crate::waiver::Waiver;
 
 rule! {
     /// A value that is still marked sensitive never appears in output meant for people. It is
     /// judged on texts that start with `hunter`, where every config so far has them under a mark.
     ///
-    /// Allowed: a value may outlive its mark where it is ignored or Optional+Computed, and an
-    /// imported object has no marks.
+    /// Allowed, for the secrets of that one object: a value may outlive its mark where it is ignored
+    /// or Optional+Computed, and an imported object has no marks until an apply has stored them.
     "secrecy", Alone(check)
 }
 
 fn check(case: &Case<'_>, verdict: &mut Verdict) {
-    let (mut secrets, mut excuse) = (Secrets { case, is_guarded: BTreeMap::new() }, None);
+    let (mut secrets, mut unmarked) =
+        (Secrets { case, is_guarded: BTreeMap::new() }, BTreeMap::new());
     for run in &case.steps {
         secrets.note_step(run);
-        excuse = excuse.or_else(|| loses_marks(run));
+        unmarked.extend(without_marks(run));
         let said = &run.record.said;
-        let errors = said.failure.iter().flat_map(|failure| [&failure.summary, &failure.detail]);
+        let errors = said
+            .failure
+            .iter()
+            .flat_map(Failure::each)
+            .flat_map(|failure| [&failure.summary, &failure.detail]);
         let texts: Vec<&String> =
             errors.chain([&said.printed]).filter(|text| !text.is_empty()).collect();
         for (secret, _) in
@@ -31,23 +39,35 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                 let violation =
                     run.violation("", Symptom::SecretPrinted).seeing("it is hidden", line.trim());
                 verdict.violate_unless(
-                    excuse,
-                    violation.caused_by(Cause::Lifecycle).shown_by(Witness::Prints(secret.clone())),
+                    unmarked.get(secret).copied(),
+                    violation.grave_if(true).shown_by(Witness::Prints(secret.clone())),
                 );
             }
         }
+        unmarked.retain(|_, waiver| *waiver != Waiver::ImportHasNoMarks || !run.applies_in_full());
     }
 }
 
-fn loses_marks(run: &StepRun<'_>) -> Option<&'static str> {
-    run.forecast.resources.iter().find_map(|(name, expected)| {
+/// The secrets that an object holds without their marks, and why.
+fn without_marks(run: &StepRun<'_>) -> Vec<(String, Waiver)> {
+    let mut found = Vec::new();
+    for (name, expected) in &run.forecast.resources {
         let keeps_values =
             run.layout.instance(name).is_some_and(|resource| !resource.ignore_changes.is_empty())
                 || expected.block.holds(&|attribute| attribute.mode == Mode::OptionalComputed);
-        let outlives =
-            (expected.marks_may_change && keeps_values).then_some("a value outlives its mark");
-        outlives.or(expected.imports.then_some("an imported object has no marks"))
-    })
+        let waiver = first_that_holds([
+            (expected.marks_may_change && keeps_values, Waiver::ValueOutlivesMark),
+            (expected.imports, Waiver::ImportHasNoMarks),
+        ]);
+        let Some(waiver) = waiver else { continue };
+        // A function may have made a secret part of a longer text.
+        let texts = expected.prior.parts().into_iter().filter_map(Value::as_str);
+        let words = texts.flat_map(|text| text.split(['-', ',']));
+        found.extend(
+            words.filter(|word| word.starts_with(SECRET)).map(|word| (word.to_owned(), waiver)),
+        );
+    }
+    found
 }
 
 struct Secrets<'a> {
@@ -124,6 +144,20 @@ mod tests {
         printing(json!({"$sensitive": ["hunter2"]}), &["note"])
             .assert_fails(&RULE, "a sensitive value is printed");
         assert_eq!(printing(json!("hunter2"), &[]).verdict(&RULE).violations, []);
+    }
+
+    #[test]
+    fn an_import_excuses_only_the_secrets_of_its_own_object() {
+        let secret = |name, text| json!({"name": name, "type": "thing", "values": {"note": {"$sensitive": [text]}}});
+        let mut run =
+            Fixture::run(json!([{"resources": [secret("a", "hunter2"), secret("b", "hunter3")]}]));
+        run.scenario.steps[0].resources[0].import = true;
+        let imported = run.trace[0].after["a@1"].clone();
+        run.trace[0].before.insert("a@0".into(), imported);
+        run.trace[0].said.printed = "hunter2".into();
+        assert_eq!(run.verdict(&RULE).violations, []);
+        run.trace[0].said.printed = "hunter3".into();
+        run.assert_fails(&RULE, "a sensitive value is printed");
     }
 
     #[test]

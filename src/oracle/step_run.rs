@@ -10,6 +10,7 @@ use crate::cloud::{Call, Operation, Outcome, label_of};
 use crate::model::{Expected, Forecast, Situation};
 use crate::scenario::{Command, LABEL, Layout, NULL, Path, Removal, Step, Value, address};
 use crate::trace::{Action, Change, Instance, Record, State};
+use crate::waiver::Waiver;
 
 pub(crate) struct StepRun<'a> {
     pub index: usize,
@@ -225,7 +226,7 @@ impl<'a> StepRun<'a> {
     }
 
     /// Why an object may leave state without a delete, if it may.
-    pub(crate) fn excuse_for_keeping(&self, id: &str) -> Option<&'static str> {
+    pub(crate) fn excuse_for_keeping(&self, id: &str) -> Option<Waiver> {
         let (name, instance) = (self.owner(id), self.index_of.prior_by_id.get(id)?);
         let leaves = |other: &String| {
             let is_deleted = |call: &Call| {
@@ -249,13 +250,13 @@ impl<'a> StepRun<'a> {
             || (self.step.command == Command::StateRemove
                 && self.step.targets.iter().any(|outer| address::covers(outer, name)));
         first_that_holds([
-            (is_forgotten, "forgotten"),
+            (is_forgotten, Waiver::Forgotten),
             (
                 instance.retain_on_delete
                     || declared.is_some_and(|resource| resource.retain_on_delete),
-                "retained on delete",
+                Waiver::RetainedOnDelete,
             ),
-            (instance.deleted_with.as_ref().is_some_and(leaves), "deleted with another resource"),
+            (instance.deleted_with.as_ref().is_some_and(leaves), Waiver::DeletedWithAnother),
         ])
     }
 

@@ -3,6 +3,8 @@
 
 use std::fmt::{self, Display};
 
+use crate::scenario::{Feature, Topic};
+use crate::trace::FailureKind;
 use heck::ToKebabCase;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -33,6 +35,100 @@ impl SymptomCode {
     pub(crate) fn is(&self, symptom: Symptom) -> bool {
         self.code == <&str>::from(symptom)
     }
+
+    pub(crate) fn is_failure(&self, kind: FailureKind) -> bool {
+        self.is(Symptom::Failure) && self.parameters.first() == Some(&kind.to_string())
+    }
+
+    /// Whether the two are of one [`Class`].
+    pub(crate) fn is_akin_to(&self, other: &Self) -> bool {
+        self.class().is_some() && self.class() == other.class()
+    }
+
+    fn class(&self) -> Option<Class> {
+        use Symptom::*;
+        Some(match self.code.parse().ok().filter(|_| self.at.is_none())? {
+            Leak | ReplacedNotDeleted => Class::Leak,
+            WriteMissing | TargetedWriteMissing => Class::SkippedWrite,
+            WrittenBeforeDependency | WrittenAfterFailure => Class::EarlyWrite,
+            DeletedBeforeDependent | DeletedBeforeUpdate | DeletedAfterUpdate => Class::DeleteOrder,
+            ChangeNotShown | NoChangeShowsPath | NoCauseShown | IgnoredIsShown | EqualIsShown => {
+                Class::Diff
+            }
+            PlansAgain
+            | OutputChangesAgain
+            | PlansInstead
+            | PeerDecidesOtherwise
+            | RewriteDecidesOtherwise
+            | IgnoredIsPlanned
+            | OtherIsSwallowed
+            | UpdateChangesIgnored
+            | DirtyRefresh
+            | RefreshReportsIgnored
+            | RefreshSwallowsDrift
+            | NullAgainstEmpty
+            | WrongValue
+            | WrongSortOfValue => Class::Value,
+            _ => return None,
+        })
+    }
+
+    /// Whether the symptom says so much that it identifies its bug, whatever the scenario.
+    pub(crate) fn is_telling(&self) -> bool {
+        self.at.is_some()
+            || self.is(Symptom::NumberRounded)
+            || self.is(Symptom::ReplacementKeepsIgnored)
+    }
+
+    /// Whether the types and the values in a scenario tell two bugs with this symptom apart.
+    pub(crate) fn depends_on_values(&self) -> bool {
+        let compares = [
+            Symptom::PlansDifferentlyTwice,
+            Symptom::FlagChangesDiff,
+            Symptom::PeerPresentsOtherwise,
+        ];
+        // Nothing is known of the symptoms of a user's own oracle.
+        self.code.parse::<Symptom>().is_err()
+            || matches!(self.class(), Some(Class::Value | Class::Diff))
+            || compares.into_iter().any(|symptom| self.is(symptom))
+            || self.has_message(&["provider-produced", "instance-cannot-be-destroyed"])
+    }
+
+    /// Whether it is a failure whose message points at one place in the engine, unlike "Cycle".
+    pub(crate) fn names_its_source(&self) -> bool {
+        self.is(Symptom::Failure)
+            && !self.depends_on_values()
+            && !self.has_message(&["cycle", "invalid-index"])
+    }
+
+    fn has_message(&self, starts: &[&str]) -> bool {
+        let message = self.parameters.get(1).filter(|_| self.is(Symptom::Failure));
+        message.is_some_and(|message| starts.iter().any(|start| message.starts_with(start)))
+    }
+
+    /// Whether a scenario's use of `feature` helps to tell two bugs with this symptom apart.
+    pub(crate) fn depends_on(&self, feature: Feature) -> bool {
+        match feature.descriptor().topic {
+            _ if self.is_telling() => false,
+            Topic::Incidental => false,
+            Topic::Request => true,
+            Topic::Values => self.depends_on_values(),
+            // A panic names the function that raised it.
+            Topic::Other => !self.is_failure(FailureKind::Panic),
+        }
+    }
+}
+
+/// Symptoms that are different views of one kind of mistake. One bug often has several of a class,
+/// depending on the command that meets it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    Leak,
+    SkippedWrite,
+    EarlyWrite,
+    DeleteOrder,
+    Value,
+    Diff,
 }
 
 impl Display for SymptomCode {
@@ -61,8 +157,7 @@ impl From<Symptom> for Worded {
 /// A variant's name, in kebab case, is the stored code, so it must never change.
 macro_rules! symptoms {
     ($($name:ident = $wording:literal,)*) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
-        #[cfg_attr(test, derive(strum::EnumString))]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
         #[strum(serialize_all = "kebab-case")]
         pub(crate) enum Symptom { $($name),* }
 
@@ -134,6 +229,7 @@ symptoms! {
     WrittenAfterFailure = "a dependent is written although its dependency failed",
     DeletedBeforeDependent = "a dependency is deleted before its dependent",
     DeletedBeforeUpdate = "an old object is deleted before its dependent is updated",
+    DeletedAfterUpdate = "a removed dependent is deleted after its dependency is updated",
     RefersToDeleted = "a surviving object refers to a deleted one",
     DependentSurvives = "a dependency is deleted while its dependent survives",
     // history-independence
@@ -149,6 +245,8 @@ symptoms! {
     GuardIgnored = "{} does not stop it",
     ReadAtWrongTime = "a data source is wrongly read {}",
     TaintLeavesNoMark = "a taint leaves no mark",
+    NotRefreshed = "a refresh does not read an object",
+    ReadWithoutRefresh = "without a refresh, an object is read",
     // diff-presentation and equivalence
     WrongExitCode = "the exit code says {}, unlike the plan",
     ChangeNotShown = "a change is not shown",

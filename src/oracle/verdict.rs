@@ -2,7 +2,7 @@
 
 use super::symptom::{Symptom, SymptomCode, Worded};
 use super::{Case, origin};
-use crate::scenario::{Difference, Feature, Path, Topic, Value};
+use crate::scenario::{Difference, Path, Value};
 use crate::trace::{Action, Change};
 use heck::ToKebabCase;
 use std::collections::BTreeSet;
@@ -11,12 +11,16 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::Operation;
+use crate::trace::{FailureKind, IDLE};
+use crate::waiver::Waiver;
 
 /// One oracle's conclusion about one scenario.
 #[derive(Debug, Clone, Default)]
 pub struct Verdict {
     pub(crate) applied: bool,
     pub(crate) exemptions: BTreeSet<&'static str>,
+    /// One example of each symptom that each waiver let pass.
+    pub(crate) waived: Vec<(Waiver, Violation)>,
     pub(crate) violations: Vec<Violation>,
 }
 
@@ -40,11 +44,29 @@ impl Verdict {
     pub(crate) fn absorb(&mut self, other: Self) {
         self.applied |= other.applied;
         self.exemptions.extend(other.exemptions);
+        self.waived.extend(other.waived);
         self.violations.extend(other.violations);
     }
 
-    /// Sets the oracle's name on each violation, and applies the waivers of real providers' types.
+    /// The reason of each exemption and each waiver that applied.
+    pub(crate) fn reasons(&self) -> BTreeSet<&'static str> {
+        self.waived
+            .iter()
+            .map(|(waiver, _)| waiver.reason())
+            .chain(self.exemptions.iter().copied())
+            .collect()
+    }
+
+    /// Notes that something was left unjudged.
+    pub(crate) fn abstain(&mut self, waiver: Waiver) {
+        self.exempt(waiver.reason());
+    }
+
+    /// Sets the oracle's name on each violation, revokes the waivers that do not hold for this
+    /// subject, and applies those of real providers' types.
     pub(crate) fn sign(&mut self, oracle: &'static str, case: &Case<'_>) {
+        let revoked = self.waived.extract_if(.., |(waiver, _)| !waiver.holds_for(case.traits));
+        self.violations.extend(revoked.map(|(_, violation)| violation));
         for mut violation in std::mem::take(&mut self.violations) {
             violation.oracle = oracle;
             violation.is_pervasive =
@@ -55,9 +77,16 @@ impl Verdict {
     }
 
     /// Notes a violation, unless there is a reason to let it pass.
-    pub(crate) fn violate_unless(&mut self, excuse: Option<&'static str>, violation: Violation) {
+    pub(crate) fn violate_unless(&mut self, excuse: Option<Waiver>, violation: Violation) {
         match excuse {
-            Some(reason) => self.exempt(reason),
+            Some(waiver) => {
+                let is_alike = |(other, found): &(Waiver, Violation)| {
+                    *other == waiver && found.code == violation.code
+                };
+                if !self.waived.iter().any(is_alike) {
+                    self.waived.push((waiver, violation));
+                }
+            }
             None => self.violate(violation),
         }
     }
@@ -103,35 +132,12 @@ pub struct Violation {
     /// It appears in most scenarios on this subject and has no further effect, like SDKv2's
     /// confusion of null and empty. So it neither names a finding nor hides another violation.
     pub(crate) is_pervasive: bool,
-    pub(crate) cause: Cause,
+    /// An object is lost or left unwritten, or a secret is printed. Shrinking never trades such a
+    /// violation for another.
+    pub(crate) is_grave: bool,
     pub(crate) witness: Option<Witness>,
     /// For a difference between two subjects, the index of the other subject in the run.
     pub(crate) peer: Option<usize>,
-}
-
-/// Which of a scenario's features distinguish two bugs that have the same symptom.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Cause {
-    /// Any feature may matter.
-    #[default]
-    Anything,
-    /// The symptom says what went wrong, so the shape of the values does not matter.
-    Lifecycle,
-    /// The message says what went wrong, so only what the engine was asked to do matters.
-    Request,
-    /// The symptom alone identifies the bug.
-    Symptom,
-}
-
-impl Cause {
-    pub(crate) fn may_be(self, feature: Feature) -> bool {
-        match (self, feature.descriptor().topic) {
-            (Self::Symptom, _) | (_, Topic::Incidental) => false,
-            (Self::Anything, _) => true,
-            (Self::Lifecycle, topic) => topic != Topic::Values,
-            (Self::Request, topic) => topic == Topic::Request,
-        }
-    }
 }
 
 /// How a violation shows in an engine's own output, for a reproduction that has no ledger.
@@ -198,7 +204,6 @@ impl Violation {
         Self::of(step, resource, symptom)
             .at(&difference.path)
             .seeing(difference.left, difference.right)
-            .caused_by(if is_rounded { Cause::Symptom } else { Cause::Anything })
     }
 
     /// Adds the place in the resource.
@@ -230,8 +235,8 @@ impl Violation {
         Self { is_consequence: true, ..self }
     }
 
-    pub(crate) fn caused_by(self, cause: Cause) -> Self {
-        Self { cause, ..self }
+    pub(crate) fn grave_if(self, is_grave: bool) -> Self {
+        Self { is_grave, ..self }
     }
 
     pub(crate) fn shown_by(self, witness: Witness) -> Self {
@@ -241,6 +246,34 @@ impl Violation {
     /// Whether `other` has the same oracle and the same symptom.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         self.oracle == other.oracle && self.code == other.code
+    }
+
+    /// Whether this is `original` again: alike, and no lighter.
+    pub(crate) fn repeats(&self, original: &Self) -> bool {
+        self.is_like(original)
+            && self.severity <= original.severity
+            && self.is_grave >= original.is_grave
+    }
+
+    /// Whether one bug may well cause both, as when a wrong value is also a wrong plan.
+    pub(crate) fn is_akin_to(&self, other: &Self) -> bool {
+        self.is_like(other)
+            || (self.code.is_akin_to(&other.code) && !self.is_pervasive && !other.is_pervasive)
+    }
+
+    /// A panic, or a leak in the ledger, is proof of a bug even if it never shows again.
+    pub(crate) fn is_self_evident(&self) -> bool {
+        self.code.is_failure(FailureKind::Panic) || self.code.is(Symptom::Leak)
+    }
+
+    /// Whether a run that shows it lasts until its time limit.
+    pub(crate) fn takes_time_limit(&self) -> bool {
+        self.code.is_failure(FailureKind::Hang) && !self.is_suspected_hang()
+    }
+
+    /// Whether the engine was only seen to be idle, which is not yet a hang.
+    pub(crate) fn is_suspected_hang(&self) -> bool {
+        self.code.is_failure(FailureKind::Hang) && self.actual == IDLE
     }
 
     /// The step and the resource, in words.
@@ -260,9 +293,7 @@ impl Display for Violation {
     }
 }
 
-/// The reason of the first waiver that holds.
-pub(super) fn first_that_holds<const N: usize>(
-    waivers: [(bool, &'static str); N],
-) -> Option<&'static str> {
+/// The first waiver whose condition holds.
+pub(super) fn first_that_holds<const N: usize>(waivers: [(bool, Waiver); N]) -> Option<Waiver> {
     waivers.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
 }

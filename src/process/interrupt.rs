@@ -1,4 +1,4 @@
-//! Ctrl-C and the signals like it.
+//! What stops work early: Ctrl-C, the signals like it, and the run's deadline.
 
 use std::cell::Cell;
 use std::process::Command;
@@ -9,12 +9,14 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use crate::error::{Context, Error, Result};
+use std::sync::Mutex;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a command has to notice an interrupt and write its report.
 const GRACE: Duration = Duration::from_millis(1200);
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
 static CLEANUP_DUTIES: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
@@ -36,7 +38,7 @@ pub(crate) fn catch_interrupts(
             .while_trying_to("catch Ctrl-C")?;
     }
     std::thread::spawn(move || {
-        while check_interrupt().is_ok() {
+        while !INTERRUPTED.load(Ordering::Relaxed) {
             std::thread::sleep(POLL_INTERVAL);
         }
         let must_clean_up = || CLEANUP_DUTIES.load(Ordering::SeqCst) > 0;
@@ -60,12 +62,23 @@ fn is_hangup_ignored() -> bool {
     probe.is_ok_and(|status| status.success())
 }
 
-pub(crate) fn check_interrupt() -> Result<()> {
-    let is_over = INTERRUPTED.load(Ordering::Relaxed) && !IS_SHIELDED.get();
-    if is_over { Err(Error::Interrupted) } else { Ok(()) }
+/// From `deadline` on, every child is ended and its caller returns [`Error::OutOfTime`].
+pub(crate) fn set_deadline(deadline: Option<Instant>) {
+    *crate::locked(&DEADLINE) = deadline;
 }
 
-/// Runs `work` with interrupts ignored on this thread, for cleanup after Ctrl-C.
+pub(crate) fn check_interrupt() -> Result<()> {
+    match () {
+        () if IS_SHIELDED.get() => Ok(()),
+        () if INTERRUPTED.load(Ordering::Relaxed) => Err(Error::Interrupted),
+        () if crate::locked(&DEADLINE).is_some_and(|deadline| Instant::now() >= deadline) => {
+            Err(Error::OutOfTime)
+        }
+        () => Ok(()),
+    }
+}
+
+/// Runs `work` with interrupts and the deadline ignored on this thread, for cleanup.
 pub(crate) fn despite_interrupts<T>(work: impl FnOnce() -> T) -> T {
     let before = IS_SHIELDED.replace(true);
     let result = work();
@@ -73,10 +86,13 @@ pub(crate) fn despite_interrupts<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Resolves at an interrupt.
-pub(crate) async fn interrupt() {
-    while check_interrupt().is_ok() {
-        tokio::time::sleep(POLL_INTERVAL).await;
+/// Resolves at an interrupt or at the deadline.
+pub(crate) async fn interrupt() -> Error {
+    loop {
+        match check_interrupt() {
+            Ok(()) => tokio::time::sleep(POLL_INTERVAL).await,
+            Err(error) => return error,
+        }
     }
 }
 

@@ -20,7 +20,7 @@ use tokio::task::JoinHandle;
 use self::group::Group;
 pub(crate) use self::group::end_all_groups;
 pub(crate) use self::interrupt::{
-    CleanupDuty, catch_interrupts, check_interrupt, despite_interrupts, interrupt,
+    CleanupDuty, catch_interrupts, check_interrupt, despite_interrupts, interrupt, set_deadline,
 };
 use crate::credentials;
 use crate::error::{Context, Result};
@@ -167,7 +167,7 @@ impl Process {
                 ending = press_ctrl_c => ending,
                 () = tokio::time::sleep(limit) => Ending::TimedOut,
                 () = stall => Ending::Stalled,
-                () = interrupt() => Ending::Killed,
+                _ = interrupt() => Ending::Killed,
             };
             drop(group);
             let _ = child.wait().await;
@@ -199,7 +199,7 @@ impl Process {
                     let mut first = (&mut out).take(4096);
                     tokio::select! {
                         _ = tokio::time::timeout(limit, first.read_line(&mut handshake)) => {}
-                        () = interrupt() => {}
+                        _ = interrupt() => {}
                     }
                     tokio::spawn(
                         async move { tokio::io::copy(&mut out, &mut tokio::io::sink()).await },

@@ -9,6 +9,7 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::error::{Context, Result};
+use std::sync::Once;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -16,7 +17,7 @@ pub(crate) const RED: Style = AnsiColor::Red.on_default().bold();
 pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 pub(crate) const GREEN: Style = AnsiColor::Green.on_default().bold();
 
-const PLAIN_INTERVAL: Duration = Duration::from_secs(15);
+const PLAIN_INTERVAL: Duration = Duration::from_secs(8);
 
 static LINE: LazyLock<Option<ProgressBar>> = LazyLock::new(|| {
     let style = ProgressStyle::with_template("{spinner} {elapsed:>3}  {wide_msg}").ok()?;
@@ -24,7 +25,8 @@ static LINE: LazyLock<Option<ProgressBar>> = LazyLock::new(|| {
     is_live.then(|| ProgressBar::new_spinner().with_style(style))
 });
 
-static LAST_PLAIN_LINE: Mutex<Option<Instant>> = Mutex::new(None);
+/// Where there is no terminal: when the work began, and what to say of it.
+static PLAIN_LINE: Mutex<Option<(Instant, String)>> = Mutex::new(None);
 
 static STDOUT_FAILURE: OnceLock<std::io::Error> = OnceLock::new();
 
@@ -63,27 +65,32 @@ pub(crate) fn warn(text: &str) {
 /// Announces something slow, and shows that time passes.
 pub(crate) fn task(text: &str) {
     notice(text);
-    LINE.iter().for_each(|line| show(line, "working"));
-}
-
-fn show(line: &ProgressBar, text: &str) {
-    line.enable_steady_tick(Duration::from_millis(120));
-    line.set_message(text.to_owned());
+    progress(Duration::ZERO, "working");
 }
 
 pub(crate) fn progress(elapsed: Duration, text: &str) {
     if let Some(line) = &*LINE {
         line.set_elapsed(elapsed);
-        return show(line, text);
+        line.enable_steady_tick(Duration::from_millis(120));
+        return line.set_message(text.to_owned());
     }
-    let mut last = crate::locked(&LAST_PLAIN_LINE);
-    if last.get_or_insert_with(Instant::now).elapsed() >= PLAIN_INTERVAL {
-        *last = Some(Instant::now());
-        notice(&format!("{:>4}s  {text}", elapsed.as_secs()));
-    }
+    *crate::locked(&PLAIN_LINE) = Some((Instant::now() - elapsed, text.to_owned()));
+    // A thread of its own, so that the lines go on while every job waits for an engine.
+    static TICKER: Once = Once::new();
+    TICKER.call_once(|| {
+        std::thread::spawn(|| {
+            loop {
+                std::thread::sleep(PLAIN_INTERVAL);
+                if let Some((started, text)) = &*crate::locked(&PLAIN_LINE) {
+                    notice(&format!("{:>4}s  {text}", started.elapsed().as_secs()));
+                }
+            }
+        });
+    });
 }
 
 pub(crate) fn end_progress() {
+    *crate::locked(&PLAIN_LINE) = None;
     for line in LINE.iter() {
         line.disable_steady_tick();
         line.finish_and_clear();

@@ -47,7 +47,7 @@ pub(super) fn announce(report: &Report) {
         "error",
         failures.map(|entry| (&*entry.id, format!("{}, on {}", entry.summary, entry.subject))),
     );
-    annotate("warning", report.gaps.iter().map(|gap| ("Incomplete", gap.clone())));
+    annotate("warning", report.doubts().into_iter().map(|gap| ("Incomplete", gap)));
     annotate(
         "notice",
         changes.map(|one| (&*one.id, format!("{} on {}", one.verdict(), one.subject))),

@@ -21,18 +21,24 @@ pub(super) fn render(report: &Report) -> String {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { "samestate: " (summary::findings(report)) }
+                title { "samestate: " (summary::verdict(report)) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body {
-                h1 class=(if report.fails() { "bad" } else if report.complete { "good" } else { "warn" }) { "samestate: " (summary::findings(report)) }
-                p.faint { (summary::extent(report)) ", with seed " (report.seed) "." }
+                h1 class=(if report.fails() { "bad" } else if report.doubts().is_empty() { "good" } else { "warn" }) { "samestate: " (summary::verdict(report)) }
+                p.faint { (report.date) ": " (summary::extent(report)) ", with seed " (report.seed) "." }
                 @if let Some(line) = summary::against_baseline(report, str::to_owned) { p { (line) } }
                 @if let Some(line) = summary::disagreements(report) { p { (line) } }
-                @for gap in &report.gaps { p.warn { "Incomplete: " (gap) } }
+                @for gap in report.doubts() { p.warn { "Incomplete: " (gap) } }
                 (grid(report, &findings))
                 @if !findings.is_empty() { h2 { "Findings" } }
                 @for entry in &findings { (finding(entry)) }
+                @if !report.violations.is_empty() {
+                    h2 { "Violations that are not findings" }
+                    ul { @for one in &report.violations {
+                        li { a href={ "./" (one.file) } { (summary::violation(one)) } }
+                    } }
+                }
                 (regressions(report))
                 (oracles(report))
                 (coverage(report))
@@ -96,6 +102,10 @@ fn finding(entry: &Entry) -> Markup {
             ol.timeline { @for (index, step) in entry.timeline.iter().enumerate() { (summary(entry, index, step)) } }
             dl {
                 @if !entry.attribution.is_empty() { dt { "elsewhere" } dd { pre { (entry.attribution.join("\n")) } } }
+                @for one in &entry.variants {
+                    dt { "variant" }
+                    dd { a href={ "./" (super::folder_of(&one.id)) "/issue.md" } { (one.summary) } }
+                }
                 dt { "files" }
                 dd { @for file in ["issue.md", "repro.sh", "scenario.json"] { a href={ "./" (entry.dir) "/" (file) } { (file) } " " } }
                 dt { "replay" } dd { code { (summary::replay_command(entry, &entry.dir)) } }

@@ -6,18 +6,24 @@ use serde::{Deserialize, Serialize};
 
 use super::code::Statements;
 use super::usage::Usage;
+use crate::campaign::Loose;
 use crate::campaign::schedule::Shard;
+use crate::error::Error;
 use crate::finding::story::StepSummary;
 use crate::finding::{Outcome, Rate, Replayed, Status};
 use crate::oracle::Severity;
 use crate::scenario::Scenario;
 use crate::target::Reach;
+use std::collections::BTreeSet;
 
 pub(super) const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Report {
     pub format: u32,
+    /// When the run began, in UTC.
+    #[serde(default)]
+    pub date: String,
     pub seed: u64,
     pub shard: Option<Shard>,
     /// In words, such as `10m` or `500 scenarios`.
@@ -26,7 +32,7 @@ pub(crate) struct Report {
     pub baseline: Option<String>,
     /// False until the run has spent its budget, and if it was cut short.
     pub complete: bool,
-    /// Why a merged report is not complete.
+    /// Why it is inconclusive, where there is more to say than that it was cut short.
     pub gaps: Vec<String>,
     pub seconds: f64,
     /// The scenarios that at least one subject checked. Twins and shrink candidates do not count.
@@ -55,8 +61,29 @@ pub(crate) struct Report {
     pub regressions: Vec<Replayed>,
     /// Violations that were seen once and could not be reproduced.
     pub unconfirmed: u64,
-    /// Violations with a familiar symptom that were dropped without shrinking, to save time.
+    /// Violations that the run ended before it could settle.
     pub unexamined: u64,
+    /// Each of those two kinds.
+    #[serde(default)]
+    pub violations: Vec<LooseViolation>,
+}
+
+/// A violation that is neither a finding nor explained.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LooseViolation {
+    pub state: Loose,
+    pub oracle: String,
+    pub subject: String,
+    pub text: String,
+    /// Its scenario, relative to the report.
+    pub file: String,
+}
+
+/// Another form of a finding, with a folder of its own.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Variant {
+    pub id: String,
+    pub summary: String,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -65,6 +92,9 @@ pub(crate) struct SubjectCounts {
     pub scenarios: u64,
     /// The scenarios that use a feature that the subject lacks.
     pub skipped: u64,
+    /// Those features.
+    #[serde(default)]
+    pub lacks: BTreeSet<String>,
 }
 
 /// One oracle's counts of scenarios, summed over subjects.
@@ -104,6 +134,8 @@ pub(crate) struct Entry {
     pub reproduces: Rate,
     /// Further violations that were, or looked like, the same.
     pub repeats: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<Variant>,
     /// Its status on each subject that it was found on.
     pub shows_on: BTreeMap<String, Status>,
     /// Whether its shrunk scenario fails, on each subject that ran it.
@@ -146,9 +178,42 @@ pub(crate) struct JobSeconds {
 }
 
 impl Report {
-    /// The stored regressions that this run has found to be fixed, or flaky.
+    /// A report with nothing in it but the date.
+    pub(super) fn begin() -> Self {
+        Self {
+            format: FORMAT,
+            date: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn not_started(error: &Error) -> Self {
+        Self {
+            gaps: vec![format!(
+                "it could not start: {}",
+                crate::credentials::hide(&error.to_string())
+            )],
+            ..Self::begin()
+        }
+    }
+
+    /// Why it is no proof that there is nothing new.
+    pub(crate) fn doubts(&self) -> Vec<String> {
+        let is_cut_short = !self.complete && self.gaps.is_empty();
+        let doubts = [
+            is_cut_short.then(|| "the run was cut short, or is still going".to_owned()),
+            (self.unexamined > 0).then(|| {
+                format!("it left {} unsettled", super::counted(self.unexamined, "violation"))
+            }),
+        ];
+        self.gaps.iter().cloned().chain(doubts.into_iter().flatten()).collect()
+    }
+
+    /// The stored regressions that this run has found to be fixed or flaky, or could not judge.
     pub(super) fn changed_regressions(&self) -> impl Iterator<Item = &Replayed> {
-        self.regressions.iter().filter(|one| matches!(one.outcome, Outcome::Fixed | Outcome::Flaky))
+        self.regressions.iter().filter(|one| {
+            matches!(one.outcome, Outcome::Fixed | Outcome::Flaky | Outcome::Inconclusive)
+        })
     }
 
     /// The resource types that were never created, and so were not checked.
@@ -166,6 +231,11 @@ impl Report {
 }
 
 impl Entry {
+    /// Its id, and those of its variants.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &str> {
+        [&self.id].into_iter().chain(self.variants.iter().map(|one| &one.id)).map(String::as_str)
+    }
+
     pub(super) fn label(&self) -> String {
         let status = if self.returned { "returned".to_owned() } else { self.status.to_string() };
         if self.severity == Severity::Minor { format!("{status}, minor") } else { status }
@@ -173,7 +243,8 @@ impl Entry {
 }
 
 /// A hash of the scenarios checked. It does not depend on their order, or on how they were sharded.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, derive_more::Display)]
+#[display("{_0:014x}")]
 #[serde(transparent)]
 pub(crate) struct Digest(u64);
 

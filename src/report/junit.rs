@@ -7,6 +7,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use super::console::{inert, printable};
 use super::json::Report;
 use super::summary;
+use crate::campaign::Loose;
 use crate::error::{Context, Result};
 
 fn case(class: &str, name: &str, mut status: TestCaseStatus, message: &str) -> TestCase {
@@ -47,7 +48,13 @@ pub(super) fn render(report: &Report) -> Result<String> {
     suite.add_test_cases(
         untested.map(|kind| case("resource", kind, error(), "it was never created")),
     );
-    suite.add_test_cases(report.gaps.iter().map(|gap| case("run", gap, error(), gap)));
+    suite.add_test_cases(report.doubts().iter().map(|gap| case("run", gap, error(), gap)));
+    for one in &report.violations {
+        let status =
+            if one.state == Loose::Unsettled { error() } else { TestCaseStatus::skipped() };
+        suite.add_test_case(case(&one.oracle, &one.file, status, &summary::violation(one)));
+    }
+    suite.timestamp = report.date.parse().ok();
     let mut all = quick_junit::Report::new("samestate");
     all.add_test_suite(suite);
     all.to_string().while_trying_to("write JUnit XML")

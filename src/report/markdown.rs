@@ -10,19 +10,17 @@ use crate::markdown::{code, fenced};
 
 pub(super) fn render(report: &Report) -> String {
     let subjects = report.subjects.iter().map(|counts| code(&counts.subject)).join(", ");
+    let on = if subjects.is_empty() { "" } else { ", on " };
     let mut text = format!(
-        "## samestate: {}\n\n{}, with seed {}, on {subjects}.\n\n",
-        summary::findings(report),
+        "## samestate: {}\n\n{}: {}, with seed {}{on}{subjects}.\n\n",
+        summary::verdict(report),
+        code(&report.date),
         summary::extent(report),
         report.seed
     );
-    let remarks = [
-        summary::against_baseline(report, code),
-        summary::disagreements(report),
-        summary::unexamined(report),
-    ];
+    let remarks = [summary::against_baseline(report, code), summary::disagreements(report)];
     text.extend(remarks.into_iter().flatten().map(|line| line + "\n\n"));
-    text.extend(report.gaps.iter().map(|gap| format!("**Incomplete:** {}\n\n", code(gap))));
+    text.extend(report.doubts().iter().map(|gap| format!("**Incomplete:** {}\n\n", code(gap))));
     for entry in report.findings.iter().filter(|entry| entry.fails_run) {
         let _ = write!(
             text,
@@ -33,6 +31,10 @@ pub(super) fn render(report: &Report) -> String {
         );
         text += &fenced("text", &summary::details(entry).join("\n"));
     }
+    text += &list(
+        "Violations that are not findings",
+        report.violations.iter().map(|one| code(&summary::violation(one))),
+    );
     let news = report.changed_regressions();
     text += &list(
         "Stored regressions",

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::json::{Entry, FORMAT, Pairs, Report};
+use super::json::Variant;
+use super::json::{Entry, Pairs, Report};
 
 /// Merges the reports in `parts`, each of which is paired with the name of its folder.
 pub(crate) fn merge(parts: &[(String, Report)]) -> Report {
@@ -15,7 +16,9 @@ pub(crate) fn merge(parts: &[(String, Report)]) -> Report {
         .rev()
         .max_by_key(|seed| seeds[seed])
         .unwrap_or_default();
-    let mut whole = Report { format: FORMAT, seed, ..Report::default() };
+    let date = parts.iter().map(|(_, part)| &part.date).filter(|date| !date.is_empty()).min();
+    let mut whole = Report { seed, ..Report::begin() };
+    date.into_iter().for_each(|date| whole.date.clone_from(date));
     let mut counted: Vec<&Report> = Vec::new();
     // Reports with fewer shards come first, so that an unsharded run is counted in place of any
     // shards that repeat it.
@@ -123,6 +126,7 @@ impl Report {
         add(&mut self.steps, part.steps);
         add(&mut self.unconfirmed, part.unconfirmed);
         add(&mut self.unexamined, part.unexamined);
+        self.violations.extend(part.violations.clone());
         add_each(&mut self.features, &part.features);
         add_each(&mut self.transitions, &part.transitions);
         for (kind, reach) in &part.resources {
@@ -136,6 +140,7 @@ impl Report {
                 Some(own) => {
                     add(&mut own.scenarios, counts.scenarios);
                     add(&mut own.skipped, counts.skipped);
+                    own.lacks.extend(counts.lacks.clone());
                 }
                 None => self.subjects.push(counts.clone()),
             }
@@ -178,11 +183,27 @@ impl Entry {
         self.fails_run |= other.fails_run;
         self.found_after_s = self.found_after_s.min(other.found_after_s);
         self.shows_on.extend(other.shows_on.clone());
+        self.variants =
+            self.variants.iter().chain(&other.variants).unique_by(|one| &one.id).cloned().collect();
         other
             .grid
             .iter()
             .for_each(|(subject, shows)| *self.grid.entry(subject.clone()).or_default() |= shows);
         self.also_violates =
             self.also_violates.iter().chain(&other.also_violates).unique().cloned().collect();
+    }
+}
+
+impl Report {
+    /// Lists the finding `id` as a variant of the finding `head`.
+    pub(crate) fn group(&mut self, id: &str, head: &str) {
+        let Some(mut entry) = self.findings.extract_if(.., |entry| entry.id == id).next() else {
+            return;
+        };
+        entry.variants.push(Variant { id: entry.id.clone(), summary: entry.summary.clone() });
+        self.findings
+            .iter_mut()
+            .filter(|own| own.id == head)
+            .for_each(|own| own.absorb(&entry, false));
     }
 }

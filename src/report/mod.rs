@@ -20,6 +20,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
+use self::json::LooseViolation;
 pub(crate) use self::json::Report;
 pub(crate) use self::merge::merge;
 pub(crate) use self::out_folder::OutFolder;
@@ -34,10 +35,10 @@ const JUNIT_FILE: &str = "junit.xml";
 const SUMMARY_FILE: &str = "summary.md";
 const HTML_FILE: &str = "report.html";
 const FINDINGS: &str = "findings";
-const UNCONFIRMED: &str = "unconfirmed";
+const WAIVED: &str = "waived";
 
 /// Where a finding's files are, below a report.
-fn folder_of(id: &str) -> String {
+pub(crate) fn folder_of(id: &str) -> String {
     format!("{FINDINGS}/{id}")
 }
 
@@ -51,10 +52,22 @@ impl Report {
             !id.is_empty()
                 && id.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-')
         };
+        let is_own_file = |one: &LooseViolation| {
+            one.file
+                .strip_prefix(&format!("{}/", one.state))
+                .and_then(|name| name.strip_suffix(".json"))
+                .is_some_and(is_plain)
+        };
+        if let Some(odd) = report.violations.iter().find(|one| !is_own_file(one)) {
+            return Err(Error::Input(format!(
+                "{origin}: {:?} is a `file` that no run gives; run that shard again",
+                odd.file
+            )));
+        }
         match report
             .findings
             .iter()
-            .find(|entry| !is_plain(&entry.id) || entry.dir != folder_of(&entry.id))
+            .find(|entry| !entry.ids().all(is_plain) || entry.dir != folder_of(&entry.id))
         {
             Some(odd) => Err(Error::Input(format!(
                 "{origin}: the finding {:?} has an id or a `dir` that no run gives; run that shard again",
@@ -72,8 +85,9 @@ impl Report {
         files::write(&out.join(HTML_FILE), html::render(self))
     }
 
-    /// Prints the end-of-run summary. A search, unlike a replay, also gets statistics.
-    pub(crate) fn announce(&self, out: &Path, is_search: bool) {
+    /// Prints the end-of-run summary. A search, unlike a replay, also gets statistics. Unless it
+    /// `is_verbose`, a finding that does not fail the run gets one line.
+    pub(crate) fn announce(&self, out: &Path, is_search: bool, is_verbose: bool) {
         console::end_progress();
         if is_search {
             console::print(&summary::oracles(self));
@@ -85,7 +99,7 @@ impl Report {
             .iter()
             .sorted_by_key(|entry| (entry.fails_run, std::cmp::Reverse(entry.status)));
         let (brief, full): (Vec<_>, Vec<_>) =
-            sorted.partition(|entry| entry.replayed && entry.repeats == 0 && !entry.fails_run);
+            sorted.partition(|entry| !entry.fails_run && !is_verbose);
         if !brief.is_empty() {
             console::print(&format!("\n{}", brief.into_iter().map(summary::headline).join("\n")));
         }

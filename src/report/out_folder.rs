@@ -12,12 +12,12 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{
-    FINDINGS, HTML_FILE, JUNIT_FILE, REPORT_FILE, Report, SUMMARY_FILE, UNCONFIRMED, console,
-};
+use super::{FINDINGS, HTML_FILE, JUNIT_FILE, REPORT_FILE, Report, SUMMARY_FILE, WAIVED, console};
+use crate::campaign::Loose;
 use crate::error::{Context, Error, Result};
 use crate::finding::folder::{self, Contents};
 use crate::{files, parsing};
+use strum::VariantArray;
 
 const MANIFEST: &str = ".samestate-files";
 const FORMAT: u32 = 1;
@@ -95,7 +95,10 @@ impl OutFolder {
     /// Whether a new run in `out` would remove the file or folder at `path`.
     pub(crate) fn would_clear(out: &Path, path: &Path) -> bool {
         let path = files::resolve(path);
-        [FINDINGS, UNCONFIRMED].iter().any(|name| path.starts_with(files::resolve(&out.join(name))))
+        let loose = Loose::VARIANTS.iter().map(ToString::to_string);
+        loose
+            .chain([FINDINGS, WAIVED].map(str::to_owned))
+            .any(|name| path.starts_with(files::resolve(&out.join(name))))
     }
 
     /// Whether `out` holds the report of a search, and not of a replay.
@@ -151,9 +154,12 @@ impl OutFolder {
         (&self.manifest).write_all(format!("{line}\n").as_bytes()).at(&self.path.join(MANIFEST))
     }
 
-    /// Writes a file and lists it in the manifest. An existing file is kept, with a notice.
-    pub(super) fn add_file(&self, name: &Path, content: &[u8]) -> Result<()> {
+    /// Writes a file and lists it in the manifest. A different file of that name is kept, with a notice.
+    pub(crate) fn add_file(&self, name: &Path, content: &[u8]) -> Result<()> {
         let path = self.path.join(name);
+        if fs::read(&path).is_ok_and(|existing| existing == content) {
+            return Ok(());
+        }
         if path.exists() {
             console::notice(&format!("Keeping {}; move it to get this run's.", path.display()));
             return Ok(());

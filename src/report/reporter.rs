@@ -6,30 +6,42 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
+use super::json::LooseViolation;
 use super::json::{Digest, Report};
 use super::tally::{RunSettings, Tally};
-use super::{OutFolder, REPORT_FILE, UNCONFIRMED, code, console, summary};
+use super::{OutFolder, REPORT_FILE, WAIVED, code, console, summary};
+use crate::campaign::Loose;
 use crate::campaign::{Event, Listener};
+use crate::engine::Identity;
 use crate::error::Result;
 use crate::oracle::{Oracle, Violation};
 use crate::scenario::Scenario;
+use crate::strategies::shrink;
 use crate::target::Subject;
+use crate::waiver::Waiver;
 use crate::{files, locked};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use strum::IntoEnumIterator;
 
-/// How many unconfirmed violations are saved. More would only fill the disk.
-const MAX_UNCONFIRMED_FILES: u64 = 20;
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Reporter {
     out: OutFolder,
+    is_search: bool,
+    is_verbose: bool,
     started: Instant,
     progress: Mutex<Progress>,
 }
 
 struct Progress {
     tally: Tally,
-    /// How many violations are being shrunk.
-    shrinking: usize,
+    /// How many violations are not settled yet.
+    backlog: usize,
+    /// For each waiver and each triaged finding, by id, the smallest scenario that it let pass.
+    samples: BTreeMap<String, (usize, Scenario)>,
     saved: Instant,
 }
 
@@ -40,13 +52,26 @@ impl Reporter {
         subjects: &[&Subject],
         oracles: &[&dyn Oracle],
     ) -> Result<Self> {
+        let RunSettings { is_search, is_verbose, .. } = terms;
         let (mut tally, started) = (Tally::new(terms, subjects, oracles), Instant::now());
         tally.current(0.0).save(&out)?;
-        Ok(Self {
-            out,
-            started,
-            progress: Mutex::new(Progress { tally, shrinking: 0, saved: started }),
-        })
+        HAS_STARTED.store(true, Ordering::Relaxed);
+        let progress = Progress { tally, backlog: 0, samples: BTreeMap::new(), saved: started };
+        console::progress(Duration::ZERO, "working");
+        Ok(Self { out, is_search, is_verbose, started, progress: Mutex::new(progress) })
+    }
+
+    /// Whether this command has written a report.
+    pub(crate) fn has_started() -> bool {
+        HAS_STARTED.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.out.path()
+    }
+
+    pub(crate) fn report(&self) -> Report {
+        self.snapshot(&mut locked(&self.progress)).clone()
     }
 
     fn seconds(&self) -> f64 {
@@ -62,24 +87,37 @@ impl Reporter {
     fn show(&self, progress: &Progress) {
         let (report, elapsed) = (&progress.tally.report, self.started.elapsed());
         let rate = u128::from(report.steps) * 1000 / elapsed.as_millis().max(1);
-        let shrinking = match progress.shrinking {
+        let backlog = match progress.backlog {
             0 => String::new(),
-            count => format!(", shrinking {count}"),
+            count => format!(", {count} to settle"),
         };
         let scenarios = summary::counted(report.scenarios, "scenario");
         let findings = summary::findings(report);
-        console::progress(elapsed, &format!("{scenarios}, {rate} steps/s, {findings}{shrinking}"));
+        console::progress(elapsed, &format!("{scenarios}, {rate} steps/s, {findings}{backlog}"));
     }
 
-    fn keep_unconfirmed(
+    fn keep(
         &self,
-        number: u64,
+        report: &mut Report,
+        state: Loose,
+        subject: &Identity,
         scenario: &Scenario,
         violation: &Violation,
     ) -> Result<()> {
-        let path = Path::new(UNCONFIRMED).join(format!("{}-{number}.json", violation.oracle));
-        self.out.add_file(&path.with_extension("txt"), format!("{violation}\n").as_bytes())?;
-        self.out.add_file(&path, scenario.to_json().as_bytes())
+        let file = format!("{state}/{}-{}.json", violation.oracle, Digest::of(scenario));
+        self.out.add_file(file.as_ref(), scenario.to_json().as_bytes())?;
+        *match state {
+            Loose::Unsettled => &mut report.unexamined,
+            Loose::Unconfirmed => &mut report.unconfirmed,
+        } += 1;
+        report.violations.push(LooseViolation {
+            state,
+            oracle: violation.oracle.to_owned(),
+            subject: subject.to_string(),
+            text: violation.to_string(),
+            file,
+        });
+        Ok(())
     }
 
     /// Adds the code coverage that `go build -cover` binaries wrote into `counters` to the report.
@@ -90,17 +128,40 @@ impl Reporter {
 
     /// Saves the report, prints its summary, and returns it. The summary is printed even if saving
     /// fails.
-    pub(crate) fn finish(&self, complete: bool, is_search: bool) -> Result<Report> {
+    pub(crate) fn finish(&self, complete: bool, gaps: Vec<String>) -> Result<Report> {
         let progress = &mut *locked(&self.progress);
-        progress.tally.report.complete = complete;
+        let samples = std::mem::take(&mut progress.samples);
+        let gaps = gaps.iter().map(|gap| crate::credentials::hide(gap)).collect();
+        (progress.tally.report.complete, progress.tally.report.gaps) = (complete, gaps);
         let report = self.snapshot(progress);
-        let saved = report.save(&self.out);
-        report.announce(self.out.path(), is_search);
+        let keep = |(id, (_, scenario)): (&String, &(_, Scenario))| {
+            self.out.add_file(
+                &Path::new(WAIVED).join(format!("{id}.json")),
+                scenario.to_json().as_bytes(),
+            )
+        };
+        let saved = report
+            .save(&self.out)
+            .and_then(|()| samples.iter().filter(|_| self.is_search).try_for_each(keep));
+        report.announce(self.out.path(), self.is_search, self.is_verbose);
         saved.map(|()| report.clone())
     }
 }
 
+impl Progress {
+    fn keep_sample(&mut self, id: String, scenario: &Scenario) {
+        let size = shrink::bulk(scenario);
+        if self.samples.get(&id).is_none_or(|(smallest, _)| size < *smallest) {
+            self.samples.insert(id, (size, scenario.clone()));
+        }
+    }
+}
+
 impl Listener for Reporter {
+    fn has_failure(&self) -> bool {
+        locked(&self.progress).tally.has_failure()
+    }
+
     fn notify(&self, event: Event<'_>) -> Result<()> {
         // Computing features and digests is slow, so do it before taking the lock that all jobs
         // share.
@@ -114,7 +175,18 @@ impl Listener for Reporter {
         let is_save_due = progress.saved.elapsed() >= SAVE_INTERVAL;
         let report = &mut progress.tally.report;
         match event {
-            Event::Checked { subjects, outcomes, .. } => {
+            Event::Checked { subjects, scenarios, outcomes } => {
+                for (scenario, own) in scenarios.iter().zip(outcomes) {
+                    let reasons: BTreeSet<_> = own
+                        .iter()
+                        .flatten()
+                        .flat_map(|judged| &judged.verdicts)
+                        .flat_map(|(_, verdict)| verdict.reasons())
+                        .collect();
+                    Waiver::iter()
+                        .filter(|one| reasons.contains(one.reason()))
+                        .for_each(|one| progress.keep_sample(one.to_string(), scenario));
+                }
                 progress.tally.count(subjects, &surveys, outcomes);
                 self.show(progress);
                 if is_save_due {
@@ -126,17 +198,17 @@ impl Listener for Reporter {
                 report.job_seconds.searching += time.as_secs_f64()
             }
             Event::Spent { time, .. } => report.job_seconds.investigating += time.as_secs_f64(),
-            Event::Shrinking(count) => {
-                progress.shrinking = count;
+            Event::Backlog(count) => {
+                progress.backlog = count;
                 self.show(progress);
             }
-            Event::Repeated(id) => progress.tally.count_repeat(id),
-            Event::Unexamined => report.unexamined += 1,
-            Event::Unconfirmed(scenario, violation) => {
-                report.unconfirmed += 1;
-                if report.unconfirmed <= MAX_UNCONFIRMED_FILES {
-                    self.keep_unconfirmed(report.unconfirmed, scenario, violation)?;
-                }
+            Event::Waived(id, scenario) => progress.keep_sample(id.to_owned(), scenario),
+            Event::Loose(state, subject, scenario, violation) => {
+                self.keep(report, state, subject, scenario, violation)?
+            }
+            Event::Variant { of, id, finding, files } => {
+                self.out.add_finding(id, files)?;
+                progress.tally.add_variant(of, id, finding);
             }
             Event::Seen { standing, finding, is_replay } => {
                 progress.tally.see(standing, finding, is_replay)

@@ -5,10 +5,15 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::console::{BOLD, DIM, GREEN, RED, YELLOW, inert};
+use super::json::LooseViolation;
+use super::json::SubjectCounts;
 use super::json::{Entry, Report};
 use crate::finding::{Outcome, story};
 use crate::oracle;
 use crate::shell::command_line;
+
+/// More would push the findings off the screen.
+const MAX_VIOLATIONS: usize = 10;
 
 pub(super) fn headline(entry: &Entry) -> String {
     let colour = if entry.fails_run { RED } else { YELLOW };
@@ -40,6 +45,7 @@ pub(super) fn details(entry: &Entry) -> Vec<String> {
         [&entry.oracle].into_iter().chain(&entry.also_violates).join(", ")
     ));
     lines.extend(entry.setting.iter().map(|setting| format!("shows    {setting}")));
+    lines.extend(entry.variants.iter().map(|one| format!("variant  {}: {}", one.id, one.summary)));
     lines.iter().map(|line| inert(line)).collect()
 }
 
@@ -140,11 +146,14 @@ pub(super) fn disagreements(report: &Report) -> Option<String> {
     })
 }
 
-pub(super) fn unexamined(report: &Report) -> Option<String> {
-    let violations = counted(report.unexamined, "violation");
-    (report.unexamined > 0).then(|| {
-        format!("{violations} with a familiar symptom went unshrunk; a longer run looks at more.")
-    })
+/// The findings, and whether their absence proves anything.
+pub(super) fn verdict(report: &Report) -> String {
+    let is_inconclusive = !report.fails() && !report.doubts().is_empty();
+    if is_inconclusive { format!("inconclusive ({})", findings(report)) } else { findings(report) }
+}
+
+pub(super) fn violation(one: &LooseViolation) -> String {
+    inert(&format!("{}, on {}: {}", one.state, one.subject, one.text))
 }
 
 pub(super) fn extent(report: &Report) -> String {
@@ -193,7 +202,11 @@ pub(super) fn replayed(report: &Report) -> String {
 }
 
 pub(super) fn totals(report: &Report, out: &Path, is_search: bool) -> String {
-    let colour = if report.fails() || report.scenarios == 0 { RED } else { GREEN };
+    let colour = match () {
+        () if report.fails() => RED,
+        () if report.doubts().is_empty() => GREEN,
+        () => YELLOW,
+    };
     let mut lines = vec![String::new()];
     for one in report.changed_regressions() {
         let colour = if one.outcome == Outcome::Fixed { GREEN } else { YELLOW };
@@ -205,31 +218,38 @@ pub(super) fn totals(report: &Report, out: &Path, is_search: bool) -> String {
         ));
     }
     lines.extend((!report.regressions.is_empty()).then(|| replayed(report)));
-    lines.extend(
-        report.gaps.iter().map(|gap| format!("{YELLOW}Incomplete{YELLOW:#}: {}.", inert(gap))),
-    );
+
     for subject in report.subjects.iter().filter(|subject| subject.skipped > 0) {
         lines.push(format!(
-            "{} skipped {} that it cannot express.",
+            "{} skipped {}, since it lacks {}.",
             inert(&subject.subject),
-            counted(subject.skipped, "scenario")
+            counted(subject.skipped, "scenario"),
+            lacks(subject)
         ));
     }
-    if report.unconfirmed > 0 {
-        let folder = out.join(super::UNCONFIRMED);
+    for one in report.violations.iter().take(MAX_VIOLATIONS) {
         lines.push(format!(
-            "{} never showed again; see {}.",
-            counted(report.unconfirmed, "violation"),
-            folder.display()
+            "{YELLOW}{}{YELLOW:#}\n  {}",
+            violation(one),
+            out.join(&one.file).display()
         ));
     }
-    lines.extend(unexamined(report));
+    let more = report.violations.len().saturating_sub(MAX_VIOLATIONS);
+    lines.extend((more > 0).then(|| format!("The reports list {more} more.")));
     lines.extend(disagreements(report).filter(|_| is_search));
     lines.extend(
         is_search
             .then(|| format!("{} See {}.", coverage(report), out.join("report.html").display())),
     );
     lines.extend(against_baseline(report, inert));
-    lines.push(format!("{}: {colour}{}{colour:#}", extent(report), findings(report)));
+    lines.push(format!("{}: {colour}{}{colour:#}", extent(report), verdict(report)));
     lines.join("\n")
+}
+
+fn lacks(subject: &SubjectCounts) -> String {
+    if subject.lacks.is_empty() {
+        "their resource types".to_owned()
+    } else {
+        inert(&subject.lacks.iter().join(", "))
+    }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::coverage::Coverage;
 use super::folder_of;
-use super::json::{self, Digest, Entry, Report, SubjectCounts};
+use super::json::Variant;
+use super::json::{Digest, Entry, Report, SubjectCounts};
 use super::usage::Usage;
 use crate::campaign::schedule::Shard;
 use crate::campaign::{Judged, Outcomes};
@@ -21,6 +22,9 @@ pub(crate) struct RunSettings {
     pub shard: Option<Shard>,
     pub budget: String,
     pub fail_on_minor: bool,
+    /// Whether it is a search, and not a replay.
+    pub is_search: bool,
+    pub is_verbose: bool,
 }
 
 pub(super) struct Tally {
@@ -37,9 +41,8 @@ impl Tally {
             subject: subject.identity().to_string(),
             ..SubjectCounts::default()
         };
-        let RunSettings { seed, shard, budget, fail_on_minor } = terms;
+        let RunSettings { seed, shard, budget, fail_on_minor, .. } = terms;
         let report = Report {
-            format: json::FORMAT,
             seed,
             shard,
             budget,
@@ -55,7 +58,7 @@ impl Tally {
                 .iter()
                 .map(|oracle| (oracle.about().name.to_owned(), Default::default()))
                 .collect(),
-            ..Report::default()
+            ..Report::begin()
         };
         Self { report, fail_on_minor, findings: BTreeMap::new(), coverage: Coverage::of(subjects) }
     }
@@ -109,6 +112,10 @@ impl Tally {
             for counts in report.subjects.iter_mut().filter(|counts| counts.subject == name) {
                 counts.scenarios += checked as u64;
                 counts.skipped += (outcomes.len() - checked) as u64;
+                let lacked = surveys
+                    .iter()
+                    .flat_map(|(features, _)| features.difference(&subject.traits().features));
+                counts.lacks.extend(lacked.map(ToString::to_string));
             }
         }
         for (name, verdict) in
@@ -117,14 +124,22 @@ impl Tally {
             let counts = report.oracles.entry((*name).to_owned()).or_default();
             counts.checked += u64::from(verdict.applied);
             counts.violated += u64::from(!verdict.violations.is_empty());
-            verdict.exemptions.iter().for_each(|reason| {
+            verdict.reasons().iter().for_each(|reason| {
                 *counts.exemptions.entry((*reason).to_owned()).or_default() += 1
             });
         }
     }
 
-    pub(super) fn count_repeat(&mut self, id: &str) {
-        self.findings.get_mut(id).into_iter().for_each(|(entry, _)| entry.repeats += 1);
+    pub(super) fn add_variant(&mut self, of: &str, id: &str, finding: &Finding) {
+        let variant = Variant { id: id.to_owned(), summary: finding.summary() };
+        self.findings
+            .get_mut(of)
+            .into_iter()
+            .for_each(|(entry, _)| entry.variants.push(variant.clone()));
+    }
+
+    pub(super) fn has_failure(&self) -> bool {
+        self.findings.values().any(|(entry, is_written)| *is_written && self.fails_run(entry))
     }
 
     pub(super) fn see(&mut self, standing: &Standing, finding: &Finding, replayed: bool) {
@@ -149,7 +164,7 @@ impl Tally {
             status: standing.status,
             returned: standing.has_returned,
             replayed,
-            summary: standing.summary.clone().unwrap_or_else(|| finding.summary()),
+            summary: standing.summary.clone(),
             link: standing.link.clone(),
             dir: folder_of(&standing.id),
             schemas: story::types(&finding.scenario),

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use expression::{CHOSEN, FORBIDDEN, Function, OBJECTS, Pick, SECRET};
 pub use expression::{Expression, Reference};
-pub(crate) use feature::{CROWD, Exclusion, NEVER, Topic};
+pub(crate) use feature::{CROWD, Exclusion, NEVER, Topic, Usage};
 pub use feature::{Feature, Features};
 pub(crate) use layout::Layout;
 pub use operation::Operation;

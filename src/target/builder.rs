@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Subject;
-use crate::engine::{Layer, Recipe, Spec, TIME_LIMIT};
+use crate::engine::{Layer, Recipe, Spec};
 use crate::error::{Error, Result};
 
 /// A builder for a [`Subject`]; see [`Subject::builder`].
@@ -12,12 +12,12 @@ use crate::error::{Error, Result};
 pub struct SubjectBuilder {
     spec: String,
     recipe: Recipe,
-    call_timeout: Duration,
+    call_timeout: Option<Duration>,
 }
 
 impl SubjectBuilder {
     pub(super) fn new(spec: &str) -> Self {
-        Self { spec: spec.to_owned(), recipe: Recipe::of(Spec::Builtin), call_timeout: TIME_LIMIT }
+        Self { spec: spec.to_owned(), recipe: Recipe::of(Spec::Builtin), call_timeout: None }
     }
 
     /// What sits between the engine and the cloud. An SDK layer needs Go.
@@ -46,7 +46,7 @@ impl SubjectBuilder {
 
     /// How long one engine call may take before it counts as a hang.
     pub fn call_timeout(self, call_timeout: Duration) -> Self {
-        Self { call_timeout, ..self }
+        Self { call_timeout: Some(call_timeout), ..self }
     }
 
     /// Makes the subject, installing and building whatever it needs.

@@ -10,13 +10,18 @@ use semver::BuildMetadata;
 use super::provider::{EngineWithProvider, ProviderOptions, RealProvider};
 use super::simulated::SimulatedCloud;
 use super::{SubjectBuilder, Target};
+use crate::engine::TIME_LIMIT;
 use crate::engine::install::Installer;
 use crate::engine::{
     Assembled, Engine, Identity, Launcher, Layer, ProviderSpec, Recipe, Spec, build,
 };
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
+use crate::trace::{FailureKind, Trace};
 use crate::trace::{MayChange, Traits};
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
 /// What is under test.
 #[derive(derive_more::Debug)]
@@ -34,13 +39,17 @@ pub struct Subject {
     pub(crate) target: Arc<dyn Target>,
     /// For a subject with a real provider, the same engine on the simulated cloud.
     bare_engine: Option<Box<Self>>,
+    /// Whether it has been seen to stand idle and then go on, so that idleness says nothing.
+    pub(crate) may_idle: AtomicBool,
+    /// Each kind of panic that it has had, with the first run that had it until that is taken.
+    panics: Mutex<BTreeMap<String, Option<(Scenario, Trace)>>>,
 }
 
 /// What subjects are prepared with, besides their recipes.
 pub(crate) struct Setup {
     pub installer: Installer,
-    /// For one engine call.
-    pub time_limit: Duration,
+    /// For one engine call, if the user has set one. Idleness then never ends a call early.
+    pub time_limit: Option<Duration>,
     pub provider: ProviderOptions,
 }
 
@@ -67,7 +76,12 @@ impl Subject {
     /// Installs and builds what `recipe` names.
     pub(crate) fn prepare(recipe: &Recipe, setup: &Setup) -> Result<Self> {
         let assemble = |recipe| {
-            Assembled::from_recipe(recipe, &setup.installer, setup.time_limit).map(Self::simulated)
+            let assembled = Assembled::from_recipe(
+                recipe,
+                &setup.installer,
+                setup.time_limit.unwrap_or(TIME_LIMIT),
+            )?;
+            Ok(Self { may_idle: setup.time_limit.is_some().into(), ..Self::simulated(assembled) })
         };
         let Some(spec) = &recipe.provider else { return assemble(recipe) };
         let earlier = recipe.upgrade_from.as_ref().map(|spec| match spec {
@@ -98,6 +112,8 @@ impl Subject {
             baseline: None,
             target: Arc::new(SimulatedCloud),
             bare_engine: None,
+            may_idle: false.into(),
+            panics: Mutex::default(),
         }
     }
 
@@ -123,7 +139,12 @@ impl Subject {
         };
         let engine = EngineWithProvider {
             provider: Arc::clone(&real),
-            launcher: Launcher::new(&binary, &identity, recipe, setup.time_limit)?,
+            launcher: Launcher::new(
+                &binary,
+                &identity,
+                recipe,
+                setup.time_limit.unwrap_or(TIME_LIMIT),
+            )?,
             bridge: dynamic,
         };
         Ok(Self {
@@ -135,7 +156,24 @@ impl Subject {
             baseline: None,
             target: real,
             bare_engine: Some(Box::new(self)),
+            may_idle: true.into(),
+            panics: Mutex::default(),
         })
+    }
+
+    /// Keeps a run that ended in a panic, if it is the first of its kind.
+    pub(crate) fn note_panic(&self, scenario: &Scenario, trace: &Trace) {
+        let failure = trace.last().and_then(|record| record.said.failure.as_ref());
+        if let Some(panic) = failure.filter(|failure| failure.kind == FailureKind::Panic) {
+            let place = panic.summary.split(": ").next().unwrap_or_default().to_owned();
+            crate::locked(&self.panics)
+                .entry(place)
+                .or_insert_with(|| Some((scenario.clone(), trace.clone())));
+        }
+    }
+
+    pub(crate) fn take_panics(&self) -> Vec<(Scenario, Trace)> {
+        crate::locked(&self.panics).values_mut().filter_map(Option::take).collect()
     }
 
     /// Its engine on the simulated cloud, where a trivial history makes no real object.
@@ -157,7 +195,8 @@ impl Subject {
     /// path that differs from `others`: `new/tofu` beside `old/tofu` becomes `tofu@1.12.0-dev+new`.
     pub(crate) fn tell_apart(&mut self, others: &[(Identity, Option<PathBuf>)]) {
         let (Spec::Binary(_), Some(own)) = (&self.recipe.engine, &self.binary) else { return };
-        let twins = others.iter().filter(|(identity, _)| *identity == self.identity);
+        let twins =
+            others.iter().filter(|(identity, _)| identity.to_string() == self.identity.to_string());
         let twins = twins.filter_map(|(_, binary)| binary.as_ref()).filter(|other| *other != own);
         let depth = |other: &PathBuf| {
             own.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| a == b).count()

@@ -10,9 +10,13 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::traits::MayChange;
 pub use self::traits::{Evidence, Traits};
 use crate::cloud::{Call, Operation, World};
+use crate::scenario::Command;
 
 /// The failure summary of a command that was stopped by Ctrl-C.
 pub(crate) const INTERRUPTED: &str = "it was interrupted";
+
+/// The failure summary of a command that was ended early because it used no CPU.
+pub(crate) const IDLE: &str = "it stands still";
 
 /// One record for each step that ran. It goes on after an error, and ends at a crash.
 pub type Trace = Vec<Record>;
@@ -58,6 +62,8 @@ pub struct Observation {
     pub deferred: BTreeSet<String>,
     /// What it printed for people to read, where that was asked for.
     pub printed: String,
+    /// Its warnings, each on one line.
+    pub warnings: Vec<String>,
     /// Why it did not succeed.
     pub failure: Option<Failure>,
 }
@@ -66,6 +72,22 @@ impl Observation {
     /// Whether its plan has anything in it.
     pub(crate) fn has_changes(&self) -> bool {
         self.changes_outputs || !self.deferred.is_empty() || self.plan.iter().any(Change::is_news)
+    }
+
+    /// Whether it has reported changes, which the exit code of `command` must then say too.
+    pub(crate) fn reports_changes(&self, command: Command) -> bool {
+        match command.only_refreshes() {
+            true => self.changes_outputs || self.drift.iter().any(Change::is_news),
+            false => self.has_changes(),
+        }
+    }
+
+    /// Adds a failure to those that it has already.
+    pub(crate) fn note_failure(&mut self, failure: Failure) {
+        self.failure = Some(match self.failure.take() {
+            Some(earlier) => earlier.and(&failure),
+            None => failure,
+        });
     }
 
     /// The planned change of a resource's current object.
@@ -266,6 +288,8 @@ pub enum FailureKind {
     Refusal,
     /// It, or its provider, crashed.
     Panic,
+    /// It, or its provider, was ended by a signal, perhaps from outside.
+    Killed,
     /// It ran past its time limit.
     Hang,
     /// Its output or its state could not be read.
@@ -284,9 +308,16 @@ pub struct Failure {
     pub detail: String,
     /// The resource whose call failed, where that is known.
     pub(crate) resource: String,
+    /// The command's further errors.
+    pub(crate) others: Vec<Self>,
 }
 
 impl Failure {
+    /// This error and the command's further ones.
+    pub(crate) fn each(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.others)
+    }
+
     /// All of it, on one line.
     pub(crate) fn text(&self) -> String {
         crate::unwrapped(&format!("{} {}", self.summary, self.detail))
@@ -298,24 +329,23 @@ impl Failure {
         ["no space left on device", "disk quota exceeded"].iter().any(|sign| text.contains(sign))
     }
 
-    /// Merges two errors of one command. The first is kept, with the other's summary appended. One
-    /// error often causes others, so a crash or an error that calls itself a bug is kept alone.
+    /// Merges two errors of one command. One error often causes others,
+    /// so a crash or an error that calls itself a bug is kept alone.
     pub(crate) fn and(self, later: &Self) -> Self {
         let admits_bug = |failure: &Self| {
             failure.kind != FailureKind::Error || failure.detail.contains("is a bug in")
         };
-        let (cause, other) = if admits_bug(later) && !admits_bug(&self) {
+        let (mut cause, other) = if admits_bug(later) && !admits_bug(&self) {
             (later.clone(), &self)
         } else {
             (self.clone(), later)
         };
-        if cause.summary == other.summary || admits_bug(&cause) {
-            return cause;
+        for error in other.each().filter(|_| !admits_bug(&self) && !admits_bug(later)) {
+            if cause.each().all(|known| known.summary != error.summary) {
+                cause.others.push(Self { others: Vec::new(), ..error.clone() });
+            }
         }
-        Self {
-            detail: format!("{}\n\nAlso: {}", cause.detail, other.summary).trim().to_owned(),
-            ..cause
-        }
+        cause
     }
 
     /// Describes a failure. The credentials that subjects were given are hidden in it.
@@ -323,7 +353,7 @@ impl Failure {
         let [summary, detail] = [summary, detail].map(crate::credentials::hide);
         let summary = summary.trim().lines().next().unwrap_or_default().chars().take(400).collect();
         let detail = detail.trim().chars().take(6000).collect();
-        Self { kind, summary, detail, resource: String::new() }
+        Self { kind, summary, detail, resource: String::new(), others: Vec::new() }
     }
 }
 

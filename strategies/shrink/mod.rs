@@ -12,11 +12,13 @@ mod stock;
 mod structure;
 mod sweeps;
 mod values;
+mod without;
 
 use std::collections::BTreeSet;
 
 pub(crate) use self::real_provider::FixedTypes;
 use super::repair;
+use crate::scenario::Features;
 use crate::scenario::{Path, Scenario, Schemas, Step, address};
 
 /// How the scenarios of one target get smaller.
@@ -37,6 +39,11 @@ pub(crate) trait Shrink: Sync {
     /// The scenario without the attributes that seem to have no part in a failure at `path`.
     fn narrowed(&self, scenario: &Scenario, _path: &Path) -> Scenario {
         scenario.clone()
+    }
+
+    /// The scenario with as few of `unwanted` as it can have, if features can be taken out of it.
+    fn without(&self, _scenario: &Scenario, _unwanted: &Features) -> Option<Scenario> {
+        None
     }
 
     /// The shrunk scenario as a report should show it.
@@ -82,6 +89,10 @@ impl Shrink for GeneratedTypes {
 
     fn narrowed(&self, scenario: &Scenario, path: &Path) -> Scenario {
         guesses::narrowed(scenario, path)
+    }
+
+    fn without(&self, scenario: &Scenario, unwanted: &Features) -> Option<Scenario> {
+        without::features(scenario, unwanted)
     }
 
     fn polished(&self, scenario: &Scenario) -> Scenario {

@@ -12,7 +12,7 @@ pub(super) fn names(scenario: &Scenario) -> BTreeSet<String> {
 /// Copies one setting from the second resource to the first.
 type Setting = fn(&mut Resource, &Resource);
 
-const SETTINGS: [(&str, Setting); 16] = [
+pub(super) const SETTINGS: [(&str, Setting); 16] = [
     ("order", |to, from| to.create_before_destroy = from.create_before_destroy),
     ("depends_on", |to, from| to.depends_on.clone_from(&from.depends_on)),
     ("ignore_changes", |to, from| to.ignore_changes.clone_from(&from.ignore_changes)),
@@ -102,7 +102,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
 
 /// Removes a block. With `passes_down`, its dependents inherit its dependencies, and its
 /// dependencies inherit its `create_before_destroy`.
-fn remove(step: &mut Step, label: &str, passes_down: bool) {
+pub(super) fn remove(step: &mut Step, label: &str, passes_down: bool) {
     let Some(position) = step.resources.iter().position(|resource| resource.name == label) else {
         return;
     };

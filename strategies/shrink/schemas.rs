@@ -19,6 +19,14 @@ struct Place {
 type Change = Box<dyn Fn(&Place, &mut Scenario)>;
 type Reset = fn(&mut Attribute);
 
+pub(super) const SETTINGS: [(&str, Reset); 5] = [
+    ("optional", |attribute| attribute.mode = Mode::Optional),
+    ("no default", |attribute| attribute.default = Value::Null),
+    ("in place", |attribute| attribute.force_new = false),
+    ("public", |attribute| attribute.sensitive = false),
+    ("no quirk", |attribute| attribute.quirk = None),
+];
+
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     for (kind, schema) in scenario.schemas_at(scenario.steps.len()) {
         // Inner attributes first, so that editing one does not move the next.
@@ -66,14 +74,7 @@ fn propose_for(place: &Place, attribute: &Attribute, edits: &mut Edits) {
         "remove",
         Box::new(Place::remove),
     );
-    let settings: [(&str, Reset); 5] = [
-        ("optional", |attribute| attribute.mode = Mode::Optional),
-        ("no default", |attribute| attribute.default = Value::Null),
-        ("in place", |attribute| attribute.force_new = false),
-        ("public", |attribute| attribute.sensitive = false),
-        ("no quirk", |attribute| attribute.quirk = None),
-    ];
-    for (what, change) in settings {
+    for (what, change) in SETTINGS {
         add(Grain::Medium, what, Box::new(move |place, scenario| place.edit(scenario, &change)));
     }
     add(Grain::Medium, "text", Box::new(Place::make_text));

@@ -66,7 +66,7 @@ fn hop(name: &str, key: Option<&str>) -> String {
 }
 
 /// Inlines a module: its blocks move to the parent module and inherit its `depends_on`.
-fn flatten(scenario: &mut Scenario, module: &str) {
+pub(super) fn flatten(scenario: &mut Scenario, module: &str) {
     for step in &mut scenario.steps {
         let Some(position) = step.resources.iter().position(|one| one.name == module) else {
             continue;
@@ -106,13 +106,16 @@ pub(super) fn no_repetition(scenario: &mut Scenario) {
     edit_hops(scenario, &|at, _| Some(hop(at, None)));
 }
 
+/// Takes `count` or `for_each` off one block.
+pub(super) fn only_one(scenario: &mut Scenario, name: &str) {
+    scenario.resources_mut().filter(|one| one.name == name).for_each(|one| one.repeat = None);
+    edit_hops(scenario, &|at, key| Some(hop(at, key.filter(|_| at != name))));
+}
+
 fn repetition(step: &Step, index: usize, block: &Resource, edits: &mut Edits) {
     let (Some(repeat), Some(keys)) = (&block.repeat, step.keys(&block.name)) else { return };
     let name = block.name.clone();
-    edits.add(Grain::Coarse, format!("one {name}"), move |scenario| {
-        scenario.resources_mut().filter(|one| one.name == name).for_each(|one| one.repeat = None);
-        edit_hops(scenario, &|at, key| Some(hop(at, key.filter(|_| at != name))));
-    });
+    edits.add(Grain::Coarse, format!("one {name}"), move |scenario| only_one(scenario, &name));
     let smaller = match repeat {
         // A race shows less often with fewer instances, so a large count is not reduced one by one.
         Repeat::Count(count) if *count >= CROWD => [1, 2, 3].map(Repeat::Count).into(),

@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::support::{Sandbox, project};
 
 /// Each may use only those before it, so there can be no circle.
-const MODULES: [&str; 19] = [
+const MODULES: [&str; 20] = [
     "error",
     "credentials",
     "parsing",
@@ -18,6 +18,7 @@ const MODULES: [&str; 19] = [
     "scenario",
     "cloud",
     "trace",
+    "waiver",
     "model",
     "strategies",
     "oracle",

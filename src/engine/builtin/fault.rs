@@ -1,4 +1,4 @@
-//! Bugs that can be injected into `builtin`: one for each oracle that core features can violate.
+//! Bugs that can be injected into `builtin`: one for each oracle of the simulated cloud.
 
 use std::collections::BTreeSet;
 
@@ -40,6 +40,16 @@ pub(crate) enum Fault {
     DiffPresentation,
     /// A plan shows a changed list as a whole, where an apply shows the element.
     Agreement,
+    /// A plan prints the old values of what it updates, sensitive ones too.
+    Secrecy,
+    /// A refresh-only run that finds drift stores a second entry for the object.
+    StateIntegrity,
+    /// A destroy updates each object before it deletes it.
+    HandsOff,
+    /// A replacement that creates first deletes the old object twice.
+    Recovery,
+    /// A resource that both refers to another and has it in `depends_on` is never updated.
+    Equivalence,
 }
 
 pub(super) fn parse(list: &str) -> Result<BTreeSet<Fault>> {

@@ -16,6 +16,7 @@ use super::{Batch, Engine, Member, Workspace};
 use crate::cloud::{NO_SUCH_OBJECT, Operation, World};
 use crate::error::Result;
 use crate::model::{Expected, Forecast, Situation, provider};
+use crate::scenario::Feature;
 use crate::scenario::{Command, Path, Segment, Type, Value};
 use crate::trace::{Action, Change, Event, Failure, FailureKind, Instance, State, Traits};
 
@@ -39,7 +40,14 @@ impl Builtin {
 
 impl Engine for Builtin {
     fn traits(&self) -> Traits {
-        Traits::default()
+        let mut traits = Traits::default();
+        // These faults show only with a feature from beyond the core.
+        for (fault, feature) in
+            [(Fault::Secrecy, Feature::SecretText), (Fault::Equivalence, Feature::Rewrite)]
+        {
+            traits.features.extend(self.faults.contains(&fault).then_some(feature));
+        }
+        traits
     }
 
     fn open(&self) -> Result<Box<dyn Workspace>> {
@@ -110,6 +118,11 @@ impl Run<'_, '_> {
             .iter()
             .map(|held| Change { deposed: true, ..Change::new(&held.name, Action::Delete) });
         self.member.said.plan = plan.iter().cloned().chain(deletes).collect();
+        if self.has(Fault::Secrecy) {
+            let updates = plan.iter().filter(|change| change.action == Action::Update);
+            self.member.said.printed =
+                updates.filter_map(|change| change.before.as_ref()).map(Value::to_string).collect();
+        }
         if step.command == Command::Plan {
             return Ok(());
         }
@@ -125,6 +138,13 @@ impl Run<'_, '_> {
             self.member.said.state.0.retain(|other| other.id != held.id);
             self.member.cloud.lock().delete(&held.id);
             self.member.said.events.push(Event::new(&held.name, Operation::Delete));
+        }
+        if self.has(Fault::StateIntegrity) && step.command == Command::RefreshOnly {
+            let said = &mut self.member.said;
+            let drifted = said.drift.iter().filter_map(|change| said.state.current(&change.name));
+            let copies: Vec<_> =
+                drifted.map(|held| Instance { deposed: true, ..held.clone() }).collect();
+            said.state.0.extend(copies);
         }
         if step.command.applies() {
             let needs = |name: &str| self.member.layout().needs(name).clone();
@@ -205,6 +225,14 @@ impl Run<'_, '_> {
                     && self.has(Fault::MatchesModel)
                     && step.command == Command::Plan
                     && step.replace.contains(name) =>
+            {
+                Action::Same
+            }
+            Action::Update
+                if self.has(Fault::Equivalence)
+                    && step.resource(name).is_some_and(|own| {
+                        own.references().any(|to| own.depends_on.contains(&to.resource))
+                    }) =>
             {
                 Action::Same
             }
@@ -326,7 +354,14 @@ impl Run<'_, '_> {
         let dropped_flag =
             task.change.create_first == Some(false) && self.memory.created_first.contains(name);
         if !(self.has(Fault::CreateBeforeDestroy) && dropped_flag && !self.member.step().refresh) {
-            self.member.cloud.lock().delete(&old.id);
+            let mut cloud = self.member.cloud.lock();
+            if self.has(Fault::HandsOff) && self.member.step().command.destroys() {
+                cloud.update(&old.kind, &old.id, &old.values);
+            }
+            if self.has(Fault::Recovery) && task.change.create_first == Some(true) {
+                cloud.delete(&old.id);
+            }
+            cloud.delete(&old.id);
             self.member.said.events.push(Event::new(name, Operation::Delete));
         }
     }

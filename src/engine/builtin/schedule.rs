@@ -40,7 +40,15 @@ pub(super) fn order<'a>(
         let name = &task.change.name;
         if task.deletes {
             let old_needs = needed.get(name).into_iter().flatten();
-            old_needs.filter_map(|need| place(need, true)).for_each(|need| should.add(need, at));
+            // A removed dependent also goes before its dependency is updated.
+            let is_removed = task.change.action == Action::Delete;
+            let update = |need| {
+                place(need, false)
+                    .filter(|write| is_removed && tasks[*write].change.action == Action::Update)
+            };
+            old_needs
+                .filter_map(|need| place(need, true).or(update(need)))
+                .for_each(|need| should.add(need, at));
             continue;
         }
         match place(name, true) {

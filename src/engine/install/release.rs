@@ -92,7 +92,7 @@ fn get(url: &str) -> Result<Bytes, Miss> {
     let outcome = RUNTIME.block_on(async {
         tokio::select! {
             outcome = attempt.retry(pauses).when(may_pass) => Ok(outcome),
-            () = interrupt() => Err(Error::Interrupted),
+            error = interrupt() => Err(error),
         }
     })?;
     outcome.map_err(|error| {

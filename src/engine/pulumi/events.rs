@@ -95,6 +95,12 @@ pub(super) fn read(
     let aliases = if reading.runs_program { aliases(batch) } else { BTreeMap::new() };
     for line in text.lines().filter_map(|line| serde_json::from_str::<Line>(line).ok()) {
         log.summed_up |= line.summary_event.is_some();
+        for warning in line.diagnostic_event.iter().filter(|one| one.severity == "warning") {
+            batch.note_warning(
+                warning.message.trim_start_matches("warning: "),
+                &format!("{} {}", warning.urn, warning.message),
+            );
+        }
         if let Some(error) =
             line.diagnostic_event.filter(|diagnostic| diagnostic.severity == "error")
         {

@@ -146,7 +146,7 @@ impl PulumiWorkspace {
             .args(common)
             .args(parallel)
             .interrupted_by(batch.alarm())
-            .working_with(self.provider.partners(&self.launcher))
+            .working_with(self.provider.partners(batch))
             .run(self.launcher.time_limit)
     }
 

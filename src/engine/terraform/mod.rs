@@ -88,7 +88,7 @@ impl Workspace for TerraformWorkspace {
             folder: self.scratch.path().join(if remote { "remote" } else { "local" }),
             env: vec![attachment(address, self.launcher.identity.layer), ("GOGC", "400".into())],
             catalogue,
-            partners: self.provider.partners(&self.launcher),
+            partners: self.provider.partners(batch),
         };
         session.env.extend((!batch.needs_threads()).then(|| ("GOMAXPROCS", "1".into())));
         session.tidy()?;

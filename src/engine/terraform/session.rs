@@ -129,7 +129,7 @@ impl Session<'_> {
         }
         if output.was_interrupted && !output.succeeded() {
             batch.note_interrupt();
-            return Ok(None);
+            return Ok(stream.stray.and_then(outcome::without_cancellations));
         }
         if stream.stray.is_some() || batch.has_failures() {
             // During an apply, the engine finishes everything that does not depend on what failed.
@@ -147,14 +147,13 @@ impl Session<'_> {
     }
 
     fn show(&self, batch: &mut Batch<'_>, has_changes: bool) -> Result<Option<Failure>> {
-        if has_changes || batch.members.iter().any(|member| !member.said.drift.is_empty()) {
-            let output = self.call(["show", "-json", "-no-color", PLAN_FILE])?;
-            if let Some(failure) = self.plain_failure(&output) {
-                return Ok(batch.blame(failure, &output.stderr));
-            }
-            if let Err(why) = plan::read(&output.stdout, &self.catalogue, batch) {
-                return Ok(Some(Failure::new(FailureKind::Garbage, "unreadable plan", &why)));
-            }
+        // Even an empty plan is read: what is seen of a scenario must not depend on its pack.
+        let output = self.call(["show", "-json", "-no-color", PLAN_FILE])?;
+        if let Some(failure) = self.plain_failure(&output) {
+            return Ok(batch.blame(failure, &output.stderr));
+        }
+        if let Err(why) = plan::read(&output.stdout, &self.catalogue, batch) {
+            return Ok(Some(Failure::new(FailureKind::Garbage, "unreadable plan", &why)));
         }
         if has_changes && batch.has_secrets() {
             let output = self.call(["show", "-no-color", PLAN_FILE])?;
@@ -163,9 +162,7 @@ impl Session<'_> {
                 return Ok(Some(failure));
             }
         }
-        if !batch.invocation.command.only_refreshes() {
-            batch.signal_changes(has_changes);
-        }
+        batch.signal_changes(has_changes);
         Ok(None)
     }
 }

@@ -77,12 +77,19 @@ pub(super) fn read(
     for line in text.lines() {
         let Ok(message) = serde_json::from_str::<Message>(line) else { continue };
         stream.summed_up |= message.kind == "change_summary";
+        for warning in message.diagnostic.iter().filter(|one| one.severity == "warning") {
+            batch.note_warning(&format!("{}: {}", warning.summary, warning.detail), line);
+        }
         if let Some(error) = message.diagnostic.filter(|diagnostic| diagnostic.severity == "error")
         {
             let failure = outcome::go_panic(&error.detail)
                 .or_else(|| outcome::go_panic(&error.summary))
                 .unwrap_or_else(|| Failure::new(FailureKind::Error, &error.summary, &error.detail));
-            stream.stray = batch.blame(failure, line).or(stream.stray);
+            stream.stray = stream
+                .stray
+                .into_iter()
+                .chain(batch.blame(failure, line))
+                .reduce(|first, later| first.and(&later));
         }
         for (name, output) in &message.outputs {
             let changes = output["action"].as_str().is_some_and(|verb| verb != "noop");

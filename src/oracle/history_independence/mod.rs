@@ -1,8 +1,9 @@
 mod unpredicted;
 
-use super::{Case, Cause, StepRun, Symptom, Verdict, Violation};
+use super::{Case, StepRun, Symptom, Verdict, Violation};
 use crate::model::Expected;
 use crate::scenario::{Attribute, Mode, NULL, Path, Resource, Scenario, Step, Type, Value};
+use crate::waiver::Waiver;
 
 rule! {
     /// After a history that ends in a full, refreshed, successful apply, state and the cloud equal
@@ -96,7 +97,7 @@ fn check_outputs(last: &StepRun<'_>, fresh: &StepRun<'_>, verdict: &mut Verdict)
 /// order of its delete once it has left the config.
 fn check_bookkeeping(last: &StepRun<'_>, fresh: &StepRun<'_>, name: &str, verdict: &mut Verdict) {
     let Some((kept, anew)) = last.instance(name).zip(fresh.instance(name)) else { return };
-    let violation = |symptom: Symptom| last.violation(name, symptom).caused_by(Cause::Request);
+    let violation = |symptom: Symptom| last.violation(name, symptom);
     if anew.create_before_destroy > kept.create_before_destroy {
         verdict.violate(violation(Symptom::StateLosesFlag).seeing(true, false));
     }
@@ -115,19 +116,19 @@ fn configurable(block: &Type, values: &Value) -> Value {
 }
 
 /// Why the value at `path` may depend on history, if it may.
-fn excuse(run: &StepRun<'_>, resource: &Resource, path: &Path) -> Option<&'static str> {
+fn excuse(run: &StepRun<'_>, resource: &Resource, path: &Path) -> Option<Waiver> {
     let Some(expected) = run.settled.resources.get(&resource.name) else {
         return inherited(run, resource.values.field(path.root()?));
     };
     if resource.ignore_changes.iter().any(|ignored| ignored.overlaps(path)) {
-        return Some("an ignored path keeps its first value");
+        return Some(Waiver::IgnoredKeepsFirstValue);
     }
     let is_left_open = |(at, attribute): &(Path, &Attribute)| {
         attribute.mode == Mode::OptionalComputed
             && expected.config.get(at).is_some_and(Value::is_null)
     };
     if expected.block.attributes_along(path).iter().any(is_left_open) {
-        return Some("an Optional+Computed value stays");
+        return Some(Waiver::ComputedValueStays);
     }
     let written = expected.block.conform(&resource.values);
     let mut reached = &written;
@@ -140,14 +141,14 @@ fn excuse(run: &StepRun<'_>, resource: &Resource, path: &Path) -> Option<&'stati
     inherited(run, reached)
 }
 
-fn inherited(run: &StepRun<'_>, written: &Value) -> Option<&'static str> {
+fn inherited(run: &StepRun<'_>, written: &Value) -> Option<Waiver> {
     let inherits = written.references().any(|reference| {
         let source = run.layout.instance(&reference.resource);
         source
             .and_then(|source| excuse(run, source, &Path::attribute(&reference.attribute)))
             .is_some()
     });
-    inherits.then_some("it refers to a value that may depend on history")
+    inherits.then_some(Waiver::RefersToHistory)
 }
 
 #[cfg(test)]

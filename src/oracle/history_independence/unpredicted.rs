@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use crate::oracle::{Case, StepRun, Symptom, Verdict, Violation, Witness, first_that_holds};
 use crate::scenario::{Difference, NULL, Path, Resource, Value, block_of};
+use crate::waiver::Waiver;
 
 /// `in_state` and `in_object` have the fresh apply's value on the left.
 pub(super) fn judge(
@@ -46,11 +47,9 @@ pub(super) fn judge(
             block.attributes_along(&one.path).iter().any(|(_, own)| own.is_computed());
         let was_set = earlier.iter().any(|(config, _)| is_set(config, &one.path));
         let found = match () {
-            () if is_set(&config, &one.path) => {
-                Err("the provider takes the two values for the same")
-            }
+            () if is_set(&config, &one.path) => Err(Waiver::TakenForTheSame),
             () if one.is_null_against_empty() && origin.has_no_null && !was_set => {
-                Err("it comes of a refresh, which is judged by itself")
+                Err(Waiver::ComesOfRefresh)
             }
             () if one.is_null_against_empty() && (origin.has_no_null || !is_computed) => {
                 Ok(Violation::of_value(last.index, name, "state", one))
@@ -59,23 +58,28 @@ pub(super) fn judge(
                 Ok(violation(Symptom::ComputedValueStays, one).minor())
             }
             () if stays(one) => Ok(violation(Symptom::RemovedValueStays, one)),
-            () if is_random(one) => Err("it is random"),
+            () if is_random(one) => Err(Waiver::Random),
             () if !is_computed => Ok(violation(Symptom::StateDependsOnHistory, one)),
-            () if is_explained => Err("it may follow from a value that differs by rights"),
+            () if is_explained => Err(Waiver::FollowsFromAnother),
             () => Ok(violation(Symptom::ComputedDependsOnHistory, one).minor()),
         };
         match found {
             Ok(found) => verdict.violate(found.shown_by(Witness::Remembers)),
-            Err(excuse) => verdict.exempt(excuse),
+            Err(waiver) => {
+                verdict.violate_unless(Some(waiver), violation(Symptom::StateDependsOnHistory, one))
+            }
         }
     }
-    let has_stayed = in_state.iter().any(|one| stays(one) && !one.is_null_against_empty());
+    // Only a value that was removed from the config is reported above. Where the config has a new
+    // value and the object keeps the old one, the write is lost.
+    let has_stayed = in_state
+        .iter()
+        .any(|one| stays(one) && !one.is_null_against_empty() && !is_set(&config, &one.path));
     for one in in_object {
-        let excuses =
-            [(is_random(one), "it is random"), (has_stayed, "state shows the value that stayed")];
+        let excuses = [(is_random(one), Waiver::Random), (has_stayed, Waiver::StateShowsIt)];
         verdict.violate_unless(
             first_that_holds(excuses),
-            violation(Symptom::ObjectDependsOnHistory, one),
+            violation(Symptom::ObjectDependsOnHistory, one).grave_if(true),
         );
     }
 }
@@ -97,6 +101,21 @@ mod tests {
         run.assert_passes(&RULE);
         run.trace[1].said.state.0[0].values.insert("note", "x".into());
         run.assert_fails(&RULE, "remove it, and its old value stays");
+    }
+
+    #[test]
+    fn a_write_that_neither_state_nor_the_object_gets_is_grave() {
+        let mut run =
+            Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [note("a", "y")]}]))
+                .on_real_provider();
+        run.trace[1].said.state = run.trace[0].said.state.clone();
+        run.trace[1].after = run.trace[0].after.clone();
+        let found = run.reported(&RULE);
+        assert!(
+            found.iter().any(|one| one.is_grave
+                && one.symptom == "thing.note: the real object depends on history"),
+            "{found:#?}"
+        );
     }
 
     #[test]

@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::plugin::NO_LOGS;
 use crate::plugin::grpc::Client;
+use crate::process::interrupt;
 use crate::process::{Daemon, Process, QUIET, RUNTIME};
 
 const HANDSHAKE: [(&str, &str); 2] = [
@@ -39,7 +40,10 @@ pub(crate) struct Plugin {
 pub(crate) enum NoResponse {
     /// The process exited. This holds what it last wrote to standard error.
     Died(String),
-    CutOff,
+    /// It ran past this limit.
+    TimedOut(Duration),
+    /// The run was interrupted, or its time was up.
+    Abandoned(Error),
     Declined(Status),
 }
 
@@ -81,16 +85,22 @@ impl Plugin {
     }
 
     /// Calls a method. After any `NoResponse` other than `Declined`, the plugin cannot
-    /// be used again.
+    /// be used again. With `must_finish`, neither an interrupt nor the deadline ends the call.
     pub(crate) fn call(
         &mut self,
         method: Method,
         message: Bytes,
         limit: Duration,
+        must_finish: bool,
     ) -> Result<Bytes, NoResponse> {
         let path = format!("/tfplugin{}.Provider/{}", self.protocol, method.name(self.protocol));
-        let call = async { tokio::time::timeout(limit, self.client.raw(&path, message)).await };
-        let status = match RUNTIME.block_on(call).map_err(|_| NoResponse::CutOff)? {
+        let call = async {
+            tokio::select! {
+                outcome = tokio::time::timeout(limit, self.client.raw(&path, message)) => outcome.map_err(|_| NoResponse::TimedOut(limit)),
+                error = interrupt(), if !must_finish => Err(NoResponse::Abandoned(error)),
+            }
+        };
+        let status = match RUNTIME.block_on(call)? {
             Ok(response) => return Ok(response),
             Err(status) => status,
         };

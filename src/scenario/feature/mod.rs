@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use self::table::DESCRIPTORS;
 pub use self::table::Feature;
 pub(crate) use self::usage::CROWD;
-use self::usage::Usage;
+pub(crate) use self::usage::Usage;
 use super::{Command, Path, Segment, Type};
 
 /// A set of features.
@@ -23,12 +23,17 @@ pub(crate) const NEVER: u64 = u64::MAX;
 pub(crate) struct Descriptor {
     tier: Tier,
     /// How to tell that a scenario uses it.
-    usage: Usage,
+    pub usage: Usage,
     /// The first minor version of Terraform 1.x, OpenTofu 1.x and Pulumi 3.x that has the feature.
     pub since: [u64; 3],
     /// The features that generators have to switch on with it.
     pub needs: &'static [Feature],
     pub topic: Topic,
+    /// It is only one of several ways to bring a situation about, such as a need for an update. Two
+    /// failures that differ in such features alone can be one bug.
+    is_means: bool,
+    /// A plainer feature that has the same effect, and that shrinking swaps it for.
+    stands_in_for: Option<Feature>,
     /// When either of two features reproduces a failure, shrinking keeps the one with
     /// the lower cost.
     pub cost: usize,
@@ -45,7 +50,7 @@ enum Tier {
     Structure,
 }
 
-/// What a feature says about the cause of a bug. See `oracle::Cause`.
+/// What a feature says about the cause of a bug. See `SymptomCode::depends_on`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Topic {
     /// The feature concerns the type of a value, or how the value is written.
@@ -86,6 +91,16 @@ impl Feature {
 
     pub(crate) fn descriptor(self) -> &'static Descriptor {
         &DESCRIPTORS[self as usize].1
+    }
+
+    /// Whether a failure that needs this feature is another bug than one that does not.
+    pub(crate) fn can_be_trigger(self) -> bool {
+        !self.descriptor().is_means && self.descriptor().topic != Topic::Incidental
+    }
+
+    /// Whether a scenario that uses this feature has what `needed` provides.
+    pub(crate) fn serves_as(self, needed: Self) -> bool {
+        self == needed || self.descriptor().stands_in_for == Some(needed)
     }
 
     pub(crate) fn is_structural(self) -> bool {

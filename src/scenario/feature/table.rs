@@ -36,14 +36,27 @@ macro_rules! features {
 }
 
 const fn row(tier: Tier, since: [u64; 3], usage: In) -> Descriptor {
-    Descriptor { tier, since, usage, needs: &[], topic: Topic::Other, cost: 4, exclusions: &[] }
+    Descriptor {
+        tier,
+        since,
+        usage,
+        needs: &[],
+        topic: Topic::Other,
+        is_means: false,
+        stands_in_for: None,
+        cost: 4,
+        exclusions: &[],
+    }
 }
 
 features! {
-    Number: Core, ALL, In::Type(|kind| *kind == Type::Number), topic: Values;
-    Bool: Core, ALL, In::Type(|kind| *kind == Type::Bool), topic: Values;
+    Number: Core, ALL, In::Type(|kind| *kind == Type::Number), topic: Values,
+        is_means: true;
+    Bool: Core, ALL, In::Type(|kind| *kind == Type::Bool), topic: Values,
+        is_means: true;
     List: Core, ALL, In::Type(|kind| matches!(kind, Type::List(_)) && !kind.is_block()),
-        topic: Values, cost: 2;
+        topic: Values, cost: 2,
+        is_means: true;
     Set: Core, ALL, In::Type(|kind| matches!(kind, Type::Set(_)) && !kind.is_block()), topic: Values;
     Map: Core, ALL, In::Type(|kind| matches!(kind, Type::Map(_))), topic: Values;
     Object: Core, ALL, In::Type(|kind| matches!(kind, Type::Object(_))),
@@ -52,13 +65,15 @@ features! {
     NestedCollection: Core, ALL,
         In::Type(|kind| !kind.is_block() && kind.element().is_some_and(|of| !of.is_scalar())),
         topic: Values, exclusions: &[Sdkv2];
-    SingleBlock: Core, ALL, In::Type(|kind| matches!(kind, Type::Block(_))), topic: Values, cost: 2;
+    SingleBlock: Core, ALL, In::Type(|kind| matches!(kind, Type::Block(_))), topic: Values, cost: 2,
+        is_means: true;
     ListBlock: Core, ALL, In::Type(|kind| matches!(kind, Type::List(_)) && kind.is_block()),
         topic: Values;
     SetBlock: Core, ALL, In::Type(|kind| matches!(kind, Type::Set(_)) && kind.is_block()),
         topic: Values, cost: 5;
     Required: Core, ALL, In::Attribute(|name, own| own.mode == Mode::Required && name != KEY),
-        topic: Values;
+        topic: Values,
+        is_means: true;
     Computed: Core, ALL, In::Attribute(|_, own| own.mode == Mode::Computed), topic: Values;
     OptionalComputed: Core, ALL, In::Attribute(|_, own| own.mode == Mode::OptionalComputed),
         topic: Values;
@@ -67,17 +82,21 @@ features! {
     CollectionDefault: Core, ALL,
         In::Attribute(|_, own| !own.default.is_null() && !own.kind.is_scalar()),
         needs: &[Default], topic: Values, exclusions: &[Sdkv2];
-    ForceNew: Core, ALL, In::Attribute(|_, own| own.force_new), cost: 5;
+    ForceNew: Core, ALL, In::Attribute(|_, own| own.force_new), cost: 5,
+        is_means: true, stands_in_for: Some(Replace);
     Sensitive: Core, ALL, In::Attribute(|_, own| own.sensitive), exclusions: &[TerraformData];
-    Null: Core, ALL, In::Value(|_, value| value.is_null()), topic: Values;
+    Null: Core, ALL, In::Value(|_, value| value.is_null()), topic: Values,
+        is_means: true;
     /// `""`, `0`, `false` or an empty collection.
     Zero: Core, ALL,
         In::Value(|kind, value| value.is_zero() && kind.fields().is_none() && !kind.is_block()),
         topic: Values, cost: 1;
     /// Text or a map key that needs quoting or escaping.
     AwkwardText: Core, ALL, In::Value(usage::has_awkward_text), topic: Values;
-    Reference: Core, ALL, In::Reference(|_| true), exclusions: &[ValueScenarios];
-    DependsOn: Core, ALL, In::Block(|own| !own.depends_on.is_empty()), cost: 1;
+    Reference: Core, ALL, In::Reference(|_| true), exclusions: &[ValueScenarios],
+        is_means: true, stands_in_for: Some(DependsOn);
+    DependsOn: Core, ALL, In::Block(|own| !own.depends_on.is_empty()), cost: 1,
+        is_means: true;
     CreateBeforeDestroy: Core, ALL, In::Block(|own| own.create_before_destroy),
         exclusions: &[ValueScenarios];
     IgnoreAttribute: Core, ALL, In::IgnoredPath, cost: 1;
@@ -89,37 +108,47 @@ features! {
     IgnoreMissing: Core, [0, 0, 190],
         In::Block(|own| own.ignore_changes.iter().any(|path| !own.has_way_to(path))),
         topic: Incidental, cost: 0;
-    AddResource: Core, ALL, In::Presence(|was_declared, _| !was_declared), cost: 2;
-    RemoveResource: Core, ALL, In::Presence(|_, is_declared| !is_declared), cost: 1;
+    AddResource: Core, ALL, In::Presence(|was_declared, _| !was_declared), cost: 2,
+        is_means: true;
+    RemoveResource: Core, ALL, In::Presence(|_, is_declared| !is_declared), cost: 1,
+        is_means: true;
     ChangeValue: Core, ALL, In::NewValue(|new| !new.is_null()), topic: Incidental, cost: 1;
-    UnsetValue: Core, ALL, In::NewValue(Value::is_null), topic: Values, cost: 2;
-    Reorder: Core, ALL, In::Edit(usage::is_reordered), topic: Values;
+    UnsetValue: Core, ALL, In::NewValue(Value::is_null), topic: Values, cost: 2,
+        is_means: true;
+    Reorder: Core, ALL, In::Edit(usage::is_reordered), topic: Values,
+        is_means: true;
     /// A return to the config of an earlier step.
     Revert: Core, ALL, In::Scenario(usage::has_revert), topic: Incidental, cost: 0;
     ToggleLifecycle: Core, ALL, In::Edit(usage::has_other_settings), cost: 2;
     Drift: Core, ALL, In::Drift(|it| matches!(it, scenario::Drift::Set { .. })),
-        cost: 5, exclusions: &[TerraformData];
+        cost: 5, exclusions: &[TerraformData],
+        is_means: true;
     Deletion: Core, ALL, In::Drift(|it| matches!(it, scenario::Drift::Delete { .. })),
         cost: 5, exclusions: &[TerraformData, ValueScenarios];
-    Plan: Core, ALL, In::Commands(&[Command::Plan]);
-    SavedPlan: Core, ALL, In::Commands(&[Command::SavedPlan]), cost: 5;
+    Plan: Core, ALL, In::Commands(&[Command::Plan]),
+        is_means: true;
+    SavedPlan: Core, ALL, In::Commands(&[Command::SavedPlan]), cost: 5,
+        is_means: true, stands_in_for: Some(Plan);
     RefreshOnly: Core, ALL, In::Commands(&[Command::RefreshOnly, Command::SavedRefresh]),
         topic: Request;
     Destroy: Core, ALL, In::Commands(&[Command::Destroy, Command::SavedDestroy]),
         topic: Request, exclusions: &[ValueScenarios];
     NoRefresh: Core, ALL, In::Step(|step| !step.refresh), topic: Request;
-    Replace: Core, ALL, In::Step(|step| !step.replace.is_empty()), cost: 1;
+    Replace: Core, ALL, In::Step(|step| !step.replace.is_empty()), cost: 1,
+        is_means: true;
     ApiReorders: Core, ALL, In::Attribute(|_, own| own.quirk == Some(Quirk::Reorders));
     ApiEmptyForAbsent: Core, ALL, In::Attribute(|_, own| own.quirk == Some(Quirk::EmptyForAbsent));
     ApiUpperCases: Core, ALL, In::Attribute(|_, own| own.quirk == Some(Quirk::UpperCases));
-    NewAttribute: Core, ALL, In::NewSchema(|old, _| old.is_none()), exclusions: &[TerraformData];
+    NewAttribute: Core, ALL, In::NewSchema(|old, _| old.is_none()), exclusions: &[TerraformData],
+        is_means: true;
     NewDefault: Core, ALL,
         In::NewSchema(|old, new| old.is_some_and(|old| old.default != new.default)),
         needs: &[Default], exclusions: &[TerraformData];
     SchemaUpgrade: Core, ALL, In::Scenario(usage::has_schema_upgrade), exclusions: &[TerraformData];
 
     IgnoreWildcard: Resource, PULUMI, In::IgnoredPath, needs: &[List, ListBlock, SetBlock, Reorder];
-    ReplaceOnChanges: Resource, PULUMI, In::Block(|own| !own.replace_on_changes.is_empty());
+    ReplaceOnChanges: Resource, PULUMI, In::Block(|own| !own.replace_on_changes.is_empty()),
+        is_means: true, stands_in_for: Some(Replace);
     Secret: Resource, PULUMI, In::Block(|own| !own.secrets.is_empty());
     Protect: Resource, PULUMI, In::Block(|own| own.protect), exclusions: &[ValueScenarios];
     RetainOnDelete: Resource, PULUMI, In::Block(|own| own.retain_on_delete),
@@ -135,19 +164,27 @@ features! {
 
     Move: Structure, [1, 0, 0],
         In::Step(|step| !step.moved.is_empty() && step.command != Command::StateMove), topic: Request;
-    Count: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::Count(_)))), cost: 2;
-    ForEach: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::ForEach(_)))), cost: 5;
+    Count: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::Count(_)))), cost: 2,
+        is_means: true;
+    ForEach: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::ForEach(_)))), cost: 5,
+        is_means: true, stands_in_for: Some(Count);
     /// A `count` or `for_each` taken from the instances of another resource.
     Chained: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::Like(_)))),
-        needs: &[Count], cost: 5;
+        needs: &[Count], cost: 5,
+        is_means: true, stands_in_for: Some(DependsOn);
     NoInstances: Structure, ALL, In::Instances(|count| count == 0), needs: &[Count];
     /// Dozens of instances.
-    Crowd: Structure, ALL, In::Instances(|count| count >= CROWD), needs: &[Count];
-    Resize: Structure, ALL, In::Edit(|old, new| old.repeat != new.repeat), needs: &[Count], cost: 2;
+    Crowd: Structure, ALL, In::Instances(|count| count >= CROWD), needs: &[Count],
+        is_means: true;
+    Resize: Structure, ALL, In::Edit(|old, new| old.repeat != new.repeat), needs: &[Count], cost: 2,
+        is_means: true;
     Splat: Structure, ALL, In::Reference(|to| to.pick == Pick::All),
-        needs: &[Count, Reference, Function];
-    OwnKey: Structure, ALL, In::Reference(|to| to.pick == Pick::Own), needs: &[ForEach, Reference];
-    WholeObject: Structure, HCL, In::Reference(|to| to.whole), needs: &[Reference];
+        needs: &[Count, Reference, Function],
+        is_means: true;
+    OwnKey: Structure, ALL, In::Reference(|to| to.pick == Pick::Own), needs: &[ForEach, Reference],
+        is_means: true;
+    WholeObject: Structure, HCL, In::Reference(|to| to.whole), needs: &[Reference],
+        is_means: true;
     Length: Structure, HCL, In::Call, needs: &[Count];
     /// Nested blocks that are written once, for each element of a collection.
     DynamicBlock: Structure, HCL, In::Call, needs: &[ListBlock, SetBlock, Reference, Distinct],
@@ -155,20 +192,27 @@ features! {
     /// A `dynamic` block over a collection that may be sensitive, which older releases refuse.
     SensitiveForEach: Structure, [10, 9, NEVER], In::Value(|_, value| value.has_sensitive_for_each()),
         needs: &[DynamicBlock, SensitiveFunction], exclusions: &[TerraformData];
-    Distinct: Structure, HCL, In::Call, needs: &[List];
+    Distinct: Structure, HCL, In::Call, needs: &[List],
+        is_means: true;
     Module: Structure, ALL, In::Block(|own| own.is_module());
     NestedModule: Structure, ALL, In::Block(|own| own.is_module() && own.name.contains('.')),
         needs: &[Module];
     RepeatedModule: Structure, ALL, In::Block(|own| own.is_module() && own.repeat.is_some()),
         needs: &[Module, Count];
     DataSource: Structure, ALL, In::Block(|own| own.role == Role::Data), exclusions: &[TerraformData];
-    Output: Structure, ALL, In::Step(|step| !step.outputs.is_empty()), cost: 2;
-    Local: Structure, HCL, In::Call;
-    Variable: Structure, HCL, In::Call;
+    Output: Structure, ALL, In::Step(|step| !step.outputs.is_empty()), cost: 2,
+        is_means: true;
+    Local: Structure, HCL, In::Call,
+        is_means: true;
+    Variable: Structure, HCL, In::Call,
+        is_means: true;
     Validation: Structure, HCL, In::Call, topic: Request;
-    ModuleOutput: Structure, HCL, In::Call;
-    Function: Structure, ALL, In::Call;
-    Arithmetic: Structure, HCL, In::Call, needs: &[Number];
+    ModuleOutput: Structure, HCL, In::Call,
+        is_means: true;
+    Function: Structure, ALL, In::Call,
+        is_means: true;
+    Arithmetic: Structure, HCL, In::Call, needs: &[Number],
+        is_means: true;
     /// A number that a double cannot hold, or only just.
     EdgeNumber: Structure, HCL, In::Value(usage::is_edge_number), needs: &[Number];
     /// An attribute of any type.
@@ -186,7 +230,8 @@ features! {
         needs: &[Precondition], topic: Request;
     Postcondition: Structure, [2, 0, NEVER], In::Block(|own| own.postcondition), topic: Request;
     MoveInstance: Structure, [1, 0, 0], In::Step(|step| step.moved.iter().any(|one| !one.is_whole())),
-        needs: &[Move, Count];
+        needs: &[Move, Count],
+        is_means: true;
     MoveModule: Structure, [1, 0, 0], In::Scenario(usage::has_module_move), needs: &[Move, Module];
     Forget: Structure, [7, 7, NEVER], In::Step(|step| step.removed.values().contains(&Removal::Forget)),
         needs: &[RemoveResource], topic: Request;
@@ -198,11 +243,13 @@ features! {
         needs: &[RemoveResource], topic: Request;
     /// An `import` block that stays in the config after use, or that is combined with references or
     /// with a command other than a plain apply.
-    ImportBlock: Structure, [5, 0, NEVER], In::Scenario(usage::has_lasting_import), needs: &[Import];
+    ImportBlock: Structure, [5, 0, NEVER], In::Scenario(usage::has_lasting_import), needs: &[Import],
+        is_means: true;
     ImportCommand: Structure, HCL, In::Commands(&[Command::Import]), topic: Request;
     StateMove: Structure, HCL, In::Commands(&[Command::StateMove]), topic: Request;
     StateRemove: Structure, ALL, In::Commands(&[Command::StateRemove]), topic: Request;
-    Taint: Structure, [0, 0, 192], In::Commands(&[Command::Taint]), topic: Request;
+    Taint: Structure, [0, 0, 192], In::Commands(&[Command::Taint]), topic: Request,
+        stands_in_for: Some(Replace);
     ReplaceTriggeredBy: Structure, [2, 0, 208], In::Block(|own| !own.replace_triggered_by.is_empty());
     PreventDestroy: Structure, HCL, In::Block(|own| own.prevent_destroy);
     Provisioner: Structure, HCL, In::Block(|own| own.create_provisioner || own.destroy_provisioner);
@@ -216,15 +263,19 @@ features! {
         In::Step(|step| step.with_dependents && step.command.only_refreshes()),
         needs: &[RefreshOnly, Target, TargetState, TargetDependents];
     /// A target of a destroy or a refresh, or one that the config no longer declares.
-    TargetState: Structure, ALL, In::Step(usage::targets_state), needs: &[Target];
-    SavedRefresh: Structure, HCL, In::Commands(&[Command::SavedRefresh]), needs: &[RefreshOnly];
-    SavedDestroy: Structure, HCL, In::Commands(&[Command::SavedDestroy]), needs: &[Destroy];
+    TargetState: Structure, ALL, In::Step(usage::targets_state), needs: &[Target],
+        is_means: true;
+    SavedRefresh: Structure, HCL, In::Commands(&[Command::SavedRefresh]), needs: &[RefreshOnly],
+        is_means: true;
+    SavedDestroy: Structure, HCL, In::Commands(&[Command::SavedDestroy]), needs: &[Destroy],
+        is_means: true;
     /// A cloud call that fails and has no effect.
     FailBefore: Structure, ALL, In::Step(|step| step.faults.iter().any(|one| !one.takes_effect)),
         topic: Request, exclusions: &[TerraformData];
     /// A cloud call that takes effect, and then fails.
     FailAfter: Structure, ALL, In::Step(|step| step.faults.iter().any(|one| one.takes_effect)),
-        topic: Request, cost: 5, exclusions: &[TerraformData];
+        topic: Request, cost: 5, exclusions: &[TerraformData],
+        stands_in_for: Some(FailBefore);
     DeposedDrift: Structure, ALL, In::Drift(|it| matches!(it, scenario::Drift::DeleteDeposed { .. })),
         needs: &[FailBefore, CreateBeforeDestroy, Replace], exclusions: &[TerraformData];
     Slow: Structure, ALL, In::Scenario(|all| !all.slow.is_empty()),

@@ -15,7 +15,7 @@ pub(crate) const CROWD: usize = 12;
 
 /// The kind of scenario part in which a feature appears, and the predicate that detects it there.
 #[derive(Clone, Copy)]
-pub(super) enum Usage {
+pub(crate) enum Usage {
     Scenario(fn(&Scenario) -> bool),
     /// An attribute of a schema, with its name.
     Attribute(fn(&str, &Attribute) -> bool),

@@ -18,6 +18,7 @@ use crate::plugin::terraform::client::{NoResponse, Plugin};
 use crate::plugin::terraform::messages::{self as wire, retyped};
 use crate::plugin::terraform::{Encoded, Method, msgpack};
 use crate::process::CleanupDuty;
+use crate::process::check_interrupt;
 use crate::scenario::{Type, Value};
 use crate::trace::{Complaint, Failure, FailureKind};
 use crate::{files, locked};
@@ -57,10 +58,9 @@ impl Entry {
 /// Why a call did not succeed.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CallError {
-    #[error("the provider crashed {}", .0.summary)]
+    /// It gave no answer: it panicked, hung, ran out of memory, or broke the protocol.
+    #[error("the provider failed: {}", .0.summary)]
     Crashed(Failure),
-    #[error("the call took too much time or memory, and was cut off")]
-    CutOff,
     #[error("{}", .0.iter().map(|one| &one.text).format("; "))]
     Refused(Vec<Complaint>),
     /// An error that the call did not cause. It ends the run.
@@ -73,16 +73,19 @@ type CallResult<T> = Result<T, CallError>;
 impl From<NoResponse> for CallError {
     fn from(cause: NoResponse) -> Self {
         match cause {
-            NoResponse::Died(log) if log.contains("out of memory") => Self::CutOff,
             NoResponse::Died(log) => Self::Crashed(go_panic(&log).unwrap_or_else(|| {
                 let last = log.lines().rev().take(12).collect_vec().into_iter().rev().join("\n");
-                Failure::new(FailureKind::Panic, "the provider died", &last)
+                Failure::new(FailureKind::Killed, "the provider died", &last)
             })),
-            NoResponse::CutOff => Self::CutOff,
-            NoResponse::Declined(status) => Self::Refused(vec![Complaint {
-                text: status.message().into(),
-                ..Complaint::default()
-            }]),
+            NoResponse::TimedOut(limit) => Self::Crashed(Failure::new(
+                FailureKind::Hang,
+                &format!("no answer after {}", humantime::format_duration(limit)),
+                "",
+            )),
+            NoResponse::Abandoned(error) => Self::Fatal(error),
+            NoResponse::Declined(status) => {
+                Self::Crashed(Failure::new(FailureKind::Garbage, status.message(), ""))
+            }
         }
     }
 }
@@ -155,7 +158,8 @@ impl ProviderProcess {
         let (provider, release) = (&self.provider, self.provider.release(build));
         let mut plugin = Plugin::start(&release.binary, self.folder.path(), &provider.env)?;
         if release.needs_schema_call() {
-            let asked = plugin.call(Method::Offer, Default::default(), provider.call_limit);
+            let asked = plugin.call(Method::Offer, Default::default(), provider.call_limit, false);
+            check_interrupt()?;
             asked.map_err(|cause| {
                 Error::Unavailable(format!(
                     "{} gave no schema: {}",
@@ -175,8 +179,10 @@ impl ProviderProcess {
         for (method, message) in
             [(Method::ValidateProvider, validate), (Method::Configure, configure)]
         {
-            let response =
-                plugin.call(method, message.into(), provider.call_limit).map_err(CallError::from);
+            let response = plugin
+                .call(method, message.into(), provider.call_limit, false)
+                .map_err(CallError::from);
+            check_interrupt()?;
             response.and_then(|response| accepted(method, response)).map_err(|error| {
                 let (place, said) = (provider.settings.place(".config"), provider.secrets.hide(&error.to_string()));
                 Error::Unavailable(format!(
@@ -206,7 +212,14 @@ impl ProviderProcess {
         let idle = &self.idle[about.build as usize];
         let waiting = locked(idle).pop();
         let mut plugin = waiting.map_or_else(|| self.start(about.build), Ok)?;
-        let response = plugin.call(method, retyped(message, about.kind), self.provider.call_limit);
+        // Only the answer to a write says which real object there is to destroy.
+        let must_finish = method == Method::Apply && !self.provider.is_local();
+        let response = plugin.call(
+            method,
+            retyped(message, about.kind),
+            self.provider.call_limit,
+            must_finish,
+        );
         locked(idle)
             .extend(matches!(response, Ok(_) | Err(NoResponse::Declined(_))).then_some(plugin));
         Ok(response?)

@@ -45,14 +45,14 @@ impl Release {
         let mut plugin = Plugin::start(&binary, folder.path(), env)?;
         let refuse = |why: String| Error::Unavailable(format!("{spec} gave no schema: {why}"));
         let response = plugin
-            .call(Method::Offer, Bytes::new(), SCHEMA_LIMIT)
+            .call(Method::Offer, Bytes::new(), SCHEMA_LIMIT, false)
             .map_err(|cause| refuse(super::provider_process::CallError::from(cause).to_string()))?;
         let complaints = Method::Offer.complaints(&response);
         if !complaints.is_empty() {
             return Err(refuse(complaints.iter().map(|one| &one.text).join("; ")));
         }
         let offer = Offer::decode(response).map_err(|cause| refuse(cause.to_string()))?;
-        let identities = plugin.call(Method::Identities, Bytes::new(), SCHEMA_LIMIT).ok();
+        let identities = plugin.call(Method::Identities, Bytes::new(), SCHEMA_LIMIT, false).ok();
         let identities =
             identities.and_then(|all| Identities::decode(all).ok()).unwrap_or_default();
         Ok(Self { spec: spec.clone(), binary, protocol: plugin.protocol, offer, identities })

@@ -179,8 +179,11 @@ impl Workspace for ProviderWorkspace {
                 serde_json::to_value(SavedState { owner, engine: substituted.saved, state })
                     .while_trying_to("keep a scenario's state")?;
         }
-        Ok(stray
-            .map(|failure| Failure { detail: provider.secrets.hide(&failure.detail), ..failure }))
+        Ok(stray.map(|failure| Failure {
+            detail: provider.secrets.hide(&failure.detail),
+            others: Vec::new(),
+            ..failure
+        }))
     }
 
     fn tidy(&mut self) -> Result<()> {
@@ -293,7 +296,11 @@ fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> O
                 || failure.summary.starts_with("Provider ")
                 || (is_bridged && !failure.detail.contains(bridge::NO_NAME))
         };
-        return said.map(|failure| {
+        let errors = said
+            .iter()
+            .flat_map(Failure::each)
+            .map(|error| Failure { others: Vec::new(), ..error.clone() });
+        return errors.min_by_key(|error| !is_finding(error)).map(|failure| {
             if is_finding(&failure) {
                 failure
             } else {
@@ -305,7 +312,7 @@ fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> O
     let failure = match incident.error {
         CallError::Crashed(failure) => failure,
         other => {
-            let is_refusal = incident.was_request || imports || matches!(other, CallError::CutOff);
+            let is_refusal = incident.was_request || imports;
             let kind = if is_refusal { FailureKind::Refusal } else { FailureKind::Error };
             Failure::new(kind, &crate::unwrapped(&other.to_string()), &other.to_string())
         }
@@ -333,6 +340,7 @@ fn restore_names(member: &mut Member<'_>, substitutions: &mut Substitutions<'_>)
         });
         importers.insert(importer_of(name), name);
     }
+    said.warnings.iter_mut().for_each(|text| *text = substitutions.text_inward(text));
     said.drift.retain(|change| !importers.contains_key(&change.name));
     for change in said.plan.iter_mut().chain(&mut said.drift) {
         importers.get(&change.name).into_iter().for_each(|name| change.name = (*name).to_owned());

@@ -1,0 +1,298 @@
+//! Tests, on the engines, whether a failure is a bug that is on record.
+//!
+//! A fingerprint only proposes that. The bug's own scenario, its witness, must still fail on this
+//! binary, and the failure must show on the same other subjects as the witness does.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::Campaign;
+use super::backlog::Likeness;
+use super::executor::{Executor, SubjectPair, Trial};
+use super::investigate::Investigator;
+use super::raw_finding::RawFinding;
+use crate::error::Result;
+use crate::finding::{Finding, Fingerprint, Status, Suspect};
+use crate::locked;
+use crate::oracle::{self, Violation};
+use crate::scenario::Scenario;
+use crate::target::Subject;
+
+/// Each costs two runs for each finding.
+const MAX_REFERENCES: usize = 6;
+
+/// The most runs that a flaky witness gets.
+const MAX_WITNESS_RUNS: u32 = 20;
+
+/// What a regression's own scenario does on a subject of this run.
+#[derive(Clone)]
+pub(super) enum WitnessRun {
+    Fails(Arc<Finding>),
+    Passes,
+    /// The subject lacks a feature or a type of it, so only the record can tell.
+    CannotRun,
+}
+
+/// What this run has found out about the bugs on record, by id.
+#[derive(Default)]
+pub(super) struct Observations {
+    pub witnesses: HashMap<(String, SubjectPair), WitnessRun>,
+    /// Whether a witness fails on a reference subject, by that subject's name.
+    elsewhere: HashMap<(String, String), Option<bool>>,
+    /// Violations that shrinking has traced to a bug with another symptom.
+    pub consequences: Vec<(String, Violation)>,
+}
+
+/// A failure, and the regression that it is taken for.
+pub(super) struct Claim<'c> {
+    pub id: &'c str,
+    pub scenario: &'c Scenario,
+    pub violation: &'c Violation,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ruling {
+    SameBug,
+    AnotherBug,
+    /// Another bug, since it passes on this reference subject, where the witness fails.
+    AbsentOn(usize),
+}
+
+/// The regression that a finding belongs to.
+pub(super) enum Identified {
+    Repeat(Suspect),
+    /// Another form of this finding, which nobody has triaged.
+    VariantOf(String),
+}
+
+impl<'a> Campaign<'a> {
+    /// The bugs of the subject that `raw` may be, whatever its features.
+    pub(super) fn suspects(&self, raw: &RawFinding) -> Vec<Suspect> {
+        let observed = locked(&self.memory.observations);
+        let has_caused = |id: &str| {
+            observed
+                .consequences
+                .iter()
+                .any(|(cause, other)| cause == id && other.repeats(&raw.violation))
+        };
+        let mut all = self.store().suspects(
+            &raw.violation,
+            self.subjects[raw.pair.subject].identity(),
+            has_caused,
+        );
+        all.retain(|one| {
+            let passes = matches!(
+                observed.witnesses.get(&(one.id.clone(), raw.pair)),
+                Some(WitnessRun::Passes)
+            );
+            one.is_on_record_as_failing() && !passes && !raw.ruled_out.contains(&one.id)
+        });
+        all
+    }
+
+    pub(super) fn likeness(&self, raw: &RawFinding) -> Likeness {
+        let likely = self.suspects(raw).into_iter().filter(|one| one.trigger.is_in(&raw.features));
+        match likely.map(|one| raw.screened_for.contains(&one.id)).min() {
+            None => Likeness::Unknown,
+            Some(false) if !self.shrinks_repeats => Likeness::Unscreened,
+            Some(_) => Likeness::Screened,
+        }
+    }
+
+    /// The subjects that tell one bug of `subject` from another: its engine's releases, then the
+    /// run's other subjects. With a baseline there is no need, since every finding passes on that.
+    pub(super) fn references(&self, subject: usize) -> Vec<&'a Subject> {
+        let own = &self.subjects[subject];
+        let releases =
+            self.releases.iter().filter(|release| release.identity().is_release_of(own.identity()));
+        let others = self.subjects.iter().filter(|other| other.identity() != own.identity());
+        releases.chain(others).filter(|_| own.baseline.is_none()).collect()
+    }
+
+    /// For a local build, the reference that is the release nearest to it.
+    pub(super) fn nearest_release(&self, subject: usize) -> Option<usize> {
+        let own = self.subjects[subject].identity();
+        let references = self.references(subject).into_iter().map(Subject::identity).enumerate();
+        let releases = references
+            .filter(|(_, other)| own.local_build && other.is_release_of(own))
+            .collect_vec();
+        let nearest = own.nearest(releases.iter().map(|(_, release)| &release.version))?;
+        releases.iter().find(|(_, release)| release.version == *nearest).map(|(at, _)| *at)
+    }
+
+    /// Runs a regression's own scenario on the subject, once in a run.
+    pub(super) fn witness(
+        &self,
+        investigator: &mut Investigator<'_, 'a>,
+        id: &str,
+    ) -> Result<WitnessRun> {
+        let key = (id.to_owned(), investigator.pair);
+        if let Some(known) = locked(&self.memory.observations).witnesses.get(&key) {
+            return Ok(known.clone());
+        }
+        let (record, scenario) = self.store().witness(id)?;
+        // A disagreement shows without its peer too, as a wrong decision or value.
+        let lacks_peer = record.peer.is_some() && investigator.pair.peer.is_none();
+        let is_it = |found: &Violation| {
+            record.is_shown_by(found)
+                || (lacks_peer
+                    && !found.is_pervasive
+                    && record.fingerprints.iter().any(|own| own.symptom.is_akin_to(&found.code)))
+        };
+        let (trial, attempts) = (
+            Trial { scenario: &scenario, oracles: oracle::all() },
+            record.attempts().clamp(2, MAX_WITNESS_RUNS),
+        );
+        let run =
+            match investigator.executor.until_shown(investigator.pair, trial, attempts, is_it)? {
+                None => WitnessRun::CannotRun,
+                Some(judged) => {
+                    match judged.ranked().into_iter().find(|found| is_it(found)).cloned() {
+                        Some(found)
+                            if investigator.is_lacked_by_baseline(&scenario, &found)?
+                                == Some(true) =>
+                        {
+                            let finding = investigator.finding(scenario, judged, found);
+                            WitnessRun::Fails(
+                                Finding { reproduces: record.reproduces, ..finding }.into(),
+                            )
+                        }
+                        _ => WitnessRun::Passes,
+                    }
+                }
+            };
+        locked(&self.memory.observations).witnesses.insert(key, run.clone());
+        Ok(run)
+    }
+
+    /// Whether a witness fails on a reference subject. Unless it `may_run`, only if that is known.
+    fn witness_fails_on(
+        &self,
+        executor: &mut Executor<'a>,
+        id: &str,
+        witness: &Finding,
+        reference: &'a Subject,
+        may_run: bool,
+    ) -> Result<Option<bool>> {
+        if let Some(status) = self.store().get(id)?.status_of_release(reference.identity()) {
+            return Ok(Some(status != Status::Fixed));
+        }
+        let key = (id.to_owned(), reference.identity().to_string());
+        let known = locked(&self.memory.observations).elsewhere.get(&key).copied();
+        if known.is_some() || !may_run {
+            return Ok(known.flatten());
+        }
+        let (executor, case) = (executor.of(reference), (&witness.scenario, &witness.violation));
+        let fails = match witness.reproduces.is_certain() {
+            true => executor.shows(&[case])?[0],
+            false => executor.ever_shows(case)?,
+        };
+        locked(&self.memory.observations).elsewhere.insert(key, fails);
+        Ok(fails)
+    }
+
+    /// Rules on each claim. Unless it `is_thorough`, only the nearest release of a local build and
+    /// one subject that is known to lack the bug are tried.
+    pub(super) fn rule_on(
+        &self,
+        investigator: &mut Investigator<'_, 'a>,
+        claims: &[Claim<'_>],
+        is_thorough: bool,
+    ) -> Result<Vec<Ruling>> {
+        let subject = investigator.pair.subject;
+        let (references, nearest) = (self.references(subject), self.nearest_release(subject));
+        let (mut rulings, mut expectations) = (vec![Ruling::SameBug; claims.len()], Vec::new());
+        for (at, Claim { id, scenario, violation }) in claims.iter().enumerate() {
+            let witness = match self.witness(investigator, id)? {
+                WitnessRun::Fails(witness)
+                    if !violation.is_like(&witness.violation)
+                        || witness.violation.repeats(violation) =>
+                {
+                    witness
+                }
+                WitnessRun::CannotRun
+                    if self.store().get(id)?.is_known_on(self.subjects[subject].identity()) =>
+                {
+                    continue;
+                }
+                _ => {
+                    rulings[at] = Ruling::AnotherBug;
+                    continue;
+                }
+            };
+            if witness.scenario == **scenario
+                || violation.peer.is_some()
+                || violation.is_pervasive
+                || violation.code.at.is_some()
+            {
+                continue;
+            }
+            let mut room = if is_thorough { MAX_REFERENCES } else { 1 };
+            for (place, reference) in references.iter().enumerate() {
+                let is_nearest = nearest == Some(place);
+                let is_tested = self.subjects.iter().any(|own| std::ptr::eq(own, *reference));
+                let may_run = is_nearest || (is_thorough && is_tested && room > 0);
+                let fails =
+                    self.witness_fails_on(investigator.executor, id, &witness, reference, may_run)?;
+                if let Some(fails) =
+                    fails.filter(|fails| is_nearest || (room > 0 && (is_thorough || !fails)))
+                {
+                    room -= usize::from(!is_nearest);
+                    expectations.push((place, (at, fails)));
+                }
+            }
+        }
+        for (place, expected) in expectations.into_iter().into_group_map().into_iter().sorted() {
+            let cases = expected
+                .iter()
+                .map(|(at, _)| (claims[*at].scenario, claims[*at].violation))
+                .collect_vec();
+            let executor = investigator.executor.of(references[place]);
+            for (((at, witness_fails), case), fails) in
+                expected.into_iter().zip(&cases).zip(executor.shows(&cases)?)
+            {
+                match (witness_fails, fails) {
+                    (false, Some(true)) if rulings[at] == Ruling::SameBug => {
+                        rulings[at] = Ruling::AnotherBug
+                    }
+                    (true, Some(false)) if executor.ever_shows(*case)? == Some(false) => {
+                        rulings[at] = Ruling::AbsentOn(place)
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(rulings)
+    }
+
+    /// The regression that a shrunk finding belongs to, if any.
+    pub(super) fn identify(
+        &self,
+        investigator: &mut Investigator<'_, 'a>,
+        finding: &Finding,
+    ) -> Result<Option<Identified>> {
+        let Finding { scenario, violation, subject, .. } = finding;
+        let (fingerprint, features) = (Fingerprint::of(violation, scenario), scenario.features());
+        let suspects =
+            self.store().suspects(violation, subject, |_| false).into_iter().filter(|one| {
+                one.trigger.is_in(&features)
+                    && one.trigger.extras(&violation.code, &fingerprint.features).is_empty()
+            });
+        let repeats = suspects.map(|one| (one.id.clone(), Identified::Repeat(one)));
+        let variants = self
+            .store()
+            .untriaged_like(&fingerprint, subject)
+            .into_iter()
+            .map(|id| (id.clone(), Identified::VariantOf(id)));
+        for (id, identified) in repeats.chain(variants).unique_by(|(id, _)| id.clone()) {
+            if self.rule_on(investigator, &[Claim { id: &id, scenario, violation }], true)?
+                == [Ruling::SameBug]
+            {
+                return Ok(Some(identified));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,96 @@
+//! Plans a run with `--time`, so that what it finds is settled by the end.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+/// How long after `--time` engine calls may go on. Writing the reports takes the rest of the ten
+/// seconds that the manual states.
+const GRACE: Duration = Duration::from_secs(8);
+
+/// A smaller pack is hardly quicker.
+const SMALLEST_PACK: usize = 4;
+const PACKS_REMEMBERED: usize = 8;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Deadline {
+    /// When the run should end. Shrinking stops here.
+    pub end: Instant,
+    pub budget: Duration,
+}
+
+impl Deadline {
+    /// When engine calls are cut off.
+    pub(crate) fn cut_off(self) -> Instant {
+        self.end + GRACE
+    }
+}
+
+/// How long the run's work has taken so far.
+#[derive(Default)]
+pub(super) struct Pace {
+    /// The size and the duration of the latest packs.
+    packs: VecDeque<(usize, Duration)>,
+    settled: u32,
+    settling: Duration,
+    longest_shrink: Duration,
+}
+
+impl Pace {
+    pub(super) fn note_pack(&mut self, size: usize, time: Duration) {
+        self.packs.push_front((size, time));
+        self.packs.truncate(PACKS_REMEMBERED);
+    }
+
+    pub(super) fn note_work(&mut self, violations: usize, is_screening: bool, time: Duration) {
+        self.settled += u32::try_from(violations).unwrap_or(0);
+        self.settling += time;
+        if !is_screening {
+            self.longest_shrink = self.longest_shrink.max(time);
+        }
+    }
+
+    pub(super) fn slowest_pack(&self) -> Option<(usize, Duration)> {
+        self.packs.iter().copied().max_by_key(|(_, time)| *time)
+    }
+
+    /// How many scenarios a job can still check in one pack, with `left` to go, and leave time to
+    /// settle its share of the `backlog` and to shrink one new violation.
+    pub(super) fn affordable(
+        &self,
+        deadline: Deadline,
+        left: Duration,
+        backlog: usize,
+        subjects: usize,
+    ) -> usize {
+        let Some((size, time)) = self.slowest_pack() else {
+            // No engine takes longer than this for a scenario.
+            let cautious = left.as_secs() as usize * 2 / (3 * subjects);
+            return if left.is_zero() { 0 } else { cautious.max(SMALLEST_PACK) };
+        };
+        let each = self.settling.checked_div(self.settled).unwrap_or(time / 4);
+        let reserve = self.longest_shrink.max(time * 3).min(deadline.budget / 4);
+        let spare = left.saturating_sub(reserve + each.mul_f64(backlog as f64));
+        let scale = spare.div_duration_f64(time.max(Duration::from_millis(1)));
+        // Half of a pack's time goes on starting the engine, whatever its size.
+        let fitting = (size as f64 * if scale >= 1.0 { scale } else { 2.0 * scale - 1.0 }) as usize;
+        if fitting >= SMALLEST_PACK.min(size) { fitting } else { 0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packs_stop_early_enough_to_settle_the_backlog() {
+        let (seconds, mut pace) = (Duration::from_secs, Pace::default());
+        pace.note_pack(32, seconds(5));
+        pace.note_work(10, false, seconds(20));
+        let deadline = Deadline { end: Instant::now(), budget: seconds(600) };
+        let affordable = |left, backlog| pace.affordable(deadline, seconds(left), backlog, 1);
+        assert!(affordable(60, 0) >= 32);
+        assert_eq!(affordable(60, 20), 0);
+        assert!((4..32).contains(&affordable(24, 0)));
+        assert_eq!(affordable(20, 0), 0);
+    }
+}

@@ -1,0 +1,182 @@
+//! What a bug looks like, and what it cannot do without. A fingerprint only proposes that a failure
+//! is a bug on record; `campaign/identify.rs` tests that on the engines.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize, Serializer};
+use sha2::{Digest, Sha256};
+
+use crate::oracle::{SymptomCode, Violation};
+use crate::scenario::{Feature, Features, Scenario, Topic, is_default};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Fingerprint {
+    pub oracle: String,
+    #[serde(deserialize_with = "super::format1::symptom")]
+    pub symptom: SymptomCode,
+    /// The features that survived shrinking.
+    #[serde(serialize_with = "by_name")]
+    pub features: Features,
+    /// Whether a failure with this very symptom may need any other features as well.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub or_more: bool,
+}
+
+fn by_name<S: Serializer>(features: &Features, to: S) -> Result<S::Ok, S::Error> {
+    names(features).serialize(to)
+}
+
+pub(crate) fn names(features: &Features) -> Vec<String> {
+    features.iter().map(ToString::to_string).sorted().collect()
+}
+
+/// The features of a shrunk scenario that tell its bug from others with the same symptom.
+pub(super) fn essential(symptom: &SymptomCode, scenario: &Scenario) -> Features {
+    let mut features = scenario.features();
+    // If shrinking could not replace an edge-case number with a plain one, the number is the
+    // cause, and the other features only say where it is stored.
+    let is_of_number = features.contains(&Feature::EdgeNumber);
+    features
+        .retain(|one| symptom.depends_on(*one) && (!is_of_number || *one == Feature::EdgeNumber));
+    features
+}
+
+impl Fingerprint {
+    pub(crate) fn of(violation: &Violation, shrunk: &Scenario) -> Self {
+        let or_more = violation.is_pervasive;
+        Self {
+            oracle: violation.oracle.to_owned(),
+            symptom: violation.code.clone(),
+            features: if or_more { Features::new() } else { essential(&violation.code, shrunk) },
+            or_more,
+        }
+    }
+
+    pub(crate) fn is_shown_by(&self, violation: &Violation) -> bool {
+        self.oracle == violation.oracle && self.symptom == violation.code
+    }
+
+    /// Whether the violation has its symptom, or a kindred one. A kindred one counts only if the
+    /// features say something of the cause.
+    pub(super) fn resembles(&self, violation: &Violation) -> bool {
+        let is_specific = || self.features.iter().any(|one| one.can_be_trigger());
+        self.is_shown_by(violation)
+            || (!violation.is_pervasive
+                && self.symptom.is_akin_to(&violation.code)
+                && is_specific())
+    }
+
+    /// Whether two new findings may be forms of one bug, although neither has the other's trigger
+    /// alone. Both are then reported, as one finding.
+    pub(crate) fn may_be_variant_of(&self, other: &Self) -> bool {
+        let requests = |own: &Self| {
+            own.features
+                .iter()
+                .copied()
+                .filter(|one| one.descriptor().topic == Topic::Request)
+                .collect_vec()
+        };
+        let is_within = |inner: &Self, outer: &Self| Trigger::bare(inner).is_in(&outer.features);
+        if (&self.oracle, &self.symptom) == (&other.oracle, &other.symptom) {
+            let is_nested = is_within(self, other) || is_within(other, self);
+            return requests(self) == requests(other)
+                && (is_nested || self.symptom.names_its_source());
+        }
+        let triggers = |own: &Self| {
+            own.features.iter().copied().filter(|one| one.can_be_trigger()).collect_vec()
+        };
+        self.symptom.is_akin_to(&other.symptom)
+            && !triggers(self).is_empty()
+            && triggers(self) == triggers(other)
+            && is_within(self, other)
+    }
+
+    /// Ids for a finding with this fingerprint. The later ones are for other bugs that have it too.
+    pub(super) fn ids(&self) -> impl Iterator<Item = String> {
+        let text = [self.oracle.clone(), self.symptom.to_string()]
+            .into_iter()
+            .chain(names(&self.features))
+            .join("\n");
+        (0..).map(move |earlier| {
+            let digest = Sha256::digest(text.clone() + &"\n".repeat(earlier));
+            format!("{}-{:02x}", self.oracle, digest[..4].iter().format(""))
+        })
+    }
+}
+
+/// What a bug needs. A failure may be that bug if it needs all of this, and nothing else.
+#[derive(Debug, Clone)]
+pub(crate) struct Trigger {
+    pub needs: Features,
+    /// What other forms of the bug are known to need.
+    pub(super) known_with: Features,
+    pub(super) allows_anything: bool,
+}
+
+impl Trigger {
+    fn bare(fingerprint: &Fingerprint) -> Self {
+        Self {
+            needs: fingerprint.features.clone(),
+            known_with: Features::new(),
+            allows_anything: false,
+        }
+    }
+
+    pub(crate) fn is_in(&self, features: &Features) -> bool {
+        self.needs.iter().all(|needed| features.iter().any(|one| one.serves_as(*needed)))
+    }
+
+    /// Those of `features` that would make a failure with `symptom` another bug, if it needed them.
+    pub(crate) fn extras(&self, symptom: &SymptomCode, features: &Features) -> Features {
+        let is_extra = |one: &Feature| {
+            let is_known =
+                self.needs.iter().chain(&self.known_with).any(|known| one.serves_as(*known));
+            !self.allows_anything && one.can_be_trigger() && symptom.depends_on(*one) && !is_known
+        };
+        features.iter().copied().filter(is_extra).collect()
+    }
+
+    /// Whether a failing scenario with these features has the trigger, and no other.
+    pub(crate) fn explains(&self, symptom: &SymptomCode, features: &Features) -> bool {
+        self.is_in(features) && self.extras(symptom, features).is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Feature::*;
+
+    use super::*;
+    use crate::oracle::Symptom;
+
+    fn print(symptom: Symptom, features: &[Feature]) -> Fingerprint {
+        let features = features.iter().copied().collect();
+        Fingerprint {
+            oracle: "any".into(),
+            symptom: symptom.of([""; 0]).0,
+            features,
+            or_more: false,
+        }
+    }
+
+    #[test]
+    fn a_trigger_explains_other_means_to_it_but_not_another_cause() {
+        let known = print(Symptom::Leak, &[Target, Replace]);
+        let explains = |features: &[Feature]| {
+            Trigger::bare(&known).explains(&known.symptom, &features.iter().copied().collect())
+        };
+        assert!(explains(&[Target, ForceNew, Reference, Map]));
+        assert!(!explains(&[Target]));
+        assert!(!explains(&[Exclude, Replace]));
+        assert!(!explains(&[Target, Replace, Import]));
+    }
+
+    #[test]
+    fn variants_share_their_requests_and_their_kind_of_symptom() {
+        let leak = print(Symptom::Leak, &[Target, Module]);
+        assert!(print(Symptom::Leak, &[Target]).may_be_variant_of(&leak));
+        assert!(print(Symptom::ReplacedNotDeleted, &[Target, Module]).may_be_variant_of(&leak));
+        assert!(!print(Symptom::Leak, &[Module]).may_be_variant_of(&leak));
+        assert!(!print(Symptom::DeletedTwice, &[Target, Module]).may_be_variant_of(&leak));
+    }
+}
