@@ -9,7 +9,10 @@ const GRACE: Duration = Duration::from_secs(8);
 
 /// A smaller pack is hardly quicker.
 const SMALLEST_PACK: usize = 4;
-const PACKS_REMEMBERED: usize = 8;
+const PACKS_REMEMBERED: usize = 6;
+
+/// Even a short run keeps up to this long for a last violation, and a long one an eighth.
+const USUAL_SHRINK: Duration = Duration::from_secs(20);
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Deadline {
@@ -68,7 +71,8 @@ impl Pace {
             return if left.is_zero() { 0 } else { cautious.max(SMALLEST_PACK) };
         };
         let each = self.settling.checked_div(self.settled).unwrap_or(time / 4);
-        let reserve = self.longest_shrink.max(time * 3).min(deadline.budget / 4);
+        let most = (deadline.budget / 8).max(USUAL_SHRINK).min(deadline.budget / 4);
+        let reserve = self.longest_shrink.max(time).min(most);
         let spare = left.saturating_sub(reserve + each.mul_f64(backlog as f64));
         let scale = spare.div_duration_f64(time.max(Duration::from_millis(1)));
         // Half of a pack's time goes on starting the engine, whatever its size.

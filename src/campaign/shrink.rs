@@ -100,28 +100,14 @@ impl<'a> Shrinker<'a> {
     /// Makes the first guesses the scenario with only a suspect's trigger left in it. With
     /// `is_screening`, nothing else is tried.
     pub(super) fn suspecting(mut self, suspects: Vec<Suspect>, is_screening: bool) -> Self {
-        let Violation { code, resource, path, .. } = &self.violation;
-        let part = shrink::slice(self.strategy, &self.best, resource);
-        let starts = [self.strategy.narrowed(&part, path), part].map(|start| {
-            let features = start.features();
-            (start, features)
-        });
-        let likely =
-            suspects.iter().filter(|one| one.trigger.is_in(&starts[1].1)).take(MAX_SUSPECTS);
-        let bare = likely.filter_map(|Suspect { trigger, .. }| {
-            let (start, features) = starts
-                .iter()
-                .skip(usize::from(!code.depends_on_values()))
-                .find(|(_, features)| trigger.is_in(features))?;
-            self.strategy.without(start, &trigger.extras(code, features))
-        });
-        let bare = bare.collect_vec();
+        self.suspects = suspects;
+        let bare = self.with_only_triggers();
         self.combinations = if is_screening {
             bare
         } else {
             [std::mem::take(&mut self.combinations), bare].concat()
         };
-        (self.suspects, self.only_guesses) = (suspects, self.only_guesses || is_screening);
+        self.only_guesses |= is_screening;
         // Whether it shows on the reference has to be tested.
         let seen = self.explaining(&self.best).filter(|_| self.absent_on.is_none());
         self.explained = seen.map(|suspect| Explained {
@@ -130,6 +116,26 @@ impl<'a> Shrinker<'a> {
             judged: None,
         });
         self
+    }
+
+    /// For each likely suspect, the best scenario with no other trigger than that suspect's.
+    fn with_only_triggers(&self) -> Vec<Scenario> {
+        let Violation { code, resource, path, .. } = &self.violation;
+        let part = shrink::slice(self.strategy, &self.best, resource);
+        let starts = [self.strategy.narrowed(&part, path), part].map(|start| {
+            let features = start.features();
+            (start, features)
+        });
+        let likely =
+            self.suspects.iter().filter(|one| one.trigger.is_in(&starts[1].1)).take(MAX_SUSPECTS);
+        let bare = likely.filter_map(|Suspect { trigger, .. }| {
+            let (start, features) = starts
+                .iter()
+                .skip(usize::from(!code.depends_on_values()))
+                .find(|(_, features)| trigger.is_in(features))?;
+            self.strategy.without(start, &trigger.extras(code, features))
+        });
+        bare.collect()
     }
 
     fn explaining(&self, scenario: &Scenario) -> Option<&Suspect> {
@@ -144,6 +150,10 @@ impl<'a> Shrinker<'a> {
             return Vec::new();
         }
         let mut combined = std::mem::take(&mut self.combinations);
+        // These are tried again as the scenario gets smaller, even where they have more steps.
+        let is_worth_a_retry =
+            self.has_reproduced && !self.only_guesses && !self.suspects.is_empty();
+        let bare = if is_worth_a_retry { self.with_only_triggers() } else { Vec::new() };
         combined.retain(|scenario| self.tried.insert(scenario.clone()));
         self.base = combined.first().unwrap_or(&self.best).clone();
         // Until a candidate has reproduced the violation, it is unknown which guess is worth
@@ -153,6 +163,9 @@ impl<'a> Shrinker<'a> {
         let limit = if is_worth_it && !self.only_guesses { limit } else { 0 };
         let mut candidates = combined.into_iter().map(|scenario| (scenario, None)).collect_vec();
         candidates.extend(self.edited(limit, false));
+        candidates.extend(
+            bare.into_iter().filter(|one| self.tried.insert(one.clone())).map(|one| (one, None)),
+        );
         // A stock edit rewrites the scenario and could trigger a different bug, so it is tried only
         // when no other candidate is left.
         if candidates.is_empty() && self.may_use_stock {

@@ -79,8 +79,9 @@ impl Fingerprint {
         let is_within = |inner: &Self, outer: &Self| Trigger::bare(inner).is_in(&outer.features);
         if (&self.oracle, &self.symptom) == (&other.oracle, &other.symptom) {
             let is_nested = is_within(self, other) || is_within(other, self);
-            return requests(self) == requests(other)
-                && (is_nested || self.symptom.names_its_source());
+            let signs =
+                [is_nested, requests(self) == requests(other), self.symptom.names_its_source()];
+            return signs.into_iter().filter(|holds| *holds).count() >= 2;
         }
         let triggers = |own: &Self| {
             own.features.iter().copied().filter(|one| one.can_be_trigger()).collect_vec()

@@ -103,7 +103,7 @@ mod tests {
         run.trace[1].said.drift.push(Change::new("a", Action::Update));
         run.assert_fails(&RULE, "a refresh after an apply reports a change");
         run.traits.has_no_null = true;
-        run.assert_exempts(&RULE, "its report cannot be told from null against empty");
+        run.assert_exempts(&RULE, Waiver::ReportHasNoValues);
     }
 
     #[test]
@@ -151,5 +151,33 @@ mod tests {
                 crate::oracle::Severity::Major
             )]
         );
+    }
+
+    #[test]
+    fn a_real_providers_dirty_refresh_passes_only_on_one_of_its_grounds() {
+        let dirty = || {
+            let config = json!([note("a", "x"), note("b", "x")]);
+            let steps = ["apply", "refresh-only"]
+                .map(|command| json!({"command": command, "resources": config}));
+            let mut run = Fixture::run(json!(steps)).on_real_provider();
+            run.trace[1].said.state.0[1].values.insert("note", "y".into());
+            run.assert_reports(&RULE);
+            run
+        };
+        let mut run = dirty();
+        run.origin().volatile.insert("note".into());
+        run.assert_exempts(&RULE, Waiver::Volatile);
+
+        let mut run = dirty();
+        run.scenario.steps[0].resources.reverse();
+        run.assert_exempts(&RULE, Waiver::OnlyNeeded);
+
+        let mut run = dirty();
+        run.scenario.steps[1].before_upgrade = true;
+        run.assert_exempts(&RULE, Waiver::OlderReleasesDoing);
+
+        let mut run = dirty();
+        run.scenario.steps[0].before_upgrade = true;
+        run.assert_exempts(&RULE, Waiver::NewReleaseStoresMore);
     }
 }

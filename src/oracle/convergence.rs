@@ -71,4 +71,16 @@ mod tests {
         run.trace[1].said.plan[0].action = Action::Update;
         run.assert_fails(&RULE, "the same config plans an update again");
     }
+
+    #[test]
+    fn on_a_real_provider_a_plan_after_an_upgrade_is_left_to_that_rule() {
+        let config = json!([note("a", "x")]);
+        let mut run =
+            Fixture::run(json!([{"resources": config}, {"command": "plan", "resources": config}]))
+                .on_real_provider();
+        run.trace[1].said.plan[0].action = Action::Update;
+        run.assert_reports(&RULE);
+        run.scenario.steps[0].before_upgrade = true;
+        run.assert_exempts(&RULE, Waiver::LeftToAnotherRule);
+    }
 }

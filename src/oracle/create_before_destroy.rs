@@ -173,7 +173,7 @@ mod tests {
         run.assert_fails(&RULE, "a replaced object is never deleted");
         let old = run.trace[0].said.state.current("a").unwrap().clone();
         run.trace[1].said.state.0.push(crate::trace::Instance { deposed: true, ..old });
-        run.assert_exempts(&RULE, "what is excluded still needs it");
+        run.assert_exempts(&RULE, Waiver::HeldByExcluded);
     }
 
     #[test]
@@ -197,7 +197,7 @@ mod tests {
         run.trace[1].calls.reverse();
         run.assert_fails(&RULE, "a replacement wrongly deletes first");
         run.scenario.steps[1].targets.insert("a".into());
-        run.assert_exempts(&RULE, "the flag may come from outside the targets");
+        run.assert_exempts(&RULE, Waiver::FlagFromOutsideTargets);
     }
 
     #[test]
@@ -214,6 +214,6 @@ mod tests {
         run.scenario.steps[1].resources[1].create_before_destroy = true;
         run.assert_fails(&RULE, "a replacement wrongly deletes first");
         run.traits.spreads_create_before_destroy = false;
-        run.assert_exempts(&RULE, "a dependency deletes first");
+        run.assert_exempts(&RULE, Waiver::DependencyDeletesFirst);
     }
 }

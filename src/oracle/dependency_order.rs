@@ -337,7 +337,7 @@ mod tests {
             let mut run = Fixture::run(json!([{"resources": config(link)}, destroy]));
             run.trace[1].calls.reverse();
             if is_exempt {
-                run.assert_exempts(&RULE, "the config has withdrawn the dependency");
+                run.assert_exempts(&RULE, Waiver::DependencyWithdrawn);
             } else {
                 run.assert_fails(&RULE, "a dependency is deleted before its dependent");
             }
@@ -354,7 +354,7 @@ mod tests {
         run.trace[1].calls.sort_by_key(|call| call.id.clone());
         run.assert_fails(&RULE, "a dependency is deleted before its dependent");
         run.traits.depends_by_block = false;
-        run.assert_exempts(&RULE, "the link between them is gone");
+        run.assert_exempts(&RULE, Waiver::LinkIsGone);
         run.scenario.steps[0].resources[2].depends_on.insert("a".into());
         run.assert_fails(&RULE, "a dependency is deleted before its dependent");
     }
@@ -368,7 +368,7 @@ mod tests {
         run.trace[1].calls.swap(0, 1);
         run.assert_fails(&RULE, "a dependency is deleted before its dependent");
         run.traits.binding_plan = false;
-        run.assert_exempts(&RULE, "a dependency deletes first");
+        run.assert_exempts(&RULE, Waiver::DependencyDeletesFirst);
     }
 
     #[test]
@@ -380,7 +380,7 @@ mod tests {
         );
         run.scenario.steps[1].resources.pop();
         run.scenario.steps[1].targets.insert("a".into());
-        run.assert_exempts(&RULE, "the apply names the dependency");
+        run.assert_exempts(&RULE, Waiver::ApplyNamesDependency);
         run.scenario.steps[1].targets = ["c".to_owned()].into();
         run.assert_fails(&RULE, "a dependency is deleted while its dependent survives");
     }
@@ -409,7 +409,7 @@ mod tests {
         let mut run = Fixture::run(
             json!([{"resources": pair(&[])}, {"replace": ["a"], "resources": pair(&["note"])}]),
         );
-        run.assert_exempts(&RULE, "the config lets the stale id stay");
+        run.assert_exempts(&RULE, Waiver::StaleIdStays);
         run.scenario.steps[1].resources[1].ignore_changes.clear();
         run.assert_fails(&RULE, "a surviving object refers to a deleted one");
     }

@@ -234,7 +234,7 @@ mod tests {
             (note.quirk, run.traits.sees_quirks) = (Some(crate::scenario::Quirk::UpperCases), true);
             run
         };
-        importing("note").assert_exempts(&RULE, "an import stores the API's spelling");
+        importing("note").assert_exempts(&RULE, Waiver::ImportStoresSpelling);
         importing("tags").assert_fails(&RULE, "a path that is equal on both sides is shown");
     }
 
@@ -244,7 +244,7 @@ mod tests {
         run.traits.has_no_null = true;
         run.assert_fails(&RULE, "a path that is equal on both sides is shown");
         run.trace[1].said.state.0[0].values.insert("size", 0.into());
-        run.assert_exempts(&RULE, "its SDK turns null into empty");
+        run.assert_exempts(&RULE, Waiver::SdkEmptiesNull);
     }
 
     #[test]
@@ -268,7 +268,7 @@ mod tests {
         let mut run = Fixture::run(
             json!([{"resources": [note("a", "x")]}, {"replace": ["a"], "resources": [note("a", "y")]}]),
         );
-        run.assert_exempts(&RULE, "replaced on request, or along with a dependency");
+        run.assert_exempts(&RULE, Waiver::ReplacedOnRequest);
         run.scenario.steps[1].replace.clear();
         run.assert_fails(&RULE, "a replacement names no cause");
     }
@@ -278,5 +278,14 @@ mod tests {
         let mut run = showing(&["note", "tags"]);
         run.trace[1].said.signals_changes = Some(false);
         run.assert_fails(&RULE, "the exit code says no changes, unlike the plan");
+    }
+
+    #[test]
+    fn only_a_replacement_may_show_an_ignored_path() {
+        let mut run = showing(&["note", "tags", "zone"]);
+        run.assert_fails(&RULE, "an ignored path is shown");
+        let change = &mut run.trace[1].said.plan[0];
+        (change.action, change.causes) = (Action::Replace, None);
+        run.assert_exempts(&RULE, Waiver::ReplacementStartsAfresh);
     }
 }

@@ -110,7 +110,7 @@ mod tests {
     fn in_parts_the_cloud_ends_the_same_unless_a_value_may_depend_on_history() {
         let mut run = update(Rewrite::InParts);
         run.trace[1].after.get_mut("a@1").unwrap().values.insert("note", "x".into());
-        run.assert_exempts(&RULE, "a value may depend on history");
+        run.assert_exempts(&RULE, Waiver::PartsDependOnHistory);
         run.scenario.schemas.get_mut("thing").unwrap().attributes.get_mut("zone").unwrap().mode =
             crate::scenario::Mode::Computed;
         run.assert_fails(&RULE, "applied in parts, the cloud has the wrong value");

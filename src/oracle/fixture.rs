@@ -9,6 +9,7 @@ use crate::cloud::label_of;
 use crate::engine::Tuning;
 use crate::engine::builtin::Builtin;
 use crate::scenario::{Origin, Scenario};
+use crate::waiver::{Scope, Waiver};
 
 pub(super) struct Fixture {
     pub scenario: Scenario,
@@ -112,11 +113,20 @@ impl Fixture {
     }
 
     #[track_caller]
-    pub(super) fn assert_exempts(&self, oracle: &dyn Oracle, reason: &str) {
-        let verdict = self.verdict(oracle);
+    pub(super) fn assert_exempts(&self, oracle: &dyn Oracle, waiver: Waiver) {
+        let mut verdict = self.verdict(oracle);
+        if waiver.scope() == Scope::Provider {
+            verdict.sign(oracle.about().name, &self.case());
+        }
         assert!(
-            verdict.reasons().contains(reason) && verdict.violations.is_empty(),
+            verdict.reasons().contains(waiver.reason()) && verdict.violations.is_empty(),
             "{verdict:#?}"
         );
+    }
+
+    /// As `assert_fails`, for any symptom, once the waivers of a real provider's types have had their turn.
+    #[track_caller]
+    pub(super) fn assert_reports(&self, oracle: &dyn Oracle) {
+        assert_ne!(self.reported(oracle), []);
     }
 }

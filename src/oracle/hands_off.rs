@@ -106,4 +106,18 @@ mod tests {
         run.trace[0].said.state.0.clear();
         run.assert_fails(&RULE, "a destroy deletes an object that is not in state");
     }
+
+    #[test]
+    fn a_move_may_write_only_if_the_marks_change() {
+        let mut run =
+            Fixture::run(json!([{"resources": [note("a", "x")]}, {"resources": [note("a", "y")]}]));
+        let moved = |values| {
+            serde_json::from_value(json!({"moved": [{"from": "a", "to": "b"}], "resources": [{"name": "b", "type": "thing", "values": values}]})).unwrap()
+        };
+        run.trace[1].said.plan[0].name = "b".into();
+        run.scenario.steps[1] = moved(json!({"note": {"$sensitive": ["x"]}}));
+        run.assert_exempts(&RULE, Waiver::ConfigCallsForWrite);
+        run.scenario.steps[1] = moved(json!({"note": "x"}));
+        run.assert_fails(&RULE, "a move writes to the object");
+    }
 }

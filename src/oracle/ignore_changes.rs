@@ -309,7 +309,7 @@ mod tests {
             run.scenario.schemas.get_mut("thing").unwrap().attributes.get_mut("tags").unwrap();
         tags.mode = crate::scenario::Mode::OptionalComputed;
         run.scenario.steps[1].resources[0].ignore_changes.insert("tags.k".parse().unwrap());
-        run.assert_exempts(&RULE, "an ignored path is missing on one side");
+        run.assert_exempts(&RULE, Waiver::IgnoredPathIsMissing);
     }
 
     #[test]
@@ -345,7 +345,7 @@ mod tests {
             .insert("tags", Value::map([("k", "x".into())]));
         run.assert_fails(&RULE, "a replacement keeps the old value at a nested ignored path");
         run.scenario.steps[1].targets.insert("b".into());
-        run.assert_exempts(&RULE, "what is outside the targets is remade as it was");
+        run.assert_exempts(&RULE, Waiver::RemadeOutsideTargets);
     }
 
     #[test]

@@ -83,8 +83,29 @@ mod tests {
         };
         run.assert_fails(&RULE, "an import plans a change");
         run.origin().invisible_to_import.insert("note".into());
-        run.assert_exempts(&RULE, "it is marked as invisible to import");
+        run.assert_exempts(&RULE, Waiver::InvisibleToImport);
         run.trace[1].said.plan[0].after = values("x", 2);
         run.assert_fails(&RULE, "an import plans a change");
+    }
+
+    #[test]
+    fn a_secret_may_be_missing_after_an_import_but_not_wrong() {
+        let config = json!([note("a", "x")]);
+        let mut run =
+            Fixture::run(json!([{"resources": config}, {"command": "plan", "resources": config}]))
+                .on_real_provider();
+        let token = |token| Some(Value::map([("token", token)]));
+        let importing = |before| {
+            vec![Change {
+                imports: true,
+                before: token(before),
+                after: token("x".into()),
+                ..Change::new("a", Action::Update)
+            }]
+        };
+        run.trace[1].said.plan = importing(Value::Null);
+        run.assert_exempts(&RULE, Waiver::SecretIsNotRead);
+        run.trace[1].said.plan = importing("y".into());
+        run.assert_reports(&RULE);
     }
 }

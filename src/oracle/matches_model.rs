@@ -291,10 +291,21 @@ mod tests {
             let mut run = Fixture::run(steps);
             run.trace[1].said.plan[1].action = Action::Update;
             if is_marked {
-                run.assert_exempts(&RULE, "only sensitivity changes");
+                run.assert_exempts(&RULE, Waiver::SensitivityChanges);
             } else {
                 run.assert_fails(&RULE, "it plans an update in place of no change");
             }
         }
+    }
+
+    #[test]
+    fn an_sdk_with_no_null_may_update_only_from_null_to_empty() {
+        let mut run = Fixture::run(
+            json!([{"resources": [{"name": "a", "type": "thing"}]}, {"resources": [note("a", "")]}]),
+        );
+        run.traits.has_no_null = true;
+        run.assert_exempts(&RULE, Waiver::ChoiceIsOpen);
+        run.scenario.steps[1].resources[0].values = Value::empty_map();
+        run.assert_fails(&RULE, "it plans an update in place of no change");
     }
 }

@@ -142,7 +142,7 @@ mod tests {
                 Some(Failure::new(FailureKind::Refusal, "Invalid value", ""));
             run
         };
-        refusing("y").assert_exempts(&RULE, "the provider refused the config");
+        refusing("y").assert_exempts(&RULE, Waiver::ProviderRefuses);
         refusing("x").assert_fails(&RULE, "refusal: Invalid value");
     }
 
@@ -152,7 +152,7 @@ mod tests {
         let mut run = Fixture::run(json!([{"resources": both}, {"resources": [note("b", "x")]}]));
         run.scenario.steps[1].moved.push(crate::scenario::Move::new("a", "b"));
         run.trace[1].said.failure = Some(Failure::new(FailureKind::Error, "No room", ""));
-        run.assert_exempts(&RULE, Waiver::AddressConflict.reason());
+        run.assert_exempts(&RULE, Waiver::AddressConflict);
         run.trace[1].said.failure = Some(Failure::new(FailureKind::Panic, "in save", ""));
         run.assert_fails(&RULE, "panic: in save");
     }
@@ -160,12 +160,50 @@ mod tests {
     #[test]
     fn a_predicted_refusal_is_exempt_but_another_error_there_is_not() {
         let mut run = update_after_deletion();
-        run.assert_exempts(&RULE, Waiver::UpdateOfDeleted.reason());
+        run.assert_exempts(&RULE, Waiver::UpdateOfDeleted);
         let second = Failure::new(FailureKind::Error, "Cycle", "");
         run.trace[1].said.failure =
             run.trace[1].said.failure.take().map(|first| first.and(&second));
         run.assert_fails(&RULE, "error: Cycle");
         run.trace[1].said.failure = Some(Failure::new(FailureKind::Error, "Invalid index", ""));
         run.assert_fails(&RULE, "error: Invalid index");
+    }
+
+    #[test]
+    fn each_of_pulumis_refusals_needs_its_ground() {
+        let refusing = |summary: &str, values| {
+            let config = json!([{"name": "a", "type": "thing", "values": values}]);
+            let mut run = Fixture::run(json!([{"resources": config}, {"resources": config}]));
+            (run.traits.binding_plan, run.traits.targets_dependencies, run.traits.sees_quirks) =
+                (false, false, true);
+            run.traits.features.remove(&crate::scenario::Feature::IgnoreMissing);
+            run.trace[1].said.failure = Some(Failure::new(FailureKind::Error, summary, ""));
+            run
+        };
+        let mut run = refusing("cannot ignore changes", json!({}));
+        run.assert_fails(&RULE, "error: cannot ignore changes");
+        run.scenario.steps[1].resources[0].ignore_changes.insert("tags.k".parse().unwrap());
+        run.assert_exempts(&RULE, Waiver::IgnoredPathIsRefused);
+
+        let mut run = refusing("could not be found in the stack", json!({}));
+        run.assert_fails(&RULE, "error: could not be found in the stack");
+        run.scenario.steps[1].targets.insert("b".into());
+        run.assert_exempts(&RULE, Waiver::TargetIsNotInStack);
+
+        let mut run = refusing("still specify an ID", json!({}));
+        run.scenario.steps[1].replace.insert("a".into());
+        run.assert_fails(&RULE, "error: still specify an ID");
+        run.scenario.steps[1].resources[0].import = true;
+        let object = std::mem::take(&mut run.trace[0].said.state.0)
+            .pop()
+            .map(|held| run.trace[0].after[&held.id].clone());
+        run.trace[1].before.insert("a@0".into(), object.unwrap());
+        run.assert_exempts(&RULE, Waiver::ImportIsReplaced);
+
+        let mut run = refusing("Duplicate Set Element", json!({"rule": [{"key": "p"}]}));
+        run.assert_fails(&RULE, "error: Duplicate Set Element");
+        run.scenario.steps[1].resources[0].values =
+            serde_json::from_value(json!({"rule": [{"key": "p"}, {"key": "p"}]})).unwrap();
+        run.assert_exempts(&RULE, Waiver::DuplicateSetElement);
     }
 }

@@ -57,6 +57,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
 
 #[cfg(test)]
 mod tests {
+    use crate::waiver::Waiver;
     use serde_json::json;
 
     use super::*;
@@ -69,7 +70,7 @@ mod tests {
         run.trace[1].after = run.trace[1].before.clone();
         run.assert_fails(&RULE, "a live object is not in state");
         run.trace[0].said.state.0[0].retain_on_delete = true;
-        run.assert_exempts(&RULE, "retained on delete");
+        run.assert_exempts(&RULE, Waiver::RetainedOnDelete);
     }
 
     #[test]
@@ -78,7 +79,7 @@ mod tests {
             {"resources": [note("a", "x")]},
             {"refresh": false, "drift": [{"delete": {"resource": "a"}}], "resources": [note("a", "x")]},
         ]));
-        run.assert_exempts(&RULE, "deleted outside");
+        run.assert_exempts(&RULE, Waiver::DeletedOutside);
         run.trace[1].before = run.trace[0].after.clone();
         run.assert_fails(&RULE, "state has an object that is gone");
         let delete = Call {
@@ -87,7 +88,7 @@ mod tests {
             ..run.trace[0].calls[0].clone()
         };
         run.trace[1].calls.push(delete);
-        run.assert_exempts(&RULE, "its delete failed after taking effect");
+        run.assert_exempts(&RULE, Waiver::DeleteFailedLate);
     }
 
     #[test]

@@ -203,7 +203,7 @@ mod tests {
             );
             run.scenario.steps[1].resources[0].destroy_provisioner = true;
             if creates_first {
-                run.assert_exempts(&RULE, "a tainted or deposed object skips its provisioner");
+                run.assert_exempts(&RULE, Waiver::ProvisionerIsSkipped);
             } else {
                 run.assert_fails(&RULE, "a delete provisioner does not run");
             }
@@ -226,7 +226,7 @@ mod tests {
             );
             run.trace[1].calls.retain(|call| call.operation != Operation::Update);
             if is_equal {
-                run.assert_exempts(&RULE, "unknowns turned out equal");
+                run.assert_exempts(&RULE, Waiver::UnknownsTurnOutEqual);
             } else {
                 run.assert_fails(&RULE, "a planned update is missing from the ledger");
             }

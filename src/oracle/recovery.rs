@@ -93,7 +93,7 @@ mod tests {
     #[test]
     fn only_what_state_still_holds_may_be_gone_without_a_refresh() {
         let mut run = retry(false);
-        run.assert_exempts(&RULE, "deleted outside");
+        run.assert_exempts(&RULE, Waiver::DeletedOutside);
         run.trace[2].said.state.0.clear();
         run.assert_fails(&RULE, "after a failure, an apply leaves an instance with no object");
     }
@@ -108,5 +108,14 @@ mod tests {
         run.assert_fails(&RULE, "an object is deleted twice");
         run.trace[1].calls[0].outcome = Outcome::FailedAfter;
         assert_eq!(run.verdict(&RULE).violations, []);
+    }
+
+    #[test]
+    fn a_destroy_may_leave_only_what_is_to_be_forgotten() {
+        let mut run = retry(true);
+        run.scenario.steps[2].command = crate::scenario::Command::Destroy;
+        run.assert_fails(&RULE, "after a failure, a destroy leaves an object in state");
+        run.scenario.steps[2].removed.insert("a".into(), crate::scenario::Removal::Forget);
+        run.assert_exempts(&RULE, Waiver::DestroyLeavesForgotten);
     }
 }

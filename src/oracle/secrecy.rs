@@ -155,13 +155,13 @@ mod tests {
         let imported = run.trace[0].after["a@1"].clone();
         run.trace[0].before.insert("a@0".into(), imported);
         run.trace[0].said.printed = "hunter2".into();
-        assert_eq!(run.verdict(&RULE).violations, []);
+        run.assert_exempts(&RULE, Waiver::ImportHasNoMarks);
         run.trace[0].said.printed = "hunter3".into();
         run.assert_fails(&RULE, "a sensitive value is printed");
     }
 
     #[test]
     fn an_ignored_value_may_outlive_its_mark() {
-        printing(json!("y"), &["note"]).assert_exempts(&RULE, "a value outlives its mark");
+        printing(json!("y"), &["note"]).assert_exempts(&RULE, Waiver::ValueOutlivesMark);
     }
 }

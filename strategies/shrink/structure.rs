@@ -67,7 +67,21 @@ fn hop(name: &str, key: Option<&str>) -> String {
 
 /// Inlines a module: its blocks move to the parent module and inherit its `depends_on`.
 pub(super) fn flatten(scenario: &mut Scenario, module: &str) {
+    let blocks = scenario
+        .resources()
+        .filter(|one| address::parent(&one.name) == module && one.role != Role::Data);
+    let blocks = blocks.map(|one| one.name.clone()).unique().collect_vec();
     for step in &mut scenario.steps {
+        // What names the module names its blocks.
+        for named in [&mut step.targets, &mut step.excludes]
+            .into_iter()
+            .filter(|named| named.contains(module))
+        {
+            named.extend(blocks.clone());
+        }
+        if let Some(how) = step.removed.remove(module) {
+            step.removed.extend(blocks.iter().map(|name| (name.clone(), how)));
+        }
         let Some(position) = step.resources.iter().position(|one| one.name == module) else {
             continue;
         };

@@ -71,7 +71,15 @@ fn take_out(scenario: &mut Scenario, feature: Feature) {
             scenario.all_schemas_mut().for_each(|(_, schema)| plainer(&mut schema.attributes, uses))
         }
         Usage::Type(uses) => without_types(scenario, uses),
-        Usage::Block(uses) => without_blocks(scenario, uses),
+        Usage::Block(uses) => {
+            // An import in the first step may only be a short way to an object in state.
+            if feature == Feature::Import
+                && scenario.steps.first().is_some_and(|first| first.resources.iter().any(uses))
+            {
+                scenario.steps.insert(0, scenario.steps[0].config());
+            }
+            without_blocks(scenario, uses)
+        }
         Usage::Instances(uses) => {
             for one in scenario.resources_mut() {
                 let count = match &one.repeat {

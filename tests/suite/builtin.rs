@@ -4,24 +4,20 @@ use itertools::Itertools;
 
 use crate::support::Sandbox;
 
-/// What these judge lies beyond the core of the language, or takes a real provider.
-const BEYOND: [&str; 8] = [
-    "secrecy",
-    "state-integrity",
-    "hands-off",
-    "recovery",
-    "equivalence",
-    "upgrade",
-    "import",
-    "deletion",
-];
+/// These take a real provider.
+const OF_PROVIDERS: [&str; 3] = ["upgrade", "import", "deletion"];
 
-/// `builtin` has a fault named after each of the other oracles.
+/// These apply to few scenarios of the core language, or to none.
+const SELDOM_APPLIED: [&str; 3] = ["secrecy", "recovery", "equivalence"];
+
+/// `builtin` has a fault named after each. That of `equivalence` also breaks more specific rules.
 fn oracles() -> Vec<String> {
     let listing = Sandbox::new().run("explain").exits(0).stdout;
     listing
         .lines()
-        .filter(|line| !line.starts_with(' ') && !BEYOND.contains(line))
+        .filter(|line| {
+            !line.starts_with(' ') && !OF_PROVIDERS.contains(line) && *line != "equivalence"
+        })
         .map(str::to_owned)
         .sorted()
         .collect()
@@ -50,7 +46,7 @@ fn with_no_fault_it_is_clean_and_every_oracle_applies() {
     for (oracle, counts) in sandbox.report()["oracles"].as_object().unwrap() {
         assert_eq!(counts["violated"], 0, "{oracle}");
         assert!(
-            BEYOND.contains(&oracle.as_str()) || counts["checked"].as_u64().unwrap() >= 40,
+            SELDOM_APPLIED.contains(&oracle.as_str()) || counts["checked"].as_u64().unwrap() >= 40,
             "{oracle} applied to {} scenarios",
             counts["checked"]
         );
@@ -62,6 +58,13 @@ fn each_fault_is_one_finding_of_its_own_oracle() {
     for fault in oracles().chunks(1) {
         assert_eq!(oracles_that_fire(fault), fault);
     }
+}
+
+#[test]
+fn a_fault_that_shows_in_an_equivalent_program_is_caught() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run --engine builtin --env SAMESTATE_FAULTS=equivalence --oracle equivalence --fresh --seed 1 --cases 4000").exits(1);
+    sandbox.only_finding("equivalence");
 }
 
 /// Each fault with the next, or with `SAMESTATE_ALL_PAIRS` set, with every other.

@@ -30,7 +30,7 @@ fn settings_open() {
 
 #[test]
 fn a_regression_is_still_known_and_still_fails() {
-    for (format, engine) in [(1, "terraform@1.8.5"), (2, "tofu@1.11.5")] {
+    for (format, engine) in [(1, "terraform@1.8.5"), (2, "tofu@1.11.5"), (3, "terraform@1.8.5")] {
         let sandbox = Sandbox::new();
         sandbox.write("samestate.toml", "shipped_regressions = false");
         sandbox
@@ -41,6 +41,16 @@ fn a_regression_is_still_known_and_still_fails() {
             .exits(0);
         assert_eq!(sandbox.findings()[0]["status"], "known");
     }
+}
+
+#[test]
+fn additions_to_a_shipped_regression_open() {
+    let line = format!("triage no-crash-7427c412 --regressions {}", stored(3, "additions"));
+    Sandbox::new()
+        .run(&line)
+        .exits(0)
+        .says("by-design terraform@1.9.8")
+        .says("We never refresh before the first apply.");
 }
 
 #[test]

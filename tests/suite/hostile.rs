@@ -54,6 +54,7 @@ fn one_call_that_floods_or_is_killed_costs_no_other_pack() {
             [8, 1],
             "{trouble}"
         );
+        assert!(sandbox.read("samestate-out/summary.md").contains("unconfirmed, on tofu"));
     }
 }
 

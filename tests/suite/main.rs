@@ -6,6 +6,7 @@
 mod action;
 mod builds;
 mod builtin;
+mod causes;
 mod credentials;
 mod durability;
 mod dynamic_blocks;
@@ -28,3 +29,4 @@ mod structure;
 mod support;
 mod triage;
 mod users_files;
+mod verdicts;

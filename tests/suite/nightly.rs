@@ -102,12 +102,7 @@ fn replay_works_under_git_bisect() {
 fn against_a_baseline_only_the_candidates_own_bugs_count() {
     let sandbox = Sandbox::new();
     for id in [LEAK, "no-crash-d12b5bcc"] {
-        for file in ["scenario.json", "regression.json"] {
-            sandbox.write(
-                &format!("regressions/{id}/{file}"),
-                std::fs::read(project(&format!("regressions/{id}/{file}"))).unwrap(),
-            );
-        }
+        sandbox.copy_regression(id);
     }
     let run = |engines: &str| sandbox.run(&format!("run --seed 1 --cases 1 {engines}"));
     run("--engine terraform@1.8.5").exits(0);

@@ -10,13 +10,13 @@ use crate::support::{Ran, Sandbox, project};
 
 /// What a subject takes to run.
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Needs {
+pub enum Needs {
     AnEngine,
     Go,
     AProvider,
 }
 
-fn needs(subject: &Json) -> Needs {
+pub fn needs(subject: &Json) -> Needs {
     match () {
         () if subject["provider"].is_string() => Needs::AProvider,
         () if subject["engine"] == "pulumi" || subject["layer"].is_string() => Needs::Go,
@@ -25,7 +25,7 @@ fn needs(subject: &Json) -> Needs {
 }
 
 /// Each release of Pulumi takes ten CPU-minutes to build, so the tests keep to one.
-fn is_at_hand(subject: &Json) -> bool {
+pub fn is_at_hand(subject: &Json) -> bool {
     subject["engine"] != "pulumi" || subject["version"] == "3.246.0"
 }
 
@@ -33,7 +33,7 @@ fn engine(subject: &Json) -> String {
     format!("{}@{}", subject["engine"].as_str().unwrap(), subject["version"].as_str().unwrap())
 }
 
-fn flags(subject: &Json) -> String {
+pub fn flags(subject: &Json) -> String {
     let flag = |key| subject[key].as_str().map(|value| format!(" --{key} {value}"));
     let mut flags = format!("--engine {}", engine(subject));
     flags.extend(["layer", "bridge", "provider"].into_iter().filter_map(flag));
@@ -48,7 +48,7 @@ fn flags(subject: &Json) -> String {
     flags
 }
 
-fn records() -> Vec<(PathBuf, Json)> {
+pub fn records() -> Vec<(PathBuf, Json)> {
     let folders = project("regressions").read_dir().unwrap().flatten().map(|entry| entry.path());
     let read = |folder: PathBuf| {
         let text = std::fs::read_to_string(folder.join("regression.json")).unwrap();
@@ -57,7 +57,7 @@ fn records() -> Vec<(PathBuf, Json)> {
     folders.filter(|path| path.is_dir()).sorted().map(read).collect()
 }
 
-fn sightings(record: &Json) -> &[Json] {
+pub fn sightings(record: &Json) -> &[Json] {
     record["sightings"].as_array().unwrap()
 }
 
@@ -72,12 +72,18 @@ fn replay_all(kind: Needs) {
         .into_group_map_by(|(_, seen)| flags(&seen["subject"]));
     assert!(!by_subject.is_empty());
     for (subject, cases) in by_subject {
-        let ids = cases.iter().map(|(record, _)| record["id"].as_str().unwrap()).join(" ");
+        // By its id, a merged duplicate would stand for the regression that it was merged into.
+        let folder = |record: &Json| project("regressions").join(record["id"].as_str().unwrap());
+        let ids =
+            cases.iter().map(|(record, _)| format!("'{}'", folder(record).display())).join(" ");
         let mut command = sandbox.command(&format!("replay {ids} {subject}"));
         let ran =
             Ran::from(command.envs(server.iter().flat_map(Server::env)).output().unwrap()).exits(0);
         for (record, seen) in cases {
-            let found = sandbox.findings().into_iter().find(|found| found["id"] == record["id"]);
+            let found = sandbox
+                .findings()
+                .into_iter()
+                .find(|found| found["id"] == record["id"] || found["id"] == record["same_as"]);
             let expected = Some(seen["status"].clone()).filter(|status| status != "fixed");
             assert_eq!(
                 found.map(|found| found["status"].clone()),

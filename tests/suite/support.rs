@@ -102,6 +102,14 @@ impl Sandbox {
         fs::write(self.path(name), content).unwrap();
     }
 
+    /// Puts a copy of a shipped regression among its own.
+    pub fn copy_regression(&self, id: &str) {
+        for file in ["scenario.json", "regression.json"] {
+            let path = format!("regressions/{id}/{file}");
+            self.write(&path, self.read(project(&path)));
+        }
+    }
+
     pub fn script(&self, name: &str, body: &str) {
         self.write(name, format!("#!/bin/sh\n{body}\n"));
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();

@@ -188,9 +188,9 @@ mod tests {
         let mut run = Fixture::run(
             json!([{"resources": config(json!("z"), "x")}, {"resources": config(json!(null), "y")}]),
         );
-        run.assert_exempts(&RULE, "an ignored path keeps its first value");
-        run.assert_exempts(&RULE, "an Optional+Computed value stays");
-        run.assert_exempts(&RULE, "it refers to a value that may depend on history");
+        run.assert_exempts(&RULE, Waiver::IgnoredKeepsFirstValue);
+        run.assert_exempts(&RULE, Waiver::ComputedValueStays);
+        run.assert_exempts(&RULE, Waiver::RefersToHistory);
         run.trace[1].after.get_mut("a@1").unwrap().values.insert("size", 5.into());
         run.assert_fails(&RULE, "the cloud has a value in place of null");
     }

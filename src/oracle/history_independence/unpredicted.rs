@@ -86,6 +86,7 @@ pub(super) fn judge(
 
 #[cfg(test)]
 mod tests {
+    use crate::waiver::Waiver;
     use serde_json::json;
 
     use crate::oracle::fixture::{Fixture, note};
@@ -124,8 +125,42 @@ mod tests {
         run.trace[1].after.get_mut("a").unwrap().values.insert("oid", 7.into());
         run.assert_fails(&RULE, "the real object depends on history");
         run.origin().random.insert("oid".into());
-        run.assert_exempts(&RULE, "it is random");
+        run.assert_exempts(&RULE, Waiver::Random);
         run.trace[1].after.get_mut("a").unwrap().values.insert("note", "x".into());
         run.assert_fails(&RULE, "the real object depends on history");
+    }
+
+    #[test]
+    fn a_difference_in_state_passes_only_on_one_of_its_grounds() {
+        let holding = |attribute: &str, value| {
+            let mut run = Fixture::run(
+                json!([{"resources": [note("a", "x")]}, {"resources": [note("a", "y")]}]),
+            )
+            .on_real_provider();
+            run.trace[1].said.state.0[0].values.insert(attribute, value);
+            run
+        };
+        let mut run = holding("note", "Y".into());
+        run.assert_exempts(&RULE, Waiver::TakenForTheSame);
+        run.trace[1].said.state.0[0].values.insert("arn", "other".into());
+        run.assert_exempts(&RULE, Waiver::FollowsFromAnother);
+        holding("arn", "other".into()).assert_reports(&RULE);
+        holding("size", 1.into()).assert_reports(&RULE);
+
+        let mut run = holding("size", 0.into());
+        run.assert_reports(&RULE);
+        run.origin().has_no_null = true;
+        run.assert_exempts(&RULE, Waiver::ComesOfRefresh);
+    }
+
+    #[test]
+    fn an_object_that_keeps_a_removed_value_is_reported_once() {
+        let mut run = removal();
+        run.trace[1].after = run.trace[0].after.clone();
+        run.assert_fails(&RULE, "the real object depends on history");
+        run.trace[1].said.state = run.trace[0].said.state.clone();
+        assert_eq!(run.reported(&RULE).len(), 1);
+        run.origin().volatile.insert("note".into());
+        run.assert_exempts(&RULE, Waiver::StateShowsIt);
     }
 }
