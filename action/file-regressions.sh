@@ -66,8 +66,10 @@ else
       [ -n "$(tree_of "$tree" "$id")" ] || continue
       # Indented, it is a block of code whatever it holds.
       printf '\n    %s\n' "$id"
-      git show "$tree:${folder%/}/$id/regression.json" |
-        jq -r '.summary, (.sightings[] | "\(.status) on \(.subject.engine) \(.subject.version)") | "      " + gsub("[[:cntrl:]]"; " ")'
+      # A regression that ships with samestate has only the additions here.
+      record=$(tree_of "$tree" "$id/regression.json")
+      git show "${record:-$(tree_of "$tree" "$id/additions.json")}" |
+        jq -r '.summary // empty, (.sightings[]? | "\(.status) on \(.subject.engine) \(.subject.version)") | "      " + gsub("[[:cntrl:]]"; " ")'
     done
   } >"$scratch/body.md"
   if [ -n "$number" ]; then
@@ -80,7 +82,7 @@ fi
 
 [ "$mode" = issues ] || exit 0
 for id in $(changed HEAD "$tonight"); do
-  is_new=$(jq 'any(.sightings[]; .status == "new")' "$folder/$id/regression.json" 2>/dev/null || true)
+  is_new=$(jq '.same_as == null and any(.sightings[]; .status == "new")' "$folder/$id/regression.json" 2>/dev/null || true)
   [ "$is_new" = true ] || continue
   is_filed=$(gh issue list --state all --search "$id in:title" --json title | jq --arg id "$id" 'any(.[]; .title | contains($id))')
   [ "$is_filed" = true ] || gh issue create --title "samestate: $id" --body-file "$folder/$id/issue.md"

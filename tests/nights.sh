@@ -41,7 +41,8 @@ count() { grep -c "^$1" github/calls || true; }
 
 expect "night one fails" 1 "$(night one terraform@1.8.5 "${SEED_ONE:-3}")"
 found=$(report one '[.findings[].id] | sort | join(" ")')
-expect "it files what it found" "$found" "$(filed samestate/regressions)"
+with_variants=$(report one '[.findings[] | .id, .variants[]?.id] | sort | join(" ")')
+expect "it files what it found" "$with_variants" "$(filed samestate/regressions)"
 expect "as one pull request" 1 "$(count 'pr create')"
 expect "and an issue each" "$(wc -w <<<"$found" | xargs)" "$(count 'issue create')"
 
