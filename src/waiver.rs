@@ -1,7 +1,8 @@
 //! The grounds on which an oracle lets a violation pass.
 //!
-//! Each has a witness in `waivers/`: a scenario in which it applies. `oracle/witnesses.rs` tests
-//! that it does, and that the oracle fires once the ground is taken away.
+//! Each has a witness in `waivers/`: a scenario in which it applies.
+//! `campaign/waiver_witnesses.rs` tests that it does, and that the oracle fires once the ground is
+//! taken away.
 
 use crate::trace::{Evidence, Traits};
 

@@ -40,6 +40,11 @@ pub(crate) enum Event<'a> {
         finding: &'a Finding,
         files: &'a Contents,
     },
+    /// The finding `id` has turned out to be another form of the finding `into`.
+    Grouped {
+        id: &'a str,
+        into: &'a str,
+    },
     /// A finding has occurred, perhaps not for the first time. `is_replay` is true if it came from
     /// replaying its stored scenario.
     Seen {

@@ -63,8 +63,8 @@ pub(super) enum Ruling {
 /// The regression that a finding belongs to.
 pub(super) enum Identified {
     Repeat(Suspect),
-    /// Another form of this finding, which nobody has triaged.
-    VariantOf(String),
+    /// Another form of these findings, which nobody has triaged, and so they are one.
+    VariantOf(Vec<String>),
 }
 
 impl<'a> Campaign<'a> {
@@ -193,8 +193,8 @@ impl<'a> Campaign<'a> {
         Ok(fails)
     }
 
-    /// Rules on each claim. Unless it `is_thorough`, only the nearest release of a local build and
-    /// one subject that is known to lack the bug are tried.
+    /// Rules on each claim. Unless it `is_thorough`, only the nearest release of a local build,
+    /// one subject that is known to have the bug and one that is known to lack it are tried.
     pub(super) fn rule_on(
         &self,
         investigator: &mut Investigator<'_, 'a>,
@@ -229,17 +229,20 @@ impl<'a> Campaign<'a> {
             {
                 continue;
             }
-            let mut room = if is_thorough { MAX_REFERENCES } else { 1 };
-            for (place, reference) in references.iter().enumerate() {
+            let mut tried = Vec::new();
+            for (place, reference) in references.iter().enumerate().rev() {
                 let is_nearest = nearest == Some(place);
                 let is_tested = self.subjects.iter().any(|own| std::ptr::eq(own, *reference));
-                let may_run = is_nearest || (is_thorough && is_tested && room > 0);
+                let may_run =
+                    is_nearest || (is_thorough && is_tested && tried.len() < MAX_REFERENCES);
                 let fails =
                     self.witness_fails_on(investigator.executor, id, &witness, reference, may_run)?;
-                if let Some(fails) =
-                    fails.filter(|fails| is_nearest || (room > 0 && (is_thorough || !fails)))
-                {
-                    room -= usize::from(!is_nearest);
+                let has_room = |fails: &bool| match is_thorough {
+                    true => tried.len() < MAX_REFERENCES,
+                    false => !tried.contains(fails),
+                };
+                if let Some(fails) = fails.filter(|fails| is_nearest || has_room(fails)) {
+                    tried.push(fails);
                     expectations.push((place, (at, fails)));
                 }
             }
@@ -280,19 +283,32 @@ impl<'a> Campaign<'a> {
                 one.trigger.is_in(&features)
                     && one.trigger.extras(&violation.code, &fingerprint.features).is_empty()
             });
-        let repeats = suspects.map(|one| (one.id.clone(), Identified::Repeat(one)));
-        let variants = self
-            .store()
-            .untriaged_like(&fingerprint, subject)
-            .into_iter()
-            .map(|id| (id.clone(), Identified::VariantOf(id)));
-        for (id, identified) in repeats.chain(variants).unique_by(|(id, _)| id.clone()) {
-            if self.rule_on(investigator, &[Claim { id: &id, scenario, violation }], true)?
-                == [Ruling::SameBug]
-            {
-                return Ok(Some(identified));
+        let is_same_bug = |investigator: &mut Investigator<'_, 'a>, id: &str| -> Result<bool> {
+            Ok(self.rule_on(investigator, &[Claim { id, scenario, violation }], true)?
+                == [Ruling::SameBug])
+        };
+        let mut ruled_out = Vec::new();
+        for suspect in suspects.unique_by(|one| one.id.clone()) {
+            if is_same_bug(investigator, &suspect.id)? {
+                return Ok(Some(Identified::Repeat(suspect)));
+            }
+            ruled_out.push(suspect.id);
+        }
+        let (untriaged, mut heads) =
+            (self.store().untriaged_like(&fingerprint, subject), Vec::new());
+        for id in untriaged.into_iter().filter(|id| !ruled_out.contains(id)) {
+            let WitnessRun::Fails(other) = self.witness(investigator, &id)? else { continue };
+            let head = self.store().get(&id)?.id.clone();
+            // Only a plainer form of two findings links them. One that needs both could link any two.
+            let is_plainer = fingerprint.is_within(&other.fingerprint());
+            let may_link = heads
+                .iter()
+                .all(|(known, was_plainer)| *known != head && *was_plainer && is_plainer);
+            if may_link && finding.may_be_variant_of(&other) && is_same_bug(investigator, &id)? {
+                heads.push((head, is_plainer));
             }
         }
-        Ok(None)
+        let heads = heads.into_iter().map(|(head, _)| head).collect_vec();
+        Ok((!heads.is_empty()).then_some(Identified::VariantOf(heads)))
     }
 }

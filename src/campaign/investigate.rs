@@ -279,14 +279,9 @@ impl<'a> Investigator<'_, 'a> {
         judged: Judged,
         violation: Violation,
     ) -> Finding {
-        let others = judged
-            .ranked()
-            .into_iter()
-            .map(|other| other.oracle)
-            .filter(|name| *name != violation.oracle);
         let subject = &self.executor.subjects[self.pair.subject];
         Finding {
-            also_violates: others.unique().map(str::to_owned).collect(),
+            violations: judged.ranked().into_iter().cloned().collect(),
             subject: subject.identity().clone(),
             recipe: subject.recipe.clone(),
             target: subject.target.clone(),

@@ -21,6 +21,8 @@ pub(crate) mod schedule;
 mod search;
 mod settle;
 mod shrink;
+#[cfg(test)]
+mod waiver_witnesses;
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard};

@@ -1,5 +1,7 @@
 //! Reports findings to the listener, and files them in the store.
 
+use itertools::Itertools;
+
 use super::executor::{Executor, Judged, SubjectPair, Trial};
 use super::identify::{Identified, WitnessRun};
 use super::investigate::Investigator;
@@ -36,7 +38,13 @@ impl<'a> Campaign<'a> {
                     .record_repeat(investigator, &suspect.id, shown, &sample)
                     .map(|()| suspect.id);
             }
-            Some(Identified::VariantOf(other)) => Some(other),
+            Some(Identified::VariantOf(heads)) => {
+                for id in &heads[1..] {
+                    self.store().group(id, &heads[0])?;
+                    self.listener.notify(Event::Grouped { id, into: &heads[0] })?;
+                }
+                heads.into_iter().next()
+            }
             None => None,
         };
         let id = self.remember(investigator.pair, &finding, head.as_deref())?;
@@ -215,6 +223,18 @@ impl<'a> Campaign<'a> {
                 executor.judge(&executor.all_subjects(), &trials, Tuning::Plain)?.concat();
             for (known, judged) in shows.iter_mut().zip(outcomes) {
                 *known = (*known).max(judged.and_then(|judged| shows_on(finding, &judged, true)));
+            }
+        }
+        // Two subjects that both have the bug agree with each other, so each meets the peer too.
+        for (peer, subject) in finding.violation.peer.into_iter().cartesian_product(0..shows.len())
+        {
+            if subject != peer
+                && shows[subject] == Some(false)
+                && self.subjects[subject].identity() != &finding.subject
+            {
+                let both = executor.judge(&[subject, peer], &trials, Tuning::Plain)?.concat();
+                shows[subject] =
+                    Some(both.iter().flatten().any(|one| one.find(&finding.violation).is_some()));
             }
         }
         let all = self

@@ -161,6 +161,7 @@ pub(super) fn replay(
     let (peers, subjects): (Vec<_>, Vec<_>) =
         groups.iter().map(|(subjects_for, _)| prepare(subjects_for)).try_collect()?;
     let distinct = subjects.iter().flatten().unique_by(|subject| subject.identity().to_string());
+    console::progress(std::time::Duration::ZERO, "checking that the subjects work");
     campaign::preflight(distinct, config.jobs(jobs))?;
     let reporter = Reporter::start(
         OutFolder::open(&out, &regressions)?,

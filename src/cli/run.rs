@@ -171,6 +171,7 @@ fn search(
     let time = if let Budget::Time(time) = budget { Some(time) } else { None };
     let clock = Instant::now();
     let in_time = start_clock(time, Duration::ZERO);
+    console::progress(Duration::ZERO, "checking that the subjects work");
     preflight(subjects, jobs).map_err(|error| {
         too_late(error, "the subjects had run a first scenario, so one may hang")
     })?;

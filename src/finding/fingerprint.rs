@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
 use crate::oracle::{SymptomCode, Violation};
-use crate::scenario::{Feature, Features, Scenario, Topic, is_default};
+use crate::scenario::{Feature, Features, Scenario, is_default};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,32 +66,6 @@ impl Fingerprint {
                 && is_specific())
     }
 
-    /// Whether two new findings may be forms of one bug, although neither has the other's trigger
-    /// alone. Both are then reported, as one finding.
-    pub(crate) fn may_be_variant_of(&self, other: &Self) -> bool {
-        let requests = |own: &Self| {
-            own.features
-                .iter()
-                .copied()
-                .filter(|one| one.descriptor().topic == Topic::Request)
-                .collect_vec()
-        };
-        let is_within = |inner: &Self, outer: &Self| Trigger::bare(inner).is_in(&outer.features);
-        if (&self.oracle, &self.symptom) == (&other.oracle, &other.symptom) {
-            let is_nested = is_within(self, other) || is_within(other, self);
-            let signs =
-                [is_nested, requests(self) == requests(other), self.symptom.names_its_source()];
-            return signs.into_iter().filter(|holds| *holds).count() >= 2;
-        }
-        let triggers = |own: &Self| {
-            own.features.iter().copied().filter(|one| one.can_be_trigger()).collect_vec()
-        };
-        self.symptom.is_akin_to(&other.symptom)
-            && !triggers(self).is_empty()
-            && triggers(self) == triggers(other)
-            && is_within(self, other)
-    }
-
     /// Ids for a finding with this fingerprint. The later ones are for other bugs that have it too.
     pub(super) fn ids(&self) -> impl Iterator<Item = String> {
         let text = [self.oracle.clone(), self.symptom.to_string()]
@@ -115,7 +89,7 @@ pub(crate) struct Trigger {
 }
 
 impl Trigger {
-    fn bare(fingerprint: &Fingerprint) -> Self {
+    pub(super) fn bare(fingerprint: &Fingerprint) -> Self {
         Self {
             needs: fingerprint.features.clone(),
             known_with: Features::new(),
@@ -144,13 +118,13 @@ impl Trigger {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use Feature::*;
 
     use super::*;
     use crate::oracle::Symptom;
 
-    fn print(symptom: Symptom, features: &[Feature]) -> Fingerprint {
+    pub(in crate::finding) fn print(symptom: Symptom, features: &[Feature]) -> Fingerprint {
         let features = features.iter().copied().collect();
         Fingerprint {
             oracle: "any".into(),
@@ -170,14 +144,5 @@ mod tests {
         assert!(!explains(&[Target]));
         assert!(!explains(&[Exclude, Replace]));
         assert!(!explains(&[Target, Replace, Import]));
-    }
-
-    #[test]
-    fn variants_share_their_requests_and_their_kind_of_symptom() {
-        let leak = print(Symptom::Leak, &[Target, Module]);
-        assert!(print(Symptom::Leak, &[Target]).may_be_variant_of(&leak));
-        assert!(print(Symptom::ReplacedNotDeleted, &[Target, Module]).may_be_variant_of(&leak));
-        assert!(!print(Symptom::Leak, &[Module]).may_be_variant_of(&leak));
-        assert!(!print(Symptom::DeletedTwice, &[Target, Module]).may_be_variant_of(&leak));
     }
 }

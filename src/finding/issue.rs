@@ -89,11 +89,11 @@ pub(super) fn render(
     }
     let rule = oracle::named(violation.oracle)?.about().rule();
     let _ = write!(text, "## The rule\n\n**{}**: {rule}\n\n", violation.oracle);
-    if !finding.also_violates.is_empty() {
+    if !finding.also_violates().is_empty() {
         let _ = write!(
             text,
             "It also breaks {}.\n\n",
-            finding.also_violates.iter().map(|name| code(name)).join(", ")
+            finding.also_violates().iter().map(|name| code(name)).join(", ")
         );
     }
     let needs = reproduction.needs;

@@ -16,11 +16,13 @@ mod standalone;
 mod store;
 pub(crate) mod story;
 mod suspect;
+mod variant;
 
 use crate::oracle::Violation;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use fingerprint::Fingerprint;
@@ -47,7 +49,8 @@ pub(crate) struct Finding {
     pub scenario: Scenario,
     pub trace: Trace,
     pub violation: Violation,
-    pub also_violates: Vec<String>,
+    /// Every violation of its scenario, the gravest first.
+    pub violations: Vec<Violation>,
     pub subject: Identity,
     pub recipe: Recipe,
     pub target: Arc<dyn Target>,
@@ -60,6 +63,12 @@ pub(crate) struct Finding {
 }
 
 impl Finding {
+    /// The other oracles that its scenario violates.
+    pub(crate) fn also_violates(&self) -> Vec<String> {
+        let all = self.violations.iter().map(|other| other.oracle);
+        all.filter(|name| *name != self.violation.oracle).unique().map(str::to_owned).collect()
+    }
+
     /// The path of the peer's engine, if that is a local binary other than the subject's own.
     fn peer_build(&self) -> Option<String> {
         let (_, Recipe { engine, .. }) = self.peer.as_ref()?;

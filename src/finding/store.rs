@@ -345,6 +345,17 @@ impl Store {
         self.save(&Regression { same_as: Some(into.id), ..duplicate })
     }
 
+    /// As `merge`, for findings of this run, which may be only in memory.
+    pub(crate) fn group(&mut self, duplicate: &str, into: &str) -> Result<()> {
+        if [duplicate, into].iter().all(|id| !self.unfiled.contains_key(*id)) {
+            self.merge(duplicate, into)?;
+        }
+        self.regressions
+            .entry(duplicate.to_owned())
+            .and_modify(|own| own.same_as = Some(into.to_owned()));
+        Ok(())
+    }
+
     /// Rereads the record of `id` from disk, following `same_as` links. The caller holds the lock.
     fn current(&mut self, id: &str) -> Result<Regression> {
         let mut id = id.to_owned();

@@ -68,7 +68,7 @@ impl Store {
         self.all().find(|record| record.fingerprints.contains(&own)).map(|record| record.id.clone())
     }
 
-    /// The ids of the findings that are new on `subject`, and of which this may be another form.
+    /// The ids of the findings that are new on `subject`, and whose features are like these.
     pub(crate) fn untriaged_like(
         &self,
         fingerprint: &Fingerprint,
@@ -76,8 +76,12 @@ impl Store {
     ) -> Vec<String> {
         let alike = self.with_duplicates().filter(|record| {
             let head = self.follow(record);
-            record.fingerprints.iter().any(|own| fingerprint.may_be_variant_of(own))
-                && head.status_on(subject) == Some(Status::New)
+            record.fingerprints.iter().any(|own| {
+                own.is_within(fingerprint)
+                    || fingerprint.is_within(own)
+                    || fingerprint.has_core_of(own)
+                    || fingerprint.may_be_variant_of(own)
+            }) && head.status_on(subject) == Some(Status::New)
                 && head.sightings.iter().all(|seen| seen.status == Status::New)
         });
         alike.map(|record| record.id.clone()).collect()

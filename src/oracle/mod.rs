@@ -45,8 +45,6 @@ mod step_run;
 mod symptom;
 mod upgrade;
 mod verdict;
-#[cfg(test)]
-mod witnesses;
 
 pub(crate) use case::Comparison;
 pub use case::{Case, Prediction};

@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::first_that_holds;
 use super::{Case, StepRun, Symptom, Verdict, Witness};
-use crate::scenario::{Drift, Mode, SECRET, Segment, Type, Value, block_of};
+use crate::scenario::{Attribute, Drift, Mode, Path, SECRET, Segment, Type, Value, block_of};
 use crate::trace::Failure;
 use crate::waiver::Waiver;
 
@@ -52,20 +54,23 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
 fn without_marks(run: &StepRun<'_>) -> Vec<(String, Waiver)> {
     let mut found = Vec::new();
     for (name, expected) in &run.forecast.resources {
-        let keeps_values =
-            run.layout.instance(name).is_some_and(|resource| !resource.ignore_changes.is_empty())
-                || expected.block.holds(&|attribute| attribute.mode == Mode::OptionalComputed);
-        let waiver = first_that_holds([
-            (expected.marks_may_change && keeps_values, Waiver::ValueOutlivesMark),
-            (expected.imports, Waiver::ImportHasNoMarks),
-        ]);
-        let Some(waiver) = waiver else { continue };
-        // A function may have made a secret part of a longer text.
-        let texts = expected.prior.parts().into_iter().filter_map(Value::as_str);
-        let words = texts.flat_map(|text| text.split(['-', ',']));
-        found.extend(
-            words.filter(|word| word.starts_with(SECRET)).map(|word| (word.to_owned(), waiver)),
-        );
+        let ignored = run.layout.instance(name).into_iter().flat_map(|own| &own.ignore_changes);
+        for (key, held) in expected.prior.entries() {
+            let is_computed = |own: &Attribute| own.mode == Mode::OptionalComputed;
+            let attribute = expected.block.attribute(&Segment::Key(key.clone()));
+            let is_kept = ignored.clone().any(|path| path.overlaps(&Path::attribute(key)))
+                || attribute.is_some_and(|own| is_computed(own) || own.kind.holds(&is_computed));
+            let waiver = first_that_holds([
+                (expected.marks_may_change && is_kept, Waiver::ValueOutlivesMark),
+                (expected.imports, Waiver::ImportHasNoMarks),
+            ]);
+            // A function may have made a secret part of a longer text.
+            let texts = held.parts().into_iter().filter_map(Value::as_str);
+            let secrets = texts
+                .flat_map(|text| text.split(['-', ',']))
+                .filter(|word| word.starts_with(SECRET));
+            found.extend(secrets.map(str::to_owned).cartesian_product(waiver));
+        }
     }
     found
 }

@@ -197,7 +197,10 @@ impl Entry {
 impl Report {
     /// Lists the finding `id` as a variant of the finding `head`.
     pub(crate) fn group(&mut self, id: &str, head: &str) {
-        let Some(mut entry) = self.findings.extract_if(.., |entry| entry.id == id).next() else {
+        let has_head = self.findings.iter().any(|entry| entry.id == head);
+        let Some(mut entry) =
+            self.findings.extract_if(.., |entry| has_head && entry.id == id).next()
+        else {
             return;
         };
         entry.variants.push(Variant { id: entry.id.clone(), summary: entry.summary.clone() });

@@ -210,6 +210,7 @@ impl Listener for Reporter {
                 self.out.add_finding(id, files)?;
                 progress.tally.add_variant(of, id, finding);
             }
+            Event::Grouped { id, into } => progress.tally.groups.push((id.into(), into.into())),
             Event::Seen { standing, finding, is_replay } => {
                 progress.tally.see(standing, finding, is_replay)
             }

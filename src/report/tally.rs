@@ -32,6 +32,8 @@ pub(super) struct Tally {
     fail_on_minor: bool,
     /// Every finding that has been seen, and whether its folder is written yet.
     findings: BTreeMap<String, (Entry, bool)>,
+    /// Findings, each with the one that it has turned out to be another form of.
+    pub groups: Vec<(String, String)>,
     coverage: Coverage,
 }
 
@@ -60,7 +62,13 @@ impl Tally {
                 .collect(),
             ..Report::begin()
         };
-        Self { report, fail_on_minor, findings: BTreeMap::new(), coverage: Coverage::of(subjects) }
+        Self {
+            report,
+            fail_on_minor,
+            findings: BTreeMap::new(),
+            groups: Vec::new(),
+            coverage: Coverage::of(subjects),
+        }
     }
 
     /// The report as it stands after `seconds`.
@@ -71,6 +79,7 @@ impl Tally {
             ..entry.clone()
         };
         self.report.findings = written.map(judged).collect();
+        self.groups.iter().for_each(|(id, head)| self.report.group(id, head));
         self.report.findings.sort_by(|a, b| a.found_after_s.total_cmp(&b.found_after_s));
         self.coverage.write_into(&mut self.report);
         (self.report.usage, self.report.seconds) = (Usage::so_far(), seconds);
@@ -156,7 +165,7 @@ impl Tally {
         let entry = Entry {
             id: standing.id.clone(),
             oracle: violation.oracle.to_owned(),
-            also_violates: finding.also_violates.clone(),
+            also_violates: finding.also_violates(),
             severity: violation.severity,
             shows_on: [(subject.clone(), standing.status)].into(),
             subject,

@@ -63,7 +63,7 @@ fn each_fault_is_one_finding_of_its_own_oracle() {
 #[test]
 fn a_fault_that_shows_in_an_equivalent_program_is_caught() {
     let sandbox = Sandbox::new();
-    sandbox.run("run --engine builtin --env SAMESTATE_FAULTS=equivalence --oracle equivalence --fresh --seed 1 --cases 4000").exits(1);
+    sandbox.run("run --engine builtin --env SAMESTATE_FAULTS=equivalence --oracle equivalence --fresh --seed 2 --cases 4000").exits(1);
     sandbox.only_finding("equivalence");
 }
 

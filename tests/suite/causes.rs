@@ -255,7 +255,7 @@ fn a_stored_wildcard_keeps_its_triage_and_takes_in_no_other_bug() {
             "run --engine builtin --env SAMESTATE_FAULTS={faults} --seed 1 --cases 600"
         ))
     };
-    run("no-leak,dependency-order").exits(1);
+    run("no-leak,hands-off").exits(1);
     let [other, id] = sandbox.list("regressions").try_into().unwrap();
     std::fs::remove_dir_all(sandbox.path("regressions").join(other)).unwrap();
     let path = format!("regressions/{id}/regression.json");
@@ -267,20 +267,19 @@ fn a_stored_wildcard_keeps_its_triage_and_takes_in_no_other_bug() {
         .unwrap()
         .push(json!({"oracle": "*", "symptom": {"code": "*"}, "features": [], "or_more": true}));
     sandbox.write(&path, record.to_string());
-    run("no-leak,dependency-order")
-        .exits(1)
-        .says(&format!("known {id}"))
-        .says("new dependency-order");
+    run("no-leak,hands-off").exits(1).says(&format!("known {id}")).says("new hands-off");
     sandbox.run(&format!("triage {id} --link https://example.test/1")).exits(0).says("mine");
     assert!(sandbox.json(&path)["format"] == 3 && !sandbox.read(&path).contains('*'));
 }
 
 #[test]
 fn one_change_of_behaviour_is_one_finding_and_one_triage() {
-    // It never refreshes before a destroy.
-    let sandbox = troubled("[ \"$1\" != destroy ] || set -- \"$@\" -refresh=false");
+    // It refreshes even when told not to.
+    let sandbox =
+        troubled(r#"for arg; do shift; [ "$arg" = -refresh=false ] || set -- "$@" "$arg"; done"#);
     let run = |seed| {
-        sandbox.run(&format!("run --engine ./engine --baseline tofu@1.11.5 --seed {seed} --cases 64 --pack 8 --oracle matches-model"))
+        sandbox
+            .run(&format!("run --engine ./engine --baseline tofu@1.11.5 --seed {seed} --cases 200"))
     };
     run(1).exits(1);
     let [finding] = sandbox.findings().try_into().unwrap();
@@ -295,8 +294,7 @@ fn a_replayed_finding_blames_only_the_setting_that_causes_it() {
     sandbox.write("samestate.toml", format!("[matrix]\nengine = ['builtin']\n{axes}"));
     for cases in [300, 1] {
         sandbox.run(&format!("matrix --oracle agreement --seed 1 --cases {cases}")).exits(1);
-        for finding in sandbox.findings() {
-            assert_eq!(finding["setting"], "only with SAMESTATE_FAULTS=plan-matches-apply");
-        }
+        let [finding] = sandbox.findings().try_into().unwrap();
+        assert_eq!(finding["setting"], "only with SAMESTATE_FAULTS=plan-matches-apply");
     }
 }

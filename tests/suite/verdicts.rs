@@ -42,8 +42,11 @@ fn a_panic_that_is_seen_once_is_a_finding_with_its_stack() {
 
 #[test]
 fn a_leak_that_is_seen_once_is_a_finding() {
-    let loses_state = "if [ \"$1\" = apply ] && mkdir \"$here/once\" 2>/dev/null; then set -- \"$@\" -state-out=elsewhere; fi";
-    let sandbox = troubled(loses_state);
+    let sandbox = troubled(
+        r#"if [ "$1" = apply ] && mkdir "$here/once" 2>/dev/null; then
+          "$0" "$@"; "$0" state rm "$("$0" state list | head -n 1)" >/dev/null; exit 0
+        fi"#,
+    );
     sandbox
         .run("run --engine ./engine --seed 1 --cases 4 --jobs 1 --oracle no-leak")
         .exits(1)
@@ -83,7 +86,7 @@ fn the_deadline_also_ends_an_engine_that_never_answers() {
         .run("run --fresh --engine ./engine --time 1s")
         .exits(3)
         .says("time was up")
-        .says("s  working");
+        .says("s  checking that the subjects work");
 }
 
 #[test]
@@ -100,10 +103,8 @@ fn an_engine_that_only_waits_is_no_hang() {
 
 #[test]
 fn a_broken_build_fixes_nothing_and_is_skipped_by_a_bisection() {
-    let sandbox = troubled(&format!(
-        "if [ \"$1\" = apply ] && grep -qs zone ./*.tf; then {}; fi",
-        error("Broken")
-    ));
+    let sandbox =
+        troubled(&format!("case \"$*\" in apply*-refresh=false*) {} ;; esac", error("Broken")));
     sandbox.write(
         "engine",
         sandbox
@@ -227,7 +228,7 @@ fn a_race_that_the_baseline_shares_is_no_finding() {
     for (build, turn) in [("new", 1), ("old", 0)] {
         let count = sandbox.path(format!("{build}.count")).display().to_string();
         let is_due = format!(
-            "[ \"$1\" = apply ] && grep -qs depends_on ./*.tf && echo >>'{count}' && [ $(($(wc -l <'{count}') % 2)) = {turn} ]"
+            "[ \"$1\" = apply ] && echo >>'{count}' && [ $(($(wc -l <'{count}') % 5)) = {turn} ]"
         );
         sandbox.script(
             &format!("{build}/tofu"),
@@ -299,8 +300,8 @@ fn each_oracle_of_real_providers_catches_a_fault() {
     let sandbox = troubled(&format!(
         "if {is_second_plan}; then set -- \"$@\" -replace=sim_null_resource.a; fi"
     ));
-    let null = "hashicorp/null@3.3.0";
-    let schema = json!({"origin": {"provider": null}, "attributes": {"id": {"type": "string", "mode": "computed"}, "triggers": {"type": {"map": "string"}}}});
+    let release = "hashicorp/null@3.3.0";
+    let schema = json!({"origin": {"provider": release}, "attributes": {"id": {"type": "string", "mode": "computed"}, "triggers": {"type": {"map": "string"}}}});
     let step = |command, before_upgrade| json!({"command": command, "before_upgrade": before_upgrade, "resources": [{"name": "a", "type": "null_resource"}]});
     let steps = [step("apply", true), step("plan", true), step("plan", false)];
     sandbox.write(
@@ -308,7 +309,7 @@ fn each_oracle_of_real_providers_catches_a_fault() {
         json!({"format": 1, "schemas": {"null_resource": schema}, "steps": steps}).to_string(),
     );
     sandbox
-        .run(&format!("replay s.json --fresh --engine ./engine --upgrade-from {null}"))
+        .run(&format!("replay s.json --fresh --engine ./engine --upgrade-from {release}"))
         .exits(1)
         .says("an upgrade plans a replacement");
 

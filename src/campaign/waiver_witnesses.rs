@@ -1,19 +1,17 @@
 //! Tests that each waiver has a witness, and that its oracle still fires next to it.
 //!
 //! A witness is a scenario in `waivers/SUBJECTS/`, which runs on real engines. Where none of those
-//! is known to need the waiver, it is a unit test that stages the behaviour on a [`Fixture`].
-//!
-//! [`Fixture`]: super::fixture::Fixture
+//! is known to need the waiver, it is a unit test that stages the behaviour on a `Fixture`.
 
 use std::path::{Path, PathBuf};
 
 use itertools::{Itertools, iproduct};
 use strum::IntoEnumIterator;
 
-use super::{Case, Comparison, Oracle, SymptomCode, Verdict};
-use crate::campaign::pack;
+use super::pack;
 use crate::cloud::Outcome;
 use crate::engine::{Layer, Tuning};
+use crate::oracle::{self, Case, Comparison, Oracle, SymptomCode, Verdict};
 use crate::scenario::Scenario;
 use crate::strategies::shrink::{GeneratedTypes, Shrink};
 use crate::target::Subject;
@@ -75,7 +73,7 @@ impl Witness<'_> {
             .map(|(subject, trace)| Case::new(scenario, trace, subject.traits()))
             .collect_vec();
         let twin = self.twin.as_ref().map(|(twin, trace)| Case::new(twin, trace, cases[0].traits));
-        super::verdict(oracle, &cases[0], |verdict| match &cases[..] {
+        oracle::verdict(oracle, &cases[0], |verdict| match &cases[..] {
             [one, other] => {
                 let is_same_layer =
                     self.subjects.iter().map(|one| one.identity().layer).all_equal();
@@ -112,7 +110,7 @@ fn flaw(subjects: &[Subject], file: &Path) -> Option<String> {
         .filter(|one| one.steps.len() >= scenario.steps.len())
         .collect_vec();
     let mut flaw = Some(format!("{id} does not apply"));
-    for oracle in super::all() {
+    for oracle in oracle::all() {
         let twin = oracle.twin(&Case::new(&scenario, &traces[0], subjects[0].traits()));
         let twin = twin.map(|twin| (twin.clone(), run(&subjects[0], &twin)));
         let witness = Witness { subjects, traces: traces.clone(), twin };
