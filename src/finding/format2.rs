@@ -42,6 +42,12 @@ fn rename_failure(Fingerprint { symptom, .. }: &mut Fingerprint) {
         _ if symptom.is_failure(FailureKind::Hang) => ["hang", "no-end"],
         Some("killed-by-a-signal") => ["killed", "by-signal"],
         Some("provider-died") => ["killed", "provider-died"],
+        Some(words)
+            if words.contains("snapshot-integrity")
+                || words.contains("failed-to-save-snapshot") =>
+        {
+            ["error", "snapshot-integrity-failure"]
+        }
         _ => return,
     };
     symptom.parameters = renamed.map(str::to_owned).into();

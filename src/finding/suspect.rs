@@ -77,7 +77,8 @@ impl Store {
         let alike = self.with_duplicates().filter(|record| {
             let head = self.follow(record);
             record.fingerprints.iter().any(|own| {
-                own.is_within(fingerprint)
+                own.symptom == fingerprint.symptom
+                    || own.is_within(fingerprint)
                     || fingerprint.is_within(own)
                     || fingerprint.has_core_of(own)
                     || fingerprint.may_be_variant_of(own)

@@ -89,7 +89,12 @@ impl Finding {
 
     pub(crate) fn may_be_variant_of(&self, other: &Self) -> bool {
         let (own, its) = (self.fingerprint(), other.fingerprint());
-        own.may_be_variant_of(&its)
+        // A race shrinks badly, so its features say little.
+        let is_one_race = own.is_shown_by(&other.violation)
+            && own.symptom.names_its_source()
+            && !(self.reproduces.is_certain() && other.reproduces.is_certain());
+        is_one_race
+            || own.may_be_variant_of(&its)
             || (self.mistake().is_some()
                 && self.mistake() == other.mistake()
                 && own.has_core_of(&its))

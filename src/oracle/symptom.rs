@@ -98,10 +98,10 @@ impl SymptomCode {
     pub(crate) fn names_its_source(&self) -> bool {
         self.is(Symptom::Failure)
             && !self.depends_on_values()
-            && !self.has_message(&["cycle", "invalid-index"])
+            && !self.has_message(&["cycle", "invalid-index", "snapshot-integrity"])
     }
 
-    fn has_message(&self, starts: &[&str]) -> bool {
+    pub(super) fn has_message(&self, starts: &[&str]) -> bool {
         let message = self.parameters.get(1).filter(|_| self.is(Symptom::Failure));
         message.is_some_and(|message| starts.iter().any(|start| message.starts_with(start)))
     }

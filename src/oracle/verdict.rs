@@ -261,9 +261,11 @@ impl Violation {
             || (self.code.is_akin_to(&other.code) && !self.is_pervasive && !other.is_pervasive)
     }
 
-    /// A panic, or a leak in the ledger, is proof of a bug even if it never shows again.
+    /// A panic, a corrupt state or a leak in the ledger is proof of a bug even if it never shows again.
     pub(crate) fn is_self_evident(&self) -> bool {
-        self.code.is_failure(FailureKind::Panic) || self.code.is(Symptom::Leak)
+        self.code.is_failure(FailureKind::Panic)
+            || self.code.has_message(&["snapshot-integrity"])
+            || self.code.is(Symptom::Leak)
     }
 
     /// Whether a run that shows it lasts until its time limit.

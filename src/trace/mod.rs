@@ -18,6 +18,9 @@ pub(crate) const INTERRUPTED: &str = "it was interrupted";
 /// The failure summary of a command that was ended early because it used no CPU.
 pub(crate) const IDLE: &str = "it stands still";
 
+/// The summary of the error that Pulumi gives for a state that it has corrupted.
+pub(crate) const CORRUPT_SNAPSHOT: &str = "snapshot integrity failure";
+
 /// One record for each step that ran. It goes on after an error, and ends at a crash.
 pub type Trace = Vec<Record>;
 

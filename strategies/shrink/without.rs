@@ -173,6 +173,8 @@ fn without_parts(scenario: &mut Scenario, is_unwanted: &dyn Fn(&Value) -> bool) 
             Value::Expression(call) if call.function.is_identity() && is_unwanted(part) => {
                 call.arguments.first().cloned()
             }
+            // Another text keeps the attribute, and the edits that it takes part in.
+            Value::String(_) if is_unwanted(part) => Some(Value::String("w".into())),
             _ => None,
         });
         Some(passed_on).filter(|rest| !rest.any(&mut |part| is_unwanted(part)))

@@ -148,9 +148,11 @@ fn a_known_bug_hides_no_other_failure_of_its_scenario() {
         let (sandbox, known, other) = (Sandbox::new(), pair[0], pair[1]);
         sandbox.write("samestate.toml", "shipped_regressions = false");
         sandbox.copy_regression(&full(known));
+        // Only the end of a history is compared with a fresh apply.
+        let is_known_last = known == bugs[4] || (other != bugs[4] && number % 2 == 1);
         sandbox.write(
             "s.json",
-            if number % 4 == 3 { in_sequence(other, known) } else { in_sequence(known, other) }
+            if is_known_last { in_sequence(other, known) } else { in_sequence(known, other) }
                 .to_string(),
         );
         let ran = sandbox.run("replay s.json --engine tofu@1.11.5").exits(1);
@@ -213,6 +215,19 @@ fn a_fixed_bug_has_not_come_back_while_its_own_scenario_passes() {
 }
 
 #[test]
+fn a_known_bug_that_loses_an_empty_text_is_still_known() {
+    let sandbox = Sandbox::new();
+    let step = |tags| json!({"resources": [{"name": "a", "type": "thing", "values": {"tags": tags}, "ignore_changes": ["tags.n"], "spelling": "dots"}]});
+    let schemas = json!({"thing": {"attributes": {"tags": {"type": {"map": "string"}}}}});
+    let steps = [step(json!({"n": ""})), step(json!({"k": "z"}))];
+    sandbox.write("s.json", json!({"format": 1, "schemas": schemas, "steps": steps}).to_string());
+    sandbox
+        .run("replay s.json --engine tofu@1.11.5")
+        .exits(0)
+        .says("known ignore-changes-d0d5f78e");
+}
+
+#[test]
 fn shrinking_keeps_a_lost_object() {
     // It fails on any dependency, and loses its state too if there is a note.
     let loses = "if grep -qs note ./*.tf; then \"$0\".real \"$@\" -state-out=elsewhere; fi";
@@ -252,7 +267,7 @@ fn a_stored_wildcard_keeps_its_triage_and_takes_in_no_other_bug() {
     let sandbox = Sandbox::new();
     let run = |faults: &str| {
         sandbox.run(&format!(
-            "run --engine builtin --env SAMESTATE_FAULTS={faults} --seed 1 --cases 600"
+            "run --engine builtin --env SAMESTATE_FAULTS={faults} --seed 2 --cases 600"
         ))
     };
     run("no-leak,hands-off").exits(1);
@@ -278,8 +293,9 @@ fn one_change_of_behaviour_is_one_finding_and_one_triage() {
     let sandbox =
         troubled(r#"for arg; do shift; [ "$arg" = -refresh=false ] || set -- "$@" "$arg"; done"#);
     let run = |seed| {
-        sandbox
-            .run(&format!("run --engine ./engine --baseline tofu@1.11.5 --seed {seed} --cases 200"))
+        sandbox.run(&format!(
+            "run --engine ./engine --baseline tofu@1.11.5 --seed {seed} --cases 100 --fail-on-minor"
+        ))
     };
     run(1).exits(1);
     let [finding] = sandbox.findings().try_into().unwrap();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::trace::CORRUPT_SNAPSHOT;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -105,6 +106,10 @@ pub(super) fn read(
             line.diagnostic_event.filter(|diagnostic| diagnostic.severity == "error")
         {
             let summary = crate::unwrapped(error.message.trim_start_matches("error: "));
+            if let Some((failure, named)) = corrupt_snapshot(&error.message) {
+                log.stray = log.stray.or(batch.blame(failure, named));
+                continue;
+            }
             let failure = outcome::go_panic(&error.message)
                 .unwrap_or_else(|| Failure::new(FailureKind::Error, &summary, &error.message));
             let named = if owner(&error.urn).is_some() { &error.urn } else { &error.message };
@@ -272,6 +277,13 @@ fn previewed(outputs: &Json, served: &Served) -> Option<Value> {
     });
     values.insert(ID, Value::Unknown);
     Some(values)
+}
+
+/// A snapshot that fails Pulumi's own check, and the line that names the resources at fault. Timing
+/// decides whether Pulumi reports it as the error of some step, or with a stack as if it had panicked.
+pub(super) fn corrupt_snapshot(text: &str) -> Option<(Failure, &str)> {
+    let line = text.lines().find(|line| line.contains(CORRUPT_SNAPSHOT))?;
+    Some((Failure::new(FailureKind::Error, CORRUPT_SNAPSHOT, line.trim()), line))
 }
 
 #[cfg(test)]

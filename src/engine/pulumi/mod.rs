@@ -185,6 +185,9 @@ impl PulumiWorkspace {
             }
             let events = fs::read(folder.join(EVENT_LOG)).unwrap_or_default();
             let log = events::read(&String::from_utf8_lossy(&events), reading, catalogue, batch);
+            if let Some((failure, named)) = events::corrupt_snapshot(&output.stderr) {
+                return Ok(if batch.has_failures() { None } else { batch.blame(failure, named) });
+            }
             if let Some(failure) = outcome::abnormal(&output, self.launcher.time_limit) {
                 let waiting = self.program.unanswered();
                 if failure.kind != FailureKind::Hang

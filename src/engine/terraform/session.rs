@@ -119,7 +119,7 @@ impl Session<'_> {
             (batch.has_slow_calls() && batch.tuning == Tuning::Fast && !plans)
                 .then_some("-parallelism=256"),
         );
-        args.extend(rest.iter().map(String::as_str));
+        args.extend(rest.iter().map(String::as_str).filter(|word| *word != out));
         let output =
             self.process(args).interrupted_by(batch.alarm()).run(self.launcher.time_limit)?;
         let stream = stream::read(&output.stdout, is_first, &self.catalogue, batch);
