@@ -2,6 +2,7 @@
 
 mod events;
 pub(crate) mod language;
+mod printed;
 mod secrets;
 mod state;
 pub(crate) mod yaml;
@@ -180,11 +181,12 @@ impl PulumiWorkspace {
             command.extend((plans && has_secrets).then(|| "--diff".to_owned()));
             let _ = fs::remove_file(folder.join(EVENT_LOG));
             let output = self.call(folder, provider, batch, &command)?;
-            if has_secrets {
-                batch.note_printed(&output.stdout);
-            }
             let events = fs::read(folder.join(EVENT_LOG)).unwrap_or_default();
-            let log = events::read(&String::from_utf8_lossy(&events), reading, catalogue, batch);
+            let events = String::from_utf8_lossy(&events);
+            if has_secrets {
+                printed::read(&output.stdout, &events, batch);
+            }
+            let log = events::read(&events, reading, catalogue, batch);
             if let Some((failure, named)) = events::corrupt_snapshot(&output.stderr) {
                 return Ok(if batch.has_failures() { None } else { batch.blame(failure, named) });
             }
