@@ -35,6 +35,11 @@ impl Store {
         let mut found = Vec::new();
         for record in self.with_duplicates() {
             let has_caused = has_caused(&record.id);
+            // The title of a bug that was triaged under a flag or a layer would mislead without them.
+            let head = self.follow(record);
+            let may_spread = !head.needs_more_than(subject)
+                || head.status_for(subject).is_some()
+                || head.sightings.iter().any(|seen| seen.status == Status::New);
             for own in
                 record.fingerprints.iter().filter(|own| has_caused || own.resembles(violation))
             {
@@ -48,14 +53,13 @@ impl Store {
                         .collect(),
                     allows_anything: own.or_more && is_exact,
                 };
-                let suspect = Suspect {
-                    id: record.id.clone(),
-                    trigger,
-                    status: self.follow(record).status_for(subject),
-                };
+                let suspect =
+                    Suspect { id: record.id.clone(), trigger, status: head.status_for(subject) };
                 let is_failing = suspect.is_on_record_as_failing();
                 let likelihood = (is_failing, is_exact, own.features.len());
-                found.extend((is_failing || is_exact).then_some((likelihood, suspect)));
+                found.extend(
+                    (is_failing || (is_exact && may_spread)).then_some((likelihood, suspect)),
+                );
             }
         }
         found.sort_by_key(|(likelihood, _)| Reverse(*likelihood));

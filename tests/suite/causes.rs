@@ -35,15 +35,17 @@ fn mistake_without(record: &Json, server: Option<&Server>) -> Option<String> {
         .map(|seen| &seen["subject"]);
     let subject = failing.max_by_key(|subject| is_at_hand(subject)).unwrap();
     let mut flags = flags(subject);
-    if let Some(settings) = flags
-        .contains("--config")
-        .then(|| sandbox.read(project("examples/postgresql/samestate.toml")))
-    {
-        sandbox.write("samestate.toml", format!("shipped_regressions = false\n{settings}"));
-        flags.truncate(flags.find(" --config").unwrap());
+    if let Some(end) = flags.find(" --config") {
+        let example = |file| sandbox.read(project("examples/postgresql").join(file));
+        sandbox.write(
+            "samestate.toml",
+            format!("shipped_regressions = false\n{}", example("samestate.toml")),
+        );
+        sandbox.write("observe.sh", example("observe.sh"));
+        flags.truncate(end);
     }
     // A race may need several runs.
-    for _ in 0..5 {
+    for _ in 0..20 {
         let ran = sandbox.run_with(
             &format!("replay s.json {flags}"),
             server.iter().flat_map(|server| server.env()),
@@ -54,7 +56,10 @@ fn mistake_without(record: &Json, server: Option<&Server>) -> Option<String> {
         }
     }
     let is_new = |found: &Json| {
-        found["status"] == "new" && all.iter().all(|(_, other)| other["id"] != found["id"])
+        found["status"] == "new"
+            && all
+                .iter()
+                .all(|(_, other)| other["id"] != found["id"] || head(other) == head(record))
     };
     let found = sandbox.findings();
     (!found.iter().any(is_new))
