@@ -94,8 +94,15 @@ impl<'a> Investigator<'_, 'a> {
     pub(super) fn confirm(
         &mut self,
         raw: &RawFinding,
-        shrinker: Shrinker<'a>,
+        mut shrinker: Shrinker<'a>,
     ) -> Result<Option<Finding>> {
+        if shrinker.has_reproduced && raw.violation.is_of_whole_call() {
+            // The candidates that passed in a pack may only have been masked.
+            shrinker =
+                self.shrinker(&shrinker.best, &raw.violation)?.suspecting(shrinker.suspects, false);
+            shrink::alone(self, &mut shrinker, 1)?;
+            shrinker.best = shrinker.explained.take().map_or(shrinker.best, |one| one.scenario);
+        }
         let forms = [self.target().shrinking().polished(&shrinker.best), shrinker.best];
         for scenario in forms.into_iter().dedup().filter(|_| shrinker.has_reproduced) {
             if let Some(judged) = self.show(&scenario, &raw.violation)? {

@@ -1,8 +1,8 @@
 //! Settles violations. Each ends as a repeat of a bug on record, a new finding, something that the
 //! baseline does too, or something that never shows again.
 //!
-//! A violation is a repeat only if it needs the bug's trigger and nothing else: it must still show
-//! with only the trigger left in its scenario, and stop showing when the trigger is taken out.
+//! A violation is a repeat only if it needs the bug's trigger and no other: it must still show
+//! with the others taken out of its scenario, and stop showing when the trigger is taken out.
 
 use itertools::Itertools;
 

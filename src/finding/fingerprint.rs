@@ -5,8 +5,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-use crate::oracle::{SymptomCode, Violation};
-use crate::scenario::{Feature, Features, Scenario, is_default};
+use crate::oracle::{Symptom, SymptomCode, Violation};
+use crate::scenario::{Feature, Features, Scenario, Topic, is_default};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,6 +66,24 @@ impl Fingerprint {
                 && is_specific())
     }
 
+    /// The leeway for a failure with this very symptom. The more bugs could have the symptom, the
+    /// more the trigger has to say.
+    pub(super) fn leeway(&self) -> Leeway {
+        let triggers = self.features.iter().filter(|one| one.can_be_trigger()).count();
+        let is_distinctive = match () {
+            () if self.symptom.is(Symptom::Failure) => {
+                self.symptom.names_its_source() && triggers > 0
+            }
+            () if self.symptom.depends_on_values() => triggers > 1,
+            () => triggers > 0,
+        };
+        match () {
+            () if self.or_more => Leeway::Anything,
+            () if is_distinctive => Leeway::Surroundings,
+            () => Leeway::Nothing,
+        }
+    }
+
     /// Ids for a finding with this fingerprint. The later ones are for other bugs that have it too.
     pub(super) fn ids(&self) -> impl Iterator<Item = String> {
         let text = [self.oracle.clone(), self.symptom.to_string()]
@@ -85,7 +103,16 @@ pub(crate) struct Trigger {
     pub needs: Features,
     /// What other forms of the bug are known to need.
     pub(super) known_with: Features,
-    pub(super) allows_anything: bool,
+    pub(super) leeway: Leeway,
+}
+
+/// What else a failure may need, and still be the bug.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Leeway {
+    Nothing,
+    /// Anything that describes the resources, but no other request to the engine, such as `-exclude`.
+    Surroundings,
+    Anything,
 }
 
 impl Trigger {
@@ -93,7 +120,7 @@ impl Trigger {
         Self {
             needs: fingerprint.features.clone(),
             known_with: Features::new(),
-            allows_anything: false,
+            leeway: Leeway::Nothing,
         }
     }
 
@@ -106,7 +133,12 @@ impl Trigger {
         let is_extra = |one: &Feature| {
             let is_known =
                 self.needs.iter().chain(&self.known_with).any(|known| one.serves_as(*known));
-            !self.allows_anything && one.can_be_trigger() && symptom.depends_on(*one) && !is_known
+            let is_allowed = match self.leeway {
+                Leeway::Nothing => false,
+                Leeway::Surroundings => one.descriptor().topic != Topic::Request,
+                Leeway::Anything => true,
+            };
+            !is_allowed && one.can_be_trigger() && symptom.depends_on(*one) && !is_known
         };
         features.iter().copied().filter(is_extra).collect()
     }
@@ -122,7 +154,6 @@ pub(super) mod tests {
     use Feature::*;
 
     use super::*;
-    use crate::oracle::Symptom;
 
     pub(in crate::finding) fn print(symptom: Symptom, features: &[Feature]) -> Fingerprint {
         let features = features.iter().copied().collect();
@@ -144,5 +175,19 @@ pub(super) mod tests {
         assert!(!explains(&[Target]));
         assert!(!explains(&[Exclude, Replace]));
         assert!(!explains(&[Target, Replace, Import]));
+    }
+
+    #[test]
+    fn only_a_distinctive_bug_may_show_in_other_surroundings_and_never_under_another_request() {
+        let explains = |known: Fingerprint, more| {
+            let features = known.features.iter().copied().chain([more]).collect();
+            Trigger { leeway: known.leeway(), ..Trigger::bare(&known) }
+                .explains(&known.symptom, &features)
+        };
+        assert!(explains(print(Symptom::Leak, &[Move]), Module));
+        assert!(!explains(print(Symptom::Leak, &[Move]), Exclude));
+        assert!(!explains(print(Symptom::Leak, &[Replace]), Module));
+        assert!(!explains(print(Symptom::PlansAgain, &[SetBlock]), Default));
+        assert!(explains(print(Symptom::PlansAgain, &[IgnoreKey, Sensitive]), Default));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::fingerprint::{Fingerprint, Trigger};
+use super::fingerprint::{Fingerprint, Leeway, Trigger};
 use super::{Status, Store};
 use crate::engine::Identity;
 use crate::oracle::Violation;
@@ -44,6 +44,11 @@ impl Store {
                 record.fingerprints.iter().filter(|own| has_caused || own.resembles(violation))
             {
                 let is_exact = own.is_shown_by(violation);
+                // Other forms of a new finding are kept as its variants.
+                let is_triaged = own.or_more
+                    || head
+                        .status_for(subject)
+                        .is_some_and(|status| [Status::Known, Status::ByDesign].contains(&status));
                 let trigger = Trigger {
                     needs: own.features.clone(),
                     known_with: record
@@ -51,7 +56,7 @@ impl Store {
                         .iter()
                         .flat_map(|one| one.features.clone())
                         .collect(),
-                    allows_anything: own.or_more && is_exact,
+                    leeway: if is_exact && is_triaged { own.leeway() } else { Leeway::Nothing },
                 };
                 let suspect =
                     Suspect { id: record.id.clone(), trigger, status: head.status_for(subject) };

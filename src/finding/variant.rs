@@ -91,7 +91,7 @@ impl Finding {
         let (own, its) = (self.fingerprint(), other.fingerprint());
         // A race shrinks badly, so its features say little.
         let is_one_race = own.is_shown_by(&other.violation)
-            && own.symptom.names_its_source()
+            && (own.symptom.names_its_source() || own.is_within(&its) || its.is_within(&own))
             && !(self.reproduces.is_certain() && other.reproduces.is_certain());
         is_one_race
             || own.may_be_variant_of(&its)

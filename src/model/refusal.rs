@@ -206,6 +206,15 @@ impl Situation<'_> {
             !self.traits.depends_by_block
                 && (is_guarded || instance.needs.iter().any(is_needed) || is_read_from())
         };
+        // Nor does it remove a component that has a read or another component in it.
+        let has_child = || {
+            let modules = step.resources.iter().filter(|one| one.is_module()).map(|one| &one.name);
+            let mut children = self.read_so_far().map(|one| &one.name).chain(modules);
+            let is_inside = |name: &String| {
+                step.targets.iter().any(|target| target != name && address::covers(target, name))
+            };
+            !self.traits.depends_by_block && children.any(is_inside)
+        };
         let absent: Refusal = (
             Waiver::NotInState,
             &[
@@ -220,6 +229,13 @@ impl Situation<'_> {
                 (held().any(is_named), (Waiver::AlreadyManaged, &["already managed"]))
             }
             Command::Taint => (!held().any(is_current), absent),
+            Command::StateRemove if has_child() => (
+                true,
+                (
+                    Waiver::EntryIsNeeded,
+                    &["protected", "safely deleted", "ambiguous", "No such resource"],
+                ),
+            ),
             Command::StateRemove if !held().any(is_named) => (true, absent),
             Command::StateRemove => (
                 held().any(is_in_the_way),

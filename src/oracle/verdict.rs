@@ -268,6 +268,11 @@ impl Violation {
             || self.code.is(Symptom::Leak)
     }
 
+    /// Whether it is about the engine call as a whole, so that any other scenario of a pack can mask it.
+    pub(crate) fn is_of_whole_call(&self) -> bool {
+        self.code.is(Symptom::WrongExitCode) || self.code.has_message(&["cannot-apply"])
+    }
+
     /// Whether a run that shows it lasts until its time limit.
     pub(crate) fn takes_time_limit(&self) -> bool {
         self.code.is_failure(FailureKind::Hang) && !self.is_suspected_hang()

@@ -279,7 +279,7 @@ fn an_object_that_may_exist_stays_in_the_journal() {
     let bare = settings.split("[provider.resources").next().unwrap();
     sandbox.write("samestate.toml", format!("{bare}[provider.resources.postgresql_schema]\nexclude = ['database', 'owner', 'policy']"));
     let line = "provider --allow-real-objects --engine tofu@1.11.5 --seed 1 --cases 1 --call-timeout 1500ms";
-    sandbox.run_with(line, server.env()).exits(3).says("may exist: postgresql_schema");
+    sandbox.run_with(line, server.env()).exits(1).says("hang").says("may exist: postgresql_schema");
     sandbox
         .run_with("provider --cleanup", server.env())
         .exits(3)
