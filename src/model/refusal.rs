@@ -140,7 +140,10 @@ impl Situation<'_> {
             ),
             (
                 !self.traits.targets_dependencies && named().any(is_not_created),
-                (Waiver::TargetIsNotInStack, &["could not be found in the stack"]),
+                (
+                    Waiver::TargetIsNotInStack,
+                    &["could not be found in the stack", "no resource named"],
+                ),
             ),
         ];
         let planned = grounds.into_iter().filter_map(|(holds, refusal)| holds.then_some(refusal));

@@ -125,3 +125,23 @@ fn a_covered_build_says_what_was_reached() {
         .unwrap();
     assert!((1..plan["total"].as_u64().unwrap()).contains(&plan["reached"].as_u64().unwrap()));
 }
+
+#[test]
+#[ignore = "builds Pulumi"]
+fn pulumi_may_refuse_a_missing_target_and_a_component_with_a_child() {
+    let sandbox = Sandbox::new();
+    let remove = |child: serde_json::Value| {
+        let config = serde_json::json!([{"name": "m", "role": "module"}, child]);
+        serde_json::json!([{"resources": config}, {"command": "state-remove", "targets": ["m"], "resources": config}])
+    };
+    for steps in [
+        remove(serde_json::json!({"name": "m.p", "role": "data", "type": "thing"})),
+        remove(serde_json::json!({"name": "m.n", "role": "module"})),
+        serde_json::json!([{"command": "destroy", "refresh": false, "targets": ["a"], "resources": [{"name": "a", "type": "thing"}]}]),
+    ] {
+        let scenario = serde_json::json!({"format": 1, "schemas": {"thing": {}}, "steps": steps});
+        sandbox.write("s.json", scenario.to_string());
+        sandbox.run("replay s.json --fresh --engine pulumi@3.246.0").exits(0);
+        assert_ne!(sandbox.report()["oracles"]["no-crash"]["exemptions"], serde_json::json!({}));
+    }
+}
