@@ -1,5 +1,7 @@
 //! Pulumi, the bridge and the SDK layers.
 
+use serde_json::{Value as Json, json};
+
 use crate::engines::conforms;
 use crate::support::{Ran, Sandbox};
 
@@ -24,16 +26,11 @@ fn every_layer_conforms_under_both_engines() {
 #[ignore = "builds Pulumi and the Go host"]
 fn a_bridge_finding_says_whose_it_is_and_reproduces() {
     let sandbox = Sandbox::new();
-    let config = serde_json::json!([{"name": "a", "type": "thing", "values": {"items": ["x"]}, "ignore_changes": ["items[*]"]}]);
-    let drift =
-        serde_json::json!([{"set": {"resource": "a", "attribute": "items", "value": ["y"]}}]);
-    let steps = serde_json::json!([{"resources": config}, {"command": "refresh-only", "drift": drift, "resources": config}]);
-    let schemas =
-        serde_json::json!({"thing": {"attributes": {"items": {"type": {"list": "string"}}}}});
-    sandbox.write(
-        "s.json",
-        serde_json::json!({"format": 1, "schemas": schemas, "steps": steps}).to_string(),
-    );
+    let config = json!([{"name": "a", "type": "thing", "values": {"items": ["x"]}, "ignore_changes": ["items[*]"]}]);
+    let drift = json!([{"set": {"resource": "a", "attribute": "items", "value": ["y"]}}]);
+    let steps = json!([{"resources": config}, {"command": "refresh-only", "drift": drift, "resources": config}]);
+    let schemas = json!({"thing": {"attributes": {"items": {"type": {"list": "string"}}}}});
+    sandbox.write("s.json", json!({"format": 1, "schemas": schemas, "steps": steps}).to_string());
     sandbox.run(&format!("shrink s.json --fresh {PULUMI} --layer sdkv2")).exits(1);
     assert_eq!(sandbox.findings()[0]["culprit"], "the bridge");
     let folder = sandbox.only_finding("ignore-changes");
@@ -62,19 +59,13 @@ fn a_flags_presentation_is_not_hidden_by_a_bug_that_both_cells_have() {
 #[test]
 #[ignore = "builds Pulumi"]
 fn ignored_drift_that_the_stored_inputs_lack_survives_an_update() {
-    let config = |values| serde_json::json!([{"name": "a", "type": "thing", "values": values, "ignore_changes": ["tags.k"]}]);
-    let (bare, tagged) =
-        (config(serde_json::json!({})), config(serde_json::json!({"tags": {"m": "x"}})));
-    let drift =
-        serde_json::json!([{"set": {"resource": "a", "attribute": "tags", "value": {"k": "x"}}}]);
-    let steps = serde_json::json!([{"resources": bare}, {"drift": drift, "resources": bare}, {"refresh": false, "resources": tagged}]);
-    let schemas =
-        serde_json::json!({"thing": {"attributes": {"tags": {"type": {"map": "string"}}}}});
+    let config = |values| json!([{"name": "a", "type": "thing", "values": values, "ignore_changes": ["tags.k"]}]);
+    let (bare, tagged) = (config(json!({})), config(json!({"tags": {"m": "x"}})));
+    let drift = json!([{"set": {"resource": "a", "attribute": "tags", "value": {"k": "x"}}}]);
+    let steps = json!([{"resources": bare}, {"drift": drift, "resources": bare}, {"refresh": false, "resources": tagged}]);
+    let schemas = json!({"thing": {"attributes": {"tags": {"type": {"map": "string"}}}}});
     let sandbox = Sandbox::new();
-    sandbox.write(
-        "s.json",
-        serde_json::json!({"format": 1, "schemas": schemas, "steps": steps}).to_string(),
-    );
+    sandbox.write("s.json", json!({"format": 1, "schemas": schemas, "steps": steps}).to_string());
     sandbox.run(&format!("replay s.json --fresh {PULUMI}")).exits(0);
 }
 
@@ -130,18 +121,18 @@ fn a_covered_build_says_what_was_reached() {
 #[ignore = "builds Pulumi"]
 fn pulumi_may_refuse_a_missing_target_and_a_component_with_a_child() {
     let sandbox = Sandbox::new();
-    let remove = |child: serde_json::Value| {
-        let config = serde_json::json!([{"name": "m", "role": "module"}, child]);
-        serde_json::json!([{"resources": config}, {"command": "state-remove", "targets": ["m"], "resources": config}])
+    let remove = |child: Json| {
+        let config = json!([{"name": "m", "role": "module"}, child]);
+        json!([{"resources": config}, {"command": "state-remove", "targets": ["m"], "resources": config}])
     };
     for steps in [
-        remove(serde_json::json!({"name": "m.p", "role": "data", "type": "thing"})),
-        remove(serde_json::json!({"name": "m.n", "role": "module"})),
-        serde_json::json!([{"command": "destroy", "refresh": false, "targets": ["a"], "resources": [{"name": "a", "type": "thing"}]}]),
+        remove(json!({"name": "m.p", "role": "data", "type": "thing"})),
+        remove(json!({"name": "m.n", "role": "module"})),
+        json!([{"command": "destroy", "refresh": false, "targets": ["a"], "resources": [{"name": "a", "type": "thing"}]}]),
     ] {
-        let scenario = serde_json::json!({"format": 1, "schemas": {"thing": {}}, "steps": steps});
+        let scenario = json!({"format": 1, "schemas": {"thing": {}}, "steps": steps});
         sandbox.write("s.json", scenario.to_string());
         sandbox.run("replay s.json --fresh --engine pulumi@3.246.0").exits(0);
-        assert_ne!(sandbox.report()["oracles"]["no-crash"]["exemptions"], serde_json::json!({}));
+        assert_ne!(sandbox.report()["oracles"]["no-crash"]["exemptions"], json!({}));
     }
 }
