@@ -393,9 +393,13 @@ impl<'a> Executor<'a> {
             for (_, verdict) in &mut own.verdicts {
                 let is_shared = |found: &mut Violation| {
                     theirs.violations().any(|other| {
+                        // Whether an error recurs can depend on the pack: a destroy plans the
+                        // config only if some scenario has state.
+                        let recurs = found.oracle == oracle::CRASH && other.step < found.step;
                         other.repeats(found)
-                            && (other.step, address::declared(&other.resource))
-                                == (found.step, address::declared(&found.resource))
+                            && (other.step == found.step || recurs)
+                            && address::declared(&other.resource)
+                                == address::declared(&found.resource)
                     })
                 };
                 if verdict.violations.extract_if(.., is_shared).count() > 0 {
