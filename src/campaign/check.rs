@@ -40,11 +40,9 @@ pub fn check_all(
         *runs_alone > 0 || outcomes.iter().flatten().all(|own| !own.fails() && !own.was_given_up)
     };
     let (mut executor, mut found) = (Executor::new(std::slice::from_ref(subject)), Vec::new());
-    executor.packed_then_alone(&[0], &trials, is_final, |executor, at, mut attempt| {
-        if attempt.outcomes.iter().flatten().any(Judged::has_suspected_hang) {
-            attempt.outcomes = executor.patiently(&[0], trials[at])?;
-        }
-        found.push(attempt.outcomes.iter().flatten().flat_map(Judged::ranked).cloned().collect());
+    executor.packed_then_alone(&[0], &trials, is_final, |executor, at, attempt| {
+        let outcomes = executor.confirming_hangs(&[0], trials[at], attempt.outcomes)?;
+        found.push(outcomes.iter().flatten().flat_map(Judged::ranked).cloned().collect());
         Ok(())
     })?;
     Ok(found)

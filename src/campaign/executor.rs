@@ -170,6 +170,19 @@ impl<'a> Executor<'a> {
         Ok(outcomes)
     }
 
+    /// The outcomes of a trial, or if an engine stood idle in it, those of a patient run.
+    pub(super) fn confirming_hangs(
+        &mut self,
+        among: &[usize],
+        trial: Trial<'_>,
+        outcomes: Outcomes,
+    ) -> Result<Outcomes> {
+        match outcomes.iter().flatten().any(Judged::has_suspected_hang) {
+            true => self.patiently(among, trial),
+            false => Ok(outcomes),
+        }
+    }
+
     fn run(
         &mut self,
         subject: usize,
@@ -393,11 +406,8 @@ impl<'a> Executor<'a> {
             for (_, verdict) in &mut own.verdicts {
                 let is_shared = |found: &mut Violation| {
                     theirs.violations().any(|other| {
-                        // Whether an error recurs can depend on the pack: a destroy plans the
-                        // config only if some scenario has state.
-                        let recurs = found.oracle == oracle::CRASH && other.step < found.step;
                         other.repeats(found)
-                            && (other.step == found.step || recurs)
+                            && other.step == found.step
                             && address::declared(&other.resource)
                                 == address::declared(&found.resource)
                     })

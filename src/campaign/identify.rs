@@ -14,7 +14,7 @@ use super::executor::{Executor, SubjectPair, Trial};
 use super::investigate::Investigator;
 use super::raw_finding::RawFinding;
 use crate::error::Result;
-use crate::finding::{Finding, Fingerprint, Status, Suspect};
+use crate::finding::{Finding, Status, Suspect};
 use crate::locked;
 use crate::oracle::{self, Violation};
 use crate::scenario::Scenario;
@@ -35,10 +35,23 @@ pub(super) enum WitnessRun {
     CannotRun,
 }
 
+impl WitnessRun {
+    pub(super) fn of(shown: Option<&Finding>) -> Self {
+        shown.map_or(Self::Passes, |finding| Self::Fails(finding.clone().into()))
+    }
+
+    pub(super) fn finding(self) -> Option<Finding> {
+        match self {
+            Self::Fails(finding) => Some(Arc::unwrap_or_clone(finding)),
+            Self::Passes | Self::CannotRun => None,
+        }
+    }
+}
+
 /// What this run has found out about the bugs on record, by id.
 #[derive(Default)]
 pub(super) struct Observations {
-    pub witnesses: HashMap<(String, SubjectPair), WitnessRun>,
+    witnesses: HashMap<(String, SubjectPair), WitnessRun>,
     /// Whether a witness fails on a reference subject, by that subject's name.
     elsewhere: HashMap<(String, String), Option<bool>>,
     /// Violations that shrinking has traced to a bug with another symptom.
@@ -122,6 +135,10 @@ impl<'a> Campaign<'a> {
         releases.iter().find(|(_, release)| release.version == *nearest).map(|(at, _)| *at)
     }
 
+    pub(super) fn note_witness(&self, id: &str, pair: SubjectPair, run: WitnessRun) {
+        locked(&self.memory.observations).witnesses.insert((id.to_owned(), pair), run);
+    }
+
     /// Runs a regression's own scenario on the subject, once in a run.
     pub(super) fn witness(
         &self,
@@ -163,7 +180,7 @@ impl<'a> Campaign<'a> {
                     }
                 }
             };
-        locked(&self.memory.observations).witnesses.insert(key, run.clone());
+        self.note_witness(id, investigator.pair, run.clone());
         Ok(run)
     }
 
@@ -277,7 +294,7 @@ impl<'a> Campaign<'a> {
         finding: &Finding,
     ) -> Result<Option<Identified>> {
         let Finding { scenario, violation, subject, .. } = finding;
-        let (fingerprint, features) = (Fingerprint::of(violation, scenario), scenario.features());
+        let (fingerprint, features) = (finding.fingerprint(), scenario.features());
         let suspects =
             self.store().suspects(violation, subject, |_| false).into_iter().filter(|one| {
                 one.trigger.is_in(&features)

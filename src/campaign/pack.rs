@@ -71,6 +71,12 @@ impl<'a> Runner<'a> {
         fails_reads || !situation.forecast(None).refusals.iter().all(is_harmless)
     }
 
+    fn has_state(&self) -> bool {
+        self.trace
+            .last()
+            .is_some_and(|last| !last.said.state.0.is_empty() || !last.said.outputs.is_empty())
+    }
+
     /// Records a step that does nothing, such as `state rm` with no address, without an engine
     /// call.
     fn idle(&mut self) {
@@ -150,14 +156,17 @@ pub(crate) fn run(
             is_idle.then(|| runner.idle()).is_none()
         });
         (pack.culprits, pack.reruns) = Default::default();
-        // One error can fail a whole call, so the scenarios for which the model predicts an error
-        // get a separate call.
-        let is_suspect =
-            |slot: &usize| group.len() > 2 && pack.runners[*slot].may_spoil_a_call(traits);
-        let (suspects, others): (Vec<usize>, Vec<usize>) =
-            group.iter().copied().partition(is_suspect);
+        let kind_of_call = |slot: &usize| {
+            let runner = &pack.runners[*slot];
+            // One error can fail a whole call, so the scenarios for which the model predicts an
+            // error get a separate call.
+            let is_suspect = group.len() > 2 && runner.may_spoil_a_call(traits);
+            // A destroy plans the config only if there is state, and another scenario's would count.
+            (is_suspect, invocation.command.destroys() && !runner.has_state())
+        };
         let room = if invocation.command.edits_state() { 0 } else { MAX_BATCH };
-        let batches = [others, suspects].map(|group| pack.share_out(&group, room));
+        let calls = group.iter().copied().into_group_map_by(kind_of_call).into_iter().sorted();
+        let batches = calls.map(|(_, group)| pack.share_out(&group, room)).collect_vec();
         batches.iter().flatten().try_for_each(|batch| pack.step(invocation, batch))?;
     }
     Ok(pack.runners.into_iter().map(|runner| runner.trace).collect())

@@ -11,7 +11,6 @@ use super::replay::ReplayVerdict;
 use super::{Campaign, Event};
 use crate::error::Result;
 use crate::finding::{Finding, Outcome, Rate, Regression, Replayed, Status};
-use crate::locked;
 use crate::scenario::Scenario;
 
 /// A regression that is on record as failing must pass at least this many runs alone to count as
@@ -115,9 +114,7 @@ impl<'a> Campaign<'a> {
             }
             _ => None,
         };
-        let run =
-            shown.clone().map_or(WitnessRun::Passes, |finding| WitnessRun::Fails(finding.into()));
-        locked(&self.memory.observations).witnesses.insert((regression.id.clone(), pair), run);
+        self.note_witness(&regression.id, pair, WitnessRun::of(shown.as_ref()));
         let replayed = |outcome, reproduces| Replayed {
             id: regression.id.clone(),
             subject: subject.identity().clone(),
@@ -166,8 +163,8 @@ impl<'a> Campaign<'a> {
         let ids =
             self.store().duplicates_of(&regression.id).map(|one| one.id.clone()).collect_vec();
         for id in ids {
-            if let WitnessRun::Fails(finding) = self.witness(investigator, &id)? {
-                return Ok(Some(Finding::clone(&finding)));
+            if let Some(finding) = self.witness(investigator, &id)?.finding() {
+                return Ok(Some(finding));
             }
         }
         Ok(None)

@@ -30,10 +30,8 @@ impl<'a> Campaign<'a> {
             Some(Identified::Repeat(suspect)) => {
                 drop(filing);
                 let sample = finding.scenario.clone();
-                let shown = match self.witness(investigator, &suspect.id)? {
-                    WitnessRun::Fails(witness) if !self.shrinks_repeats => Finding::clone(&witness),
-                    _ => finding,
-                };
+                let witness = self.witness(investigator, &suspect.id)?.finding();
+                let shown = witness.filter(|_| !self.shrinks_repeats).unwrap_or(finding);
                 return self
                     .record_repeat(investigator, &suspect.id, shown, &sample)
                     .map(|()| suspect.id);
@@ -64,8 +62,7 @@ impl<'a> Campaign<'a> {
         same_as: Option<&str>,
     ) -> Result<String> {
         let id = self.store().remember(finding, same_as)?;
-        let run = WitnessRun::Fails(finding.clone().into());
-        locked(&self.memory.observations).witnesses.insert((id.clone(), pair), run);
+        self.note_witness(&id, pair, WitnessRun::of(Some(finding)));
         Ok(id)
     }
 
@@ -109,10 +106,7 @@ impl<'a> Campaign<'a> {
         id: &str,
         variant: &Finding,
     ) -> Result<()> {
-        let shown = match self.witness(investigator, head)? {
-            WitnessRun::Fails(witness) => Finding::clone(&witness),
-            _ => variant.clone(),
-        };
+        let shown = self.witness(investigator, head)?.finding().unwrap_or_else(|| variant.clone());
         let standing = self.standing(head, variant)?;
         self.write_up(investigator, &standing, shown)?;
         let mut files =

@@ -9,7 +9,6 @@ use super::raw_finding::RawFinding;
 use crate::engine::Identity;
 use crate::error::Result;
 use crate::finding::{Finding, Regression, Replay, Status};
-use crate::locked;
 use crate::oracle::{self, Oracle, Violation};
 use crate::scenario::Scenario;
 use crate::target::Subject;
@@ -130,13 +129,8 @@ impl<'a> Campaign<'a> {
                         .any(|found| found.is_suspected_hang() && record.is_shown_by(found))
                 })
             };
-            if attempt
-                .outcomes
-                .iter()
-                .flatten()
-                .any(|judged| judged.has_suspected_hang() && !is_on_record(judged))
-            {
-                attempt.outcomes = executor.patiently(&all, trials[at])?;
+            if !attempt.outcomes.iter().flatten().any(is_on_record) {
+                attempt.outcomes = executor.confirming_hangs(&all, trials[at], attempt.outcomes)?;
             }
             for (subject, judged) in attempt
                 .outcomes
@@ -210,8 +204,7 @@ impl<'a> Campaign<'a> {
             own.clone(),
         );
         let finding = Finding { reproduces: record.reproduces, ..finding };
-        let run = WitnessRun::Fails(finding.clone().into());
-        locked(&self.memory.observations).witnesses.insert((record.id.clone(), pair), run);
+        self.note_witness(&record.id, pair, WitnessRun::of(Some(&finding)));
         let standing = self.standing(&record.id, &finding)?;
         if self.see(&standing, &finding, false)? {
             self.publish_stored(&standing, &finding)?;

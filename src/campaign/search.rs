@@ -137,7 +137,7 @@ impl<'a> Search<'_, 'a> {
                     self.check(&mut executor, plan, &steering, most)
                 }
                 Task::Wait => {
-                    std::thread::sleep(Duration::from_millis(20));
+                    std::thread::sleep(Duration::from_millis(50));
                     continue;
                 }
                 Task::Stop => break,

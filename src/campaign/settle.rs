@@ -8,19 +8,17 @@ use itertools::Itertools;
 
 use super::backlog::Work;
 use super::executor::{Executor, Judged, SubjectPair, Trial};
-use super::identify::{Claim, Ruling, WitnessRun};
+use super::identify::{Claim, Ruling};
 use super::investigate::Investigator;
 use super::raw_finding::{Evidence, RawFinding};
 use super::shrink::{self, Explained, Shrinker};
 use super::{Campaign, Event, Loose};
 use crate::engine::Tuning;
 use crate::error::Result;
-use crate::finding::Status;
-use crate::finding::{Finding, Fingerprint};
+use crate::finding::{Finding, Status};
 use crate::locked;
 use crate::oracle::{self, Violation};
-use crate::scenario::Scenario;
-use crate::scenario::{Feature, Features};
+use crate::scenario::{Feature, Features, Scenario};
 
 /// A violation, and the regression that it has been traced to.
 struct Attributed<'r> {
@@ -127,10 +125,8 @@ impl<'a> Campaign<'a> {
             };
             let mut sequel = match ruling {
                 Ruling::SameBug => {
-                    let shown = match self.witness(investigator, &suspect.id)? {
-                        WitnessRun::Fails(witness) => Finding::clone(&witness),
-                        _ => investigator.as_it_is(&reduced()),
-                    };
+                    let witness = self.witness(investigator, &suspect.id)?.finding();
+                    let shown = witness.unwrap_or_else(|| investigator.as_it_is(&reduced()));
                     self.record_repeat(investigator, &suspect.id, shown, &raw.scenario)?;
                     confirmed.push(Attributed {
                         raw,
@@ -197,10 +193,8 @@ impl<'a> Campaign<'a> {
             self.backlog().resolve(raw, []);
             return Ok(());
         };
-        let (needs, is_renamed) = (
-            Fingerprint::of(&finding.violation, &finding.scenario).features,
-            !finding.violation.is_akin_to(&raw.violation),
-        );
+        let (needs, is_renamed) =
+            (finding.fingerprint().features, !finding.violation.is_akin_to(&raw.violation));
         let id = self.record(investigator, finding)?;
         if is_renamed {
             locked(&self.memory.observations)
@@ -347,8 +341,10 @@ impl<'a> Campaign<'a> {
 
     fn leave_unsettled(&self, raw: &RawFinding) -> Result<()> {
         let (pair, subject) = (raw.pair, self.subjects[raw.pair.subject].identity());
-        // With no record that it could be, a panic or a leak needs no more runs to be a finding.
+        // With no record that it could be, a panic or a leak needs no more runs to be a finding,
+        // unless it may be a race that the baseline has too.
         if raw.violation.is_self_evident()
+            && self.subjects[pair.subject].baseline.is_none()
             && !self
                 .suspects(raw)
                 .iter()

@@ -143,18 +143,17 @@ impl<'a> Shrinker<'a> {
         self.suspects.iter().find(|one| one.trigger.explains(&self.violation.code, &features))
     }
 
-    /// Whether a candidate with only a suspect's trigger has the violation in a kindred form. A lost
+    /// The suspect whose trigger alone gives a candidate the violation in a kindred form. A lost
     /// `""` is a mix-up of null and empty, but the same bug loses an `"x"`.
-    fn is_explained_in_kind(&self, scenario: &Scenario, judged: &Judged) -> bool {
+    fn explaining_in_kind(&self, scenario: &Scenario, judged: &Judged) -> Option<Suspect> {
         let own = &self.violation;
         let is_kindred = |found: &Violation| {
             found.is_akin_to(own)
                 && (&found.resource, &found.path) == (&own.resource, &own.path)
                 && (found.severity, !found.is_grave) <= (own.severity, !own.is_grave)
         };
-        self.absent_on.is_none()
-            && judged.violations().any(is_kindred)
-            && self.explaining(scenario).is_some()
+        let is_shown = self.absent_on.is_none() && judged.violations().any(is_kindred);
+        is_shown.then(|| self.explaining(scenario).cloned()).flatten()
     }
 
     /// The next round: the combinations of the last round's successful edits, plus new edits of the
@@ -313,11 +312,9 @@ pub(super) fn in_packs<'a>(
             let (mut tested, mut outcomes) = (Vec::new(), Vec::new());
             for (candidate, one) in round.into_iter().zip(judged.by_ref()) {
                 let fails = one.find(&shrinker.violation).is_some();
-                if !fails && shrinker.is_explained_in_kind(&candidate.0, &one) {
-                    let (scenario, judged) = (candidate.0, Some(one));
-                    let suspect = shrinker.explaining(&scenario).cloned();
+                if !fails && let Some(suspect) = shrinker.explaining_in_kind(&candidate.0, &one) {
                     shrinker.explained =
-                        suspect.map(|suspect| Explained { suspect, scenario, judged });
+                        Some(Explained { suspect, scenario: candidate.0, judged: Some(one) });
                 } else if !fails && one.was_given_up {
                     shrinker.tried.remove(&candidate.0);
                 } else {

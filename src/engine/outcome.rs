@@ -32,8 +32,7 @@ pub(crate) fn without_cancellations(failure: Failure) -> Option<Failure> {
         let text = error.text().to_lowercase();
         error.kind != FailureKind::Error || !signs.iter().any(|sign| text.contains(sign))
     };
-    let real =
-        failure.each().filter(is_real).map(|error| Failure { others: Vec::new(), ..error.clone() });
+    let real = failure.each().filter(is_real).map(Failure::alone);
     real.reduce(|first, later| first.and(&later))
 }
 

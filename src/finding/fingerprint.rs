@@ -61,6 +61,7 @@ impl Fingerprint {
     pub(super) fn resembles(&self, violation: &Violation) -> bool {
         let is_specific = || self.features.iter().any(|one| one.can_be_trigger());
         self.is_shown_by(violation)
+            || (self.symptom == violation.code && self.symptom.is_telling())
             || (!violation.is_pervasive
                 && self.symptom.is_akin_to(&violation.code)
                 && is_specific())

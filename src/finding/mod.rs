@@ -63,6 +63,10 @@ pub(crate) struct Finding {
 }
 
 impl Finding {
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of(&self.violation, &self.scenario)
+    }
+
     /// The other oracles that its scenario violates.
     pub(crate) fn also_violates(&self) -> Vec<String> {
         let all = self.violations.iter().map(|other| other.oracle);
@@ -84,10 +88,8 @@ impl Finding {
 
     /// One line that sets it apart from other findings.
     pub(crate) fn summary(&self) -> String {
-        let (symptom, features) = (
-            self.violation.symptom.clone(),
-            fingerprint::names(&Fingerprint::of(&self.violation, &self.scenario).features),
-        );
+        let symptom = self.violation.symptom.clone();
+        let features = fingerprint::names(&self.fingerprint().features);
         if features.is_empty() { symptom } else { format!("{symptom} ({})", features.join(", ")) }
     }
 }

@@ -119,7 +119,7 @@ impl Sighting {
 
 impl Regression {
     pub(crate) fn of(finding: &Finding) -> Self {
-        let fingerprint = Fingerprint::of(&finding.violation, &finding.scenario);
+        let fingerprint = finding.fingerprint();
         Self {
             format: FORMAT,
             id: fingerprint.ids().take(1).collect(),

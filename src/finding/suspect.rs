@@ -35,14 +35,14 @@ impl Store {
         let mut found = Vec::new();
         for record in self.with_duplicates() {
             let has_caused = has_caused(&record.id);
-            // The title of a bug that was triaged under a flag or a layer would mislead without them.
-            let head = self.follow(record);
-            let may_spread = !head.needs_more_than(subject)
-                || head.status_for(subject).is_some()
-                || head.sightings.iter().any(|seen| seen.status == Status::New);
             for own in
                 record.fingerprints.iter().filter(|own| has_caused || own.resembles(violation))
             {
+                let head = self.follow(record);
+                // The title of a bug that was triaged under a flag or a layer would mislead without them.
+                let may_spread = !head.needs_more_than(subject)
+                    || head.status_for(subject).is_some()
+                    || head.sightings.iter().any(|seen| seen.status == Status::New);
                 let is_exact = own.is_shown_by(violation);
                 // Other forms of a new finding are kept as its variants.
                 let is_triaged = own.or_more
@@ -73,7 +73,7 @@ impl Store {
 
     /// The id of a regression that has the very fingerprint of `finding`.
     pub(crate) fn with_fingerprint_of(&self, finding: &super::Finding) -> Option<String> {
-        let own = Fingerprint::of(&finding.violation, &finding.scenario);
+        let own = finding.fingerprint();
         self.all().find(|record| record.fingerprints.contains(&own)).map(|record| record.id.clone())
     }
 

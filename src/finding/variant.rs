@@ -53,17 +53,14 @@ impl Fingerprint {
             requests(self) == requests(other),
             self.symptom.names_its_source(),
         ];
-        let is_alike = (&self.oracle, &self.symptom) == (&other.oracle, &other.symptom);
+        let is_alike = self.symptom == other.symptom
+            && (self.oracle == other.oracle || self.symptom.is_telling());
         (is_alike && signs.into_iter().filter(|holds| *holds).count() >= 2)
             || ((is_alike || self.symptom.is_akin_to(&other.symptom)) && self.has_core_of(other))
     }
 }
 
 impl Finding {
-    pub(crate) fn fingerprint(&self) -> Fingerprint {
-        Fingerprint::of(&self.violation, &self.scenario)
-    }
-
     /// What the model says is wrong with the same resource in the same step.
     fn mistake(&self) -> Option<&SymptomCode> {
         let own = &self.violation;
@@ -116,6 +113,15 @@ mod tests {
         assert!(print(Symptom::ReplacedNotDeleted, &[Target, Module]).may_be_variant_of(&leak));
         assert!(!print(Symptom::Leak, &[Module]).may_be_variant_of(&leak));
         assert!(!print(Symptom::DeletedTwice, &[Target, Module]).may_be_variant_of(&leak));
+    }
+
+    #[test]
+    fn a_symptom_that_identifies_its_bug_is_one_finding_under_any_oracle() {
+        let is_one = |symptom| {
+            let own = print(symptom, &[]);
+            own.may_be_variant_of(&super::Fingerprint { oracle: "other".into(), ..own.clone() })
+        };
+        assert!(is_one(Symptom::NumberRounded) && !is_one(Symptom::WrongValue));
     }
 
     #[test]

@@ -67,7 +67,7 @@ fn violation(case: &Case<'_>, run: &StepRun<'_>, failure: &Failure) -> Violation
         .seeing("success", &failure.summary);
     match failure.kind {
         FailureKind::Error | FailureKind::Refusal => {
-            violation.shown_by(Witness::Prints(format!("Error: {}", opening_words(failure))))
+            violation.shown_by(Witness::Prints(format!("Error: {}", failure.opening_words())))
         }
         FailureKind::Panic => violation.shown_by(Witness::Prints("goroutine ".into())),
         _ => violation,
@@ -88,14 +88,10 @@ fn faulted_attribute(case: &Case<'_>, failure: &Failure) -> Path {
         .unwrap_or_default()
 }
 
-fn opening_words(failure: &Failure) -> &str {
-    failure.summary.split(": ").next().unwrap_or_default()
-}
-
 /// The part of a failure's summary that is the same whatever the names and values.
 fn gist(failure: &Failure) -> String {
     match failure.kind {
-        FailureKind::Panic => return opening_words(failure).to_owned(),
+        FailureKind::Panic => return failure.opening_words().to_owned(),
         FailureKind::Hang => return "no end".to_owned(),
         _ => {}
     }

@@ -165,9 +165,8 @@ impl Subject {
     pub(crate) fn note_panic(&self, scenario: &Scenario, trace: &Trace) {
         let failure = trace.last().and_then(|record| record.said.failure.as_ref());
         if let Some(panic) = failure.filter(|failure| failure.kind == FailureKind::Panic) {
-            let place = panic.summary.split(": ").next().unwrap_or_default().to_owned();
             crate::locked(&self.panics)
-                .entry(place)
+                .entry(panic.opening_words().to_owned())
                 .or_insert_with(|| Some((scenario.clone(), trace.clone())));
         }
     }

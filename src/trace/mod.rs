@@ -321,6 +321,16 @@ impl Failure {
         std::iter::once(self).chain(&self.others)
     }
 
+    /// This error without the command's further ones.
+    pub(crate) fn alone(&self) -> Self {
+        Self { others: Vec::new(), ..self.clone() }
+    }
+
+    /// The summary up to its first colon. For a panic, that is the function that raised it.
+    pub(crate) fn opening_words(&self) -> &str {
+        self.summary.split(": ").next().unwrap_or_default()
+    }
+
     /// All of it, on one line.
     pub(crate) fn text(&self) -> String {
         crate::unwrapped(&format!("{} {}", self.summary, self.detail))
@@ -345,7 +355,7 @@ impl Failure {
         };
         for error in other.each().filter(|_| !admits_bug(&self) && !admits_bug(later)) {
             if cause.each().all(|known| known.summary != error.summary) {
-                cause.others.push(Self { others: Vec::new(), ..error.clone() });
+                cause.others.push(error.alone());
             }
         }
         cause

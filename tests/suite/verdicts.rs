@@ -315,3 +315,26 @@ fn each_oracle_of_real_providers_catches_a_fault() {
 
     sandbox.run("replay import-cade793c --fresh").exits(1).says("an import plans a change");
 }
+
+#[test]
+fn a_destroy_of_nothing_fails_no_more_in_a_pack_than_alone() {
+    let (sandbox, mut tiny) = (Sandbox::new(), small_scenario());
+    // The engine cannot plan this number, but with no state, a destroy plans nothing.
+    let config = json!([{"name": "a", "type": "thing", "values": {"size": 2f64.powi(-62)}}]);
+    tiny["schemas"]["thing"]["attributes"] = json!({"size": {"type": "number"}});
+    tiny["steps"] = json!([{"resources": []}, {"command": "destroy", "resources": config}]);
+    let mut other = small_scenario();
+    other["steps"][1]["command"] = "destroy".into();
+    sandbox.write("tiny.json", tiny.to_string());
+    sandbox.write("other.json", other.to_string());
+    let tofu = sandbox.binary("tofu@1.11.5");
+    sandbox.script(
+        "engine",
+        &format!(
+            "'{tofu}' \"$@\" || {{ code=$?; [ \"$1\" != destroy ] || touch '{}'; exit $code; }}",
+            sandbox.path("failed").display()
+        ),
+    );
+    sandbox.run("replay tiny.json other.json --fresh --engine ./engine").exits(0);
+    assert!(!sandbox.path("failed").exists());
+}

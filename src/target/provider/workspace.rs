@@ -181,8 +181,7 @@ impl Workspace for ProviderWorkspace {
         }
         Ok(stray.map(|failure| Failure {
             detail: provider.secrets.hide(&failure.detail),
-            others: Vec::new(),
-            ..failure
+            ..failure.alone()
         }))
     }
 
@@ -296,10 +295,7 @@ fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> O
                 || failure.summary.starts_with("Provider ")
                 || (is_bridged && !failure.detail.contains(bridge::NO_NAME))
         };
-        let errors = said
-            .iter()
-            .flat_map(Failure::each)
-            .map(|error| Failure { others: Vec::new(), ..error.clone() });
+        let errors = said.iter().flat_map(Failure::each).map(Failure::alone);
         return errors.min_by_key(|error| !is_finding(error)).map(|failure| {
             if is_finding(&failure) {
                 failure
