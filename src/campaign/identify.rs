@@ -277,7 +277,11 @@ impl<'a> Campaign<'a> {
                     (false, Some(true)) if rulings[at] == Ruling::SameBug => {
                         rulings[at] = Ruling::AnotherBug
                     }
-                    (true, Some(false)) if executor.ever_shows(*case)? == Some(false) => {
+                    // The nearest release is the same code, so there any difference counts.
+                    (true, Some(false))
+                        if executor.ever_shows(*case)? == Some(false)
+                            && (nearest == Some(place) || !executor.may_mask(*case)?) =>
+                    {
                         rulings[at] = Ruling::AbsentOn(place)
                     }
                     _ => {}

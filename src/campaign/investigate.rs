@@ -96,7 +96,10 @@ impl<'a> Investigator<'_, 'a> {
         raw: &RawFinding,
         mut shrinker: Shrinker<'a>,
     ) -> Result<Option<Finding>> {
-        if shrinker.has_reproduced && raw.violation.is_of_whole_call() {
+        // In a pack, the first write of any scenario sets off the interrupt.
+        let depends_on_pack = raw.violation.is_of_whole_call()
+            || shrinker.best.steps.iter().any(|step| step.interrupted);
+        if shrinker.has_reproduced && depends_on_pack {
             // The candidates that passed in a pack may only have been masked.
             shrinker =
                 self.shrinker(&shrinker.best, &raw.violation)?.suspecting(shrinker.suspects, false);

@@ -16,6 +16,9 @@ const REASONS_TO_CHANGE: [Feature; 6] = [
     Feature::Default,
 ];
 
+/// Any of these leaves a command half done.
+const STOPS: [Feature; 3] = [Feature::FailBefore, Feature::FailAfter, Feature::Interrupt];
+
 impl Fingerprint {
     fn those(&self, test: impl Fn(Feature) -> bool) -> Features {
         self.features.iter().copied().filter(|one| test(*one)).collect()
@@ -47,9 +50,18 @@ impl Fingerprint {
     }
 
     pub(crate) fn may_be_variant_of(&self, other: &Self) -> bool {
-        let requests = |own: &Self| own.those(|one| one.descriptor().topic == Topic::Request);
+        let triggers = |own: &Self, test: fn(Feature) -> bool| -> Features {
+            let as_one = |one| if STOPS.contains(&one) { STOPS[0] } else { one };
+            own.those(test).into_iter().map(as_one).collect()
+        };
+        let is_within = |inner: &Self, outer| {
+            let needs = triggers(inner, Feature::can_be_trigger);
+            inner.is_within(outer)
+                || (needs.len() > 1 && needs.is_subset(&triggers(outer, Feature::can_be_trigger)))
+        };
+        let requests = |own| triggers(own, |one| one.descriptor().topic == Topic::Request);
         let signs = [
-            self.is_within(other) || other.is_within(self),
+            is_within(self, other) || is_within(other, self),
             requests(self) == requests(other),
             self.symptom.names_its_source(),
         ];
@@ -112,6 +124,11 @@ mod tests {
         assert!(print(Symptom::Leak, &[Target]).may_be_variant_of(&leak));
         assert!(print(Symptom::ReplacedNotDeleted, &[Target, Module]).may_be_variant_of(&leak));
         assert!(!print(Symptom::Leak, &[Module]).may_be_variant_of(&leak));
+        let stopped = |features| print(Symptom::DeletedTwice, features);
+        assert!(
+            stopped(&[Interrupt, Module, Replace])
+                .may_be_variant_of(&stopped(&[FailBefore, Module, Reference]))
+        );
         assert!(!print(Symptom::DeletedTwice, &[Target, Module]).may_be_variant_of(&leak));
     }
 

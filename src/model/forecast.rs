@@ -155,7 +155,8 @@ impl<'a> Situation<'a> {
         // object that another entry still depends on.
         let is_held = !step.is_whole()
             && !self.traits.depends_by_block
-            && self.state.0.iter().any(|other| other.needs.contains(&instance.name));
+            && (self.state.0.iter().any(|other| other.needs.contains(&instance.name))
+                || self.is_read_from(&instance.name));
         Expected {
             alternatives: is_held.then_some(Action::Same).into_iter().collect(),
             action,

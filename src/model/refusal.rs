@@ -27,6 +27,11 @@ impl Situation<'_> {
         instances.filter(|one| one.role == Role::Data)
     }
 
+    /// Whether state may hold a data source that depends on the instance.
+    pub(super) fn is_read_from(&self, name: &str) -> bool {
+        self.read_so_far().any(|one| one.dependencies().contains(name))
+    }
+
     fn failing_conditions(&self) -> impl Iterator<Item = &Resource> {
         self.layout().instances.iter().filter(|one| one.precondition.as_str() == Some(FORBIDDEN))
     }
@@ -201,10 +206,7 @@ impl Situation<'_> {
         let is_in_the_way = |instance: &Instance| {
             let is_needed =
                 |name: &String| step.targets.iter().any(|target| address::covers(target, name));
-            let is_read_from = || {
-                self.read_so_far().any(|one| one.dependencies().contains(instance.name.as_str()))
-                    && is_named(instance)
-            };
+            let is_read_from = || is_named(instance) && self.is_read_from(&instance.name);
             let is_guarded = is_named(instance) && (instance.protect || instance.deposed);
             !self.traits.depends_by_block
                 && (is_guarded || instance.needs.iter().any(is_needed) || is_read_from())

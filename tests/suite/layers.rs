@@ -70,6 +70,22 @@ fn ignored_drift_that_the_stored_inputs_lack_survives_an_update() {
 }
 
 #[test]
+#[ignore = "builds Pulumi"]
+fn pulumi_may_keep_what_an_excluded_read_still_depends_on() {
+    let read = |needs| json!({"name": "p", "role": "data", "type": "thing", "depends_on": needs});
+    let steps = json!([
+        {"resources": [{"name": "a", "type": "thing"}, read(json!(["a"]))]},
+        {"excludes": ["p"], "resources": [read(json!([]))]},
+    ]);
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "s.json",
+        json!({"format": 1, "schemas": {"thing": {}}, "steps": steps}).to_string(),
+    );
+    sandbox.run(&format!("replay s.json --fresh {PULUMI}")).exits(0);
+}
+
+#[test]
 fn a_bridge_that_nothing_goes_through_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.run("run --engine builtin --bridge 3.101.0").exits(2).says("--layer sdkv2");
