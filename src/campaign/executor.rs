@@ -147,12 +147,12 @@ impl<'a> Executor<'a> {
         Ok(self.shows(&[case; COPIES_FOR_RACE])?.into_iter().max().flatten())
     }
 
-    /// Whether the first subject goes wrong in an earlier step, so that the violation's absence
+    /// Whether the first subject goes wrong in another way by that step, so that the violation's absence
     /// there says nothing.
     pub(super) fn may_mask(&mut self, (scenario, wanted): (&Scenario, &Violation)) -> Result<bool> {
         let judged =
             self.judge_alone(SubjectPair::of(0), Trial { scenario, oracles: oracle::all() })?;
-        Ok(judged.violations().any(|found| found.step < wanted.step && !found.is_pervasive))
+        Ok(judged.violations().any(|found| found.step <= wanted.step && !found.is_pervasive))
     }
 
     /// Runs a trial alone, with the whole time limit, to test a suspected hang. A subject that then

@@ -13,7 +13,7 @@ use crate::finding::Suspect;
 use crate::finding::{Finding, Rate};
 use crate::oracle::{self, Oracle, Violation, Witness};
 use crate::scenario::{Feature, Scenario};
-use crate::strategies::shrink::{bulk, join, unguarded};
+use crate::strategies::shrink::{bulk, stand_ins_for_pack, unguarded};
 use crate::target::Subject;
 use crate::target::Target;
 use std::time::Instant;
@@ -191,19 +191,15 @@ impl<'a> Investigator<'_, 'a> {
         raw: &RawFinding,
         suspects: Vec<Suspect>,
     ) -> Result<Option<(Scenario, Judged)>> {
-        // Try copies of the scenario before its real pack: they are smaller, and each can fail.
-        let copies = [raw.scenario.clone(), raw.scenario.clone()];
-        let pack_mates = &raw.evidence.pack_mates;
-        let joined_packs = [&copies[..], pack_mates].into_iter().filter(|_| pack_mates.len() > 1);
-        let joined_packs = joined_packs
-            .map(|pack_mates| join(&raw.scenario, pack_mates))
-            .filter(|joined| bulk(joined) <= MAX_JOINED_BULK);
-        for scenario in [raw.scenario.clone()].into_iter().chain(joined_packs) {
+        let stand_ins = stand_ins_for_pack(&raw.scenario, &raw.evidence.pack_mates);
+        let stand_ins = stand_ins.into_iter().filter(|joined| bulk(joined) <= MAX_JOINED_BULK);
+        for scenario in [raw.scenario.clone()].into_iter().chain(stand_ins) {
             let Some(judged) = self.show(&scenario, &raw.violation)? else { continue };
             let target = judged.find(&raw.violation).unwrap_or(&raw.violation);
-            let rate = self.rate(&scenario, target)?;
+            // What needs company is mostly a race.
+            let is_certain = scenario == raw.scenario && self.rate(&scenario, target)?.is_certain();
             let mut shrinker = self.shrinker(&scenario, target)?.suspecting(suspects, false);
-            shrink::alone(self, &mut shrinker, if rate.is_certain() { 1 } else { ATTEMPTS })?;
+            shrink::alone(self, &mut shrinker, if is_certain { 1 } else { ATTEMPTS })?;
             let best = shrinker.explained.map_or(shrinker.best, |explained| explained.scenario);
             let smaller = self.show(&best, &raw.violation)?.map(|judged| (best, judged));
             return Ok(smaller.or(Some((scenario, judged))));

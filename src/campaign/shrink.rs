@@ -44,6 +44,8 @@ pub(super) struct Shrinker<'a> {
     pub absent_on: Option<&'a Subject>,
     /// Whether it was stopped for lack of time.
     pub was_hurried: bool,
+    /// Whether its candidates run alone, where no other scenario supplies a part of a trigger.
+    is_alone: bool,
     /// Whether to try only the first guesses, and no edits.
     only_guesses: bool,
     /// The simplest scenario, by [`weight`], that is known to fail.
@@ -87,6 +89,7 @@ impl<'a> Shrinker<'a> {
             explained: None,
             absent_on,
             was_hurried: false,
+            is_alone: false,
             // Each candidate that hangs would take the whole time limit.
             only_guesses: violation.takes_time_limit(),
             violation: violation.clone(),
@@ -122,12 +125,17 @@ impl<'a> Shrinker<'a> {
     fn with_only_triggers(&self) -> Vec<Scenario> {
         let Violation { code, resource, path, .. } = &self.violation;
         let part = shrink::slice(self.strategy, &self.best, resource);
-        let starts = [self.strategy.narrowed(&part, path), part].map(|start| {
+        // A part of the trigger, such as a `-replace` flag, may concern an unconnected resource.
+        let starts = [self.strategy.narrowed(&part, path), part, self.best.clone()].map(|start| {
             let features = start.features();
             (start, features)
         });
-        let likely =
-            self.suspects.iter().filter(|one| one.trigger.is_in(&starts[1].1)).take(MAX_SUSPECTS);
+        let has_trigger = |at: usize| {
+            let features = &starts[at].1;
+            self.suspects.iter().filter(|one| one.trigger.is_in(features))
+        };
+        let in_whole = has_trigger(2).filter(|_| self.is_alone);
+        let likely = has_trigger(1).chain(in_whole).take(MAX_SUSPECTS);
         let bare = likely.filter_map(|Suspect { trigger, .. }| {
             let (start, features) = starts
                 .iter()
@@ -336,7 +344,7 @@ pub(super) fn alone<'a>(
     shrinker: &mut Shrinker<'a>,
     attempts: u32,
 ) -> Result<()> {
-    shrinker.has_reproduced = true;
+    (shrinker.has_reproduced, shrinker.is_alone) = (true, true);
     for _ in 0..MAX_ROUNDS * 4 {
         let round = shrinker.candidates(1);
         if round.is_empty() || investigator.must_hurry() {

@@ -1,7 +1,7 @@
 //! When `replace_triggered_by` replaces a resource. `None` means that the model cannot tell.
 
 use super::{Expected, Forecast, Situation};
-use crate::scenario::{OBJECTS, Reference, Resource, Value};
+use crate::scenario::{NULL, OBJECTS, Reference, Resource, Value};
 use crate::trace::Action;
 
 impl Situation<'_> {
@@ -15,6 +15,7 @@ impl Situation<'_> {
             return resource.replace_triggered_by.iter().map(|to| changes(to, forecast)).collect();
         }
         let stored = expected.instance.as_ref().map(|instance| &instance.trigger);
+        let stored = stored.or(expected.imports.then_some(&NULL));
         let by_value = stored.map(|stored| differs(stored, &expected.trigger));
         resource
             .replaced_with()

@@ -4,6 +4,7 @@
 //! `depends_on`, a number toward text), so that one bug gets one fingerprint.
 
 mod guesses;
+mod join;
 mod real_provider;
 mod resources;
 mod schemas;
@@ -16,10 +17,11 @@ mod without;
 
 use std::collections::BTreeSet;
 
+pub(crate) use self::join::stand_ins_for_pack;
 pub(crate) use self::real_provider::FixedTypes;
 use super::repair;
 use crate::scenario::Features;
-use crate::scenario::{Path, Scenario, Schemas, Step, address};
+use crate::scenario::{Path, Scenario, Step, address};
 
 /// How the scenarios of one target get smaller.
 pub(crate) trait Shrink: Sync {
@@ -188,41 +190,6 @@ pub(crate) fn unguarded(scenario: &Scenario) -> Option<Scenario> {
     let mut bare = scenario.clone();
     bare.resources_mut().for_each(|one| (one.protect, one.prevent_destroy) = (false, false));
     (bare != *scenario).then_some(bare)
-}
-
-/// Merges `scenario` and `others`, the other scenarios of its pack, into one scenario with as many
-/// steps as `scenario` has. They must all run the same commands.
-pub(crate) fn join(scenario: &Scenario, others: &[Scenario]) -> Scenario {
-    let mut joined = scenario.clone();
-    for (number, other) in others.iter().enumerate() {
-        let own = |name: &str| {
-            let (root, rest) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
-            if name.is_empty() { String::new() } else { format!("{root}_{number}{rest}") }
-        };
-        let own_schemas = |schemas: &Schemas| {
-            schemas.iter().map(|(kind, schema)| (own(kind), schema.clone())).collect::<Schemas>()
-        };
-        joined.schemas.extend(own_schemas(&other.schemas));
-        joined.slow.extend(other.slow.iter().map(|name| own(name)));
-        for (into, mut step) in joined.steps.iter_mut().zip(other.steps.iter().cloned()) {
-            step.rename(&own);
-            step.resources.iter_mut().for_each(|resource| resource.kind = own(&resource.kind));
-            into.schemas.extend(own_schemas(&step.schemas));
-            into.resources.extend(step.resources);
-            into.outputs.extend(step.outputs.into_iter().map(|(name, value)| (own(&name), value)));
-            into.removed.extend(step.removed);
-            into.drift.extend(step.drift);
-            into.faults.extend(step.faults);
-            into.replace.extend(step.replace);
-            into.excludes.extend(step.excludes);
-            if !step.command.edits_state() {
-                into.moved.extend(step.moved);
-                into.targets.extend(step.targets);
-            }
-        }
-    }
-    repair::scenario(&mut joined);
-    joined
 }
 
 /// The scenario with only the block at `address` and those that are ever connected to it.

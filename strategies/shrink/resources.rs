@@ -47,6 +47,9 @@ impl Edits {
     }
 }
 
+/// Past this many, removing blocks one at a time takes too long.
+const MANY_BLOCKS: usize = 12;
+
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     let all: Vec<String> = names(scenario).into_iter().collect();
     // Remove halves first, then quarters and so on: a scenario merged from a whole pack is large.
@@ -55,8 +58,8 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     for group in sizes.chain([1]).flat_map(|size| all.chunks(size)) {
         for passes_down in [false, true] {
             let group = group.to_vec();
-            let grain =
-                if passes_down || group.len() > 1 { Grain::Coarse } else { Grain::Sweeping };
+            let is_likely = group.len() == 1 || all.len() > MANY_BLOCKS;
+            let grain = if is_likely && !passes_down { Grain::Sweeping } else { Grain::Coarse };
             edits.add(grain, format!("no {group:?} {passes_down}"), move |scenario| {
                 for step in &mut scenario.steps {
                     group.iter().for_each(|name| remove(step, name, passes_down));
@@ -77,6 +80,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
         }
         edits.of_resource(Grain::Medium, (name, None), "wait instead", |r| {
             r.depends_on = r.dependencies().into_iter().map(str::to_owned).collect();
+            r.depends_on.extend(r.deleted_with.take());
             (r.precondition, r.replace_triggered_by) = Default::default();
         });
     }

@@ -38,6 +38,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
             "whole",
             Box::new(|step| (step.targets, step.excludes) = Default::default()),
         );
+        add(Grain::Medium, "target the rest", Box::new(target_instead));
         add(Grain::Coarse, "no dependents", Box::new(|step| step.with_dependents = false));
         add(Grain::Coarse, "no interrupt", Box::new(|step| step.interrupted = false));
         for named in step.targets.iter().chain(&step.excludes) {
@@ -117,6 +118,15 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
             });
         }
     }
+}
+
+/// Every engine has targets, and a bug that shows either way then has one form.
+fn target_instead(step: &mut Step) {
+    let excludes = std::mem::take(&mut step.excludes);
+    let blocks = step.resources.iter().filter(|one| !one.is_module() && !excludes.is_empty());
+    let instances = blocks.flat_map(|one| step.instances_of(one));
+    let rest = instances.filter(|one| !excludes.iter().any(|outer| address::covers(outer, one)));
+    step.targets.extend(rest.collect::<Vec<_>>());
 }
 
 fn edit_instead(step: &mut Step, drift: &Drift) {

@@ -71,18 +71,20 @@ fn ignored_drift_that_the_stored_inputs_lack_survives_an_update() {
 
 #[test]
 #[ignore = "builds Pulumi"]
-fn pulumi_may_keep_what_an_excluded_read_still_depends_on() {
+fn pulumi_may_keep_what_an_excluded_read_needs_and_preview_an_unknown_trigger_as_changed() {
+    let (sandbox, a) = (Sandbox::new(), json!({"name": "a", "type": "thing"}));
     let read = |needs| json!({"name": "p", "role": "data", "type": "thing", "depends_on": needs});
-    let steps = json!([
-        {"resources": [{"name": "a", "type": "thing"}, read(json!(["a"]))]},
-        {"excludes": ["p"], "resources": [read(json!([]))]},
-    ]);
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "s.json",
-        json!({"format": 1, "schemas": {"thing": {}}, "steps": steps}).to_string(),
-    );
-    sandbox.run(&format!("replay s.json --fresh {PULUMI}")).exits(0);
+    let import = json!({"name": "b", "type": "thing", "import": true, "replace_triggered_by": [{"$ref": "a.id"}]});
+    for steps in [
+        json!([{"resources": [a, read(json!(["a"]))]}, {"excludes": ["p"], "resources": [read(json!([]))]}]),
+        json!([{"command": "saved-plan", "resources": [a, import]}]),
+    ] {
+        sandbox.write(
+            "s.json",
+            json!({"format": 1, "schemas": {"thing": {}}, "steps": steps}).to_string(),
+        );
+        sandbox.run(&format!("replay s.json --fresh {PULUMI}")).exits(0);
+    }
 }
 
 #[test]

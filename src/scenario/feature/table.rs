@@ -256,7 +256,8 @@ features! {
     /// An unusual way to write the paths of `ignore_changes`.
     Spelling: Structure, ALL, In::Block(|own| own.spelling != scenario::Spelling::Usual),
         needs: &[IgnoreKey, IgnoreIndex];
-    Exclude: Structure, [NEVER, 9, 158], In::Step(|step| !step.excludes.is_empty()), topic: Request;
+    Exclude: Structure, [NEVER, 9, 158], In::Step(|step| !step.excludes.is_empty()), topic: Request,
+        cost: 5;
     TargetDependents: Structure, PULUMI, In::Step(|step| step.with_dependents), needs: &[Target];
     /// `--target-dependents` on a refresh.
     RefreshDependents: Structure, [NEVER, NEVER, 158],

@@ -1,0 +1,91 @@
+//! One scenario in place of a pack, for a failure that needs the pack's other scenarios.
+
+use crate::scenario::{Repeat, Resource, Scenario, Schema, Schemas};
+use crate::strategies::repair;
+
+/// Scenarios that may fail by themselves as `scenario` did in `pack`, the smallest first: three
+/// copies of it, those with as many `-replace` flags as the pack had, and the whole pack.
+pub(crate) fn stand_ins_for_pack(scenario: &Scenario, pack: &[Scenario]) -> Vec<Scenario> {
+    let copies = join(scenario, &[scenario.clone(), scenario.clone()]);
+    let with_flags = with_replacements_of(pack, copies.clone());
+    let mut all = vec![copies, with_flags, join(scenario, pack)];
+    all.dedup();
+    all.retain(|one| pack.len() > 1 && one.validate().is_ok());
+    all
+}
+
+/// Adds plain instances, and replaces as many as give the last step the flags of `pack`.
+fn with_replacements_of(pack: &[Scenario], mut scenario: Scenario) -> Scenario {
+    const NAME: &str = "extra";
+    let last = scenario.steps.len() - 1;
+    let flags = |one: &Scenario| one.steps.get(last).map_or(0, |step| step.replace.len());
+    let count = pack.iter().map(flags).sum::<usize>().saturating_sub(flags(&scenario));
+    if count > 0 {
+        scenario.schemas.insert(NAME.into(), Schema::default());
+        for step in &mut scenario.steps {
+            step.resources
+                .push(Resource { repeat: Some(Repeat::Count(count)), ..Resource::new(NAME, NAME) });
+            if !step.targets.is_empty() && !step.command.edits_state() {
+                step.targets.insert(NAME.into());
+            }
+        }
+        let instances = scenario.steps[last].instances(NAME);
+        scenario.steps[last].replace.extend(instances);
+    }
+    scenario
+}
+
+/// Merges `scenario` and `others`, the other scenarios of its pack, into one scenario with as many
+/// steps as `scenario` has. They must all run the same commands.
+fn join(scenario: &Scenario, others: &[Scenario]) -> Scenario {
+    let mut joined = scenario.clone();
+    for (number, other) in others.iter().enumerate() {
+        let own = |name: &str| {
+            let (root, rest) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
+            if name.is_empty() { String::new() } else { format!("{root}_{number}{rest}") }
+        };
+        let own_schemas = |schemas: &Schemas| {
+            schemas.iter().map(|(kind, schema)| (own(kind), schema.clone())).collect::<Schemas>()
+        };
+        joined.schemas.extend(own_schemas(&other.schemas));
+        joined.slow.extend(other.slow.iter().map(|name| own(name)));
+        for (into, mut step) in joined.steps.iter_mut().zip(other.steps.iter().cloned()) {
+            step.rename(&own);
+            step.resources.iter_mut().for_each(|resource| resource.kind = own(&resource.kind));
+            into.schemas.extend(own_schemas(&step.schemas));
+            into.resources.extend(step.resources);
+            into.outputs.extend(step.outputs.into_iter().map(|(name, value)| (own(&name), value)));
+            into.removed.extend(step.removed);
+            into.drift.extend(step.drift);
+            into.faults.extend(step.faults);
+            into.replace.extend(step.replace);
+            into.excludes.extend(step.excludes);
+            if !step.command.edits_state() {
+                into.moved.extend(step.moved);
+                into.targets.extend(step.targets);
+            }
+        }
+    }
+    repair::scenario(&mut joined);
+    joined
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_small_stand_in_has_as_many_replace_flags_as_the_pack() {
+        let scenario = |replace: &[&str]| {
+            let step = json!({"replace": replace, "resources": [{"name": "a", "type": "thing"}]});
+            let whole = json!({"format": 1, "schemas": {"thing": {}}, "steps": [step]});
+            Scenario::parse("", &whole.to_string()).unwrap()
+        };
+        let all = stand_ins_for_pack(&scenario(&[]), &vec![scenario(&["a"]); 5]);
+        let sizes =
+            all.iter().map(|one| (one.steps[0].resources.len(), one.steps[0].replace.len()));
+        assert_eq!(sizes.collect::<Vec<_>>(), [(3, 0), (4, 5), (6, 5)]);
+    }
+}
