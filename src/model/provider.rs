@@ -53,6 +53,8 @@ pub(crate) fn replacing<'a>(block: &'a Type, prior: &Value, planned: &Value) -> 
 fn forcing(kind: &Type, value: &Value) -> Value {
     let each = |of| value.items().iter().map(move |block| forcing(of, block));
     let kept = match kind {
+        // Blocks that are not known yet may turn out to set one.
+        _ if *value == Value::Unknown && kind.holds(&|inner| inner.force_new) => Value::Unknown,
         Type::Block(fields) => {
             let parts = fields.iter().map(|(name, attribute)| match attribute.force_new {
                 true => (name, value.field(name).clone()),
@@ -110,9 +112,10 @@ mod tests {
     }
 
     #[test]
-    fn only_a_set_force_new_value_replaces() {
+    fn only_a_force_new_value_that_is_or_may_be_set_replaces() {
         let (block, none) = (rules(), with(json!([])));
         assert!(replacing(&block, &none, &with(json!([{"key": "p", "size": 1}]))).is_empty());
         assert_eq!(replacing(&block, &none, &with(json!([{"key": "p", "zone": ""}]))), ["rule"]);
+        assert_eq!(replacing(&block, &none, &with(json!({"$unknown": true}))), ["rule"]);
     }
 }
