@@ -4,6 +4,7 @@
 //! a proptest runner and a fuzzer's bytes.
 
 mod adapters;
+mod aim;
 mod derived;
 mod dice;
 mod events;
@@ -21,6 +22,7 @@ mod structure;
 mod value;
 
 pub use adapters::{ScenarioStrategy, ScenarioTree, scenarios_with};
+pub(crate) use aim::Aim;
 pub(crate) use dice::Dice;
 pub(crate) use history::scenario;
 pub(crate) use pack::PackSeed;

@@ -3,6 +3,9 @@
 use super::{Dice, Shape, Steering};
 use crate::scenario::{Features, Scenario};
 
+/// How many shapes, and how many scenarios for each place, are drawn to find one that an aim admits.
+const ATTEMPTS: usize = 60;
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PackSeed {
     /// The seed of the run.
@@ -30,16 +33,32 @@ impl PackSeed {
     }
 
     /// Generates the scenarios. `offers` holds each subject's features: a pack uses either those
-    /// that all subjects share, or those of one subject.
+    /// that all subjects share, or those of one subject. There are fewer than `size` only if
+    /// scenarios that the aim admits are very rare.
     pub(crate) fn generate(&self, offers: &[Features], steering: &Steering) -> Vec<Scenario> {
         let mut dice = self.dice(0);
         let shared = offers.iter().cloned().reduce(|a, b| &a & &b).unwrap_or_default();
-        let (one, just_one) = (dice.below(1 << 20) % offers.len().max(1), dice.percent(30));
-        let shape = Shape::generate(
-            &mut dice,
-            offers.get(one).filter(|_| just_one).unwrap_or(&shared),
-            steering,
-        );
-        (1..=self.size as u64).map(|part| super::scenario(&mut self.dice(part), &shape)).collect()
+        let draw = |part, shape: &Shape| {
+            let mut dice = self.dice(part);
+            (0..ATTEMPTS)
+                .map(|_| super::scenario(&mut dice, shape))
+                .find(|one| steering.aim.admits(one))
+        };
+        let mut best = Vec::new();
+        for _ in 0..ATTEMPTS {
+            let (one, just_one) = (dice.below(1 << 20) % offers.len().max(1), dice.percent(30));
+            let shape = Shape::generate(
+                &mut dice,
+                offers.get(one).filter(|_| just_one).unwrap_or(&shared),
+                steering,
+            );
+            let pack: Vec<_> =
+                (1..=self.size as u64).map_while(|part| draw(part, &shape)).collect();
+            best = std::cmp::max_by_key(best, pack, Vec::len);
+            if best.len() == self.size {
+                break;
+            }
+        }
+        best
     }
 }

@@ -4,7 +4,7 @@ use crate::scenario::{Command, Exclusion, Extent, Feature, Features, Fields, Inv
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Dice;
+use super::{Aim, Dice};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Shape {
@@ -18,9 +18,10 @@ pub(crate) struct Shape {
     pub real_types: Arc<BTreeMap<String, Fields>>,
 }
 
-/// How the results so far bias the generation of the next pack.
+/// How the user and the results so far bias the generation of the next pack.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Steering {
+    pub aim: Aim,
     pub avoided: Features,
     pub wanted: Features,
     /// Resource types to use in place of random ones.
@@ -60,7 +61,15 @@ impl Shape {
     /// Switches on a random part of `offered`, so that rare combinations come up and a shallow
     /// bug cannot mask a deep one.
     pub(crate) fn generate(dice: &mut Dice<'_>, offered: &Features, steering: &Steering) -> Self {
-        let offered = &(offered - &steering.avoided);
+        let Steering { aim, avoided, .. } = steering;
+        let aimed = dice.pick(&aim.any_of & offered);
+        let needed: Features = aimed
+            .into_iter()
+            .flat_map(|one| one.descriptor().needs)
+            .copied()
+            .chain(aimed)
+            .collect();
+        let offered = &(&(offered - &(avoided - &needed)) - &aim.none_of);
         let plain = 58 + dice.below(38);
         let structural = if dice.percent(72) { 25 + dice.below(65) } else { 0 };
         let density = |feature: Feature| if feature.is_structural() { structural } else { plain };
@@ -77,7 +86,7 @@ impl Shape {
         let mut focus: Features = (0..dice.count(&[2, 1, 1, 2, 2, 2]))
             .filter_map(|_| dice.pick(features.iter().copied()))
             .collect();
-        focus.extend(&steering.wanted & offered);
+        focus.extend((&steering.wanted & offered).into_iter().chain(aimed));
         features.extend(&focus);
         (dice.features, dice.focus) = (features, focus);
         add_prerequisites(dice, offered);

@@ -9,6 +9,7 @@ use clap::{Arg, Args, Parser, Subcommand};
 use crate::campaign::schedule::Shard;
 use crate::engine::{Layer, ProviderSpec, Recipe, Spec, parse_version};
 use crate::finding::Status;
+use crate::scenario::Feature;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -122,9 +123,9 @@ pub(super) enum Action {
         after_help = "Examples:\n  samestate triage ID known --link URL\n  samestate triage ID fixed --engine tofu@1.11.5\n  samestate triage ID --same-as OTHER"
     )]
     Triage(TriageArgs),
-    /// Print an oracle's rule, a regression's story, or the `waivers`; with no name, list the oracles
+    /// Print an oracle's rule, a regression's story, the `features` or the `waivers`; with no name, list the oracles
     Explain {
-        /// An oracle, a regression, or `waivers`
+        /// An oracle, a regression, `features` or `waivers`
         name: Option<String>,
         /// Where regressions are filed [default: regressions]
         #[arg(long, value_name = "DIR")]
@@ -300,6 +301,12 @@ pub(super) struct BudgetArgs {
     /// Stop at the first finding that fails the run
     #[arg(long)]
     pub fail_fast: bool,
+    /// Make every scenario use one of these features, which `explain features` lists; may repeat
+    #[arg(long = "feature", value_name = "NAME", value_delimiter = ',', value_parser = Feature::named)]
+    pub features: Vec<Feature>,
+    /// Leave this feature out of every scenario; may repeat
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Feature::named)]
+    pub without: Vec<Feature>,
     /// Put exactly this many scenarios in each engine call
     #[arg(long, value_name = "N", value_parser = pack_size)]
     pub pack: Option<NonZeroUsize>,
@@ -389,7 +396,8 @@ pub(super) enum Over {
 
 /// `provider` shares `run`'s flags, and a real provider stands in for what these ask for.
 fn hide_for_a_provider(arg: Arg) -> Arg {
-    let is_moot = ["layers", "provider", "schema"].contains(&arg.get_id().as_str());
+    let is_moot =
+        ["layers", "provider", "schema", "features", "without"].contains(&arg.get_id().as_str());
     arg.hide(is_moot)
 }
 

@@ -21,6 +21,8 @@ use crate::finding::Status;
 use crate::finding::Store;
 use crate::oracle::{self, Oracle};
 use crate::report::console;
+use crate::scenario::{Feature, Features};
+use crate::strategies::Aim;
 use crate::target::provider::{ProviderOptions, Settings};
 use crate::target::{Setup, Subject};
 use crate::{credentials, files, parsing};
@@ -56,6 +58,14 @@ pub(super) struct Config {
     call_timeout: Option<Duration>,
     /// The only oracles to check.
     oracles: Vec<String>,
+    /// Every scenario uses one of these features.
+    #[serde(deserialize_with = "features")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
+    features: Vec<Feature>,
+    /// No scenario uses any of these features.
+    #[serde(deserialize_with = "features")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
+    without: Vec<Feature>,
     /// A number, or "today" for the date in UTC.
     #[serde(deserialize_with = "seed")]
     #[cfg_attr(test, schemars(extend("type" = ["integer", "string"])))]
@@ -96,6 +106,11 @@ fn seed<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
     let written = toml::Value::deserialize(from)?;
     let text = written.as_str().map_or_else(|| written.to_string(), str::to_owned);
     args::seed(&text).map(Some).map_err(serde::de::Error::custom)
+}
+
+fn features<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Feature>, D::Error> {
+    let names = Vec::<String>::deserialize(from)?;
+    names.iter().map(|name| Feature::named(name).map_err(serde::de::Error::custom)).collect()
 }
 
 fn flag_or<'a, T>(flag: &'a [T], setting: &'a [T]) -> &'a [T] {
@@ -351,6 +366,18 @@ impl Config {
         match flag_or(flags, &self.oracles) {
             [] => Ok(oracle::all().to_vec()),
             names => names.iter().unique().map(|name| oracle::named(name)).collect(),
+        }
+    }
+
+    pub(super) fn aim(&self, flags: &BudgetArgs) -> Result<Aim> {
+        let [any_of, none_of]: [Features; 2] =
+            [(&flags.features, &self.features), (&flags.without, &self.without)]
+                .map(|(flag, setting)| flag_or(flag, setting).iter().copied().collect());
+        match any_of.intersection(&none_of).next() {
+            Some(both) => {
+                Err(Error::Input(format!("`{both}` is both asked for and left out; keep one")))
+            }
+            None => Ok(Aim { any_of, none_of }),
         }
     }
 

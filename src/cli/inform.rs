@@ -10,7 +10,9 @@ use crate::error::Result;
 use crate::finding::story;
 use crate::oracle;
 use crate::report::console::{self, BOLD, inert};
+use crate::scenario::{Feature, NEVER};
 use crate::waiver::Waiver;
+use itertools::Itertools;
 use strum::IntoEnumIterator;
 
 pub(super) fn explain(
@@ -29,6 +31,10 @@ pub(super) fn explain(
         }
         return Ok(Exit::NothingNew);
     };
+    if name == "features" {
+        Feature::all().into_iter().sorted_by_key(ToString::to_string).for_each(describe_feature);
+        return Ok(Exit::NothingNew);
+    }
     if name == "waivers" {
         for one in Waiver::iter() {
             console::print(&format!(
@@ -59,6 +65,22 @@ pub(super) fn explain(
     let about = oracle.about();
     console::print(&format!("{BOLD}{}{BOLD:#}\n\n{}", about.name, about.explanation().trim_end()));
     Ok(Exit::NothingNew)
+}
+
+fn describe_feature(feature: Feature) {
+    let own = feature.descriptor();
+    let engines = [("Terraform", 1), ("OpenTofu", 1), ("Pulumi", 3)].into_iter().zip(own.since);
+    let mut engines =
+        engines.filter(|(_, minor)| *minor != NEVER).map(|((name, major), minor)| match minor {
+            0 => name.to_owned(),
+            _ => format!("{name} from {major}.{minor}"),
+        });
+    console::print(
+        format!("{BOLD}{:24}{BOLD:#}{}", feature.to_string(), engines.join(", ")).trim_end(),
+    );
+    if !own.about.is_empty() {
+        console::print(&format!(" {}", own.about));
+    }
 }
 
 pub(super) fn engines(

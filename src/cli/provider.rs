@@ -45,8 +45,15 @@ fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<
         "Validating configs for {spec}, with --seed {seed}. It is not configured, and nothing is created"
     ));
     let ScopeArgs { resources, examples, .. } = &args.search.scope;
-    let scope =
-        Scope { resources, examples, schema: None, seed, may_adapt: false, warn: console::warn };
+    let scope = Scope {
+        resources,
+        examples,
+        schema: None,
+        aim: Default::default(),
+        seed,
+        may_adapt: false,
+        warn: console::warn,
+    };
     let options = config.options(&args.search.subjects, 1)?;
     let validated = provider::dry_run(spec, &options, &config.installer(), &scope)?;
     for scenario in validated.iter().filter_map(|(_, _, fullest)| fullest.as_ref()) {

@@ -21,8 +21,10 @@ use crate::oracle;
 use crate::process;
 use crate::report::{OutFolder, Reporter, RunSettings, console, counted};
 use crate::shell::command_line;
+use crate::strategies::{Aim, PackSeed, Steering};
 use crate::target::provider::listing;
 use crate::target::{Scope, Subject};
+use crate::trace::Evidence;
 use std::ops::Deref;
 use std::time::{Duration, Instant};
 
@@ -148,6 +150,7 @@ fn search(
     subjects: impl FnOnce(usize) -> Result<Vec<Subject>>,
 ) -> Result<Exit> {
     let mut oracles = config.oracles(&output.oracles)?;
+    let aim = config.aim(flags)?;
     let schema = scope.schema.as_deref().map(listing::read).transpose()?;
     let store = if output.fresh {
         Store::default()
@@ -168,6 +171,7 @@ fn search(
             "no subject goes through --bridge; name Pulumi, and add --layer sdkv2".into(),
         ));
     }
+    check_aim(&aim, subjects)?;
     let time = if let Budget::Time(time) = budget { Some(time) } else { None };
     let clock = Instant::now();
     let in_time = start_clock(time, Duration::ZERO);
@@ -198,6 +202,7 @@ fn search(
         resources: &scope.resources,
         examples: &scope.examples,
         schema,
+        aim,
         seed,
         may_adapt: cases.is_none(),
         warn: console::warn,
@@ -257,6 +262,36 @@ fn search(
         if has_work { conclusion::check_coverage(&reporter.report(), &[]) } else { Ok(()) }
     });
     conclusion::conclude(&reporter, outcome, subjects.iter())
+}
+
+/// Refuses an aim that no scenario of these subjects can meet, since the search would be empty.
+fn check_aim(aim: &Aim, subjects: &[Subject]) -> Result<()> {
+    let refuse = |problem: String| Err(Error::Input(problem));
+    if aim.is_open() {
+        return Ok(());
+    }
+    if subjects.iter().any(|subject| !subject.traits().gives(Evidence::Prediction)) {
+        return refuse(
+            "--feature and --without do not apply to a real provider; use --resource".into(),
+        );
+    }
+    let offers = subjects.iter().map(|subject| subject.traits().features.clone()).collect_vec();
+    if let Some(lacked) =
+        aim.any_of.iter().find(|one| !offers.iter().any(|offer| offer.contains(one)))
+    {
+        return refuse(format!(
+            "no subject has the feature `{lacked}`; `samestate explain features` says which engines do"
+        ));
+    }
+    let steering = Steering { aim: aim.clone(), ..Steering::default() };
+    let sample = |index| PackSeed { run: 0, index, first: 0, size: 1 }.generate(&offers, &steering);
+    if (0..4).all(|index| sample(index).is_empty()) {
+        return refuse(format!(
+            "no scenario can be made without {}; leave out less",
+            aim.none_of.iter().join(", ")
+        ));
+    }
+    Ok(())
 }
 
 /// Cuts engine calls off when `time` has passed, counting `spent`, until the result is dropped.

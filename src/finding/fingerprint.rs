@@ -67,9 +67,30 @@ impl Fingerprint {
                 && is_specific())
     }
 
+    /// Whether it is about values, and has so specific a trigger that neither the types involved
+    /// nor the reason for a change says which bug a failure is.
+    fn transcends_values(&self) -> bool {
+        self.symptom.depends_on_values()
+            && self.features.iter().filter(|one| one.can_be_trigger()).count() > 1
+    }
+
+    /// The trigger of a bug that has been triaged. `is_exact` says whether the failure to be
+    /// explained has this very symptom, and not just a kindred one.
+    pub(super) fn triaged_trigger(&self, is_exact: bool) -> Trigger {
+        let mut trigger = Trigger::bare(self);
+        if self.transcends_values() {
+            trigger.needs.retain(|one| one.can_be_trigger());
+            trigger.leeway = Leeway::Values;
+        }
+        if is_exact {
+            trigger.leeway = self.leeway();
+        }
+        trigger
+    }
+
     /// The leeway for a failure with this very symptom. The more bugs could have the symptom, the
     /// more the trigger has to say.
-    pub(super) fn leeway(&self) -> Leeway {
+    fn leeway(&self) -> Leeway {
         let triggers = self.features.iter().filter(|one| one.can_be_trigger()).count();
         let is_distinctive = match () {
             () if self.symptom.is(Symptom::Failure) => {
@@ -111,6 +132,8 @@ pub(crate) struct Trigger {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Leeway {
     Nothing,
+    /// Other types, and other ways to write a value.
+    Values,
     /// Anything that describes the resources, but no other request to the engine, such as `-exclude`.
     Surroundings,
     Anything,
@@ -136,6 +159,7 @@ impl Trigger {
                 self.needs.iter().chain(&self.known_with).any(|known| one.serves_as(*known));
             let is_allowed = match self.leeway {
                 Leeway::Nothing => false,
+                Leeway::Values => one.descriptor().topic == Topic::Values,
                 Leeway::Surroundings => one.descriptor().topic != Topic::Request,
                 Leeway::Anything => true,
             };
@@ -179,11 +203,23 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn a_specific_bug_about_values_may_have_other_types_and_causes_of_change_but_no_other_setting()
+    {
+        let explains = |known: &[Feature], found: &[Feature]| {
+            let known = print(Symptom::PlansAgain, known);
+            known.triaged_trigger(false).explains(&known.symptom, &found.iter().copied().collect())
+        };
+        assert!(explains(&[IgnoreKey, Spelling, Drift], &[IgnoreKey, Spelling, Set]));
+        assert!(!explains(&[IgnoreKey, Spelling, Drift], &[IgnoreKey, Spelling, Sensitive]));
+        assert!(!explains(&[IgnoreKey, Drift], &[IgnoreKey]));
+        assert!(!explains(&[IgnoreKey, Drift], &[IgnoreKey, Drift, Set]));
+    }
+
+    #[test]
     fn only_a_distinctive_bug_may_show_in_other_surroundings_and_never_under_another_request() {
         let explains = |known: Fingerprint, more| {
             let features = known.features.iter().copied().chain([more]).collect();
-            Trigger { leeway: known.leeway(), ..Trigger::bare(&known) }
-                .explains(&known.symptom, &features)
+            known.triaged_trigger(true).explains(&known.symptom, &features)
         };
         assert!(explains(print(Symptom::Leak, &[Move]), Module));
         assert!(!explains(print(Symptom::Leak, &[Move]), Exclude));

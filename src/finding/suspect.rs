@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::fingerprint::{Fingerprint, Leeway, Trigger};
+use super::fingerprint::{Fingerprint, Trigger};
 use super::{Status, Store};
 use crate::engine::Identity;
 use crate::oracle::Violation;
@@ -50,13 +50,12 @@ impl Store {
                         .status_for(subject)
                         .is_some_and(|status| [Status::Known, Status::ByDesign].contains(&status));
                 let trigger = Trigger {
-                    needs: own.features.clone(),
                     known_with: record
                         .fingerprints
                         .iter()
                         .flat_map(|one| one.features.clone())
                         .collect(),
-                    leeway: if is_exact && is_triaged { own.leeway() } else { Leeway::Nothing },
+                    ..if is_triaged { own.triaged_trigger(is_exact) } else { Trigger::bare(own) }
                 };
                 let suspect =
                     Suspect { id: record.id.clone(), trigger, status: head.status_for(subject) };

@@ -18,7 +18,10 @@ pub(super) fn render(report: &Report) -> String {
         summary::extent(report),
         report.seed
     );
-    let remarks = [summary::against_baseline(report, code), summary::disagreements(report)];
+    let unused = summary::unused_features(report)
+        .filter(|_| !report.budget.is_empty())
+        .map(|line| code(&line));
+    let remarks = [summary::against_baseline(report, code), summary::disagreements(report), unused];
     text.extend(remarks.into_iter().flatten().map(|line| line + "\n\n"));
     text.extend(report.doubts().iter().map(|gap| format!("**Incomplete:** {}\n\n", code(gap))));
     for entry in report.findings.iter().filter(|entry| entry.fails_run) {

@@ -14,6 +14,7 @@ use crate::shell::command_line;
 
 /// More would push the findings off the screen.
 const MAX_VIOLATIONS: usize = 10;
+const MAX_UNUSED_FEATURES: usize = 20;
 
 pub(super) fn headline(entry: &Entry) -> String {
     let colour = if entry.fails_run { RED } else { YELLOW };
@@ -187,6 +188,21 @@ pub(super) fn coverage(report: &Report) -> String {
     )
 }
 
+/// A green run says nothing about these.
+pub(super) fn unused_features(report: &Report) -> Option<String> {
+    let unused = report
+        .features
+        .iter()
+        .filter(|(_, count)| **count == 0)
+        .map(|(name, _)| name)
+        .collect_vec();
+    let more = unused.len().saturating_sub(MAX_UNUSED_FEATURES);
+    let more = if more > 0 { format!(", and {more} more") } else { String::new() };
+    (!unused.is_empty()).then(|| {
+        inert(&format!("Never used: {}{more}.", unused.iter().take(MAX_UNUSED_FEATURES).join(", ")))
+    })
+}
+
 pub(super) fn replayed(report: &Report) -> String {
     let counts = report.regressions.iter().map(|one| one.outcome).sorted().dedup_with_count();
     let word = |outcome| match outcome {
@@ -236,7 +252,12 @@ pub(super) fn totals(report: &Report, out: &Path, is_search: bool) -> String {
     }
     let more = report.violations.len().saturating_sub(MAX_VIOLATIONS);
     lines.extend((more > 0).then(|| format!("The reports list {more} more.")));
-    lines.extend(disagreements(report).filter(|_| is_search));
+    lines.extend(
+        [disagreements(report), unused_features(report)]
+            .into_iter()
+            .flatten()
+            .filter(|_| is_search),
+    );
     lines.extend(
         is_search
             .then(|| format!("{} See {}.", coverage(report), out.join("report.html").display())),

@@ -11,7 +11,7 @@ use crate::scenario::{
     address, block_of,
 };
 use crate::strategies::shrink::{GeneratedTypes, Shrink};
-use crate::strategies::{PackSeed, Steering};
+use crate::strategies::{Aim, PackSeed, Steering};
 use crate::trace::{Instance, State};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ impl Target for SimulatedCloud {
     }
 
     fn scenarios(self: Arc<Self>, scope: Scope<'_>) -> Result<Box<dyn ScenarioSource>> {
-        let Scope { resources, examples, schema, .. } = scope;
+        let Scope { resources, examples, schema, aim, .. } = scope;
         if schema.is_none() && !(resources.is_empty() && examples.is_empty()) {
             return Err(Error::Input(
                 "--resource and --examples need a provider, or --schema; name one".into(),
@@ -36,7 +36,7 @@ impl Target for SimulatedCloud {
             return Err(Error::Input(format!("the schema has no resource type `{stray}`; {cure}")));
         }
         types.retain(|kind, _| resources.is_empty() || resources.contains(kind));
-        Ok(Box::new(Generator { real_types: Arc::new(types) }))
+        Ok(Box::new(Generator { real_types: Arc::new(types), aim }))
     }
 
     fn prepare_step(
@@ -98,6 +98,7 @@ impl Target for SimulatedCloud {
 struct Generator {
     /// Schemas to use in place of random ones, if there are any.
     real_types: Arc<BTreeMap<String, Fields>>,
+    aim: Aim,
 }
 
 impl ScenarioSource for Generator {
@@ -109,7 +110,11 @@ impl ScenarioSource for Generator {
     ) -> Result<Vec<Scenario>> {
         Ok(seed.generate(
             offers,
-            &Steering { real_types: Arc::clone(&self.real_types), ..steering.clone() },
+            &Steering {
+                real_types: Arc::clone(&self.real_types),
+                aim: self.aim.clone(),
+                ..steering.clone()
+            },
         ))
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::Reach;
 use crate::error::Result;
 use crate::scenario::{Features, Fields, Scenario};
-use crate::strategies::{PackSeed, Steering};
+use crate::strategies::{Aim, PackSeed, Steering};
 use crate::trace::Trace;
 
 /// What the user has asked a search to cover.
@@ -16,6 +16,7 @@ pub(crate) struct Scope<'a> {
     pub examples: &'a [PathBuf],
     /// The types of `--schema`.
     pub schema: Option<BTreeMap<String, Fields>>,
+    pub aim: Aim,
     pub seed: u64,
     /// Whether later scenarios may depend on earlier results, which makes the run unrepeatable.
     pub may_adapt: bool,

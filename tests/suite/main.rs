@@ -4,6 +4,7 @@
 //! `cargo test -- --include-ignored` runs them too.
 
 mod action;
+mod aim;
 mod builds;
 mod builtin;
 mod causes;

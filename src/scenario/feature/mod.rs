@@ -21,6 +21,8 @@ pub(crate) const NEVER: u64 = u64::MAX;
 /// Everything about a feature, apart from how to generate it and how to write it in a config.
 #[derive(Clone, Copy)]
 pub(crate) struct Descriptor {
+    /// Its comment in the table, if its name does not say it all.
+    pub about: &'static str,
     tier: Tier,
     /// How to tell that a scenario uses it.
     pub usage: Usage,
@@ -32,7 +34,7 @@ pub(crate) struct Descriptor {
     /// It is only one of several ways to bring a situation about, such as a need for an update. Two
     /// failures that differ in such features alone can be one bug.
     is_means: bool,
-    /// A plainer feature that has the same effect, and that shrinking swaps it for.
+    /// Another feature that has the same effect, so that either may be in a bug's trigger.
     stands_in_for: Option<Feature>,
     /// When either of two features reproduces a failure, shrinking keeps the one with
     /// the lower cost.
@@ -83,6 +85,16 @@ impl Feature {
     /// Plain resources and their lifecycle, which `builtin` and every current engine have.
     pub fn core() -> Features {
         Self::with(|descriptor| descriptor.tier == Tier::Core)
+    }
+
+    /// The feature that `samestate explain features` lists under this name.
+    pub(crate) fn named(name: &str) -> Result<Self, String> {
+        let names: Vec<String> = DESCRIPTORS.iter().map(|(one, _)| one.to_string()).collect();
+        let spelt = name.trim().to_lowercase().replace('_', "-");
+        names.iter().position(|own| *own == spelt).map(|at| DESCRIPTORS[at].0).ok_or_else(|| {
+            let cure = crate::error::suggest(&spelt, names.iter().map(String::as_str));
+            format!("there is no feature `{name}`; {cure}")
+        })
     }
 
     pub(crate) fn with(test: impl Fn(&Descriptor) -> bool) -> Features {

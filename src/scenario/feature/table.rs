@@ -17,7 +17,7 @@ const PULUMI: [u64; 3] = [NEVER, NEVER, 0];
 
 /// A row is `Name: tier, first releases, usage test`, then any other field of [`Descriptor`].
 macro_rules! features {
-    ($($(#[$doc:meta])* $name:ident: $tier:ident, $since:expr, $usage:expr
+    ($($(#[doc = $doc:literal])* $name:ident: $tier:ident, $since:expr, $usage:expr
         $(, $field:ident: $value:expr)*;)*) => {
         /// One thing that a scenario can use. The order of the variants may change.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,17 +26,18 @@ macro_rules! features {
         #[strum(serialize_all = "kebab-case")]
         #[non_exhaustive]
         #[allow(missing_docs, reason = "most are named after a part of the language")]
-        pub enum Feature { $($(#[$doc])* $name),* }
+        pub enum Feature { $($(#[doc = $doc])* $name),* }
 
         pub(super) static DESCRIPTORS: &[(Feature, Descriptor)] = {
             use Feature::*;
-            &[$(($name, Descriptor { $($field: $value,)* ..row(Tier::$tier, $since, $usage) })),*]
+            &[$(($name, Descriptor { about: concat!($($doc),*), $($field: $value,)* ..row(Tier::$tier, $since, $usage) })),*]
         };
     };
 }
 
 const fn row(tier: Tier, since: [u64; 3], usage: In) -> Descriptor {
     Descriptor {
+        about: "",
         tier,
         since,
         usage,
@@ -221,7 +222,8 @@ features! {
     SecretText: Structure, ALL,
         In::Value(|_, value| value.as_str().is_some_and(|text| text.starts_with(SECRET))),
         needs: &[Sensitive], topic: Incidental, cost: 0;
-    SensitiveFunction: Structure, ALL, In::Call, needs: &[SecretText], cost: 2;
+    SensitiveFunction: Structure, ALL, In::Call, needs: &[SecretText], cost: 2,
+        stands_in_for: Some(Sensitive);
     SensitiveVariable: Structure, HCL, In::Call, needs: &[SecretText];
     SensitiveOutput: Structure, HCL, In::Call, needs: &[SecretText];
     Precondition: Structure, [2, 0, NEVER], In::Block(|own| !own.precondition.is_null());
