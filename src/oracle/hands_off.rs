@@ -44,9 +44,9 @@ fn check_bookkeeping(run: &StepRun<'_>, verdict: &mut Verdict) {
             let violation = run
                 .violation(name, Symptom::BookkeepingWrites.of([task]))
                 .seeing(list(&[]), list(&done));
-            // A write that the plan showed is first of all a wrong plan.
+            // An update that the plan showed is first of all a wrong diff of values.
             let violation =
-                Violation { is_consequence: !run.action(name).writes().is_empty(), ..violation };
+                Violation { is_consequence: run.action(name) == Action::Update, ..violation };
             verdict.violate_unless(is_called_for.then_some(Waiver::ConfigCallsForWrite), violation);
         }
     }
