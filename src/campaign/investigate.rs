@@ -13,7 +13,7 @@ use crate::finding::Suspect;
 use crate::finding::{Finding, Rate};
 use crate::oracle::{self, Oracle, Violation, Witness};
 use crate::scenario::{Feature, Scenario};
-use crate::strategies::shrink::{bulk, stand_ins_for_pack, unguarded};
+use crate::strategies::shrink::{bulk, stand_ins_for_pack, unguarded, with_flags_of_pack};
 use crate::target::Subject;
 use crate::target::Target;
 use std::time::Instant;
@@ -88,6 +88,18 @@ impl<'a> Investigator<'_, 'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether the baseline is seen to have it too. A race that hardly shows in its own scenario may
+    /// need its pack, and shrinking that only to find it on both sides would take minutes.
+    pub(super) fn is_shared_with_baseline(&mut self, raw: &RawFinding) -> Result<bool> {
+        let mut lacked = self.is_lacked_by_baseline(&raw.scenario, &raw.violation)?;
+        if lacked.is_none()
+            && let Some(stand_in) = with_flags_of_pack(&raw.scenario, &raw.evidence.pack_mates)
+        {
+            lacked = self.is_lacked_by_baseline(&stand_in, &raw.violation)?;
+        }
+        Ok(lacked == Some(false))
     }
 
     /// The finding for a violation that has been shrunk in packs. `None` if it does not reproduce.

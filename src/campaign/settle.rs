@@ -80,7 +80,7 @@ impl<'a> Campaign<'a> {
         investigator: &mut Investigator<'_, 'a>,
         raw: &RawFinding,
     ) -> Result<bool> {
-        if investigator.is_lacked_by_baseline(&raw.scenario, &raw.violation)? == Some(false) {
+        if investigator.is_shared_with_baseline(raw)? {
             self.backlog().resolve(raw, []);
             return Ok(false);
         }

@@ -74,6 +74,19 @@ impl Fingerprint {
             && self.features.iter().filter(|one| one.can_be_trigger()).count() > 1
     }
 
+    /// The trigger of a finding that nobody has triaged. A flag that may change presentation does
+    /// so in most scenarios, and shrinking each would leave no time to look for a changed decision.
+    pub(super) fn untriaged_trigger(&self, is_exact: bool) -> Trigger {
+        match is_exact && self.symptom.is(Symptom::PeerPresentsOtherwise) {
+            true => Trigger {
+                needs: Features::new(),
+                known_with: Features::new(),
+                leeway: Leeway::Anything,
+            },
+            false => Trigger::bare(self),
+        }
+    }
+
     /// The trigger of a bug that has been triaged. `is_exact` says whether the failure to be
     /// explained has this very symptom, and not just a kindred one.
     pub(super) fn triaged_trigger(&self, is_exact: bool) -> Trigger {
@@ -213,6 +226,17 @@ pub(super) mod tests {
         assert!(!explains(&[IgnoreKey, Spelling, Drift], &[IgnoreKey, Spelling, Sensitive]));
         assert!(!explains(&[IgnoreKey, Drift], &[IgnoreKey]));
         assert!(!explains(&[IgnoreKey, Drift], &[IgnoreKey, Drift, Set]));
+    }
+
+    #[test]
+    fn one_minor_difference_of_presentation_stands_for_the_rest_until_it_is_triaged() {
+        let explains = |symptom, trigger: fn(&Fingerprint, bool) -> Trigger| {
+            let known = print(symptom, &[SetBlock]);
+            trigger(&known, true).explains(&known.symptom, &[Map].into())
+        };
+        assert!(explains(Symptom::PeerPresentsOtherwise, Fingerprint::untriaged_trigger));
+        assert!(!explains(Symptom::PeerPresentsOtherwise, Fingerprint::triaged_trigger));
+        assert!(!explains(Symptom::FlagChangesDiff, Fingerprint::untriaged_trigger));
     }
 
     #[test]

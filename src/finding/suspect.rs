@@ -55,7 +55,11 @@ impl Store {
                         .iter()
                         .flat_map(|one| one.features.clone())
                         .collect(),
-                    ..if is_triaged { own.triaged_trigger(is_exact) } else { Trigger::bare(own) }
+                    ..match head.status_for(subject) {
+                        _ if is_triaged => own.triaged_trigger(is_exact),
+                        Some(Status::New) => own.untriaged_trigger(is_exact),
+                        _ => Trigger::bare(own),
+                    }
                 };
                 let suspect =
                     Suspect { id: record.id.clone(), trigger, status: head.status_for(subject) };

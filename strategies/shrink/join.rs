@@ -14,6 +14,12 @@ pub(crate) fn stand_ins_for_pack(scenario: &Scenario, pack: &[Scenario]) -> Vec<
     all
 }
 
+/// The scenario with as many `-replace` flags as its pack had, if that is more than its own.
+pub(crate) fn with_flags_of_pack(scenario: &Scenario, pack: &[Scenario]) -> Option<Scenario> {
+    Some(with_replacements_of(pack, scenario.clone()))
+        .filter(|one| one != scenario && one.validate().is_ok())
+}
+
 /// Adds plain instances, and replaces as many as give the last step the flags of `pack`.
 fn with_replacements_of(pack: &[Scenario], mut scenario: Scenario) -> Scenario {
     const NAME: &str = "extra";
