@@ -16,4 +16,4 @@ echo "source=$(cd "$(dirname "$0")/.." && find Cargo.* build.rs src strategies h
 # Jobs with other arguments need other engines, and a job's cache is saved again when it has gained one.
 echo "job=$shard-$(printf '%s' "${ARGS:-run}" | digest)"
 mkdir -p "$SAMESTATE_CACHE"
-echo "engines=$(cd "$SAMESTATE_CACHE" && find . -type f -size +0 ! -path './workshop/*' | sort | digest)"
+echo "engines=$(cd "$SAMESTATE_CACHE" && find . -type f -size +0 ! -path './workshop/*' ! -path './baselines/*' | sort | digest)"

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Outcomes;
+use super::{BehaviourChange, Outcomes};
 use crate::engine::Identity;
 use crate::error::Result;
 use crate::finding::folder::Contents;
 use crate::finding::{Finding, Replayed, Standing};
 use crate::oracle::Violation;
-use crate::scenario::Scenario;
+use crate::scenario::{Features, Scenario};
 use crate::target::{Reach, Subject};
 
 pub(crate) enum Event<'a> {
@@ -18,6 +18,19 @@ pub(crate) enum Event<'a> {
         subjects: &'a [Subject],
         scenarios: &'a [Scenario],
         outcomes: &'a [Outcomes],
+    },
+    /// A pack has been compared with the baseline. Each scenario is given by its features, and
+    /// whether both sides stored the same to its end.
+    Compared {
+        scenarios: &'a [(Features, bool)],
+        is_cached: bool,
+    },
+    /// A difference from the baseline has been shrunk. Its id may be that of an earlier one.
+    Changed(&'a BehaviourChange<'a>),
+    /// Further differences look like the changes with these ids, and this many still wait.
+    Differences {
+        repeats: &'a [&'a str],
+        unexamined: usize,
     },
     /// How much of each of a real provider's resource types has been reached so far.
     Reached(BTreeMap<String, Reach>),
@@ -58,7 +71,7 @@ pub(crate) enum Event<'a> {
         finding: &'a Finding,
         files: &'a Contents,
     },
-    Replayed(Replayed),
+    Replayed(&'a Replayed),
 }
 
 pub(crate) trait Listener: Sync {

@@ -4,16 +4,15 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::pack;
 use crate::engine::{Tuning, Workspace};
 use crate::error::Result;
 use crate::oracle::{self, Case, Comparison, Oracle, Verdict, Violation};
 use crate::scenario::Scenario;
-use crate::scenario::address;
 use crate::target::Subject;
-use crate::trace::FailureKind;
+use crate::trace::{Failure, FailureKind};
 use crate::trace::{IDLE, Traits};
 use crate::trace::{MayChange, Trace};
 use std::sync::atomic::Ordering;
@@ -28,7 +27,7 @@ pub(crate) struct Executor<'a> {
     /// For subjects that are only compared with, such as a baseline, by address.
     others: BTreeMap<*const Subject, Executor<'a>>,
     /// Whether engines get their whole time limit, even if they stand idle.
-    is_patient: bool,
+    pub(super) is_patient: bool,
 }
 
 /// A scenario, and the oracles that are to judge it.
@@ -46,6 +45,8 @@ pub(crate) struct Judged {
     pub was_given_up: bool,
     /// Whether every step ran, with no failure but those that the scenario asks for.
     pub is_complete: bool,
+    /// The error that ended the trace, if the subject says by it that it lacks a feature.
+    pub unimplemented: Option<Failure>,
     pub verdicts: Vec<(&'static str, Verdict)>,
 }
 
@@ -344,8 +345,10 @@ impl<'a> Executor<'a> {
             .enumerate()
             .filter(|(_, trial)| under_test.can_run(trial.scenario))
             .collect_vec();
-        let traces =
+        let mut traces =
             self.run(subject, &able.iter().map(|(_, trial)| trial.scenario).collect_vec(), tuning)?;
+        let cut = |trace: &mut Trace| under_test.unimplemented.cut(trace);
+        let lacks = traces.iter_mut().map(cut).collect_vec();
         let cases = able
             .iter()
             .zip(&traces)
@@ -362,9 +365,10 @@ impl<'a> Executor<'a> {
         let twins = able.iter().zip(&cases).map(twins_of).collect_vec();
         // Candidates of one shrink round often have the same twin.
         let distinct = twins.iter().flatten().flatten().unique().collect_vec();
-        let twin_traces = self.run(subject, &distinct, tuning)?;
+        let mut twin_traces = self.run(subject, &distinct, tuning)?;
+        twin_traces.iter_mut().for_each(|trace| drop(cut(trace)));
         let mut judged = vec![None; trials.len()];
-        for (((position, trial), case), twins) in able.iter().zip(&cases).zip(&twins) {
+        for ((position, trial), case, twins, unimplemented) in izip!(&able, &cases, &twins, lacks) {
             let verdict = |(oracle, twin): (&&dyn Oracle, &Option<Scenario>)| {
                 let twin =
                     distinct.iter().zip(&twin_traces).find(|(ran, _)| Some(**ran) == twin.as_ref());
@@ -380,52 +384,20 @@ impl<'a> Executor<'a> {
             judged[*position] = Some(Judged {
                 trace: case.trace.clone(),
                 is_complete: case.trace.len() == trial.scenario.steps.len()
+                    && unimplemented.is_none()
                     && oracle::crashes(case).violations.is_empty(),
                 was_given_up: case.trace.len() < trial.scenario.steps.len()
+                    && unimplemented.is_none()
                     && !pack::has_crashed(case.trace),
+                unimplemented,
                 verdicts,
             });
         }
-        self.subtract_baseline(subject, trials, tuning, &mut judged)?;
-        Ok(judged)
-    }
-
-    /// Drops each violation that the subject's baseline has too. Shrinking sees only the remaining
-    /// violations, so it cannot drift from a bug of the subject alone to a bug that both have.
-    fn subtract_baseline(
-        &mut self,
-        subject: usize,
-        trials: &[Trial<'_>],
-        tuning: Tuning,
-        judged: &mut [Option<Judged>],
-    ) -> Result<()> {
-        let (subjects, is_patient) = (self.subjects, self.is_patient);
-        let Some(baseline) = subjects[subject].baseline.as_deref() else { return Ok(()) };
-        let executor = self.of(baseline);
-        executor.is_patient = is_patient;
-        let failing = trials
-            .iter()
-            .zip(judged)
-            .filter_map(|(trial, own)| Some((*trial, own.as_mut().filter(|own| own.fails())?)));
-        let (trials, failing): (Vec<_>, Vec<_>) = failing.unzip();
-        for (own, theirs) in
-            failing.into_iter().zip(executor.judge_at(SubjectPair::of(0), &trials, tuning)?)
-        {
-            for (_, verdict) in &mut own.verdicts {
-                let is_shared = |found: &mut Violation| {
-                    theirs.violations().any(|other| {
-                        other.repeats(found)
-                            && other.step == found.step
-                            && address::declared(&other.resource)
-                                == address::declared(&found.resource)
-                    })
-                };
-                if verdict.violations.extract_if(.., is_shared).count() > 0 {
-                    verdict.exempt("the baseline does it too");
-                }
-            }
+        if let Some(baseline) = under_test.baseline.as_deref() {
+            self.subtract_baseline(baseline, trials, tuning, &mut judged)?;
+            self.compare_with_baseline(baseline, trials, tuning, &mut judged)?;
         }
-        Ok(())
+        Ok(judged)
     }
 
     /// Judges the trials on `pair.subject`. If the pair has a peer, the peer runs them too, for

@@ -73,11 +73,22 @@ impl<'a> Investigator<'_, 'a> {
         let Some(baseline) = baseline else { return Ok(Some(true)) };
         let (oracles, mut failures) = ([oracle::named(violation.oracle)?], 0);
         let copies = [Trial { scenario, oracles: &oracles }; COPIES_FOR_RACE];
+        // A feature that the baseline lacks may have no part in the violation.
+        let lacked = &scenario.features() - &baseline.traits().features;
+        let plainer =
+            (!lacked.is_empty()).then(|| self.target().shrinking().without(scenario, &lacked));
+        let plainer = plainer.flatten();
+        let their_copies =
+            [Trial { scenario: plainer.as_ref().unwrap_or(scenario), oracles: &oracles };
+                COPIES_FOR_RACE];
         for _ in 0..ROUNDS_AGAINST_BASELINE {
             let is_it =
                 |found: &Violation| found.repeats(violation) && found.step == violation.step;
-            let theirs =
-                self.executor.of(baseline).judge_at(SubjectPair::of(0), &copies, Tuning::Plain)?;
+            let theirs = self.executor.of(baseline).judge_at(
+                SubjectPair::of(0),
+                &their_copies,
+                Tuning::Plain,
+            )?;
             if theirs.iter().flat_map(Judged::violations).any(is_it) {
                 return Ok(Some(false));
             }

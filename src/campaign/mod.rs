@@ -1,7 +1,10 @@
 //! Packing, judging, shrinking and identifying: from subjects and a seed to findings.
 
 mod backlog;
+mod baseline;
+mod baseline_cache;
 pub(crate) mod bisect;
+mod changes;
 mod check;
 mod events;
 mod executor;
@@ -29,6 +32,9 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use self::backlog::Backlog;
+pub(crate) use self::baseline_cache::BaselineCache;
+pub(crate) use self::changes::BehaviourChange;
+use self::changes::Differences;
 pub use self::check::{check, check_all, check_with};
 pub(crate) use self::events::{Event, Listener, Loose};
 pub(crate) use self::executor::{Executor, Judged, Outcomes, SubjectPair, Trial};
@@ -65,6 +71,7 @@ pub(crate) struct Campaign<'a> {
     pub seen: &'a Mutex<BTreeSet<String>>,
     pub listener: &'a dyn Listener,
     pub deadline: Option<Deadline>,
+    pub baseline_cache: Option<&'a BaselineCache>,
     /// Whether to stop at the first finding that fails the run.
     pub fails_fast: bool,
     /// Whether a repeat of a bug on record is shrunk and written up like a new finding.
@@ -80,6 +87,7 @@ pub(crate) struct Memory {
     backlog: Mutex<Backlog>,
     observations: Mutex<Observations>,
     repeats: Mutex<Repeats>,
+    differences: Mutex<Differences>,
 }
 
 impl<'a> Campaign<'a> {
@@ -89,6 +97,10 @@ impl<'a> Campaign<'a> {
 
     fn backlog(&self) -> MutexGuard<'_, Backlog> {
         crate::locked(&self.memory.backlog)
+    }
+
+    fn is_time_up(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline.end)
     }
 
     fn investigator<'e>(

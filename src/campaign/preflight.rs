@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::executor::{Executor, SubjectPair, Trial};
+use super::executor::{Executor, Judged, SubjectPair, Trial};
 use crate::engine::WRAPPER_CURE;
 use crate::error::{Error, Result};
 use crate::scenario::{Feature, Scenario};
@@ -57,11 +57,12 @@ fn obstacle(subject: &Subject, is_patient: bool) -> Result<Option<String>> {
     scenario.steps[0].before_upgrade = subject.traits().features.contains(&Feature::Upgrade);
     let trial = Trial { scenario: &scenario, oracles: &[] };
     let mut executor = Executor::new(std::slice::from_ref(subject));
-    let trace = match is_patient {
-        true => executor.patiently(&[0], trial)?.pop().flatten().unwrap_or_default().trace,
-        false => executor.judge_alone(SubjectPair::of(0), trial)?.trace,
+    let Judged { trace, unimplemented, .. } = match is_patient {
+        true => executor.patiently(&[0], trial)?.pop().flatten().unwrap_or_default(),
+        false => executor.judge_alone(SubjectPair::of(0), trial)?,
     };
-    if let Some(failure) = trace.iter().find_map(|record| record.said.failure.as_ref()) {
+    let failure = trace.iter().find_map(|record| record.said.failure.as_ref());
+    if let Some(failure) = failure.or(unimplemented.as_ref()) {
         let detail = failure.detail.lines().take(12).map(|line| format!("\n  {line}")).join("");
         return Ok(Some(format!("{}{detail}", failure.summary)));
     }

@@ -172,6 +172,6 @@ impl<'a> Campaign<'a> {
 
     fn note_replay(&self, replayed: Replayed) -> Result<()> {
         self.store().learn(&replayed)?;
-        self.listener.notify(Event::Replayed(replayed))
+        self.listener.notify(Event::Replayed(&replayed))
     }
 }

@@ -195,10 +195,14 @@ impl<'a> Campaign<'a> {
         files: &finding::folder::Contents,
     ) -> Result<()> {
         self.listener.notify(Event::WrittenUp { id: &standing.id, finding, files })?;
+        self.stop_if_failing_fast();
+        Ok(())
+    }
+
+    pub(super) fn stop_if_failing_fast(&self) {
         if self.fails_fast && self.listener.has_failure() {
             process::set_deadline(Some(std::time::Instant::now()));
         }
-        Ok(())
     }
 
     /// Whether a finding occurs on each of the run's other subjects that can tell.

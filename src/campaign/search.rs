@@ -1,5 +1,5 @@
-//! The jobs of a search. A free job replays regressions, settles violations, or checks a new pack,
-//! in that order of preference.
+//! The jobs of a search. A free job replays regressions, settles violations, examines differences
+//! from the baseline, or checks a new pack, in that order of preference.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 
 use super::backlog::Work;
+use super::changes::Difference;
 use super::executor::{Executor, Trial};
 use super::pace::Pace;
 use super::raw_finding::{Evidence, RawFinding};
@@ -47,6 +48,7 @@ struct Progress {
 enum Task {
     Recheck(RegressionBatch),
     Settle(Work),
+    Examine(Vec<Difference>),
     /// At most this many of a pack's scenarios.
     Check(PackPlan, Steering, usize),
     Wait,
@@ -106,13 +108,17 @@ impl<'a> Search<'_, 'a> {
             Task::Recheck(batch)
         } else if let Some(work) = backlog.take(|raw| campaign.likeness(raw), affordable > 0) {
             Task::Settle(work)
+        } else if let Some(taken) =
+            self.take_differences(backlog.waiting.is_empty(), affordable > 0)
+        {
+            Task::Examine(taken)
         } else if let Some(plan) = progress.schedule.next_if(|_| affordable > 0) {
             let dice = &mut plan.seed.spare_dice();
             // Only a timed run adapts to its results, so that one with `--cases` is repeatable.
-            let steering = campaign.deadline.map(|_| Steering {
-                avoided: locked(&campaign.memory.repeats).steer(dice),
-                wanted: progress.pairs.least_met(dice),
-                ..Steering::default()
+            let steering = campaign.deadline.map(|_| {
+                let mut avoided = locked(&campaign.memory.repeats).steer(dice);
+                avoided.extend(locked(&campaign.memory.differences).steer(dice));
+                Steering { avoided, wanted: progress.pairs.least_met(dice), ..Steering::default() }
             });
             Task::Check(plan, steering.unwrap_or_default(), affordable)
         } else {
@@ -120,6 +126,11 @@ impl<'a> Search<'_, 'a> {
         };
         progress.busy_jobs += 1;
         task
+    }
+
+    fn take_differences(&self, is_free: bool, expects_more: bool) -> Option<Vec<Difference>> {
+        (is_free && !self.campaign.is_time_up())
+            .then(|| locked(&self.campaign.memory.differences).take(expects_more))?
     }
 
     fn work(&self) -> Result<()> {
@@ -133,6 +144,11 @@ impl<'a> Search<'_, 'a> {
             let outcome = match task {
                 Task::Recheck(batch) => self.campaign.recheck(&mut executor, batch),
                 Task::Settle(work) => self.settle(&mut executor, work),
+                Task::Examine(taken) => {
+                    self.campaign.examine(&mut executor, &taken).inspect(|()| {
+                        locked(&self.campaign.memory.differences).examining += started.elapsed();
+                    })
+                }
                 Task::Check(plan, steering, most) => {
                     self.check(&mut executor, plan, &steering, most)
                 }
@@ -187,7 +203,7 @@ impl<'a> Search<'_, 'a> {
 
     fn check(
         &self,
-        executor: &mut Executor<'_>,
+        executor: &mut Executor<'a>,
         plan: PackPlan,
         steering: &Steering,
         most: usize,
@@ -204,15 +220,15 @@ impl<'a> Search<'_, 'a> {
         listener.notify(Event::Reached(self.source.reach()))?;
         listener.notify(Event::Checked { subjects, scenarios: &scenarios, outcomes: &outcomes })?;
         let mut raws = Vec::new();
-        for (scenario, own) in scenarios.iter().zip(outcomes) {
+        for (scenario, own) in scenarios.iter().zip(&outcomes) {
             if own.iter().any(Option::is_some) {
                 let features = scenario.features();
                 self.progress().pairs.count(&features);
             }
             for (subject, judged) in own
-                .into_iter()
+                .iter()
                 .enumerate()
-                .filter_map(|(at, one)| Some((at, one.filter(|one| one.fails())?)))
+                .filter_map(|(at, one)| Some((at, one.as_ref().filter(|one| one.fails())?.clone())))
             {
                 let evidence = Evidence {
                     scenario: scenario.clone(),
@@ -223,6 +239,8 @@ impl<'a> Search<'_, 'a> {
             }
         }
         self.campaign.backlog().waiting.extend(raws);
+        self.campaign.compare_with_baselines(executor, &scenarios, &outcomes, plan.tuning)?;
+        locked(&self.campaign.memory.differences).searching += started.elapsed();
         self.progress().pace.note_pack(scenarios.len(), started.elapsed());
         self.show_backlog()
     }

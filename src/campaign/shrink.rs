@@ -93,7 +93,7 @@ impl<'a> Shrinker<'a> {
             // Each candidate that hangs would take the whole time limit.
             only_guesses: violation.takes_time_limit(),
             violation: violation.clone(),
-            oracle: [oracle::named(violation.oracle)?],
+            oracle: [oracle::of(violation)?],
             strategy,
             tried: HashSet::new(),
             doubtful: HashSet::new(),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Arg, Args, Parser, Subcommand};
+use regex::{Regex, RegexBuilder};
 
 use crate::campaign::schedule::Shard;
 use crate::engine::{Layer, ProviderSpec, Recipe, Spec, parse_version};
@@ -48,9 +49,8 @@ pub(super) enum Action {
     Run {
         #[command(flatten)]
         search: SearchArgs,
-        /// Fail only on what the engine does and this one does not, as for a pull request
-        #[arg(long, value_name = "SPEC", help_heading = "Subjects")]
-        baseline: Option<Spec>,
+        #[command(flatten)]
+        comparison: BaselineArgs,
         /// Report which of the subjects' own code is reached; a path must be built with `go build -cover`
         #[arg(long, conflicts_with = "baseline", help_heading = "Subjects")]
         cover: bool,
@@ -206,6 +206,31 @@ pub(super) struct SearchArgs {
 }
 
 #[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Baseline")]
+pub(super) struct BaselineArgs {
+    /// Fail only on what the engine does and this one does not, and list where they differ
+    #[arg(long, value_name = "SPEC")]
+    pub baseline: Option<Spec>,
+    /// A variable for the baseline alone; an empty value unsets it; may repeat
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment, requires = "baseline")]
+    pub baseline_env: Vec<(String, String)>,
+    /// An argument for the baseline, in place of the engine's; an empty one leaves none; may repeat
+    #[arg(
+        long = "baseline-arg",
+        value_name = "ARG",
+        allow_hyphen_values = true,
+        requires = "baseline"
+    )]
+    pub baseline_args: Vec<String>,
+    /// Let a change of behaviour fail the run too
+    #[arg(long, requires = "baseline")]
+    pub fail_on_change: bool,
+    /// An earlier run's --out folder; show which features have changed their parity since
+    #[arg(long, value_name = "DIR", requires = "baseline")]
+    pub since: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Resource types")]
 pub(super) struct ScopeArgs {
     /// Test only this type, of a provider or of --schema; may repeat
@@ -241,6 +266,12 @@ pub(super) struct SubjectArgs {
     /// An older engine, or release of the provider, that runs the first steps of some histories
     #[arg(long, value_name = "SPEC")]
     pub upgrade_from: Option<Spec>,
+    /// A variable for that older engine alone; an empty value unsets it; may repeat
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    pub upgrade_from_env: Vec<(String, String)>,
+    /// An argument for that older engine, in place of the others; an empty one leaves none; may repeat
+    #[arg(long = "upgrade-from-arg", value_name = "ARG", allow_hyphen_values = true)]
+    pub upgrade_from_args: Vec<String>,
     /// A variable for the engine and the provider; a NAME alone passes yours on, and is never stored; may repeat
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable)]
     pub env: Vec<(String, Option<String>)>,
@@ -250,6 +281,9 @@ pub(super) struct SubjectArgs {
     /// How long one engine call, or one of a real provider's, may take [default: 2m for an engine]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub call_timeout: Option<Duration>,
+    /// An error that matches this means a missing feature, and is no finding; may repeat
+    #[arg(long, value_name = "REGEX", value_parser = pattern)]
+    pub not_implemented: Vec<Regex>,
     /// The folder that `run --cover` has made.
     #[arg(skip)]
     pub counters: Option<PathBuf>,
@@ -274,6 +308,8 @@ impl SubjectArgs {
         varied.provider = self.provider.clone().or(varied.provider);
         varied.env.extend(self.assigned_env());
         varied.args.extend(self.args.clone());
+        varied.earlier.env.extend(self.upgrade_from_env.clone());
+        varied.earlier.args.extend(self.upgrade_from_args.clone());
         let layers =
             if self.layers.is_empty() { std::slice::from_ref(&recipe.layer) } else { &self.layers };
         layers.iter().map(|layer| Recipe { layer: *layer, ..varied.clone() }).collect()
@@ -396,8 +432,16 @@ pub(super) enum Over {
 
 /// `provider` shares `run`'s flags, and a real provider stands in for what these ask for.
 fn hide_for_a_provider(arg: Arg) -> Arg {
-    let is_moot =
-        ["layers", "provider", "schema", "features", "without"].contains(&arg.get_id().as_str());
+    let is_moot = [
+        "layers",
+        "provider",
+        "schema",
+        "features",
+        "without",
+        "upgrade_from_env",
+        "upgrade_from_args",
+    ]
+    .contains(&arg.get_id().as_str());
     arg.hide(is_moot)
 }
 
@@ -422,6 +466,25 @@ fn variable(text: &str) -> Result<(String, Option<String>), String> {
         return Err("write NAME=VALUE, or NAME to pass your own variable on".to_owned());
     }
     Ok((name.to_owned(), value.map(str::to_owned)))
+}
+
+fn assignment(text: &str) -> Result<(String, String), String> {
+    let assigned = variable(text).ok().and_then(|(name, value)| Some((name, value?)));
+    assigned.ok_or_else(|| "write NAME=VALUE, or NAME= to unset it".to_owned())
+}
+
+pub(super) fn pattern(text: &str) -> Result<Regex, String> {
+    let pattern = RegexBuilder::new(text).case_insensitive(true).build().map_err(|cause| {
+        let cause = cause.to_string();
+        let problem = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        format!(
+            "`{text}` is no regular expression ({problem}); put `\\` before a bracket that is text"
+        )
+    })?;
+    match pattern.is_match("") {
+        true => Err(format!("`{text}` would match every error; give some of the error's words")),
+        false => Ok(pattern),
+    }
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {

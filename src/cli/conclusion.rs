@@ -59,6 +59,9 @@ pub(super) fn conclude<'a>(
             counted(report.unexamined, "violation"),
             reporter.folder().join("unsettled").display()
         ))),
+        Ok(()) if !report.doubts().is_empty() && !leftovers => {
+            Err(Error::Unavailable(format!("{}; give more --time", report.doubts().join("; "))))
+        }
         other => other.map(|()| Exit::NothingNew),
     });
     provider::report_leftovers(subjects, exit)

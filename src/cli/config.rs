@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use itertools::Itertools;
+use regex::Regex;
 use serde::{Deserialize, Deserializer};
 
 use super::args::{self, BudgetArgs, SubjectArgs};
@@ -15,7 +16,7 @@ use crate::campaign::Budget;
 use crate::campaign::matrix::Matrix;
 use crate::engine::Family;
 use crate::engine::install::{Installer, Source};
-use crate::engine::{DEFAULT_ENGINE, Layer, Recipe, Spec};
+use crate::engine::{DEFAULT_ENGINE, Layer, Overrides, Recipe, Spec};
 use crate::error::{Error, Result};
 use crate::finding::Status;
 use crate::finding::Store;
@@ -24,7 +25,7 @@ use crate::report::console;
 use crate::scenario::{Feature, Features};
 use crate::strategies::Aim;
 use crate::target::provider::{ProviderOptions, Settings};
-use crate::target::{Setup, Subject};
+use crate::target::{Setup, Subject, Unimplemented};
 use crate::{credentials, files, parsing};
 
 pub(super) const FILE: &str = "samestate.toml";
@@ -46,6 +47,10 @@ pub(super) struct Config {
     bridge: Option<String>,
     /// An older engine that runs the first steps of some histories.
     upgrade_from: Option<Spec>,
+    /// Variables for that engine alone. An empty value unsets one.
+    upgrade_from_env: BTreeMap<String, String>,
+    /// Arguments for that engine, in place of `args`. [""] leaves none.
+    upgrade_from_args: Vec<String>,
     /// Variables for the engine and the provider.
     env: BTreeMap<String, String>,
     /// Names of your own variables that they get too. The values are never stored.
@@ -56,6 +61,10 @@ pub(super) struct Config {
     #[serde(deserialize_with = "duration")]
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     call_timeout: Option<Duration>,
+    /// Regular expressions for the errors that mean a missing feature.
+    #[serde(deserialize_with = "patterns")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
+    not_implemented: Vec<Regex>,
     /// The only oracles to check.
     oracles: Vec<String>,
     /// Every scenario uses one of these features.
@@ -82,6 +91,8 @@ pub(super) struct Config {
     /// If false, the bugs that samestate ships with count as new.
     shipped_regressions: Option<bool>,
     pub fail_on_minor: bool,
+    /// Under --baseline, a change of behaviour fails the run too.
+    pub fail_on_change: bool,
     install: Install,
     pub matrix: Option<Matrix>,
     pub provider: Settings,
@@ -111,6 +122,11 @@ fn seed<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
 fn features<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Feature>, D::Error> {
     let names = Vec::<String>::deserialize(from)?;
     names.iter().map(|name| Feature::named(name).map_err(serde::de::Error::custom)).collect()
+}
+
+fn patterns<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Regex>, D::Error> {
+    let texts = Vec::<String>::deserialize(from)?;
+    texts.iter().map(|text| args::pattern(text).map_err(serde::de::Error::custom)).collect()
 }
 
 fn flag_or<'a, T>(flag: &'a [T], setting: &'a [T]) -> &'a [T] {
@@ -176,6 +192,15 @@ impl Config {
             bridge: flags.bridge.clone().or(self.bridge.clone()),
             provider: flags.provider.clone(),
             upgrade_from: flags.upgrade_from.clone().or(self.upgrade_from.clone()),
+            earlier: Overrides {
+                env: self
+                    .upgrade_from_env
+                    .clone()
+                    .into_iter()
+                    .chain(flags.upgrade_from_env.clone())
+                    .collect(),
+                args: flag_or(&flags.upgrade_from_args, &self.upgrade_from_args).to_vec(),
+            },
             env: self.assigned_env(flags),
             args: flag_or(&flags.args, &self.args).to_vec(),
             counters: flags.counters.clone(),
@@ -242,7 +267,11 @@ impl Config {
         };
         let mut subjects: Vec<Subject> = recipes.iter().map(prepare).try_collect()?;
         let origins = subjects.iter().map(Subject::origin).collect_vec();
-        subjects.iter_mut().for_each(|subject| subject.tell_apart(&origins));
+        for subject in &mut subjects {
+            subject.tell_apart(&origins);
+            subject.unimplemented =
+                Unimplemented(flag_or(&flags.not_implemented, &self.not_implemented).to_vec());
+        }
         Ok(subjects)
     }
 

@@ -81,6 +81,13 @@ pub(super) fn merge(
     {
         out.add_file(one.file.as_ref(), files::read_text(&shard.join(&one.file))?.as_bytes())?;
     }
+    for file in whole.changes().map(|change| change.file()) {
+        let has_it =
+            |(_, (_, part)): &(_, &(_, Report))| part.changes().any(|own| own.file() == file);
+        if let Some((shard, _)) = present.iter().zip(&parts).find(has_it) {
+            out.add_file(file.as_ref(), files::read_text(&shard.join(&file))?.as_bytes())?;
+        }
+    }
     for (store, replayed) in store.iter_mut().map(|store| (store, &whole.regressions)) {
         replayed.iter().try_for_each(|one| store.learn(one))?;
     }

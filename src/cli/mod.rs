@@ -138,10 +138,10 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
 fn perform(action: &Action, config: &Config) -> Result<Exit> {
     action.subjects().into_iter().for_each(|flags| config.announce_credentials(flags));
     match action {
-        Action::Run { search, baseline, cover } => {
+        Action::Run { search, comparison, cover } => {
             let (folder, mut search) = (cover.then(files::scratch).transpose()?, search.clone());
             search.subjects.counters = folder.as_ref().map(|folder| folder.path().to_owned());
-            run::run(config, &search, baseline.as_ref())
+            run::run(config, &search, comparison)
         }
         Action::Provider(args) => provider::provider(config, args),
         Action::Merge { shards, out, regressions } => {

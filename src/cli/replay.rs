@@ -19,6 +19,7 @@ use crate::finding::{RECORD_FILE, Regression, Replay, SCENARIO_FILE, Status, Sto
 use crate::report::{OutFolder, Reporter, RunSettings, console};
 use crate::scenario::{Scenario, Schema};
 use crate::shell::command_line;
+use crate::trace::Failure;
 
 pub(super) struct Stored {
     name: String,
@@ -193,6 +194,7 @@ pub(super) fn replay(
             seen,
             listener: &reporter,
             deadline: None,
+            baseline_cache: None,
             fails_fast: false,
             shrinks_repeats: shrinks,
             memory: Default::default(),
@@ -201,8 +203,18 @@ pub(super) fn replay(
         campaign.replay(&replays, treatment, peers, |at, outcomes| {
             let one = group[at];
             for (subject, judged) in subjects[peers..].iter().zip(&outcomes) {
-                let Some(judged) = judged else {
-                    let lack = subject.lacks(&one.replay.scenario).unwrap_or_default();
+                let unimplemented = judged
+                    .as_ref()
+                    .filter(|own| !own.fails())
+                    .and_then(|own| own.unimplemented.as_ref());
+                let Some(judged) = judged.as_ref().filter(|_| unimplemented.is_none()) else {
+                    let says = |error: &Failure| {
+                        format!("{} says {:?}", subject.identity(), error.summary)
+                    };
+                    let lack = unimplemented
+                        .map(says)
+                        .or(subject.lacks(&one.replay.scenario))
+                        .unwrap_or_default();
                     console::print(&console::inert(&format!("skipped {}: {lack}", one.name)));
                     skips.push(lack);
                     continue;

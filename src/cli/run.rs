@@ -6,20 +6,20 @@ use std::sync::{Arc, Mutex};
 use itertools::Itertools;
 use strum::VariantNames;
 
-use super::args::{BudgetArgs, OutputArgs, SearchArgs, SubjectArgs};
+use super::args::{BaselineArgs, BudgetArgs, OutputArgs, SearchArgs, SubjectArgs};
 use super::conclusion;
 use super::config::Config;
 use super::{Exit, provider};
 use crate::campaign::Deadline;
 use crate::campaign::matrix::BRIDGE_OPTIONS;
 use crate::campaign::schedule::Schedule;
-use crate::campaign::{Budget, Campaign, Event, Listener, preflight};
-use crate::engine::{DEFAULT_ENGINE, Family, Recipe, Spec, build};
+use crate::campaign::{BaselineCache, Budget, Campaign, Event, Listener, preflight};
+use crate::engine::{DEFAULT_ENGINE, Family, Overrides, Recipe, Spec, build};
 use crate::error::{Error, Result, suggest};
 use crate::finding::Store;
 use crate::oracle;
 use crate::process;
-use crate::report::{OutFolder, Reporter, RunSettings, console, counted};
+use crate::report::{EarlierParity, OutFolder, Reporter, RunSettings, console, counted};
 use crate::shell::command_line;
 use crate::strategies::{Aim, PackSeed, Steering};
 use crate::target::provider::listing;
@@ -51,9 +51,9 @@ pub(super) fn subjects(config: &Config, flags: &SubjectArgs, jobs: usize) -> Res
     Ok(subjects)
 }
 
-pub(super) fn run(config: &Config, args: &SearchArgs, baseline: Option<&Spec>) -> Result<Exit> {
+pub(super) fn run(config: &Config, args: &SearchArgs, comparison: &BaselineArgs) -> Result<Exit> {
     let flags = &args.subjects;
-    search(config, args, |jobs| {
+    search(config, args, comparison, |jobs| {
         let is_default = config.recipes(flags, &[]).is_empty() && engines_on_path().is_empty();
         let subjects = subjects(config, flags, jobs).map_err(|error| match error {
             Error::Interrupted => error,
@@ -62,25 +62,32 @@ pub(super) fn run(config: &Config, args: &SearchArgs, baseline: Option<&Spec>) -
             }
             _ => error,
         })?;
-        subjects.into_iter().map(|subject| against(config, flags, subject, baseline)).collect()
+        subjects.into_iter().map(|subject| against(config, flags, subject, comparison)).collect()
     })
 }
 
-/// Attaches the baseline to `subject`. It has the same layer and flags; only the engine differs.
+/// Attaches the baseline to `subject`. It has the same layer, and the same flags unless it is
+/// given its own.
 fn against(
     config: &Config,
     flags: &SubjectArgs,
     mut subject: Subject,
-    baseline: Option<&Spec>,
+    BaselineArgs { baseline, baseline_env, baseline_args, .. }: &BaselineArgs,
 ) -> Result<Subject> {
-    let recipe = baseline.map(|engine| Recipe { engine: engine.clone(), ..subject.recipe.clone() });
+    let overrides =
+        Overrides { env: baseline_env.iter().cloned().collect(), args: baseline_args.clone() };
+    let flagged = overrides.apply_to(subject.recipe.clone());
+    let has_same_flags = flagged == subject.recipe;
+    let recipe = baseline.clone().map(|engine| Recipe { engine, ..flagged });
     let mut baseline = config.prepare(flags, recipe.as_slice())?.pop();
     let file = |one: &Subject| one.binary.as_ref()?.canonicalize().ok();
-    if let Some(same) =
-        baseline.as_ref().and_then(file).filter(|its| Some(its) == file(&subject).as_ref())
+    if let Some(same) = baseline
+        .as_ref()
+        .and_then(file)
+        .filter(|its| has_same_flags && Some(its) == file(&subject).as_ref())
     {
         return Err(Error::Input(format!(
-            "{} is both the engine and the baseline; name another build with --engine",
+            "{} is both the engine and the baseline; name another build with --engine, or set them apart with --baseline-env",
             same.display()
         )));
     }
@@ -113,7 +120,7 @@ pub(super) fn matrix(
         cells.iter().for_each(|cell| console::print(&command_line(&cell.flags())));
         return Ok(Exit::NothingNew);
     }
-    search(config, &args, |_| config.prepare(&args.subjects, &cells))
+    search(config, &args, &BaselineArgs::default(), |_| config.prepare(&args.subjects, &cells))
 }
 
 /// Checks that each bridge option exists. Options vary by bridge version, so this needs the source
@@ -147,11 +154,13 @@ fn check_bridge_options(cells: &[Recipe]) -> Result<()> {
 fn search(
     config: &Config,
     SearchArgs { subjects: subject_flags, budget: flags, output, scope }: &SearchArgs,
+    comparison: &BaselineArgs,
     subjects: impl FnOnce(usize) -> Result<Vec<Subject>>,
 ) -> Result<Exit> {
     let mut oracles = config.oracles(&output.oracles)?;
     let aim = config.aim(flags)?;
     let schema = scope.schema.as_deref().map(listing::read).transpose()?;
+    let earlier_parity = comparison.since.as_deref().map(EarlierParity::load).transpose()?;
     let store = if output.fresh {
         Store::default()
     } else {
@@ -185,6 +194,9 @@ fn search(
     let releases = &config.releases(subject_flags, subjects, &store)?;
     oracles.retain(|one| subjects.iter().any(|subject| oracle::judges(*one, subject.traits())));
     let (oracles, controls) = (&oracles, &config.controls(subject_flags, subjects)?);
+    let cache = (comparison.baseline.is_some() && !output.fresh)
+        .then(|| BaselineCache::open(config.installer().cache.join("baselines"), subjects))
+        .transpose()?;
     let (cases, extent) = match budget {
         Budget::Cases(cases) => (Some(cases), counted(cases, "scenario")),
         Budget::Time(time) => (None, humantime::format_duration(time).to_string()),
@@ -223,6 +235,8 @@ fn search(
         shard: flags.shard,
         budget: extent,
         fail_on_minor,
+        fail_on_change: comparison.fail_on_change || config.fail_on_change,
+        earlier_parity,
         is_search: true,
         is_verbose: output.verbose,
     };
@@ -238,6 +252,7 @@ fn search(
         seen,
         listener: &reporter,
         deadline: *in_time,
+        baseline_cache: cache.as_ref(),
         fails_fast: flags.fail_fast,
         shrinks_repeats: false,
         memory: Default::default(),

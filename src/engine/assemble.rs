@@ -12,7 +12,9 @@ use super::install::Installer;
 use super::pulumi::Pulumi;
 use super::terraform::Terraform;
 use super::upgrade::EngineUpgrade;
-use super::{Engine, Family, Identity, Launcher, Layer, Recipe, Source, Spec, identify, locate};
+use super::{
+    Engine, Family, Identity, Launcher, Layer, Overrides, Recipe, Source, Spec, identify, locate,
+};
 use crate::error::{Error, Result};
 
 /// How long one engine call may take, unless the user says otherwise.
@@ -45,11 +47,17 @@ impl Assembled {
             let plain = |engine: &Spec| Recipe {
                 engine: engine.clone(),
                 upgrade_from: None,
+                earlier: Overrides::default(),
                 ..recipe.clone()
             };
-            let [earlier, later] = [earlier, &recipe.engine]
-                .map(|engine| Self::from_recipe(&plain(engine), installer, time_limit));
-            return later?.after(earlier?);
+            let [earlier, later] = [recipe.earlier.apply_to(plain(earlier)), plain(&recipe.engine)]
+                .map(|side| Self::from_recipe(&side, installer, time_limit));
+            return later?.after(earlier?, &recipe.earlier);
+        }
+        if recipe.earlier != Overrides::default() {
+            return Err(Error::Input(
+                "there are variables or arguments for an earlier engine; name it with --upgrade-from".into(),
+            ));
         }
         let installer = &installer.suited_to(recipe);
         let binary = match &recipe.engine {
@@ -75,7 +83,7 @@ impl Assembled {
     }
 
     /// This engine, taking over the state that `earlier` leaves.
-    fn after(mut self, earlier: Self) -> Result<Self> {
+    fn after(mut self, earlier: Self, overrides: &Overrides) -> Result<Self> {
         let (old, new) = (&earlier.identity, &self.identity);
         let goes_back = old.engine == new.engine && old.version > new.version;
         if goes_back
@@ -89,6 +97,7 @@ impl Assembled {
         }
         self.identity.upgrade_from = Some(format!("{}@{}", old.engine, old.version));
         self.recipe.upgrade_from = Some(earlier.recipe.engine);
+        (self.identity.earlier, self.recipe.earlier) = (overrides.public(), overrides.clone());
         let engine = Box::new(EngineUpgrade { earlier: earlier.engine, later: self.engine });
         Ok(Self { engine, ..self })
     }
@@ -120,6 +129,7 @@ fn identity(engine: &str, version: Version, recipe: &Recipe) -> Identity {
         args: public_args(&recipe.args),
         provider: None,
         upgrade_from: None,
+        earlier: Overrides::default(),
         local_build: matches!(recipe.engine, Spec::Binary(_)),
     }
 }

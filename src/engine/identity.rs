@@ -1,6 +1,6 @@
 //! What a subject is, and how to ask for one.
 
-use crate::scenario::{Exclusion, is_default};
+use crate::scenario::{Exclusion, Step, is_default};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use semver::Version;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Family, ProviderSpec, Spec};
+use super::{Family, Overrides, ProviderSpec, Spec};
 use crate::credentials::{self, is_credential};
 use crate::error::{Error, Result};
 use crate::trace::{MayChange, Traits};
@@ -84,6 +84,9 @@ pub struct Identity {
     /// What the history starts on before an upgrade: an older engine, or an older provider release.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upgrade_from: Option<String>,
+    /// Where that engine's variables and arguments differ.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) earlier: Overrides,
     /// The engine is a binary of the user's, which may differ from the release that it claims to be.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) local_build: bool,
@@ -127,6 +130,7 @@ impl fmt::Display for Identity {
         self.bridge.iter().try_for_each(|bridge| write!(f, " bridge@{bridge}"))?;
         self.provider.iter().try_for_each(|provider| write!(f, " {provider}"))?;
         self.upgrade_from.iter().try_for_each(|earlier| write!(f, " after {earlier}"))?;
+        self.earlier.upgrade_flags().iter().try_for_each(|flag| write!(f, " {flag}"))?;
         self.env.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))?;
         self.args.iter().try_for_each(|arg| write!(f, " {arg}"))
     }
@@ -145,6 +149,8 @@ pub(crate) struct Recipe {
     pub inherited: BTreeSet<String>,
     pub args: Vec<String>,
     pub upgrade_from: Option<Spec>,
+    /// For the engine of `upgrade_from`.
+    pub earlier: Overrides,
     /// Its place in a matrix, by axis.
     pub cell: BTreeMap<String, Setting>,
     /// Under `--cover`, the folder where its processes write Go coverage counters.
@@ -203,6 +209,7 @@ impl Recipe {
             flags.extend((!spec.is_local()).then(|| "--allow-real-objects".to_owned()));
         }
         flags.extend(self.upgrade_from.iter().flat_map(|spec| flag("--upgrade-from", spec)));
+        flags.extend(self.earlier.upgrade_flags());
         for (name, value) in public_env(&self.env) {
             flags.extend(flag("--env", &format!("{name}={value}")));
         }
@@ -249,12 +256,21 @@ impl Identity {
             ("bridge", self.bridge.clone()),
             ("provider", self.provider.clone()),
             ("upgrade-from", self.upgrade_from.clone()),
+            (
+                "upgrade-from flags",
+                Some(self.earlier.upgrade_flags().join(" ")).filter(|all| !all.is_empty()),
+            ),
             ("args", Some(self.args.join(" ")).filter(|args| !args.is_empty())),
         ];
         own.into_iter()
             .filter_map(|(name, value)| Some((name.to_owned(), value?)))
             .chain(self.env.clone())
             .collect()
+    }
+
+    /// The arguments of the engine that runs `step`.
+    pub(crate) fn args_at(&self, step: &Step) -> Vec<String> {
+        if step.before_upgrade { self.earlier.args_for(&self.args) } else { self.args.clone() }
     }
 
     pub(crate) fn is_pulumi(&self) -> bool {
@@ -264,8 +280,9 @@ impl Identity {
     /// A recipe for the released engine that this identity names.
     pub(crate) fn recipe(&self) -> Recipe {
         let release = |family| Spec::Release(family, self.version.clone());
-        let Self { layer, bridge, env, args, .. } = self.clone();
+        let Self { layer, bridge, env, args, earlier, .. } = self.clone();
         Recipe {
+            earlier,
             layer,
             bridge,
             env,

@@ -120,7 +120,7 @@ impl Fingerprint {
     }
 
     /// Ids for a finding with this fingerprint. The later ones are for other bugs that have it too.
-    pub(super) fn ids(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn ids(&self) -> impl Iterator<Item = String> {
         let text = [self.oracle.clone(), self.symptom.to_string()]
             .into_iter()
             .chain(names(&self.features))

@@ -73,7 +73,7 @@ pub(super) fn terraform_steps(
             .into_iter()
             .map(|(folder, text)| (Path::new(&folder).join("main.tf").display().to_string(), text))
             .collect();
-        let args = subject.args.iter().filter(|_| !step.command.edits_state()).cloned();
+        let args = subject.args_at(step).into_iter().filter(|_| !step.command.edits_state());
         let mut commands = terraform::commands(
             step.command,
             step.refresh,
@@ -103,7 +103,7 @@ fn pulumi_steps(finding: &Finding) -> Vec<Transcript> {
             "",
         );
         let program = [("program.yaml".to_owned(), yaml::program(scenario, index, &layout))];
-        (program.into(), pulumi::commands(step, &finding.subject.args, &named))
+        (program.into(), pulumi::commands(step, &finding.subject.args_at(step), &named))
     })
 }
 

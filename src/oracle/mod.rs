@@ -18,6 +18,7 @@ macro_rules! rule {
 }
 
 mod agreement;
+mod behaviour;
 mod case;
 mod clean_refresh;
 mod convergence;
@@ -46,8 +47,10 @@ mod symptom;
 mod upgrade;
 mod verdict;
 
+pub(crate) use behaviour::{Behaviour, Contrast};
 pub(crate) use case::Comparison;
 pub use case::{Case, Prediction};
+pub(crate) use no_crash::gist;
 pub(crate) use step_run::StepRun;
 pub(crate) use symptom::{Symptom, SymptomCode};
 pub(crate) use verdict::Witness;
@@ -209,8 +212,14 @@ pub(crate) fn crashes(case: &Case<'_>) -> Verdict {
 }
 
 pub(crate) const CRASH: &str = no_crash::RULE.about.name;
+pub(crate) const CHANGE: &str = behaviour::RULE.about.name;
 pub(crate) const AGREEMENT: &str = agreement::RULE.about.name;
 pub(crate) const MODEL: &str = matches_model::RULE.about.name;
+
+/// The oracle that can show `violation` again. That of changes is in no list, since it is no rule.
+pub(crate) fn of(violation: &Violation) -> Result<&'static dyn Oracle> {
+    if violation.oracle == CHANGE { Ok(&behaviour::RULE) } else { named(violation.oracle) }
+}
 
 /// The oracle's position in `ALL`: lower is more specific. `None`, which sorts first, for an oracle
 /// that the user added.
@@ -226,7 +235,12 @@ pub(crate) fn add(own: &[&'static dyn Oracle]) -> Result<()> {
     // The name is used in the names of folders.
     let is_name = |name: &str| crate::regex("^[a-z][a-z0-9-]*$").is_match(name);
     let names = all.iter().map(|oracle| oracle.about().name);
-    match names.clone().take(own.len()).find(|name| !is_name(name)).or(names.duplicates().next()) {
+    match names
+        .clone()
+        .take(own.len())
+        .find(|name| !is_name(name))
+        .or(names.chain([CHANGE]).duplicates().next())
+    {
         Some(name) => Err(Error::Input(format!(
             "no oracle can be called `{name}`; choose a name in kebab case that no other has"
         ))),

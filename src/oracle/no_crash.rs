@@ -89,7 +89,7 @@ fn faulted_attribute(case: &Case<'_>, failure: &Failure) -> Path {
 }
 
 /// The part of a failure's summary that is the same whatever the names and values.
-fn gist(failure: &Failure) -> String {
+pub(crate) fn gist(failure: &Failure) -> String {
     match failure.kind {
         FailureKind::Panic => return failure.opening_words().to_owned(),
         FailureKind::Hang => return "no end".to_owned(),

@@ -86,6 +86,10 @@ impl SymptomCode {
             Symptom::PlansDifferentlyTwice,
             Symptom::FlagChangesDiff,
             Symptom::PeerPresentsOtherwise,
+            Symptom::Differs,
+            Symptom::NowFails,
+            Symptom::NoLongerFails,
+            Symptom::NotImplemented,
         ];
         // Nothing is known of the symptoms of a user's own oracle.
         self.code.parse::<Symptom>().is_err()
@@ -255,6 +259,11 @@ symptoms! {
     IgnoredIsShown = "an ignored path is shown",
     EqualIsShown = "a path that is equal on both sides is shown",
     RewriteDecidesOtherwise = "{}, it decides otherwise",
+    // Changes of behaviour, against a baseline.
+    Differs = "{} differs",
+    NowFails = "it fails where the baseline succeeds: {}",
+    NoLongerFails = "it succeeds where the baseline fails: {}",
+    NotImplemented = "{}",
     // Any oracle that compares values. The first parameter is what holds the value.
     NumberRounded = "a number is rounded",
     NullAgainstEmpty = "{} mixes up null and empty",

@@ -45,7 +45,14 @@ pub(super) fn announce(report: &Report) {
     let changes = report.changed_regressions();
     annotate(
         "error",
-        failures.map(|entry| (&*entry.id, format!("{}, on {}", entry.summary, entry.subject))),
+        failures
+            .map(|entry| (&*entry.id, format!("{}, on {}", entry.summary, entry.subject)))
+            .chain(
+                report
+                    .changes()
+                    .filter(|one| report.is_failed_by(one))
+                    .map(|one| (&*one.id, one.summary.clone())),
+            ),
     );
     annotate("warning", report.doubts().into_iter().map(|gap| ("Incomplete", gap)));
     annotate(

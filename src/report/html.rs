@@ -3,7 +3,9 @@
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use super::changes::Comparison;
 use super::json::{Entry, Report};
+use super::parity::Status;
 use super::summary;
 use crate::finding::Outcome;
 use crate::finding::story::StepSummary;
@@ -39,6 +41,7 @@ pub(super) fn render(report: &Report) -> String {
                         li { a href={ "./" (one.file) } { (summary::violation(one)) } }
                     } }
                 }
+                @if let Some(own) = &report.comparison { (comparison(own)) }
                 (regressions(report))
                 (oracles(report))
                 (coverage(report))
@@ -137,6 +140,40 @@ fn summary(entry: &Entry, index: usize, summary: &StepSummary) -> Markup {
                 }
             }
         }
+    }
+}
+
+fn comparison(comparison: &Comparison) -> Markup {
+    let (parity, colour) = (&comparison.parity, |status| match status {
+        Status::Untested => "faint",
+        Status::Same => "good",
+        _ => "warn",
+    });
+    html! {
+        h2 { "Changes of behaviour" }
+        p { (comparison.extent()) }
+        @for change in comparison.sorted() {
+            details.finding id=(change.id) open[!change.not_implemented] {
+                summary {
+                    span.badge.(if comparison.is_failed_by(change) { "bad" } else { "warn" }) { (change.label()) }
+                    " " strong { (change.summary) } " " a.faint href={ "./" (change.file()) } { code { (change.id) } }
+                }
+                pre { (change.details("".as_ref()).join("\n")) }
+            }
+        }
+        h2 { "Parity by feature" }
+        div.wide { table #parity {
+            tr {
+                th { "feature" } th { "status" } th.number { "scenarios" } th.number { "the same" }
+                @if let Some(date) = &parity.since { th { "on " (date) } }
+            }
+            @for (name, row) in parity.features.iter().sorted_by_key(|(_, row)| std::cmp::Reverse(row.status)) {
+                tr {
+                    td { (name) } td.(colour(row.status)) { (row.status) } td.number { (row.scenarios) } td.number { (row.same) }
+                    @if let Some(was) = row.was { td.faint[row.moved_from().is_none()] { (was) } }
+                }
+            }
+        } }
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::changes::{Change, Comparison};
 use super::code::Statements;
 use super::usage::Usage;
 use crate::campaign::Loose;
@@ -58,6 +59,9 @@ pub(crate) struct Report {
     #[serde(default)]
     pub usage: Usage,
     pub findings: Vec<Entry>,
+    /// Under `--baseline`, the changes of behaviour and the parity table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Comparison>,
     pub regressions: Vec<Replayed>,
     /// Violations that were seen once and could not be reproduced.
     pub unconfirmed: u64,
@@ -92,7 +96,7 @@ pub(crate) struct SubjectCounts {
     pub scenarios: u64,
     /// The scenarios that use a feature that the subject lacks.
     pub skipped: u64,
-    /// Those features.
+    /// Those features, and in quotes the errors by which it said that it lacks one.
     #[serde(default)]
     pub lacks: BTreeSet<String>,
 }
@@ -205,6 +209,7 @@ impl Report {
             (self.unexamined > 0).then(|| {
                 format!("it left {} unsettled", super::counted(self.unexamined, "violation"))
             }),
+            self.comparison.as_ref().and_then(Comparison::doubt),
         ];
         self.gaps.iter().cloned().chain(doubts.into_iter().flatten()).collect()
     }
@@ -227,6 +232,15 @@ impl Report {
 
     pub(crate) fn fails(&self) -> bool {
         self.findings.iter().any(|entry| entry.fails_run)
+            || self.comparison.as_ref().is_some_and(Comparison::fails)
+    }
+
+    pub(crate) fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.comparison.iter().flat_map(Comparison::sorted)
+    }
+
+    pub(super) fn is_failed_by(&self, change: &Change) -> bool {
+        self.comparison.as_ref().is_some_and(|own| own.is_failed_by(change))
     }
 }
 

@@ -43,6 +43,15 @@ pub(super) fn render(report: &Report) -> Result<String> {
             &format!("{}: {}", entry.label(), entry.summary),
         ));
     }
+    for change in report.changes() {
+        let mut status = match report.is_failed_by(change) {
+            true => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            false => TestCaseStatus::skipped(),
+        };
+        status.set_description(printable(&change.details("".as_ref()).join("\n")));
+        let message = format!("{}: {}", change.label(), change.summary);
+        suite.add_test_case(case("change", &change.id, status, &message));
+    }
     let error = || TestCaseStatus::non_success(NonSuccessKind::Error);
     let untested = report.untested().into_iter();
     suite.add_test_cases(

@@ -34,6 +34,20 @@ pub(super) fn render(report: &Report) -> String {
         );
         text += &fenced("text", &summary::details(entry).join("\n"));
     }
+    for change in report.changes() {
+        let _ = write!(
+            text,
+            "### {} {}\n\n{}\n\n",
+            change.label(),
+            code(&change.id),
+            code(&change.summary)
+        );
+        text += &fenced("text", &change.details("".as_ref()).join("\n"));
+    }
+    if let Some(comparison) = &report.comparison {
+        let table = fenced("text", &comparison.parity.lines().join("\n"));
+        let _ = write!(text, "### Parity with the baseline\n\n{}\n\n{table}", comparison.extent());
+    }
     text += &list(
         "Violations that are not findings",
         report.violations.iter().map(|one| code(&summary::violation(one))),

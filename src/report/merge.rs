@@ -112,6 +112,9 @@ impl Report {
         self.seconds = self.seconds.max(part.seconds);
         self.digest = self.digest.with(part.digest);
         self.baseline = self.baseline.take().or(part.baseline.clone());
+        part.comparison
+            .iter()
+            .for_each(|more| self.comparison.get_or_insert_default().absorb(more));
         self.usage.absorb(part.usage);
         // A report has only counts of statements, which cannot be added up, so take the highest.
         for (file, counts) in &part.code {

@@ -1,5 +1,6 @@
 //! Reports on a run: on the terminal as it goes, and in the files of its output folder.
 
+mod changes;
 mod code;
 pub(crate) mod console;
 mod coverage;
@@ -10,6 +11,7 @@ mod junit;
 mod markdown;
 mod merge;
 mod out_folder;
+mod parity;
 pub(crate) mod reach;
 mod reporter;
 mod summary;
@@ -24,6 +26,7 @@ use self::json::LooseViolation;
 pub(crate) use self::json::Report;
 pub(crate) use self::merge::merge;
 pub(crate) use self::out_folder::OutFolder;
+pub(crate) use self::parity::EarlierParity;
 pub(crate) use self::reporter::Reporter;
 pub(crate) use self::summary::counted;
 pub(crate) use self::tally::RunSettings;
@@ -64,6 +67,12 @@ impl Report {
                 odd.file
             )));
         }
+        if let Some(odd) = report.changes().find(|one| !is_plain(&one.id)) {
+            return Err(Error::Input(format!(
+                "{origin}: {:?} is an id that no run gives; run that shard again",
+                odd.id
+            )));
+        }
         match report
             .findings
             .iter()
@@ -91,6 +100,9 @@ impl Report {
         console::end_progress();
         if is_search {
             console::print(&summary::oracles(self));
+        }
+        if let Some(comparison) = self.comparison.as_ref().filter(|one| !one.changes.is_empty()) {
+            console::print(&comparison.for_console(out, is_verbose));
         }
         let has_grid = is_search && self.subjects.len() > 1 && !self.findings.is_empty();
         // Findings that fail the run come last, so that they stay on the screen.

@@ -193,6 +193,19 @@ impl Listener for Reporter {
                     files::write_json(&self.out.path().join(REPORT_FILE), self.snapshot(progress))?;
                 }
             }
+            Event::Compared { scenarios, is_cached } => {
+                progress.tally.count_compared(scenarios, is_cached)
+            }
+            Event::Differences { repeats, unexamined } => {
+                progress.tally.count_differences(repeats, unexamined)
+            }
+            Event::Changed(change) => {
+                let Some(entry) = progress.tally.add_change(change) else { return Ok(()) };
+                self.out.add_file(entry.file().as_ref(), change.scenario.to_json().as_bytes())?;
+                let line = format!("{} {}: {}", entry.label(), entry.id, entry.summary);
+                console::notice(&format!("{:>4.0}s  {}", self.seconds(), console::inert(&line)));
+                self.snapshot(progress).save(&self.out)?;
+            }
             Event::Reached(resources) => report.resources = resources,
             Event::Spent { time, is_searching: true } => {
                 report.job_seconds.searching += time.as_secs_f64()
@@ -229,7 +242,7 @@ impl Listener for Reporter {
                     self.snapshot(progress).save(&self.out)?;
                 }
             }
-            Event::Replayed(replayed) => report.regressions.push(replayed),
+            Event::Replayed(replayed) => report.regressions.push(replayed.clone()),
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
+use super::changes::Comparison;
 use super::console::{BOLD, DIM, GREEN, RED, YELLOW, inert};
 use super::json::LooseViolation;
 use super::json::SubjectCounts;
@@ -127,11 +128,18 @@ pub(super) fn findings(report: &Report) -> String {
     let counts = report.findings.iter().map(|entry| entry.status).sorted().dedup_with_count();
     let text = counts.map(|(count, status)| format!("{count} {status}")).join(", ");
     let text = if text.is_empty() { "no findings".to_owned() } else { text };
-    if report.baseline.is_some() { text + " that the baseline does not have" } else { text }
+    let changes = report.comparison.as_ref().and_then(Comparison::count);
+    let changes = changes.map(|count| format!(", and {count}")).unwrap_or_default();
+    if report.baseline.is_some() {
+        format!("{text} that the baseline does not have{changes}")
+    } else {
+        text
+    }
 }
 
 pub(super) fn against_baseline(report: &Report, as_text: fn(&str) -> String) -> Option<String> {
-    let rule = if report.fails() { " The rest fails the run, unless it is by-design." } else { "" };
+    let has_failure = report.findings.iter().any(|entry| entry.fails_run);
+    let rule = if has_failure { " The rest fails the run, unless it is by-design." } else { "" };
     Some(format!("What {} does too is left out.{rule}", as_text(report.baseline.as_ref()?)))
 }
 
@@ -262,6 +270,9 @@ pub(super) fn totals(report: &Report, out: &Path, is_search: bool) -> String {
         is_search
             .then(|| format!("{} See {}.", coverage(report), out.join("report.html").display())),
     );
+    if let Some(comparison) = &report.comparison {
+        lines.extend(comparison.parity.lines().into_iter().chain([comparison.extent()]));
+    }
     lines.extend(against_baseline(report, inert));
     lines.push(format!("{}: {colour}{}{colour:#}", extent(report), verdict(report)));
     lines.join("\n")

@@ -2,26 +2,31 @@
 
 use std::collections::BTreeMap;
 
+use super::changes::{Change, Comparison};
 use super::coverage::Coverage;
 use super::folder_of;
 use super::json::Variant;
 use super::json::{Digest, Entry, Report, SubjectCounts};
+use super::parity::{self, EarlierParity, Parity};
 use super::usage::Usage;
 use crate::campaign::schedule::Shard;
-use crate::campaign::{Judged, Outcomes};
+use crate::campaign::{BehaviourChange, Judged, Outcomes};
 use crate::engine::Identity;
 use crate::finding::{Finding, Standing, Status, attribution, story};
-use crate::oracle::{Oracle, Severity};
+use crate::oracle::{self, Oracle, Severity};
 use crate::scenario::Features;
 use crate::target::Subject;
+use crate::trace::Evidence;
 
-/// What a run was asked to do, and whether minor findings fail it.
+/// What a run was asked to do, and what fails it.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct RunSettings {
     pub seed: u64,
     pub shard: Option<Shard>,
     pub budget: String,
     pub fail_on_minor: bool,
+    pub fail_on_change: bool,
+    pub earlier_parity: Option<EarlierParity>,
     /// Whether it is a search, and not a replay.
     pub is_search: bool,
     pub is_verbose: bool,
@@ -43,8 +48,20 @@ impl Tally {
             subject: subject.identity().to_string(),
             ..SubjectCounts::default()
         };
-        let RunSettings { seed, shard, budget, fail_on_minor, .. } = terms;
+        let RunSettings {
+            seed, shard, budget, fail_on_minor, fail_on_change, earlier_parity, ..
+        } = terms;
+        let compared = subjects.iter().filter(|subject| {
+            subject.baseline.is_some() && subject.traits().gives(Evidence::Prediction)
+        });
+        let features: Features =
+            compared.flat_map(|subject| subject.traits().features.clone()).collect();
         let report = Report {
+            comparison: (!features.is_empty()).then(|| Comparison {
+                fail_on_change,
+                parity: Parity::new(&features, earlier_parity),
+                ..Comparison::default()
+            }),
             seed,
             shard,
             budget,
@@ -117,7 +134,8 @@ impl Tally {
         }
         for (at, subject) in subjects.iter().enumerate() {
             let name = subject.identity().to_string();
-            let checked = outcomes.iter().flat_map(|own| &own[at]).count();
+            let ran = || outcomes.iter().flat_map(|own| &own[at]);
+            let checked = ran().filter(|own| own.unimplemented.is_none()).count();
             for counts in report.subjects.iter_mut().filter(|counts| counts.subject == name) {
                 counts.scenarios += checked as u64;
                 counts.skipped += (outcomes.len() - checked) as u64;
@@ -125,6 +143,8 @@ impl Tally {
                     .iter()
                     .flat_map(|(features, _)| features.difference(&subject.traits().features));
                 counts.lacks.extend(lacked.map(ToString::to_string));
+                let errors = ran().flat_map(|own| &own.unimplemented);
+                counts.lacks.extend(errors.map(|error| format!("{:?}", oracle::gist(error))));
             }
         }
         for (name, verdict) in
@@ -139,6 +159,36 @@ impl Tally {
         }
     }
 
+    pub(super) fn count_compared(&mut self, scenarios: &[(Features, bool)], is_cached: bool) {
+        let own = self.report.comparison.get_or_insert_default();
+        for (features, is_same) in scenarios {
+            own.scenarios += 1;
+            own.same += u64::from(*is_same);
+            own.cached += u64::from(is_cached);
+            own.parity.count(features, *is_same);
+        }
+    }
+
+    pub(super) fn count_differences(&mut self, repeats: &[&str], unexamined: usize) {
+        let Some(own) = &mut self.report.comparison else { return };
+        own.unexamined = unexamined as u64;
+        for change in &mut own.changes {
+            change.seen += repeats.iter().filter(|id| **id == change.id).count() as u64;
+        }
+    }
+
+    /// Returns its entry, if it is the first with its id.
+    pub(super) fn add_change(&mut self, change: &BehaviourChange<'_>) -> Option<Change> {
+        let (own, entry) = (self.report.comparison.get_or_insert_default(), Change::of(change));
+        let status = if entry.not_implemented {
+            parity::Status::NotImplemented
+        } else {
+            parity::Status::Different
+        };
+        own.parity.blame(&change.needs, status);
+        own.add(entry.clone()).then_some(entry)
+    }
+
     pub(super) fn add_variant(&mut self, of: &str, id: &str, finding: &Finding) {
         let variant = Variant { id: id.to_owned(), summary: finding.summary() };
         self.findings
@@ -149,10 +199,14 @@ impl Tally {
 
     pub(super) fn has_failure(&self) -> bool {
         self.findings.values().any(|(entry, is_written)| *is_written && self.fails_run(entry))
+            || self.report.comparison.as_ref().is_some_and(Comparison::fails)
     }
 
     pub(super) fn see(&mut self, standing: &Standing, finding: &Finding, replayed: bool) {
         let subject = finding.subject.to_string();
+        if let Some(own) = &mut self.report.comparison {
+            own.parity.blame(&finding.fingerprint().features, parity::Status::Different);
+        }
         if let Some((entry, _)) = self.findings.get_mut(&standing.id) {
             entry.repeats += u64::from(!replayed);
             entry.status = entry.status.min(standing.status);

@@ -278,6 +278,18 @@ impl Value {
         }
     }
 
+    /// The paths of the outermost parts that pass `test`.
+    pub(crate) fn paths_to(&self, test: &dyn Fn(&Value) -> bool) -> Vec<Path> {
+        if test(self) {
+            return vec![Path::default()];
+        }
+        let below = |(segment, child): (Segment, &Value)| {
+            let here = Path::new([segment]);
+            child.paths_to(test).into_iter().map(move |rest| here.concat(&rest))
+        };
+        self.children().into_iter().flat_map(below).collect()
+    }
+
     /// Whether `actual` is what this could turn out to be, once its unknowns are known.
     pub(crate) fn admits(&self, actual: &Value) -> bool {
         self.surprises(actual).is_empty()

@@ -7,10 +7,12 @@ mod reach;
 pub(crate) mod simulated;
 mod source;
 mod subject;
+mod unimplemented;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub(crate) use self::unimplemented::Unimplemented;
 pub use builder::SubjectBuilder;
 pub(crate) use provider::Leftover;
 pub(crate) use reach::Reach;

@@ -9,15 +9,15 @@ use semver::BuildMetadata;
 
 use super::provider::{EngineWithProvider, ProviderOptions, RealProvider};
 use super::simulated::SimulatedCloud;
-use super::{SubjectBuilder, Target};
+use super::{SubjectBuilder, Target, Unimplemented};
 use crate::engine::TIME_LIMIT;
 use crate::engine::install::Installer;
 use crate::engine::{
-    Assembled, Engine, Identity, Launcher, Layer, ProviderSpec, Recipe, Spec, build,
+    Assembled, Engine, Identity, Launcher, Layer, Overrides, ProviderSpec, Recipe, Spec, build,
 };
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
-use crate::trace::{FailureKind, Trace};
+use crate::trace::{Failure, FailureKind, Trace};
 use crate::trace::{MayChange, Traits};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -37,6 +37,7 @@ pub struct Subject {
     /// reported.
     pub(crate) baseline: Option<Box<Self>>,
     pub(crate) target: Arc<dyn Target>,
+    pub(crate) unimplemented: Unimplemented,
     /// For a subject with a real provider, the same engine on the simulated cloud.
     bare_engine: Option<Box<Self>>,
     /// Whether it has been seen to stand idle and then go on, so that idleness says nothing.
@@ -88,6 +89,11 @@ impl Subject {
         Spec::Binary(text) => text.to_string_lossy().parse::<ProviderSpec>().map_err(Error::Input),
         engine => Err(Error::Input(format!("--upgrade-from {engine}: with a provider, name an older release of that, as NAMESPACE/NAME@VERSION"))),
     });
+        if recipe.earlier != Overrides::default() {
+            return Err(Error::Input(
+                "two releases of a provider share their variables and arguments; use --env and --arg".into(),
+            ));
+        }
         setup.provider.check(spec)?;
         let bare =
             Recipe { provider: None, upgrade_from: None, layer: Layer::Native, ..recipe.clone() };
@@ -110,6 +116,7 @@ impl Subject {
             recipe,
             binary,
             baseline: None,
+            unimplemented: Unimplemented::default(),
             target: Arc::new(SimulatedCloud),
             bare_engine: None,
             may_idle: false.into(),
@@ -154,6 +161,7 @@ impl Subject {
             recipe: recipe.clone(),
             binary: Some(binary),
             baseline: None,
+            unimplemented: Unimplemented::default(),
             target: real,
             bare_engine: Some(Box::new(self)),
             may_idle: true.into(),
@@ -164,7 +172,9 @@ impl Subject {
     /// Keeps a run that ended in a panic, if it is the first of its kind.
     pub(crate) fn note_panic(&self, scenario: &Scenario, trace: &Trace) {
         let failure = trace.last().and_then(|record| record.said.failure.as_ref());
-        if let Some(panic) = failure.filter(|failure| failure.kind == FailureKind::Panic) {
+        let is_panic =
+            |one: &&Failure| one.kind == FailureKind::Panic && !self.unimplemented.covers(one);
+        if let Some(panic) = failure.filter(is_panic) {
             crate::locked(&self.panics)
                 .entry(panic.opening_words().to_owned())
                 .or_insert_with(|| Some((scenario.clone(), trace.clone())));

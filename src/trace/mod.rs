@@ -57,6 +57,10 @@ pub struct Observation {
     pub outputs: BTreeMap<String, Value>,
     /// The output values in its plan, if the engine reports them.
     pub planned_outputs: Option<BTreeMap<String, Value>>,
+    /// What its plan marks as sensitive, if the engine reports that.
+    pub(crate) planned_marks: Marks,
+    /// What its state marks as sensitive.
+    pub(crate) stored_marks: Marks,
     /// Whether its plan changes an output.
     pub changes_outputs: bool,
     /// The instances in its planned state, if the engine reports them.
@@ -69,6 +73,22 @@ pub struct Observation {
     pub warnings: Vec<String>,
     /// Why it did not succeed.
     pub failure: Option<Failure>,
+}
+
+/// The sensitive paths of each instance that has any, and of each such output as `output.NAME`.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Marks(pub BTreeMap<String, BTreeSet<Path>>);
+
+impl Marks {
+    pub(crate) fn add(&mut self, instance: &str, paths: impl IntoIterator<Item = Path>) {
+        for path in paths {
+            self.0.entry(instance.to_owned()).or_default().insert(path);
+        }
+    }
+
+    pub(crate) fn add_output(&mut self, name: &str, is_sensitive: bool) {
+        self.add(&format!("output.{name}"), is_sensitive.then(Path::default));
+    }
 }
 
 impl Observation {

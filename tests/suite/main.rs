@@ -8,6 +8,7 @@ mod aim;
 mod builds;
 mod builtin;
 mod causes;
+mod changes;
 mod credentials;
 mod durability;
 mod dynamic_blocks;

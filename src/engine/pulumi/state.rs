@@ -81,6 +81,7 @@ pub(super) fn part(
         {
             let (member, own) = batch.owner_of(name).ok_or("it has an output of no known name")?;
             member.said.outputs.insert(own.to_owned(), read_one(output));
+            member.said.stored_marks.add_output(own, !secret_paths(output).is_empty());
             member.saved["outputs"][name] = output.clone();
         }
         let Some((kind, name)) = parse_urn(own) else { continue };
@@ -94,6 +95,7 @@ pub(super) fn part(
                 member.said.state.0.extend(
                     is_there.then(|| Instance { flaw, ..instance(name, resource, served) }),
                 );
+                member.said.stored_marks.add(name, secret_paths(&resource["outputs"]));
                 Some(member)
             }
             None => {
@@ -140,6 +142,10 @@ fn instance(name: &str, resource: &Json, served: &Served) -> Instance {
         trigger: read_one(&resource["replacementTrigger"]),
         ..Instance::new(name, &served.kind, values)
     }
+}
+
+fn secret_paths(property: &Json) -> Vec<crate::scenario::Path> {
+    Value::from_plain(property).paths_to(&|part| part.field(SIGNATURE).as_str() == Some(SECRET))
 }
 
 fn read_one(property: &Json) -> Value {

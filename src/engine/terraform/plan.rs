@@ -61,6 +61,7 @@ struct Detail {
     before: Json,
     after: Json,
     after_unknown: Json,
+    after_sensitive: Json,
     replace_paths: Vec<Vec<Json>>,
     importing: Option<Json>,
 }
@@ -69,7 +70,7 @@ struct Detail {
 pub(super) fn read(text: &str, catalogue: &Catalogue, batch: &mut Batch<'_>) -> Result<(), String> {
     let plan: Plan = serde_json::from_str(text).map_err(|cause| cause.to_string())?;
     for said in batch.members.iter_mut().map(|member| &mut member.said) {
-        (said.plan, said.drift) = (Vec::new(), Vec::new());
+        (said.plan, said.drift, said.planned_marks) = Default::default();
         (said.planned_outputs, said.promised) = (Some(BTreeMap::new()), Some(BTreeSet::new()));
     }
     let find = |text| {
@@ -85,6 +86,9 @@ pub(super) fn read(text: &str, catalogue: &Catalogue, batch: &mut Batch<'_>) -> 
             let moved_from = previous.map(|previous| previous.ours(&member.tag()));
             let change =
                 Change { moved_from, ..change(&parsed.ours(&member.tag()), entry, served) };
+            let marks = Value::from_plain(&entry.change.after_sensitive)
+                .paths_to(&|part| *part == Value::Bool(true));
+            member.said.planned_marks.add(&change.name, marks.into_iter().filter(|_| !is_drift));
             if is_drift { &mut member.said.drift } else { &mut member.said.plan }
                 .extend((!parsed.is_data).then_some(change));
         }
@@ -101,6 +105,7 @@ pub(super) fn read(text: &str, catalogue: &Catalogue, batch: &mut Batch<'_>) -> 
         let (member, own) = batch.owner_of(name).ok_or("it has an output of no known name")?;
         let value = with_unknowns(&change.after, &change.after_unknown);
         member.said.planned_outputs.get_or_insert_default().insert(own.to_owned(), value);
+        member.said.planned_marks.add_output(own, change.after_sensitive == true);
     }
     Ok(())
 }
@@ -111,10 +116,6 @@ fn change(name: &str, entry: &Entry, served: &Served) -> Change {
         [first, _] => (Action::Replace, Some(first == "create")),
         [only] if only == "no-op" && imports => (Action::Import, None),
         verbs => (verbs.first().map_or(Action::Same, |verb| action(verb)), None),
-    };
-    let segment = |step: &Json| match step.as_u64().and_then(|index| index.try_into().ok()) {
-        Some(index) => Segment::Index(index),
-        None => Segment::Key(step.as_str().unwrap_or_default().to_owned()),
     };
     let whole =
         |value: Value| Some(if value.is_null() { value } else { served.block.conform(&value) });
@@ -129,6 +130,13 @@ fn change(name: &str, entry: &Entry, served: &Served) -> Change {
         ),
         imports,
         ..Change::new(name, action)
+    }
+}
+
+pub(super) fn segment(step: &Json) -> Segment {
+    match step.as_u64().and_then(|index| index.try_into().ok()) {
+        Some(index) => Segment::Index(index),
+        None => Segment::Key(step.as_str().unwrap_or_default().to_owned()),
     }
 }
 

@@ -4,10 +4,11 @@
 use serde_json::{Value as Json, json};
 
 use super::hcl::address;
+use super::plan::segment;
 use crate::engine::{Batch, Member};
 use crate::plugin::terraform::stored;
 use crate::plugin::{Catalogue, Served};
-use crate::scenario::{Value, address as ours};
+use crate::scenario::{Path, Value, address as ours};
 use crate::trace::Instance;
 
 const LISTS: [&str; 2] = ["resources", "check_results"];
@@ -50,6 +51,7 @@ pub(super) fn part(
     for (name, output) in outputs.as_object().into_iter().flatten() {
         let (member, own) = batch.owner_of(name).ok_or("it has an output of no known name")?;
         member.said.outputs.insert(own.to_owned(), Value::from_plain(&output["value"]));
+        member.said.stored_marks.add_output(own, output["sensitive"] == true);
         member.saved["outputs"][name] = output.clone();
     }
     for resource in resources {
@@ -64,6 +66,7 @@ pub(super) fn part(
         {
             let instance = instance(&resource, object, served, member)
                 .ok_or("it has a resource with no address")?;
+            member.said.stored_marks.add(&instance.name, sensitive_paths(object));
             member.said.state.0.push(instance);
         }
         if let Json::Array(own) = &mut member.saved["resources"] {
@@ -71,6 +74,13 @@ pub(super) fn part(
         }
     }
     Ok(())
+}
+
+/// A step of such a path is `{"value": NAME}`, or `{"value": {"value": KEY}}` for an element.
+fn sensitive_paths(object: &Json) -> impl Iterator<Item = Path> {
+    let step = |step: &Json| segment(step["value"].get("value").unwrap_or(&step["value"]));
+    let paths = object["sensitive_attributes"].as_array().into_iter().flatten();
+    paths.filter_map(Json::as_array).map(move |steps| Path::new(steps.iter().map(step)))
 }
 
 fn instance(
