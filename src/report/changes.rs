@@ -83,7 +83,12 @@ impl Comparison {
             return true;
         };
         own.seen = own.seen.saturating_add(change.seen);
-        own.needs.extend(change.needs);
+        // A form that has all the features of another was only not shrunk as far.
+        let all = &own.needs | &change.needs;
+        let has_part = |form: &Vec<String>| {
+            all.iter().any(|other| other != form && other.iter().all(|name| form.contains(name)))
+        };
+        own.needs = all.iter().filter(|form| !has_part(form)).cloned().collect();
         false
     }
 
@@ -101,6 +106,15 @@ impl Comparison {
             self.add(change.clone());
         }
         self.parity.absorb(&other.parity);
+        self.grade_parity();
+    }
+
+    pub(super) fn grade_parity(&mut self) {
+        let [changed, not_implemented] = [false, true].map(|wanted| {
+            let changes = self.changes.iter().filter(|one| one.not_implemented == wanted);
+            changes.flat_map(|one| &one.needs).flatten().collect_vec()
+        });
+        self.parity.grade(&changed, &not_implemented);
     }
 
     /// The commonest first, and missing features last.
@@ -117,7 +131,7 @@ impl Comparison {
     pub(super) fn extent(&self) -> String {
         let rest = match self.unexamined {
             0 => String::new(),
-            count => format!(" Time was up with {} unexamined.", counted(count, "difference")),
+            count => format!(" The run ended with {} unexamined.", counted(count, "difference")),
         };
         format!(
             "Both sides stored the same in {} of {}.{rest}",

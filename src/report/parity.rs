@@ -24,12 +24,13 @@ pub(crate) struct Row {
     pub scenarios: u64,
     /// Those in which both sides stored the same after every step.
     pub same: u64,
+    /// Whether a finding needs it.
+    pub in_finding: bool,
     pub status: Status,
     /// Its status in the earlier report.
     pub was: Option<Status>,
 }
 
-/// A later one outweighs an earlier one.
 #[derive(
     Debug,
     Clone,
@@ -62,14 +63,6 @@ pub(crate) enum Status {
 }
 
 impl Row {
-    fn raise(&mut self, status: Status) {
-        self.status = match self.status.max(status) {
-            Status::Untested if self.same > 0 => Status::Same,
-            Status::NotImplemented if self.same > 0 => Status::PartlyImplemented,
-            status => status,
-        };
-    }
-
     /// Its earlier status, if that was another and both runs tested it.
     pub(super) fn moved_from(&self) -> Option<Status> {
         self.was.filter(|was| *was != self.status && (*was).min(self.status) != Status::Untested)
@@ -114,12 +107,24 @@ impl Parity {
         self.update(features, |row| {
             row.scenarios += 1;
             row.same += u64::from(is_same);
-            row.raise(Status::Untested);
         });
     }
 
-    pub(super) fn blame(&mut self, needs: &Features, status: Status) {
-        self.update(needs, |row| row.raise(status));
+    pub(super) fn note_finding(&mut self, needs: &Features) {
+        self.update(needs, |row| row.in_finding = true);
+    }
+
+    /// Sets each status, given the features that the shrunk differences need.
+    pub(super) fn grade(&mut self, changed: &[&String], not_implemented: &[&String]) {
+        for (name, row) in &mut self.features {
+            row.status = match (not_implemented.contains(&name), row.same > 0) {
+                (true, true) => Status::PartlyImplemented,
+                (true, false) => Status::NotImplemented,
+                _ if row.in_finding || changed.contains(&name) => Status::Different,
+                (false, true) => Status::Same,
+                (false, false) => Status::Untested,
+            };
+        }
     }
 
     pub(super) fn absorb(&mut self, other: &Self) {
@@ -129,7 +134,7 @@ impl Parity {
             own.scenarios = own.scenarios.saturating_add(more.scenarios);
             own.same = own.same.saturating_add(more.same);
             own.was = own.was.or(more.was);
-            own.raise(more.status);
+            own.in_finding |= more.in_finding;
         }
     }
 
@@ -168,12 +173,13 @@ mod tests {
     fn shards_add_up_and_only_a_tested_feature_has_moved() {
         let all = [Count, Import, Move, Target].into();
         let mut earlier = Parity::new(&all, None);
-        earlier.blame(&all, Status::NotImplemented);
+        let names = crate::finding::fingerprint::names(&all);
+        earlier.grade(&[], &names.iter().collect_vec());
         let shard = || Parity::new(&all, Some(EarlierParity("May".into(), earlier.clone())));
         let (mut first, mut second) = (shard(), shard());
-        first.blame(&[Move, Import].into(), Status::NotImplemented);
         second.count(&[Move, Count].into(), true);
         first.absorb(&second);
+        first.grade(&[], &[&names[1], &names[2]]);
         assert_eq!(
             first.lines(),
             [

@@ -7,7 +7,7 @@ use super::coverage::Coverage;
 use super::folder_of;
 use super::json::Variant;
 use super::json::{Digest, Entry, Report, SubjectCounts};
-use super::parity::{self, EarlierParity, Parity};
+use super::parity::{EarlierParity, Parity};
 use super::usage::Usage;
 use crate::campaign::schedule::Shard;
 use crate::campaign::{BehaviourChange, Judged, Outcomes};
@@ -98,6 +98,7 @@ impl Tally {
         self.report.findings = written.map(judged).collect();
         self.groups.iter().for_each(|(id, head)| self.report.group(id, head));
         self.report.findings.sort_by(|a, b| a.found_after_s.total_cmp(&b.found_after_s));
+        self.report.comparison.iter_mut().for_each(Comparison::grade_parity);
         self.coverage.write_into(&mut self.report);
         (self.report.usage, self.report.seconds) = (Usage::so_far(), seconds);
         &self.report
@@ -180,12 +181,6 @@ impl Tally {
     /// Returns its entry, if it is the first with its id.
     pub(super) fn add_change(&mut self, change: &BehaviourChange<'_>) -> Option<Change> {
         let (own, entry) = (self.report.comparison.get_or_insert_default(), Change::of(change));
-        let status = if entry.not_implemented {
-            parity::Status::NotImplemented
-        } else {
-            parity::Status::Different
-        };
-        own.parity.blame(&change.needs, status);
         own.add(entry.clone()).then_some(entry)
     }
 
@@ -205,7 +200,7 @@ impl Tally {
     pub(super) fn see(&mut self, standing: &Standing, finding: &Finding, replayed: bool) {
         let subject = finding.subject.to_string();
         if let Some(own) = &mut self.report.comparison {
-            own.parity.blame(&finding.fingerprint().features, parity::Status::Different);
+            own.parity.note_finding(&finding.fingerprint().features);
         }
         if let Some((entry, _)) = self.findings.get_mut(&standing.id) {
             entry.repeats += u64::from(!replayed);

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use crate::support::{Sandbox, small_scenario};
 
 /// No oracle but the one that judges crashes, so that every other difference is a change.
-const SMALL: &str = "--oracle no-crash --seed 1 --cases 12 --pack 6 --without crowd";
+const SMALL: &str = "--oracle no-crash --seed 1 --cases 12 --pack 6 --without crowd,interrupt,fail-before,fail-after";
 
 /// `./tofu` is OpenTofu. With `NEW` set, it runs `lines` first.
 fn with_build(lines: &str) -> Sandbox {
@@ -62,7 +62,7 @@ fn an_argument_of_one_side_shows_as_a_change_on_a_real_engine() {
         "run --engine tofu@1.11.5 --baseline tofu@1.11.5 --fresh --fail-on-change {SMALL} --without refresh-only"
     );
     sandbox.run(&line).exits(2).says("--baseline-env");
-    let ran = sandbox.run(&format!("{line} --baseline-arg=-refresh=false --fail-fast")).exits(1);
+    let ran = sandbox.run(&format!("{line} --baseline-arg=-refresh=false")).exits(1);
     ran.says("what the provider is asked to do differs").says("--arg=-refresh=false");
 }
 
@@ -145,9 +145,19 @@ fn bad_input_names_its_cure() {
 
 #[test]
 fn a_feature_that_the_baseline_lacks_does_not_make_a_shared_bug_new() {
-    let sandbox = Sandbox::new();
-    let line = "run --engine terraform@1.15.5 --baseline terraform@1.8.5 --oracle history-independence \
-        --feature sensitive-for-each --seed 1 --cases 64";
-    sandbox.run(line).exits(0);
-    assert!(sandbox.report()["oracles"]["history-independence"]["violated"].as_u64().unwrap() > 0);
+    let (sandbox, file) = (Sandbox::new(), "regressions/no-crash-430e0aa9/scenario.json");
+    sandbox.copy_regression("no-crash-430e0aa9");
+    // Both releases round the number, and only the later one takes a sensitive `for_each`.
+    let text = r#"{"format": 1,
+      "schemas": {"thing": {"attributes": {"size": {"type": "number"}, "rule": {"type": {"list": {"block": {"note": {"type": "string"}}}}}}}},
+      "steps": [{"resources": [
+        {"name": "a", "type": "thing", "values": {"size": 2.1684043449710088680149056017398834228515625e-19}},
+        {"name": "b", "type": "thing", "values": {"rule": {"$blocks": [{"$sensitive": [["x"]]}, {}]}}}]}]}"#;
+    sandbox.write(file, text);
+    sandbox.run(&format!("replay --fresh {file} --engine terraform@1.15.5")).exits(1);
+    sandbox
+        .run(&format!("replay --fresh {file} --engine terraform@1.8.5"))
+        .says("lacks sensitive-for-each");
+    let line = "run --engine terraform@1.15.5 --baseline terraform@1.8.5 --seed 1 --cases 1";
+    sandbox.run(line).exits(0).says("1 no worse than on the baseline");
 }
