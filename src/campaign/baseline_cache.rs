@@ -1,5 +1,5 @@
 //! Keeps what a baseline did in each pack, so that the next run with the same seed need not run it
-//! again. An entry only says where to look: whatever is reported has been run afresh.
+//! again. An entry only says where to look: each change that is reported has been run afresh.
 
 use std::fs::{self, File};
 use std::io::{BufReader, Write};
@@ -36,13 +36,11 @@ pub(crate) struct BaselineCache {
 
 impl BaselineCache {
     pub(crate) fn open(folder: PathBuf, subjects: &[Subject]) -> Result<Self> {
+        let samestate = std::env::current_exe().while_trying_to("find samestate's binary")?;
+        let ours = Sha256::new_with_prefix(fs::read(&samestate).at(&samestate)?);
         let key = |(baseline, binary): (&Subject, &PathBuf)| {
-            let samestate = std::env::current_exe().while_trying_to("find samestate's binary")?;
-            let mut hash = Sha256::new_with_prefix(baseline.identity().to_string());
-            for path in [binary, &samestate] {
-                hash.update(fs::read(path).at(path)?);
-            }
-            Ok(hash)
+            let named = ours.clone().chain_update(baseline.identity().to_string());
+            Ok(named.chain_update(fs::read(binary).at(binary)?))
         };
         let keys = subjects.iter().map(|subject| {
             let baseline = subject.baseline.as_deref();

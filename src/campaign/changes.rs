@@ -18,7 +18,7 @@ use crate::scenario::{Features, Scenario};
 use crate::strategies::Dice;
 use crate::strategies::shrink::{bulk, slice};
 use crate::target::Subject;
-use crate::trace::{Evidence, Trace};
+use crate::trace::Trace;
 
 /// Past this many, differences are examined before any new pack.
 const MAX_WAITING: usize = 200;
@@ -133,11 +133,7 @@ impl<'a> Campaign<'a> {
         tuning: Tuning,
     ) -> Result<()> {
         for (at, subject) in self.subjects.iter().enumerate() {
-            // A real provider's values may be random, and its objects cost money.
-            let is_simulated = subject.traits().gives(Evidence::Prediction);
-            let Some(baseline) = subject.baseline.as_deref().filter(|_| is_simulated) else {
-                continue;
-            };
+            let Some(baseline) = subject.compared_baseline() else { continue };
             let ran = scenarios.iter().zip(outcomes).filter(|(one, _)| baseline.can_run(one));
             let (pack, judged): (Vec<_>, Vec<_>) =
                 ran.filter_map(|(scenario, own)| Some((scenario, own[at].as_ref()?))).unzip();

@@ -6,9 +6,10 @@ use std::path::Path;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::console::{BOLD, RED, YELLOW, inert};
+use super::console::inert;
+use super::merge::add;
 use super::parity::Parity;
-use super::summary::counted;
+use super::summary::{counted, heading, indented};
 use crate::campaign::BehaviourChange;
 use crate::finding::fingerprint;
 use crate::finding::story::{self, StepSummary};
@@ -82,7 +83,7 @@ impl Comparison {
             self.changes.push(change);
             return true;
         };
-        own.seen = own.seen.saturating_add(change.seen);
+        add(&mut own.seen, change.seen);
         // A form that has all the features of another was only not shrunk as far.
         let all = &own.needs | &change.needs;
         let has_part = |form: &Vec<String>| {
@@ -93,14 +94,10 @@ impl Comparison {
     }
 
     pub(super) fn absorb(&mut self, other: &Self) {
-        for (own, more) in [
-            (&mut self.scenarios, other.scenarios),
-            (&mut self.same, other.same),
-            (&mut self.cached, other.cached),
-            (&mut self.unexamined, other.unexamined),
-        ] {
-            *own = own.saturating_add(more);
-        }
+        add(&mut self.scenarios, other.scenarios);
+        add(&mut self.same, other.same);
+        add(&mut self.cached, other.cached);
+        add(&mut self.unexamined, other.unexamined);
         self.fail_on_change |= other.fail_on_change;
         for change in &other.changes {
             self.add(change.clone());
@@ -143,21 +140,12 @@ impl Comparison {
     /// A missing feature takes one line, unless it `is_verbose`.
     pub(super) fn for_console(&self, out: &Path, is_verbose: bool) -> String {
         let show = |change: &Change| {
-            let colour = if self.is_failed_by(change) { RED } else { YELLOW };
-            let headline = format!(
-                "{colour}{}{colour:#} {BOLD}{}{BOLD:#}: {}",
-                change.label(),
-                inert(&change.id),
-                inert(&change.summary)
-            );
+            let headline =
+                heading(self.is_failed_by(change), change.label(), &change.id, &change.summary);
             if change.not_implemented && !is_verbose {
                 return format!("{headline} ({})", inert(&change.features()));
             }
-            let lines = change
-                .details(out)
-                .into_iter()
-                .map(|line| format!("  {line}").trim_end().to_owned());
-            format!("{headline}\n{}\n", lines.format("\n"))
+            format!("{headline}\n{}\n", indented(&change.details(out)))
         };
         format!("\n{}", self.sorted().map(show).join("\n").trim_end())
     }

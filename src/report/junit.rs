@@ -17,6 +17,15 @@ fn case(class: &str, name: &str, mut status: TestCaseStatus, message: &str) -> T
     case
 }
 
+fn described(fails_run: bool, details: &[String]) -> TestCaseStatus {
+    let mut status = match fails_run {
+        true => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        false => TestCaseStatus::skipped(),
+    };
+    status.set_description(printable(&details.join("\n")));
+    status
+}
+
 pub(super) fn render(report: &Report) -> Result<String> {
     let mut suite = TestSuite::new("samestate");
     suite.set_time(Duration::try_from_secs_f64(report.seconds).unwrap_or_default());
@@ -30,27 +39,14 @@ pub(super) fn render(report: &Report) -> Result<String> {
         suite.add_test_case(case(name, name, status, "it applied to no scenario"));
     }
     for entry in &report.findings {
-        let mut status = if entry.fails_run {
-            TestCaseStatus::non_success(NonSuccessKind::Failure)
-        } else {
-            TestCaseStatus::skipped()
-        };
-        status.set_description(printable(&summary::details(entry).join("\n")));
-        suite.add_test_case(case(
-            &entry.oracle,
-            &entry.id,
-            status,
-            &format!("{}: {}", entry.label(), entry.summary),
-        ));
+        let status = described(entry.fails_run, &summary::details(entry));
+        let message = format!("{}: {}", entry.label(), entry.summary);
+        suite.add_test_case(case(&entry.oracle, &entry.id, status, &message));
     }
     for change in report.changes() {
-        let mut status = match report.is_failed_by(change) {
-            true => TestCaseStatus::non_success(NonSuccessKind::Failure),
-            false => TestCaseStatus::skipped(),
-        };
-        status.set_description(printable(&change.details("".as_ref()).join("\n")));
+        let status = described(report.is_failed_by(change), &change.details("".as_ref()));
         let message = format!("{}: {}", change.label(), change.summary);
-        suite.add_test_case(case("change", &change.id, status, &message));
+        suite.add_test_case(case(crate::oracle::CHANGE, &change.id, status, &message));
     }
     let error = || TestCaseStatus::non_success(NonSuccessKind::Error);
     let untested = report.untested().into_iter();

@@ -25,24 +25,10 @@ pub(super) fn render(report: &Report) -> String {
     text.extend(remarks.into_iter().flatten().map(|line| line + "\n\n"));
     text.extend(report.doubts().iter().map(|gap| format!("**Incomplete:** {}\n\n", code(gap))));
     for entry in report.findings.iter().filter(|entry| entry.fails_run) {
-        let _ = write!(
-            text,
-            "### {} {}\n\n{}\n\n",
-            entry.label(),
-            code(&entry.id),
-            code(&entry.summary)
-        );
-        text += &fenced("text", &summary::details(entry).join("\n"));
+        text += &section(&entry.label(), &entry.id, &entry.summary, &summary::details(entry));
     }
     for change in report.changes() {
-        let _ = write!(
-            text,
-            "### {} {}\n\n{}\n\n",
-            change.label(),
-            code(&change.id),
-            code(&change.summary)
-        );
-        text += &fenced("text", &change.details("".as_ref()).join("\n"));
+        text += &section(change.label(), &change.id, &change.summary, &change.details("".as_ref()));
     }
     if let Some(comparison) = &report.comparison {
         let table = fenced("text", &comparison.parity.lines().join("\n"));
@@ -69,6 +55,11 @@ pub(super) fn render(report: &Report) -> String {
         "No action needed",
         report.findings.iter().filter(|entry| !entry.fails_run).map(quiet),
     )
+}
+
+fn section(label: &str, id: &str, summary: &str, details: &[String]) -> String {
+    let details = fenced("text", &details.join("\n"));
+    format!("### {label} {}\n\n{}\n\n{details}", code(id), code(summary))
 }
 
 fn list(heading: &str, items: impl Iterator<Item = String>) -> String {

@@ -99,7 +99,7 @@ fn pairs(parts: &[&Report], whole: &Report) -> Pairs {
     pairs
 }
 
-fn add(total: &mut u64, more: u64) {
+pub(super) fn add(total: &mut u64, more: u64) {
     *total = total.saturating_add(more);
 }
 

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::console::inert;
+use super::merge::add;
 use super::{REPORT_FILE, Report};
 use crate::error::{Error, Result};
 use crate::scenario::Features;
@@ -131,8 +132,8 @@ impl Parity {
         self.since = self.since.take().or(other.since.clone());
         for (name, more) in &other.features {
             let own = self.features.entry(name.clone()).or_default();
-            own.scenarios = own.scenarios.saturating_add(more.scenarios);
-            own.same = own.same.saturating_add(more.same);
+            add(&mut own.scenarios, more.scenarios);
+            add(&mut own.same, more.same);
             own.was = own.was.or(more.was);
             own.in_finding |= more.in_finding;
         }

@@ -18,13 +18,16 @@ const MAX_VIOLATIONS: usize = 10;
 const MAX_UNUSED_FEATURES: usize = 20;
 
 pub(super) fn headline(entry: &Entry) -> String {
-    let colour = if entry.fails_run { RED } else { YELLOW };
-    format!(
-        "{colour}{}{colour:#} {BOLD}{}{BOLD:#}: {}",
-        entry.label(),
-        entry.id,
-        inert(&entry.summary)
-    )
+    heading(entry.fails_run, &entry.label(), &entry.id, &entry.summary)
+}
+
+pub(super) fn heading(fails_run: bool, label: &str, id: &str, summary: &str) -> String {
+    let colour = if fails_run { RED } else { YELLOW };
+    format!("{colour}{label}{colour:#} {BOLD}{}{BOLD:#}: {}", inert(id), inert(summary))
+}
+
+pub(super) fn indented(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("  {}", inert(line)).trim_end().to_owned()).join("\n")
 }
 
 /// A finding's steps and outcome, as lines without control characters.
@@ -68,9 +71,7 @@ pub(super) fn finding(entry: &Entry, out: &Path, has_grid: bool) -> String {
     );
     lines.push(format!("report   {}", folder.join("issue.md").display()));
     lines.push(format!("replay   {}", replay_command(entry, &folder.display().to_string())));
-    let body =
-        lines.iter().map(|line| format!("  {}", inert(line)).trim_end().to_owned()).join("\n");
-    format!("\n{}\n{body}", headline(entry))
+    format!("\n{}\n{}", headline(entry), indented(&lines))
 }
 
 pub(super) fn oracles(report: &Report) -> String {

@@ -16,7 +16,6 @@ use crate::finding::{Finding, Standing, Status, attribution, story};
 use crate::oracle::{self, Oracle, Severity};
 use crate::scenario::Features;
 use crate::target::Subject;
-use crate::trace::Evidence;
 
 /// What a run was asked to do, and what fails it.
 #[derive(Debug, Clone, Default)]
@@ -51,9 +50,7 @@ impl Tally {
         let RunSettings {
             seed, shard, budget, fail_on_minor, fail_on_change, earlier_parity, ..
         } = terms;
-        let compared = subjects.iter().filter(|subject| {
-            subject.baseline.is_some() && subject.traits().gives(Evidence::Prediction)
-        });
+        let compared = subjects.iter().filter(|subject| subject.compared_baseline().is_some());
         let features: Features =
             compared.flat_map(|subject| subject.traits().features.clone()).collect();
         let report = Report {

@@ -17,8 +17,8 @@ use crate::engine::{
 };
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
+use crate::trace::{Evidence, MayChange, Traits};
 use crate::trace::{Failure, FailureKind, Trace};
-use crate::trace::{MayChange, Traits};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -183,6 +183,12 @@ impl Subject {
 
     pub(crate) fn take_panics(&self) -> Vec<(Scenario, Trace)> {
         crate::locked(&self.panics).values_mut().filter_map(Option::take).collect()
+    }
+
+    /// The baseline, if its behaviour is compared. A real provider's is not: its values may be
+    /// random, and its objects cost money.
+    pub(crate) fn compared_baseline(&self) -> Option<&Self> {
+        self.baseline.as_deref().filter(|_| self.traits.gives(Evidence::Prediction))
     }
 
     /// Its engine on the simulated cloud, where a trivial history makes no real object.

@@ -86,9 +86,11 @@ pub(super) fn read(text: &str, catalogue: &Catalogue, batch: &mut Batch<'_>) -> 
             let moved_from = previous.map(|previous| previous.ours(&member.tag()));
             let change =
                 Change { moved_from, ..change(&parsed.ours(&member.tag()), entry, served) };
-            let marks = Value::from_plain(&entry.change.after_sensitive)
-                .paths_to(&|part| *part == Value::Bool(true));
-            member.said.planned_marks.add(&change.name, marks.into_iter().filter(|_| !is_drift));
+            if !is_drift {
+                let marks = Value::from_plain(&entry.change.after_sensitive);
+                let paths = marks.paths_to(&|part| *part == Value::Bool(true));
+                member.said.planned_marks.add(&change.name, paths);
+            }
             if is_drift { &mut member.said.drift } else { &mut member.said.plan }
                 .extend((!parsed.is_data).then_some(change));
         }
