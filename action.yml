@@ -16,6 +16,9 @@ inputs:
   regressions:
     description: The folder of regressions, if the settings name another.
     default: regressions
+  corpus:
+    description: A name under which the corpus is cached from run to run. Give the shards and their merge the same.
+    default: ""
   token:
     description: The token for filing.
     default: ${{ github.token }}
@@ -49,6 +52,13 @@ runs:
         path: ${{ runner.temp }}/samestate-engines
         key: samestate-engines-${{ runner.os }}-${{ runner.arch }}-${{ steps.names.outputs.job }}
         restore-keys: samestate-engines-${{ runner.os }}-${{ runner.arch }}-${{ steps.names.outputs.job }}-
+    - id: corpus
+      if: inputs.corpus != ''
+      uses: actions/cache/restore@v6
+      with:
+        path: ${{ runner.temp }}/samestate-corpus
+        key: samestate-corpus-${{ inputs.corpus }}--${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: samestate-corpus-${{ inputs.corpus }}--
     - if: inputs.merge == 'true'
       uses: actions/download-artifact@v8
       with:
@@ -62,9 +72,15 @@ runs:
         ARGS: ${{ inputs.args }}
         SHARD: ${{ inputs.shard }}
         SHARDS: ${{ inputs.merge == 'true' && format('{0}/samestate-shards', runner.temp) || '' }}
+        CORPUS: ${{ inputs.corpus != '' && format('{0}/samestate-corpus', runner.temp) || '' }}
         FILE: ${{ inputs.file }}
         REGRESSIONS: ${{ inputs.regressions }}
         GH_TOKEN: ${{ inputs.file != 'none' && inputs.token || '' }}
+    - if: always() && inputs.corpus != '' && inputs.shard == ''
+      uses: actions/cache/save@v6
+      with:
+        path: ${{ runner.temp }}/samestate-corpus
+        key: ${{ steps.corpus.outputs.cache-primary-key }}
     - id: installed
       if: always() && inputs.merge != 'true'
       shell: bash

@@ -4,6 +4,7 @@
 #   ARGS         the command and its flags, with shell quoting but no expansion [run]
 #   SHARD        set in a shard, whose findings then fail the merge and not the shard
 #   SHARDS       a folder of the shards' output folders, to merge in place of running ARGS
+#   CORPUS       the folder of a corpus to start from and add to
 #   FILE         none, pull-request, or issues for both [none]
 #   REGRESSIONS  [regressions]
 #   SAMESTATE    the binary [samestate]
@@ -15,14 +16,14 @@ status=0
 if [ -n "${SHARDS:-}" ]; then
   # An artifact that is the only match is downloaded without a folder of its own.
   if [ -f "$SHARDS/report.json" ]; then shards=("$SHARDS"); else shards=("$SHARDS"/*); fi
-  "$samestate" merge "${shards[@]}" --out "$out" --regressions "$regressions" || status=$?
+  "$samestate" merge "${shards[@]}" --out "$out" --regressions "$regressions" ${CORPUS:+--corpus "$CORPUS"} || status=$?
 else
   split=$(xargs printf '%s\n' <<<"${ARGS:-run}")
   words=()
   while IFS= read -r word; do words+=("$word"); done <<<"$split"
   # The merge announces each finding once.
   [ -z "${SHARD:-}" ] || unset GITHUB_ACTIONS
-  "$samestate" "${words[@]}" --out "$out" || status=$?
+  "$samestate" "${words[@]}" --out "$out" ${CORPUS:+--corpus "$CORPUS"} || status=$?
 fi
 
 if [ "$file" != none ]; then

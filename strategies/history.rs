@@ -31,17 +31,15 @@ const REWRITES: [Rewrite; 5] =
 
 pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
     let is_about_values = shape.apply_to(dice);
-    let kinds = ["thing", "other"].into_iter().take(dice.count(&[0, 4, 1]));
-    let typed = |kind: &str| match shape.real_types.iter().nth(dice.below(shape.real_types.len())) {
-        Some((kind, real)) => real_types::schema(dice, kind, real),
-        None => (kind.to_owned(), schema::schema(dice)),
+    let scenario = match &shape.start {
+        Some(start) => Scenario::clone(start),
+        None => Scenario::new(schemas(dice, shape), Vec::new()),
     };
-    let schemas: Schemas = kinds.map(typed).collect();
     let mut history = History {
         dice,
-        scenario: Scenario::new(schemas.clone(), Vec::new()),
-        schemas,
-        step: Step::apply(Vec::new()),
+        schemas: scenario.schemas_at(scenario.steps.len()),
+        step: scenario.steps.last().cloned().unwrap_or_else(|| Step::apply(Vec::new())),
+        scenario,
         is_about_values,
     };
     shape.outlines.iter().for_each(|outline| history.advance(*outline));
@@ -61,6 +59,15 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
     scenario.rewrite = dice.pick(REWRITES).filter(|_| dice.uses(Feature::Rewrite, 20));
     repair::drop_unused_schemas(&mut scenario);
     scenario
+}
+
+fn schemas(dice: &mut Dice<'_>, shape: &Shape) -> Schemas {
+    let kinds = ["thing", "other"].into_iter().take(dice.count(&[0, 4, 1]));
+    let typed = |kind: &str| match shape.real_types.iter().nth(dice.below(shape.real_types.len())) {
+        Some((kind, real)) => real_types::schema(dice, kind, real),
+        None => (kind.to_owned(), schema::schema(dice)),
+    };
+    kinds.map(typed).collect()
 }
 
 pub(super) struct History<'a, 'd> {

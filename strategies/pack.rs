@@ -32,6 +32,11 @@ impl PackSeed {
         self.dice(u16::MAX.into())
     }
 
+    /// The seeds of `count` smaller packs, which no other pack of the run has.
+    pub(crate) fn families(self, count: usize, size: usize) -> impl Iterator<Item = Self> {
+        (0..count as u64).map(move |family| Self { index: self.index << 12 | family, size, ..self })
+    }
+
     /// Generates the scenarios. `offers` holds each subject's features: a pack uses either those
     /// that all subjects share, or those of one subject. There are fewer than `size` only if
     /// scenarios that the aim admits are very rare.

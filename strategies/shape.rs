@@ -1,10 +1,12 @@
 //! What the scenarios of a pack share: their features and their sequence of commands.
 
-use crate::scenario::{Command, Exclusion, Extent, Feature, Features, Fields, Invocation};
+use crate::scenario::{
+    Command, Exclusion, Extent, Feature, Features, Fields, Invocation, Scenario,
+};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Aim, Dice};
+use super::{Aim, Dice, Mutation};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Shape {
@@ -14,6 +16,8 @@ pub(crate) struct Shape {
     focus: Features,
     /// The chance in a hundred that a scenario is [about values](Self::lend_to).
     value_share: usize,
+    /// Steps that every scenario begins with, before those of `outlines`.
+    pub start: Option<Arc<Scenario>>,
     pub outlines: Vec<StepOutline>,
     pub real_types: Arc<BTreeMap<String, Fields>>,
 }
@@ -24,6 +28,7 @@ pub(crate) struct Steering {
     pub aim: Aim,
     pub avoided: Features,
     pub wanted: Features,
+    pub mutation: Option<Mutation>,
     /// Resource types to use in place of random ones.
     pub real_types: Arc<BTreeMap<String, Fields>>,
 }
@@ -61,7 +66,8 @@ impl Shape {
     /// Switches on a random part of `offered`, so that rare combinations come up and a shallow
     /// bug cannot mask a deep one.
     pub(crate) fn generate(dice: &mut Dice<'_>, offered: &Features, steering: &Steering) -> Self {
-        let Steering { aim, avoided, .. } = steering;
+        let Steering { aim, avoided, mutation, .. } = steering;
+        let start = mutation.as_ref().map(|mutation| Arc::clone(&mutation.start));
         let aimed = dice.pick(&aim.any_of & offered);
         let needed: Features = aimed
             .into_iter()
@@ -75,6 +81,7 @@ impl Shape {
         let density = |feature: Feature| if feature.is_structural() { structural } else { plain };
         let mut features: Features =
             offered.iter().copied().filter(|one| dice.percent(density(*one))).collect();
+        features.extend(start.iter().flat_map(|start| &start.features() & offered));
         let is_structured = |features: &Features| features.iter().any(|one| one.is_structural());
         let value_share = match () {
             () if is_structured(&features) => 0,
@@ -94,7 +101,11 @@ impl Shape {
             features: dice.features.clone(),
             focus: dice.focus.clone(),
             value_share,
-            outlines: outlines(dice, offered),
+            start,
+            outlines: match mutation {
+                None => outlines(dice, offered),
+                Some(mutation) => outlines_after(dice, mutation),
+            },
             offered: offered.clone(),
             real_types: Arc::clone(&steering.real_types),
         }
@@ -152,6 +163,15 @@ fn outlines(dice: &mut Dice<'_>, offered: &Features) -> Vec<StepOutline> {
     }
     let old = if dice.uses(Feature::Upgrade, 80) { 1 + dice.below(outlines.len() - 1) } else { 0 };
     outlines.iter_mut().take(old).for_each(|outline| outline.invocation.before_upgrade = true);
+    outlines
+}
+
+fn outlines_after(dice: &mut Dice<'_>, mutation: &Mutation) -> Vec<StepOutline> {
+    let mut outlines = mutation.outlines.clone();
+    if outlines.is_empty() {
+        outlines.push(outline(dice));
+        follow_up(dice, &mut outlines);
+    }
     outlines
 }
 

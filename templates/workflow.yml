@@ -25,6 +25,7 @@ jobs:
         with:
           args: run --seed today --shard ${{ matrix.shard }}/${{ strategy.job-total }}
           shard: ${{ matrix.shard }}
+          corpus: nightly # leave this out, here and below, to test a real provider
 
   report:
     needs: search
@@ -39,4 +40,5 @@ jobs:
       - uses: OWNER/samestate@main
         with:
           merge: true
+          corpus: nightly
           file: pull-request # or "issues", for an issue each as well

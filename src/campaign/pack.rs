@@ -152,6 +152,7 @@ pub(crate) fn run(
                 &runner.layouts[index],
                 &state,
             );
+            runner.cloud.fault_plan.is_hurried = tuning == Tuning::Fast;
             let is_idle = runner.scenario.steps[index].is_idle();
             is_idle.then(|| runner.idle()).is_none()
         });

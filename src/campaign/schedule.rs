@@ -10,6 +10,12 @@ use crate::strategies::PackSeed;
 /// Larger packs gain little speed, and a run would see fewer distinct command sequences.
 const PACK_SIZE: usize = 32;
 
+/// The scenarios of a chosen pack have several command sequences, so it takes more to fill its calls.
+const CHOSEN_PACK_SIZE: usize = 44;
+
+/// A run that chooses its scenarios opens with this many packs that no seed changes.
+const COVERING_PACKS: usize = 8;
+
 /// One of several runs that split a seed's packs between them. `index` counts from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Shard {
@@ -39,6 +45,7 @@ pub(crate) struct Schedule {
     remaining: u64,
     shard: Option<Shard>,
     pack_size: Option<usize>,
+    is_chosen: bool,
     next: u64,
     planned: u64,
 }
@@ -56,7 +63,25 @@ impl Schedule {
         shard: Option<Shard>,
         pack_size: Option<usize>,
     ) -> Self {
-        Self { seed, remaining: cases.unwrap_or(u64::MAX), shard, pack_size, next: 0, planned: 0 }
+        Self {
+            seed,
+            remaining: cases.unwrap_or(u64::MAX),
+            shard,
+            pack_size,
+            is_chosen: false,
+            next: 0,
+            planned: 0,
+        }
+    }
+
+    /// The same, with the sizes of pack that suit scenarios that are chosen.
+    pub(super) fn of_chosen(self) -> Self {
+        Self { is_chosen: true, ..self }
+    }
+
+    /// The packs of the covering set, whichever shard runs them.
+    pub(super) fn opening(&self) -> impl Iterator<Item = PackPlan> + use<> {
+        Self { shard: None, ..*self }.take(COVERING_PACKS)
     }
 }
 
@@ -67,9 +92,13 @@ impl Iterator for Schedule {
         while self.remaining > 0 {
             let index = self.next;
             // Some results, such as the exit code, cover a whole call, so another scenario's
-            // changes can mask a wrong one. Two packs in eight therefore hold a single scenario.
+            // changes can mask a wrong one. Some packs therefore hold a single scenario.
             let (size, tuning) = match (self.pack_size, index % 8) {
                 (Some(size), _) => (size, Tuning::Fast),
+                (None, 0 | 3 | 6) if self.is_chosen => {
+                    (CHOSEN_PACK_SIZE, if index % 8 == 6 { Tuning::Plain } else { Tuning::Fast })
+                }
+                (None, _) if self.is_chosen => (1, Tuning::Plain),
                 (None, 3 | 7) => (1, Tuning::Plain),
                 (None, 5) => (PACK_SIZE / 2, Tuning::Plain),
                 (None, _) => (PACK_SIZE, Tuning::Fast),

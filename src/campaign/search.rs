@@ -8,18 +8,20 @@ use itertools::Itertools;
 
 use super::backlog::Work;
 use super::changes::Difference;
-use super::executor::{Executor, Trial};
+use super::choice::Chooser;
+use super::executor::{Executor, Judged, Trial};
 use super::pace::Pace;
 use super::raw_finding::{Evidence, RawFinding};
 use super::recheck::RegressionBatch;
 use super::schedule::{PackPlan, Schedule};
-use super::{Campaign, Event};
+use super::{Campaign, Corpus, Event};
 use crate::error::{Error, Result};
 use crate::locked;
 
 use crate::scenario::Scenario;
-use crate::strategies::{FeaturePairs, Steering};
+use crate::strategies::{PackSeed, Steering};
 use crate::target::{ScenarioSource, Subject};
+use crate::trace::Evidence::Prediction;
 
 /// Past this many unsettled violations, a job waits for the others rather than add more.
 const MAX_BACKLOG: usize = 200;
@@ -31,13 +33,15 @@ const SUSPICIOUS_PACK: Duration = Duration::from_secs(30);
 struct Search<'s, 'a> {
     campaign: &'s Campaign<'a>,
     source: &'s dyn ScenarioSource,
+    corpus: &'s Mutex<Corpus>,
+    /// `None` if scenarios run as they are drawn.
+    chooser: Option<Chooser<'s>>,
     jobs: usize,
     progress: Mutex<Progress>,
 }
 
 struct Progress {
     schedule: std::iter::Peekable<Schedule>,
-    pairs: FeaturePairs,
     batches: Vec<RegressionBatch>,
     pace: Pace,
     busy_jobs: usize,
@@ -49,8 +53,7 @@ enum Task {
     Recheck(RegressionBatch),
     Settle(Work),
     Examine(Vec<Difference>),
-    /// At most this many of a pack's scenarios.
-    Check(PackPlan, Steering, usize),
+    Check(PackPlan),
     Wait,
     Stop,
 }
@@ -62,17 +65,25 @@ impl Campaign<'_> {
         &self,
         schedule: Schedule,
         source: &dyn ScenarioSource,
+        corpus: &Mutex<Corpus>,
         jobs: usize,
     ) -> Result<()> {
+        // Only a timed run adapts to its results, so that one with `--cases` is repeatable.
+        let chooses = self.deadline.is_some()
+            && self.subjects.iter().all(|subject| subject.traits().gives(Prediction));
+        let schedule = if chooses { schedule.of_chosen() } else { schedule };
+        let chooser = chooses
+            .then(|| Chooser::new(self.subjects, source, corpus, schedule.opening()))
+            .transpose()?;
         let progress = Progress {
             schedule: schedule.peekable(),
-            pairs: FeaturePairs::among(self.subjects.iter().map(Subject::traits)),
             batches: self.batches()?,
             pace: Pace::default(),
             busy_jobs: 0,
             has_failed: false,
         };
-        let search = Search { campaign: self, source, jobs, progress: progress.into() };
+        let search =
+            Search { campaign: self, source, corpus, chooser, jobs, progress: progress.into() };
         let outcome = crate::in_parallel(0..jobs, |_| search.work());
         outcome.and(self.leave_all_unsettled())
     }
@@ -113,14 +124,8 @@ impl<'a> Search<'_, 'a> {
         {
             Task::Examine(taken)
         } else if let Some(plan) = progress.schedule.next_if(|_| affordable > 0) {
-            let dice = &mut plan.seed.spare_dice();
-            // Only a timed run adapts to its results, so that one with `--cases` is repeatable.
-            let steering = campaign.deadline.map(|_| {
-                let mut avoided = locked(&campaign.memory.repeats).steer(dice);
-                avoided.extend(locked(&campaign.memory.differences).steer(dice));
-                Steering { avoided, wanted: progress.pairs.least_met(dice), ..Steering::default() }
-            });
-            Task::Check(plan, steering.unwrap_or_default(), affordable)
+            let seed = PackSeed { size: plan.seed.size.min(affordable), ..plan.seed };
+            Task::Check(PackPlan { seed, ..plan })
         } else {
             return if progress.busy_jobs > 0 { Task::Wait } else { Task::Stop };
         };
@@ -149,9 +154,7 @@ impl<'a> Search<'_, 'a> {
                         locked(&self.campaign.memory.differences).examining += started.elapsed();
                     })
                 }
-                Task::Check(plan, steering, most) => {
-                    self.check(&mut executor, plan, &steering, most)
-                }
+                Task::Check(plan) => self.check(&mut executor, plan),
                 Task::Wait => {
                     std::thread::sleep(Duration::from_millis(50));
                     continue;
@@ -201,18 +204,23 @@ impl<'a> Search<'_, 'a> {
         self.campaign.listener.notify(Event::Backlog(count))
     }
 
-    fn check(
-        &self,
-        executor: &mut Executor<'a>,
-        plan: PackPlan,
-        steering: &Steering,
-        most: usize,
-    ) -> Result<()> {
+    fn scenarios(&self, seed: PackSeed) -> Result<Vec<Scenario>> {
+        let Campaign { subjects, memory, deadline, .. } = self.campaign;
+        let (dice, mut steering) = (&mut seed.spare_dice(), Steering::default());
+        if deadline.is_some() {
+            steering.avoided = locked(&memory.repeats).steer(dice);
+            steering.avoided.extend(locked(&memory.differences).steer(dice));
+        }
+        match &self.chooser {
+            Some(chooser) => chooser.pack(seed, &steering),
+            None => self.source.generate(seed, &Subject::offers(subjects), &steering),
+        }
+    }
+
+    fn check(&self, executor: &mut Executor<'a>, plan: PackPlan) -> Result<()> {
         let (Campaign { subjects, oracles, listener, .. }, started) =
             (self.campaign, Instant::now());
-        let offers = subjects.iter().map(|subject| subject.traits().features.clone()).collect_vec();
-        let scenarios: Arc<[Scenario]> =
-            self.source.generate(plan.seed, &offers, steering)?.into_iter().take(most).collect();
+        let scenarios: Arc<[Scenario]> = self.scenarios(plan.seed)?.into();
         let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
         let outcomes = executor.judge(&executor.all_subjects(), &trials, plan.tuning)?;
         let traces = outcomes.iter().map(|own| Some(&own[0].as_ref()?.trace)).collect_vec();
@@ -221,9 +229,11 @@ impl<'a> Search<'_, 'a> {
         listener.notify(Event::Checked { subjects, scenarios: &scenarios, outcomes: &outcomes })?;
         let mut raws = Vec::new();
         for (scenario, own) in scenarios.iter().zip(&outcomes) {
-            if own.iter().any(Option::is_some) {
-                let features = scenario.features();
-                self.progress().pairs.count(&features);
+            // The mutants of a scenario that fails would only find its bug again.
+            if scenario.provider().is_none() && !own.iter().flatten().any(Judged::fails) {
+                for judged in own.iter().flatten().filter(|judged| judged.is_complete) {
+                    locked(self.corpus).learn(scenario, &judged.trace);
+                }
             }
             for (subject, judged) in own
                 .iter()

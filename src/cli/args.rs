@@ -112,6 +112,9 @@ pub(super) enum Action {
         /// Also file here what the shards found, and what they saw fixed
         #[arg(long, value_name = "DIR")]
         regressions: Option<PathBuf>,
+        /// Also join the shards' corpora here
+        #[arg(long, value_name = "DIR")]
+        corpus: Option<PathBuf>,
     },
     /// Find the releases in which a finding begins and ends, and record them
     #[command(
@@ -343,6 +346,9 @@ pub(super) struct BudgetArgs {
     /// Leave this feature out of every scenario; may repeat
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Feature::named)]
     pub without: Vec<Feature>,
+    /// Start from the scenarios that earlier runs kept here, and add those that show new behaviour
+    #[arg(long, value_name = "DIR")]
+    pub corpus: Option<PathBuf>,
     /// Put exactly this many scenarios in each engine call
     #[arg(long, value_name = "N", value_parser = pack_size)]
     pub pack: Option<NonZeroUsize>,

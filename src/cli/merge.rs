@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::Exit;
 use super::config::Config;
+use super::{Exit, run};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::finding::{RECORD_FILE, Regression};
@@ -18,6 +18,7 @@ pub(super) fn merge(
     shards: &[PathBuf],
     out: &Path,
     regressions: Option<&Path>,
+    corpus: Option<&Path>,
 ) -> Result<Exit> {
     let out = &config.out(Some(out));
     // A shard whose CI job died has no report. That makes the result incomplete, but is not a usage
@@ -92,6 +93,9 @@ pub(super) fn merge(
         replayed.iter().try_for_each(|one| store.learn(one))?;
     }
     whole.save(&out)?;
+    if let Some(folder) = corpus.map(files::expand_home) {
+        run::stored_corpus(present.iter().copied().chain([&folder]))?.save(&folder)?;
+    }
     whole.announce(out.path(), true, false);
     whole.doubts().iter().for_each(|doubt| console::warn(&format!("Incomplete: {doubt}.")));
     Ok(match () {

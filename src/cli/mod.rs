@@ -123,7 +123,7 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
             Action::Replay { scenarios, output, .. } => {
                 (replay::out_folder(&config, output, scenarios), &output.regressions)
             }
-            Action::Merge { shards, out, regressions }
+            Action::Merge { shards, out, regressions, .. }
                 if !shards.iter().any(|shard| files::resolve(shard) == files::resolve(out)) =>
             {
                 (config.out(Some(out)), regressions)
@@ -144,8 +144,8 @@ fn perform(action: &Action, config: &Config) -> Result<Exit> {
             run::run(config, &search, comparison)
         }
         Action::Provider(args) => provider::provider(config, args),
-        Action::Merge { shards, out, regressions } => {
-            merge::merge(config, shards, out, regressions.as_deref())
+        Action::Merge { shards, out, regressions, corpus } => {
+            merge::merge(config, shards, out, regressions.as_deref(), corpus.as_deref())
         }
         Action::Bisect(args) => bisect::bisect(config, args),
         Action::Init { action } => setup::init(action.as_deref()),

@@ -13,7 +13,9 @@ use super::{Exit, provider};
 use crate::campaign::Deadline;
 use crate::campaign::matrix::BRIDGE_OPTIONS;
 use crate::campaign::schedule::Schedule;
-use crate::campaign::{BaselineCache, Budget, Campaign, Event, Listener, preflight};
+use crate::campaign::{
+    BaselineCache, Budget, CORPUS_FILE, Campaign, Corpus, Event, Listener, preflight,
+};
 use crate::engine::{DEFAULT_ENGINE, Family, Overrides, Recipe, Spec, build};
 use crate::error::{Error, Result, suggest};
 use crate::finding::Store;
@@ -25,7 +27,9 @@ use crate::strategies::{Aim, PackSeed, Steering};
 use crate::target::provider::listing;
 use crate::target::{Scope, Subject};
 use crate::trace::Evidence;
+use crate::{files, locked};
 use std::ops::Deref;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub(super) fn engines_on_path() -> Vec<Spec> {
@@ -166,6 +170,13 @@ fn search(
     } else {
         config.store(output.regressions.as_deref())?
     };
+    let corpus_folder = flags.corpus.as_deref().map(files::expand_home);
+    if corpus_folder.is_some() && subject_flags.provider.is_some() {
+        return Err(Error::Input(
+            "--corpus does not apply to a real provider; leave it out".into(),
+        ));
+    }
+    let corpus = Mutex::new(stored_corpus(&corpus_folder)?);
     let out = config.out(output.out.as_deref());
     let regressions = config.regressions(output.regressions.as_deref());
     OutFolder::check(&out, &regressions)?;
@@ -260,8 +271,14 @@ fn search(
     let pack = flags.pack.map(usize::from).or(target.packing().scenarios);
     reporter.notify(Event::Reached(source.reach()))?;
     let schedule = || Schedule::new(seed, cases, flags.shard, pack);
-    let outcome = campaign.search(schedule(), &*source, jobs);
+    let outcome = campaign.search(schedule(), &*source, &corpus, jobs);
     drop((source, in_time));
+    let saved = corpus_folder.iter().try_for_each(|folder| {
+        // `merge` reads the copy.
+        let text = locked(&corpus).save(folder)?;
+        reporter.add_file(Path::new(CORPUS_FILE), text.as_bytes())
+    });
+    let outcome = outcome.and(saved);
     let has_work = schedule().next().is_some();
     let outcome = outcome.and_then(|()| {
         subject_flags
@@ -279,6 +296,15 @@ fn search(
     conclusion::conclude(&reporter, outcome, subjects.iter())
 }
 
+/// The corpora in `folders`, joined.
+pub(super) fn stored_corpus<'p>(folders: impl IntoIterator<Item = &'p PathBuf>) -> Result<Corpus> {
+    let mut corpus = Corpus::default();
+    for folder in folders {
+        corpus.add_stored(folder)?.iter().for_each(|warning| console::warn(warning));
+    }
+    Ok(corpus)
+}
+
 /// Refuses an aim that no scenario of these subjects can meet, since the search would be empty.
 fn check_aim(aim: &Aim, subjects: &[Subject]) -> Result<()> {
     let refuse = |problem: String| Err(Error::Input(problem));
@@ -290,7 +316,7 @@ fn check_aim(aim: &Aim, subjects: &[Subject]) -> Result<()> {
             "--feature and --without do not apply to a real provider; use --resource".into(),
         );
     }
-    let offers = subjects.iter().map(|subject| subject.traits().features.clone()).collect_vec();
+    let offers = Subject::offers(subjects);
     if let Some(lacked) =
         aim.any_of.iter().find(|one| !offers.iter().any(|offer| offer.contains(one)))
     {

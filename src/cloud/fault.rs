@@ -14,6 +14,9 @@ pub(crate) const INJECTED: &str = "the cloud failed this call";
 /// How long a slow write takes: enough for an engine to start every operation that it thinks is
 /// independent, or to notice a signal.
 const DELAY: Duration = Duration::from_millis(200);
+/// Most calls of a search have some slow write, and the engine stands idle for it. What this is too
+/// short to show in one scenario, another shows.
+const BRIEF_DELAY: Duration = Duration::from_millis(40);
 
 /// The faults to inject into one step's calls.
 #[derive(Debug, Clone, Default)]
@@ -21,6 +24,8 @@ pub(crate) struct FaultPlan {
     /// Each fault, with the ids of the objects that state holds at the fault's address.
     pub faults: Vec<(Fault, BTreeSet<String>)>,
     pub slow: BTreeSet<String>,
+    /// Whether slow writes take `BRIEF_DELAY`.
+    pub is_hurried: bool,
     pub alarm: Option<Arc<Notify>>,
 }
 
@@ -71,7 +76,12 @@ impl SharedCloud {
         let is_slow = fault_plan.slow.iter().any(|slow| address::covers(slow, label));
         if operation.is_write() && (is_slow || fault_plan.alarm.is_some()) {
             fault_plan.alarm.iter().for_each(|alarm| alarm.notify_one());
-            tokio::task::block_in_place(|| std::thread::sleep(DELAY));
+            let delay = if fault_plan.is_hurried && fault_plan.alarm.is_none() {
+                BRIEF_DELAY
+            } else {
+                DELAY
+            };
+            tokio::task::block_in_place(|| std::thread::sleep(delay));
         }
         let (outcome, mut cloud) = (fault_plan.outcome(operation, id, label), self.lock());
         if outcome == Outcome::FailedBefore {

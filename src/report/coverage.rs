@@ -5,20 +5,23 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::json::{Pairs, Report};
-use crate::scenario::Features;
-use crate::strategies::FeaturePairs;
+use crate::scenario::{Feature, Features};
 use crate::target::Subject;
-use crate::trace::{Action, Change, Record, Trace};
+use crate::trace::{Evidence, Trace};
 
 pub(super) struct Coverage {
-    pairs: FeaturePairs,
+    /// How many scenarios have used each pair of features that some subject has both of. A feature
+    /// also pairs with itself.
+    pairs: BTreeMap<(Feature, Feature), u64>,
     transitions: BTreeMap<String, u64>,
 }
 
 impl Coverage {
+    /// Real providers are left out, since their coverage is measured by attribute.
     pub(super) fn of(subjects: &[&Subject]) -> Self {
-        let pairs = FeaturePairs::among(subjects.iter().map(|subject| subject.traits()));
-        Self { pairs, transitions: BTreeMap::new() }
+        let simulated = subjects.iter().filter(|one| one.traits().gives(Evidence::Prediction));
+        let possible = simulated.flat_map(|one| pairs(&one.traits().features));
+        Self { pairs: possible.map(|pair| (pair, 0)).collect(), transitions: BTreeMap::new() }
     }
 
     pub(super) fn note<'a>(
@@ -26,21 +29,19 @@ impl Coverage {
         features: &Features,
         traces: impl Iterator<Item = &'a Trace>,
     ) {
-        self.pairs.count(features);
+        for pair in pairs(features) {
+            self.pairs.entry(pair).and_modify(|count| *count += 1);
+        }
         for (earlier, later) in traces.flat_map(|trace| trace.iter().tuple_windows()) {
             for change in later.said.plan.iter().filter(|change| change.is_news()) {
-                let name = change.moved_from.as_deref().unwrap_or(&change.name);
-                *self
-                    .transitions
-                    .entry(format!("{} > {}", left(earlier, name), decision(change)))
-                    .or_default() += 1;
+                *self.transitions.entry(earlier.transition(change)).or_default() += 1;
             }
         }
     }
 
     pub(super) fn write_into(&self, report: &mut Report) {
         report.pairs = Pairs::default();
-        for ((first, second), count) in &self.pairs.0 {
+        for ((first, second), count) in &self.pairs {
             if first == second {
                 report.features.insert(first.to_string(), *count);
                 continue;
@@ -54,20 +55,6 @@ impl Coverage {
     }
 }
 
-/// The condition that a step left an instance in: deposed, tainted, failed, or else the planned
-/// action.
-fn left(record: &Record, name: &str) -> String {
-    let held = || record.said.state.0.iter().filter(|held| held.name == name);
-    match record.said.change(name) {
-        _ if held().any(|one| one.deposed) => "deposed".to_owned(),
-        _ if held().any(|one| one.tainted || one.unfinished) => "tainted".to_owned(),
-        _ if record.said.failure.is_some() => "failure".to_owned(),
-        change => change.map_or_else(|| Action::Same.to_string(), decision),
-    }
-}
-
-fn decision(change: &Change) -> String {
-    let imports = (change.imports && change.action != Action::Import).then_some("import and ");
-    let moves = change.moved_from.as_ref().map(|_| "move and ");
-    format!("{}{}", imports.or(moves).unwrap_or_default(), change.action)
+fn pairs(features: &Features) -> impl Iterator<Item = (Feature, Feature)> {
+    features.iter().flat_map(|first| features.range(first..).map(|second| (*first, *second)))
 }

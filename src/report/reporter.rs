@@ -120,6 +120,10 @@ impl Reporter {
         Ok(())
     }
 
+    pub(crate) fn add_file(&self, name: &Path, content: &[u8]) -> Result<()> {
+        self.out.add_file(name, content)
+    }
+
     /// Adds the code coverage that `go build -cover` binaries wrote into `counters` to the report.
     pub(crate) fn note_code(&self, counters: &Path) -> Result<()> {
         code::collect(counters, &self.out)

@@ -11,7 +11,7 @@ use crate::scenario::{
     address, block_of,
 };
 use crate::strategies::shrink::{GeneratedTypes, Shrink};
-use crate::strategies::{Aim, PackSeed, Steering};
+use crate::strategies::{Aim, Mutation, PackSeed, Steering};
 use crate::trace::{Instance, State};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -108,9 +108,16 @@ impl ScenarioSource for Generator {
         offers: &[Features],
         steering: &Steering,
     ) -> Result<Vec<Scenario>> {
+        // A scenario of the corpus may be from a run with another scope.
+        let is_in_scope = |mutation: &Mutation| {
+            let start = &mutation.start;
+            let has_type = |kind| self.real_types.is_empty() || self.real_types.contains_key(kind);
+            start.schemas.keys().all(has_type) && self.aim.admits(start)
+        };
         Ok(seed.generate(
             offers,
             &Steering {
+                mutation: steering.mutation.clone().filter(is_in_scope),
                 real_types: Arc::clone(&self.real_types),
                 aim: self.aim.clone(),
                 ..steering.clone()
@@ -140,7 +147,7 @@ pub(crate) fn set_faults(cloud: &mut Cloud, scenario: &Scenario, index: usize, s
         (fault.clone(), held.map(|held| held.id.clone()).collect())
     };
     let faults = step.faults.iter().map(with_ids).collect();
-    cloud.fault_plan = FaultPlan { faults, slow: scenario.slow.clone(), alarm: None };
+    cloud.fault_plan = FaultPlan { faults, slow: scenario.slow.clone(), ..FaultPlan::default() };
 }
 
 /// Makes the object that a resource imports, once. It has the resource's literal values.

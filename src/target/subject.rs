@@ -16,7 +16,7 @@ use crate::engine::{
     Assembled, Engine, Identity, Launcher, Layer, Overrides, ProviderSpec, Recipe, Spec, build,
 };
 use crate::error::{Error, Result};
-use crate::scenario::Scenario;
+use crate::scenario::{Features, Scenario};
 use crate::trace::{Evidence, MayChange, Traits};
 use crate::trace::{Failure, FailureKind, Trace};
 use std::collections::BTreeMap;
@@ -183,6 +183,11 @@ impl Subject {
 
     pub(crate) fn take_panics(&self) -> Vec<(Scenario, Trace)> {
         crate::locked(&self.panics).values_mut().filter_map(Option::take).collect()
+    }
+
+    /// The features of each of `subjects`.
+    pub(crate) fn offers(subjects: &[Self]) -> Vec<Features> {
+        subjects.iter().map(|subject| subject.traits.features.clone()).collect()
     }
 
     /// The baseline, if its behaviour is compared. A real provider's is not: its values may be

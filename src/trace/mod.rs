@@ -38,6 +38,22 @@ pub struct Record {
     pub after: World,
 }
 
+impl Record {
+    /// The condition that this step left an instance in, and what the next step decides for it, as
+    /// in `tainted > replace`.
+    pub(crate) fn transition(&self, next: &Change) -> String {
+        let name = next.moved_from.as_deref().unwrap_or(&next.name);
+        let held = || self.said.state.0.iter().filter(|held| held.name == name);
+        let left = match self.said.change(name) {
+            _ if held().any(|one| one.deposed) => "deposed".to_owned(),
+            _ if held().any(|one| one.tainted || one.unfinished) => "tainted".to_owned(),
+            _ if self.said.failure.is_some() => "failure".to_owned(),
+            change => change.map_or_else(|| Action::Same.to_string(), Change::decision),
+        };
+        format!("{left} > {}", next.decision())
+    }
+}
+
 /// What an engine said and stored, about one scenario, in one step.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
@@ -125,7 +141,7 @@ impl Observation {
 }
 
 /// A decision about one resource.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the names say it all")]
@@ -196,6 +212,12 @@ impl Change {
     /// Whether the entry changes anything: an action, an import or a move.
     pub(crate) fn is_news(&self) -> bool {
         self.action != Action::Same || self.imports || self.moved_from.is_some()
+    }
+
+    fn decision(&self) -> String {
+        let imports = (self.imports && self.action != Action::Import).then_some("import and ");
+        let moves = self.moved_from.as_ref().map(|_| "move and ");
+        format!("{}{}", imports.or(moves).unwrap_or_default(), self.action)
     }
 
     /// The values that an update or a replacement changes. If the plan names the causes of a

@@ -1,6 +1,6 @@
 //! One scenario in place of a pack, for a failure that needs the pack's other scenarios.
 
-use crate::scenario::{Repeat, Resource, Scenario, Schema, Schemas};
+use crate::scenario::{Repeat, Resource, Scenario, Schema, Schemas, Step};
 use crate::strategies::repair;
 
 /// Scenarios that may fail by themselves as `scenario` did in `pack`, the smallest first: three
@@ -8,7 +8,12 @@ use crate::strategies::repair;
 pub(crate) fn stand_ins_for_pack(scenario: &Scenario, pack: &[Scenario]) -> Vec<Scenario> {
     let copies = join(scenario, &[scenario.clone(), scenario.clone()]);
     let with_flags = with_replacements_of(pack, copies.clone());
-    let mut all = vec![copies, with_flags, join(scenario, pack)];
+    let shares_calls = |other: &&Scenario| {
+        let own = scenario.steps.iter().map(Step::invocation);
+        other.steps.iter().map(Step::invocation).take(own.len()).eq(own)
+    };
+    let mates: Vec<_> = pack.iter().filter(shares_calls).cloned().collect();
+    let mut all = vec![copies, with_flags, join(scenario, &mates)];
     all.dedup();
     all.retain(|one| pack.len() > 1 && one.validate().is_ok());
     all
@@ -24,7 +29,10 @@ pub(crate) fn with_flags_of_pack(scenario: &Scenario, pack: &[Scenario]) -> Opti
 fn with_replacements_of(pack: &[Scenario], mut scenario: Scenario) -> Scenario {
     const NAME: &str = "extra";
     let last = scenario.steps.len() - 1;
-    let flags = |one: &Scenario| one.steps.get(last).map_or(0, |step| step.replace.len());
+    let shares_call = |step: &&Step| step.invocation() == scenario.steps[last].invocation();
+    let flags = |one: &Scenario| {
+        one.steps.get(last).filter(shares_call).map_or(0, |step| step.replace.len())
+    };
     let count = pack.iter().map(flags).sum::<usize>().saturating_sub(flags(&scenario));
     if count > 0 {
         scenario.schemas.insert(NAME.into(), Schema::default());

@@ -9,6 +9,7 @@ mod builds;
 mod builtin;
 mod causes;
 mod changes;
+mod corpus;
 mod credentials;
 mod durability;
 mod dynamic_blocks;

@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::{DESCRIPTORS, Feature, Features};
 use crate::scenario::{
-    Attribute, Command, Drift, Function, Path, Reference, Resource, Scenario, Step, Type, Value,
-    address, block_of, value::show_number,
+    Attribute, Command, Drift, Function, Path, Reference, Resource, Scenario, Schemas, Step, Type,
+    Value, address, block_of, value::show_number,
 };
 
 /// A block with at least this many instances is a "crowd": large enough to provoke races.
@@ -71,24 +71,26 @@ impl Scenario {
         used
     }
 
+    /// The features that each block of a step uses in its settings and its values.
+    pub(crate) fn features_by_block(
+        &self,
+        index: usize,
+    ) -> impl Iterator<Item = (&Resource, Features)> {
+        let (step, schemas) = (&self.steps[index], self.schemas_at(index));
+        step.resources.iter().map(move |own| {
+            let mut used = Features::new();
+            note_block(&mut used, step, own, &schemas);
+            (own, used)
+        })
+    }
+
     fn note_step(&self, used: &mut Features, index: usize) {
         let (step, schemas) = (&self.steps[index], self.schemas_at(index));
         note!(used, Step(step));
         let runs = |usage| matches!(usage, Usage::Commands(all) if all.contains(&step.command));
         used.extend(Feature::with(|own| runs(own.usage) && !step.is_idle()));
         step.outputs.values().for_each(|value| note_value(used, &Type::Dynamic, value));
-        for own in &step.resources {
-            let block = block_of(&schemas, &own.kind);
-            note!(used, Block(own));
-            note_value(used, &block, &own.values);
-            if !own.precondition.is_null() {
-                note_value(used, &Type::String, &own.precondition);
-            }
-            if let Some(keys) = own.repeat.as_ref().and_then(|_| step.keys(&own.name)) {
-                note!(used, Instances(keys.len()));
-            }
-            used.extend(own.ignore_changes.iter().map(|path| Feature::of_ignored(path, &block)));
-        }
+        step.resources.iter().for_each(|own| note_block(used, step, own, &schemas));
         for drift in &step.drift {
             note!(used, Drift(drift));
             let Drift::Set { resource, attribute, value } = drift else { continue };
@@ -141,6 +143,29 @@ impl Scenario {
         let is_literal = !resource.values.any(&mut |part| part.is_derived());
         is_new && is_literal && step.command.applies() && step.is_whole() && step.replace.is_empty()
     }
+}
+
+impl Attribute {
+    /// The features of its settings and its type.
+    pub(crate) fn features(&self) -> Features {
+        let mut used = Features::new();
+        note!(used, Attribute("", self));
+        note_type(&mut used, &self.kind);
+        used
+    }
+}
+
+fn note_block(used: &mut Features, step: &Step, own: &Resource, schemas: &Schemas) {
+    let block = block_of(schemas, &own.kind);
+    note!(used, Block(own));
+    note_value(used, &block, &own.values);
+    if !own.precondition.is_null() {
+        note_value(used, &Type::String, &own.precondition);
+    }
+    if let Some(keys) = own.repeat.as_ref().and_then(|_| step.keys(&own.name)) {
+        note!(used, Instances(keys.len()));
+    }
+    used.extend(own.ignore_changes.iter().map(|path| Feature::of_ignored(path, &block)));
 }
 
 fn note_type(used: &mut Features, kind: &Type) {

@@ -1,0 +1,224 @@
+//! What holds for an instance in a step, besides the action that is planned for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::rehearsal::{Rehearsed, fault_of};
+use crate::cloud::Operation;
+use crate::model::Expected;
+use crate::scenario::{
+    Command, Difference, Extent, Feature, Features, Resource, Scenario, Step, Topic, Value, address,
+};
+use crate::trace::Action;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Circumstance {
+    Command(Command),
+    /// Under targets or exclusions, whether the command acts on it.
+    Reach(Extent, bool),
+    /// Its block, a module around it, or the request for it uses this feature.
+    Has(Feature),
+    /// Its block has gained, or lost, this feature since it was applied.
+    Gains(Feature),
+    Loses(Feature),
+    Tainted,
+    HasDeposed,
+    CreatesFirst,
+    /// Its config is not known until the apply.
+    RestsOnUnknown,
+    /// This call of its fails, and whether that takes effect.
+    Fails(Operation, bool),
+    /// What the last step that could write did to it, and whether that failed.
+    After(Action, bool),
+    /// A value in the config differs from state, in a way that is planned or else ignored.
+    Edit(Edit),
+    IgnoredEdit(Edit),
+    /// The attribute that is edited has this feature, such as a type or a default.
+    EditOf(Feature),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Edit {
+    Set,
+    Unset,
+    NullAgainstEmpty,
+    Emptied,
+    Changed,
+}
+
+/// What one instance meets in one step.
+pub(super) struct Encounter {
+    /// `None` for a data source that is read at once, and a create for one that is deferred.
+    pub action: Option<Action>,
+    pub is_data: bool,
+    pub circumstances: BTreeSet<Circumstance>,
+}
+
+/// What earlier steps have left of an instance.
+#[derive(Clone, Default)]
+struct Past {
+    features: Features,
+    last: Option<Circumstance>,
+}
+
+/// For each step, the encounter of each instance, by address.
+pub(super) fn encounters(
+    scenario: &Scenario,
+    rehearsed: &[Rehearsed],
+) -> Vec<BTreeMap<String, Encounter>> {
+    let mut pasts = BTreeMap::<String, Past>::new();
+    let mut all = Vec::new();
+    for (index, (step, own)) in scenario.steps.iter().zip(rehearsed).enumerate() {
+        let (blocks, mut met) = (features_by_block(scenario, index), BTreeMap::new());
+        let features_of = |name: &str| blocks.get(&address::declared(name));
+        for (name, expected) in &own.forecast.resources {
+            let past = expected.instance.as_ref().and_then(|held| pasts.get(&held.name)).cloned();
+            let features = features_of(name)
+                .or(past.as_ref().map(|past| &past.features))
+                .cloned()
+                .unwrap_or_default();
+            let mut circumstances = of_step(step);
+            circumstances.extend(features.iter().copied().map(Circumstance::Has));
+            circumstances.extend(of_instance(scenario, step, own, name, expected));
+            circumstances.extend(
+                own.layout.instance(name).into_iter().flat_map(|one| of_edits(one, expected)),
+            );
+            if let Some(past) = &past {
+                circumstances.extend(past.last);
+                circumstances
+                    .extend(features.difference(&past.features).copied().map(Circumstance::Gains));
+                circumstances
+                    .extend(past.features.difference(&features).copied().map(Circumstance::Loses));
+            }
+            if step.command != Command::Plan && expected.is_targeted {
+                let last = Circumstance::After(
+                    expected.action,
+                    fault_of(step, name, expected.action).is_some(),
+                );
+                let features =
+                    past.filter(|_| !step.command.applies()).map_or(features, |past| past.features);
+                pasts.insert(name.clone(), Past { features, last: Some(last) });
+            }
+            met.insert(
+                name.clone(),
+                Encounter { action: Some(expected.action), is_data: false, circumstances },
+            );
+        }
+        for (name, read) in &own.forecast.reads {
+            let mut circumstances = of_step(step);
+            circumstances
+                .extend(features_of(name).into_iter().flatten().copied().map(Circumstance::Has));
+            let action = (read.is_deferred == Some(true)).then_some(Action::Create);
+            met.insert(name.clone(), Encounter { action, is_data: true, circumstances });
+        }
+        all.push(met);
+    }
+    all
+}
+
+/// Each block's features, with those of the modules around it. Types and values count only where
+/// they are edited.
+fn features_by_block(scenario: &Scenario, index: usize) -> BTreeMap<String, Features> {
+    let mut blocks = BTreeMap::<String, Features>::new();
+    for (block, mut features) in scenario.features_by_block(index) {
+        features.retain(|one| one.descriptor().topic != Topic::Values);
+        features.extend(blocks.get(address::parent(&block.name)).into_iter().flatten());
+        blocks.insert(block.name.clone(), features);
+    }
+    blocks
+}
+
+fn of_step(step: &Step) -> BTreeSet<Circumstance> {
+    let options = [
+        (!step.refresh, Feature::NoRefresh),
+        (step.interrupted, Feature::Interrupt),
+        (step.before_upgrade, Feature::Upgrade),
+        (!step.schemas.is_empty(), Feature::SchemaUpgrade),
+    ];
+    let options =
+        options.into_iter().filter(|(holds, _)| *holds).map(|(_, one)| Circumstance::Has(one));
+    options.chain([Circumstance::Command(step.command)]).collect()
+}
+
+fn of_instance(
+    scenario: &Scenario,
+    step: &Step,
+    own: &Rehearsed,
+    name: &str,
+    expected: &Expected,
+) -> impl Iterator<Item = Circumstance> {
+    use Circumstance::{CreatesFirst, Fails, Has, HasDeposed, Reach, RestsOnUnknown, Tainted};
+    let held = expected.instance.as_ref();
+    let is_removed = step.removed.keys().any(|outer| address::covers(outer, name));
+    let moved = held.filter(|held| held.name != name);
+    let all = [
+        (
+            !step.is_whole() && !step.command.edits_state(),
+            Reach(step.invocation().extent, expected.is_targeted),
+        ),
+        (held.is_some_and(|held| held.tainted), Tainted),
+        (own.prior.0.iter().any(|other| other.deposed && other.name == name), HasDeposed),
+        (held.is_some() && expected.prior.is_null(), Has(Feature::Deletion)),
+        (
+            held.is_some() && step.drift.iter().any(|one| address::covers(one.resource(), name)),
+            Has(Feature::Drift),
+        ),
+        (moved.is_some(), Has(Feature::Move)),
+        (
+            moved.is_some_and(|old| address::key(&old.name) != address::key(name)),
+            Has(Feature::MoveInstance),
+        ),
+        (
+            moved.is_some_and(|old| address::parent(&old.name) != address::parent(name)),
+            Has(Feature::MoveModule),
+        ),
+        (expected.imports, Has(Feature::ImportBlock)),
+        (step.replace.contains(name), Has(Feature::Replace)),
+        (step.command == Command::Taint && step.targets.contains(name), Has(Feature::Taint)),
+        (is_removed, Has(Feature::Removed)),
+        (scenario.slow.iter().any(|slow| address::covers(slow, name)), Has(Feature::Slow)),
+        (
+            expected.create_first
+                || held.is_some_and(|held| held.create_before_destroy == Some(true)),
+            CreatesFirst,
+        ),
+        (expected.rests_on_unknown, RestsOnUnknown),
+    ];
+    let fails = fault_of(step, name, expected.action)
+        .map(|fault| Fails(fault.operation, fault.takes_effect));
+    all.into_iter().filter_map(|(holds, one)| holds.then_some(one)).chain(fails)
+}
+
+fn of_edits(resource: &Resource, expected: &Expected) -> Vec<Circumstance> {
+    let Expected { block, prior, kept, made, .. } = expected;
+    let is_ignored =
+        |one: &Difference<'_>| resource.ignore_changes.iter().any(|path| path.overlaps(&one.path));
+    let planned =
+        prior.differences(kept).into_iter().map(|one| (one, Circumstance::Edit as fn(_) -> _));
+    let ignored = prior
+        .differences(made)
+        .into_iter()
+        .filter(is_ignored)
+        .map(|one| (one, Circumstance::IgnoredEdit as fn(_) -> _));
+    let edits = planned.chain(ignored).filter(|(one, _)| !prior.is_null() && one.right.is_known());
+    let mut all = Vec::new();
+    // One edit can hide another that an engine has missed, so only the first two count.
+    for (difference, circumstance) in edits.take(2) {
+        all.push(circumstance(Edit::of(&difference)));
+        for (_, attribute) in block.attributes_along(&difference.path) {
+            all.extend(attribute.features().into_iter().map(Circumstance::EditOf));
+        }
+    }
+    all
+}
+
+impl Edit {
+    fn of(difference: &Difference<'_>) -> Self {
+        match (difference.left, difference.right) {
+            _ if difference.is_null_against_empty() => Self::NullAgainstEmpty,
+            (Value::Null, _) => Self::Set,
+            (_, Value::Null) => Self::Unset,
+            (_, new) if new.is_zero() => Self::Emptied,
+            _ => Self::Changed,
+        }
+    }
+}

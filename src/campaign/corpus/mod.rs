@@ -1,0 +1,68 @@
+//! The corpus: for each behaviour that an engine has shown, the smallest scenario that showed it.
+//! A search mutates these, which takes it to states that few random histories reach.
+
+mod behaviour;
+mod file;
+
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use self::behaviour::behaviours;
+pub(crate) use self::file::CORPUS_FILE;
+use crate::scenario::{Features, Scenario};
+use crate::strategies::shrink::bulk;
+use crate::strategies::{Dice, Mutation};
+use crate::trace::Trace;
+
+/// A parent is the one with the rarest behaviour among this many that are drawn.
+const PARENTS_DRAWN: usize = 6;
+
+#[derive(Default)]
+pub(crate) struct Corpus {
+    smallest: BTreeMap<String, Arc<Entry>>,
+    /// How many of this run's scenarios have shown each behaviour.
+    seen: BTreeMap<String, u32>,
+}
+
+struct Entry {
+    scenario: Scenario,
+    features: Features,
+    bulk: usize,
+}
+
+impl Corpus {
+    /// Takes note of a scenario that has passed.
+    pub(super) fn learn(&mut self, scenario: &Scenario, trace: &Trace) {
+        let shown = behaviours(scenario, trace);
+        shown.iter().for_each(|one| *self.seen.entry(one.clone()).or_default() += 1);
+        self.offer(scenario.clone(), shown);
+    }
+
+    fn offer(&mut self, scenario: Scenario, behaviours: BTreeSet<String>) {
+        // With no resource type, there is nothing to go on with.
+        if scenario.schemas.is_empty() {
+            return;
+        }
+        let entry = Entry { features: scenario.features(), bulk: bulk(&scenario), scenario };
+        let entry = Arc::new(entry);
+        for behaviour in behaviours {
+            let held = self.smallest.entry(behaviour).or_insert_with(|| Arc::clone(&entry));
+            if entry.bulk < held.bulk {
+                *held = Arc::clone(&entry);
+            }
+        }
+    }
+
+    /// A mutation of a scenario that has only the `offered` features. `None` if none was drawn.
+    pub(super) fn mutation(&self, dice: &mut Dice<'_>, offered: &Features) -> Option<Mutation> {
+        let drawn = (0..PARENTS_DRAWN)
+            .filter_map(|_| self.smallest.iter().nth(dice.below(self.smallest.len())));
+        let usable = drawn.filter(|(_, entry)| entry.features.is_subset(offered));
+        let by_rarity = usable.sorted_by_key(|(behaviour, _)| self.seen.get(*behaviour));
+        let (parent, other) = by_rarity.map(|(_, entry)| &entry.scenario).next_tuple()?;
+        Some(Mutation::draw(dice, parent, other))
+    }
+}

@@ -1,0 +1,70 @@
+//! New scenarios from old ones: the first steps are kept, and the rest are drawn afresh.
+
+use std::sync::Arc;
+
+use super::Dice;
+use super::shape::{Activity, StepOutline};
+use crate::scenario::{Invocation, Scenario, Step};
+
+/// The most steps that are kept, so that histories do not grow from one generation to the next.
+const LONGEST_START: usize = 4;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Mutation {
+    /// The steps that are kept.
+    pub start: Arc<Scenario>,
+    /// The commands that follow. If there are none, they are drawn.
+    pub(super) outlines: Vec<StepOutline>,
+}
+
+impl Mutation {
+    /// Extends `parent`, or redoes its last steps with other edits, or splices the commands that
+    /// end `other` onto it.
+    pub(crate) fn draw(dice: &mut Dice<'_>, parent: &Scenario, other: &Scenario) -> Self {
+        let writes = parent.steps.iter().rposition(|step| step.command.writes()).unwrap_or(0);
+        let last = writes.min(LONGEST_START - 1);
+        let (last, steps) = match dice.count(&[2, 1, 1]) {
+            1 if last > 0 => (last - 1, &parent.steps[last..]),
+            2 => (last, &other.steps[other.steps.len().saturating_sub(2)..]),
+            _ => (last, &[][..]),
+        };
+        let outlines = steps.iter().take(2).map(outline).collect();
+        Self { start: Arc::new(parent.through(last)), outlines }
+    }
+}
+
+fn outline(step: &Step) -> StepOutline {
+    StepOutline {
+        invocation: Invocation { before_upgrade: false, ..step.invocation() },
+        activity: if step.faults.is_empty() { Activity::Edits } else { Activity::CloudFaults },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    use super::*;
+    use crate::scenario::{Feature, Features};
+    use crate::strategies::{PackSeed, Steering};
+
+    #[test]
+    fn a_mutant_is_valid_and_goes_on_from_its_parents_first_steps() {
+        let offers: [Features; 1] = [Feature::VARIANTS.iter().copied().collect()];
+        let seed = |index| PackSeed { run: 1, index, first: 0, size: 2 };
+        for index in 0..300 {
+            let parents = seed(index).generate(&offers, &Steering::default());
+            if parents[0].schemas.is_empty() {
+                continue;
+            }
+            let mutation = Mutation::draw(&mut seed(index).spare_dice(), &parents[0], &parents[1]);
+            let kept = mutation.start.steps.len();
+            let steering = Steering { mutation: Some(mutation), ..Steering::default() };
+            for mutant in seed(1000 + index).generate(&offers, &steering) {
+                assert_eq!(mutant.check(), Ok(()), "{}", mutant.to_json());
+                assert!(mutant.steps.len() > kept);
+                assert_eq!(mutant.steps[..kept], parents[0].steps[..kept]);
+            }
+        }
+    }
+}
