@@ -42,15 +42,13 @@ fn outline(step: &Step) -> StepOutline {
 
 #[cfg(test)]
 mod tests {
-    use strum::VariantArray;
-
     use super::*;
-    use crate::scenario::{Feature, Features};
+    use crate::scenario::Feature;
     use crate::strategies::{PackSeed, Steering};
 
     #[test]
     fn a_mutant_is_valid_and_goes_on_from_its_parents_first_steps() {
-        let offers: [Features; 1] = [Feature::VARIANTS.iter().copied().collect()];
+        let offers = [Feature::all()];
         let seed = |index| PackSeed { run: 1, index, first: 0, size: 2 };
         for index in 0..300 {
             let parents = seed(index).generate(&offers, &Steering::default());

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::support::Sandbox;
 
 fn behaviours(sandbox: &Sandbox, folder: &str) -> BTreeSet<String> {
-    let text = sandbox.read(&format!("{folder}/corpus.jsonl"));
+    let text = sandbox.read(format!("{folder}/corpus.jsonl"));
     let lines = text.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
     let each = |line: serde_json::Value| line["behaviours"].as_array().unwrap().clone();
     lines.flat_map(each).map(|one| one.as_str().unwrap().to_owned()).collect()
@@ -51,7 +51,7 @@ fn a_damaged_entry_is_skipped_and_a_newer_corpus_is_left_alone() {
     };
     run(1).exits(0);
     let (sound, first) = (sandbox.read("kept/corpus.jsonl"), behaviours(&sandbox, "kept"));
-    sandbox.write("kept/corpus.jsonl", &format!("{}\n{sound}", &sound[..40]));
+    sandbox.write("kept/corpus.jsonl", format!("{}\n{sound}", &sound[..40]));
     run(2).exits(0).says("kept/corpus.jsonl:1: this entry is damaged");
     assert!(behaviours(&sandbox, "kept").is_superset(&first));
     sandbox.write("kept/corpus.jsonl", r#"{"format": 2}"#);
