@@ -11,7 +11,7 @@ rule! {
     /// and in the cloud. A data source waits for the apply when it must, and only when it may. A
     /// guard stops what it forbids. A plan starts from the refreshed values. A refresh reads every
     /// object, and reports it as state had it and as the cloud has it. A read where no refresh was
-    /// asked for is a minor finding.
+    /// asked for is a minor finding. Only `taint` taints an existing object, and nothing clears that.
     ///
     /// Allowed: whatever the model says it cannot tell. A change of sensitivity alone is an
     /// update. A provider whose SDK has no null may hold an empty value for one.
@@ -19,6 +19,7 @@ rule! {
 }
 
 fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    case.steps.iter().for_each(|run| check_taints(run, verdict));
     for run in case.successes() {
         if let Some((guard, name)) = &run.forecast.obstacle {
             verdict.violate(
@@ -38,6 +39,18 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             if check_action(case, run, name, planned, verdict) {
                 check_values(case, run, name, planned, verdict);
             }
+        }
+    }
+}
+
+fn check_taints(run: &StepRun<'_>, verdict: &mut Verdict) {
+    let words = |is_tainted| if is_tainted { "tainted" } else { "untainted" };
+    for (name, _) in run.resources() {
+        let is_asked = run.step.command == Command::Taint && run.step.targets.contains(name);
+        let Some((old, new)) = run.old(name).zip(run.instance(name)) else { continue };
+        if old.id == new.id && old.tainted != new.tainted && !is_asked {
+            let violation = run.violation(name, Symptom::TaintChanges.of([words(new.tainted)]));
+            verdict.violate(violation.seeing(words(old.tainted), words(new.tainted)));
         }
     }
 }
@@ -208,6 +221,19 @@ mod tests {
 
     use super::*;
     use crate::oracle::fixture::{Fixture, note};
+
+    #[test]
+    fn a_taint_neither_comes_nor_goes_by_itself() {
+        let config = json!([note("a", "x")]);
+        for (step, symptom) in [(1, "tainted"), (0, "untainted")] {
+            let mut run = Fixture::run(
+                json!([{"resources": config}, {"command": "refresh-only", "resources": config}]),
+            );
+            run.assert_passes(&RULE);
+            run.trace[step].said.state.0[0].tainted = true;
+            run.assert_fails(&RULE, &format!("an object becomes {symptom} unasked"));
+        }
+    }
 
     #[test]
     fn actions_and_values_are_held() {

@@ -1,13 +1,16 @@
 use std::collections::BTreeSet;
 
 use super::{Case, StepRun, Symptom, Verdict};
-use crate::cloud::{Operation, Outcome};
+use crate::cloud::{Call, Operation, Outcome};
+use crate::scenario::{Resource, address};
 use crate::waiver::Waiver;
 
 rule! {
     /// After any failure, the engine's own included, a retry or a revert converges: the next full
     /// apply that succeeds leaves every instance with a live object, and nothing tainted or deposed.
-    /// No object is deleted twice, and a destroy empties state.
+    /// No object is deleted twice, and a destroy empties state. A create that fails half way leaves
+    /// its object marked for repair, with its dependencies. One that fails outright leaves the old
+    /// object in its place.
     ///
     /// Allowed: a delete that failed is tried again. Without a refresh, an object that was deleted
     /// unbeknown to the engine stays in state. That no live object leaves state is `no-leak`'s rule.
@@ -30,7 +33,41 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             verdict.applies();
             check_outcome(run, verdict);
         }
-        has_failed |= !run.succeeded();
+        if !run.succeeded() {
+            has_failed = true;
+            run.layout.managed().for_each(|one| check_failed_create(case, run, one, verdict));
+        }
+    }
+}
+
+fn check_failed_create(case: &Case<'_>, run: &StepRun<'_>, own: &Resource, verdict: &mut Verdict) {
+    let mut calls = run.calls(&own.name).map(|(_, call)| call);
+    let is_failed =
+        |call: &&Call| call.operation == Operation::Create && call.outcome != Outcome::Done;
+    let Some(create) = calls.find(is_failed) else { return };
+    let violation = |symptom: Symptom| run.violation(&own.name, symptom);
+    verdict.applies();
+    if create.outcome == Outcome::FailedBefore {
+        let old = run.old(&own.name).and_then(|old| run.holder(&old.id));
+        if old.is_some_and(|old| old.deposed && run.record.after.contains_key(&old.id)) {
+            verdict.violate(violation(Symptom::DeposedForNothing).seeing("current", "deposed"));
+        }
+        return;
+    }
+    let Some(made) = run.holder(&create.id) else { return };
+    if !made.tainted && !made.unfinished {
+        verdict.violate(violation(Symptom::HalfMadeIsTrusted).seeing("tainted", "not tainted"));
+    }
+    // A program records only the dependencies that it meets as it runs.
+    let declared = own.dependencies().into_iter().filter(|_| case.traits.depends_by_block);
+    let is_stored = |needed: &str| {
+        made.needs.iter().any(|stored| address::declared(stored) == address::declared(needed))
+    };
+    let mut managed =
+        declared.filter(|one| run.layout.instance(one).is_some_and(Resource::is_managed));
+    if let Some(lost) = managed.find(|needed| !is_stored(needed)) {
+        let stored = format!("{:?}", made.needs);
+        verdict.violate(violation(Symptom::HalfMadeLosesDependency).seeing(lost, stored));
     }
 }
 
@@ -43,11 +80,8 @@ fn check_outcome(run: &StepRun<'_>, verdict: &mut Verdict) {
             () if instance.tainted => Symptom::StaysTainted,
             () => continue,
         };
-        let is_forgotten = run
-            .step
-            .removed
-            .keys()
-            .any(|outer| crate::scenario::address::covers(outer, &instance.name));
+        let is_forgotten =
+            run.step.removed.keys().any(|outer| address::covers(outer, &instance.name));
         let excuse =
             (is_forgotten && run.step.command.destroys()).then_some(Waiver::DestroyLeavesForgotten);
         verdict.violate_unless(
@@ -71,7 +105,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::cloud::INJECTED;
     use crate::oracle::fixture::{Fixture, note};
+    use crate::trace::{Failure, FailureKind, Instance};
 
     /// The second step fails, since it updates what is gone.
     fn retry(refresh: bool) -> Fixture {
@@ -88,6 +124,45 @@ mod tests {
         run.assert_passes(&RULE);
         run.trace[2].said.state.0[0].tainted = true;
         run.assert_fails(&RULE, "after a failure, an apply leaves a tainted object");
+    }
+
+    /// The second step replaces `b`, creating first, and that create fails.
+    fn failed_create(takes_effect: bool) -> Fixture {
+        let b = json!({"name": "b", "type": "thing", "depends_on": ["a"], "create_before_destroy": true});
+        let fault = json!({"resource": "b", "operation": "create", "takes_effect": takes_effect});
+        let config = json!([note("a", "x"), b]);
+        let mut run = Fixture::run(json!([
+            {"resources": config},
+            {"replace": ["b"], "resources": config},
+        ]));
+        run.scenario.steps[1].faults.push(serde_json::from_value(fault).unwrap());
+        let (old, step) = (run.trace[0].said.state.clone(), &mut run.trace[1]);
+        step.said.failure = Some(Failure::new(FailureKind::Error, INJECTED, ""));
+        step.calls.retain(|call| call.operation == Operation::Create);
+        if takes_effect {
+            step.calls[0].outcome = Outcome::FailedAfter;
+            step.said.state.0.iter_mut().for_each(|held| held.tainted = held.name == "b");
+        } else {
+            step.calls[0].outcome = Outcome::FailedBefore;
+            (step.said.state, step.after) = (old, step.before.clone());
+        }
+        run.assert_passes(&RULE);
+        run
+    }
+
+    #[test]
+    fn a_failed_create_leaves_state_fit_for_a_retry() {
+        let spoilt = |takes_effect, spoil: fn(&mut Instance)| {
+            let mut run = failed_create(takes_effect);
+            run.trace[1].said.state.0.iter_mut().filter(|held| held.name == "b").for_each(spoil);
+            run
+        };
+        spoilt(false, |held| held.deposed = true)
+            .assert_fails(&RULE, "a failed create leaves the old object deposed");
+        spoilt(true, |held| held.tainted = false)
+            .assert_fails(&RULE, "a half-created object is stored as sound");
+        spoilt(true, |held| held.needs.clear())
+            .assert_fails(&RULE, "a half-created object is stored without a dependency");
     }
 
     #[test]

@@ -4,13 +4,17 @@ use itertools::Itertools;
 
 use super::first_that_holds;
 use super::{Case, StepRun, Symptom, Verdict, Witness};
-use crate::scenario::{Attribute, Drift, Mode, Path, SECRET, Segment, Type, Value, block_of};
-use crate::trace::Failure;
+use crate::scenario::{
+    Attribute, Drift, Mode, Path, Resource, SECRET, Segment, Type, Value, block_of,
+};
+use crate::trace::{Failure, Marks};
 use crate::waiver::Waiver;
 
 rule! {
     /// A value that is still marked sensitive never appears in output meant for people. It is
     /// judged on texts that start with `hunter`, where every config so far has them under a mark.
+    /// In Terraform and OpenTofu, the plan and the state of a full apply mark each attribute that
+    /// the config marks as a whole.
     ///
     /// Allowed, for the secrets of that one object: a value may outlive its mark where it is ignored
     /// or Optional+Computed, and an imported object has no marks until an apply has stored them.
@@ -23,6 +27,9 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
     for run in &case.steps {
         secrets.note_step(run);
         unmarked.extend(without_marks(run));
+        if case.traits.keeps_marks && run.succeeded() && run.step.is_whole() {
+            run.layout.managed().for_each(|one| check_marks(run, one, verdict));
+        }
         let said = &run.record.said;
         let errors = said
             .failure
@@ -47,6 +54,33 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             }
         }
         unmarked.retain(|_, waiver| *waiver != Waiver::ImportHasNoMarks || !run.applies_in_full());
+    }
+}
+
+fn check_marks(run: &StepRun<'_>, own: &Resource, verdict: &mut Verdict) {
+    let (name, said) = (&own.name, &run.record.said);
+    let planned = run.change(name).and_then(|change| change.after.as_ref());
+    let holders = [
+        ("the plan", planned.filter(|_| run.step.command.plans_config()), &said.planned_marks),
+        ("state", run.step.command.applies().then(|| run.stored(name)), &said.stored_marks),
+    ];
+    for (key, value) in own.values.entries() {
+        let path = Path::attribute(key);
+        let is_marked = matches!(value, Value::Expression(call) if call.function.is_marking());
+        if !is_marked || own.ignore_changes.iter().any(|ignored| ignored.overlaps(&path)) {
+            continue;
+        }
+        for (holder, values, Marks(marks)) in holders {
+            let held = values.map(|values| values.field(key));
+            if held.is_none_or(|held| held.is_null() || held.is_zero()) {
+                continue;
+            }
+            verdict.applies();
+            if !marks.get(name).into_iter().flatten().any(|marked| marked.overlaps(&path)) {
+                let violation = run.violation(name, Symptom::MarkIsLost.of([holder])).at(&path);
+                verdict.violate(violation.seeing("sensitive", "not sensitive").consequence());
+            }
+        }
     }
 }
 
@@ -163,6 +197,19 @@ mod tests {
         run.assert_exempts(&RULE, Waiver::ImportHasNoMarks);
         run.trace[0].said.printed = "hunter3".into();
         run.assert_fails(&RULE, "a sensitive value is printed");
+    }
+
+    #[test]
+    fn a_marked_attribute_is_marked_in_the_plan_and_in_state() {
+        let marked =
+            json!({"name": "a", "type": "thing", "values": {"note": {"$sensitive": ["x"]}}});
+        let mut run = Fixture::run(json!([{"command": "saved-plan", "resources": [marked]}]));
+        run.traits.keeps_marks = true;
+        run.assert_fails(&RULE, "the plan lacks a sensitive mark");
+        run.trace[0].said.planned_marks.add("a", [Path::attribute("note")]);
+        run.assert_fails(&RULE, "state lacks a sensitive mark");
+        run.trace[0].said.stored_marks.add("a", [Path::attribute("note")]);
+        run.assert_passes(&RULE);
     }
 
     #[test]

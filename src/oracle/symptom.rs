@@ -183,6 +183,7 @@ symptoms! {
     NotMadeAgain = "it is not made again after its deletion",
     // secrecy and state-integrity
     SecretPrinted = "a sensitive value is printed",
+    MarkIsLost = "{} lacks a sensitive mark",
     UnsoundEntry = "an entry in state {}",
     // hands-off
     DestroyWrites = "a destroy makes or changes an object",
@@ -195,6 +196,9 @@ symptoms! {
     StaysDeposed = "after a failure, an apply leaves a deposed object",
     StaysTainted = "after a failure, an apply leaves a tainted object",
     StaysAbsent = "after a failure, an apply leaves an instance with no object",
+    HalfMadeIsTrusted = "a half-created object is stored as sound",
+    HalfMadeLosesDependency = "a half-created object is stored without a dependency",
+    DeposedForNothing = "a failed create leaves the old object deposed",
     // create-before-destroy
     ReplacedNotDeleted = "a replaced object is never deleted",
     ReplacementOrder = "a replacement wrongly {}s first",
@@ -249,6 +253,7 @@ symptoms! {
     GuardIgnored = "{} does not stop it",
     ReadAtWrongTime = "a data source is wrongly read {}",
     TaintLeavesNoMark = "a taint leaves no mark",
+    TaintChanges = "an object becomes {} unasked",
     NotRefreshed = "a refresh does not read an object",
     ReadWithoutRefresh = "without a refresh, an object is read",
     // diff-presentation and equivalence

@@ -15,6 +15,8 @@ pub(super) enum Circumstance {
     Command(Command),
     /// Under targets or exclusions, whether the command acts on it.
     Reach(Extent, bool),
+    /// A target or an exclusion names it, or a module around it.
+    Named,
     /// Its block, a module around it, or the request for it uses this feature.
     Has(Feature),
     /// Its block has gained, or lost, this feature since it was applied.
@@ -34,6 +36,21 @@ pub(super) enum Circumstance {
     IgnoredEdit(Edit),
     /// The attribute that is edited has this feature, such as a type or a default.
     EditOf(Feature),
+}
+
+impl Circumstance {
+    /// Whether it is new in this step, and so may be what the engine has to act on.
+    pub(super) fn is_change(self) -> bool {
+        use Feature::{Deletion, Drift, Move, Replace};
+        matches!(
+            self,
+            Self::Gains(_)
+                | Self::Loses(_)
+                | Self::Edit(_)
+                | Self::IgnoredEdit(_)
+                | Self::Has(Deletion | Drift | Move | Replace)
+        )
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -76,7 +93,7 @@ pub(super) fn encounters(
                 .or(past.as_ref().map(|past| &past.features))
                 .cloned()
                 .unwrap_or_default();
-            let mut circumstances = of_step(step);
+            let mut circumstances = of_step(step, name);
             circumstances.extend(features.iter().copied().map(Circumstance::Has));
             circumstances.extend(of_instance(scenario, step, own, name, expected));
             circumstances.extend(
@@ -104,7 +121,9 @@ pub(super) fn encounters(
             );
         }
         for (name, read) in &own.forecast.reads {
-            let mut circumstances = of_step(step);
+            let mut circumstances = of_step(step, name);
+            let extent = step.invocation().extent;
+            circumstances.extend((!step.is_whole()).then_some(Circumstance::Reach(extent, false)));
             circumstances
                 .extend(features_of(name).into_iter().flatten().copied().map(Circumstance::Has));
             let action = (read.is_deferred == Some(true)).then_some(Action::Create);
@@ -127,7 +146,8 @@ fn features_by_block(scenario: &Scenario, index: usize) -> BTreeMap<String, Feat
     blocks
 }
 
-fn of_step(step: &Step) -> BTreeSet<Circumstance> {
+fn of_step(step: &Step, name: &str) -> BTreeSet<Circumstance> {
+    let is_named = step.targets.iter().chain(&step.excludes).any(|one| address::covers(one, name));
     let options = [
         (!step.refresh, Feature::NoRefresh),
         (step.interrupted, Feature::Interrupt),
@@ -136,7 +156,10 @@ fn of_step(step: &Step) -> BTreeSet<Circumstance> {
     ];
     let options =
         options.into_iter().filter(|(holds, _)| *holds).map(|(_, one)| Circumstance::Has(one));
-    options.chain([Circumstance::Command(step.command)]).collect()
+    options
+        .chain([Circumstance::Command(step.command)])
+        .chain(is_named.then_some(Circumstance::Named))
+        .collect()
 }
 
 fn of_instance(

@@ -16,7 +16,7 @@ use super::Corpus;
 use super::schedule::PackPlan;
 use crate::error::Result;
 use crate::locked;
-use crate::scenario::{Features, Scenario};
+use crate::scenario::{Feature, Features, Scenario};
 use crate::strategies::{PackSeed, Steering};
 use crate::target::{ScenarioSource, Subject};
 
@@ -124,7 +124,9 @@ impl<'a> Chooser<'a> {
         let dice = &mut seed.spare_dice();
         let some = (0..12).filter_map(|_| dice.pick(&offered).copied()).collect_vec();
         let rarest = some.into_iter().min_by_key(|one| locked(&self.counts).of_feature(*one));
-        let wanted = rarest.filter(|_| dice.percent(60)).into_iter().collect();
+        let mut wanted: Features = rarest.filter(|_| dice.percent(60)).into_iter().collect();
+        // Without a slow write, a lost order mostly goes unseen.
+        wanted.extend(dice.percent(50).then_some(Feature::Slow));
         let mutation = match dice.percent(MUTANT_SHARE) {
             true => locked(self.corpus).mutation(dice, &(&offered - &steering.avoided)),
             false => None,
@@ -173,7 +175,6 @@ mod tests {
 
     use super::*;
     use crate::campaign::schedule::Schedule;
-    use crate::scenario::Feature;
     use crate::target::Scope;
 
     /// The covering set, and the pack after it.

@@ -14,6 +14,13 @@ use crate::trace::Action;
 /// What it is worth to meet each sort of situation for the first time.
 const FEATURE: f32 = 600.0;
 const QUIET_CALL: f32 = 60.0;
+/// One change can hide another that an engine has missed.
+const LONE_CHANGE: f32 = 30.0;
+/// Two writes along an edge, one of them slow, so that a lost order shows.
+const RACE: f32 = 40.0;
+/// An edge with a target or an exclusion at only one end.
+const BOUNDARY: f32 = 40.0;
+const FAILED_CALL: f32 = 30.0;
 const ONE_CIRCUMSTANCE: f32 = 6.0;
 const TWO_CIRCUMSTANCES: f32 = 1.0;
 
@@ -90,8 +97,14 @@ impl Situations {
                 edges.extend(edges_of(own, met, name).filter(|_| !is_stopped));
             }
         }
-        instances.into_iter().for_each(|(actions, circumstances)| all.add(actions, circumstances));
-        edges.into_iter().for_each(|(actions, circumstances)| all.add(actions, &circumstances));
+        for (actions, circumstances) in instances {
+            all.add(actions, circumstances);
+            all.0.extend(telling_of_instance(actions, circumstances));
+        }
+        for (actions, circumstances) in edges {
+            all.add(actions, &circumstances);
+            all.0.extend(telling_of_edge(actions, &circumstances));
+        }
         all.0.sort_unstable_by_key(|(id, _)| *id);
         all.0.dedup_by_key(|(id, _)| *id);
         all
@@ -134,6 +147,46 @@ impl Situations {
         let pairs = singles.iter().array_combinations().map(|[a, b]| a.wrapping_add(*b));
         self.0.extend(pairs.map(|id| (id, TWO_CIRCUMSTANCES)));
     }
+}
+
+/// The situations of an instance in which a mistake has nothing to hide behind.
+fn telling_of_instance(
+    actions: impl Hash + Copy,
+    circumstances: &BTreeSet<Circumstance>,
+) -> impl Iterator<Item = (u64, f32)> {
+    use Circumstance::{CreatesFirst, Fails, Gains, HasDeposed, Loses, Tainted};
+    let those =
+        |is_kept: fn(&&Circumstance) -> bool| circumstances.iter().filter(is_kept).collect_vec();
+    let changes = those(|one| one.is_change());
+    // One edit of a block often brings several features with it.
+    let is_alone =
+        changes.len() == 1 || changes.iter().all(|one| matches!(one, Gains(_) | Loses(_)));
+    let lone = changes.into_iter().filter(move |_| is_alone);
+    let standing = those(|one| matches!(one, CreatesFirst | Tainted | HasDeposed));
+    let failed = those(|one| matches!(one, Fails(..))).into_iter();
+    lone.map(move |one| (hash(("alone", actions, one)), LONE_CHANGE))
+        .chain(failed.map(move |one| (hash((actions, one, &standing)), FAILED_CALL)))
+}
+
+fn telling_of_edge(
+    actions: Actions,
+    circumstances: &BTreeSet<OfEdge>,
+) -> impl Iterator<Item = (u64, f32)> {
+    use Circumstance::{CreatesFirst, Has, Named, Reach};
+    let ends =
+        |one| [OfEdge::Dependent, OfEdge::Dependency].map(|end| circumstances.contains(&end(one)));
+    let (slow, named) = (ends(Has(Feature::Slow)), ends(Named));
+    let writes =
+        actions.iter().all(|(_, action)| action.is_some_and(|one| !one.writes().is_empty()));
+    let crosses = circumstances.contains(&OfEdge::CrossesModules);
+    let race = (writes && slow[0] != slow[1])
+        .then(|| (hash((actions, slow, ends(CreatesFirst), crosses)), RACE));
+    let extent = circumstances.iter().find_map(|one| match one {
+        OfEdge::Dependent(Reach(extent, _)) => Some(extent),
+        _ => None,
+    });
+    let boundary = (named[0] != named[1]).then(|| (hash((actions, named, extent)), BOUNDARY));
+    race.into_iter().chain(boundary)
 }
 
 /// For each end of an edge, whether it is a data source, and its action.
@@ -193,6 +246,7 @@ fn bears_on_order(circumstance: Circumstance) -> bool {
         .contains(&feature),
         Circumstance::Command(_)
         | Circumstance::Reach(..)
+        | Circumstance::Named
         | Circumstance::Tainted
         | Circumstance::HasDeposed
         | Circumstance::CreatesFirst

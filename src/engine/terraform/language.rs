@@ -19,6 +19,7 @@ pub(super) fn traits(identity: &Identity) -> Traits {
     identity.layer.limit(Traits {
         features: Feature::with(|own| is_at_least(identity, [own.since[0], own.since[1]])),
         implies_module_moves: is_at_least(identity, [NEVER, 11]),
+        keeps_marks: true,
         ..Traits::default()
     })
 }
