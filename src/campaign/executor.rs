@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::path::Path;
 
 use itertools::{Itertools, izip};
 
@@ -28,6 +29,8 @@ pub(crate) struct Executor<'a> {
     others: BTreeMap<*const Subject, Executor<'a>>,
     /// Whether engines get their whole time limit, even if they stand idle.
     pub(super) is_patient: bool,
+    /// The folder for its subjects' coverage counters, in place of the run's.
+    counters: Option<&'a Path>,
 }
 
 /// A scenario, and the oracles that are to judge it.
@@ -115,7 +118,17 @@ impl Judged {
 
 impl<'a> Executor<'a> {
     pub(crate) fn new(subjects: &'a [Subject]) -> Self {
-        Self { subjects, workspaces: BTreeMap::new(), others: BTreeMap::new(), is_patient: false }
+        Self {
+            subjects,
+            workspaces: BTreeMap::new(),
+            others: BTreeMap::new(),
+            is_patient: false,
+            counters: None,
+        }
+    }
+
+    pub(super) fn counting(subjects: &'a [Subject], counters: &'a Path) -> Self {
+        Self { counters: Some(counters), ..Self::new(subjects) }
     }
 
     /// This job's executor for a subject that is only compared with.
@@ -200,7 +213,12 @@ impl<'a> Executor<'a> {
     ) -> Result<Vec<Trace>> {
         let workspace = match self.workspaces.entry(subject) {
             Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(place) => place.insert(self.subjects[subject].engine.open()?),
+            Entry::Vacant(place) => {
+                let engine = &self.subjects[subject].engine;
+                place.insert(
+                    self.counters.map_or_else(|| engine.open(), |own| engine.open_counting(own))?,
+                )
+            }
         };
         let (own, mut traces) = (&self.subjects[subject], Vec::new());
         let traits = own.traits();

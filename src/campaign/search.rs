@@ -9,12 +9,13 @@ use itertools::Itertools;
 use super::backlog::Work;
 use super::changes::Difference;
 use super::choice::Chooser;
+use super::code::Reached;
 use super::executor::{Executor, Judged, Trial};
-use super::pace::Pace;
+use super::pace::{Deadline, Pace};
 use super::raw_finding::{Evidence, RawFinding};
 use super::recheck::RegressionBatch;
 use super::schedule::{PackPlan, Schedule};
-use super::{Campaign, Corpus, Event};
+use super::{Campaign, CodeGuide, Corpus, Event};
 use crate::error::{Error, Result};
 use crate::locked;
 
@@ -36,6 +37,7 @@ struct Search<'s, 'a> {
     corpus: &'s Mutex<Corpus>,
     /// `None` if scenarios run as they are drawn.
     chooser: Option<Chooser<'s>>,
+    guide: Option<&'s CodeGuide<'s>>,
     jobs: usize,
     progress: Mutex<Progress>,
 }
@@ -66,6 +68,7 @@ impl Campaign<'_> {
         schedule: Schedule,
         source: &dyn ScenarioSource,
         corpus: &Mutex<Corpus>,
+        guide: Option<&CodeGuide<'_>>,
         jobs: usize,
     ) -> Result<()> {
         // Only a timed run adapts to its results, so that one with `--cases` is repeatable.
@@ -82,8 +85,16 @@ impl Campaign<'_> {
             busy_jobs: 0,
             has_failed: false,
         };
-        let search =
-            Search { campaign: self, source, corpus, chooser, jobs, progress: progress.into() };
+        let guide = guide.filter(|_| chooses);
+        let search = Search {
+            campaign: self,
+            source,
+            corpus,
+            chooser,
+            guide,
+            jobs,
+            progress: progress.into(),
+        };
         let outcome = crate::in_parallel(0..jobs, |_| search.work());
         outcome.and(self.leave_all_unsettled())
     }
@@ -222,15 +233,21 @@ impl<'a> Search<'_, 'a> {
             (self.campaign, Instant::now());
         let scenarios: Arc<[Scenario]> = self.scenarios(plan.seed)?.into();
         let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
-        let outcomes = executor.judge(&executor.all_subjects(), &trials, plan.tuning)?;
+        let (outcomes, reached) = match self.guide {
+            Some(guide) => guide.judge(&trials, plan.tuning)?,
+            None => {
+                (executor.judge(&executor.all_subjects(), &trials, plan.tuning)?, Reached::new())
+            }
+        };
         let traces = outcomes.iter().map(|own| Some(&own[0].as_ref()?.trace)).collect_vec();
         self.source.learn(&scenarios, &traces);
         listener.notify(Event::Reached(self.source.reach()))?;
         listener.notify(Event::Checked { subjects, scenarios: &scenarios, outcomes: &outcomes })?;
-        let mut raws = Vec::new();
+        let (mut raws, mut passed) = (Vec::new(), Vec::new());
         for (scenario, own) in scenarios.iter().zip(&outcomes) {
             // The mutants of a scenario that fails would only find its bug again.
             if scenario.provider().is_none() && !own.iter().flatten().any(Judged::fails) {
+                passed.push(scenario);
                 for judged in own.iter().flatten().filter(|judged| judged.is_complete) {
                     locked(self.corpus).learn(scenario, &judged.trace);
                 }
@@ -252,6 +269,10 @@ impl<'a> Search<'_, 'a> {
         self.campaign.compare_with_baselines(executor, &scenarios, &outcomes, plan.tuning)?;
         locked(&self.campaign.memory.differences).searching += started.elapsed();
         self.progress().pace.note_pack(scenarios.len(), started.elapsed());
-        self.show_backlog()
+        self.show_backlog()?;
+        // Tracing takes up to twice as long as the pack did, and its result needs time to pay off.
+        let has_time = |deadline: Deadline| Instant::now() + 4 * started.elapsed() < deadline.end;
+        let guide = self.guide.filter(|_| self.campaign.deadline.is_some_and(has_time));
+        guide.map_or(Ok(()), |guide| guide.trace(&passed, &reached, self.corpus))
     }
 }

@@ -52,8 +52,11 @@ pub(super) enum Action {
         #[command(flatten)]
         comparison: BaselineArgs,
         /// Report which of the subjects' own code is reached; a path must be built with `go build -cover`
-        #[arg(long, conflicts_with = "baseline", help_heading = "Subjects")]
+        #[arg(long, help_heading = "Subjects")]
         cover: bool,
+        /// As --cover; favour the Go code that has changed since this git revision, and list what is not reached
+        #[arg(long, value_name = "REV", help_heading = "Subjects")]
+        changed: Option<String>,
     },
     /// Test a real provider's resources, with no test code written
     #[command(after_help = PROVIDER_EXAMPLES, mut_args = hide_for_a_provider)]

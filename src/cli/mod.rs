@@ -25,6 +25,7 @@ use clap::{CommandFactory, Parser};
 use self::args::{Action, Cli};
 use self::args::{ProviderArgs, SearchArgs};
 use self::config::Config;
+use crate::campaign::ChangedCode;
 use crate::error::{Error, Result};
 use crate::report::Reporter;
 use crate::report::console::{self, RED};
@@ -138,10 +139,12 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
 fn perform(action: &Action, config: &Config) -> Result<Exit> {
     action.subjects().into_iter().for_each(|flags| config.announce_credentials(flags));
     match action {
-        Action::Run { search, comparison, cover } => {
-            let (folder, mut search) = (cover.then(files::scratch).transpose()?, search.clone());
+        Action::Run { search, comparison, cover, changed } => {
+            let folder = (*cover || changed.is_some()).then(files::scratch).transpose()?;
+            let (changed, mut search) =
+                (changed.as_deref().map(ChangedCode::since).transpose()?, search.clone());
             search.subjects.counters = folder.as_ref().map(|folder| folder.path().to_owned());
-            run::run(config, &search, comparison)
+            run::run(config, &search, comparison, &changed.unwrap_or_default())
         }
         Action::Provider(args) => provider::provider(config, args),
         Action::Merge { shards, out, regressions, corpus } => {

@@ -36,7 +36,7 @@ pub(super) fn provider(config: &Config, args: &ProviderArgs) -> Result<Exit> {
     }
     let mut search = args.search.clone();
     search.subjects.provider = Some(spec);
-    run::run(config, &search, &Default::default())
+    run::run(config, &search, &Default::default(), &Default::default())
 }
 
 fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<Exit> {

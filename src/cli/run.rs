@@ -14,7 +14,8 @@ use crate::campaign::Deadline;
 use crate::campaign::matrix::BRIDGE_OPTIONS;
 use crate::campaign::schedule::Schedule;
 use crate::campaign::{
-    BaselineCache, Budget, CORPUS_FILE, Campaign, Corpus, Event, Listener, preflight,
+    BaselineCache, Budget, CORPUS_FILE, Campaign, ChangedCode, CodeGuide, Corpus, Event, Listener,
+    preflight,
 };
 use crate::engine::{DEFAULT_ENGINE, Family, Overrides, Recipe, Spec, build};
 use crate::error::{Error, Result, suggest};
@@ -55,9 +56,14 @@ pub(super) fn subjects(config: &Config, flags: &SubjectArgs, jobs: usize) -> Res
     Ok(subjects)
 }
 
-pub(super) fn run(config: &Config, args: &SearchArgs, comparison: &BaselineArgs) -> Result<Exit> {
+pub(super) fn run(
+    config: &Config,
+    args: &SearchArgs,
+    comparison: &BaselineArgs,
+    changed: &ChangedCode,
+) -> Result<Exit> {
     let flags = &args.subjects;
-    search(config, args, comparison, |jobs| {
+    search(config, args, comparison, changed, |jobs| {
         let is_default = config.recipes(flags, &[]).is_empty() && engines_on_path().is_empty();
         let subjects = subjects(config, flags, jobs).map_err(|error| match error {
             Error::Interrupted => error,
@@ -82,7 +88,7 @@ fn against(
         Overrides { env: baseline_env.iter().cloned().collect(), args: baseline_args.clone() };
     let flagged = overrides.apply_to(subject.recipe.clone());
     let has_same_flags = flagged == subject.recipe;
-    let recipe = baseline.clone().map(|engine| Recipe { engine, ..flagged });
+    let recipe = baseline.clone().map(|engine| Recipe { engine, counters: None, ..flagged });
     let mut baseline = config.prepare(flags, recipe.as_slice())?.pop();
     let file = |one: &Subject| one.binary.as_ref()?.canonicalize().ok();
     if let Some(same) = baseline
@@ -124,7 +130,9 @@ pub(super) fn matrix(
         cells.iter().for_each(|cell| console::print(&command_line(&cell.flags())));
         return Ok(Exit::NothingNew);
     }
-    search(config, &args, &BaselineArgs::default(), |_| config.prepare(&args.subjects, &cells))
+    search(config, &args, &BaselineArgs::default(), &ChangedCode::default(), |_| {
+        config.prepare(&args.subjects, &cells)
+    })
 }
 
 /// Checks that each bridge option exists. Options vary by bridge version, so this needs the source
@@ -159,6 +167,7 @@ fn search(
     config: &Config,
     SearchArgs { subjects: subject_flags, budget: flags, output, scope }: &SearchArgs,
     comparison: &BaselineArgs,
+    changed: &ChangedCode,
     subjects: impl FnOnce(usize) -> Result<Vec<Subject>>,
 ) -> Result<Exit> {
     let mut oracles = config.oracles(&output.oracles)?;
@@ -271,7 +280,9 @@ fn search(
     let pack = flags.pack.map(usize::from).or(target.packing().scenarios);
     reporter.notify(Event::Reached(source.reach()))?;
     let schedule = || Schedule::new(seed, cases, flags.shard, pack);
-    let outcome = campaign.search(schedule(), &*source, &corpus, jobs);
+    let guide =
+        subject_flags.counters.as_ref().map(|counters| CodeGuide::new(subjects, counters, changed));
+    let outcome = campaign.search(schedule(), &*source, &corpus, guide.as_ref(), jobs);
     drop((source, in_time));
     let saved = corpus_folder.iter().try_for_each(|folder| {
         // `merge` reads the copy.
@@ -285,7 +296,7 @@ fn search(
             .counters
             .iter()
             .filter(|_| has_work)
-            .try_for_each(|folder| reporter.note_code(folder))
+            .try_for_each(|folder| reporter.note_code(folder, changed))
     });
     if !has_work {
         console::notice("This shard has no work: the others take all the scenarios.");

@@ -47,6 +47,10 @@ impl Launcher {
         })
     }
 
+    pub(super) fn counting_in(&self, counters: &Path) -> Self {
+        Self { counters: Some(counters.to_owned()), ..self.clone() }
+    }
+
     /// The subject's own variables come last, so that they win.
     pub(crate) fn process(&self, home: &Path, env: &[(&str, &str)]) -> Process {
         Process::isolated(&self.binary, home)

@@ -12,6 +12,7 @@ mod launcher;
 mod locate;
 mod outcome;
 mod overrides;
+mod profile;
 mod provider;
 mod provider_spec;
 pub(crate) mod pulumi;
@@ -30,6 +31,7 @@ pub(crate) use launcher::{Launcher, WRAPPER_CURE, identify};
 pub(crate) use locate::locate;
 pub(crate) use outcome::go_panic;
 pub(crate) use overrides::Overrides;
+pub(crate) use profile::{CodeBlock, Profile};
 pub(crate) use provider::{Address, Source};
 pub(crate) use provider_spec::ProviderSpec;
 pub(crate) use spec::{DEFAULT_TOFU, Family, Spec, parse_version};
@@ -45,6 +47,12 @@ pub trait Engine: Send + Sync {
 
     /// A place to run in. Each job opens its own and keeps it.
     fn open(&self) -> Result<Box<dyn Workspace>>;
+
+    /// As `open`, with the coverage counters of its processes written into a folder of their own.
+    #[doc(hidden)]
+    fn open_counting(&self, _counters: &Path) -> Result<Box<dyn Workspace>> {
+        self.open()
+    }
 }
 
 /// Where one job makes its engine calls.

@@ -24,6 +24,11 @@ impl Engine for EngineUpgrade<Box<dyn Engine>> {
     fn open(&self) -> Result<Box<dyn Workspace>> {
         Ok(Box::new(EngineUpgrade { earlier: self.earlier.open()?, later: self.later.open()? }))
     }
+
+    fn open_counting(&self, counters: &Path) -> Result<Box<dyn Workspace>> {
+        let (earlier, later) = (self.earlier.open()?, self.later.open_counting(counters)?);
+        Ok(Box::new(EngineUpgrade { earlier, later }))
+    }
 }
 
 impl EngineUpgrade<Box<dyn Workspace>> {

@@ -1,17 +1,17 @@
 //! Which of a subject's own code a run reached, from the counters of a Go build with `-cover`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::install::go;
-use crate::error::{Context, Error, Result};
-use crate::files;
+use super::summary::counted;
+use crate::campaign::ChangedLines;
+use crate::engine::Profile;
 
 /// The coverage profile, in the format of `go tool cover`.
-const PROFILE: &str = "coverage.txt";
+pub(super) const PROFILE: &str = "coverage.txt";
 /// A file that plans, diffs or applies has one of these in its name.
 const TOPICS: [&str; 9] =
     ["plan", "diff", "apply", "step", "refresh", "destroy", "ignore", "executor", "node_resource"];
@@ -23,46 +23,41 @@ pub(crate) struct Statements {
     pub reached: u64,
 }
 
-/// Writes the whole profile into `out`, and returns the files that plan, diff and apply.
-pub(crate) fn collect(
-    counters: &Path,
-    out: &super::OutFolder,
-) -> Result<BTreeMap<String, Statements>> {
-    if counters.read_dir().at(counters)?.next().is_none() {
-        return Err(Error::Unavailable(
-            "--cover: no subject wrote any counters; give --engine a binary built with `go build -cover`".into(),
-        ));
-    }
-    let build_folder = files::scratch()?;
-    let profile = build_folder.path().join(PROFILE);
-    let (from, to) = (format!("-i={}", counters.display()), format!("-o={}", profile.display()));
-    go::run(build_folder.path(), &["tool", "covdata", "textfmt", &from, &to])?;
-    let profile = files::read_text_up_to(&profile, 256)?;
-    out.add_file(Path::new(PROFILE), profile.as_bytes())?;
-    Ok(by_file(&profile))
-}
-
-/// A line of a profile is `FILE:SPAN STATEMENTS COUNT`. Two binaries may each list one span.
-fn by_file(profile: &str) -> BTreeMap<String, Statements> {
-    let parse = |line| {
-        let (count, statements, span) = str::rsplitn(line, 3, ' ').collect_tuple()?;
-        Some((span, (count != "0", statements.parse::<u64>().ok()?)))
-    };
+/// The files that plan, diff and apply.
+pub(super) fn by_file(profile: &Profile) -> BTreeMap<String, Statements> {
     let mut files = BTreeMap::<String, Statements>::new();
-    for (span, (is_reached, statements)) in
-        profile.lines().filter_map(parse).into_grouping_map().max()
-    {
-        let file = span.rsplit_once(':').map_or(span, |(file, _)| file);
-        if TOPICS
-            .iter()
-            .any(|topic| file.rsplit('/').next().is_some_and(|name| name.contains(topic)))
-        {
-            let counts = files.entry(file.to_owned()).or_default();
-            counts.total += statements;
-            counts.reached += if is_reached { statements } else { 0 };
+    for block in profile.blocks() {
+        let name = block.file.rsplit('/').next().unwrap_or_default();
+        if TOPICS.iter().any(|topic| name.contains(topic)) {
+            let counts = files.entry(block.file.to_owned()).or_default();
+            counts.total += block.statements;
+            counts.reached += if block.is_reached { block.statements } else { 0 };
         }
     }
     files
+}
+
+/// How many changed lines were reached, then a line for each file that has others.
+pub(super) fn changed(files: &BTreeMap<String, ChangedLines>) -> Vec<String> {
+    let count = |part: fn(&ChangedLines) -> &BTreeSet<u32>| files.values().flat_map(part).count();
+    let (reached, unreached) = (count(|own| &own.reached), count(|own| &own.unreached));
+    let total = counted((reached + unreached) as u64, "changed line");
+    let row = |(path, own): (&String, &ChangedLines)| match own.is_counted {
+        true => (!own.unreached.is_empty())
+            .then(|| format!("  never reached  {path}: {}", ranges(&own.unreached))),
+        false => Some(format!("  no counters    {path}")),
+    };
+    [format!("Reached {reached} of {total} with code.")]
+        .into_iter()
+        .chain(files.iter().filter_map(row))
+        .collect()
+}
+
+/// As in `3-5, 9`.
+fn ranges(lines: &BTreeSet<u32>) -> String {
+    let runs = lines.iter().map(|line| (*line, *line));
+    let runs = runs.coalesce(|a, b| if a.1 + 1 == b.0 { Ok((a.0, b.1)) } else { Err((a, b)) });
+    runs.map(|(first, last)| [first, last].iter().dedup().join("-")).join(", ")
 }
 
 /// A table of the coverage of the largest files.
@@ -92,7 +87,7 @@ mod tests {
     fn a_span_counts_once_and_as_reached_if_any_binary_reached_it() {
         let profile = "mode: set\nm/plan.go:1.1,2.2 3 0\nm/plan.go:1.1,2.2 3 1\nm/plan.go:4.1,5.2 2 0\nplan/log.go:1.1,2.2 9 1\n";
         assert_eq!(
-            by_file(profile),
+            by_file(&Profile(profile.into())),
             [("m/plan.go".into(), Statements { total: 5, reached: 3 })].into()
         );
     }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::changes::{Change, Comparison};
 use super::code::Statements;
 use super::usage::Usage;
-use crate::campaign::Loose;
 use crate::campaign::schedule::Shard;
+use crate::campaign::{ChangedLines, Loose};
 use crate::error::Error;
 use crate::finding::story::StepSummary;
 use crate::finding::{Outcome, Rate, Replayed, Status};
@@ -55,6 +55,9 @@ pub(crate) struct Report {
     /// Under `--cover`, the subjects' files that plan, diff and apply.
     #[serde(default)]
     pub code: BTreeMap<String, Statements>,
+    /// Under `--changed`, each Go file that has changed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub changed_lines: BTreeMap<String, ChangedLines>,
     pub job_seconds: JobSeconds,
     #[serde(default)]
     pub usage: Usage,

@@ -45,6 +45,10 @@ pub(super) fn render(report: &Report) -> String {
             format!("{} {} on {}", one.verdict(), code(&one.id), code(&one.subject.to_string()))
         }),
     );
+    if !report.changed_lines.is_empty() {
+        let lines = super::code::changed(&report.changed_lines).join("\n");
+        text += &format!("### Changed code\n\n{}", fenced("text", &lines));
+    }
     if !report.resources.is_empty() {
         let table = super::reach::table(&report.resources, ["scenarios", "created"]);
         text += &format!("### Resources\n\n{}", fenced("text", &table.join("\n")));

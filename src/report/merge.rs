@@ -121,6 +121,9 @@ impl Report {
             let own = self.code.entry(file.clone()).or_insert(*counts);
             own.reached = own.reached.max(counts.reached);
         }
+        for (file, lines) in &part.changed_lines {
+            self.changed_lines.entry(file.clone()).or_default().absorb(lines);
+        }
         add(&mut self.disagreements.decision, part.disagreements.decision);
         add(&mut self.disagreements.presentation, part.disagreements.presentation);
         self.job_seconds.searching += part.job_seconds.searching;

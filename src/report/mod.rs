@@ -128,6 +128,13 @@ impl Report {
         if !self.code.is_empty() {
             console::print(&code::table(&self.code, out));
         }
+        if !self.changed_lines.is_empty() {
+            let lines = code::changed(&self.changed_lines);
+            console::print(&format!(
+                "\n{}",
+                lines.iter().map(|line| console::inert(line)).join("\n")
+            ));
+        }
         console::print(&summary::totals(self, out, is_search));
         github::announce(self);
     }

@@ -11,8 +11,9 @@ use super::json::{Digest, Report};
 use super::tally::{RunSettings, Tally};
 use super::{OutFolder, REPORT_FILE, WAIVED, code, console, summary};
 use crate::campaign::Loose;
-use crate::campaign::{Event, Listener};
+use crate::campaign::{ChangedCode, Event, Listener};
 use crate::engine::Identity;
+use crate::engine::Profile;
 use crate::error::Result;
 use crate::oracle::{Oracle, Violation};
 use crate::scenario::Scenario;
@@ -125,9 +126,10 @@ impl Reporter {
     }
 
     /// Adds the code coverage that `go build -cover` binaries wrote into `counters` to the report.
-    pub(crate) fn note_code(&self, counters: &Path) -> Result<()> {
-        code::collect(counters, &self.out)
-            .map(|code| locked(&self.progress).tally.report.code = code)
+    pub(crate) fn note_code(&self, counters: &Path, changed: &ChangedCode) -> Result<()> {
+        let (profile, report) = (Profile::of(counters)?, &mut locked(&self.progress).tally.report);
+        (report.code, report.changed_lines) = (code::by_file(&profile), changed.reach(&profile));
+        self.out.add_file(Path::new(code::PROFILE), profile.0.as_bytes())
     }
 
     /// Saves the report, prints its summary, and returns it. The summary is printed even if saving

@@ -8,6 +8,7 @@ mod aim;
 mod builds;
 mod builtin;
 mod causes;
+mod changed;
 mod changes;
 mod corpus;
 mod credentials;

@@ -34,6 +34,10 @@ const LEAST_WORTH: f32 = 0.3;
 /// The chance in a hundred that a family is of mutants.
 const MUTANT_SHARE: usize = 35;
 
+/// The same for mutants of a scenario that reaches changed code, and how much more they promise.
+const FAVOURED_SHARE: usize = 30;
+const FAVOUR: f32 = 4.0;
+
 /// The covering set is drawn from this seed, whatever the run's is.
 const COVERING_SEED: u64 = 0;
 
@@ -54,6 +58,7 @@ struct Family {
     seed: PackSeed,
     steering: Steering,
     sample: Vec<Candidate>,
+    is_favoured: bool,
 }
 
 impl Family {
@@ -62,7 +67,7 @@ impl Family {
         let gain: f32 = self.sample.iter().map(|one| counts.gain(&one.situations)).sum();
         let cost =
             self.sample.iter().map(|one| one.own_cost + one.shared_cost / (2 * SAMPLE) as f32);
-        gain / cost.sum::<f32>().max(1.0)
+        gain / cost.sum::<f32>().max(1.0) * if self.is_favoured { FAVOUR } else { 1.0 }
     }
 }
 
@@ -127,12 +132,15 @@ impl<'a> Chooser<'a> {
         let mut wanted: Features = rarest.filter(|_| dice.percent(60)).into_iter().collect();
         // Without a slow write, a lost order mostly goes unseen.
         wanted.extend(dice.percent(50).then_some(Feature::Slow));
-        let mutation = match dice.percent(MUTANT_SHARE) {
+        let favoured =
+            locked(self.corpus).favoured_mutation(dice).filter(|_| dice.percent(FAVOURED_SHARE));
+        let is_favoured = favoured.is_some();
+        let mutation = match !is_favoured && dice.percent(MUTANT_SHARE) {
             true => locked(self.corpus).mutation(dice, &(&offered - &steering.avoided)),
-            false => None,
+            false => favoured,
         };
         let steering = Steering { wanted, mutation, ..steering.clone() };
-        Ok(Family { sample: self.draw(seed, &steering)?, seed, steering })
+        Ok(Family { sample: self.draw(seed, &steering)?, seed, steering, is_favoured })
     }
 
     fn draw(&self, seed: PackSeed, steering: &Steering) -> Result<Vec<Candidate>> {

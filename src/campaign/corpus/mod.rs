@@ -25,6 +25,8 @@ pub(crate) struct Corpus {
     smallest: BTreeMap<String, Arc<Entry>>,
     /// How many of this run's scenarios have shown each behaviour.
     seen: BTreeMap<String, u32>,
+    /// Under `--changed`, scenarios that reach the changed code.
+    favourites: Vec<Scenario>,
 }
 
 struct Entry {
@@ -39,6 +41,24 @@ impl Corpus {
         let shown = behaviours(scenario, trace);
         shown.iter().for_each(|one| *self.seen.entry(one.clone()).or_default() += 1);
         self.offer(scenario.clone(), shown);
+    }
+
+    /// Takes note of a scenario that was the first to reach these spans of code.
+    pub(super) fn learn_code(
+        &mut self,
+        scenario: &Scenario,
+        spans: impl Iterator<Item = String>,
+        is_changed: bool,
+    ) {
+        self.favourites
+            .extend((is_changed && !scenario.schemas.is_empty()).then(|| scenario.clone()));
+        self.offer(scenario.clone(), spans.map(|span| format!("reaches {span}")).collect());
+    }
+
+    /// A mutation of a scenario that reaches the changed code, if there is one.
+    pub(super) fn favoured_mutation(&self, dice: &mut Dice<'_>) -> Option<Mutation> {
+        let parent = dice.pick(&self.favourites)?;
+        Some(Mutation::draw(dice, parent, parent))
     }
 
     fn offer(&mut self, scenario: Scenario, behaviours: BTreeSet<String>) {

@@ -37,6 +37,11 @@ impl Engine for Pulumi {
         language::traits(&self.launcher.identity)
     }
 
+    fn open_counting(&self, counters: &Path) -> Result<Box<dyn Workspace>> {
+        Self { launcher: self.launcher.counting_in(counters), provider: self.provider.clone() }
+            .open()
+    }
+
     fn open(&self) -> Result<Box<dyn Workspace>> {
         let provider =
             Provider::open(&self.provider, &self.launcher, plugin::pulumi::provider::serve)?;
