@@ -1,5 +1,5 @@
-//! `tests/formats/N` has a file of each kind that has a format N. Never edit one: every later
-//! release must open them.
+//! `tests/formats/N` has a file of each kind that has a format N, and `corpus-N` a corpus. Never
+//! edit one: every later release must open them.
 
 use crate::support::{Sandbox, project};
 
@@ -62,6 +62,15 @@ fn a_report_merges_whole() {
     for key in ["seed", "scenarios", "steps", "oracles", "features", "findings"] {
         assert_eq!(old[key], new[key], "{key}");
     }
+}
+
+#[test]
+fn a_corpus_opens_whole() {
+    let (sandbox, sample) = (Sandbox::new(), project("tests/formats/corpus-1/corpus.jsonl"));
+    sandbox.write("kept/corpus.jsonl", sandbox.read(&sample));
+    let line = format!("merge {} --out samestate-out --corpus kept", stored(1, "report"));
+    sandbox.run(&line).exits(1).never_says("damaged");
+    assert_eq!(sandbox.read("kept/corpus.jsonl"), sandbox.read(sample));
 }
 
 #[test]
