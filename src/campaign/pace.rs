@@ -9,7 +9,7 @@ const GRACE: Duration = Duration::from_secs(8);
 
 /// A smaller pack is hardly quicker.
 const SMALLEST_PACK: usize = 4;
-const PACKS_REMEMBERED: usize = 6;
+const PACKS_REMEMBERED: usize = 10;
 
 /// Even a short run keeps up to this long for a last violation, and a long one an eighth.
 const USUAL_SHRINK: Duration = Duration::from_secs(20);

@@ -126,6 +126,9 @@ pub(super) fn encounters(
             circumstances.extend((!step.is_whole()).then_some(Circumstance::Reach(extent, false)));
             circumstances
                 .extend(features_of(name).into_iter().flatten().copied().map(Circumstance::Has));
+            let is_new =
+                !rehearsed[..index].iter().any(|earlier| earlier.forecast.reads.contains_key(name));
+            circumstances.extend(is_new.then_some(Circumstance::Gains(Feature::DataSource)));
             let action = (read.is_deferred == Some(true)).then_some(Action::Create);
             met.insert(name.clone(), Encounter { action, is_data: true, circumstances });
         }

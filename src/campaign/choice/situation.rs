@@ -103,7 +103,7 @@ impl Situations {
         }
         for (actions, circumstances) in edges {
             all.add(actions, &circumstances);
-            all.0.extend(telling_of_edge(actions, &circumstances));
+            all.0.extend(telling_of_edge(actions, &circumstances, features));
         }
         all.0.sort_unstable_by_key(|(id, _)| *id);
         all.0.dedup_by_key(|(id, _)| *id);
@@ -171,21 +171,25 @@ fn telling_of_instance(
 fn telling_of_edge(
     actions: Actions,
     circumstances: &BTreeSet<OfEdge>,
+    features: &Features,
 ) -> impl Iterator<Item = (u64, f32)> {
-    use Circumstance::{CreatesFirst, Has, Named, Reach};
+    use Circumstance::{CreatesFirst, Gains, Has, Named, Reach};
     let ends =
         |one| [OfEdge::Dependent, OfEdge::Dependency].map(|end| circumstances.contains(&end(one)));
     let (slow, named) = (ends(Has(Feature::Slow)), ends(Named));
     let writes =
         actions.iter().all(|(_, action)| action.is_some_and(|one| !one.writes().is_empty()));
     let crosses = circumstances.contains(&OfEdge::CrossesModules);
+    // The flag spreads to other resources, so fewer orders are certain once any has had it.
+    let may_reverse = features.contains(&Feature::CreateBeforeDestroy);
     let race = (writes && slow[0] != slow[1])
-        .then(|| (hash((actions, slow, ends(CreatesFirst), crosses)), RACE));
+        .then(|| (hash((actions, slow, ends(CreatesFirst), crosses, may_reverse)), RACE));
     let extent = circumstances.iter().find_map(|one| match one {
         OfEdge::Dependent(Reach(extent, _)) => Some(extent),
         _ => None,
     });
-    let boundary = (named[0] != named[1]).then(|| (hash((actions, named, extent)), BOUNDARY));
+    let boundary = (named[0] != named[1])
+        .then(|| (hash((actions, named, extent, ends(Gains(Feature::DataSource)))), BOUNDARY));
     race.into_iter().chain(boundary)
 }
 
@@ -245,6 +249,7 @@ fn bears_on_order(circumstance: Circumstance) -> bool {
         ]
         .contains(&feature),
         Circumstance::Command(_)
+        | Circumstance::Gains(DataSource)
         | Circumstance::Reach(..)
         | Circumstance::Named
         | Circumstance::Tainted
