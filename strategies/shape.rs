@@ -76,9 +76,9 @@ impl Shape {
             .chain(aimed)
             .collect();
         let offered = &(&(offered - &(avoided - &needed)) - &aim.none_of);
-        let plain = 58 + dice.below(38);
+        let core = 58 + dice.below(38);
         let structural = if dice.percent(72) { 25 + dice.below(65) } else { 0 };
-        let density = |feature: Feature| if feature.is_structural() { structural } else { plain };
+        let density = |feature: Feature| if feature.is_structural() { structural } else { core };
         let mut features: Features =
             offered.iter().copied().filter(|one| dice.percent(density(*one))).collect();
         features.extend(start.iter().flat_map(|start| &start.features() & offered));
@@ -93,19 +93,29 @@ impl Shape {
         let mut focus: Features = (0..dice.count(&[2, 1, 1, 2, 2, 2]))
             .filter_map(|_| dice.pick(features.iter().copied()))
             .collect();
-        focus.extend((&steering.wanted & offered).into_iter().chain(aimed));
+        let urged: Features = (&steering.wanted & offered).into_iter().chain(aimed).collect();
+        focus.extend(&urged);
         features.extend(&focus);
         (dice.features, dice.focus) = (features, focus);
         add_prerequisites(dice, offered);
+        let (features, focus) = (dice.features.clone(), dice.focus.clone());
+        let mut outlines = match mutation {
+            None => outlines(dice, offered),
+            Some(mutation) => outlines_after(dice, mutation),
+        };
+        // A focus is not enough for these, since few histories have any.
+        for (_, command) in COMMANDS.into_iter().filter(|(_, command)| command.edits_state()) {
+            if Feature::of_command(command).is_some_and(|feature| urged.contains(&feature)) {
+                outlines.push(plain(command, Activity::Edits));
+                follow_up(dice, &mut outlines);
+            }
+        }
         Self {
-            features: dice.features.clone(),
-            focus: dice.focus.clone(),
+            features,
+            focus,
             value_share,
             start,
-            outlines: match mutation {
-                None => outlines(dice, offered),
-                Some(mutation) => outlines_after(dice, mutation),
-            },
+            outlines,
             offered: offered.clone(),
             real_types: Arc::clone(&steering.real_types),
         }

@@ -192,7 +192,11 @@ fn check_values(
     let (action, settled) = (action_of(run, name, planned), &run.settled.resources[name]);
     let start = run.change(name).and_then(|change| change.before.as_ref());
     if let Some(start) = start.filter(|start| !start.is_null() && !planned.prior.is_null()) {
-        compare("the start of the plan", &planned.prior, start);
+        // Terraform does not refresh what it is about to forget.
+        let is_unread = action == Action::Forget && run.position(name, Operation::Read).is_none();
+        let stored =
+            run.old(name).filter(|_| is_unread).map(|old| planned.block.conform(&old.values));
+        compare("the start of the plan", stored.as_ref().unwrap_or(&planned.prior), start);
     }
     if let Some(promised) = run.change(name).and_then(|change| change.after.as_ref()) {
         compare("the plan", planned.after(action), promised);
@@ -221,6 +225,19 @@ mod tests {
 
     use super::*;
     use crate::oracle::fixture::{Fixture, note};
+
+    #[test]
+    fn what_is_forgotten_starts_from_state_only_if_it_was_not_read() {
+        let drift = json!([{"set": {"resource": "a", "attribute": "note", "value": "y"}}]);
+        let mut run = Fixture::run(json!([
+            {"resources": [note("a", "x")]},
+            {"command": "plan", "drift": drift, "removed": {"a": "forget"}, "resources": []},
+        ]));
+        run.trace[1].said.plan[0].before = Some(run.trace[0].said.state.0[0].values.clone());
+        run.assert_fails(&RULE, "the start of the plan has the wrong value");
+        run.trace[1].calls.clear();
+        run.assert_passes(&RULE);
+    }
 
     #[test]
     fn a_taint_neither_comes_nor_goes_by_itself() {

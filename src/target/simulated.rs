@@ -102,6 +102,10 @@ struct Generator {
 }
 
 impl ScenarioSource for Generator {
+    fn has_aim(&self) -> bool {
+        !self.aim.is_open()
+    }
+
     fn generate(
         &self,
         seed: PackSeed,

@@ -32,6 +32,11 @@ pub(crate) trait ScenarioSource: Sync {
         steering: &Steering,
     ) -> Result<Vec<Scenario>>;
 
+    /// Whether `--feature` or `--without` narrows what it generates.
+    fn has_aim(&self) -> bool {
+        false
+    }
+
     /// Takes note of what came of a pack, on the first subject.
     fn learn(&self, _scenarios: &[Scenario], _traces: &[Option<&Trace>]) {}
 

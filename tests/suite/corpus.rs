@@ -36,7 +36,7 @@ fn a_corpus_grows_on_a_real_engine_and_does_not_change_what_cases_gives() {
     };
     let digest = run("--cases 4 --corpus kept");
     let first = behaviours(&sandbox, "kept");
-    assert!(first.iter().any(|one| one.ends_with("same > create [create]")), "{first:#?}");
+    assert!(first.iter().any(|one| one.ends_with("no change > create [create]")), "{first:#?}");
     run("--time 20s --pack 4 --corpus kept");
     let second = behaviours(&sandbox, "kept");
     assert!(second.is_superset(&first) && second.len() > first.len());

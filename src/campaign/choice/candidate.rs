@@ -59,7 +59,11 @@ impl Candidate {
 
     pub(super) fn worth_alone(&self, counts: &Counts) -> f32 {
         let gain = counts.gain(&self.of_calls) + SHARE_WHEN_ALONE * counts.gain(&self.situations);
-        gain / (self.own_cost + self.shared_cost)
+        gain / self.cost_alone()
+    }
+
+    pub(super) fn cost_alone(&self) -> f32 {
+        self.own_cost + self.shared_cost
     }
 }
 

@@ -16,6 +16,7 @@ use super::Corpus;
 use super::schedule::PackPlan;
 use crate::error::Result;
 use crate::locked;
+use crate::process::check_interrupt;
 use crate::scenario::{Feature, Features, Scenario};
 use crate::strategies::{PackSeed, Steering};
 use crate::target::{ScenarioSource, Subject};
@@ -23,9 +24,11 @@ use crate::target::{ScenarioSource, Subject};
 /// How many families are drawn for a pack, and how many scenarios each is judged by.
 const FAMILIES: usize = 48;
 const SAMPLE: usize = 4;
+/// Under an aim, a scenario can take hundreds of draws.
+const AIMED_FAMILIES: usize = 6;
 
-/// How many candidates a family that is chosen gets, and the most of them that run.
-const CANDIDATES: usize = 72;
+/// How many candidates are drawn for each scenario of a family, and the most of them that run.
+const CANDIDATES: usize = 4;
 const LARGEST_FAMILY: usize = 16;
 
 /// A family ends once the worth of its scenarios has fallen to this part.
@@ -72,7 +75,8 @@ impl Family {
 }
 
 impl<'a> Chooser<'a> {
-    /// `opening` has the packs of the covering set, those of other shards too.
+    /// `opening` has the packs of the covering set, those of other shards too. A search with an aim
+    /// has none.
     pub(super) fn new(
         subjects: &'a [Subject],
         source: &'a dyn ScenarioSource,
@@ -84,10 +88,17 @@ impl<'a> Chooser<'a> {
             (Subject::offers(subjects), Mutex::default(), Mutex::default());
         let first =
             Chooser { subjects, source, corpus: &empty, offers, counts, covering_set: Vec::new() };
-        let covering = |PackPlan { seed, .. }| {
-            first.choose(PackSeed { run: COVERING_SEED, ..seed }, &Steering::default())
+        let opening = opening.filter(|_| !source.has_aim()).map(|plan| plan.seed).collect_vec();
+        let last = opening.iter().rposition(|seed| seed.size > 1);
+        let covering = |(at, seed): (usize, &PackSeed)| {
+            let seed = PackSeed { run: COVERING_SEED, ..*seed };
+            let mut pack =
+                if Some(at) == last { first.with_unused_features(seed)? } else { Vec::new() };
+            let rest = PackSeed { size: seed.size - pack.len(), ..seed };
+            pack.extend(first.choose(rest, &Steering::default())?);
+            Ok(pack)
         };
-        let covering_set = opening.map(covering).try_collect()?;
+        let covering_set = opening.iter().enumerate().map(covering).collect::<Result<_>>()?;
         let Chooser { offers, counts, .. } = first;
         Ok(Self { subjects, source, corpus, offers, counts, covering_set })
     }
@@ -99,10 +110,38 @@ impl<'a> Chooser<'a> {
         }
     }
 
+    /// A cheap scenario for each feature that none has used, in at most half of the pack.
+    fn with_unused_features(&self, seed: PackSeed) -> Result<Vec<Scenario>> {
+        let mut pack = Vec::new();
+        for feature in self.offered() {
+            if pack.len() == seed.size / 2 || locked(&self.counts).of_feature(feature) > 0 {
+                continue;
+            }
+            let steering = Steering { wanted: [feature].into(), ..Steering::default() };
+            let drawn: Vec<_> = seed
+                .families(FAMILIES, SAMPLE)
+                .map(|seed| self.draw(seed, &steering))
+                .try_collect()?;
+            let users = drawn
+                .into_iter()
+                .flatten()
+                .filter(|one| one.scenario.features().contains(&feature));
+            if let Some(cheapest) = users.min_by(|a, b| a.cost_alone().total_cmp(&b.cost_alone())) {
+                locked(&self.counts).add(&cheapest.situations);
+                pack.push(cheapest.scenario);
+            }
+        }
+        Ok(pack)
+    }
+
+    fn offered(&self) -> Features {
+        self.offers.iter().flatten().copied().collect()
+    }
+
     fn choose(&self, seed: PackSeed, steering: &Steering) -> Result<Vec<Scenario>> {
         let sample = if seed.size == 1 { SAMPLE / 2 } else { SAMPLE };
         let mut families: Vec<Family> = seed
-            .families(FAMILIES, sample)
+            .families(if self.source.has_aim() { AIMED_FAMILIES } else { FAMILIES }, sample)
             .map(|seed| self.family(seed, steering))
             .try_collect()?;
         if seed.size == 1 {
@@ -113,8 +152,9 @@ impl<'a> Chooser<'a> {
             let promises = families.iter().map(|one| one.promise(&locked(&self.counts)));
             let Some(best) = promises.position_max_by(f32::total_cmp) else { break };
             let Family { seed: own, steering, .. } = families.swap_remove(best);
-            let candidates = self.draw(PackSeed { size: CANDIDATES, ..own }, &steering)?;
-            pack.extend(self.best_of(candidates, LARGEST_FAMILY.min(seed.size - pack.len())));
+            let most = LARGEST_FAMILY.min(seed.size - pack.len());
+            let candidates = self.draw(PackSeed { size: CANDIDATES * most, ..own }, &steering)?;
+            pack.extend(self.best_of(candidates, most));
             // One more family would cost its calls for very few scenarios.
             if pack.len() + SAMPLE > seed.size {
                 break;
@@ -125,7 +165,7 @@ impl<'a> Chooser<'a> {
 
     /// It often dwells on a feature that few scenarios have used.
     fn family(&self, seed: PackSeed, steering: &Steering) -> Result<Family> {
-        let offered: Features = self.offers.iter().flatten().copied().collect();
+        let offered = self.offered();
         let dice = &mut seed.spare_dice();
         let some = (0..12).filter_map(|_| dice.pick(&offered).copied()).collect_vec();
         let rarest = some.into_iter().min_by_key(|one| locked(&self.counts).of_feature(*one));
@@ -144,6 +184,7 @@ impl<'a> Chooser<'a> {
     }
 
     fn draw(&self, seed: PackSeed, steering: &Steering) -> Result<Vec<Candidate>> {
+        check_interrupt()?;
         let drawn = self.source.generate(seed, &self.offers, steering)?;
         Ok(drawn.into_iter().filter_map(|one| Candidate::of(one, self.subjects)).collect())
     }
