@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Dice;
 use super::shape::{Activity, StepOutline};
-use crate::scenario::{Invocation, Scenario, Step};
+use crate::scenario::{Extent, Invocation, Scenario, Step};
 
 /// The most steps that are kept, so that histories do not grow from one generation to the next.
 const LONGEST_START: usize = 4;
@@ -34,8 +34,11 @@ impl Mutation {
 }
 
 fn outline(step: &Step) -> StepOutline {
+    let invocation = step.invocation();
+    // What a state command names is its argument, and no `-target`.
+    let extent = if step.command.edits_state() { Extent::Whole } else { invocation.extent };
     StepOutline {
-        invocation: Invocation { before_upgrade: false, ..step.invocation() },
+        invocation: Invocation { extent, before_upgrade: false, ..invocation },
         activity: if step.faults.is_empty() { Activity::Edits } else { Activity::CloudFaults },
     }
 }
@@ -50,15 +53,20 @@ mod tests {
     fn a_mutant_is_valid_and_goes_on_from_its_parents_first_steps() {
         let offers = [Feature::all()];
         let seed = |index| PackSeed { run: 1, index, first: 0, size: 2 };
-        for index in 0..300 {
-            let parents = seed(index).generate(&offers, &Steering::default());
+        let commands =
+            [Feature::ImportCommand, Feature::StateMove, Feature::StateRemove, Feature::Taint];
+        for index in 0..3000 {
+            let wanted = commands.get(index as usize % 8).into_iter().copied().collect();
+            let parents =
+                seed(index).generate(&offers, &Steering { wanted, ..Steering::default() });
+            parents.iter().for_each(|one| assert_eq!(one.check(), Ok(()), "{}", one.to_json()));
             if parents[0].schemas.is_empty() {
                 continue;
             }
             let mutation = Mutation::draw(&mut seed(index).spare_dice(), &parents[0], &parents[1]);
             let kept = mutation.start.steps.len();
             let steering = Steering { mutation: Some(mutation), ..Steering::default() };
-            for mutant in seed(1000 + index).generate(&offers, &steering) {
+            for mutant in seed(10_000 + index).generate(&offers, &steering) {
                 assert_eq!(mutant.check(), Ok(()), "{}", mutant.to_json());
                 assert!(mutant.steps.len() > kept);
                 assert_eq!(mutant.steps[..kept], parents[0].steps[..kept]);

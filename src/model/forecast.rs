@@ -297,7 +297,8 @@ impl<'a> Situation<'a> {
             () if !config.is_known() || source.depends_on.iter().any(changes) => Some(true),
             () => (!may_wait).then_some(false),
         };
-        let waits = outcome.is_none() && is_deferred != Some(false);
+        // A lookup would turn a value that the model cannot compute into null.
+        let waits = !is_sure || (outcome.is_none() && is_deferred != Some(false));
         Read { is_deferred, values: if waits { planned } else { looked_up(&block, &planned) } }
     }
 

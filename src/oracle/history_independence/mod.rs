@@ -159,6 +159,16 @@ mod tests {
     use crate::oracle::fixture::{Fixture, note};
 
     #[test]
+    fn a_value_that_the_model_cannot_compute_may_pass_through_a_data_source() {
+        let source = json!({"name": "p", "role": "data", "type": "thing", "values": {"size": {"$third": [1]}}});
+        let user = json!({"name": "a", "type": "thing", "values": {"size": {"$ref": "p.size"}}});
+        let mut run = Fixture::run(json!([{"resources": [source, user]}]));
+        let held = &mut run.trace[0].said.state.0[0];
+        held.values = Value::from_plain(&json!({"id": held.id, "label": "a", "size": 0.3}));
+        assert_eq!(run.verdict(&RULE).violations, []);
+    }
+
+    #[test]
     fn a_removed_value_must_not_linger_as_zero() {
         let mut run = Fixture::run(
             json!([{"resources": [note("a", "x")]}, {"resources": [{"name": "a", "type": "thing"}]}]),
