@@ -69,7 +69,12 @@ mod tests {
             for mutant in seed(10_000 + index).generate(&offers, &steering) {
                 assert_eq!(mutant.check(), Ok(()), "{}", mutant.to_json());
                 assert!(mutant.steps.len() > kept);
-                assert_eq!(mutant.steps[..kept], parents[0].steps[..kept]);
+                // Changes to the schema of a type that is no longer used are dropped with it.
+                let start = |whole: &Scenario| -> Vec<Step> {
+                    let steps = whole.steps[..kept].iter().cloned();
+                    steps.map(|step| Step { schemas: Default::default(), ..step }).collect()
+                };
+                assert_eq!(start(&mutant), start(&parents[0]));
             }
         }
     }

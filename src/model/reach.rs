@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::{Expected, Situation};
 use crate::scenario::{Resource, address};
-use crate::trace::Instance;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reach {
@@ -89,22 +88,26 @@ impl<'a> Situation<'a> {
 
     /// Whether state records that an excluded resource depends on this one, even transitively.
     pub(super) fn is_needed_by_excluded(&self, expected: &Expected) -> bool {
-        let is_excluded = |one: &&Instance| {
-            self.step()
-                .excludes
-                .iter()
-                .any(|outer| address::covers(outer, &self.destination(&one.name)))
-        };
-        let mut held: BTreeSet<&String> =
-            self.state.0.iter().filter(is_excluded).flat_map(|one| &one.needs).collect();
-        // State lists each resource after those that it needs.
-        for one in self.state.0.iter().rev() {
-            if held.contains(&one.name) {
-                held.extend(&one.needs);
-            }
+        let excludes = &self.step().excludes;
+        if self.traits.depends_by_block || excludes.is_empty() {
+            return false;
         }
-        !self.traits.depends_by_block
-            && expected.instance.as_ref().is_some_and(|old| held.contains(&old.name))
+        let stored = self
+            .state
+            .0
+            .iter()
+            .map(|one| (&*one.name, one.needs.iter().map(String::as_str).collect()));
+        let read = self.read_so_far().map(|one| (&*one.name, one.dependencies()));
+        let entries: Vec<(&str, BTreeSet<&str>)> = stored.chain(read).collect();
+        let is_excluded =
+            |name| excludes.iter().any(|outer| address::covers(outer, &self.destination(name)));
+        let mut held = BTreeSet::new();
+        while let Some((_, needs)) = entries.iter().find(|(name, needs)| {
+            !needs.is_subset(&held) && (held.contains(name) || is_excluded(name))
+        }) {
+            held.extend(needs);
+        }
+        expected.instance.as_ref().is_some_and(|old| held.contains(&*old.name))
     }
 
     /// Whether a declared block is targeted because a target depends on it, or excluded because it

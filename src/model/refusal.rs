@@ -22,7 +22,7 @@ impl Situation<'_> {
 
     /// The data sources of earlier steps. State may still hold them, but a trace does
     /// not list them.
-    fn read_so_far(&self) -> impl Iterator<Item = &Resource> {
+    pub(super) fn read_so_far(&self) -> impl Iterator<Item = &Resource> {
         let instances = self.layouts[..self.index].iter().flat_map(|layout| &layout.instances);
         instances.filter(|one| one.role == Role::Data)
     }

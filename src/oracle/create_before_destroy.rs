@@ -157,23 +157,26 @@ mod tests {
 
     #[test]
     fn an_old_object_may_wait_for_what_is_excluded_only_in_state() {
-        let config = json!([{"name": "a", "type": "thing", "create_before_destroy": true}, {"name": "b", "type": "thing", "depends_on": ["a"]}]);
-        let mut run =
-            Fixture::run(json!([{"resources": config}, {"replace": ["a"], "resources": config}]));
-        run.scenario.steps[1].excludes.insert("b".into());
-        (run.traits.depends_by_block, run.traits.targets_dependencies) = (false, false);
-        run.trace[0]
-            .said
-            .state
-            .0
-            .iter_mut()
-            .filter(|one| one.name == "b")
-            .for_each(|b| b.needs = ["a".into()].into());
-        run.trace[1].calls.retain(|call| call.operation != Delete);
-        run.assert_fails(&RULE, "a replaced object is never deleted");
-        let old = run.trace[0].said.state.current("a").unwrap().clone();
-        run.trace[1].said.state.0.push(crate::trace::Instance { deposed: true, ..old });
-        run.assert_exempts(&RULE, Waiver::HeldByExcluded);
+        for role in ["managed", "data"] {
+            let config = json!([{"name": "a", "type": "thing", "create_before_destroy": true}, {"name": "b", "type": "thing", "role": role, "depends_on": ["a"]}]);
+            let mut run = Fixture::run(
+                json!([{"resources": config}, {"replace": ["a"], "resources": config}]),
+            );
+            run.scenario.steps[1].excludes.insert("b".into());
+            (run.traits.depends_by_block, run.traits.targets_dependencies) = (false, false);
+            run.trace[0]
+                .said
+                .state
+                .0
+                .iter_mut()
+                .filter(|one| one.name == "b")
+                .for_each(|b| b.needs = ["a".into()].into());
+            run.trace[1].calls.retain(|call| call.operation != Delete);
+            run.assert_fails(&RULE, "a replaced object is never deleted");
+            let old = run.trace[0].said.state.current("a").unwrap().clone();
+            run.trace[1].said.state.0.push(crate::trace::Instance { deposed: true, ..old });
+            run.assert_exempts(&RULE, Waiver::HeldByExcluded);
+        }
     }
 
     #[test]

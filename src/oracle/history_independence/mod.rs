@@ -160,11 +160,11 @@ mod tests {
 
     #[test]
     fn a_value_that_the_model_cannot_compute_may_pass_through_a_data_source() {
-        let source = json!({"name": "p", "role": "data", "type": "thing", "values": {"size": {"$third": [1]}}});
-        let user = json!({"name": "a", "type": "thing", "values": {"size": {"$ref": "p.size"}}});
+        let source = json!({"name": "p", "role": "data", "type": "thing", "values": {"zone": {"$text": [{"$third": [1]}]}}});
+        let user = json!({"name": "a", "type": "thing", "values": {"note": {"$ref": "p.zone"}}});
         let mut run = Fixture::run(json!([{"resources": [source, user]}]));
         let held = &mut run.trace[0].said.state.0[0];
-        held.values = Value::from_plain(&json!({"id": held.id, "label": "a", "size": 0.3}));
+        held.values = Value::from_plain(&json!({"id": held.id, "label": "a", "note": "0.3"}));
         assert_eq!(run.verdict(&RULE).violations, []);
     }
 
