@@ -74,8 +74,10 @@ impl<'a> Situation<'a> {
         }
         let (step, schemas, reach) =
             (self.step(), self.scenario.schemas_at(self.index), self.reach());
-        let mut forecast =
-            Forecast { has_address_conflict: self.has_blocked_move(), ..Forecast::default() };
+        let mut forecast = Forecast {
+            has_address_conflict: self.has_blocked_move() || self.has_ambiguous_move(),
+            ..Forecast::default()
+        };
         for instance in self.state.0.iter().filter(|instance| !instance.deposed) {
             let address = self.destination(&instance.name);
             let expected = self.undeclared(instance, &address, &schemas, reach(&address));

@@ -79,6 +79,17 @@ impl<'a> Situation<'a> {
         self.moves() && self.step().moved.iter().any(|one| holds(one) && holds(&one.reversed()))
     }
 
+    /// Whether `state mv` names what is both a resource with keys and an instance without one.
+    /// Terraform then moves only that instance.
+    pub(super) fn has_ambiguous_move(&self) -> bool {
+        let names = || self.state.0.iter().map(|held| &held.name);
+        let is_ambiguous = |Move { from, .. }: &Move| {
+            names().any(|name| name == from)
+                && names().any(|name| name != from && address::with_key(name, None) == *from)
+        };
+        self.step().command == Command::StateMove && self.step().moved.iter().any(is_ambiguous)
+    }
+
     /// Every block name that the moves so far connect to the block at `address`.
     pub(super) fn lineage(&self, address: &str) -> BTreeSet<String> {
         let mut names = BTreeSet::from([address::declared(address)]);

@@ -338,3 +338,17 @@ fn a_destroy_of_nothing_fails_no_more_in_a_pack_than_alone() {
     sandbox.run("replay tiny.json other.json --fresh --engine ./engine").exits(0);
     assert!(!sandbox.path("failed").exists());
 }
+
+#[test]
+fn a_move_by_hand_of_an_ambiguous_address_is_no_finding() {
+    let (sandbox, mut scenario) = (Sandbox::new(), small_scenario());
+    let config = |name| json!([{"name": name, "type": "thing"}]);
+    // The failed delete leaves both `a` and `a["z"]` in state.
+    scenario["steps"] = json!([
+        {"resources": [{"name": "a", "type": "thing", "repeat": {"for_each": ["z"]}}]},
+        {"faults": [{"resource": "a", "operation": "delete"}], "resources": config("a")},
+        {"command": "state-move", "moved": [{"from": "a", "to": "b"}], "resources": config("b")},
+    ]);
+    sandbox.write("move.json", scenario.to_string());
+    sandbox.run("replay --fresh move.json --engine tofu@1.11.5").exits(0);
+}

@@ -1,7 +1,7 @@
 //! A situation is what one instance, or one edge between two, meets in one step: the planned
 //! actions, and one or two circumstances. Most bugs need no more than that to show.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use itertools::Itertools;
@@ -31,14 +31,22 @@ const GUARDS: [Feature; 2] = [Feature::PreventDestroy, Feature::FailingCondition
 #[derive(Default)]
 pub(super) struct Situations(Vec<(u64, f32)>);
 
-/// How many of the scenarios that were chosen have each situation.
-#[derive(Default)]
-pub(super) struct Counts(HashMap<u64, u16>);
+/// How many of the scenarios that were chosen have each situation. A few situations share a counter,
+/// so that memory does not grow in a long run.
+pub(super) struct Counts(Vec<u8>);
+
+const COUNTERS: u64 = 1 << 24;
+
+impl Default for Counts {
+    fn default() -> Self {
+        Self(vec![0; COUNTERS as usize])
+    }
+}
 
 impl Counts {
     pub(super) fn add(&mut self, situations: &Situations) {
         for (id, _) in &situations.0 {
-            let count = self.0.entry(*id).or_default();
+            let count = &mut self.0[(id % COUNTERS) as usize];
             *count = count.saturating_add(1);
         }
     }
@@ -50,12 +58,12 @@ impl Counts {
         situations.0.iter().map(each).sum()
     }
 
-    pub(super) fn of_feature(&self, feature: Feature) -> u16 {
+    pub(super) fn of_feature(&self, feature: Feature) -> u8 {
         self.count(hash(feature))
     }
 
-    fn count(&self, id: u64) -> u16 {
-        self.0.get(&id).copied().unwrap_or(0)
+    fn count(&self, id: u64) -> u8 {
+        self.0[(id % COUNTERS) as usize]
     }
 }
 
