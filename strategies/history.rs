@@ -80,7 +80,14 @@ pub(super) struct History<'a, 'd> {
     is_about_values: bool,
 }
 
-impl History<'_, '_> {
+impl<'a, 'd> History<'a, 'd> {
+    /// Takes up the last step of `scenario` again.
+    pub(super) fn resume(dice: &'a mut Dice<'d>, mut scenario: Scenario) -> Self {
+        let schemas = scenario.schemas_at(scenario.steps.len());
+        let step = scenario.steps.pop().unwrap_or_else(|| Step::apply(Vec::new()));
+        Self { dice, scenario, schemas, step, is_about_values: false }
+    }
+
     fn advance(&mut self, StepOutline { invocation, activity }: StepOutline) {
         let previous = self.step.clone();
         let crate::scenario::Invocation { command, refresh, interrupted, before_upgrade, .. } =
@@ -278,7 +285,12 @@ impl History<'_, '_> {
         self.repair();
     }
 
-    fn edit_values(&mut self, focus: usize, mut resource: Resource, aims_to_replace: bool) {
+    pub(super) fn edit_values(
+        &mut self,
+        focus: usize,
+        mut resource: Resource,
+        aims_to_replace: bool,
+    ) {
         let block = self.block(&resource);
         let forcing = |path: &Path| {
             block.attributes_along(path).last().is_some_and(|(_, attribute)| attribute.force_new)

@@ -21,6 +21,7 @@ mod shape;
 pub(crate) mod shrink;
 mod structure;
 mod value;
+mod variation;
 
 pub use adapters::{ScenarioStrategy, ScenarioTree, scenarios_with};
 pub(crate) use aim::Aim;
@@ -29,3 +30,4 @@ pub(crate) use history::scenario;
 pub(crate) use mutation::Mutation;
 pub(crate) use pack::PackSeed;
 pub(crate) use shape::{Shape, Steering};
+pub(crate) use variation::{Place, vary};

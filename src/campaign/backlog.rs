@@ -92,6 +92,8 @@ impl Backlog {
             let room = match is_screening {
                 true if raw.is_fragile() => FRAGILE_SCREENING_SIZE,
                 true => 2 * SCREENING_SIZE,
+                // These mostly stop after a round or two, as repeats.
+                false if likeness == Likeness::Screened => 2 * raw.packing.violations,
                 false => raw.packing.violations,
             };
             let fits = work.as_ref().is_none_or(|work| {

@@ -83,15 +83,20 @@ pub(super) enum Identified {
 impl<'a> Campaign<'a> {
     /// The bugs of the subject that `raw` may be, whatever its features.
     pub(super) fn suspects(&self, raw: &RawFinding) -> Vec<Suspect> {
+        self.suspects_of(raw, &raw.violation)
+    }
+
+    /// The same for any violation of its scenario.
+    pub(super) fn suspects_of(&self, raw: &RawFinding, violation: &Violation) -> Vec<Suspect> {
         let observed = locked(&self.memory.observations);
         let has_caused = |id: &str| {
             observed
                 .consequences
                 .iter()
-                .any(|(cause, other)| cause == id && other.repeats(&raw.violation))
+                .any(|(cause, other)| cause == id && other.repeats(violation))
         };
         let mut all = self.store().suspects(
-            &raw.violation,
+            violation,
             self.subjects[raw.pair.subject].identity(),
             has_caused,
         );

@@ -7,26 +7,46 @@ use crate::oracle;
 use crate::scenario::{Feature, Features};
 use crate::strategies::Dice;
 
-/// By id: how many more repeats it takes to be frequent, and the features of its scenario.
+/// A bug is frequent once its repeats weigh this much.
+const FREQUENT: u32 = 12;
+
+/// By id: the weight of a bug's repeats, and the features of its scenario.
 #[derive(Default)]
 pub(super) struct Repeats(BTreeMap<String, (u32, Features)>);
 
 impl Repeats {
     pub(super) fn count(&mut self, id: &str, finding: &Finding) {
+        let (weight, _) =
+            self.0.entry(id.to_owned()).or_insert_with(|| (0, finding.fingerprint().features));
         // A failure also costs the other scenarios of its call a second run.
-        let tolerated = if finding.violation.oracle == oracle::CRASH { 6 } else { 12 };
-        let (left, _) =
-            self.0.entry(id.to_owned()).or_insert_with(|| (tolerated, finding.scenario.features()));
-        *left = left.saturating_sub(1);
+        *weight += if finding.violation.oracle == oracle::CRASH { 2 } else { 1 };
     }
 
-    /// Features to leave out of one pack. Each frequent bug contributes, half of the time, one
-    /// feature that it needs.
+    /// The weight of the repeats of each trigger, for a search that chooses its scenarios.
+    pub(super) fn by_trigger(&self) -> BTreeMap<Features, u32> {
+        let mut all = BTreeMap::new();
+        for (weight, needs) in self.0.values() {
+            let trigger: Features =
+                needs.iter().copied().filter(|one| one.can_be_trigger()).collect();
+            *all.entry(if trigger.is_empty() { needs.clone() } else { trigger }).or_default() +=
+                weight;
+        }
+        all.retain(|trigger, _| !trigger.is_empty());
+        all
+    }
+
+    /// Features to leave out of one pack, for any other search. Each frequent bug contributes, half
+    /// of the time, one feature that it needs.
     pub(super) fn steer(&self, dice: &mut Dice<'_>) -> Features {
         let avoid = |(_, needs): &(u32, Features)| {
             let optional = needs.iter().copied().filter(|feature| *feature != Feature::ChangeValue);
             dice.pick(optional).filter(|_| dice.percent(50))
         };
-        self.0.values().filter(|(left, _)| *left == 0).filter_map(avoid).take(3).collect()
+        self.0
+            .values()
+            .filter(|(weight, _)| *weight >= FREQUENT)
+            .filter_map(avoid)
+            .take(3)
+            .collect()
     }
 }

@@ -11,10 +11,14 @@ use crate::strategies::PackSeed;
 const PACK_SIZE: usize = 32;
 
 /// The scenarios of a chosen pack have many command sequences, so it takes more to fill its calls.
-const CHOSEN_PACK_SIZE: usize = 160;
+/// The first is half as large, so that the search soon has results to learn from.
+const CHOSEN_PACK_SIZE: usize = 480;
+
+/// Chosen packs come in rounds: one large, one small, and the rest with a single scenario.
+const CHOSEN_ROUND: u64 = 12;
 
 /// A run that chooses its scenarios opens with packs of these sizes, which no seed changes.
-const COVERING_PACKS: [usize; 2] = [48, 120];
+const COVERING_PACKS: [usize; 2] = [48, 160];
 
 /// One of several runs that split a seed's packs between them. `index` counts from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,6 +87,37 @@ impl Schedule {
     pub(super) fn opening(&self) -> impl Iterator<Item = PackSeed> + use<> {
         Self { shard: None, ..*self }.take(COVERING_PACKS.len()).map(|plan| plan.seed)
     }
+
+    /// For a chosen pack after the covering set, its round and its place in that.
+    fn in_round(&self, index: u64) -> Option<(u64, u64)> {
+        let later = index.checked_sub(COVERING_PACKS.len() as u64).filter(|_| self.is_chosen)?;
+        Some((later / CHOSEN_ROUND, later % CHOSEN_ROUND))
+    }
+
+    /// Some results, such as the exit code, cover a whole call, so another scenario's changes can
+    /// mask a wrong one. Some packs therefore hold a single scenario.
+    fn kind_of_pack(&self, index: u64) -> (usize, Tuning) {
+        let shards = self.shard.map_or(1, |shard| shard.of);
+        match (self.pack_size, self.in_round(index)) {
+            (Some(size), _) => (size, Tuning::Fast),
+            (_, Some((round, 4))) if round < shards => (CHOSEN_PACK_SIZE / 2, Tuning::Fast),
+            (_, Some((_, 4))) => (CHOSEN_PACK_SIZE, Tuning::Fast),
+            (_, Some((_, 9))) => (PACK_SIZE / 2, Tuning::Plain),
+            (_, Some(_)) => (1, Tuning::Plain),
+            _ if self.is_chosen => (COVERING_PACKS[index as usize], Tuning::Fast),
+            _ => match index % 8 {
+                3 | 7 => (1, Tuning::Plain),
+                5 => (PACK_SIZE / 2, Tuning::Plain),
+                _ => (PACK_SIZE, Tuning::Fast),
+            },
+        }
+    }
+
+    /// Which of `shards` runs a pack, counting from 0. They take whole rounds, or else rotate, so
+    /// that none gets packs of one size only.
+    fn turn(&self, index: u64, shards: u64) -> u64 {
+        self.in_round(index).map_or(index + index / shards, |(round, _)| round) % shards
+    }
 }
 
 impl Iterator for Schedule {
@@ -91,27 +126,12 @@ impl Iterator for Schedule {
     fn next(&mut self) -> Option<PackPlan> {
         while self.remaining > 0 {
             let index = self.next;
-            // Some results, such as the exit code, cover a whole call, so another scenario's
-            // changes can mask a wrong one. Some packs therefore hold a single scenario.
-            let (size, tuning) = match (self.pack_size, index % 8) {
-                (Some(size), _) => (size, Tuning::Fast),
-                (None, _) if self.is_chosen && index < COVERING_PACKS.len() as u64 => {
-                    (COVERING_PACKS[index as usize], Tuning::Fast)
-                }
-                (None, 0 | 4) if self.is_chosen => (CHOSEN_PACK_SIZE, Tuning::Fast),
-                (None, 6) if self.is_chosen => (PACK_SIZE / 2, Tuning::Plain),
-                (None, _) if self.is_chosen => (1, Tuning::Plain),
-                (None, 3 | 7) => (1, Tuning::Plain),
-                (None, 5) => (PACK_SIZE / 2, Tuning::Plain),
-                (None, _) => (PACK_SIZE, Tuning::Fast),
-            };
+            let (size, tuning) = self.kind_of_pack(index);
             let size = size.min(self.remaining.try_into().unwrap_or(usize::MAX));
             self.remaining -= size as u64;
             self.next += 1;
             self.planned += size as u64;
-            // Rotate the shards after each round, or a shard could get packs of one size only.
-            let turn = |shard: Shard| (index + index / shard.of) % shard.of + 1 == shard.index;
-            if self.shard.is_none_or(turn) {
+            if self.shard.is_none_or(|shard| self.turn(index, shard.of) + 1 == shard.index) {
                 let seed =
                     PackSeed { run: self.seed, index, first: self.planned - size as u64, size };
                 return Some(PackPlan { seed, tuning });
@@ -136,6 +156,14 @@ mod tests {
             .map(|s| s.to_json())
             .sorted()
             .collect()
+    }
+
+    #[test]
+    fn each_shard_of_a_timed_run_gets_large_packs() {
+        for shard in (2..=6).flat_map(|of| (1..=of).map(move |index| Shard { index, of })) {
+            let packs = Schedule::new(7, None, Some(shard), None).of_chosen().take(30);
+            assert!(packs.map(|plan| plan.seed.size).contains(&CHOSEN_PACK_SIZE), "{shard:?}");
+        }
     }
 
     #[test]

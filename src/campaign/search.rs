@@ -220,13 +220,16 @@ impl<'a> Search<'_, 'a> {
         let Campaign { subjects, memory, deadline, .. } = self.campaign;
         let (dice, mut steering) = (&mut seed.spare_dice(), Steering::default());
         if deadline.is_some() {
-            steering.avoided = locked(&memory.repeats).steer(dice);
-            steering.avoided.extend(locked(&memory.differences).steer(dice));
+            steering.avoided = locked(&memory.differences).steer(dice);
         }
-        match &self.chooser {
-            Some(chooser) => chooser.pack(seed, &steering),
-            None => self.source.generate(seed, &Subject::offers(subjects), &steering),
+        if let Some(chooser) = &self.chooser {
+            let repeats = locked(&memory.repeats).by_trigger();
+            return chooser.pack(seed, &steering, repeats);
         }
+        if deadline.is_some() {
+            steering.avoided.extend(locked(&memory.repeats).steer(dice));
+        }
+        self.source.generate(seed, &Subject::offers(subjects), &steering)
     }
 
     fn check(&self, executor: &mut Executor<'a>, plan: PackPlan) -> Result<()> {

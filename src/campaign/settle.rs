@@ -156,9 +156,7 @@ impl<'a> Campaign<'a> {
         let resembles_a_record = || {
             let views =
                 raw.evidence.judged.violations().filter(|other| other.is_alongside(&raw.violation));
-            let mut suspects = views.flat_map(|one| {
-                self.suspects(&RawFinding { violation: one.clone(), ..raw.clone() })
-            });
+            let mut suspects = views.flat_map(|one| self.suspects_of(raw, one));
             let features = shrinker.best.features();
             suspects.any(|one| one.trigger.is_in(&features))
         };

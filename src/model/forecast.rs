@@ -37,7 +37,8 @@ pub(crate) struct Forecast {
     /// address of the instance that has it.
     pub obstacle: Option<(&'static str, String)>,
     /// The history has put two objects at one address, or one object at two addresses, or a
-    /// `state mv` is ambiguous. That is a mistake in the config, so from there on only crashes and leaks are looked for.
+    /// `state mv` is ambiguous. That is a mistake in the config, so from there on only crashes and
+    /// leaks are looked for.
     pub has_address_conflict: bool,
 }
 
@@ -158,6 +159,7 @@ impl<'a> Situation<'a> {
         let is_held = !step.is_whole()
             && !self.traits.depends_by_block
             && (self.state.0.iter().any(|other| other.needs.contains(&instance.name))
+                || instance.has_pending_dependent
                 || self.is_read_from(&instance.name));
         Expected {
             alternatives: is_held.then_some(Action::Same).into_iter().collect(),

@@ -207,7 +207,8 @@ impl Situation<'_> {
             let is_needed =
                 |name: &String| step.targets.iter().any(|target| address::covers(target, name));
             let is_read_from = || is_named(instance) && self.is_read_from(&instance.name);
-            let is_guarded = is_named(instance) && (instance.protect || instance.deposed);
+            let is_guarded = is_named(instance)
+                && (instance.protect || instance.deposed || instance.has_pending_dependent);
             !self.traits.depends_by_block
                 && (is_guarded || instance.needs.iter().any(is_needed) || is_read_from())
         };

@@ -11,10 +11,10 @@ use crate::waiver::Waiver;
 rule! {
     /// Actions and values are those that the model predicts: in the plan, in state, in the outputs
     /// and in the cloud. A data source waits for the apply when it must, and only when it may, and
-    /// is read if the apply needs it. A
-    /// guard stops what it forbids. A plan shows each import, and starts from the refreshed values. A refresh reads every
-    /// object, and reports it as state had it and as the cloud has it. A read where no refresh was
-    /// asked for is a minor finding. Only `taint` taints an existing object, and nothing clears that.
+    /// is read if the apply needs it. A guard stops what it forbids. A plan shows each import, and
+    /// starts from the refreshed values. A refresh reads every object, and reports it as state had
+    /// it and as the cloud has it. A read where no refresh was asked for is a minor finding. Only
+    /// `taint` taints an existing object, and nothing clears that.
     ///
     /// Allowed: whatever the model says it cannot tell. A change of sensitivity alone is an
     /// update. A provider whose SDK has no null may hold an empty value for one.

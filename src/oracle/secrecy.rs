@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::first_that_holds;
 use super::{Case, StepRun, Symptom, Verdict, Witness};
 use crate::scenario::{
-    Attribute, Drift, Mode, Path, Resource, SECRET, Segment, Type, Value, block_of,
+    Attribute, Drift, Function, Mode, Path, Resource, SECRET, Segment, Type, Value, block_of,
 };
 use crate::trace::{Failure, Marks};
 use crate::waiver::Waiver;
@@ -14,7 +14,8 @@ rule! {
     /// A value that is still marked sensitive never appears in output meant for people. It is
     /// judged on texts that start with `hunter`, where every config so far has them under a mark.
     /// In Terraform and OpenTofu, the plan and the state of a full apply mark each attribute that
-    /// the config marks as a whole.
+    /// the config marks as a whole, and after any command, state marks each output that every config
+    /// so far has declared sensitive.
     ///
     /// Allowed, for the secrets of that one object: a value may outlive its mark where it is ignored
     /// or Optional+Computed, and an imported object has no marks until an apply has stored them.
@@ -29,6 +30,9 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
         unmarked.extend(without_marks(run));
         if case.traits.keeps_marks && run.succeeded() && run.step.is_whole() {
             run.layout.managed().for_each(|one| check_marks(run, one, verdict));
+        }
+        if case.traits.keeps_marks {
+            check_output_marks(case, run, verdict);
         }
         let said = &run.record.said;
         let errors = said
@@ -79,6 +83,21 @@ fn check_marks(run: &StepRun<'_>, own: &Resource, verdict: &mut Verdict) {
             if !marks.get(name).into_iter().flatten().any(|marked| marked.overlaps(&path)) {
                 let violation = run.violation(name, Symptom::MarkIsLost.of([holder])).at(&path);
                 verdict.violate(violation.seeing("sensitive", "not sensitive").consequence());
+            }
+        }
+    }
+}
+
+fn check_output_marks(case: &Case<'_>, run: &StepRun<'_>, verdict: &mut Verdict) {
+    let said = &run.record.said;
+    for name in said.outputs.keys() {
+        let steps = case.scenario.steps[..=run.index].iter();
+        let mut versions = steps.filter_map(|step| step.outputs.get(name));
+        if versions.all(|value| value.functions().any(Function::is_marking)) {
+            verdict.applies();
+            if !said.stored_marks.has_output(name) {
+                let violation = run.violation("", Symptom::MarkIsLost.of(["an output"]));
+                verdict.violate(violation.seeing("sensitive", "not sensitive"));
             }
         }
     }
@@ -210,6 +229,20 @@ mod tests {
         run.assert_fails(&RULE, "state lacks a sensitive mark");
         run.trace[0].said.stored_marks.add("a", [Path::attribute("note")]);
         run.assert_passes(&RULE);
+    }
+
+    #[test]
+    fn a_sensitive_output_stays_marked_through_a_refresh() {
+        let step = |command| json!({"command": command, "resources": [], "outputs": {"o": {"$sensitive": ["x"]}}});
+        let mut run = Fixture::run(json!([step("apply"), step("refresh-only")]));
+        run.traits.keeps_marks = true;
+        for record in &mut run.trace {
+            record.said.outputs.insert("o".into(), "x".into());
+            record.said.stored_marks.add_output("o", true);
+        }
+        run.assert_passes(&RULE);
+        run.trace[1].said.stored_marks = Marks::default();
+        run.assert_fails(&RULE, "an output lacks a sensitive mark");
     }
 
     #[test]

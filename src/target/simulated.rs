@@ -106,6 +106,10 @@ impl ScenarioSource for Generator {
         !self.aim.is_open()
     }
 
+    fn admits(&self, scenario: &Scenario) -> bool {
+        self.aim.admits(scenario)
+    }
+
     fn generate(
         &self,
         seed: PackSeed,

@@ -37,6 +37,11 @@ pub(crate) trait ScenarioSource: Sync {
         false
     }
 
+    /// Whether `--feature` and `--without` allow a scenario that was made elsewhere.
+    fn admits(&self, _scenario: &Scenario) -> bool {
+        true
+    }
+
     /// Takes note of what came of a pack, on the first subject.
     fn learn(&self, _scenarios: &[Scenario], _traces: &[Option<&Trace>]) {}
 

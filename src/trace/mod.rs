@@ -105,6 +105,10 @@ impl Marks {
     pub(crate) fn add_output(&mut self, name: &str, is_sensitive: bool) {
         self.add(&format!("output.{name}"), is_sensitive.then(Path::default));
     }
+
+    pub(crate) fn has_output(&self, name: &str) -> bool {
+        self.0.contains_key(&format!("output.{name}"))
+    }
 }
 
 impl Observation {
@@ -312,6 +316,9 @@ pub struct Instance {
     pub deleted_with: Option<String>,
     /// The value whose change replaces it, where the engine stores one.
     pub trigger: Value,
+    /// An entry that is pending replacement, and so has no object, depends on it.
+    #[serde(default)]
+    pub(crate) has_pending_dependent: bool,
 }
 
 impl Instance {

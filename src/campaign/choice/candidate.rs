@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::counts::Counts;
 use super::rehearsal::rehearse;
-use super::situation::{Situations, hash};
+use super::situation::{Rules, Situations, hash};
 use crate::oracle::Violation;
 use crate::scenario::{Command, Features, Resource, Scenario, Step};
 use crate::target::Subject;
@@ -34,6 +34,7 @@ pub(super) struct Candidate {
     pub features: Features,
     pub situations: Situations,
     pub of_calls: Situations,
+    pub rules: Rules,
     /// What its situations are multiplied by.
     pub favour: f32,
     /// Its calls and its steps, by hash, each with what it costs in a pack that lacks it.
@@ -68,7 +69,7 @@ impl Candidate {
                 let turn = scenario.steps[..index].iter().filter(is_alike).count();
                 parts.extend([
                     (history, work),
-                    (hash((step.invocation(), turn, fails_apart)), CALL_SHARE * call),
+                    (hash((step.invocation(), turn, fails_apart)).into(), CALL_SHARE * call),
                 ]);
             }
             (calls, steps) = (calls + call, steps + work);
@@ -77,8 +78,10 @@ impl Candidate {
             scenario.steps.iter().skip(1).rfind(|step| step.command.applies() && step.refresh);
         let twin_cost = fresh_apply.map_or(0.0, size)
             + if scenario.rewrite.is_some() { steps + calls / 2.0 } else { 0.0 };
+        let (situations, rules) = Situations::of(&scenario, &features, &rehearsed);
         Some(Self {
-            situations: Situations::of(&scenario, &features, &rehearsed),
+            situations,
+            rules,
             of_calls: Situations::of_calls(&scenario, &rehearsed),
             favour: 1.0,
             cost_alone: calls + steps + twin_cost,
@@ -99,7 +102,7 @@ impl Candidate {
 
     /// What it is likely to cost by failing as another has.
     pub(super) fn repeat_cost(&self, counts: &Counts) -> f32 {
-        REPEAT_COST * counts.risk(&self.situations)
+        REPEAT_COST * counts.risk(&self.situations).max(counts.triggers.risk(&self.features))
     }
 
     pub(super) fn cost(&self, paid: &Paid) -> f32 {
@@ -126,7 +129,7 @@ pub(super) fn situations_at(
     let is_there = |index, name: &str| {
         index == violation.step && (violation.resource.is_empty() || name == violation.resource)
     };
-    Situations::in_part(scenario, &scenario.features(), &rehearse(scenario, subject), is_there)
+    Situations::in_part(scenario, &scenario.features(), &rehearse(scenario, subject), is_there).0
 }
 
 fn runner<'s>(subjects: &'s [Subject], features: &Features) -> Option<&'s Subject> {

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::rehearsal::{Rehearsed, fault_of};
 use crate::cloud::Operation;
-use crate::model::Expected;
+use crate::model::{Expected, provider};
 use crate::scenario::{
     Command, Difference, Extent, Feature, Features, Resource, Scenario, Step, Topic, Value, address,
 };
@@ -29,8 +31,8 @@ pub(super) enum Circumstance {
     InheritsCreateFirst,
     /// State has another value than the config for this setting.
     Stale(Feature),
-    /// A trigger replaces it.
-    Triggered,
+    /// This is the only reason to replace it.
+    ReplacedFor(Feature),
     /// It leaves the config, but its block stays.
     BlockStays,
     /// A guard of its own stops the command.
@@ -48,6 +50,14 @@ pub(super) enum Circumstance {
     /// The attribute that is edited has this feature, such as a type or a default.
     EditOf(Feature),
 }
+
+/// The ways to make a value sensitive.
+const MARKS: [Feature; 4] = [
+    Feature::Secret,
+    Feature::SensitiveFunction,
+    Feature::SensitiveOutput,
+    Feature::SensitiveVariable,
+];
 
 impl Circumstance {
     /// How likely an engine is to have code of its own for it. That is most so for what decides the
@@ -67,6 +77,57 @@ impl Circumstance {
             Self::After(..) | Self::Edit(_) | Self::Named => 1.0,
             Self::Command(_) | Self::Reach(..) | Self::IgnoredEdit(..) => 2.0,
             _ => 3.0,
+        }
+    }
+
+    /// The rule of the engine's that it puts in force, given the action. Most other circumstances
+    /// are only there, as `create_before_destroy` is in an update.
+    pub(super) fn rule(self, action: Option<Action>) -> Option<Self> {
+        use Feature::*;
+        let writes = action.map(Action::writes).unwrap_or_default();
+        let is_in_force = match self {
+            Self::IgnoredEdit(_, kind) => {
+                return (action != Some(Action::Replace)).then_some(Self::Has(kind));
+            }
+            Self::Has(DeletedWith | RetainOnDelete) => writes.contains(&Operation::Delete),
+            Self::Has(Provisioner) => writes.iter().any(|write| *write != Operation::Update),
+            Self::Has(Postcondition | Precondition | Validation) => !writes.is_empty(),
+            Self::Has(Deletion | Drift | ImportBlock | Move | MoveInstance | MoveModule) => true,
+            Self::Has(Removed | SchemaUpgrade) => true,
+            Self::Has(one) => MARKS.contains(&one),
+            Self::Gains(one) | Self::Loses(one) => MARKS.contains(&one) && writes.is_empty(),
+            Self::Stale(_) => action == Some(Action::Same),
+            Self::Command(_) | Self::Reach(..) | Self::Named | Self::After(..) => false,
+            Self::Edit(_) | Self::EditOf(_) => false,
+            _ => true,
+        };
+        is_in_force.then_some(self)
+    }
+
+    /// Whether it sends an instance down another path through the engine, on which any rule may
+    /// have been forgotten.
+    pub(super) fn is_path(self) -> bool {
+        use Feature::*;
+        match self {
+            Self::Has(one) => [
+                NoRefresh,
+                Module,
+                NestedModule,
+                RepeatedModule,
+                Count,
+                ForEach,
+                Move,
+                ImportBlock,
+                Drift,
+                Deletion,
+                Replace,
+            ]
+            .contains(&one),
+            Self::Command(command) => !command.edits_state(),
+            Self::Reach(_, is_reached) => is_reached,
+            Self::Fails(..) | Self::Tainted | Self::HasDeposed | Self::CreatesFirst => true,
+            Self::RestsOnUnknown => true,
+            _ => false,
         }
     }
 
@@ -93,11 +154,18 @@ pub(super) enum Edit {
     Changed,
 }
 
-/// What one instance meets in one step.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Kind {
+    Resource,
+    DataSource,
+    Output,
+}
+
+/// What one instance, or one output, meets in one step.
 pub(super) struct Encounter {
     /// `None` for a data source that is read at once, and a create for one that is deferred.
     pub action: Option<Action>,
-    pub is_data: bool,
+    pub kind: Kind,
     /// Whether the oracles can say what the engine should do. They mostly cannot where the model
     /// abstains, or where another instance fails the step.
     pub is_judged: bool,
@@ -160,7 +228,7 @@ pub(super) fn encounters(
             let action = Some(expected.action);
             met.insert(
                 name.clone(),
-                Encounter { action, is_data: false, is_judged, circumstances },
+                Encounter { action, kind: Kind::Resource, is_judged, circumstances },
             );
         }
         for (name, read) in &own.forecast.reads {
@@ -175,12 +243,36 @@ pub(super) fn encounters(
             let action = (read.is_deferred == Some(true)).then_some(Action::Create);
             met.insert(
                 name.clone(),
-                Encounter { action, is_data: true, is_judged: !fails, circumstances },
+                Encounter { action, kind: Kind::DataSource, is_judged: !fails, circumstances },
             );
         }
+        let applied = scenario.steps[..index].iter().rfind(|earlier| earlier.command.writes());
+        met.extend(of_outputs(step, applied.filter(|earlier| earlier.command.applies()), !fails));
         all.push(met);
     }
     all
+}
+
+/// `applied` is the step whose outputs are in state.
+fn of_outputs(step: &Step, applied: Option<&Step>, is_judged: bool) -> Vec<(String, Encounter)> {
+    let stored = applied.map(|applied| &applied.outputs);
+    let of_output = |name: &String| {
+        let (old, new) = (stored.and_then(|all| all.get(name)), step.outputs.get(name));
+        let action = match (old, new) {
+            (None, _) => Action::Create,
+            (_, None) => Action::Delete,
+            _ if old == new => Action::Same,
+            _ => Action::Update,
+        };
+        let mut circumstances = of_step(step, "");
+        let functions = new.or(old).into_iter().flat_map(Value::functions);
+        circumstances.extend(functions.map(|one| Circumstance::Has(one.feature())));
+        let extent = step.invocation().extent;
+        circumstances.extend((!step.is_whole()).then_some(Circumstance::Reach(extent, true)));
+        let (action, kind) = (Some(action), Kind::Output);
+        (format!("output.{name}"), Encounter { action, kind, is_judged, circumstances })
+    };
+    step.outputs.keys().chain(stored.into_iter().flat_map(BTreeMap::keys)).map(of_output).collect()
 }
 
 /// Each block's features, with those of the modules around it. Types and values count only where
@@ -220,13 +312,12 @@ fn of_instance(
 ) -> impl Iterator<Item = Circumstance> {
     use Circumstance::{
         BlockStays, CreatesFirst, Fails, Guarded, Has, HasDeposed, InheritsCreateFirst, Reach,
-        RestsOnUnknown, Stale, Tainted, Triggered,
+        RestsOnUnknown, Stale, Tainted,
     };
     let (held, declared) = (expected.instance.as_ref(), own.layout.instance(name));
     let is_stale = |differs: &dyn Fn(&Instance, &Resource) -> bool| {
         held.zip(declared).is_some_and(|(held, declared)| differs(held, declared))
     };
-    let is_asked_for = step.replace.contains(name) || held.is_some_and(|held| held.tainted);
     let is_removed = step.removed.keys().any(|outer| address::covers(outer, name));
     let moved = held.filter(|held| held.name != name);
     let all = [
@@ -275,14 +366,37 @@ fn of_instance(
         ),
         (is_stale(&|held, _| held.needs != *own.layout.needs(name)), Stale(Feature::DependsOn)),
         (is_stale(&|held, own| held.protect != own.protect), Stale(Feature::Protect)),
-        (held.is_some() && expected.is_forced && !is_asked_for, Triggered),
         (declared.is_none() && own.layout.block(step, name).is_some(), BlockStays),
         (own.forecast.obstacle.as_ref().is_some_and(|(_, guard)| guard == name), Guarded),
         (expected.rests_on_unknown, RestsOnUnknown),
     ];
     let fails = fault_of(step, name, expected.action)
         .map(|fault| Fails(fault.operation, fault.takes_effect));
-    all.into_iter().filter_map(|(holds, one)| holds.then_some(one)).chain(fails)
+    let reason = declared.and_then(|declared| only_reason_to_replace(step, declared, expected));
+    let all = all.into_iter().filter_map(|(holds, one)| holds.then_some(one));
+    all.chain(fails).chain(reason.map(Circumstance::ReplacedFor))
+}
+
+/// With two reasons, an engine that overlooks one still decides rightly.
+fn only_reason_to_replace(
+    step: &Step,
+    declared: &Resource,
+    expected: &Expected,
+) -> Option<Feature> {
+    let Expected { block, prior, kept, instance, .. } = expected;
+    let is_asked = step.replace.contains(&declared.name);
+    let is_tainted = instance.as_ref().is_some_and(|held| held.tainted);
+    let differs = |name: &String| prior.field(name) != kept.field(name);
+    let reasons = (expected.action == Action::Replace).then(|| {
+        [
+            (is_asked, Feature::Replace),
+            (is_tainted, Feature::Taint),
+            (expected.is_forced && !is_asked && !is_tainted, Feature::ReplaceTriggeredBy),
+            (declared.replace_on_changes.iter().any(differs), Feature::ReplaceOnChanges),
+            (!provider::replacing(block, prior, kept).is_empty(), Feature::ForceNew),
+        ]
+    })?;
+    reasons.into_iter().filter_map(|(holds, one)| holds.then_some(one)).exactly_one().ok()
 }
 
 fn of_edits(resource: &Resource, expected: &Expected) -> Vec<Circumstance> {

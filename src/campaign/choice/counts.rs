@@ -1,15 +1,20 @@
 //! How often each situation has been chosen, and how often an oracle has objected to it.
 
+use super::candidate::Candidate;
 use super::situation::{Situations, hash};
+use super::triggers::Triggers;
 use crate::scenario::Feature;
 
 /// A few situations share a counter, so that memory does not grow in a long run.
-const COUNTERS: u64 = 1 << 22;
+const COUNTERS: u32 = 1 << 22;
 
 /// A lower share of failures says nothing about a situation.
 const LEAST_RISK: f32 = 0.2;
 
-pub(super) struct Counts(Vec<Counter>);
+pub(super) struct Counts {
+    counters: Vec<Counter>,
+    pub triggers: Triggers,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Counter {
@@ -19,21 +24,29 @@ struct Counter {
 
 impl Default for Counts {
     fn default() -> Self {
-        Self(vec![Counter::default(); COUNTERS as usize])
+        Self {
+            counters: vec![Counter::default(); COUNTERS as usize],
+            triggers: Triggers::default(),
+        }
     }
 }
 
 impl Counts {
     pub(super) fn add(&mut self, situations: &Situations) {
         for (id, _) in situations.iter() {
-            let counter = &mut self.0[(id % COUNTERS) as usize];
+            let counter = &mut self.counters[(id % COUNTERS) as usize];
             counter.chosen = counter.chosen.saturating_add(1);
         }
     }
 
+    pub(super) fn add_chosen(&mut self, candidate: &Candidate) {
+        self.add(&candidate.situations);
+        self.triggers.add_chosen(&candidate.features);
+    }
+
     pub(super) fn add_failure(&mut self, situations: &Situations, weight: u8) {
         for (id, _) in situations.iter() {
-            let counter = &mut self.0[(id % COUNTERS) as usize];
+            let counter = &mut self.counters[(id % COUNTERS) as usize];
             // A full counter would make a common situation seem ever more risky.
             counter.failed =
                 counter.failed.saturating_add(if counter.chosen < u8::MAX { weight } else { 0 });
@@ -65,7 +78,7 @@ impl Counts {
         self.get(hash(feature)).chosen
     }
 
-    fn get(&self, id: u64) -> Counter {
-        self.0[(id % COUNTERS) as usize]
+    fn get(&self, id: u32) -> Counter {
+        self.counters[(id % COUNTERS) as usize]
     }
 }

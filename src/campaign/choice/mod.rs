@@ -7,12 +7,14 @@ mod counts;
 mod pool;
 mod rehearsal;
 mod situation;
+mod triggers;
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, OnceLock};
 
 use itertools::Itertools;
 
-use self::candidate::{Candidate, situations_at};
+use self::candidate::{Candidate, Paid, situations_at};
 use self::pool::Pool;
 use super::Corpus;
 use crate::error::{Error, Result};
@@ -20,12 +22,22 @@ use crate::locked;
 use crate::oracle::{self, Violation};
 use crate::process::check_interrupt;
 use crate::scenario::{Feature, Features, Scenario};
-use crate::strategies::{Dice, Mutation, PackSeed, Steering};
+use crate::strategies::{Dice, Mutation, PackSeed, Steering, vary};
 use crate::target::{ScenarioSource, Subject};
 
 /// How many candidates are drawn for each place in a pack. Under an aim, each can take many draws.
-const CANDIDATES: usize = 14;
-const AIMED_CANDIDATES: usize = 2;
+const DRAWN: usize = 6;
+const DRAWN_UNDER_AIM: usize = 2;
+
+/// How many more are variations of those, for each place, and how many generations they come in.
+const VARIED: usize = 8;
+const GENERATIONS: usize = 2;
+
+/// A variation starts from the cheapest of this many candidates that have a rule in force.
+const PARENTS_DRAWN: usize = 3;
+
+/// A large pack is filled in parts of this size, so that few candidates are in memory at once.
+const PART: usize = 120;
 
 /// A family is this many candidates with the same commands.
 const FAMILY: usize = 5;
@@ -81,10 +93,9 @@ impl<'a> Chooser<'a> {
     /// nothing else may use the pool until all are chosen.
     fn covering(&self, count: usize) -> Result<Vec<&[Scenario]>> {
         let choose = |at: usize, seed: PackSeed| {
-            let drawn = self.candidates(seed, &Steering::default(), false)?;
-            locked(&self.pool).add(drawn);
             let spare = if at + 1 == self.covering_set.len() { seed.size / 10 } else { 0 };
-            let mut pack = locked(&self.pool).take(seed.size - spare);
+            let size = seed.size - spare;
+            let mut pack = self.fill(PackSeed { size, ..seed }, &Steering::default(), false)?;
             pack.extend(self.with_unused_features(PackSeed { size: spare, ..seed })?);
             Ok(pack)
         };
@@ -96,18 +107,70 @@ impl<'a> Chooser<'a> {
             .collect()
     }
 
-    pub(super) fn pack(&self, seed: PackSeed, steering: &Steering) -> Result<Vec<Scenario>> {
+    /// `repeats` says how often each trigger has led to a bug so far.
+    pub(super) fn pack(
+        &self,
+        seed: PackSeed,
+        steering: &Steering,
+        repeats: BTreeMap<Features, u32>,
+    ) -> Result<Vec<Scenario>> {
         let index = seed.index as usize;
         if let Some(covering) = self.covering(index + 1)?.get(index) {
             return Ok(covering.iter().take(seed.size).cloned().collect());
         }
-        let drawn = self.candidates(seed, steering, true)?;
-        let pool = &mut *locked(&self.pool);
-        pool.add(drawn);
-        Ok(match seed.size {
-            1 => pool.take_one_to_run_alone().into_iter().collect(),
-            size => pool.take(size),
-        })
+        locked(&self.pool).counts.triggers.set_failures(repeats);
+        self.fill(seed, steering, true)
+    }
+
+    fn fill(&self, seed: PackSeed, steering: &Steering, may_mutate: bool) -> Result<Vec<Scenario>> {
+        let each = if self.source.has_aim() { DRAWN_UNDER_AIM } else { DRAWN };
+        let (mut families, dice) = (seed.families(usize::MAX, FAMILY), &mut seed.spare_dice());
+        dice.features = &self.offered - &steering.avoided;
+        let (mut pack, mut paid) = (Vec::new(), Paid::new());
+        for done in (0..seed.size).step_by(PART) {
+            let size = PART.min(seed.size - done);
+            let families = families.by_ref().take((each * size).div_ceil(FAMILY)).collect_vec();
+            let mut candidates = self.drawn(&families, steering, may_mutate)?;
+            for _ in 0..GENERATIONS {
+                let count = VARIED * size / GENERATIONS;
+                candidates.extend(self.varied(dice, &candidates, count)?);
+            }
+            let pool = &mut *locked(&self.pool);
+            pool.add(candidates);
+            match seed.size {
+                1 => pack.extend(pool.take_one_to_run_alone()),
+                _ => pack.extend(pool.take(size, &mut paid)),
+            }
+        }
+        Ok(pack)
+    }
+
+    /// Variations of `parents`. Each rule gets as many as any other, however seldom it is in force.
+    fn varied(
+        &self,
+        dice: &mut Dice<'_>,
+        parents: &[Candidate],
+        count: usize,
+    ) -> Result<Vec<Candidate>> {
+        let mut by_rule = BTreeMap::<_, Vec<_>>::new();
+        for parent in parents {
+            for (rule, place) in &parent.rules {
+                by_rule.entry(rule).or_default().push((parent, place));
+            }
+        }
+        let mut all = Vec::new();
+        for _ in 0..count {
+            check_interrupt()?;
+            let Some(showing) = dice.pick(by_rule.values()) else { break };
+            let some = (0..PARENTS_DRAWN).map(|_| showing[dice.below(showing.len())]);
+            let cheapest = some.min_by(|(a, _), (b, _)| a.cost_alone.total_cmp(&b.cost_alone));
+            let Some((parent, place)) = cheapest else { break };
+            let varied =
+                vary(dice, &parent.scenario(), place).filter(|one| self.source.admits(one));
+            let candidate = varied.and_then(|one| Candidate::of(one, self.subjects));
+            all.extend(candidate.map(|mut one| (one.favour = parent.favour, one).1));
+        }
+        Ok(all)
     }
 
     /// Makes the search wary of the situation in which a violation was seen.
@@ -143,21 +206,19 @@ impl<'a> Chooser<'a> {
             if let Some(cheapest) =
                 users.into_iter().min_by(|a, b| a.cost_alone.total_cmp(&b.cost_alone))
             {
-                locked(&self.pool).counts.add(&cheapest.situations);
+                locked(&self.pool).counts.add_chosen(&cheapest);
                 pack.push(cheapest.scenario());
             }
         }
         Ok(pack)
     }
 
-    fn candidates(
+    fn drawn(
         &self,
-        seed: PackSeed,
+        families: &[PackSeed],
         steering: &Steering,
         may_mutate: bool,
     ) -> Result<Vec<Candidate>> {
-        let each = if self.source.has_aim() { AIMED_CANDIDATES } else { CANDIDATES };
-        let families = seed.families((each * seed.size).div_ceil(FAMILY), FAMILY).collect_vec();
         let mut all = Vec::new();
         for round in families.chunks(ROUND) {
             let dice = &mut round[0].spare_dice();
@@ -237,7 +298,7 @@ mod tests {
             schedule.filter(|plan| plan.seed.size > 1).nth(chooser.covering_set.len()).unwrap();
         (
             chooser.covering(usize::MAX).unwrap().concat(),
-            chooser.pack(next.seed, &Steering::default()).unwrap(),
+            chooser.pack(next.seed, &Steering::default(), BTreeMap::new()).unwrap(),
         )
     }
 

@@ -34,11 +34,11 @@ impl Pool {
         self.waiting.extend(candidates);
     }
 
-    /// Fills a pack, each time with the candidate that adds the most to it for its cost.
-    pub(super) fn take(&mut self, size: usize) -> Vec<Scenario> {
-        let (mut rated, mut paid, mut pack) = (self.rate_all(), Paid::new(), Vec::new());
+    /// Takes `size` more for a pack, each time the candidate that adds the most to it for its cost.
+    pub(super) fn take(&mut self, size: usize, paid: &mut Paid) -> Vec<Scenario> {
+        let (mut rated, mut pack) = (self.rate_all(), Vec::new());
         while pack.len() < size && !rated.is_empty() {
-            let mut worths = rated.iter().map(|one| one.worth(&paid)).collect_vec();
+            let mut worths = rated.iter().map(|one| one.worth(paid)).collect_vec();
             let mut refreshed = Vec::new();
             let best = loop {
                 let best = worths.iter().position_max_by(|a, b| a.total_cmp(b)).unwrap_or(0);
@@ -46,12 +46,12 @@ impl Pool {
                     break best;
                 }
                 rated[best].gain = rated[best].candidate.gain(&self.counts);
-                worths[best] = rated[best].worth(&paid);
+                worths[best] = rated[best].worth(paid);
                 refreshed.push(best);
             };
             let Rated { candidate, .. } = rated.swap_remove(best);
-            self.counts.add(&candidate.situations);
-            candidate.pay(&mut paid);
+            self.counts.add_chosen(&candidate);
+            candidate.pay(paid);
             pack.push(candidate.scenario());
         }
         self.waiting = rated.into_iter().map(|one| one.candidate).collect();
@@ -62,7 +62,8 @@ impl Pool {
     pub(super) fn take_one_to_run_alone(&mut self) -> Option<Scenario> {
         let worths = self.waiting.iter().map(|one| one.worth_alone(&self.counts));
         let best = self.waiting.swap_remove(worths.position_max_by(f32::total_cmp)?);
-        [&best.situations, &best.of_calls].into_iter().for_each(|met| self.counts.add(met));
+        self.counts.add_chosen(&best);
+        self.counts.add(&best.of_calls);
         self.drop_the_worst();
         Some(best.scenario())
     }

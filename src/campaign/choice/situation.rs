@@ -6,9 +6,10 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use itertools::Itertools;
 
-use super::circumstance::{Circumstance, Encounter, encounters};
+use super::circumstance::{Circumstance, Encounter, Kind, encounters};
 use super::rehearsal::Rehearsed;
 use crate::scenario::{Feature, Features, Scenario, Step, address};
+use crate::strategies::Place;
 use crate::trace::Action;
 
 /// What it is worth to meet each sort of situation for the first time. The plain ones are few, and
@@ -21,6 +22,8 @@ const LONE_CHANGE: f32 = 50.0;
 const RACE: f32 = 150.0;
 /// An edge with a target or an exclusion at only one end.
 const BOUNDARY: f32 = 120.0;
+/// A rule in force, on one path through the engine.
+const RULE_ON_PATH: f32 = 90.0;
 const FAILED_CALL: f32 = 60.0;
 /// A guard that stops a command has to pay for a call of its own.
 const GUARD: f32 = 250.0;
@@ -39,10 +42,13 @@ const UNJUDGED: f32 = 0.1;
 
 /// Situations by their hashes, each with its worth.
 #[derive(Default)]
-pub(super) struct Situations(Vec<(u64, f32)>);
+pub(super) struct Situations(Vec<(u32, f32)>);
 
-pub(super) fn hash(part: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(part)
+/// Where a scenario puts each rule in force, by the rule's hash.
+pub(super) type Rules = BTreeMap<u32, Place>;
+
+pub(super) fn hash(part: impl Hash) -> u32 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(part) as u32
 }
 
 /// What holds for an edge from a dependent to its dependency.
@@ -66,11 +72,15 @@ impl OfEdge {
 }
 
 impl Situations {
-    pub(super) fn of(scenario: &Scenario, features: &Features, rehearsed: &[Rehearsed]) -> Self {
-        let mut all = Self::in_part(scenario, features, rehearsed, |_, _| true);
+    pub(super) fn of(
+        scenario: &Scenario,
+        features: &Features,
+        rehearsed: &[Rehearsed],
+    ) -> (Self, Rules) {
+        let (mut all, rules) = Self::in_part(scenario, features, rehearsed, |_, _| true);
         all.0.extend(features.iter().map(|one| (hash(one), FEATURE)));
         all.0.shrink_to_fit();
-        all
+        (all, rules)
     }
 
     /// Those of the instances that `is_wanted` accepts, given a step's index and an address.
@@ -79,21 +89,36 @@ impl Situations {
         features: &Features,
         rehearsed: &[Rehearsed],
         is_wanted: impl Fn(usize, &str) -> bool,
-    ) -> Self {
+    ) -> (Self, Rules) {
         // The instances of one block mostly meet the same.
         let (mut all, mut instances, mut edges) =
             (Self::default(), BTreeSet::new(), BTreeSet::new());
-        let met = encounters(scenario, rehearsed);
+        let (met, mut rules) = (encounters(scenario, rehearsed), Rules::new());
         for (index, (own, met)) in rehearsed.iter().zip(&met).enumerate() {
             for (name, one) in met.iter().filter(|(name, _)| is_wanted(index, name)) {
-                instances.insert((one.is_judged, (one.is_data, one.action), &one.circumstances));
-                edges.extend(edges_of(own, met, name));
+                let mut note = |rule| {
+                    rules
+                        .entry(rule)
+                        .or_insert_with(|| Place { step: index, address: name.clone() });
+                };
+                let actions = (one.kind, one.action);
+                if instances.insert((one.is_judged, actions, &one.circumstances)) && one.is_judged {
+                    rules_in_force(actions, &one.circumstances).for_each(&mut note);
+                }
+                for edge @ (is_judged, actions, _) in edges_of(own, met, name) {
+                    let acts = |(_, action): &(_, _)| *action != Some(Action::Same);
+                    (is_judged && actions.iter().all(acts)).then(|| note(hash(actions)));
+                    edges.insert(edge);
+                }
             }
         }
         for (is_judged, actions, circumstances) in instances {
             let first = all.0.len();
             all.add(actions, circumstances.iter().map(|one| (one, one.weight())));
             all.0.extend(telling_of_instance(actions, circumstances));
+            let paths = circumstances.iter().filter(|one| one.is_path()).map(hash).collect_vec();
+            let pairs = rules_in_force(actions, circumstances).cartesian_product(paths);
+            all.0.extend(pairs.map(|(rule, path)| (rule ^ path, RULE_ON_PATH)));
             all.discount_from(first, is_judged);
         }
         for (is_judged, actions, circumstances) in edges {
@@ -104,7 +129,7 @@ impl Situations {
         }
         all.0.sort_unstable_by_key(|(id, _)| *id);
         all.0.dedup_by_key(|(id, _)| *id);
-        all
+        (all, rules)
     }
 
     /// What is not judged is another situation, so that it does not use up the one that is.
@@ -114,7 +139,7 @@ impl Situations {
         }
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (u64, f32)> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (u32, f32)> {
         self.0.iter().copied()
     }
 
@@ -162,11 +187,22 @@ impl Situations {
     }
 }
 
+/// The hashes of the rules that decide what becomes of an instance. Its action is one.
+fn rules_in_force(
+    (kind, action): (Kind, Option<Action>),
+    circumstances: &BTreeSet<Circumstance>,
+) -> impl Iterator<Item = u32> {
+    let rules = circumstances.iter().filter_map(move |one| one.rule(action));
+    // A rule may be right for an object that stays, and wrong for one that goes.
+    let goes = matches!(action, Some(Action::Delete | Action::Forget)).then_some(action);
+    rules.map(move |rule| hash((kind, rule, goes))).chain([hash((kind, action))])
+}
+
 /// The situations of an instance in which a mistake has nothing to hide behind.
 fn telling_of_instance(
     actions: impl Hash + Copy,
     circumstances: &BTreeSet<Circumstance>,
-) -> impl Iterator<Item = (u64, f32)> {
+) -> impl Iterator<Item = (u32, f32)> {
     use Circumstance::{
         BlockStays, CreatesFirst, Fails, Gains, Guarded, Has, HasDeposed, Loses, Tainted,
     };
@@ -193,7 +229,7 @@ fn telling_of_edge(
     actions: Actions,
     circumstances: &BTreeSet<OfEdge>,
     features: &Features,
-) -> impl Iterator<Item = (u64, f32)> {
+) -> impl Iterator<Item = (u32, f32)> {
     use Circumstance::{CreatesFirst, Gains, Has, HasDeposed, Named, Reach};
     let ends =
         |one| [OfEdge::Dependent, OfEdge::Dependency].map(|end| circumstances.contains(&end(one)));
@@ -227,8 +263,8 @@ fn telling_of_edge(
     race.into_iter().chain(boundary)
 }
 
-/// For each end of an edge, whether it is a data source, and its action.
-type Actions = [(bool, Option<Action>); 2];
+/// What each end of an edge is, and its action.
+type Actions = [(Kind, Option<Action>); 2];
 
 /// The edges from `name` to what it depends on, in the config or in state, and whether each is judged.
 fn edges_of<'a>(
@@ -265,7 +301,7 @@ fn edges_of<'a>(
             end.circumstances.iter().any(|one| matches!(one, Circumstance::Fails(..)))
         };
         let is_judged = ends.iter().all(|end| end.is_judged) || ends.iter().any(fails);
-        Some((is_judged, ends.map(|end| (end.is_data, end.action)), circumstances.collect()))
+        Some((is_judged, ends.map(|end| (end.kind, end.action)), circumstances.collect()))
     })
 }
 
@@ -318,6 +354,7 @@ mod tests {
             &Features::new(),
             &rehearse(&scenario, &Subject::new("builtin").unwrap()),
         )
+        .0
     }
 
     #[test]

@@ -75,7 +75,8 @@ impl Corpus {
         }
     }
 
-    /// Two scenarios that have only the `offered` features, the rarer first. `None` if too few were drawn.
+    /// Two scenarios that have only the `offered` features, the rarer first. `None` if too few were
+    /// drawn.
     pub(super) fn parents(
         &self,
         dice: &mut Dice<'_>,

@@ -69,6 +69,8 @@ pub(super) fn part(
     }
     let Some(Json::Array(resources)) = latest.remove("resources") else { return Ok(()) };
     let mut seen = BTreeSet::new();
+    let pending = resources.iter().filter(|resource| resource["pendingReplacement"] == true);
+    let needed_by_pending: BTreeSet<&str> = pending.flat_map(needs).collect();
     for resource in &resources {
         let own = resource["urn"].as_str().unwrap_or_default();
         let is_sound = needs(resource).all(|urn| seen.contains(urn));
@@ -92,9 +94,11 @@ pub(super) fn part(
                 // An entry pending replacement has been deleted, and an external one is only read.
                 let is_there =
                     resource["pendingReplacement"] != true && resource["external"] != true;
-                member.said.state.0.extend(
-                    is_there.then(|| Instance { flaw, ..instance(name, resource, served) }),
-                );
+                member.said.state.0.extend(is_there.then(|| Instance {
+                    flaw,
+                    has_pending_dependent: needed_by_pending.contains(own),
+                    ..instance(name, resource, served)
+                }));
                 member.said.stored_marks.add(name, secret_paths(&resource["outputs"]));
                 Some(member)
             }
