@@ -13,7 +13,9 @@ use crate::finding::Suspect;
 use crate::finding::{Finding, Rate};
 use crate::oracle::{self, Oracle, Violation, Witness};
 use crate::scenario::{Feature, Scenario};
-use crate::strategies::shrink::{bulk, stand_ins_for_pack, unguarded, with_flags_of_pack};
+use crate::strategies::shrink::{
+    bulk, stand_ins_for_pack, unguarded, with_flag_of_pack, with_flags_of_pack,
+};
 use crate::target::Subject;
 use crate::target::Target;
 use std::time::Instant;
@@ -208,24 +210,46 @@ impl<'a> Investigator<'_, 'a> {
     }
 
     /// For a violation that packing masks or causes. Shrinks the scenario alone if it fails alone,
-    /// and otherwise joins it with the other scenarios of its pack and shrinks the result.
+    /// and otherwise a stand-in for it and the other scenarios of its pack.
     fn shrink_without_packs(
         &mut self,
         raw: &RawFinding,
         suspects: Vec<Suspect>,
     ) -> Result<Option<(Scenario, Judged)>> {
-        let stand_ins = stand_ins_for_pack(&raw.scenario, &raw.evidence.pack_mates);
+        let (pack, own) = (&raw.evidence.pack_mates, [raw.scenario.clone()]);
+        let alone = self.shrink_first_that_fails(raw, own, &suspects)?;
         // A race that sets two twins apart is found as what it is, by the other oracles.
-        let stand_ins = stand_ins.into_iter().filter(|joined| {
-            bulk(joined) <= MAX_JOINED_BULK && !raw.violation.is_difference_from_twin()
-        });
-        for scenario in [raw.scenario.clone()].into_iter().chain(stand_ins) {
+        if alone.is_some() || pack.len() < 2 || raw.violation.is_difference_from_twin() {
+            return Ok(alone);
+        }
+        let start = with_flag_of_pack(&raw.scenario, pack);
+        let mut shrinker =
+            self.shrinker(&start, &raw.violation)?.suspecting(suspects.clone(), false);
+        shrink::in_company(self, &mut shrinker)?;
+        let smaller = shrinker.explained.map(|explained| explained.scenario);
+        let smaller = smaller.or(shrinker.has_reproduced.then_some(shrinker.best));
+        let starts = smaller.iter().chain([&raw.scenario]);
+        let stand_ins = starts.flat_map(|start| stand_ins_for_pack(start, pack));
+        let affordable = stand_ins.filter(|joined| bulk(joined) <= MAX_JOINED_BULK);
+        self.shrink_first_that_fails(raw, affordable, &suspects)
+    }
+
+    fn shrink_first_that_fails(
+        &mut self,
+        raw: &RawFinding,
+        scenarios: impl IntoIterator<Item = Scenario>,
+        suspects: &[Suspect],
+    ) -> Result<Option<(Scenario, Judged)>> {
+        for scenario in scenarios {
             let Some(judged) = self.show(&scenario, &raw.violation)? else { continue };
             let target = judged.find(&raw.violation).unwrap_or(&raw.violation);
+            let mut shrinker = self.shrinker(&scenario, target)?.suspecting(suspects.into(), false);
+            if shrinker.explained.is_some() {
+                return Ok(Some((scenario, judged)));
+            }
             // What needs company is mostly a race, which a smaller scenario shows less often.
             let least = if scenario == raw.scenario { 1 } else { ATTEMPTS / 2 };
             let rate = self.rate(&scenario, target)?;
-            let mut shrinker = self.shrinker(&scenario, target)?.suspecting(suspects, false);
             shrink::alone(self, &mut shrinker, if rate.is_certain() { least } else { ATTEMPTS })?;
             let best = shrinker.explained.map_or(shrinker.best, |explained| explained.scenario);
             let smaller = self.show(&best, &raw.violation)?.map(|judged| (best, judged));

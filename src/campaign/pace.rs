@@ -9,7 +9,8 @@ const GRACE: Duration = Duration::from_secs(8);
 
 /// A smaller pack is hardly quicker.
 const SMALLEST_PACK: usize = 4;
-const PACKS_REMEMBERED: usize = 10;
+const PACKS_REMEMBERED: usize = 12;
+const LONG_PACK: Duration = Duration::from_secs(12);
 
 /// The least that is kept for a last violation.
 const QUICK_SHRINK: Duration = Duration::from_secs(4);
@@ -78,8 +79,9 @@ impl Pace {
         let most = (deadline.budget / 8).max(USUAL_SHRINK).min(deadline.budget / 4);
         let reserve = self.longest_shrink.max(time.min(QUICK_SHRINK)).min(most);
         let spare = left.saturating_sub(reserve + each.mul_f64(backlog as f64));
-        // A pack brings violations of its own.
-        let sequel = self.settling.div_duration_f64(self.searching).min(1.0);
+        // A pack brings violations of its own, and a large one may bring more than all before it.
+        let least = if spare > LONG_PACK { 0.6 } else { 0.0 };
+        let sequel = self.settling.div_duration_f64(self.searching).clamp(least, 1.0);
         let scale =
             spare.div_duration_f64(time.mul_f64(1.0 + sequel).max(Duration::from_millis(1)));
         // A small pack spends more of its time on starting the engine.

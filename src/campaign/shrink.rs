@@ -25,6 +25,9 @@ const FRAGILE_ROUND: usize = 12;
 /// A scenario that is still shrinking after this many rounds is small enough to read.
 const MAX_ROUNDS: usize = 60;
 
+/// A race needs several runs to show.
+const COPIES_IN_COMPANY: usize = 4;
+
 /// How many regressions' triggers are tried on one violation.
 const MAX_SUSPECTS: usize = 3;
 
@@ -286,6 +289,26 @@ pub(super) fn in_packs<'a>(
     shrinkers: &mut [Shrinker<'a>],
 ) -> Result<()> {
     let most = investigator.target().packing().candidates;
+    in_rounds(investigator, shrinkers, most, 1, Tuning::Fast)
+}
+
+/// Shrinks a scenario that fails only among others, as in a race. Its candidates are those others.
+pub(super) fn in_company<'a>(
+    investigator: &mut Investigator<'_, 'a>,
+    shrinker: &mut Shrinker<'a>,
+) -> Result<()> {
+    let shrinkers = std::slice::from_mut(shrinker);
+    in_rounds(investigator, shrinkers, FRAGILE_ROUND, COPIES_IN_COMPANY, Tuning::Plain)
+}
+
+/// A round has at `most` so many edits of each scenario. A candidate fails if any of its `copies` does.
+fn in_rounds<'a>(
+    investigator: &mut Investigator<'_, 'a>,
+    shrinkers: &mut [Shrinker<'a>],
+    most: usize,
+    copies: usize,
+    tuning: Tuning,
+) -> Result<()> {
     for round in 0..MAX_ROUNDS {
         let rounds = shrinkers
             .iter_mut()
@@ -304,7 +327,9 @@ pub(super) fn in_packs<'a>(
             .iter()
             .zip(&oracles)
             .flat_map(|(round, oracles)| {
-                round.iter().map(move |(scenario, _)| Trial { scenario, oracles })
+                round
+                    .iter()
+                    .flat_map(move |(scenario, _)| vec![Trial { scenario, oracles }; copies])
             })
             .collect_vec();
         if trials.is_empty() || (round > 0 && investigator.must_hurry()) {
@@ -315,11 +340,13 @@ pub(super) fn in_packs<'a>(
             break;
         }
         let mut judged =
-            investigator.executor.judge_at(investigator.pair, &trials, Tuning::Fast)?.into_iter();
+            investigator.executor.judge_at(investigator.pair, &trials, tuning)?.into_iter();
         for (shrinker, round) in shrinkers.iter_mut().zip(rounds) {
             let (mut tested, mut outcomes) = (Vec::new(), Vec::new());
-            for (candidate, one) in round.into_iter().zip(judged.by_ref()) {
-                let fails = one.find(&shrinker.violation).is_some();
+            for candidate in round {
+                let shows = |one: &Judged| one.find(&shrinker.violation).is_some();
+                let one = judged.by_ref().take(copies).max_by_key(shows).unwrap_or_default();
+                let fails = shows(&one);
                 if !fails && let Some(suspect) = shrinker.explaining_in_kind(&candidate.0, &one) {
                     shrinker.explained =
                         Some(Explained { suspect, scenario: candidate.0, judged: Some(one) });

@@ -3,16 +3,20 @@
 use crate::scenario::{Repeat, Resource, Scenario, Schema, Schemas, Step};
 use crate::strategies::repair;
 
+/// A stand-in has no more of its pack's scenarios and flags than this, so that it can be shrunk.
+const MAX_MATES: usize = 24;
+const MAX_FLAGS: usize = 15;
+
 /// Scenarios that may fail by themselves as `scenario` did in `pack`, the smallest first: three
-/// copies of it, those with as many `-replace` flags as the pack had, and the whole pack.
+/// copies of it, those with the pack's `-replace` flags, and it with the pack's other scenarios.
 pub(crate) fn stand_ins_for_pack(scenario: &Scenario, pack: &[Scenario]) -> Vec<Scenario> {
     let copies = join(scenario, &[scenario.clone(), scenario.clone()]);
-    let with_flags = with_replacements_of(pack, copies.clone());
+    let with_flags = with_replacements_of(pack, copies.clone(), MAX_FLAGS);
     let shares_calls = |other: &&Scenario| {
         let own = scenario.steps.iter().map(Step::invocation);
         other.steps.iter().map(Step::invocation).take(own.len()).eq(own)
     };
-    let mates: Vec<_> = pack.iter().filter(shares_calls).cloned().collect();
+    let mates: Vec<_> = pack.iter().filter(shares_calls).take(MAX_MATES).cloned().collect();
     let mut all = vec![copies, with_flags, join(scenario, &mates)];
     all.dedup();
     all.retain(|one| pack.len() > 1 && one.validate().is_ok());
@@ -21,29 +25,37 @@ pub(crate) fn stand_ins_for_pack(scenario: &Scenario, pack: &[Scenario]) -> Vec<
 
 /// The scenario with as many `-replace` flags as its pack had, if that is more than its own.
 pub(crate) fn with_flags_of_pack(scenario: &Scenario, pack: &[Scenario]) -> Option<Scenario> {
-    Some(with_replacements_of(pack, scenario.clone()))
+    Some(with_replacements_of(pack, scenario.clone(), MAX_FLAGS))
         .filter(|one| one != scenario && one.validate().is_ok())
 }
 
-/// Adds plain instances, and replaces as many as give the last step the flags of `pack`.
-fn with_replacements_of(pack: &[Scenario], mut scenario: Scenario) -> Scenario {
-    const NAME: &str = "extra";
+/// The scenario with a flag, if its pack had any. A pack of its shrink candidates then has many.
+pub(crate) fn with_flag_of_pack(scenario: &Scenario, pack: &[Scenario]) -> Scenario {
+    Some(with_replacements_of(pack, scenario.clone(), 1))
+        .filter(|one| one.validate().is_ok())
+        .unwrap_or_else(|| scenario.clone())
+}
+
+/// Adds plain instances, and replaces as many as give the last step the flags of `pack`, or `most`.
+fn with_replacements_of(pack: &[Scenario], mut scenario: Scenario, most: usize) -> Scenario {
+    let mut names = (1..).map(|length| format!("extra{}", "_".repeat(length - 1)));
+    let name = &names.find(|name| !scenario.schemas.contains_key(name)).unwrap_or_default();
     let last = scenario.steps.len() - 1;
-    let shares_call = |step: &&Step| step.invocation() == scenario.steps[last].invocation();
-    let flags = |one: &Scenario| {
-        one.steps.get(last).filter(shares_call).map_or(0, |step| step.replace.len())
-    };
-    let count = pack.iter().map(flags).sum::<usize>().saturating_sub(flags(&scenario));
+    let own = &scenario.steps[last];
+    let steps = pack.iter().flat_map(|one| &one.steps);
+    let alike = steps.filter(|step| step.invocation() == own.invocation());
+    let flags: usize = alike.map(|step| step.replace.len()).sum();
+    let count = flags.min(most).saturating_sub(own.replace.len());
     if count > 0 {
-        scenario.schemas.insert(NAME.into(), Schema::default());
+        scenario.schemas.insert(name.clone(), Schema::default());
         for step in &mut scenario.steps {
             step.resources
-                .push(Resource { repeat: Some(Repeat::Count(count)), ..Resource::new(NAME, NAME) });
+                .push(Resource { repeat: Some(Repeat::Count(count)), ..Resource::new(name, name) });
             if !step.targets.is_empty() && !step.command.edits_state() {
-                step.targets.insert(NAME.into());
+                step.targets.insert(name.clone());
             }
         }
-        let instances = scenario.steps[last].instances(NAME);
+        let instances = scenario.steps[last].instances(name);
         scenario.steps[last].replace.extend(instances);
     }
     scenario

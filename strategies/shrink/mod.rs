@@ -17,7 +17,7 @@ mod without;
 
 use std::collections::BTreeSet;
 
-pub(crate) use self::join::{stand_ins_for_pack, with_flags_of_pack};
+pub(crate) use self::join::{stand_ins_for_pack, with_flag_of_pack, with_flags_of_pack};
 pub(crate) use self::real_provider::FixedTypes;
 use super::repair;
 use crate::scenario::Features;

@@ -10,14 +10,14 @@ use crate::scenario::{Command, Features, Resource, Scenario, Step};
 use crate::target::Subject;
 
 /// Costs are in instances: starting an engine takes as long as this many do in one step.
-const CALL_COST: f32 = 14.0;
+const CALL_COST: f32 = 18.0;
 const PULUMI_CALL_COST: f32 = 35.0;
 
 /// How long a call stands idle for a Ctrl-C, or on Pulumi for a failure.
 const IDLE_COST: f32 = 45.0;
 
 /// The part of a call that the first scenario to need it pays for. Others will join it.
-const CALL_SHARE: f32 = 0.5;
+const CALL_SHARE: f32 = 0.8;
 
 /// What it takes to recognise a failure as a repeat.
 const REPEAT_COST: f32 = 400.0;
@@ -56,11 +56,11 @@ impl Candidate {
         let (mut parts, mut calls, mut steps) = (Vec::new(), 0.0, 0.0);
         for (index, history) in scenario.history_hashes().into_iter().enumerate() {
             let (step, own) = (&scenario.steps[index], &rehearsed[index]);
-            let runs = engine_runs(step.command);
+            let (starts, runs) = engine_runs(step.command);
             // Pulumi stops at the first failure, so scenarios that fail share a call of their own.
             let fails_apart = is_pulumi && !step.faults.is_empty();
             let idle = if step.interrupted || fails_apart { IDLE_COST } else { 0.0 };
-            let call = runs * if is_pulumi { PULUMI_CALL_COST } else { CALL_COST } + idle;
+            let call = starts * if is_pulumi { PULUMI_CALL_COST } else { CALL_COST } + idle;
             let work = runs * size(step);
             if step.command.edits_state() || own.is_refused() || step.fails_reads() {
                 parts.push((history, work + call));
@@ -145,11 +145,11 @@ fn size(step: &Step) -> f32 {
     1.0 + step.resources.iter().map(of_block).sum::<f32>()
 }
 
-/// Roughly how much a command costs, against an apply.
-fn engine_runs(command: Command) -> f32 {
+/// How often a command starts the engine, and roughly what an instance costs, against an apply.
+fn engine_runs(command: Command) -> (f32, f32) {
     match command {
-        Command::Plan => 1.3,
-        command if command.saves_plan() => 2.0,
-        _ => 1.0,
+        Command::Plan => (2.0, 1.0),
+        command if command.saves_plan() => (3.0, 1.5),
+        _ => (1.0, 1.0),
     }
 }

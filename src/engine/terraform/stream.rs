@@ -133,11 +133,11 @@ fn note_change(member: &mut Member<'_>, name: &str, subject: &Subject) {
     let previous =
         subject.previous_resource.as_ref().and_then(|previous| address::parse(&previous.addr));
     let moved_from = previous.map(|previous| previous.ours(&member.tag()));
-    let deposed = member
-        .prior
-        .0
-        .iter()
-        .filter(|held| held.deposed && held.name == moved_from.as_deref().unwrap_or(name));
+    // A destroy makes the config's moves, but does not list them.
+    let is_here = |held: &str| {
+        held == moved_from.as_deref().unwrap_or(name) || member.step().destination(held) == name
+    };
+    let deposed = member.prior.0.iter().filter(|held| held.deposed && is_here(&held.name));
     let waiting = deposed.filter(|held| !member.cloud.lock().was_missed(&held.id)).count();
     let noted =
         member.said.plan.iter().filter(|change| change.deposed && change.name == name).count();
