@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use super::{Case, StepRun, Symptom, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::Expected;
-use crate::scenario::{Command, Value};
+use crate::scenario::{Command, Path, Reference, Value};
 use crate::trace::Action;
 use crate::trace::Change;
 use crate::waiver::Waiver;
@@ -14,7 +14,8 @@ rule! {
     /// is read if the apply needs it. A guard stops what it forbids. A plan shows each import, and
     /// starts from the refreshed values. A refresh reads every object, and reports it as state had
     /// it and as the cloud has it. A read where no refresh was asked for is a minor finding. Only
-    /// `taint` taints an existing object, and nothing clears that.
+    /// `taint` taints an existing object, and nothing clears that. An output whose sources are
+    /// unchanged stays in state until a destroy.
     ///
     /// Allowed: whatever the model says it cannot tell. A change of sensitivity alone is an
     /// update. A provider whose SDK has no null may hold an empty value for one.
@@ -35,6 +36,9 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             check_needed_reads(run, verdict);
         }
         check_outputs(run, verdict);
+        if let Some(earlier) = run.index.checked_sub(1).map(|index| &case.steps[index]) {
+            check_outputs_stay(earlier, run, verdict);
+        }
         for (name, planned) in &run.forecast.resources {
             if !planned.certain {
                 verdict.abstain(Waiver::CannotTell);
@@ -100,6 +104,28 @@ fn check_outputs(run: &StepRun<'_>, verdict: &mut Verdict) {
             expected.surprises(&actual).iter().filter(|surprise| surprise.right.is_known())
         {
             verdict.violate(Violation::of_value(run.index, "", holder, surprise).consequence());
+        }
+    }
+}
+
+/// Where the model cannot tell an output's value, as under targets, it still must not vanish.
+fn check_outputs_stay(earlier: &StepRun<'_>, run: &StepRun<'_>, verdict: &mut Verdict) {
+    if run.forecast.outputs.is_some() || run.step.command.destroys() {
+        return;
+    }
+    let stays = |to: &Reference| {
+        let before = earlier.stored(&to.resource).field(&to.attribute);
+        !before.is_null() && before == run.stored(&to.resource).field(&to.attribute)
+    };
+    for (name, value) in earlier.record.said.outputs.iter().filter(|(_, value)| !value.is_null()) {
+        let written = run.layout.outputs.get(name);
+        let is_same = earlier.applies_in_full() && written == earlier.layout.outputs.get(name);
+        if is_same && written.is_some_and(|written| written.references().all(stays)) {
+            verdict.applies();
+            if !run.record.said.outputs.contains_key(name) {
+                let violation = run.violation("", Symptom::OutputIsLost).at(&Path::attribute(name));
+                verdict.violate(violation.seeing(value, "no output"));
+            }
         }
     }
 }
@@ -262,6 +288,22 @@ mod tests {
         run.assert_fails(&RULE, "the start of the plan has the wrong value");
         run.trace[1].calls.clear();
         run.assert_passes(&RULE);
+    }
+
+    #[test]
+    fn a_targeted_apply_drops_no_output_of_what_it_leaves_alone() {
+        let (config, outputs) =
+            (json!([note("a", "x"), note("b", "x")]), json!({"o": {"$ref": "b.id"}}));
+        let mut run = Fixture::run(json!([
+            {"resources": config, "outputs": outputs},
+            {"targets": ["a"], "resources": config, "outputs": outputs},
+        ]));
+        run.trace
+            .iter_mut()
+            .for_each(|record| record.said.outputs = [("o".into(), "b@1".into())].into());
+        run.assert_passes(&RULE);
+        run.trace[1].said.outputs.clear();
+        run.assert_fails(&RULE, "state loses an output");
     }
 
     #[test]

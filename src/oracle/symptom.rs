@@ -246,6 +246,8 @@ symptoms! {
     // history-independence
     StateLosesFlag = "state loses create_before_destroy",
     StateLosesDependency = "state loses a dependency",
+    StateKeepsRead = "state keeps a data source that should be gone",
+    StateLacksRead = "state lacks a data source",
     StateMisrecords = "state does not record {} as configured",
     ComputedValueStays = "an Optional+Computed value stays after it is removed",
     RemovedValueStays = "remove it, and its old value stays",
@@ -254,6 +256,7 @@ symptoms! {
     ObjectDependsOnHistory = "the real object depends on history",
     // matches-model
     PlansInstead = "it plans {} in place of {}",
+    OutputIsLost = "state loses an output",
     ImportNotShown = "the plan does not show an import",
     GuardIgnored = "{} does not stop it",
     ReadAtWrongTime = "a data source is wrongly read {}",

@@ -83,6 +83,8 @@ pub struct Observation {
     pub promised: Option<BTreeSet<String>>,
     /// The data sources that it left for the apply to read.
     pub deferred: BTreeSet<String>,
+    /// The data sources in its state afterwards, if the engine keeps them there.
+    pub(crate) stored_reads: Option<BTreeSet<String>>,
     /// What it printed for people to read, where that was asked for.
     pub printed: String,
     /// Its warnings, each on one line.
@@ -104,6 +106,11 @@ impl Marks {
 
     pub(crate) fn add_output(&mut self, name: &str, is_sensitive: bool) {
         self.add(&format!("output.{name}"), is_sensitive.then(Path::default));
+    }
+
+    /// Whether any part of the value at `path` is marked.
+    pub(crate) fn covers(&self, instance: &str, path: &Path) -> bool {
+        self.0.get(instance).into_iter().flatten().any(|marked| marked.overlaps(path))
     }
 
     pub(crate) fn has_output(&self, name: &str) -> bool {

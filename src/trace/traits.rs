@@ -37,7 +37,7 @@ pub struct Traits {
     pub(crate) implied_module_moves_before: bool,
     /// An attribute that the schema marks as sensitive is also hidden where it appears as an input.
     pub hides_sensitive_inputs: bool,
-    /// Its plans and its state mark each attribute that the config marks as sensitive.
+    /// Its state, and its plan if that binds, mark each attribute that the config marks as sensitive.
     pub(crate) keeps_marks: bool,
     /// A replacement is triggered by a change to a value kept in state, or by another resource's
     /// replacement, as in Pulumi. Otherwise any change planned for the trigger causes one.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use semver::Version;
 
-use crate::engine::Identity;
+use crate::engine::{Identity, Layer};
 use crate::plugin::pulumi::{Names, STACK};
 use crate::scenario::{Command, Feature, Layout, Scenario, Step, address};
 use crate::trace::{State, Traits};
@@ -24,6 +24,7 @@ pub(crate) fn traits(identity: &Identity) -> Traits {
         plans_every_command: false,
         hides_sensitive_inputs: false,
         stores_triggers: true,
+        keeps_marks: identity.layer == Layer::Native && identity.provider.is_none(),
         ..Traits::default()
     })
 }

@@ -1,6 +1,8 @@
 //! Merges the members' states into one file for a call, and splits it again afterwards, so that
 //! each member can run its next step in a batch with any other scenarios.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value as Json, json};
 
 use super::hcl::address;
@@ -45,6 +47,7 @@ pub(super) fn part(
     for member in &mut batch.members {
         let (tag, all) = (member.tag(), checks.as_array().into_iter().flatten());
         member.saved = Json::Object(header.clone());
+        member.said.stored_reads = Some(BTreeSet::new());
         member.saved["check_results"] =
             all.filter(|check| check["config_addr"].to_string().contains(&tag)).cloned().collect();
     }
@@ -58,14 +61,13 @@ pub(super) fn part(
         let served = resource["type"].as_str().and_then(|name| catalogue.get(name));
         let served = served.ok_or("it has a resource of no known type")?;
         let member = &mut batch.members[served.member];
-        for object in resource["instances"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|_| resource["mode"] == "managed")
-        {
+        for object in resource["instances"].as_array().into_iter().flatten() {
             let instance = instance(&resource, object, served, member)
                 .ok_or("it has a resource with no address")?;
+            if resource["mode"] != "managed" {
+                member.said.stored_reads.get_or_insert_default().insert(instance.name);
+                continue;
+            }
             member.said.stored_marks.add(&instance.name, sensitive_paths(object));
             member.said.state.0.push(instance);
         }

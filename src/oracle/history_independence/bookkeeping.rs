@@ -1,10 +1,12 @@
 //! What state records about an object besides its values. That decides whether, and in what order,
 //! the object is deleted once it has left the config.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 
 use crate::oracle::{Case, StepRun, Symptom, Verdict, Violation};
-use crate::scenario::{Resource, address};
+use crate::scenario::{Resource, Role, address};
 use crate::trace::{Evidence, Instance};
 
 pub(super) fn against_fresh(
@@ -44,6 +46,12 @@ pub(super) fn against_config(
         let violation = run.violation(&own.name, Symptom::StateMisrecords.of([setting]));
         verdict.violate(violation.seeing(configured, stored));
     }
+    if own.deleted_with != held.deleted_with {
+        let violation = run.violation(&own.name, Symptom::StateMisrecords.of(["deletedWith"]));
+        let [configured, stored] =
+            [&own.deleted_with, &held.deleted_with].map(|one| one.as_deref().unwrap_or("none"));
+        verdict.violate(violation.seeing(configured, stored));
+    }
     // A program records only the references that it meets as it runs.
     let referred = own.dependencies().into_iter().filter(|_| case.traits.depends_by_block);
     let mut declared = referred.chain(own.depends_on.iter().map(String::as_str));
@@ -53,6 +61,21 @@ pub(super) fn against_config(
     };
     if let Some(lost) = declared.find(is_lost) {
         verdict.violate(lost_dependency(run, held, lost));
+    }
+}
+
+/// After a full apply state has the data sources of the config, and after a full destroy none.
+pub(super) fn check_reads(run: &StepRun<'_>, verdict: &mut Verdict) {
+    let Some(stored) = &run.record.said.stored_reads else { return };
+    let declared = run.layout.instances.iter().filter(|one| one.role == Role::Data);
+    let declared: BTreeSet<String> =
+        declared.filter(|_| run.step.command.applies()).map(|one| one.name.clone()).collect();
+    for name in stored.symmetric_difference(&declared) {
+        let (symptom, expected, actual) = match stored.contains(name) {
+            true => (Symptom::StateKeepsRead, "no entry", "an entry"),
+            false => (Symptom::StateLacksRead, "an entry", "no entry"),
+        };
+        verdict.violate(run.violation(name, symptom).seeing(expected, actual));
     }
 }
 

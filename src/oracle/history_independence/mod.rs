@@ -11,7 +11,8 @@ rule! {
     /// those of a fresh apply of the last config, but for identities. So do the outputs, and
     /// state has every dependency and `create_before_destroy` that a fresh one has. Where nothing is computed,
     /// state equals config. Absent, zero and set stay distinct. After any full apply, state has the
-    /// dependencies and the settings that the config names.
+    /// dependencies, the settings and the data sources that the config names, and after a destroy no
+    /// data source.
     ///
     /// Allowed: an ignored path keeps its first value, an Optional+Computed attribute keeps its
     /// value when it is removed, and so does whatever refers to either. Only those paths are
@@ -37,6 +38,9 @@ fn twin(case: &Case<'_>) -> Option<Scenario> {
 fn check(case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
     for run in case.successes().filter(|run| run.applies_in_full()) {
         run.layout.managed().for_each(|own| bookkeeping::against_config(case, run, own, verdict));
+    }
+    for run in case.successes().filter(|run| run.step.command.writes() && run.step.is_whole()) {
+        bookkeeping::check_reads(run, verdict);
     }
     let Some(last) = last_apply(case) else { return };
     let fresh = twin.and_then(|twin| twin.successes().next());
@@ -194,6 +198,18 @@ mod tests {
         run.assert_exempts(&RULE, Waiver::RefersToHistory);
         run.trace[1].after.get_mut("a@1").unwrap().values.insert("size", 5.into());
         run.assert_fails(&RULE, "the cloud has a value in place of null");
+    }
+
+    #[test]
+    fn state_has_the_data_sources_of_the_config_and_no_other() {
+        let mut run =
+            Fixture::run(json!([{"resources": [{"name": "p", "role": "data", "type": "thing"}]}]));
+        let mut stored = |names: &[&str]| {
+            run.trace[0].said.stored_reads =
+                Some(names.iter().map(|name| (*name).into()).collect());
+            run.verdict(&RULE).violations.iter().map(|one| one.resource.clone()).collect::<String>()
+        };
+        assert_eq!([stored(&["p"]), stored(&[]), stored(&["p", "q"])], ["", "p", "q"]);
     }
 
     #[test]

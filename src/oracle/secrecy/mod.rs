@@ -1,21 +1,21 @@
+mod marks;
+
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
 use super::first_that_holds;
 use super::{Case, StepRun, Symptom, Verdict, Witness};
-use crate::scenario::{
-    Attribute, Drift, Function, Mode, Path, Resource, SECRET, Segment, Type, Value, block_of,
-};
-use crate::trace::{Failure, Marks};
+use crate::scenario::{Attribute, Drift, Mode, Path, SECRET, Segment, Type, Value, block_of};
+use crate::trace::Failure;
 use crate::waiver::Waiver;
 
 rule! {
     /// A value that is still marked sensitive never appears in output meant for people. It is
     /// judged on texts that start with `hunter`, where every config so far has them under a mark.
-    /// In Terraform and OpenTofu, the plan and the state of a full apply mark each attribute that
-    /// the config marks as a whole, and after any command, state marks each output that every config
-    /// so far has declared sensitive.
+    /// The plan and the state of a full apply mark each attribute that the config marks as a whole,
+    /// itself or through a reference. A command that applies no config to an object keeps its marks.
+    /// State marks each output that every config so far has marked.
     ///
     /// Allowed, for the secrets of that one object: a value may outlive its mark where it is ignored
     /// or Optional+Computed, and an imported object has no marks until an apply has stored them.
@@ -28,11 +28,8 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
     for run in &case.steps {
         secrets.note_step(run);
         unmarked.extend(without_marks(run));
-        if case.traits.keeps_marks && run.succeeded() && run.step.is_whole() {
-            run.layout.managed().for_each(|one| check_marks(run, one, verdict));
-        }
         if case.traits.keeps_marks {
-            check_output_marks(case, run, verdict);
+            marks::check(case, run, verdict);
         }
         let said = &run.record.said;
         let errors = said
@@ -58,48 +55,6 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             }
         }
         unmarked.retain(|_, waiver| *waiver != Waiver::ImportHasNoMarks || !run.applies_in_full());
-    }
-}
-
-fn check_marks(run: &StepRun<'_>, own: &Resource, verdict: &mut Verdict) {
-    let (name, said) = (&own.name, &run.record.said);
-    let planned = run.change(name).and_then(|change| change.after.as_ref());
-    let holders = [
-        ("the plan", planned.filter(|_| run.step.command.plans_config()), &said.planned_marks),
-        ("state", run.step.command.applies().then(|| run.stored(name)), &said.stored_marks),
-    ];
-    for (key, value) in own.values.entries() {
-        let path = Path::attribute(key);
-        let is_marked = matches!(value, Value::Expression(call) if call.function.is_marking());
-        if !is_marked || own.ignore_changes.iter().any(|ignored| ignored.overlaps(&path)) {
-            continue;
-        }
-        for (holder, values, Marks(marks)) in holders {
-            let held = values.map(|values| values.field(key));
-            if held.is_none_or(|held| held.is_null() || held.is_zero()) {
-                continue;
-            }
-            verdict.applies();
-            if !marks.get(name).into_iter().flatten().any(|marked| marked.overlaps(&path)) {
-                let violation = run.violation(name, Symptom::MarkIsLost.of([holder])).at(&path);
-                verdict.violate(violation.seeing("sensitive", "not sensitive").consequence());
-            }
-        }
-    }
-}
-
-fn check_output_marks(case: &Case<'_>, run: &StepRun<'_>, verdict: &mut Verdict) {
-    let said = &run.record.said;
-    for name in said.outputs.keys() {
-        let steps = case.scenario.steps[..=run.index].iter();
-        let mut versions = steps.filter_map(|step| step.outputs.get(name));
-        if versions.all(|value| value.functions().any(Function::is_marking)) {
-            verdict.applies();
-            if !said.stored_marks.has_output(name) {
-                let violation = run.violation("", Symptom::MarkIsLost.of(["an output"]));
-                verdict.violate(violation.seeing("sensitive", "not sensitive"));
-            }
-        }
     }
 }
 
@@ -216,33 +171,6 @@ mod tests {
         run.assert_exempts(&RULE, Waiver::ImportHasNoMarks);
         run.trace[0].said.printed = "hunter3".into();
         run.assert_fails(&RULE, "a sensitive value is printed");
-    }
-
-    #[test]
-    fn a_marked_attribute_is_marked_in_the_plan_and_in_state() {
-        let marked =
-            json!({"name": "a", "type": "thing", "values": {"note": {"$sensitive": ["x"]}}});
-        let mut run = Fixture::run(json!([{"command": "saved-plan", "resources": [marked]}]));
-        run.traits.keeps_marks = true;
-        run.assert_fails(&RULE, "the plan lacks a sensitive mark");
-        run.trace[0].said.planned_marks.add("a", [Path::attribute("note")]);
-        run.assert_fails(&RULE, "state lacks a sensitive mark");
-        run.trace[0].said.stored_marks.add("a", [Path::attribute("note")]);
-        run.assert_passes(&RULE);
-    }
-
-    #[test]
-    fn a_sensitive_output_stays_marked_through_a_refresh() {
-        let step = |command| json!({"command": command, "resources": [], "outputs": {"o": {"$sensitive": ["x"]}}});
-        let mut run = Fixture::run(json!([step("apply"), step("refresh-only")]));
-        run.traits.keeps_marks = true;
-        for record in &mut run.trace {
-            record.said.outputs.insert("o".into(), "x".into());
-            record.said.stored_marks.add_output("o", true);
-        }
-        run.assert_passes(&RULE);
-        run.trace[1].said.stored_marks = Marks::default();
-        run.assert_fails(&RULE, "an output lacks a sensitive mark");
     }
 
     #[test]
