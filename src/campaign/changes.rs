@@ -1,6 +1,7 @@
 //! Changes of behaviour: where a subject differs from its baseline, and no oracle objects. Each
 //! difference is shrunk and run again, and those with one cause are reported as one change.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -125,23 +126,24 @@ impl Differences {
 
 impl<'a> Campaign<'a> {
     /// Runs a pack on each baseline that has not cached it. Both the violations and the differences
-    /// are then compared with that one run.
+    /// are then compared with that one run. Returns the cache's entry for each subject.
     pub(super) fn run_baselines(
         &self,
         executor: &mut Executor<'a>,
         scenarios: &[Scenario],
         tuning: Tuning,
-    ) -> Result<()> {
-        for (at, subject) in self.subjects.iter().enumerate() {
-            let Some(baseline) = subject.compared_baseline() else { continue };
+    ) -> Result<Vec<Option<PathBuf>>> {
+        let run = |(at, subject): (usize, &'a Subject)| {
+            let Some(baseline) = subject.compared_baseline() else { return Ok(None) };
             let pack = scenarios.iter().filter(|one| baseline.can_run(one) && subject.can_run(one));
             let pack = pack.collect_vec();
             let entry = self.baseline_cache.and_then(|cache| cache.path(at, &pack, tuning));
-            if !entry.is_some_and(|path| path.exists()) {
+            if !entry.as_ref().is_some_and(|path| path.exists()) {
                 executor.of(baseline).run_ahead(&pack, tuning)?;
             }
-        }
-        Ok(())
+            Ok(entry)
+        };
+        self.subjects.iter().enumerate().map(run).collect()
     }
 
     /// Compares a checked pack with each baseline, and queues the differences.
@@ -150,14 +152,14 @@ impl<'a> Campaign<'a> {
         executor: &mut Executor<'a>,
         scenarios: &[Scenario],
         outcomes: &[Outcomes],
+        entries: Vec<Option<PathBuf>>,
         tuning: Tuning,
     ) -> Result<()> {
-        for (at, subject) in self.subjects.iter().enumerate() {
+        for (at, (subject, entry)) in self.subjects.iter().zip(entries).enumerate() {
             let Some(baseline) = subject.compared_baseline() else { continue };
             let ran = scenarios.iter().zip(outcomes).filter(|(one, _)| baseline.can_run(one));
             let (pack, judged): (Vec<_>, Vec<_>) =
                 ran.filter_map(|(scenario, own)| Some((scenario, own[at].as_ref()?))).unzip();
-            let entry = self.baseline_cache.and_then(|cache| cache.path(at, &pack, tuning));
             let cached = entry.as_deref().and_then(baseline_cache::read);
             let is_cached = cached.is_some();
             let theirs =

@@ -77,7 +77,7 @@ impl Pace {
         };
         let each = self.settling.checked_div(self.settled).unwrap_or(time / 4);
         let most = (deadline.budget / 8).max(USUAL_SHRINK).min(deadline.budget / 4);
-        let reserve = self.longest_shrink.max(time.min(QUICK_SHRINK)).min(most);
+        let reserve = self.longest_shrink.mul_f64(1.5).max(time.min(QUICK_SHRINK)).min(most);
         let spare = left.saturating_sub(reserve + each.mul_f64(backlog as f64));
         // A pack brings violations of its own, and a large one may bring more than all before it.
         let least = if spare > LONG_PACK { 0.6 } else { 0.0 };
@@ -101,9 +101,9 @@ mod tests {
         pace.note_work(10, false, seconds(20));
         let deadline = Deadline { end: Instant::now(), budget: seconds(600) };
         let affordable = |left, backlog| pace.affordable(deadline, seconds(left), backlog);
-        assert!(affordable(60, 0) >= 32);
-        assert_eq!(affordable(60, 20), 0);
-        assert!((4..32).contains(&affordable(26, 0)));
-        assert_eq!(affordable(20, 0), 0);
+        assert!(affordable(70, 0) >= 32);
+        assert_eq!(affordable(70, 20), 0);
+        assert!((4..32).contains(&affordable(36, 0)));
+        assert_eq!(affordable(30, 0), 0);
     }
 }

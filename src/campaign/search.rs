@@ -27,6 +27,9 @@ use crate::trace::Evidence::Prediction;
 /// Past this many unsettled violations, a job waits for the others rather than add more.
 const MAX_BACKLOG: usize = 200;
 
+/// Violations wait for others to share their calls only while this many scenarios are still to come.
+const WORTH_WAITING_FOR: usize = 64;
+
 /// A pack that the deadline cuts off is suspicious if it has run this long, and five times as long
 /// as any other.
 const SUSPICIOUS_PACK: Duration = Duration::from_secs(30);
@@ -129,7 +132,9 @@ impl<'a> Search<'_, 'a> {
         };
         let task = if let Some(batch) = progress.batches.pop() {
             Task::Recheck(batch)
-        } else if let Some(work) = backlog.take(|raw| campaign.likeness(raw), affordable > 0) {
+        } else if let Some(work) =
+            backlog.take(|raw| campaign.likeness(raw), affordable >= WORTH_WAITING_FOR)
+        {
             Task::Settle(work)
         } else if let Some(taken) =
             self.take_differences(backlog.waiting.is_empty(), affordable > 0)
@@ -236,7 +241,7 @@ impl<'a> Search<'_, 'a> {
         let (Campaign { subjects, oracles, listener, .. }, started) =
             (self.campaign, Instant::now());
         let scenarios: Arc<[Scenario]> = self.scenarios(plan.seed)?.into();
-        self.campaign.run_baselines(executor, &scenarios, plan.tuning)?;
+        let entries = self.campaign.run_baselines(executor, &scenarios, plan.tuning)?;
         let trials = scenarios.iter().map(|scenario| Trial { scenario, oracles }).collect_vec();
         let (outcomes, reached) = match self.guide {
             Some(guide) => guide.judge(&trials, plan.tuning)?,
@@ -280,7 +285,13 @@ impl<'a> Search<'_, 'a> {
             }
             self.campaign.backlog().waiting.push(raw);
         }
-        self.campaign.compare_with_baselines(executor, &scenarios, &outcomes, plan.tuning)?;
+        self.campaign.compare_with_baselines(
+            executor,
+            &scenarios,
+            &outcomes,
+            entries,
+            plan.tuning,
+        )?;
         locked(&self.campaign.memory.differences).searching += started.elapsed();
         self.progress().pace.note_pack(scenarios.len(), started.elapsed());
         self.show_backlog()?;

@@ -1,7 +1,7 @@
 //! Variations of the last step: its command, its options, and what else happens to the block in it.
 
 use super::Variation;
-use crate::scenario::{Command, Drift, Extent, Feature, Function, Step, Value};
+use crate::scenario::{Command, Drift, Extent, Feature, Step};
 use crate::strategies::history::History;
 
 const COMMANDS: [(usize, Command); 7] = [
@@ -53,21 +53,6 @@ impl Variation<'_, '_> {
 
     pub(super) fn refactor(&mut self) {
         self.edit_block(|history, at| history.refactor(at));
-    }
-
-    /// Marks a text in every step, or only in the last, or in all but the last.
-    pub(super) fn toggle_mark(&mut self) {
-        let Some(name) = self.text_attribute() else { return };
-        let (span, last) = (self.dice.count(&[2, 2, 1]), self.scenario.steps.len() - 1);
-        for (index, step) in self.scenario.steps.iter_mut().enumerate() {
-            let Some(own) = step.resource_mut(&self.block) else { continue };
-            let text = match own.values.field(&name) {
-                Value::Null => "x".into(),
-                text => text.clone(),
-            };
-            let is_marked = [true, index == last, index < last][span];
-            own.values.insert(&name, if is_marked { Function::Sensitive.of([text]) } else { text });
-        }
     }
 
     pub(super) fn delete(&mut self) {

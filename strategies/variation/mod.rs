@@ -5,6 +5,8 @@
 mod last_step;
 mod whole_history;
 
+use itertools::Itertools;
+
 use super::shrink::{GeneratedTypes, slice};
 use super::{Dice, repair};
 use crate::scenario::{Feature, Resource, Scenario, Step, address};
@@ -17,7 +19,7 @@ pub(crate) struct Place {
     pub address: String,
 }
 
-/// The scenario ends at the step of the place, until the last edit.
+/// The scenario ends at the step of the place, until a follow-up is added.
 struct Variation<'a, 'd> {
     dice: &'a mut Dice<'d>,
     scenario: Scenario,
@@ -25,11 +27,12 @@ struct Variation<'a, 'd> {
     block: String,
 }
 
-type Edit = fn(&mut Variation<'_, '_>);
+/// An edit, with its weight and a feature that it needs.
+type Edit = (usize, Feature, fn(&mut Variation<'_, '_>));
 
-/// Each edit with its weight and a feature that it needs. They are made in this order, so that none
-/// has to follow a block that an earlier one has renamed.
-const EDITS: [(usize, Feature, Edit); 21] = [
+/// Edits are made in the order of these tables, so that none has to follow a block that an earlier
+/// one has moved.
+const OF_WHOLE_HISTORY: [Edit; 11] = [
     (8, Feature::Count, |it| it.repeat()),
     (8, Feature::ToggleLifecycle, |it| it.switch_setting()),
     (14, Feature::DependsOn, |it| it.add_neighbour()),
@@ -39,45 +42,61 @@ const EDITS: [(usize, Feature, Edit); 21] = [
     (5, Feature::Replace, |it| it.taint()),
     (5, Feature::FailBefore, |it| it.depose()),
     (4, Feature::SensitiveFunction, |it| it.toggle_mark()),
+    (9, Feature::Module, |it| it.wrap()),
+    (5, Feature::NestedModule, |it| it.wrap()),
+];
+const OF_LAST_STEP: [Edit; 10] = [
     (3, Feature::ChangeValue, |it| it.edit_values()),
     (3, Feature::Drift, |it| it.drift()),
     (3, Feature::Deletion, |it| it.delete()),
     (3, Feature::Replace, |it| it.replace()),
-    (4, Feature::RemoveResource, |it| it.remove()),
+    (5, Feature::RemoveResource, |it| it.remove()),
     (9, Feature::Move, |it| it.refactor()),
     (14, Feature::Plan, |it| it.change_command()),
     (10, Feature::NoRefresh, |it| it.skip_refresh()),
     (9, Feature::Target, |it| it.narrow()),
     (6, Feature::FailBefore, |it| it.fail()),
-    (9, Feature::Module, |it| it.wrap()),
-    (5, Feature::NestedModule, |it| it.wrap()),
 ];
 
-/// A history that leads to `place` as `parent` does, with a few edits. `dice` has the features that
-/// the edits may add. `None` if the result is not valid.
-pub(crate) fn vary(dice: &mut Dice<'_>, parent: &Scenario, place: &Place) -> Option<Scenario> {
+/// Up to `count` histories that lead to `place` as `parent` does, with a few edits. They differ only
+/// from that step on, so a pack runs the steps before it once. `dice` has the features to edit in.
+pub(crate) fn variations(
+    dice: &mut Dice<'_>,
+    parent: &Scenario,
+    place: &Place,
+    count: usize,
+) -> Vec<Scenario> {
     let mut scenario = parent.through(place.step);
     scenario.rewrite = None;
     if dice.percent(70) {
         scenario = slice(&GeneratedTypes, &scenario, &place.address);
     }
     let any = || dice.pick(scenario.resources().filter(|one| one.is_managed()));
-    let block = scenario.block_named(&place.address).or_else(any)?.name.clone();
-    let offered = || EDITS.iter().enumerate().filter(|(_, (_, needed, _))| dice.has(*needed));
-    let offered: Vec<_> = offered().map(|(at, (weight, ..))| (*weight, at)).collect();
-    let chosen: std::collections::BTreeSet<usize> = (0..dice.count(&[0, 2, 4, 4, 2]))
-        .filter_map(|_| dice.weighted(offered.iter().copied()))
-        .collect();
-    let mut variation = Variation { dice, scenario, block };
-    for at in chosen {
-        EDITS[at].2(&mut variation);
-        repair::scenario(&mut variation.scenario);
-    }
-    variation.follow_up();
-    Some(variation.scenario).filter(|scenario| scenario.check().is_ok())
+    let Some(block) = scenario.block_named(&place.address).or_else(any) else { return Vec::new() };
+    let mut variation = Variation { dice, block: block.name.clone(), scenario };
+    variation.edit(&OF_WHOLE_HISTORY, &[3, 5, 3, 1]);
+    let start = variation.scenario.clone();
+    let ending = |_| {
+        variation.scenario.clone_from(&start);
+        variation.edit(&OF_LAST_STEP, &[1, 5, 5, 2]);
+        variation.follow_up();
+        variation.scenario.clone()
+    };
+    (0..count).map(ending).unique().filter(|scenario| scenario.check().is_ok()).collect()
 }
 
 impl Variation<'_, '_> {
+    /// Makes some of `edits`. `how_many` has the weight of none, of one, and so on.
+    fn edit(&mut self, edits: &[Edit], how_many: &[usize]) {
+        let offered = edits.iter().enumerate().filter(|(_, (_, needed, _))| self.dice.has(*needed));
+        let offered = offered.map(|(at, (weight, ..))| (*weight, at)).collect_vec();
+        let drawn = (0..self.dice.count(how_many)).map(|_| self.dice.weighted(offered.clone()));
+        for at in drawn.flatten().sorted().dedup() {
+            edits[at].2(self);
+            repair::scenario(&mut self.scenario);
+        }
+    }
+
     fn last(&mut self) -> &mut Step {
         self.scenario.steps.last_mut().expect("a scenario has a step")
     }
@@ -101,13 +120,11 @@ impl Variation<'_, '_> {
 
 #[cfg(test)]
 mod tests {
-    use itertools::Itertools;
-
     use super::*;
     use crate::strategies::{PackSeed, Steering};
 
     #[test]
-    fn most_variations_are_valid_and_each_edit_adds_its_feature() {
+    fn variations_are_valid_begin_alike_and_add_the_feature_of_each_edit() {
         let (mut valid, mut added) = (0, Vec::new());
         for index in 0..1500 {
             let seed = PackSeed { run: 1, index, first: 0, size: 1 };
@@ -116,13 +133,17 @@ mod tests {
             let address = parent.resources().last().map(|one| one.name.clone()).unwrap_or_default();
             let dice = &mut seed.spare_dice();
             dice.features = Feature::all();
-            if let Some(varied) = vary(dice, &parent, &Place { step, address }) {
-                valid += 1;
-                added.extend(&varied.features() - &parent.features());
-            }
+            let all = variations(dice, &parent, &Place { step, address }, 3);
+            valid += usize::from(!all.is_empty());
+            added.extend(all.iter().flat_map(|one| &one.features() - &parent.features()));
+            assert!(all.iter().filter(|_| step > 0).map(|one| one.history_hashes()[0]).all_equal());
         }
         assert!(valid > 1350, "{valid}");
-        let missing = EDITS.iter().map(|(_, one, _)| one).filter(|one| !added.contains(one));
+        let missing = OF_WHOLE_HISTORY
+            .iter()
+            .chain(&OF_LAST_STEP)
+            .map(|(_, one, _)| one)
+            .filter(|one| !added.contains(one));
         assert_eq!(missing.collect_vec(), [&Feature::Number; 0]);
     }
 }

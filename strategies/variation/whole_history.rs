@@ -114,12 +114,27 @@ impl Variation<'_, '_> {
     }
 
     /// A top-level attribute that a config can set to any text.
-    pub(super) fn text_attribute(&mut self) -> Option<String> {
+    fn text_attribute(&mut self) -> Option<String> {
         let schema = self.scenario.schemas.get(self.scenario.kind_of(&self.block)?)?;
         let texts = schema.attributes.iter().filter(|(_, one)| {
             one.kind == Type::String && one.mode != crate::scenario::Mode::Computed
         });
         self.dice.pick(texts.map(|(name, _)| name.clone()))
+    }
+
+    /// Marks a text in every step, or only in the last, or in all but the last.
+    pub(super) fn toggle_mark(&mut self) {
+        let Some(name) = self.text_attribute() else { return };
+        let (span, last) = (self.dice.count(&[2, 2, 1]), self.scenario.steps.len() - 1);
+        for (index, step) in self.scenario.steps.iter_mut().enumerate() {
+            let Some(own) = step.resource_mut(&self.block) else { continue };
+            let text = match own.values.field(&name) {
+                Value::Null => "x".into(),
+                text => text.clone(),
+            };
+            let is_marked = [true, index == last, index < last][span];
+            own.values.insert(&name, if is_marked { Function::Sensitive.of([text]) } else { text });
+        }
     }
 
     /// The block adopts its object, in the step that first declares it.

@@ -45,7 +45,7 @@ pub(super) struct Candidate {
 
 impl Candidate {
     /// `None` if no subject can run it, or the model cannot follow it.
-    pub(super) fn of(mut scenario: Scenario, subjects: &[Subject]) -> Option<Self> {
+    pub(super) fn of(mut scenario: Scenario, subjects: &[Subject], favour: f32) -> Option<Self> {
         scenario.steps.retain(|step| !step.is_idle());
         let features = scenario.features();
         let subject = runner(subjects, &features)?;
@@ -83,7 +83,7 @@ impl Candidate {
             situations,
             rules,
             of_calls: Situations::of_calls(&scenario, &rehearsed),
-            favour: 1.0,
+            favour,
             cost_alone: calls + steps + twin_cost,
             json: serde_json::to_vec(&scenario).ok()?.into(),
             features,

@@ -202,7 +202,7 @@ pub(super) fn encounters(
                 .unwrap_or_default();
             let mut circumstances = of_step(step, name);
             circumstances.extend(features.iter().copied().map(Circumstance::Has));
-            circumstances.extend(of_instance(scenario, step, own, name, expected));
+            circumstances.extend(of_instance(step, own, name, expected));
             circumstances.extend(
                 own.layout.instance(name).into_iter().flat_map(|one| of_edits(one, expected)),
             );
@@ -304,7 +304,6 @@ fn of_step(step: &Step, name: &str) -> BTreeSet<Circumstance> {
 }
 
 fn of_instance(
-    scenario: &Scenario,
     step: &Step,
     own: &Rehearsed,
     name: &str,
@@ -345,7 +344,6 @@ fn of_instance(
         (step.replace.contains(name), Has(Feature::Replace)),
         (step.command == Command::Taint && step.targets.contains(name), Has(Feature::Taint)),
         (is_removed, Has(Feature::Removed)),
-        (scenario.slow.iter().any(|slow| address::covers(slow, name)), Has(Feature::Slow)),
         (
             match expected.action {
                 Action::Delete => held.is_some_and(|held| held.create_before_destroy == Some(true)),

@@ -22,15 +22,15 @@ use crate::locked;
 use crate::oracle::{self, Violation};
 use crate::process::check_interrupt;
 use crate::scenario::{Feature, Features, Scenario};
-use crate::strategies::{Dice, Mutation, PackSeed, Steering, vary};
+use crate::strategies::{Dice, Mutation, PackSeed, Steering, variations};
 use crate::target::{ScenarioSource, Subject};
 
 /// How many candidates are drawn for each place in a pack. Under an aim, each can take many draws.
-const DRAWN: usize = 6;
+const DRAWN: usize = 5;
 const DRAWN_UNDER_AIM: usize = 2;
 
 /// How many more are variations of those, for each place, and how many generations they come in.
-const VARIED: usize = 8;
+const VARIED: usize = 7;
 const GENERATIONS: usize = 2;
 
 /// A variation starts from the cheapest of this many candidates that have a rule in force.
@@ -39,7 +39,7 @@ const PARENTS_DRAWN: usize = 3;
 /// A large pack is filled in parts of this size, so that few candidates are in memory at once.
 const PART: usize = 120;
 
-/// A family is this many candidates with the same commands.
+/// A family is this many candidates with the same commands, or with the same first steps.
 const FAMILY: usize = 5;
 
 /// Families are drawn in rounds of this many. The mutants of a round have one parent, so those that
@@ -159,16 +159,15 @@ impl<'a> Chooser<'a> {
             }
         }
         let mut all = Vec::new();
-        for _ in 0..count {
+        for _ in 0..count.div_ceil(FAMILY) {
             check_interrupt()?;
             let Some(showing) = dice.pick(by_rule.values()) else { break };
             let some = (0..PARENTS_DRAWN).map(|_| showing[dice.below(showing.len())]);
             let cheapest = some.min_by(|(a, _), (b, _)| a.cost_alone.total_cmp(&b.cost_alone));
             let Some((parent, place)) = cheapest else { break };
-            let varied =
-                vary(dice, &parent.scenario(), place).filter(|one| self.source.admits(one));
-            let candidate = varied.and_then(|one| Candidate::of(one, self.subjects));
-            all.extend(candidate.map(|mut one| (one.favour = parent.favour, one).1));
+            let mut varied = variations(dice, &parent.scenario(), place, FAMILY);
+            varied.retain(|one| self.source.admits(one));
+            all.extend(self.rehearsed(varied, parent.favour));
         }
         Ok(all)
     }
@@ -200,7 +199,7 @@ impl<'a> Chooser<'a> {
                 narrow_share: NARROW_SHARE,
                 ..Steering::default()
             };
-            let drawn = seed.families(200, FAMILY).map(|seed| self.draw(seed, &steering));
+            let drawn = seed.families(200, FAMILY).map(|seed| self.draw(seed, &steering, 1.0));
             let users = drawn.flatten_ok().filter_ok(|one| one.features.contains(feature));
             let users: Vec<_> = users.take(FAMILY).try_collect()?;
             if let Some(cheapest) =
@@ -227,11 +226,8 @@ impl<'a> Chooser<'a> {
                 let mutation = parents
                     .as_ref()
                     .map(|([parent, other], _)| Mutation::draw(dice, parent, other));
-                let mut drawn = self.draw(*seed, &self.steer(dice, steering, mutation))?;
-                if let Some((_, favour)) = parents {
-                    drawn.iter_mut().for_each(|one| one.favour = favour);
-                }
-                all.extend(drawn);
+                let favour = parents.as_ref().map_or(1.0, |(_, favour)| *favour);
+                all.extend(self.draw(*seed, &self.steer(dice, steering, mutation), favour)?);
             }
         }
         Ok(all)
@@ -264,10 +260,13 @@ impl<'a> Chooser<'a> {
         steering
     }
 
-    fn draw(&self, seed: PackSeed, steering: &Steering) -> Result<Vec<Candidate>> {
+    fn draw(&self, seed: PackSeed, steering: &Steering, favour: f32) -> Result<Vec<Candidate>> {
         check_interrupt()?;
-        let drawn = self.source.generate(seed, &self.offers, steering)?;
-        Ok(drawn.into_iter().filter_map(|one| Candidate::of(one, self.subjects)).collect())
+        Ok(self.rehearsed(self.source.generate(seed, &self.offers, steering)?, favour))
+    }
+
+    fn rehearsed(&self, scenarios: Vec<Scenario>, favour: f32) -> Vec<Candidate> {
+        scenarios.into_iter().filter_map(|one| Candidate::of(one, self.subjects, favour)).collect()
     }
 }
 
