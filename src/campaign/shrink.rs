@@ -342,7 +342,7 @@ fn in_rounds<'a>(
         let mut judged =
             investigator.executor.judge_at(investigator.pair, &trials, tuning)?.into_iter();
         for (shrinker, round) in shrinkers.iter_mut().zip(rounds) {
-            let (mut tested, mut outcomes) = (Vec::new(), Vec::new());
+            let (mut tested, mut outcomes, mut given_up) = (Vec::new(), Vec::new(), Vec::new());
             for candidate in round {
                 let shows = |one: &Judged| one.find(&shrinker.violation).is_some();
                 let one = judged.by_ref().take(copies).max_by_key(shows).unwrap_or_default();
@@ -352,13 +352,19 @@ fn in_rounds<'a>(
                         Some(Explained { suspect, scenario: candidate.0, judged: Some(one) });
                 } else if !fails && one.was_given_up {
                     shrinker.tried.remove(&candidate.0);
+                    given_up.extend(candidate.1.is_none().then_some(candidate.0));
                 } else {
                     tested.push(candidate);
                     outcomes.push(fails.then_some(one));
                 }
             }
             shrinker.subtract_reference(investigator.executor, &tested, &mut outcomes)?;
+            let has_progressed = !tested.is_empty();
             shrinker.learn(tested, outcomes);
+            // Edits are proposed again by themselves, but guesses are not.
+            if has_progressed && !shrinker.has_reproduced {
+                shrinker.combinations.extend(given_up);
+            }
         }
     }
     Ok(())

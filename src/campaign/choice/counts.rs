@@ -75,7 +75,11 @@ impl Counts {
     }
 
     pub(super) fn of_feature(&self, feature: Feature) -> u8 {
-        self.get(hash(feature)).chosen
+        self.chosen(hash(feature))
+    }
+
+    pub(super) fn chosen(&self, id: u32) -> u8 {
+        self.get(id).chosen
     }
 
     fn get(&self, id: u32) -> Counter {

@@ -4,6 +4,7 @@
 mod candidate;
 mod circumstance;
 mod counts;
+mod examples;
 mod pool;
 mod rehearsal;
 mod situation;
@@ -32,9 +33,6 @@ const DRAWN_UNDER_AIM: usize = 2;
 /// How many more are variations of those, for each place, and how many generations they come in.
 const VARIED: usize = 7;
 const GENERATIONS: usize = 2;
-
-/// A variation starts from the cheapest of this many candidates that have a rule in force.
-const PARENTS_DRAWN: usize = 3;
 
 /// A large pack is filled in parts of this size, so that few candidates are in memory at once.
 const PART: usize = 120;
@@ -130,13 +128,13 @@ impl<'a> Chooser<'a> {
         for done in (0..seed.size).step_by(PART) {
             let size = PART.min(seed.size - done);
             let families = families.by_ref().take((each * size).div_ceil(FAMILY)).collect_vec();
-            let mut candidates = self.drawn(&families, steering, may_mutate)?;
+            let drawn = self.drawn(&families, steering, may_mutate)?;
+            locked(&self.pool).add(drawn);
             for _ in 0..GENERATIONS {
-                let count = VARIED * size / GENERATIONS;
-                candidates.extend(self.varied(dice, &candidates, count)?);
+                let varied = self.varied(dice, VARIED * size / GENERATIONS)?;
+                locked(&self.pool).add(varied);
             }
             let pool = &mut *locked(&self.pool);
-            pool.add(candidates);
             match seed.size {
                 1 => pack.extend(pool.take_one_to_run_alone()),
                 _ => pack.extend(pool.take(size, &mut paid)),
@@ -145,29 +143,14 @@ impl<'a> Chooser<'a> {
         Ok(pack)
     }
 
-    /// Variations of `parents`. Each rule gets as many as any other, however seldom it is in force.
-    fn varied(
-        &self,
-        dice: &mut Dice<'_>,
-        parents: &[Candidate],
-        count: usize,
-    ) -> Result<Vec<Candidate>> {
-        let mut by_rule = BTreeMap::<_, Vec<_>>::new();
-        for parent in parents {
-            for (rule, place) in &parent.rules {
-                by_rule.entry(rule).or_default().push((parent, place));
-            }
-        }
+    fn varied(&self, dice: &mut Dice<'_>, count: usize) -> Result<Vec<Candidate>> {
         let mut all = Vec::new();
         for _ in 0..count.div_ceil(FAMILY) {
             check_interrupt()?;
-            let Some(showing) = dice.pick(by_rule.values()) else { break };
-            let some = (0..PARENTS_DRAWN).map(|_| showing[dice.below(showing.len())]);
-            let cheapest = some.min_by(|(a, _), (b, _)| a.cost_alone.total_cmp(&b.cost_alone));
-            let Some((parent, place)) = cheapest else { break };
-            let mut varied = variations(dice, &parent.scenario(), place, FAMILY);
+            let Some(example) = locked(&self.pool).example(dice) else { break };
+            let mut varied = variations(dice, &example.scenario, &example.place, FAMILY);
             varied.retain(|one| self.source.admits(one));
-            all.extend(self.rehearsed(varied, parent.favour));
+            all.extend(self.rehearsed(varied, example.favour));
         }
         Ok(all)
     }

@@ -4,7 +4,9 @@ use itertools::Itertools;
 
 use super::candidate::{Candidate, Paid};
 use super::counts::Counts;
+use super::examples::{Example, Examples};
 use crate::scenario::Scenario;
+use crate::strategies::Dice;
 
 /// This many of the best that a pack leaves wait for the next. Some lost only because their commands
 /// would have needed calls of their own.
@@ -13,6 +15,7 @@ const KEPT: usize = 250;
 #[derive(Default)]
 pub(super) struct Pool {
     pub counts: Counts,
+    examples: Examples,
     waiting: Vec<Candidate>,
 }
 
@@ -31,7 +34,12 @@ impl Rated {
 
 impl Pool {
     pub(super) fn add(&mut self, candidates: Vec<Candidate>) {
+        self.examples.renew(&candidates);
         self.waiting.extend(candidates);
+    }
+
+    pub(super) fn example(&self, dice: &mut Dice<'_>) -> Option<Example> {
+        self.examples.draw(dice, &self.counts)
     }
 
     /// Takes `size` more for a pack, each time the candidate that adds the most to it for its cost.

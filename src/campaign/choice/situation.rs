@@ -23,7 +23,7 @@ const RACE: f32 = 150.0;
 /// An edge with a target or an exclusion at only one end.
 const BOUNDARY: f32 = 120.0;
 /// A rule in force, on one path through the engine.
-const RULE_ON_PATH: f32 = 90.0;
+const RULE_ON_PATH: f32 = 120.0;
 const FAILED_CALL: f32 = 60.0;
 /// A guard that stops a command has to pay for a call of its own.
 const GUARD: f32 = 250.0;
@@ -79,6 +79,8 @@ impl Situations {
     ) -> (Self, Rules) {
         let (mut all, rules) = Self::in_part(scenario, features, rehearsed, |_, _| true);
         all.0.extend(features.iter().map(|one| (hash(one), FEATURE)));
+        // They are counted, so that variations can turn to the rare ones.
+        all.0.extend(rules.keys().map(|rule| (*rule, 0.0)));
         all.0.shrink_to_fit();
         (all, rules)
     }

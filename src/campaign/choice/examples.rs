@@ -1,0 +1,53 @@
+//! For each rule of an engine's, a few small scenarios that put it in force. Variations start from
+//! these, so a rule that random histories seldom reach gets as many as any other.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::candidate::Candidate;
+use super::counts::Counts;
+use crate::scenario::Scenario;
+use crate::strategies::{Dice, Place};
+
+/// How many are kept for a rule, and how many of those each batch of candidates replaces.
+const KEPT: usize = 6;
+const RENEWED: usize = 2;
+
+/// A rule that has been chosen this often gets half as many variations as a new one.
+const HALF_LIFE: usize = 12;
+
+#[derive(Clone)]
+pub(super) struct Example {
+    pub scenario: Arc<Scenario>,
+    pub place: Place,
+    pub favour: f32,
+}
+
+#[derive(Default)]
+pub(super) struct Examples(BTreeMap<u32, VecDeque<Example>>);
+
+impl Examples {
+    /// Takes the cheapest of `candidates` for each rule, and favoured ones before any other.
+    pub(super) fn renew(&mut self, candidates: &[Candidate]) {
+        let all = candidates.iter().flat_map(|one| one.rules.keys().map(move |rule| (*rule, one)));
+        for (rule, showing) in all.into_group_map() {
+            let price = |one: &Candidate| one.cost_alone / one.favour;
+            let kept = self.0.entry(rule).or_default();
+            for one in
+                showing.into_iter().k_smallest_by(RENEWED, |a, b| price(a).total_cmp(&price(b)))
+            {
+                let (scenario, place) = (one.scenario().into(), one.rules[&rule].clone());
+                kept.push_front(Example { scenario, place, favour: one.favour });
+            }
+            kept.truncate(KEPT);
+        }
+    }
+
+    pub(super) fn draw(&self, dice: &mut Dice<'_>, counts: &Counts) -> Option<Example> {
+        let weight = |rule: u32| 1000 / (HALF_LIFE + usize::from(counts.chosen(rule)));
+        let kept = dice.weighted(self.0.iter().map(|(rule, kept)| (weight(*rule), kept)))?;
+        dice.pick(kept).cloned()
+    }
+}
