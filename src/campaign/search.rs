@@ -30,6 +30,9 @@ const MAX_BACKLOG: usize = 200;
 /// Violations wait for others to share their calls only while this many scenarios are still to come.
 const WORTH_WAITING_FOR: usize = 64;
 
+/// Nor do they wait for a larger pack than this, which should avoid the bugs that they are.
+const LARGE_PACK: usize = 200;
+
 /// A pack that the deadline cuts off is suspicious if it has run this long, and five times as long
 /// as any other.
 const SUSPICIOUS_PACK: Duration = Duration::from_secs(30);
@@ -130,11 +133,11 @@ impl<'a> Search<'_, 'a> {
                 progress.pace.affordable(deadline, left, backlog.len().div_ceil(self.jobs))
             }
         };
+        let may_wait = affordable >= WORTH_WAITING_FOR
+            && progress.schedule.peek().is_some_and(|next| next.seed.size <= LARGE_PACK);
         let task = if let Some(batch) = progress.batches.pop() {
             Task::Recheck(batch)
-        } else if let Some(work) =
-            backlog.take(|raw| campaign.likeness(raw), affordable >= WORTH_WAITING_FOR)
-        {
+        } else if let Some(work) = backlog.take(|raw| campaign.likeness(raw), may_wait) {
             Task::Settle(work)
         } else if let Some(taken) =
             self.take_differences(backlog.waiting.is_empty(), affordable > 0)

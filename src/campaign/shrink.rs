@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::finding::{Status, Suspect};
 use crate::oracle;
 use crate::oracle::{CRASH, Oracle, Violation, Witness};
-use crate::scenario::Scenario;
+use crate::scenario::{Features, Scenario};
 use crate::strategies::shrink::{self, Edit, Grain, Shrink, weight};
 use crate::target::Subject;
 
@@ -129,22 +129,28 @@ impl<'a> Shrinker<'a> {
         let Violation { code, resource, path, .. } = &self.violation;
         let part = shrink::slice(self.strategy, &self.best, resource);
         // A part of the trigger, such as a `-replace` flag, may concern an unconnected resource.
-        let starts = [self.strategy.narrowed(&part, path), part, self.best.clone()].map(|start| {
+        let with_features = |start: Scenario| {
             let features = start.features();
             (start, features)
-        });
+        };
+        let starts =
+            [self.strategy.narrowed(&part, path), part, self.best.clone()].map(with_features);
         let has_trigger = |at: usize| {
             let features = &starts[at].1;
             self.suspects.iter().filter(|one| one.trigger.is_in(features))
         };
         let in_whole = has_trigger(2).filter(|_| self.is_alone);
         let likely = has_trigger(1).chain(in_whole).take(MAX_SUSPECTS);
-        let bare = likely.filter_map(|Suspect { trigger, .. }| {
-            let (start, features) = starts
-                .iter()
-                .skip(usize::from(!code.depends_on_values()))
-                .find(|(_, features)| trigger.is_in(features))?;
-            self.strategy.without(start, &trigger.extras(code, features))
+        // What leads up to the last step may only be a roundabout way to an empty state.
+        let short = shrink::last_step_alone(self.strategy, &starts[1].0).map(with_features);
+        let bare = likely.flat_map(|Suspect { trigger, .. }| {
+            let has_trigger = |(_, features): &&(Scenario, Features)| trigger.is_in(features);
+            let start =
+                starts.iter().skip(usize::from(!code.depends_on_values())).find(has_trigger);
+            let starts = start.into_iter().chain(short.iter().filter(has_trigger));
+            starts.filter_map(|(start, features)| {
+                self.strategy.without(start, &trigger.extras(code, features))
+            })
         });
         bare.collect()
     }

@@ -192,6 +192,14 @@ pub(crate) fn unguarded(scenario: &Scenario) -> Option<Scenario> {
     (bare != *scenario).then_some(bare)
 }
 
+/// The last step on an empty state, if there are others and that is valid.
+pub(crate) fn last_step_alone(strategy: &dyn Shrink, scenario: &Scenario) -> Option<Scenario> {
+    let mut short = scenario.clone();
+    (1..scenario.steps.len()).for_each(|_| steps::remove(&mut short, 0, false));
+    strategy.mend(&mut short);
+    (short != *scenario && short.validate().is_ok()).then_some(short)
+}
+
 /// The scenario with only the block at `address` and those that are ever connected to it.
 pub(crate) fn slice(strategy: &dyn Shrink, scenario: &Scenario, address: &str) -> Scenario {
     let mut ties: Vec<BTreeSet<String>> = Vec::new();

@@ -265,9 +265,17 @@ fn expressions(scenario: &Scenario, edits: &mut Edits) {
             ]
             .map(Value::Reference)
             .into(),
-            Value::Expression(call) if call.function.is_marking() => {
-                [call.arguments.clone(), vec![Function::Sensitive.of(call.arguments.clone())]]
-                    .concat()
+            Value::Expression(call) if call.function.is_identity() => {
+                let plainer = [
+                    (call.function.is_marking(), Function::Sensitive),
+                    (call.function.is_named_value(), Function::Local),
+                ];
+                let plainer = plainer.into_iter().filter(|(is_alike, _)| *is_alike);
+                [
+                    call.arguments.clone(),
+                    plainer.map(|(_, one)| one.of(call.arguments.clone())).collect(),
+                ]
+                .concat()
             }
             Value::Expression(call) => {
                 let worked_out = old.evaluate(&|to| Value::Reference(to.clone()), &mut true);

@@ -5,8 +5,8 @@ use itertools::Itertools;
 
 use super::{resources, schemas, steps, structure};
 use crate::scenario::{
-    Attribute, Command, Feature, Features, Fields, Repeat, Resource, Role, Scenario, Step, Type,
-    Usage, Value, block_of,
+    Attribute, Command, Expression, Feature, Features, Fields, Function, Repeat, Resource, Role,
+    Scenario, Step, Type, Usage, Value, block_of,
 };
 use crate::strategies::repair;
 
@@ -165,19 +165,30 @@ fn without_blocks(scenario: &mut Scenario, uses: fn(&Resource) -> bool) {
     }
 }
 
-/// A call that only passes its argument on gives way to that. An attribute that holds any other
-/// such part is unset.
+/// A call that only passes its argument on gives way to that, in a local if it was a variable or an
+/// output, and still marked if the scenario has `sensitive()` anyway. An attribute that holds any
+/// other such part is unset.
 fn without_parts(scenario: &mut Scenario, is_unwanted: &dyn Fn(&Value) -> bool) {
+    let may_mark = scenario.features().contains(&Feature::SensitiveFunction);
+    let passed_on = |call: &Expression| {
+        let plainer = [
+            (may_mark && call.function.is_marking(), Function::Sensitive),
+            (call.function.is_named_value(), Function::Local),
+        ];
+        let plainer =
+            plainer.into_iter().filter(|(is_alike, one)| *is_alike && *one != call.function);
+        Some(plainer.fold(call.arguments.first()?.clone(), |inner, (_, one)| one.of([inner])))
+    };
     let edit = |value: &Value| {
-        let passed_on = value.replace(&mut |part| match part {
+        let rest = value.replace(&mut |part| match part {
             Value::Expression(call) if call.function.is_identity() && is_unwanted(part) => {
-                call.arguments.first().cloned()
+                passed_on(call)
             }
             // Another text keeps the attribute, and the edits that it takes part in.
             Value::String(_) if is_unwanted(part) => Some(Value::String("w".into())),
             _ => None,
         });
-        Some(passed_on).filter(|rest| !rest.any(&mut |part| is_unwanted(part)))
+        Some(rest).filter(|rest| !rest.any(&mut |part| is_unwanted(part)))
     };
     for step in &mut scenario.steps {
         for one in &mut step.resources {
