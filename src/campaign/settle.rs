@@ -199,6 +199,16 @@ impl<'a> Campaign<'a> {
             self.backlog().resolve(raw, []);
             return Ok(());
         };
+        // Cut short, a known bug keeps features that it does not need, and so looks new.
+        let may_be_known = || {
+            self.subjects[raw.pair.subject].baseline.is_none()
+                && !raw.is_proof
+                && self.suspects(raw).iter().any(|one| one.status != Some(Status::New))
+        };
+        if self.is_time_up() && may_be_known() && self.identify(investigator, &finding)?.is_none() {
+            self.backlog().resolve(raw, []);
+            return self.leave_unsettled(raw);
+        }
         let (needs, is_renamed) =
             (finding.fingerprint().features, !finding.violation.is_akin_to(&raw.violation));
         let id = self.record(investigator, finding)?;

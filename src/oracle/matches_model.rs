@@ -25,7 +25,12 @@ rule! {
 fn check(case: &Case<'_>, verdict: &mut Verdict) {
     case.steps.iter().for_each(|run| check_taints(run, verdict));
     for run in case.successes() {
-        if let Some((guard, name)) = &run.forecast.obstacle {
+        // An engine that overlooks the need to replace has not defied a guard against deletes.
+        let is_defied = |(_, name): &&(_, String)| {
+            let deletes = |action: Action| action.writes().contains(&Operation::Delete);
+            deletes(run.action(name)) || !deletes(run.forecast.resources[name].action)
+        };
+        if let Some((guard, name)) = run.forecast.obstacle.as_ref().filter(is_defied) {
             verdict.violate(
                 run.violation(name, Symptom::GuardIgnored.of([guard]))
                     .seeing("a refusal", "success"),

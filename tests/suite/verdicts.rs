@@ -352,3 +352,36 @@ fn a_move_by_hand_of_an_ambiguous_address_is_no_finding() {
     sandbox.write("move.json", scenario.to_string());
     sandbox.run("replay --fresh move.json --engine tofu@1.11.5").exits(0);
 }
+
+#[test]
+fn a_destroy_after_a_move_tells_a_deposed_object_from_the_one_that_is_gone() {
+    let config = |name| json!([{"name": name, "type": "thing", "create_before_destroy": true}]);
+    let steps = json!([
+        {"resources": config("a")},
+        {"replace": ["a"], "faults": [{"resource": "a", "operation": "delete"}], "resources": config("a")},
+        {"command": "destroy", "drift": [{"delete": {"resource": "a"}}], "moved": [{"from": "a", "to": "b"}], "resources": config("b")},
+    ]);
+    passes("tofu@1.11.5", &steps);
+}
+
+#[test]
+#[ignore = "builds Pulumi"]
+fn pulumi_may_keep_what_an_entry_pending_replacement_needs() {
+    let a = json!({"name": "a", "type": "thing"});
+    let steps = json!([
+        {"resources": [a, {"name": "b", "type": "thing", "replace_triggered_by": [{"$ref": "a.*"}]}]},
+        {"replace": ["a"], "targets": ["a"], "resources": [a]},
+        {"command": "state-remove", "targets": ["a"], "resources": []},
+    ]);
+    passes("pulumi@3.246.0", &steps);
+}
+
+/// Asserts that a history of resources without attributes gives no finding that is not on record.
+fn passes(engine: &str, steps: &serde_json::Value) {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "s.json",
+        json!({"format": 1, "schemas": {"thing": {}}, "steps": steps}).to_string(),
+    );
+    sandbox.run(&format!("replay s.json --engine {engine}")).exits(0);
+}
