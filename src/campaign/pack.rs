@@ -83,9 +83,12 @@ impl<'a> Runner<'a> {
     /// call.
     fn idle(&mut self) {
         let mut member = self.member(String::new());
-        member.said.state = self.state();
-        member.said.outputs =
-            self.trace.last().map(|record| record.said.outputs.clone()).unwrap_or_default();
+        if let Some(Record { said, .. }) = self.trace.last() {
+            member.said.state = said.state.clone();
+            member.said.outputs = said.outputs.clone();
+            member.said.stored_marks = said.stored_marks.clone();
+            member.said.stored_reads = said.stored_reads.clone();
+        }
         self.commit(member);
     }
 
