@@ -85,8 +85,9 @@ impl Campaign<'_> {
         let chooses = self.deadline.is_some()
             && self.subjects.iter().all(|subject| subject.traits().gives(Prediction));
         let schedule = if chooses { schedule.of_chosen() } else { schedule };
-        let chooser =
-            chooses.then(|| Chooser::new(self.subjects, source, corpus, schedule.opening()));
+        let chooser = self.deadline.filter(|_| chooses).map(|Deadline { budget, .. }| {
+            Chooser::new(self.subjects, source, corpus, schedule.opening(), budget)
+        });
         let progress = Progress {
             schedule: schedule.peekable(),
             batches: self.batches()?,

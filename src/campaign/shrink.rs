@@ -1,6 +1,7 @@
 //! Shrinks several scenarios at once, with each round's candidates sharing engine calls.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
@@ -27,6 +28,9 @@ const MAX_ROUNDS: usize = 60;
 
 /// A race needs several runs to show.
 const COPIES_IN_COMPANY: usize = 4;
+
+/// Under `--time`, how long a race is shrunk by itself. Each edit that fails to show it takes many runs.
+const LONGEST_RACE_SHRINK: Duration = Duration::from_secs(30);
 
 /// How many regressions' triggers are tried on one violation.
 const MAX_SUSPECTS: usize = 3;
@@ -384,9 +388,14 @@ pub(super) fn alone<'a>(
     attempts: u32,
 ) -> Result<()> {
     (shrinker.has_reproduced, shrinker.is_alone) = (true, true);
+    // Half shrunk, a race that is on record would look new.
+    let is_limited =
+        attempts > 1 && investigator.hurry_at.is_some() && shrinker.suspects.is_empty();
+    let started = Instant::now();
     for _ in 0..MAX_ROUNDS * 4 {
         let round = shrinker.candidates(1);
-        if round.is_empty() || investigator.must_hurry() {
+        let is_overdue = is_limited && started.elapsed() > LONGEST_RACE_SHRINK;
+        if round.is_empty() || is_overdue || investigator.must_hurry() {
             break;
         }
         let mut outcomes = Vec::new();

@@ -2,11 +2,13 @@
 //! trigger that fires, together with a rare path through the engine, such as a move in the same step.
 //! A variation starts from a step that has the first, and adds the second.
 
+mod costly;
 mod last_step;
 mod whole_history;
 
 use itertools::Itertools;
 
+pub(crate) use self::costly::{in_a_crowd, with_import_first};
 use super::shrink::{GeneratedTypes, slice};
 use super::{Dice, repair};
 use crate::scenario::{Feature, Resource, Scenario, Step, address};

@@ -45,6 +45,10 @@ impl Examples {
         }
     }
 
+    pub(super) fn by_rule(&self) -> impl Iterator<Item = (u32, &VecDeque<Example>)> {
+        self.0.iter().map(|(rule, kept)| (*rule, kept))
+    }
+
     pub(super) fn draw(&self, dice: &mut Dice<'_>, counts: &Counts) -> Option<Example> {
         let weight = |rule: u32| 1000 / (HALF_LIFE + usize::from(counts.chosen(rule)));
         let kept = dice.weighted(self.0.iter().map(|(rule, kept)| (weight(*rule), kept)))?;

@@ -8,10 +8,12 @@ mod examples;
 mod pool;
 mod rehearsal;
 mod situation;
+mod sweep;
 mod triggers;
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 use itertools::Itertools;
 
@@ -65,6 +67,7 @@ pub(super) struct Chooser<'a> {
     offers: Vec<Features>,
     offered: Features,
     pool: Mutex<Pool>,
+    has_sweeps: bool,
     /// The first packs of every run, by index. Each is chosen once a job needs it or a later one.
     covering_set: Vec<(PackSeed, OnceLock<Result<Vec<Scenario>>>)>,
 }
@@ -77,6 +80,7 @@ impl<'a> Chooser<'a> {
         source: &'a dyn ScenarioSource,
         corpus: &'a Mutex<Corpus>,
         opening: impl Iterator<Item = PackSeed>,
+        budget: Duration,
     ) -> Self {
         let offers = Subject::offers(subjects);
         let offered = offers.iter().flatten().copied().collect();
@@ -84,7 +88,8 @@ impl<'a> Chooser<'a> {
         let covering_set = opening
             .map(|seed| (PackSeed { run: COVERING_SEED, ..seed }, OnceLock::new()))
             .collect();
-        Self { subjects, source, corpus, offers, offered, pool: Mutex::default(), covering_set }
+        let (pool, has_sweeps) = (Mutex::default(), budget >= sweep::LEAST_BUDGET);
+        Self { subjects, source, corpus, offers, offered, pool, has_sweeps, covering_set }
     }
 
     /// The first `count` packs of the covering set. They owe nothing to a corpus or to results, so
@@ -120,7 +125,12 @@ impl<'a> Chooser<'a> {
         self.fill(seed, steering, true)
     }
 
-    fn fill(&self, seed: PackSeed, steering: &Steering, may_mutate: bool) -> Result<Vec<Scenario>> {
+    fn fill(
+        &self,
+        seed: PackSeed,
+        steering: &Steering,
+        is_after_covering: bool,
+    ) -> Result<Vec<Scenario>> {
         let each = if self.source.has_aim() { DRAWN_UNDER_AIM } else { DRAWN };
         let (mut families, dice) = (seed.families(usize::MAX, FAMILY), &mut seed.spare_dice());
         dice.features = &self.offered - &steering.avoided;
@@ -128,15 +138,21 @@ impl<'a> Chooser<'a> {
         for done in (0..seed.size).step_by(PART) {
             let size = PART.min(seed.size - done);
             let families = families.by_ref().take((each * size).div_ceil(FAMILY)).collect_vec();
-            let drawn = self.drawn(&families, steering, may_mutate)?;
+            let drawn = self.drawn(&families, steering, is_after_covering)?;
             locked(&self.pool).add(drawn);
             for _ in 0..GENERATIONS {
                 let varied = self.varied(dice, VARIED * size / GENERATIONS)?;
                 locked(&self.pool).add(varied);
             }
             let pool = &mut *locked(&self.pool);
+            let admitted = |one| Some(one).filter(|one| self.source.admits(one));
+            let rehearse = |one| Candidate::of(admitted(one)?, self.subjects, 1.0);
             match seed.size {
                 1 => pack.extend(pool.take_one_to_run_alone()),
+                PART.. if self.has_sweeps && is_after_covering => {
+                    let (swept, left) = pool.take_swept(dice, size, &rehearse);
+                    pack.extend(swept.into_iter().chain(pool.take(left, &mut paid)));
+                }
                 _ => pack.extend(pool.take(size, &mut paid)),
             }
         }
@@ -199,12 +215,12 @@ impl<'a> Chooser<'a> {
         &self,
         families: &[PackSeed],
         steering: &Steering,
-        may_mutate: bool,
+        is_after_covering: bool,
     ) -> Result<Vec<Candidate>> {
         let mut all = Vec::new();
         for round in families.chunks(ROUND) {
             let dice = &mut round[0].spare_dice();
-            let parents = may_mutate.then(|| self.parents(dice, steering)).flatten();
+            let parents = is_after_covering.then(|| self.parents(dice, steering)).flatten();
             for seed in round {
                 let mutation = parents
                     .as_ref()
@@ -261,8 +277,14 @@ mod tests {
     use crate::campaign::schedule::Schedule;
     use crate::target::Scope;
 
+    const SHORT: Duration = Duration::from_secs(60);
+
     /// The covering set, and the next full pack.
-    fn first_packs(subject: Subject, seed: u64) -> (Vec<Scenario>, Vec<Scenario>) {
+    fn first_packs(
+        subject: Subject,
+        seed: u64,
+        budget: Duration,
+    ) -> (Vec<Scenario>, Vec<Scenario>) {
         let scope = Scope {
             resources: &[],
             examples: &[],
@@ -275,7 +297,7 @@ mod tests {
         let (source, subjects) = (Arc::clone(&subject.target).scenarios(scope).unwrap(), [subject]);
         let schedule = Schedule::new(seed, None, None, None).of_chosen();
         let corpus = Mutex::default();
-        let chooser = Chooser::new(&subjects, &*source, &corpus, schedule.opening());
+        let chooser = Chooser::new(&subjects, &*source, &corpus, schedule.opening(), budget);
         let next =
             schedule.filter(|plan| plan.seed.size > 1).nth(chooser.covering_set.len()).unwrap();
         (
@@ -286,8 +308,22 @@ mod tests {
 
     #[test]
     fn every_seed_opens_with_the_same_scenarios_and_goes_on_with_its_own() {
-        let [one, other] = [1, 2].map(|seed| first_packs(Subject::new("builtin").unwrap(), seed));
+        let [one, other] =
+            [1, 2].map(|seed| first_packs(Subject::new("builtin").unwrap(), seed, SHORT));
         assert!(!one.0.is_empty() && one.0 == other.0 && one.1 != other.1);
+    }
+
+    #[test]
+    fn a_long_run_has_the_same_covering_set_and_then_more_crowds_and_imports() {
+        let [short, long] = [SHORT, sweep::LEAST_BUDGET]
+            .map(|budget| first_packs(Subject::new("tofu@1.11.5").unwrap(), 1, budget));
+        assert!(short.0 == long.0);
+        for feature in [Feature::Crowd, Feature::ImportCommand] {
+            let users = |pack: &[Scenario]| {
+                pack.iter().filter(|one| one.features().contains(&feature)).count()
+            };
+            assert!(users(&long.1) >= users(&short.1) + 10, "{feature}");
+        }
     }
 
     #[test]
@@ -295,7 +331,7 @@ mod tests {
         let subject = Subject::new("tofu@1.11.5").unwrap();
         let offered = subject.traits().features.clone();
         let used: Features =
-            first_packs(subject, 1).0.iter().flat_map(Scenario::features).collect();
+            first_packs(subject, 1, SHORT).0.iter().flat_map(Scenario::features).collect();
         assert_eq!(offered.difference(&used).collect_vec(), [&Feature::Number; 0]);
     }
 }

@@ -5,7 +5,8 @@ use itertools::Itertools;
 use super::candidate::{Candidate, Paid};
 use super::counts::Counts;
 use super::examples::{Example, Examples};
-use crate::scenario::Scenario;
+use super::sweep::{PLACES_OF_CROWD, Sweeps};
+use crate::scenario::{Feature, Scenario};
 use crate::strategies::Dice;
 
 /// This many of the best that a pack leaves wait for the next. Some lost only because their commands
@@ -16,6 +17,7 @@ const KEPT: usize = 250;
 pub(super) struct Pool {
     pub counts: Counts,
     examples: Examples,
+    sweeps: Sweeps,
     waiting: Vec<Candidate>,
 }
 
@@ -40,6 +42,23 @@ impl Pool {
 
     pub(super) fn example(&self, dice: &mut Dice<'_>) -> Option<Example> {
         self.examples.draw(dice, &self.counts)
+    }
+
+    /// Takes what the sweeps have for `size` places of a pack, whatever it costs. Returns that
+    /// with the number of places left.
+    pub(super) fn take_swept(
+        &mut self,
+        dice: &mut Dice<'_>,
+        size: usize,
+        rehearse: &dyn Fn(Scenario) -> Option<Candidate>,
+    ) -> (Vec<Scenario>, usize) {
+        let swept = self.sweeps.next(dice, size, &self.examples, &self.waiting, rehearse);
+        swept.iter().for_each(|one| self.counts.add_chosen(one));
+        let places = |one: &Candidate| {
+            if one.features.contains(&Feature::Crowd) { PLACES_OF_CROWD } else { 1 }
+        };
+        let left = size.saturating_sub(swept.iter().map(places).sum());
+        (swept.iter().map(Candidate::scenario).collect(), left)
     }
 
     /// Takes `size` more for a pack, each time the candidate that adds the most to it for its cost.
