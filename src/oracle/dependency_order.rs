@@ -16,6 +16,7 @@ rule! {
     /// deleted before its dependency is updated. After a successful apply, no surviving object refers to one
     /// that the apply deleted, and a targeted one deletes nothing that what it leaves out needs.
     /// A command that does not reach an object, or fails to delete it, leaves its dependencies in state.
+    /// One that applies no config also leaves those of each attribute, where state has them.
     ///
     /// Allowed: an ordinary replacement deletes the old object while its dependents still point
     /// at it, even a dependent that waits for its own replacement to be created first, or, where
@@ -66,6 +67,18 @@ fn check_stored(run: &StepRun<'_>, verdict: &mut Verdict) {
         if let Some(lost) = old.needs.difference(&new.needs).filter(stays).find(is_declared) {
             let violation = run.violation(&old.name, Symptom::DependencyForgotten);
             verdict.violate(violation.seeing(lost, format!("[{}]", new.needs.iter().join(", "))));
+        }
+        // These decide which dependents a delete-first replacement takes with it.
+        let still_holds = |(attribute, needed): &&(String, String)| {
+            let refers = |own: &Resource| {
+                own.values.field(attribute).references().any(|to| to.resource == *needed)
+            };
+            stays(&needed) && run.layout.instance(&old.name).is_none_or(refers)
+        };
+        let mut lost = old.attribute_needs.difference(&new.attribute_needs).filter(still_holds);
+        if let Some((attribute, needed)) = lost.next().filter(|_| !run.step.command.applies()) {
+            let violation = run.violation(&old.name, Symptom::DependencyForgotten);
+            verdict.violate(violation.seeing(format!("{attribute} on {needed}"), "no such entry"));
         }
     }
 }
@@ -354,6 +367,21 @@ mod tests {
             run.trace[step].calls.swap(last - 1, last);
             run.assert_fails(&RULE, symptom);
         }
+    }
+
+    #[test]
+    fn a_refresh_keeps_what_each_attribute_depends_on() {
+        let steps =
+            json!([{"resources": pair(&[])}, {"command": "refresh-only", "resources": pair(&[])}]);
+        let mut run = Fixture::run(steps);
+        let store = |run: &mut Fixture, step: usize| {
+            let held = run.trace[step].said.state.0.iter_mut().find(|one| one.name == "b");
+            held.unwrap().attribute_needs.insert(("note".into(), "a".into()));
+        };
+        store(&mut run, 0);
+        run.assert_fails(&RULE, "state forgets a dependency that still holds");
+        store(&mut run, 1);
+        run.assert_passes(&RULE);
     }
 
     #[test]

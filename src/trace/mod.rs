@@ -326,6 +326,9 @@ pub struct Instance {
     /// An entry that is pending replacement, and so has no object, depends on it.
     #[serde(default)]
     pub(crate) has_pending_dependent: bool,
+    /// Each attribute with each instance that it refers to, where the engine stores that.
+    #[serde(default)]
+    pub(crate) attribute_needs: BTreeSet<(String, String)>,
 }
 
 impl Instance {

@@ -41,6 +41,8 @@ pub(super) struct Candidate {
     parts: Vec<(u64, f32)>,
     twin_cost: f32,
     pub cost_alone: f32,
+    /// Its instances in all steps, a twin's too. The memory that its traces take goes by this.
+    pub size: f32,
 }
 
 impl Candidate {
@@ -84,6 +86,7 @@ impl Candidate {
             rules,
             of_calls: Situations::of_calls(&scenario, &rehearsed),
             favour,
+            size: steps + twin_cost,
             cost_alone: calls + steps + twin_cost,
             json: serde_json::to_vec(&scenario).ok()?.into(),
             features,
@@ -102,7 +105,11 @@ impl Candidate {
 
     /// What it is likely to cost by failing as another has.
     pub(super) fn repeat_cost(&self, counts: &Counts) -> f32 {
-        REPEAT_COST * counts.risk(&self.situations).max(counts.triggers.risk(&self.features))
+        REPEAT_COST * self.risk(counts)
+    }
+
+    pub(super) fn risk(&self, counts: &Counts) -> f32 {
+        counts.risk(&self.situations).max(counts.triggers.risk(&self.features))
     }
 
     pub(super) fn cost(&self, paid: &Paid) -> f32 {

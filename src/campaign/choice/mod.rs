@@ -150,8 +150,7 @@ impl<'a> Chooser<'a> {
             match seed.size {
                 1 => pack.extend(pool.take_one_to_run_alone()),
                 PART.. if self.has_sweeps && is_after_covering => {
-                    let (swept, left) = pool.take_swept(dice, size, &rehearse);
-                    pack.extend(swept.into_iter().chain(pool.take(left, &mut paid)));
+                    pack.extend(pool.take_with_sweeps(dice, size, &mut paid, &rehearse));
                 }
                 _ => pack.extend(pool.take(size, &mut paid)),
             }

@@ -5,13 +5,19 @@ use itertools::Itertools;
 use super::candidate::{Candidate, Paid};
 use super::counts::Counts;
 use super::examples::{Example, Examples};
-use super::sweep::{PLACES_OF_CROWD, Sweeps};
-use crate::scenario::{Feature, Scenario};
+use super::sweep::Sweeps;
+use crate::scenario::Scenario;
 use crate::strategies::Dice;
 
 /// This many of the best that a pack leaves wait for the next. Some lost only because their commands
 /// would have needed calls of their own.
 const KEPT: usize = 250;
+
+/// In a long run, the most that a pack's scenarios may have in size for each of its places.
+const SIZE_OF_PLACE: f32 = 11.0;
+
+/// A known bug takes long to recognise in a crowd.
+const RISK_TOO_HIGH_TO_SWEEP: f32 = 0.25;
 
 #[derive(Default)]
 pub(super) struct Pool {
@@ -44,27 +50,32 @@ impl Pool {
         self.examples.draw(dice, &self.counts)
     }
 
-    /// Takes what the sweeps have for `size` places of a pack, whatever it costs. Returns that
-    /// with the number of places left.
-    pub(super) fn take_swept(
+    /// As `take`, for a long run. What the sweeps have comes first, whatever it costs. Scenarios get
+    /// larger as the small ones are used up, so their size in all is limited too.
+    pub(super) fn take_with_sweeps(
         &mut self,
         dice: &mut Dice<'_>,
-        size: usize,
+        count: usize,
+        paid: &mut Paid,
         rehearse: &dyn Fn(Scenario) -> Option<Candidate>,
-    ) -> (Vec<Scenario>, usize) {
-        let swept = self.sweeps.next(dice, size, &self.examples, &self.waiting, rehearse);
+    ) -> Vec<Scenario> {
+        let is_safe = |one: &Candidate| one.risk(&self.counts) < RISK_TOO_HIGH_TO_SWEEP;
+        let rehearse = |scenario| rehearse(scenario).filter(is_safe);
+        let swept = self.sweeps.next(dice, count, &self.examples, &self.waiting, &rehearse);
         swept.iter().for_each(|one| self.counts.add_chosen(one));
-        let places = |one: &Candidate| {
-            if one.features.contains(&Feature::Crowd) { PLACES_OF_CROWD } else { 1 }
-        };
-        let left = size.saturating_sub(swept.iter().map(places).sum());
-        (swept.iter().map(Candidate::scenario).collect(), left)
+        let room = SIZE_OF_PLACE * count as f32 - swept.iter().map(|one| one.size).sum::<f32>();
+        let rest = self.take_within(count - swept.len(), room, paid);
+        swept.iter().map(Candidate::scenario).chain(rest).collect()
     }
 
-    /// Takes `size` more for a pack, each time the candidate that adds the most to it for its cost.
-    pub(super) fn take(&mut self, size: usize, paid: &mut Paid) -> Vec<Scenario> {
+    /// Takes `count` more for a pack, each time the candidate that adds the most to it for its cost.
+    pub(super) fn take(&mut self, count: usize, paid: &mut Paid) -> Vec<Scenario> {
+        self.take_within(count, f32::INFINITY, paid)
+    }
+
+    fn take_within(&mut self, count: usize, mut room: f32, paid: &mut Paid) -> Vec<Scenario> {
         let (mut rated, mut pack) = (self.rate_all(), Vec::new());
-        while pack.len() < size && !rated.is_empty() {
+        while pack.len() < count && room > 0.0 && !rated.is_empty() {
             let mut worths = rated.iter().map(|one| one.worth(paid)).collect_vec();
             let mut refreshed = Vec::new();
             let best = loop {
@@ -79,6 +90,7 @@ impl Pool {
             let Rated { candidate, .. } = rated.swap_remove(best);
             self.counts.add_chosen(&candidate);
             candidate.pay(paid);
+            room -= candidate.size;
             pack.push(candidate.scenario());
         }
         self.waiting = rated.into_iter().map(|one| one.candidate).collect();

@@ -17,9 +17,6 @@ pub(super) const LEAST_BUDGET: Duration = Duration::from_secs(300);
 /// Each sweep may add a scenario for every so many places of a pack.
 const SHARE: usize = 12;
 
-/// A crowd's trace is large, so it takes this many places of a pack.
-pub(super) const PLACES_OF_CROWD: usize = 5;
-
 /// Both start again after this many scenarios, since races do not show every time.
 const PERIOD: usize = 10_000;
 

@@ -170,11 +170,15 @@ impl Run<'_, '_> {
         let mut refreshed = State::default();
         for instance in &self.prior.0 {
             let block = self.member.schemas[&instance.kind].block();
+            let drift = |action| Change {
+                deposed: instance.deposed,
+                ..Change::new(&instance.name, action)
+            };
             let Some(mut values) = self.member.cloud.lock().read(&instance.id) else {
                 if self.has(Fault::NoCrash) && self.member.step().command == Command::RefreshOnly {
                     return Err(Failure::new(FailureKind::Panic, "no object to refresh", ""));
                 }
-                self.member.said.drift.push(Change::new(&instance.name, Action::Delete));
+                self.member.said.drift.push(drift(Action::Delete));
                 continue;
             };
             if self.has(Fault::CleanRefresh) {
@@ -184,11 +188,7 @@ impl Run<'_, '_> {
             }
             if values != block.conform(&instance.values) {
                 let (before, after) = (Some(instance.values.clone()), Some(values.clone()));
-                self.member.said.drift.push(Change {
-                    before,
-                    after,
-                    ..Change::new(&instance.name, Action::Update)
-                });
+                self.member.said.drift.push(Change { before, after, ..drift(Action::Update) });
             }
             refreshed.0.push(Instance { values, ..instance.clone() });
         }

@@ -132,7 +132,13 @@ fn instance(name: &str, resource: &Json, served: &Served) -> Instance {
     let name_in = |urn: &str| parse_urn(urn).map(|(_, name)| name.to_owned());
     let mut values = served.block.conform(&read(&resource["outputs"]));
     values.insert(ID, Value::from_plain(&resource["id"]));
+    let by_property = resource["propertyDependencies"].as_object().into_iter().flatten();
+    let attribute_needs = by_property.flat_map(|(property, urns)| {
+        let urns = urns.as_array().into_iter().flatten().filter_map(Json::as_str);
+        urns.filter_map(name_in).map(|needed| (property.clone(), needed))
+    });
     Instance {
+        attribute_needs: attribute_needs.collect(),
         deposed: flag("delete"),
         tainted: flag("taint"),
         unfinished: resource["initErrors"].is_array(),

@@ -22,6 +22,10 @@ fn is_blank(value: &Value) -> bool {
     value.is_null() || value.is_zero()
 }
 
+fn is_marking(value: &Value) -> bool {
+    matches!(value, Value::Expression(call) if call.function.is_marking())
+}
+
 /// Whether the config marks an attribute as a whole. An ignored one may keep an unmarked value.
 fn is_marked(run: &StepRun<'_>, own: &Resource, attribute: &str) -> bool {
     let path = Path::attribute(attribute);
@@ -54,19 +58,20 @@ fn yields_mark(run: &StepRun<'_>, value: &Value) -> bool {
 fn against_config(case: &Case<'_>, run: &StepRun<'_>, own: &Resource, verdict: &mut Verdict) {
     let (name, said, binds) = (&own.name, &run.record.said, case.traits.binding_plan);
     let planned = run.change(name).and_then(|change| change.after.as_ref());
-    // Pulumi stores new outputs only when it writes the object.
-    let is_written =
-        || [Action::Create, Action::Replace, Action::Update].contains(&run.action(name));
-    let is_stored = run.step.command.applies() && (binds || is_written());
-    let holders = [
-        (
-            "the plan",
-            planned.filter(|_| binds && run.step.command.plans_config()),
-            &said.planned_marks,
-        ),
-        ("state", is_stored.then(|| run.stored(name)), &said.stored_marks),
-    ];
-    for (key, _) in own.values.entries().filter(|(key, _)| is_marked(run, own, key)) {
+    let is_written = [Action::Create, Action::Replace, Action::Update].contains(&run.action(name));
+    for (key, value) in own.values.entries().filter(|(key, _)| is_marked(run, own, key)) {
+        // Pulumi keeps the outputs of an object that it does not write, and marks one of those
+        // only where the input of that name is itself secret.
+        let is_renewed = binds || is_written || is_marking(value);
+        let is_stored = run.step.command.applies() && is_renewed;
+        let holders = [
+            (
+                "the plan",
+                planned.filter(|_| binds && run.step.command.plans_config()),
+                &said.planned_marks,
+            ),
+            ("state", is_stored.then(|| run.stored(name)), &said.stored_marks),
+        ];
         let path = Path::attribute(key);
         for (holder, values, marks) in holders {
             if values.is_some_and(|values| !is_blank(values.field(key))) {
@@ -103,8 +108,6 @@ fn check_outputs(case: &Case<'_>, run: &StepRun<'_>, verdict: &mut Verdict) {
     for (name, _) in said.outputs.iter().filter(|(_, value)| !value.is_null()) {
         let steps = case.scenario.steps[..=run.index].iter();
         let mut versions = steps.filter_map(|step| step.outputs.get(name));
-        let is_marking =
-            |value: &Value| matches!(value, Value::Expression(call) if call.function.is_marking());
         if versions.all(is_marking) {
             verdict.applies();
             if !said.stored_marks.has_output(name) {
@@ -132,6 +135,19 @@ mod tests {
         run.trace[0].said.planned_marks.add("a", [Path::attribute("note")]);
         run.assert_fails(&RULE, "state lacks a sensitive mark");
         run.trace[0].said.stored_marks.add("a", [Path::attribute("note")]);
+        run.assert_passes(&RULE);
+    }
+
+    #[test]
+    fn a_program_that_makes_an_input_secret_has_the_output_marked_without_a_write() {
+        let config =
+            |note| json!({"resources": [{"name": "a", "type": "thing", "values": {"note": note}}]});
+        let mut run =
+            Fixture::run(json!([config(json!("x")), config(json!({"$sensitive": ["x"]}))]));
+        (run.traits.keeps_marks, run.traits.binding_plan) = (true, false);
+        run.trace[1].said.plan.iter_mut().for_each(|change| change.action = Action::Same);
+        run.assert_fails(&RULE, "state lacks a sensitive mark");
+        run.trace[1].said.stored_marks.add("a", [Path::attribute("note")]);
         run.assert_passes(&RULE);
     }
 
