@@ -145,11 +145,10 @@ impl<'a> Chooser<'a> {
                 locked(&self.pool).add(varied);
             }
             let pool = &mut *locked(&self.pool);
-            let admitted = |one| Some(one).filter(|one| self.source.admits(one));
-            let rehearse = |one| Candidate::of(admitted(one)?, self.subjects, 1.0);
             match seed.size {
                 1 => pack.extend(pool.take_one_to_run_alone()),
                 PART.. if self.has_sweeps && is_after_covering => {
+                    let rehearse = |one| self.admitted(one, 1.0);
                     pack.extend(pool.take_with_sweeps(dice, size, &mut paid, &rehearse));
                 }
                 _ => pack.extend(pool.take(size, &mut paid)),
@@ -163,9 +162,8 @@ impl<'a> Chooser<'a> {
         for _ in 0..count.div_ceil(FAMILY) {
             check_interrupt()?;
             let Some(example) = locked(&self.pool).example(dice) else { break };
-            let mut varied = variations(dice, &example.scenario, &example.place, FAMILY);
-            varied.retain(|one| self.source.admits(one));
-            all.extend(self.rehearsed(varied, example.favour));
+            let varied = variations(dice, &example.scenario, &example.place, FAMILY);
+            all.extend(varied.into_iter().filter_map(|one| self.admitted(one, example.favour)));
         }
         Ok(all)
     }
@@ -260,11 +258,13 @@ impl<'a> Chooser<'a> {
 
     fn draw(&self, seed: PackSeed, steering: &Steering, favour: f32) -> Result<Vec<Candidate>> {
         check_interrupt()?;
-        Ok(self.rehearsed(self.source.generate(seed, &self.offers, steering)?, favour))
+        let drawn = self.source.generate(seed, &self.offers, steering)?.into_iter();
+        Ok(drawn.filter_map(|one| Candidate::of(one, self.subjects, favour)).collect())
     }
 
-    fn rehearsed(&self, scenarios: Vec<Scenario>, favour: f32) -> Vec<Candidate> {
-        scenarios.into_iter().filter_map(|one| Candidate::of(one, self.subjects, favour)).collect()
+    /// A scenario that the source did not draw may lie outside its aim.
+    fn admitted(&self, scenario: Scenario, favour: f32) -> Option<Candidate> {
+        self.source.admits(&scenario).then(|| Candidate::of(scenario, self.subjects, favour))?
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) const LEAST_BUDGET: Duration = Duration::from_secs(300);
 /// Each sweep may add a scenario for every so many places of a pack.
 const SHARE: usize = 12;
 
-/// Both start again after this many scenarios, since races do not show every time.
+/// Both start again after this many places of packs, since races do not show every time.
 const PERIOD: usize = 10_000;
 
 /// How many imports each feature is to be beside.
@@ -25,8 +25,8 @@ const IMPORTS: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Sweeps {
-    /// The scenarios chosen since the sweeps began.
-    scenarios: usize,
+    /// The places of packs since the sweeps began.
+    places: usize,
     crowded_rules: Vec<u32>,
     imports_beside: BTreeMap<Feature, usize>,
 }
@@ -41,10 +41,10 @@ impl Sweeps {
         drawn: &[Candidate],
         rehearse: &dyn Fn(Scenario) -> Option<Candidate>,
     ) -> Vec<Candidate> {
-        if self.scenarios >= PERIOD {
+        if self.places >= PERIOD {
             *self = Self::default();
         }
-        self.scenarios += size;
+        self.places += size;
         let mut all = Vec::new();
         if dice.has(Feature::Crowd) {
             all.extend(self.crowds(dice, size / SHARE, examples, rehearse));

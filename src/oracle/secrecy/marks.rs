@@ -36,7 +36,7 @@ fn is_marked(run: &StepRun<'_>, own: &Resource, attribute: &str) -> bool {
 
 fn yields_mark(run: &StepRun<'_>, value: &Value) -> bool {
     match value {
-        Value::Expression(call) if call.function.is_marking() => true,
+        _ if is_marking(value) => true,
         Value::Expression(call)
             if call.function.is_identity() || call.function == Function::Concat =>
         {
