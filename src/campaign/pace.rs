@@ -64,6 +64,10 @@ impl Pace {
         }
     }
 
+    pub(super) fn settling_share(&self) -> f32 {
+        self.settling.div_duration_f32((self.settling + self.searching).max(Duration::from_secs(1)))
+    }
+
     pub(super) fn slowest_pack(&self) -> Option<(usize, Duration)> {
         self.packs.iter().copied().max_by_key(|(_, time)| *time)
     }

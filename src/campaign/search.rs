@@ -233,7 +233,8 @@ impl<'a> Search<'_, 'a> {
         }
         if let Some(chooser) = &self.chooser {
             let repeats = locked(&memory.repeats).by_trigger();
-            return chooser.pack(seed, &steering, repeats);
+            let settling = self.progress().pace.settling_share();
+            return chooser.pack(seed, &steering, repeats, settling);
         }
         if deadline.is_some() {
             steering.avoided.extend(locked(&memory.repeats).steer(dice));

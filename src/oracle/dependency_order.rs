@@ -5,7 +5,9 @@ use itertools::Itertools;
 use super::{Case, StepRun, Symptom, Verdict, Witness};
 use crate::cloud::Operation::{self, Create, Delete, Read, Update};
 use crate::cloud::{Call, Outcome, label_of};
-use crate::scenario::{Attribute, Command, Layout, Mode, Path, Resource, Value, address};
+use crate::scenario::{
+    Attribute, Command, ID, Layout, Mode, Path, Reference, Resource, Value, address,
+};
 use crate::trace::Action;
 use crate::waiver::Waiver;
 
@@ -20,7 +22,7 @@ rule! {
     ///
     /// Allowed: an ordinary replacement deletes the old object while its dependents still point
     /// at it, even a dependent that waits for its own replacement to be created first, or, where
-    /// decisions are made as the program runs, one whose fate is not decided yet. An ignored or
+    /// decisions are made as the program runs, one that no force-new attribute ties to it. An ignored or
     /// Optional+Computed value keeps a stale id, and so does a resource outside the targets. An
     /// apply may delete what it names. A destroy or a refresh takes note of a
     /// dependency that the config has since withdrawn, and a move by hand erases dependencies. Where
@@ -239,6 +241,23 @@ impl<'a> Order<'a> {
         !self.case.traits.depends_by_block && earlier.any(|earlier| is_cut(&earlier.layout))
     }
 
+    /// Whether state and config agree that deleting `needed` first forces `name` to be replaced:
+    /// a force-new attribute of it is the id of `needed`.
+    fn must_go_with(&self, name: &str, needed: &str) -> bool {
+        let run = self.run;
+        let Some((old, own)) = run.old(name).zip(run.layout.instance(name)) else { return false };
+        let forces = |(key, source): &(String, String)| {
+            let fields = run.forecast.resources[name].block.fields();
+            source == needed
+                && fields.and_then(|all| all.get(key)).is_some_and(|one| one.force_new)
+                && *own.values.field(key) == Value::Reference(Reference::to(needed, ID))
+        };
+        run.step.is_whole()
+            && run.operations(needed) == [Delete, Create]
+            && own.ignore_changes.is_empty()
+            && old.attribute_needs.iter().any(forces)
+    }
+
     fn check_deletes(&mut self, name: &str) {
         let run = self.run;
         let goes = |name: &str, order: [Operation; 2]| run.operations(name) == order;
@@ -252,8 +271,12 @@ impl<'a> Order<'a> {
         for needed in deleted {
             let deletes_first =
                 self.needed(needed).chain([needed]).any(|other| goes(other, [Delete, Create]));
-            let excuse = ((waits || !self.case.traits.binding_plan) && deletes_first)
-                .then_some(Waiver::DependencyDeletesFirst);
+            let may_wait = if self.case.traits.binding_plan {
+                waits
+            } else {
+                !self.must_go_with(name, needed)
+            };
+            let excuse = (may_wait && deletes_first).then_some(Waiver::DependencyDeletesFirst);
             let excuse =
                 excuse.or(self.is_withdrawn(name, needed).then_some(Waiver::DependencyWithdrawn));
             let excuse = excuse.or(self.is_cut_off(name, needed).then_some(Waiver::LinkIsGone));
@@ -427,6 +450,22 @@ mod tests {
         run.assert_fails(&RULE, "a dependency is deleted before its dependent");
         run.traits.binding_plan = false;
         run.assert_exempts(&RULE, Waiver::DependencyDeletesFirst);
+    }
+
+    #[test]
+    fn a_dependent_whose_force_new_attribute_holds_the_id_goes_before_a_delete_first_replacement() {
+        let config = json!([{"name": "a", "type": "thing"}, {"name": "b", "type": "thing", "values": {"zone": {"$ref": "a.id"}}}]);
+        let mut run = Fixture::run(
+            json!([{"resources": config}, {"replace": ["a", "b"], "refresh": false, "resources": config}]),
+        );
+        let attributes = &mut run.scenario.schemas.get_mut("thing").unwrap().attributes;
+        attributes.get_mut("zone").unwrap().force_new = true;
+        run.traits.binding_plan = false;
+        run.trace[1].calls.swap(0, 1);
+        run.assert_exempts(&RULE, Waiver::DependencyDeletesFirst);
+        let held = run.trace[0].said.state.0.iter_mut().find(|one| one.name == "b");
+        held.unwrap().attribute_needs.insert(("zone".into(), "a".into()));
+        run.assert_fails(&RULE, "a dependency is deleted before its dependent");
     }
 
     #[test]

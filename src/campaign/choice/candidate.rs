@@ -47,7 +47,12 @@ pub(super) struct Candidate {
 
 impl Candidate {
     /// `None` if no subject can run it, or the model cannot follow it.
-    pub(super) fn of(mut scenario: Scenario, subjects: &[Subject], favour: f32) -> Option<Self> {
+    pub(super) fn of(
+        mut scenario: Scenario,
+        subjects: &[Subject],
+        favour: f32,
+        in_detail: bool,
+    ) -> Option<Self> {
         scenario.steps.retain(|step| !step.is_idle());
         let features = scenario.features();
         let subject = runner(subjects, &features)?;
@@ -80,7 +85,7 @@ impl Candidate {
             scenario.steps.iter().skip(1).rfind(|step| step.command.applies() && step.refresh);
         let twin_cost = fresh_apply.map_or(0.0, size)
             + if scenario.rewrite.is_some() { steps + calls / 2.0 } else { 0.0 };
-        let (situations, rules) = Situations::of(&scenario, &features, &rehearsed);
+        let (situations, rules) = Situations::of(&scenario, &features, &rehearsed, in_detail);
         Some(Self {
             situations,
             rules,
@@ -105,7 +110,7 @@ impl Candidate {
 
     /// What it is likely to cost by failing as another has.
     pub(super) fn repeat_cost(&self, counts: &Counts) -> f32 {
-        REPEAT_COST * self.risk(counts)
+        REPEAT_COST * counts.wariness * self.risk(counts)
     }
 
     pub(super) fn risk(&self, counts: &Counts) -> f32 {
@@ -136,7 +141,8 @@ pub(super) fn situations_at(
     let is_there = |index, name: &str| {
         index == violation.step && (violation.resource.is_empty() || name == violation.resource)
     };
-    Situations::in_part(scenario, &scenario.features(), &rehearse(scenario, subject), is_there).0
+    let rehearsed = rehearse(scenario, subject);
+    Situations::in_part(scenario, &scenario.features(), &rehearsed, true, is_there).0
 }
 
 fn runner<'s>(subjects: &'s [Subject], features: &Features) -> Option<&'s Subject> {

@@ -14,6 +14,8 @@ const LEAST_RISK: f32 = 0.2;
 pub(super) struct Counts {
     counters: Vec<Counter>,
     pub triggers: Triggers,
+    /// What the cost of a repeat is multiplied by.
+    pub wariness: f32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -27,6 +29,7 @@ impl Default for Counts {
         Self {
             counters: vec![Counter::default(); COUNTERS as usize],
             triggers: Triggers::default(),
+            wariness: 1.0,
         }
     }
 }

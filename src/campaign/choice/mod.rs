@@ -4,6 +4,7 @@
 mod candidate;
 mod circumstance;
 mod counts;
+mod detail;
 mod examples;
 mod pool;
 mod rehearsal;
@@ -18,7 +19,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use self::candidate::{Candidate, Paid, situations_at};
-use self::pool::Pool;
+use self::pool::{Pool, Room};
 use super::Corpus;
 use crate::error::{Error, Result};
 use crate::locked;
@@ -55,6 +56,11 @@ const FAVOUR: f32 = 4.0;
 
 /// The chance in a hundred that a candidate has only a few features.
 const NARROW_SHARE: usize = 65;
+
+/// The share of a run's time that violations should take at most. Above it, the risk of a repeat
+/// counts for more, up to so many times.
+const SETTLING_AIM: f32 = 0.15;
+const MAX_WARINESS: f32 = 4.0;
 
 /// The covering set is drawn from this seed, whatever the run's is.
 const COVERING_SEED: u64 = 0;
@@ -98,7 +104,7 @@ impl<'a> Chooser<'a> {
         let choose = |at: usize, seed: PackSeed| {
             let spare = if at + 1 == self.covering_set.len() { seed.size / 10 } else { 0 };
             let size = seed.size - spare;
-            let mut pack = self.fill(PackSeed { size, ..seed }, &Steering::default(), false)?;
+            let mut pack = self.fill(PackSeed { size, ..seed }, &Steering::default())?;
             pack.extend(self.with_unused_features(PackSeed { size: spare, ..seed })?);
             Ok(pack)
         };
@@ -110,27 +116,29 @@ impl<'a> Chooser<'a> {
             .collect()
     }
 
-    /// `repeats` says how often each trigger has led to a bug so far.
+    fn is_after_covering(&self) -> bool {
+        self.covering_set.iter().all(|(_, pack)| pack.get().is_some())
+    }
+
+    /// `repeats` says how often each trigger has led to a bug so far, and `settling` is the share of
+    /// the run's time that violations have taken.
     pub(super) fn pack(
         &self,
         seed: PackSeed,
         steering: &Steering,
         repeats: BTreeMap<Features, u32>,
+        settling: f32,
     ) -> Result<Vec<Scenario>> {
         let index = seed.index as usize;
         if let Some(covering) = self.covering(index + 1)?.get(index) {
             return Ok(covering.iter().take(seed.size).cloned().collect());
         }
         locked(&self.pool).counts.triggers.set_failures(repeats);
-        self.fill(seed, steering, true)
+        locked(&self.pool).counts.wariness = (settling / SETTLING_AIM).clamp(1.0, MAX_WARINESS);
+        self.fill(seed, steering)
     }
 
-    fn fill(
-        &self,
-        seed: PackSeed,
-        steering: &Steering,
-        is_after_covering: bool,
-    ) -> Result<Vec<Scenario>> {
+    fn fill(&self, seed: PackSeed, steering: &Steering) -> Result<Vec<Scenario>> {
         let each = if self.source.has_aim() { DRAWN_UNDER_AIM } else { DRAWN };
         let (mut families, dice) = (seed.families(usize::MAX, FAMILY), &mut seed.spare_dice());
         dice.features = &self.offered - &steering.avoided;
@@ -138,7 +146,7 @@ impl<'a> Chooser<'a> {
         for done in (0..seed.size).step_by(PART) {
             let size = PART.min(seed.size - done);
             let families = families.by_ref().take((each * size).div_ceil(FAMILY)).collect_vec();
-            let drawn = self.drawn(&families, steering, is_after_covering)?;
+            let drawn = self.drawn(&families, steering)?;
             locked(&self.pool).add(drawn);
             for _ in 0..GENERATIONS {
                 let varied = self.varied(dice, VARIED * size / GENERATIONS)?;
@@ -147,11 +155,13 @@ impl<'a> Chooser<'a> {
             let pool = &mut *locked(&self.pool);
             match seed.size {
                 1 => pack.extend(pool.take_one_to_run_alone()),
-                PART.. if self.has_sweeps && is_after_covering => {
-                    let rehearse = |one| self.admitted(one, 1.0);
-                    pack.extend(pool.take_with_sweeps(dice, size, &mut paid, &rehearse));
+                PART.. if self.has_sweeps && self.is_after_covering() => {
+                    let mut room = Room::of_places(size);
+                    let swept = pool.sweep(dice, size, &mut room, &|one| self.admitted(one, 1.0));
+                    let rest = pool.take(size.saturating_sub(swept.len()), room, &mut paid);
+                    pack.extend(swept.into_iter().chain(rest));
                 }
-                _ => pack.extend(pool.take(size, &mut paid)),
+                _ => pack.extend(pool.take(size, Room::UNLIMITED, &mut paid)),
             }
         }
         Ok(pack)
@@ -208,16 +218,11 @@ impl<'a> Chooser<'a> {
         Ok(pack)
     }
 
-    fn drawn(
-        &self,
-        families: &[PackSeed],
-        steering: &Steering,
-        is_after_covering: bool,
-    ) -> Result<Vec<Candidate>> {
+    fn drawn(&self, families: &[PackSeed], steering: &Steering) -> Result<Vec<Candidate>> {
         let mut all = Vec::new();
         for round in families.chunks(ROUND) {
             let dice = &mut round[0].spare_dice();
-            let parents = is_after_covering.then(|| self.parents(dice, steering)).flatten();
+            let parents = self.is_after_covering().then(|| self.parents(dice, steering)).flatten();
             for seed in round {
                 let mutation = parents
                     .as_ref()
@@ -259,12 +264,16 @@ impl<'a> Chooser<'a> {
     fn draw(&self, seed: PackSeed, steering: &Steering, favour: f32) -> Result<Vec<Candidate>> {
         check_interrupt()?;
         let drawn = self.source.generate(seed, &self.offers, steering)?.into_iter();
-        Ok(drawn.filter_map(|one| Candidate::of(one, self.subjects, favour)).collect())
+        Ok(drawn.filter_map(|one| self.candidate(one, favour)).collect())
     }
 
     /// A scenario that the source did not draw may lie outside its aim.
     fn admitted(&self, scenario: Scenario, favour: f32) -> Option<Candidate> {
-        self.source.admits(&scenario).then(|| Candidate::of(scenario, self.subjects, favour))?
+        self.source.admits(&scenario).then(|| self.candidate(scenario, favour))?
+    }
+
+    fn candidate(&self, scenario: Scenario, favour: f32) -> Option<Candidate> {
+        Candidate::of(scenario, self.subjects, favour, self.is_after_covering())
     }
 }
 
@@ -301,7 +310,7 @@ mod tests {
             schedule.filter(|plan| plan.seed.size > 1).nth(chooser.covering_set.len()).unwrap();
         (
             chooser.covering(usize::MAX).unwrap().concat(),
-            chooser.pack(next.seed, &Steering::default(), BTreeMap::new()).unwrap(),
+            chooser.pack(next.seed, &Steering::default(), BTreeMap::new(), 0.0).unwrap(),
         )
     }
 

@@ -6,15 +6,15 @@ use super::candidate::{Candidate, Paid};
 use super::counts::Counts;
 use super::examples::{Example, Examples};
 use super::sweep::Sweeps;
-use crate::scenario::Scenario;
+use crate::scenario::{Feature, Scenario};
 use crate::strategies::Dice;
 
 /// This many of the best that a pack leaves wait for the next. Some lost only because their commands
 /// would have needed calls of their own.
 const KEPT: usize = 250;
 
-/// In a long run, the most that a pack's scenarios may have in size for each of its places.
-const SIZE_OF_PLACE: f32 = 11.0;
+/// The part of a pack's room that the sweep of crowds may take.
+const CROWDS_SHARE: f32 = 0.6;
 
 /// A known bug takes long to recognise in a crowd.
 const RISK_TOO_HIGH_TO_SWEEP: f32 = 0.25;
@@ -27,6 +27,23 @@ pub(super) struct Pool {
     waiting: Vec<Candidate>,
 }
 
+/// The size that a part of a pack may still take, which decides its memory.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    size: f32,
+    /// What a candidate is charged for each unit of its size, even in steps that it shares.
+    price: f32,
+}
+
+impl Room {
+    pub(super) const UNLIMITED: Self = Self { size: f32::INFINITY, price: 0.0 };
+
+    /// For a long run, whose scenarios get larger as the small ones are used up.
+    pub(super) fn of_places(count: usize) -> Self {
+        Self { size: 10.0 * count as f32, price: 1.5 }
+    }
+}
+
 struct Rated {
     candidate: Candidate,
     /// Its gain when that was last worked out. It can only have fallen since.
@@ -35,8 +52,9 @@ struct Rated {
 }
 
 impl Rated {
-    fn worth(&self, paid: &Paid) -> f32 {
-        self.gain / (self.candidate.cost(paid) + self.repeat_cost)
+    fn worth(&self, paid: &Paid, price_of_size: f32) -> f32 {
+        let Self { candidate, gain, repeat_cost } = self;
+        gain / (candidate.cost(paid) + repeat_cost + price_of_size * candidate.size)
     }
 }
 
@@ -50,33 +68,38 @@ impl Pool {
         self.examples.draw(dice, &self.counts)
     }
 
-    /// As `take`, for a long run. What the sweeps have comes first, whatever it costs. Scenarios get
-    /// larger as the small ones are used up, so their size in all is limited too.
-    pub(super) fn take_with_sweeps(
+    /// What the sweeps have for `count` places of a pack, whatever it costs.
+    pub(super) fn sweep(
         &mut self,
         dice: &mut Dice<'_>,
         count: usize,
-        paid: &mut Paid,
+        room: &mut Room,
         rehearse: &dyn Fn(Scenario) -> Option<Candidate>,
     ) -> Vec<Scenario> {
-        let is_safe = |one: &Candidate| one.risk(&self.counts) < RISK_TOO_HIGH_TO_SWEEP;
+        let Self { counts, examples, sweeps, waiting } = self;
+        let is_safe = |one: &Candidate| one.risk(counts) < RISK_TOO_HIGH_TO_SWEEP;
         let rehearse = |scenario| rehearse(scenario).filter(is_safe);
-        let swept = self.sweeps.next(dice, count, &self.examples, &self.waiting, &rehearse);
-        swept.iter().for_each(|one| self.counts.add_chosen(one));
-        let room = SIZE_OF_PLACE * count as f32 - swept.iter().map(|one| one.size).sum::<f32>();
-        let rest = self.take_within(count - swept.len(), room, paid);
-        swept.iter().map(Candidate::scenario).chain(rest).collect()
+        sweeps.advance(count);
+        let mut swept = Vec::new();
+        if dice.has(Feature::Crowd) {
+            swept.extend(sweeps.crowds(room.size * CROWDS_SHARE, examples, counts, &rehearse));
+        }
+        if dice.has(Feature::ImportCommand) {
+            swept.extend(sweeps.imports(count, waiting, &rehearse));
+        }
+        for one in &swept {
+            counts.add_chosen(one);
+            room.size -= one.size;
+        }
+        swept.iter().map(Candidate::scenario).collect()
     }
 
-    /// Takes `count` more for a pack, each time the candidate that adds the most to it for its cost.
-    pub(super) fn take(&mut self, count: usize, paid: &mut Paid) -> Vec<Scenario> {
-        self.take_within(count, f32::INFINITY, paid)
-    }
-
-    fn take_within(&mut self, count: usize, mut room: f32, paid: &mut Paid) -> Vec<Scenario> {
+    /// Takes up to `count` more for a pack, each time the candidate that adds the most to it for
+    /// its cost.
+    pub(super) fn take(&mut self, count: usize, mut room: Room, paid: &mut Paid) -> Vec<Scenario> {
         let (mut rated, mut pack) = (self.rate_all(), Vec::new());
-        while pack.len() < count && room > 0.0 && !rated.is_empty() {
-            let mut worths = rated.iter().map(|one| one.worth(paid)).collect_vec();
+        while pack.len() < count && room.size > 0.0 && !rated.is_empty() {
+            let mut worths = rated.iter().map(|one| one.worth(paid, room.price)).collect_vec();
             let mut refreshed = Vec::new();
             let best = loop {
                 let best = worths.iter().position_max_by(|a, b| a.total_cmp(b)).unwrap_or(0);
@@ -84,13 +107,13 @@ impl Pool {
                     break best;
                 }
                 rated[best].gain = rated[best].candidate.gain(&self.counts);
-                worths[best] = rated[best].worth(paid);
+                worths[best] = rated[best].worth(paid, room.price);
                 refreshed.push(best);
             };
             let Rated { candidate, .. } = rated.swap_remove(best);
             self.counts.add_chosen(&candidate);
             candidate.pay(paid);
-            room -= candidate.size;
+            room.size -= candidate.size;
             pack.push(candidate.scenario());
         }
         self.waiting = rated.into_iter().map(|one| one.candidate).collect();
@@ -120,7 +143,7 @@ impl Pool {
     fn drop_the_worst(&mut self) {
         let (mut rated, nothing) = (self.rate_all(), Paid::new());
         // The bits of a float that is not negative are in its order.
-        rated.sort_by_cached_key(|one| std::cmp::Reverse(one.worth(&nothing).to_bits()));
+        rated.sort_by_cached_key(|one| std::cmp::Reverse(one.worth(&nothing, 0.0).to_bits()));
         self.waiting = rated.into_iter().map(|one| one.candidate).collect();
         if let Some(rest) = self.waiting.get_mut(KEPT - KEPT / 10..) {
             rest.sort_by_cached_key(|one| {

@@ -7,6 +7,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use itertools::Itertools;
 
 use super::circumstance::{Circumstance, Encounter, Kind, encounters};
+use super::detail;
 use super::rehearsal::Rehearsed;
 use crate::scenario::{Feature, Features, Scenario, Step, address};
 use crate::strategies::Place;
@@ -76,8 +77,9 @@ impl Situations {
         scenario: &Scenario,
         features: &Features,
         rehearsed: &[Rehearsed],
+        in_detail: bool,
     ) -> (Self, Rules) {
-        let (mut all, rules) = Self::in_part(scenario, features, rehearsed, |_, _| true);
+        let (mut all, rules) = Self::in_part(scenario, features, rehearsed, in_detail, |_, _| true);
         all.0.extend(features.iter().map(|one| (hash(one), FEATURE)));
         // They are counted, so that variations can turn to the rare ones.
         all.0.extend(rules.keys().map(|rule| (*rule, 0.0)));
@@ -90,6 +92,7 @@ impl Situations {
         scenario: &Scenario,
         features: &Features,
         rehearsed: &[Rehearsed],
+        in_detail: bool,
         is_wanted: impl Fn(usize, &str) -> bool,
     ) -> (Self, Rules) {
         // The instances of one block mostly meet the same.
@@ -98,6 +101,9 @@ impl Situations {
         let (met, mut rules) = (encounters(scenario, rehearsed), Rules::new());
         for (index, (own, met)) in rehearsed.iter().zip(&met).enumerate() {
             for (name, one) in met.iter().filter(|(name, _)| is_wanted(index, name)) {
+                if in_detail {
+                    all.0.extend(detail::of(&scenario.steps[index], own, met, name));
+                }
                 let mut note = |rule| {
                     rules
                         .entry(rule)
@@ -355,6 +361,7 @@ mod tests {
             &scenario,
             &Features::new(),
             &rehearse(&scenario, &Subject::new("builtin").unwrap()),
+            true,
         )
         .0
     }

@@ -1,5 +1,7 @@
 //! The sensitive marks in plans and in state, which decide what later commands hide or encrypt.
 
+use itertools::Itertools;
+
 use crate::oracle::{Case, StepRun, Symptom, Verdict, Violation};
 use crate::scenario::{Function, Path, Resource, Value};
 use crate::trace::{Action, Marks};
@@ -106,9 +108,10 @@ fn against_prior(run: &StepRun<'_>, prior: &Marks, verdict: &mut Verdict) {
 fn check_outputs(case: &Case<'_>, run: &StepRun<'_>, verdict: &mut Verdict) {
     let said = &run.record.said;
     for (name, _) in said.outputs.iter().filter(|(_, value)| !value.is_null()) {
-        let steps = case.scenario.steps[..=run.index].iter();
-        let mut versions = steps.filter_map(|step| step.outputs.get(name));
-        if versions.all(is_marking) {
+        let runs = case.steps[..=run.index].iter().rev();
+        let since = runs.take_while_inclusive(|earlier| !earlier.applies_in_full());
+        let versions = since.filter_map(|earlier| earlier.step.outputs.get(name));
+        if versions.map(is_marking).all_equal_value() == Ok(true) {
             verdict.applies();
             if !said.stored_marks.has_output(name) {
                 verdict.violate(lost(run, "", "an output"));
@@ -163,6 +166,21 @@ mod tests {
         run.assert_passes(&RULE);
         run.trace[1].said.stored_marks = Marks::default();
         run.assert_fails(&RULE, "an output lacks a sensitive mark");
+    }
+
+    #[test]
+    fn an_output_that_becomes_sensitive_is_marked_by_an_apply_and_not_by_a_plan() {
+        for (command, fails) in [("apply", true), ("plan", false)] {
+            let mut run = Fixture::run(json!([
+                {"resources": [], "outputs": {"o": "x"}},
+                {"command": command, "resources": [], "outputs": {"o": {"$sensitive": ["x"]}}},
+            ]));
+            run.traits.keeps_marks = true;
+            for record in &mut run.trace {
+                record.said.outputs.insert("o".into(), "x".into());
+            }
+            assert_eq!(run.verdict(&RULE).violations.len(), usize::from(fails), "{command}");
+        }
     }
 
     #[test]
