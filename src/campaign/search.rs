@@ -280,6 +280,7 @@ impl<'a> Search<'_, 'a> {
                 raws.extend(RawFinding::all_in(subjects, subject, evidence));
             }
         }
+        self.chooser.iter().for_each(|chooser| chooser.note_passes(&passed));
         // Scenarios that share the step of a violation share the violation.
         let raws = raws
             .into_iter()

@@ -178,6 +178,15 @@ impl<'a> Chooser<'a> {
         Ok(all)
     }
 
+    pub(super) fn note_passes(&self, scenarios: &[&Scenario]) {
+        if self.has_sweeps {
+            let rehearsed = scenarios.iter().filter_map(|one| self.candidate((*one).clone(), 1.0));
+            let small =
+                rehearsed.filter(|one| !one.features.contains(&Feature::Crowd)).collect_vec();
+            locked(&self.pool).passed.renew(&small);
+        }
+    }
+
     /// Makes the search wary of the situation in which a violation was seen.
     pub(super) fn note_failure(
         &self,
@@ -308,10 +317,9 @@ mod tests {
         let chooser = Chooser::new(&subjects, &*source, &corpus, schedule.opening(), budget);
         let next =
             schedule.filter(|plan| plan.seed.size > 1).nth(chooser.covering_set.len()).unwrap();
-        (
-            chooser.covering(usize::MAX).unwrap().concat(),
-            chooser.pack(next.seed, &Steering::default(), BTreeMap::new(), 0.0).unwrap(),
-        )
+        let covering = chooser.covering(usize::MAX).unwrap().concat();
+        chooser.note_passes(&covering.iter().collect_vec());
+        (covering, chooser.pack(next.seed, &Steering::default(), BTreeMap::new(), 0.0).unwrap())
     }
 
     #[test]
@@ -330,7 +338,7 @@ mod tests {
             let users = |pack: &[Scenario]| {
                 pack.iter().filter(|one| one.features().contains(&feature)).count()
             };
-            assert!(users(&long.1) >= users(&short.1) + 10, "{feature}");
+            assert!(users(&long.1) >= users(&short.1) + 5, "{feature}");
         }
     }
 

@@ -14,15 +14,16 @@ use crate::strategies::Dice;
 const KEPT: usize = 250;
 
 /// The part of a pack's room that the sweep of crowds may take.
-const CROWDS_SHARE: f32 = 0.6;
+const CROWDS_SHARE: f32 = 0.4;
 
-/// A known bug takes long to recognise in a crowd.
 const RISK_TOO_HIGH_TO_SWEEP: f32 = 0.25;
 
 #[derive(Default)]
 pub(super) struct Pool {
     pub counts: Counts,
     examples: Examples,
+    /// Crowds are made of these. A known bug takes long to recognise in one, and they had none.
+    pub passed: Examples,
     sweeps: Sweeps,
     waiting: Vec<Candidate>,
 }
@@ -76,13 +77,13 @@ impl Pool {
         room: &mut Room,
         rehearse: &dyn Fn(Scenario) -> Option<Candidate>,
     ) -> Vec<Scenario> {
-        let Self { counts, examples, sweeps, waiting } = self;
+        let Self { counts, passed, sweeps, waiting, .. } = self;
         let is_safe = |one: &Candidate| one.risk(counts) < RISK_TOO_HIGH_TO_SWEEP;
         let rehearse = |scenario| rehearse(scenario).filter(is_safe);
         sweeps.advance(count);
         let mut swept = Vec::new();
         if dice.has(Feature::Crowd) {
-            swept.extend(sweeps.crowds(room.size * CROWDS_SHARE, examples, counts, &rehearse));
+            swept.extend(sweeps.crowds(room.size * CROWDS_SHARE, passed, counts, &rehearse));
         }
         if dice.has(Feature::ImportCommand) {
             swept.extend(sweeps.imports(count, waiting, &rehearse));
