@@ -8,6 +8,7 @@ mod changes;
 mod check;
 mod choice;
 mod code;
+mod compact;
 mod corpus;
 mod events;
 mod executor;

@@ -128,6 +128,15 @@ mod tests {
     }
 
     #[test]
+    fn a_summary_that_is_cut_short_has_the_same_gist_wherever_the_cut_falls() {
+        for padding in 0..40 {
+            let names = "module.m.sim_thing.a (destroy), ".repeat(30);
+            let summary = format!("Cycle: a.{}, {names}", "b".repeat(padding + 1));
+            assert_eq!(gist(&Failure::new(FailureKind::Error, &summary, "")), "Cycle");
+        }
+    }
+
+    #[test]
     fn a_real_provider_may_refuse_a_new_config_but_not_the_one_that_it_applied() {
         let refusing = |text| {
             let mut run = Fixture::run(

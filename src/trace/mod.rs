@@ -358,6 +358,9 @@ pub enum FailureKind {
     Garbage,
 }
 
+/// In characters.
+const LONGEST_SUMMARY: usize = 400;
+
 /// A command that did not succeed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -423,7 +426,13 @@ impl Failure {
     /// Describes a failure. The credentials that subjects were given are hidden in it.
     pub fn new(kind: FailureKind, summary: &str, detail: &str) -> Self {
         let [summary, detail] = [summary, detail].map(crate::credentials::hide);
-        let summary = summary.trim().lines().next().unwrap_or_default().chars().take(400).collect();
+        let line = summary.trim().lines().next().unwrap_or_default();
+        let summary = match line.char_indices().nth(LONGEST_SUMMARY) {
+            // Half of a name would pass for a word of the message, and so change the symptom.
+            Some((end, _)) => line[..end].rsplit_once(' ').map_or(&line[..end], |(whole, _)| whole),
+            None => line,
+        }
+        .to_owned();
         let detail = detail.trim().chars().take(6000).collect();
         Self { kind, summary, detail, resource: String::new(), others: Vec::new() }
     }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::counts::Counts;
 use super::rehearsal::rehearse;
 use super::situation::{Rules, Situations, hash};
+use crate::campaign::compact::Compact;
 use crate::oracle::Violation;
 use crate::scenario::{Command, Features, Resource, Scenario, Step};
 use crate::target::Subject;
@@ -29,8 +30,7 @@ const SHARE_WHEN_ALONE: f32 = 0.01;
 pub(super) type Paid = HashSet<u64>;
 
 pub(super) struct Candidate {
-    /// Thousands of candidates wait at once, and JSON takes a twentieth of the memory.
-    json: Box<[u8]>,
+    pub compact: Compact,
     pub features: Features,
     pub situations: Situations,
     pub of_calls: Situations,
@@ -43,6 +43,19 @@ pub(super) struct Candidate {
     pub cost_alone: f32,
     /// Its instances in all steps, a twin's too. The memory that its traces take goes by this.
     pub size: f32,
+}
+
+/// The allowance for the risk that a candidate fails as another has.
+pub(super) struct Caution {
+    /// The part of its gain that counts.
+    trust: f32,
+    repeat_cost: f32,
+}
+
+impl Caution {
+    pub(super) fn worth(&self, gain: f32, cost: f32) -> f32 {
+        self.trust * gain / (cost + self.repeat_cost)
+    }
 }
 
 impl Candidate {
@@ -93,7 +106,7 @@ impl Candidate {
             favour,
             size: steps + twin_cost,
             cost_alone: calls + steps + twin_cost,
-            json: serde_json::to_vec(&scenario).ok()?.into(),
+            compact: Compact::of(&scenario),
             features,
             parts,
             twin_cost,
@@ -101,16 +114,18 @@ impl Candidate {
     }
 
     pub(super) fn scenario(&self) -> Scenario {
-        serde_json::from_slice(&self.json).expect("a scenario reads back")
+        self.compact.scenario()
     }
 
     pub(super) fn gain(&self, counts: &Counts) -> f32 {
         self.favour * counts.gain(&self.situations)
     }
 
-    /// What it is likely to cost by failing as another has.
-    pub(super) fn repeat_cost(&self, counts: &Counts) -> f32 {
-        REPEAT_COST * counts.wariness * self.risk(counts)
+    pub(super) fn caution(&self, counts: &Counts) -> Caution {
+        let (risk, wariness) = (self.risk(counts), counts.wariness);
+        // What is avoided stays rare, so its gain would in the end outweigh any cost.
+        let trust = (1.0 - risk.min(0.5)).powf(3.0 * (wariness - 1.0));
+        Caution { trust, repeat_cost: REPEAT_COST * wariness * risk }
     }
 
     pub(super) fn risk(&self, counts: &Counts) -> f32 {
@@ -128,7 +143,7 @@ impl Candidate {
 
     pub(super) fn worth_alone(&self, counts: &Counts) -> f32 {
         let gain = counts.gain(&self.of_calls) + SHARE_WHEN_ALONE * self.gain(counts);
-        gain / (self.cost_alone + self.repeat_cost(counts))
+        self.caution(counts).worth(gain, self.cost_alone)
     }
 }
 

@@ -14,7 +14,7 @@ const LEAST_RISK: f32 = 0.2;
 pub(super) struct Counts {
     counters: Vec<Counter>,
     pub triggers: Triggers,
-    /// What the cost of a repeat is multiplied by.
+    /// How much the risk of a repeat counts, from 1 up.
     pub wariness: f32,
 }
 

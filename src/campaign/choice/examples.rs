@@ -2,13 +2,12 @@
 //! these, so a rule that random histories seldom reach gets as many as any other.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::candidate::Candidate;
 use super::counts::Counts;
-use crate::scenario::Scenario;
+use crate::campaign::compact::Compact;
 use crate::strategies::{Dice, Place};
 
 /// How many are kept for a rule, and how many of those each batch of candidates replaces.
@@ -20,7 +19,7 @@ const HALF_LIFE: usize = 12;
 
 #[derive(Clone)]
 pub(super) struct Example {
-    pub scenario: Arc<Scenario>,
+    pub compact: Compact,
     pub place: Place,
     pub favour: f32,
 }
@@ -38,8 +37,8 @@ impl Examples {
             for one in
                 showing.into_iter().k_smallest_by(RENEWED, |a, b| price(a).total_cmp(&price(b)))
             {
-                let (scenario, place) = (one.scenario().into(), one.rules[&rule].clone());
-                kept.push_front(Example { scenario, place, favour: one.favour });
+                let (compact, place) = (one.compact.clone(), one.rules[&rule].clone());
+                kept.push_front(Example { compact, place, favour: one.favour });
             }
             kept.truncate(KEPT);
         }

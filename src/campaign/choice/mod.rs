@@ -172,7 +172,7 @@ impl<'a> Chooser<'a> {
         for _ in 0..count.div_ceil(FAMILY) {
             check_interrupt()?;
             let Some(example) = locked(&self.pool).example(dice) else { break };
-            let varied = variations(dice, &example.scenario, &example.place, FAMILY);
+            let varied = variations(dice, &example.compact.scenario(), &example.place, FAMILY);
             all.extend(varied.into_iter().filter_map(|one| self.admitted(one, example.favour)));
         }
         Ok(all)
@@ -250,7 +250,7 @@ impl<'a> Chooser<'a> {
             return Some(([favourite.clone(), favourite.clone()], FAVOUR));
         }
         let offered = dice.percent(MUTANT_SHARE).then(|| &self.offered - &steering.avoided)?;
-        corpus.parents(dice, &offered).map(|parents| (parents.map(Scenario::clone), 1.0))
+        corpus.parents(dice, &offered).map(|parents| (parents, 1.0))
     }
 
     /// A family often dwells on a feature that few scenarios have used.

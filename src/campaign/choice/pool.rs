@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::candidate::{Candidate, Paid};
+use super::candidate::{Candidate, Caution, Paid};
 use super::counts::Counts;
 use super::examples::{Example, Examples};
 use super::sweep::Sweeps;
@@ -32,7 +32,8 @@ pub(super) struct Pool {
 #[derive(Clone, Copy)]
 pub(super) struct Room {
     size: f32,
-    /// What a candidate is charged for each unit of its size, even in steps that it shares.
+    /// What a candidate is charged, times the square of its size. Pairs of circumstances grow as
+    /// that does, so with less the largest would win once the plain situations are used up.
     price: f32,
 }
 
@@ -41,7 +42,7 @@ impl Room {
 
     /// For a long run, whose scenarios get larger as the small ones are used up.
     pub(super) fn of_places(count: usize) -> Self {
-        Self { size: 10.0 * count as f32, price: 1.5 }
+        Self { size: 10.0 * count as f32, price: 0.15 }
     }
 }
 
@@ -49,13 +50,13 @@ struct Rated {
     candidate: Candidate,
     /// Its gain when that was last worked out. It can only have fallen since.
     gain: f32,
-    repeat_cost: f32,
+    caution: Caution,
 }
 
 impl Rated {
     fn worth(&self, paid: &Paid, price_of_size: f32) -> f32 {
-        let Self { candidate, gain, repeat_cost } = self;
-        gain / (candidate.cost(paid) + repeat_cost + price_of_size * candidate.size)
+        let Self { candidate, gain, caution } = self;
+        caution.worth(*gain, candidate.cost(paid) + price_of_size * candidate.size.powi(2))
     }
 }
 
@@ -134,7 +135,7 @@ impl Pool {
     fn rate_all(&mut self) -> Vec<Rated> {
         let rate = |candidate: Candidate| Rated {
             gain: candidate.gain(&self.counts),
-            repeat_cost: candidate.repeat_cost(&self.counts),
+            caution: candidate.caution(&self.counts),
             candidate,
         };
         self.waiting.drain(..).map(rate).collect()

@@ -61,7 +61,8 @@ impl Sweeps {
                 continue;
             }
             *tries += 1;
-            let made = kept.iter().filter_map(|one| in_a_crowd(&one.scenario, &one.place));
+            let made =
+                kept.iter().filter_map(|one| in_a_crowd(&one.compact.scenario(), &one.place));
             let mut rehearsed = made.sorted_by_cached_key(bulk).filter_map(rehearse);
             let Some(crowd) = rehearsed.find(|one| crowded_rules(one).contains(&rule)) else {
                 continue;

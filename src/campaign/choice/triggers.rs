@@ -41,7 +41,7 @@ impl Triggers {
         let held = self.known.iter().filter(|(needs, _)| needs.is_subset(features));
         let share =
             |(_, tally): (_, &Tally)| (tally.failed as f32 - 0.5) / (tally.chosen + 2) as f32;
-        held.map(share).fold(0.0, f32::max).min(1.0)
+        held.map(share).sum::<f32>().clamp(0.0, 1.0)
     }
 }
 

@@ -46,7 +46,7 @@ impl Corpus {
                 parsing::check_format(&origin, Some(format), FORMAT)?;
             }
             match read(json) {
-                Some(Line { scenario, behaviours, .. }) => self.offer(scenario, behaviours),
+                Some(Line { scenario, behaviours, .. }) => self.offer(&scenario, behaviours),
                 None => warnings.push(format!("{origin}: this entry is damaged, and is dropped")),
             }
         }
@@ -63,9 +63,13 @@ impl Corpus {
     /// What does not fit is left out, the longest lines first.
     fn to_text(&self, max_bytes: usize) -> serde_json::Result<String> {
         let held =
-            self.smallest.iter().map(|(behaviour, entry)| (&entry.scenario, behaviour.clone()));
-        let lines = held.into_grouping_map().collect().into_iter().map(|(scenario, behaviours)| {
-            serde_json::to_string(&Line { format: FORMAT, behaviours, scenario })
+            self.smallest.iter().map(|(behaviour, entry)| (&entry.compact, behaviour.clone()));
+        let lines = held.into_grouping_map().collect().into_iter().map(|(compact, behaviours)| {
+            serde_json::to_string(&Line {
+                format: FORMAT,
+                behaviours,
+                scenario: compact.scenario(),
+            })
         });
         let mut lines: Vec<String> = lines.try_collect()?;
         lines.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
@@ -99,7 +103,7 @@ mod tests {
             let steps = vec![json!({"resources": [{"name": "a", "type": "thing"}]}); *steps];
             let whole = json!({"format": 1, "schemas": {"thing": {}}, "steps": steps});
             let scenario = Scenario::parse("", &whole.to_string()).unwrap();
-            corpus.offer(scenario, behaviours.iter().map(ToString::to_string).collect());
+            corpus.offer(&scenario, behaviours.iter().map(ToString::to_string).collect());
         }
         corpus
     }

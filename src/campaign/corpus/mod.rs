@@ -12,6 +12,7 @@ use itertools::Itertools;
 
 use self::behaviour::behaviours;
 pub(crate) use self::file::CORPUS_FILE;
+use super::compact::Compact;
 use crate::scenario::{Features, Scenario};
 use crate::strategies::Dice;
 use crate::strategies::shrink::bulk;
@@ -30,7 +31,7 @@ pub(crate) struct Corpus {
 }
 
 struct Entry {
-    scenario: Scenario,
+    compact: Compact,
     features: Features,
     bulk: usize,
 }
@@ -40,7 +41,7 @@ impl Corpus {
     pub(super) fn learn(&mut self, scenario: &Scenario, trace: &Trace) {
         let shown = behaviours(scenario, trace);
         shown.iter().for_each(|one| *self.seen.entry(one.clone()).or_default() += 1);
-        self.offer(scenario.clone(), shown);
+        self.offer(scenario, shown);
     }
 
     /// Takes note of a scenario that was the first to reach these spans of code.
@@ -52,7 +53,7 @@ impl Corpus {
     ) {
         self.favourites
             .extend((is_changed && !scenario.schemas.is_empty()).then(|| scenario.clone()));
-        self.offer(scenario.clone(), spans.map(|span| format!("reaches {span}")).collect());
+        self.offer(scenario, spans.map(|span| format!("reaches {span}")).collect());
     }
 
     /// A scenario that reaches the changed code, if there is one.
@@ -60,12 +61,16 @@ impl Corpus {
         dice.pick(&self.favourites)
     }
 
-    fn offer(&mut self, scenario: Scenario, behaviours: BTreeSet<String>) {
+    fn offer(&mut self, scenario: &Scenario, behaviours: BTreeSet<String>) {
         // With no resource type, there is nothing to go on with.
         if scenario.schemas.is_empty() {
             return;
         }
-        let entry = Entry { features: scenario.features(), bulk: bulk(&scenario), scenario };
+        let entry = Entry {
+            features: scenario.features(),
+            bulk: bulk(scenario),
+            compact: Compact::of(scenario),
+        };
         let entry = Arc::new(entry);
         for behaviour in behaviours {
             let held = self.smallest.entry(behaviour).or_insert_with(|| Arc::clone(&entry));
@@ -77,15 +82,11 @@ impl Corpus {
 
     /// Two scenarios that have only the `offered` features, the rarer first. `None` if too few were
     /// drawn.
-    pub(super) fn parents(
-        &self,
-        dice: &mut Dice<'_>,
-        offered: &Features,
-    ) -> Option<[&Scenario; 2]> {
+    pub(super) fn parents(&self, dice: &mut Dice<'_>, offered: &Features) -> Option<[Scenario; 2]> {
         let drawn = (0..PARENTS_DRAWN)
             .filter_map(|_| self.smallest.iter().nth(dice.below(self.smallest.len())));
         let usable = drawn.filter(|(_, entry)| entry.features.is_subset(offered));
         let by_rarity = usable.sorted_by_key(|(behaviour, _)| self.seen.get(*behaviour));
-        by_rarity.map(|(_, entry)| &entry.scenario).next_array()
+        by_rarity.map(|(_, entry)| entry.compact.scenario()).next_array()
     }
 }
