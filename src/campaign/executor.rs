@@ -8,6 +8,7 @@ use std::path::Path;
 use itertools::{Itertools, izip};
 
 use super::pack;
+use crate::cloud::Operation;
 use crate::engine::{Tuning, Workspace};
 use crate::error::Result;
 use crate::oracle::{self, Case, Comparison, Oracle, Verdict, Violation};
@@ -165,12 +166,18 @@ impl<'a> Executor<'a> {
         Ok(self.shows(&[case; COPIES_FOR_RACE])?.into_iter().max().flatten())
     }
 
-    /// Whether the first subject goes wrong in another way by that step, so that the violation's absence
-    /// there says nothing.
+    /// Whether the first subject goes wrong in another way by that step, or ends that step by a fault
+    /// before it could have the error. The violation's absence there then says nothing.
     pub(super) fn may_mask(&mut self, (scenario, wanted): (&Scenario, &Violation)) -> Result<bool> {
         let judged =
             self.judge_alone(SubjectPair::of(0), Trial { scenario, oracles: oracle::all() })?;
-        Ok(judged.violations().any(|found| found.step <= wanted.step && !found.is_pervasive))
+        let is_cut_short = wanted.oracle == oracle::CRASH
+            && judged.trace.get(wanted.step).is_some_and(|record| {
+                record.said.failure.is_some()
+                    && record.calls.iter().all(|call| call.operation == Operation::Read)
+            });
+        Ok(is_cut_short
+            || judged.violations().any(|found| found.step <= wanted.step && !found.is_pervasive))
     }
 
     /// Runs a trial alone, with the whole time limit, to test a suspected hang. A subject that then

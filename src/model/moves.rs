@@ -14,6 +14,8 @@ impl<'a> Situation<'a> {
     /// The address that the step gives to what state holds at `old`.
     pub(crate) fn destination(&self, old: &str) -> String {
         let new = self.step().destination(old);
+        // A destroy refreshes in a plan of its own, so an implied move can follow an explicit one.
+        let plans_twice = self.step().command.destroys() && self.step().refresh;
         match () {
             () if !self.moves() => old.to_owned(),
             // A Pulumi alias belongs to a resource, so it applies only if the program
@@ -21,11 +23,11 @@ impl<'a> Situation<'a> {
             () if !self.traits.plans_every_command && self.layout().instance(&new).is_none() => {
                 old.to_owned()
             }
-            () if new == old
+            () if (new == old || plans_twice)
                 && self.traits.plans_every_command
                 && self.step().command != Command::StateMove =>
             {
-                self.implied(old)
+                self.implied(&new)
             }
             () => new,
         }

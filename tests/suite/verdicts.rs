@@ -365,6 +365,37 @@ fn a_destroy_after_a_move_tells_a_deposed_object_from_the_one_that_is_gone() {
 }
 
 #[test]
+fn a_destroy_that_refreshes_makes_an_implied_move_after_an_explicit_one() {
+    let config = |module: &str, repeat| json!([{"name": module, "role": "module"}, {"name": format!("{module}.c"), "type": "thing", "repeat": repeat}]);
+    for refresh in [true, false] {
+        let steps = json!([
+            {"resources": config("m", json!({"count": 1}))},
+            {"command": "destroy", "refresh": refresh, "moved": [{"from": "m", "to": "a"}], "resources": config("a", json!(null))},
+        ]);
+        passes("tofu@1.11.5", &steps);
+    }
+}
+
+#[test]
+fn a_known_error_is_still_known_where_a_fault_hides_it_on_an_older_release() {
+    let sandbox = Sandbox::new();
+    let steps = json!([
+        {"resources": [{"name": "a", "type": "thing"}, {"name": "b", "type": "thing"}]},
+        {
+            "command": "plan", "targets": ["b"], "schemas": {"thing": {"version": 1}}, "resources": [],
+            "removed": {"b": "forget"}, "faults": [{"resource": "b", "operation": "read"}],
+        },
+    ]);
+    sandbox.write(
+        "s.json",
+        json!({"format": 1, "schemas": {"thing": {}}, "steps": steps}).to_string(),
+    );
+    // That release reads what it forgets, and so meets the fault.
+    sandbox.run("replay s.json --engine terraform@1.8.5").exits(0);
+    sandbox.run("replay s.json --engine terraform@1.15.5").exits(0).says("known no-crash-98d52ed6");
+}
+
+#[test]
 #[ignore = "builds Pulumi"]
 fn pulumi_may_keep_what_an_entry_pending_replacement_needs() {
     let a = json!({"name": "a", "type": "thing"});
