@@ -357,8 +357,9 @@ impl<'a> Campaign<'a> {
 
     fn leave_unsettled(&self, raw: &RawFinding) -> Result<()> {
         let (pair, subject) = (raw.pair, self.subjects[raw.pair.subject].identity());
-        // With no record that it could be, a panic or a leak needs no more runs to be a finding.
+        // A panic or a leak needs no more runs to be a finding, unless a record or a baseline could have it.
         if raw.violation.is_self_evident()
+            && self.subjects[pair.subject].baseline.is_none()
             && !self
                 .suspects(raw)
                 .iter()
