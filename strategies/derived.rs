@@ -63,11 +63,15 @@ impl Values<'_, '_> {
 
     fn expression(&mut self, kind: &Type, chance: usize) -> Option<Value> {
         let fits = |function: &Function| {
-            function.parameters(kind).is_some() && *function != Function::Each
+            function.parameters(kind).is_some()
+                && *function != Function::Each
+                && (self.scope.is_transient || !function.is_ephemeral())
         };
         let functions: Vec<Function> = Function::iter().filter(fits).collect();
-        let weight = |function: &Function| {
-            if function.is_marking() || *function == Function::Length { 3 } else { 1 }
+        let weight = |function: &Function| match function {
+            _ if function.is_ephemeral() => 12,
+            _ if function.is_marking() || *function == Function::Length => 3,
+            _ => 1,
         };
         let feature = self.dice.sometimes(
             &functions.iter().map(|one| (weight(one), one.feature())).collect::<Vec<_>>(),
@@ -151,6 +155,18 @@ impl Values<'_, '_> {
             _ => marks().find(|function| function.feature() == feature)?.of([value.clone()]),
         };
         self.scope.admits(kind, &toggled).then_some(toggled)
+    }
+
+    /// One of a block's texts. It is usually computed, and often ephemeral.
+    pub(super) fn transient_text(&mut self) -> Value {
+        let ways = [(2, Feature::EphemeralResource), (1, Feature::EphemeralValue)];
+        let feature = self.dice.sometimes(&ways, 50);
+        let function =
+            self.dice.pick(Function::iter().filter(|one| Some(one.feature()) == feature));
+        function
+            .map(|one| self.call(one, &Type::String))
+            .or_else(|| self.derived(&Type::String, 3))
+            .unwrap_or("x".into())
     }
 
     /// The value of an output. It is usually computed, since a literal output tests little.

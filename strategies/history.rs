@@ -3,9 +3,10 @@
 use super::lifecycle::Lifecycle;
 use super::shape::{Activity, StepOutline};
 use super::value::Values;
-use super::{Dice, Shape, real_types, repair, schema};
+use super::{Dice, Shape, expression, mistake, real_types, repair, schema};
 use crate::scenario::{
-    Command, Feature, Path, Resource, Rewrite, Scenario, Schemas, Scope, Step, Type,
+    Command, EncryptionKey, Feature, ImportForm, Path, Resource, Rewrite, Scenario, Schemas, Scope,
+    Signature, Step, Type,
 };
 
 /// The kinds of edit, by weight. `ForceNew` here means changing a force-new attribute's value.
@@ -42,8 +43,21 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
         scenario,
         is_about_values,
     };
+    let kept = history.scenario.steps.len();
     shape.outlines.iter().for_each(|outline| history.advance(*outline));
+    let evaluates = shape.outlines.iter().any(|outline| outline.invocation.evaluates);
+    if evaluates {
+        history.add_expressions(&shape.functions);
+    } else if history.dice.uses(Feature::GenerateConfig, 6) {
+        history.generate_config();
+    }
     let History { dice, mut scenario, .. } = history;
+    if !evaluates && dice.uses(Feature::Mistake, 12) {
+        let index = kept + dice.below(scenario.steps.len() - kept);
+        mistake::insert(dice, &mut scenario, index);
+    }
+    scenario.json_syntax =
+        !evaluates && (scenario.json_syntax || dice.uses(Feature::JsonSyntax, 10));
     // A slow write reveals a missing ordering only if the resource has dependencies or dependents.
     let is_tied = |name: &str| {
         scenario.resources().any(|other| {
@@ -90,9 +104,21 @@ impl<'a, 'd> History<'a, 'd> {
 
     fn advance(&mut self, StepOutline { invocation, activity }: StepOutline) {
         let previous = self.step.clone();
-        let crate::scenario::Invocation { command, refresh, interrupted, before_upgrade, .. } =
-            invocation;
-        self.step = Step { command, refresh, interrupted, before_upgrade, ..previous.config() };
+        let crate::scenario::Invocation {
+            command,
+            refresh,
+            interrupted,
+            before_upgrade,
+            inspects,
+            ..
+        } = invocation;
+        self.step =
+            Step { command, refresh, interrupted, before_upgrade, inspects, ..previous.config() };
+        self.step.encryption = match previous.encryption {
+            Some(key) => Some(if self.dice.percent(40) { key.other() } else { key }),
+            None => (self.scenario.steps.is_empty() && self.dice.uses(Feature::Encryption, 1))
+                .then_some(EncryptionKey::Old),
+        };
         let recovery = (activity == Activity::AfterFailure).then(|| self.dice.count(&[3, 3, 3]));
         if activity == Activity::SameAgain || recovery == Some(0) {
             self.step.replace.clone_from(&previous.replace);
@@ -124,6 +150,28 @@ impl<'a, 'd> History<'a, 'd> {
         if recovery.is_some() {
             self.drift_deposed(&previous);
         }
+        self.repair();
+        self.finish_step();
+    }
+
+    fn add_expressions(&mut self, functions: &[Signature]) {
+        let Some(last) = self.scenario.steps.last_mut() else { return };
+        let scope = Scope::of(&self.step, self.step.resources.len(), &self.schemas);
+        last.expressions = expression::expressions(self.dice, functions, scope);
+    }
+
+    /// Adds a plan that imports a new resource, and leaves its block to the engine.
+    fn generate_config(&mut self) {
+        let Some((kind, schema)) = self.dice.pick(&self.schemas) else { return };
+        let values = Values::at(self.dice, Scope::literal()).body(&schema.attributes);
+        let name = format!("imported{}", self.scenario.steps.len());
+        self.step = Step { command: Command::Plan, ..self.step.config() };
+        self.step.resources.push(Resource {
+            values,
+            import: true,
+            import_form: ImportForm::Generated,
+            ..Resource::new(&name, kind)
+        });
         self.repair();
         self.finish_step();
     }

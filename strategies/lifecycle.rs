@@ -1,10 +1,12 @@
 //! A resource's settings: dependencies, replacement order, ignored paths and the like.
 
+use strum::IntoEnumIterator;
+
 use super::Dice;
 use super::value::Values;
 use crate::scenario::{
-    FORBIDDEN, Feature, ID, Mode, OBJECTS, Path, Pick, Reference, Resource, Scope, Segment,
-    Spelling, Type, Value,
+    ActionEvent, Configuration, FORBIDDEN, Feature, ID, Mode, OBJECTS, Path, Pick, Reference,
+    Resource, Scope, Segment, Spelling, Type, Value,
 };
 
 const IGNORING: [Feature; 5] = [
@@ -17,7 +19,7 @@ const IGNORING: [Feature; 5] = [
 
 /// Each setting, with its chance in a hundred of being on at first, which is also its weight
 /// among toggles. `IgnoreAttribute` stands for every kind of ignored path.
-const SETTINGS: [(usize, Feature); 13] = [
+const SETTINGS: [(usize, Feature); 19] = [
     (48, Feature::CreateBeforeDestroy),
     (40, Feature::DependsOn),
     (40, Feature::IgnoreAttribute),
@@ -31,6 +33,12 @@ const SETTINGS: [(usize, Feature); 13] = [
     (10, Feature::Precondition),
     (18, Feature::Postcondition),
     (3, Feature::Provisioner),
+    (12, Feature::WriteOnly),
+    (10, Feature::ProviderAlias),
+    (10, Feature::ProviderForEach),
+    (3, Feature::ProviderAddress),
+    (5, Feature::ProviderArgument),
+    (10, Feature::Action),
 ];
 
 pub(super) struct Lifecycle<'a> {
@@ -110,6 +118,16 @@ impl Lifecycle<'_> {
             Feature::Provisioner => return resource.destroy_provisioner ^= true,
             Feature::Precondition => return self.flip_precondition(dice, resource),
             Feature::ReplaceTriggeredBy => return self.flip_trigger(dice, resource, other),
+            Feature::WriteOnly => return self.flip_text(dice, resource, 1),
+            Feature::ProviderArgument => return self.flip_text(dice, resource, 2),
+            Feature::ProviderAlias | Feature::ProviderForEach | Feature::ProviderAddress => {
+                return self.flip_provider(dice, resource, setting);
+            }
+            Feature::Action => {
+                let event =
+                    dice.pick(ActionEvent::iter()).filter(|event| !resource.actions.remove(event));
+                return resource.actions.extend(event);
+            }
             Feature::RetainOnDelete => return resource.retain_on_delete ^= true,
             Feature::DeletedWith => {
                 return resource.deleted_with = other.xor(resource.deleted_with.take());
@@ -125,8 +143,35 @@ impl Lifecycle<'_> {
         resource.precondition = match () {
             () if !resource.precondition.is_null() => Value::Null,
             () if dice.uses(Feature::FailingCondition, 8) => FORBIDDEN.into(),
-            () => Values::at(dice, self.scope).derived(&Type::String, 3).unwrap_or("x".into()),
+            () => Values::at(dice, self.scope.of_texts()[0]).transient_text(),
         };
+    }
+
+    /// `position` is the text's in `Resource::texts`.
+    fn flip_text(&self, dice: &mut Dice<'_>, resource: &mut Resource, position: usize) {
+        let mut flipped = resource.clone();
+        *flipped.texts_mut()[position] = match resource.texts()[position] {
+            Value::Null => Values::at(dice, self.scope.of_texts()[position]).transient_text(),
+            _ => Value::Null,
+        };
+        self.adopt_if_valid(resource, flipped);
+    }
+
+    fn flip_provider(&self, dice: &mut Dice<'_>, resource: &mut Resource, setting: Feature) {
+        let named = match setting {
+            Feature::ProviderForEach => Configuration::PerKey,
+            Feature::ProviderAddress => Configuration::Fork,
+            _ if dice.percent(50) => Configuration::East,
+            _ => Configuration::West,
+        };
+        let provider = Some(named).filter(|named| resource.provider != Some(*named));
+        self.adopt_if_valid(resource, Resource { provider, ..resource.clone() });
+    }
+
+    fn adopt_if_valid(&self, resource: &mut Resource, flipped: Resource) {
+        if self.scope.check_provider(&flipped).is_ok() {
+            *resource = flipped;
+        }
     }
 
     fn flip_trigger(&self, dice: &mut Dice<'_>, resource: &mut Resource, source: Option<String>) {

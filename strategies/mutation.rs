@@ -38,7 +38,7 @@ fn outline(step: &Step) -> StepOutline {
     // What a state command names is its argument, and no `-target`.
     let extent = if step.command.edits_state() { Extent::Whole } else { invocation.extent };
     StepOutline {
-        invocation: Invocation { extent, before_upgrade: false, ..invocation },
+        invocation: Invocation { extent, before_upgrade: false, evaluates: false, ..invocation },
         activity: if step.faults.is_empty() { Activity::Edits } else { Activity::CloudFaults },
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use crate::scenario::{
     Function, Mode, Path, Pick, Reference, Resource, Scenario, Schemas, Scope, Step, Type, Value,
-    address,
+    address, value::show_number,
 };
 
 pub(super) fn scenario(scenario: &mut Scenario) {
@@ -33,6 +33,7 @@ pub(super) fn drop_unused_schemas(scenario: &mut Scenario) {
 
 /// Drops the targets, replacements, faults, drift, moves and removals that have become invalid.
 pub(super) fn mentions(scenario: &mut Scenario, index: usize, schemas: &Schemas) {
+    settings(scenario, index);
     let (mut step, old) = (scenario.steps[index].clone(), &scenario.steps[index]);
     for named in [&mut step.targets, &mut step.excludes] {
         named.retain(|one| scenario.check_target(old, one).is_ok());
@@ -60,7 +61,27 @@ pub(super) fn mentions(scenario: &mut Scenario, index: usize, schemas: &Schemas)
         .filter(|(name, _)| scenario.check_removal(&step, name).is_ok())
         .map(|(name, how)| (name.clone(), *how))
         .collect();
+    step.mistake = old.mistake.clone().filter(|mistake| step.admits_mistake(mistake));
+    if !scenario.can_evaluate(&step) {
+        step.expressions.clear();
+    }
+    step.inspects &= step.can_inspect();
     scenario.steps[index] = step;
+}
+
+/// Mends the settings of a step that depend on the steps before it.
+fn settings(scenario: &mut Scenario, index: usize) {
+    let first = scenario.steps[0].encryption;
+    scenario.steps[index].encryption = first.and(scenario.steps[index].encryption.or(first));
+    for at in 0..scenario.steps[index].resources.len() {
+        let own = &scenario.steps[index].resources[at];
+        let other_type = !own.name.contains('.')
+            && scenario.block_named(&own.name).is_some_and(|first| first.other_type);
+        let keeps_form = own.import && scenario.check_import_form(index, own).is_ok();
+        let own = &mut scenario.steps[index].resources[at];
+        (own.other_type, own.import_form) =
+            (other_type, if keeps_form { own.import_form } else { Default::default() });
+    }
 }
 
 pub(super) fn config(step: &mut Step, schemas: &Schemas) {
@@ -88,6 +109,11 @@ pub(super) fn config(step: &mut Step, schemas: &Schemas) {
         .iter()
         .map(|(name, output)| (name.clone(), value(root, &Type::Dynamic, output)))
         .collect();
+    let root = Scope::of(step, step.resources.len(), schemas);
+    let is_lost = |part: &Value| matches!(part, Value::Reference(to) if root.check_any_attribute(to).is_err());
+    let mended = |one: &Value| one.replace(&mut |part| is_lost(part).then(|| "x".into()));
+    step.expressions =
+        step.expressions.iter().map(|(name, one)| (name.clone(), mended(one))).collect();
 }
 
 fn resource(scope: Scope<'_>, mut resource: Resource, schemas: &Schemas) -> Resource {
@@ -99,13 +125,23 @@ fn resource(scope: Scope<'_>, mut resource: Resource, schemas: &Schemas) -> Reso
     resource.replace_triggered_by.retain(|to| scope.check_trigger(to).is_ok());
     resource.replace_on_changes.retain(settable);
     resource.secrets.retain(settable);
+    for (name, _) in fields.iter().filter(|(_, attribute)| attribute.was_number) {
+        if let Value::Number(number) = resource.values.field(name) {
+            resource.values.insert(name, Value::String(show_number(number)));
+        }
+    }
+    if scope.check_provider(&resource).is_err() {
+        (resource.provider, resource.provider_token) = Default::default();
+    }
     let block = Type::Block(fields);
     resource.ignore_changes.retain(|path| block.can_ignore(path));
     if resource.ignore_changes.is_empty() {
         resource.spelling = Default::default();
     }
     resource.values = value(scope, &block, &resource.values);
-    resource.precondition = value(scope, &Type::String, &resource.precondition);
+    for (scope, text) in scope.of_texts().into_iter().zip(resource.texts_mut()) {
+        *text = value(scope, &Type::String, text);
+    }
     resource
 }
 

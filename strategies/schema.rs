@@ -36,7 +36,35 @@ pub(super) fn schema(dice: &mut Dice<'_>) -> Schema {
     }
     let has_blocks = attributes.values().any(|attribute| attribute.kind.is_block());
     let nested_attributes = has_blocks && dice.uses(Feature::NestedAttribute, 35);
-    Schema { attributes, nested_attributes, ..Schema::default() }
+    if nested_attributes {
+        give_nested_settings(dice, &mut attributes);
+    }
+    let [private_data, identity] =
+        [Feature::PrivateData, Feature::Identity].map(|one| dice.uses(one, 30));
+    Schema { attributes, nested_attributes, private_data, identity, ..Schema::default() }
+}
+
+/// Unlike a block, a nested attribute has settings of its own.
+fn give_nested_settings(dice: &mut Dice<'_>, fields: &mut Fields) {
+    for own in fields.values_mut().filter(|one| one.kind.is_block()) {
+        let is_set = matches!(own.kind, Type::Set(_));
+        let Some(inner) = own.kind.inner_fields_mut() else { continue };
+        let may_be_computed = !is_set && inner.values().all(|one| !one.kind.is_block());
+        match dice.uses(Feature::NestedSetting, 50).then(|| dice.count(&[3, 3, 2, 2])) {
+            Some(0) => own.sensitive = true,
+            Some(1) => own.mode = Mode::Required,
+            Some(2) if may_be_computed => {
+                inner.values_mut().for_each(|one| {
+                    *one = Attribute { mode: Mode::Computed, ..Attribute::of(one.kind.clone()) }
+                });
+                own.mode = Mode::Computed;
+            }
+            Some(_) => own.force_new = true,
+            // What is inside a set has no place of its own to be computed in.
+            None if is_set => {}
+            None => give_nested_settings(dice, inner),
+        }
+    }
 }
 
 /// `spine` is how many levels of blocks must lie below.
@@ -64,10 +92,12 @@ fn block(dice: &mut Dice<'_>, depth: usize, spine: usize) -> Option<Attribute> {
         (2, Feature::SingleBlock),
         (3, Feature::ListBlock),
         (3, Feature::SetBlock),
+        (2, Feature::MapBlock),
     ])?;
     let mut inner = fields(dice, depth + 1, spine);
     Some(match nesting {
         Feature::SingleBlock => Attribute::of(Type::Block(inner)),
+        Feature::MapBlock => Attribute::of(Type::Map(Type::Block(inner).into())),
         Feature::ListBlock => Attribute::of(Type::List(Type::Block(inner).into())),
         _ => {
             if Type::Block(inner.clone()).holds(&Attribute::is_filled_in) || dice.percent(70) {
@@ -172,17 +202,33 @@ fn add(fields: &mut Fields, attribute: Attribute) {
 /// What a new release of a provider might do to `schema`.
 pub(super) fn evolve(dice: &mut Dice<'_>, schema: &Schema) -> Schema {
     let mut schema = schema.clone();
-    let changes =
-        [(3, Feature::NewDefault), (3, Feature::NewAttribute), (1, Feature::SchemaUpgrade)];
+    let changes = [
+        (3, Feature::NewDefault),
+        (3, Feature::NewAttribute),
+        (1, Feature::SchemaUpgrade),
+        (2, Feature::NewType),
+    ];
     let Some(change) = dice.feature(&changes) else { return schema };
+    if change == Feature::NewType {
+        let numbers = schema
+            .attributes
+            .values_mut()
+            .filter(|one| one.kind == Type::Number && one.default.is_null());
+        if let Some(own) = dice.pick(numbers) {
+            (own.kind, own.was_number, schema.version) = (Type::String, true, schema.version + 1);
+        }
+        return schema;
+    }
     schema.version +=
         u32::from(change == Feature::SchemaUpgrade || dice.uses(Feature::SchemaUpgrade, 20));
     let mut fields = &mut schema.attributes;
     // A set of blocks without a key cannot take a default.
     let can_enter =
         |kind: &Type| kind.is_block() && (kind.is_keyed_set() || !matches!(kind, Type::Set(_)));
-    while let Some(name) =
-        fields.iter().find(|(_, a)| can_enter(&a.kind) && dice.percent(35)).map(|(n, _)| n.clone())
+    while let Some(name) = fields
+        .iter()
+        .find(|(_, a)| can_enter(&a.kind) && a.mode != Mode::Computed && dice.percent(35))
+        .map(|(n, _)| n.clone())
     {
         let inner = fields.get_mut(&name).and_then(|block| block.kind.inner_fields_mut());
         fields = inner.expect("a block has fields");

@@ -1,7 +1,7 @@
 //! What the scenarios of a pack share: their features and their sequence of commands.
 
 use crate::scenario::{
-    Command, Exclusion, Extent, Feature, Features, Fields, Invocation, Scenario,
+    Command, Exclusion, Extent, Feature, Features, Fields, Invocation, Scenario, Signature,
 };
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,6 +25,7 @@ pub(crate) struct Shape {
     pub start: Option<Arc<Scenario>>,
     pub outlines: Vec<StepOutline>,
     pub real_types: Arc<BTreeMap<String, Fields>>,
+    pub functions: Arc<[Signature]>,
 }
 
 /// How the user and the results so far bias the generation of the next pack.
@@ -38,6 +39,8 @@ pub(crate) struct Steering {
     pub narrow_share: usize,
     /// Resource types to use in place of random ones.
     pub real_types: Arc<BTreeMap<String, Fields>>,
+    /// What expressions may call, besides HCL's syntax.
+    pub functions: Arc<[Signature]>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -120,6 +123,9 @@ impl Shape {
                 follow_up(dice, &mut outlines);
             }
         }
+        if urged.contains(&Feature::Expression) || dice.uses(Feature::Expression, 5) {
+            end_with_expressions(dice, &mut outlines);
+        }
         let mut kept = &features & &OF_STEPS.into();
         kept.extend(start.iter().flat_map(|start| &start.features() & offered));
         Self {
@@ -133,6 +139,7 @@ impl Shape {
             outlines,
             offered: offered.clone(),
             real_types: Arc::clone(&steering.real_types),
+            functions: Arc::clone(&steering.functions),
         }
     }
 
@@ -196,6 +203,14 @@ fn outlines(dice: &mut Dice<'_>, offered: &Features) -> Vec<StepOutline> {
     outlines
 }
 
+/// Expressions need little of a history, so at most its first step stays.
+fn end_with_expressions(dice: &mut Dice<'_>, outlines: &mut Vec<StepOutline>) {
+    outlines.truncate(dice.count(&[3, 1]));
+    let mut last = plain(Command::SavedPlan, Activity::Edits);
+    last.invocation.evaluates = true;
+    outlines.push(last);
+}
+
 fn outlines_after(dice: &mut Dice<'_>, mutation: &Mutation) -> Vec<StepOutline> {
     let mut outlines = mutation.outlines.clone();
     if outlines.is_empty() {
@@ -240,6 +255,10 @@ fn plain(command: Command, activity: Activity) -> StepOutline {
         extent: Extent::Whole,
         interrupted: false,
         before_upgrade: false,
+        evaluates: false,
+        inspects: false,
+        generates_config: false,
+        is_encrypted: false,
     };
     StepOutline { invocation, activity }
 }
@@ -284,7 +303,7 @@ fn outline(dice: &mut Dice<'_>) -> StepOutline {
     outline
 }
 
-/// May add targets or exclusions, cloud faults or an interrupt to a step.
+/// May add targets or exclusions, cloud faults, an inspection or an interrupt to a step.
 fn vary(dice: &mut Dice<'_>, StepOutline { invocation, activity }: &mut StepOutline) {
     let may_narrow = invocation.command.plans_config() || dice.has(Feature::TargetState);
     let narrowing = [(4, Feature::Target), (3, Feature::Exclude), (2, Feature::TargetDependents)];
@@ -302,5 +321,6 @@ fn vary(dice: &mut Dice<'_>, StepOutline { invocation, activity }: &mut StepOutl
     if dice.sometimes(&[(1, Feature::FailBefore), (1, Feature::FailAfter)], chance).is_some() {
         *activity = Activity::CloudFaults;
     }
+    invocation.inspects = dice.uses(Feature::Inspect, 6);
     invocation.interrupted = invocation.command.writes() && dice.uses(Feature::Interrupt, 5);
 }

@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 
+use super::Dice;
 use super::history::History;
 use super::lifecycle::Lifecycle;
 use super::value::Values;
 use crate::scenario::{
-    CROWD, Command, Feature, Move, Removal, Repeat, Resource, Role, Scope, address,
+    CROWD, Command, Feature, ImportForm, Move, Removal, Repeat, Resource, Role, Scope, address,
 };
 
 /// Every module uses the same few names, so that names recur at several levels.
@@ -15,6 +16,20 @@ const DATA_SOURCES: &[&str] = &["p", "q", "r"];
 const MODULES: &[&str] = &["m", "n"];
 const KEYS: &[&str] = &["x", "y", "z"];
 const AWKWARD_KEYS: &[&str] = &["a.b", "two words", "é/x"];
+
+pub(super) fn import_form(dice: &mut Dice<'_>) -> ImportForm {
+    use Feature::{ImportByIdentity, ImportComputedId, ImportForEach, ImportInstances};
+    let forms =
+        [(2, ImportInstances), (3, ImportForEach), (1, ImportComputedId), (1, ImportByIdentity)];
+    match dice.sometimes(&forms, 60) {
+        Some(ImportInstances) if dice.percent(30) => ImportForm::Last,
+        Some(ImportInstances) => ImportForm::Each,
+        Some(ImportForEach) => ImportForm::ForEach,
+        Some(ImportComputedId) => ImportForm::ComputedId,
+        Some(_) => ImportForm::Identity,
+        None => ImportForm::First,
+    }
+}
 
 impl History<'_, '_> {
     /// The position just past a module's last block.
@@ -65,7 +80,8 @@ impl History<'_, '_> {
         let Some(kind) = former.or_else(|| self.dice.pick(self.schemas.keys().cloned())) else {
             return;
         };
-        self.insert(Resource { role, import, ..Resource::new(&name, &kind) });
+        let import_form = if import { import_form(self.dice) } else { ImportForm::First };
+        self.insert(Resource { role, import, import_form, ..Resource::new(&name, &kind) });
     }
 
     /// Puts a block last in its module, and fills it in.
@@ -167,10 +183,16 @@ impl History<'_, '_> {
         }
         for one in gone {
             self.step.resources.retain(|other| !address::covers(&one.name, &other.name));
-            let ways = [(3, Feature::Forget), (1, Feature::Removed), (3, Feature::Disabled)];
+            let ways = [
+                (3, Feature::Forget),
+                (1, Feature::Removed),
+                (3, Feature::Disabled),
+                (1, Feature::RemovedProvisioner),
+            ];
             let how = self.dice.sometimes(&ways, 40).map(|feature| match feature {
                 Feature::Forget => Removal::Forget,
                 Feature::Disabled => Removal::Disable,
+                Feature::RemovedProvisioner => Removal::Deprovision,
                 _ => Removal::Destroy,
             });
             self.step.removed.extend(how.map(|how| (one.name, how)));
@@ -228,6 +250,11 @@ impl History<'_, '_> {
             return;
         }
         self.rename(position, &name);
+        let may_cross =
+            block.is_managed() && name != block.name && self.step.command != Command::StateMove;
+        if let Some(moved) = self.step.resource_mut(&name).filter(|_| may_cross) {
+            moved.other_type ^= self.dice.uses(Feature::MoveAcrossTypes, 40);
+        }
         let one = if way == Some(Feature::MoveInstance) {
             self.step.resources[position].repeat =
                 self.repeat(position).filter(|_| block.repeat.is_none() || self.dice.percent(70));

@@ -24,9 +24,9 @@ use crate::waiver::Waiver;
 /// most of the pack may have it, and tracing each scenario costs several calls.
 const ENOUGH_CULPRITS: usize = 2;
 
-/// Limits the reruns of one step. An engine that reports one failure per call could otherwise need
+/// Limits the reruns of one call. An engine that reports one failure per call could otherwise need
 /// a call for each scenario.
-const MAX_RERUNS: usize = 5;
+const MAX_RERUNS: usize = 6;
 /// The most resource instances in one engine call. A call's cost grows faster than the size of its
 /// graph, so a larger group is split over several calls.
 const MAX_BATCH: usize = 220;
@@ -107,8 +107,9 @@ impl<'a> Runner<'a> {
         let before = self.cloud.world().clone();
         self.cloud = std::mem::take(&mut member.cloud.lock());
         let (calls, after) = (self.cloud.take_calls(), self.cloud.world().clone());
+        let requests = std::mem::take(&mut self.cloud.requests);
         self.saved = member.saved;
-        self.trace.push(Record { before, said: member.said, calls, after });
+        self.trace.push(Record { before, said: member.said, calls, after, requests });
     }
 }
 
@@ -164,8 +165,12 @@ pub(crate) fn run(
             let is_idle = runner.scenario.steps[index].is_idle();
             is_idle.then(|| runner.idle()).is_none()
         });
-        let followers = if shares_steps { pack.take_followers(&mut group) } else { Vec::new() };
-        (pack.culprits, pack.reruns) = Default::default();
+        let followers = if shares_steps && !invocation.is_encrypted {
+            pack.take_followers(&mut group)
+        } else {
+            Vec::new()
+        };
+        pack.culprits.clear();
         let step_of = |slot: &usize| {
             let runner = &pack.runners[*slot];
             &runner.scenario.steps[runner.trace.len()]
@@ -185,12 +190,16 @@ pub(crate) fn run(
                 && runner.has_state()
                 && flags > step_of(slot).replace.len()
                 && step_of(slot).resources.iter().any(|one| !one.replace_triggered_by.is_empty());
-            (is_suspect, is_empty_destroy, meets_flags)
+            (is_suspect, is_empty_destroy, meets_flags, step_of(slot).mistake.is_some())
         };
-        let room = if invocation.command.edits_state() { 0 } else { MAX_BATCH };
+        let room =
+            if invocation.command.edits_state() || invocation.is_encrypted { 0 } else { MAX_BATCH };
         let calls = group.iter().copied().into_group_map_by(kind_of_call).into_iter().sorted();
         let batches = calls.map(|(_, group)| pack.share_out(&group, room)).collect_vec();
-        batches.iter().flatten().try_for_each(|batch| pack.step(invocation, batch))?;
+        for batch in batches.iter().flatten() {
+            pack.reruns = 0;
+            pack.step(invocation, batch)?;
+        }
         followers.into_iter().for_each(|(follower, leader)| pack.copy_step(leader, follower));
     }
     Ok(pack.runners.into_iter().map(|runner| runner.trace).collect())
@@ -256,7 +265,10 @@ impl Pack<'_, '_> {
     /// Splits `group` into batches of similar size, each of at most about `room` instances.
     fn share_out(&self, group: &[usize], room: usize) -> Vec<Vec<usize>> {
         let size = |slot: &usize| {
-            self.runners[*slot].layouts[self.runners[*slot].trace.len()].instances.len() + 1
+            let Runner { scenario, layouts, trace, .. } = &self.runners[*slot];
+            layouts[trace.len()].instances.len()
+                + 1
+                + scenario.steps[trace.len()].expressions.len() / 2
         };
         let count = group.iter().map(size).sum::<usize>().div_ceil(room.max(1)).min(group.len());
         let mut batches = vec![(0, Vec::new()); count];
@@ -295,7 +307,7 @@ impl Pack<'_, '_> {
                 failure.summary
             )));
         }
-        if stray.is_none() && batch.has_unexplained_exit_code() {
+        if stray.is_none() && batch.has_unexplained_result() {
             let (left, right) = group.split_at(group.len() / 2);
             return self.step(invocation, left).and_then(|()| self.step(invocation, right));
         }

@@ -59,6 +59,7 @@ impl RawFinding {
     ) -> Self {
         let strategy = subject.target.shrinking();
         let mut scenario = strategy.cut(&evidence.scenario, violation.step);
+        scenario.keep_only_expression(&violation.resource);
         let can_be_slow = |block: &&String| {
             subject.traits().features.contains(&Feature::Slow)
                 && scenario.block_named(block).is_some()

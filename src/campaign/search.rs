@@ -261,7 +261,11 @@ impl<'a> Search<'_, 'a> {
         let (mut raws, mut passed) = (Vec::new(), Vec::new());
         for (scenario, own) in scenarios.iter().zip(&outcomes) {
             // The mutants of a scenario that fails would only find its bug again.
-            if scenario.provider().is_none() && !own.iter().flatten().any(Judged::fails) {
+            let evaluates = scenario.steps.iter().any(|step| !step.expressions.is_empty());
+            if scenario.provider().is_none()
+                && !evaluates
+                && !own.iter().flatten().any(Judged::fails)
+            {
                 passed.push(scenario);
                 for judged in own.iter().flatten().filter(|judged| judged.is_complete) {
                     locked(self.corpus).learn(scenario, &judged.trace);
@@ -281,12 +285,22 @@ impl<'a> Search<'_, 'a> {
             }
         }
         self.chooser.iter().for_each(|chooser| chooser.note_passes(&passed));
-        // Scenarios that share the step of a violation share the violation.
-        let raws = raws
-            .into_iter()
-            .unique_by(|raw| (raw.pair, raw.scenario.clone(), raw.violation.code.clone()));
+        // Scenarios that share the step of a violation share the violation, and an expression's
+        // symptom says which bug it is.
+        let raws =
+            raws.into_iter().unique_by(|RawFinding { pair, scenario, violation, .. }| {
+                (
+                    *pair,
+                    (!violation.code.is_of_expression()).then(|| scenario.clone()),
+                    violation.code.clone(),
+                )
+            });
         for raw in raws {
-            if let Some(chooser) = self.chooser.as_ref().filter(|_| !raw.violation.is_pervasive) {
+            if let Some(chooser) = self
+                .chooser
+                .as_ref()
+                .filter(|_| !raw.violation.is_pervasive && !raw.violation.code.is_of_expression())
+            {
                 chooser.note_failure(raw.pair.subject, &raw.evidence.scenario, &raw.violation)?;
             }
             self.campaign.backlog().waiting.push(raw);

@@ -46,6 +46,7 @@ fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<
     ));
     let ScopeArgs { resources, examples, .. } = &args.search.scope;
     let scope = Scope {
+        functions: Vec::new(),
         resources,
         examples,
         schema: None,
@@ -64,7 +65,7 @@ fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<
             prefix: None,
             dialect: Dialect::default(),
         };
-        writer.files().values().for_each(|text| {
+        writer.config(&Default::default()).files.values().for_each(|text| {
             console::print(&text.lines().map(inert).chain([String::new()]).join("\n"))
         });
     }

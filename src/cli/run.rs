@@ -23,6 +23,7 @@ use crate::finding::Store;
 use crate::oracle;
 use crate::process;
 use crate::report::{EarlierParity, OutFolder, Reporter, RunSettings, console, counted};
+use crate::scenario::Feature;
 use crate::shell::command_line;
 use crate::strategies::{Aim, PackSeed, Steering};
 use crate::target::provider::listing;
@@ -230,7 +231,12 @@ fn search(
     let against = baseline.map(|one| format!(" against {}", one.identity())).unwrap_or_default();
     console::task(&format!("Testing {names}{against} for {extent}, with --seed {seed}"));
     let target = &subjects.first().ok_or(Error::Input("name an engine".into()))?.target;
+    let evaluates =
+        |one: &&Subject| (&one.traits().features - &aim.none_of).contains(&Feature::Expression);
+    let functions =
+        subjects.iter().rfind(evaluates).map(|one| one.engine.functions()).transpose()?;
     let scope = Scope {
+        functions: functions.unwrap_or_default(),
         resources: &scope.resources,
         examples: &scope.examples,
         schema,

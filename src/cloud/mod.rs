@@ -4,6 +4,7 @@
 mod barrier;
 mod fault;
 mod quirk;
+mod request;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -14,6 +15,7 @@ pub(crate) use barrier::WriteBarrier;
 pub use fault::Answer;
 pub(crate) use fault::{FaultPlan, INJECTED};
 pub(crate) use quirk::{answer, with_empty_for_absent, without_quirks};
+pub(crate) use request::{EPHEMERAL_SUFFIX, Request, RequestKind, ephemeral_suffix};
 
 pub use crate::scenario::Operation;
 use crate::scenario::{ID, LABEL, Schemas, Type, Value, block_of};
@@ -80,6 +82,9 @@ pub(crate) struct Cloud {
     pub schemas: Schemas,
     #[serde(skip)]
     calls: Vec<Call>,
+    /// Only scenarios that use more of a provider than its resources have these.
+    #[serde(skip)]
+    pub requests: Vec<Request>,
 }
 
 /// An id is the label and a count of the objects made with that label, such as `a@2`. So ids do not
@@ -109,7 +114,8 @@ pub(crate) fn looked_up(block: &Type, inputs: &Value) -> Value {
 
 fn filled(block: &Type, id: &str, inputs: &Value) -> Value {
     let mut values = block.rebuild(&known(inputs), &mut |attribute, value| {
-        if attribute.is_computed() && value.is_null() {
+        let is_empty_block = attribute.kind.is_block() && value.is_zero();
+        if attribute.is_computed() && (value.is_null() || is_empty_block) {
             compute(&attribute.kind, id)
         } else {
             value

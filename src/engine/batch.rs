@@ -6,11 +6,11 @@ use tokio::sync::Notify;
 
 use super::outcome::go_panic;
 use super::outcome::without_cancellations;
-use crate::cloud::{Cloud, SharedCloud, WriteBarrier};
-use crate::plugin::{Catalogue, Served, tag, type_name};
+use crate::cloud::{Cloud, EPHEMERAL_SUFFIX, SharedCloud, WriteBarrier};
+use crate::plugin::{Abilities, Catalogue, Served, other_type, tag, type_name};
 use crate::scenario::{
-    CROWD, Invocation, Layout, Reference, Repeat, Resource, Role, SECRET, Scenario, Schemas, Step,
-    Value,
+    CROWD, Function, Invocation, Layout, Reference, Repeat, Resource, Role, SECRET, Scenario,
+    Schemas, Step, Value,
 };
 use crate::trace::{Failure, FailureKind, INTERRUPTED, Observation, State};
 
@@ -214,12 +214,25 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Gives a warning to each member that `text` mentions, or to all if it mentions none.
     pub(crate) fn note_warning(&mut self, warning: &str, text: &str) {
-        let is_named = |member: &Member<'_>| text.contains(&type_name(&member.prefix, ""));
-        let is_general = !self.members.iter().any(is_named);
-        for member in self.members.iter_mut().filter(|member| is_general || is_named(member)) {
+        for member in self.concerned_by(text) {
             member.said.warnings.push(crate::unwrapped(&crate::credentials::hide(warning)));
+        }
+    }
+
+    /// The members that `text` mentions, or all if it mentions none.
+    pub(crate) fn concerned_by(&mut self, text: &str) -> impl Iterator<Item = &mut Member<'a>> {
+        let is_named = move |member: &Member<'_>| text.contains(&type_name(&member.prefix, ""));
+        let is_general = !self.members.iter().any(is_named);
+        self.members.iter_mut().filter(move |member| is_general || is_named(member))
+    }
+
+    /// Notes that `holder` has an ephemeral value, for each member whose value `content` has.
+    pub(crate) fn note_ephemeral_values(&mut self, holder: &'static str, content: &[u8]) {
+        for suffix in EPHEMERAL_SUFFIX.find_iter(&String::from_utf8_lossy(content)) {
+            for member in self.concerned_by(suffix.as_str()) {
+                member.said.exposed.insert(("an ephemeral value", holder));
+            }
         }
     }
 
@@ -235,22 +248,38 @@ impl<'a> Batch<'a> {
     pub(crate) fn catalogue(&self) -> Catalogue {
         let mut catalogue = Catalogue::new();
         for (position, member) in self.members.iter().enumerate() {
-            catalogue.extend(member.schemas.iter().map(|(kind, schema)| {
+            for (kind, schema) in &member.schemas {
+                let blocks = || member.scenario.resources().filter(|one| one.kind == *kind);
+                let is_opened =
+                    |text: &Value| text.functions().any(|one| one == Function::Ephemeral);
                 let served = Served {
                     member: position,
                     kind: kind.clone(),
                     name: type_name(&member.prefix, kind),
                     version: schema.version,
-                    is_read: member
-                        .scenario
-                        .resources()
-                        .any(|one| one.role == Role::Data && one.kind == *kind),
+                    is_read: blocks().any(|one| one.role == Role::Data),
                     nested_attributes: schema.nested_attributes,
                     block: schema.block(),
+                    abilities: Abilities {
+                        private_data: schema.private_data,
+                        identity: schema.identity,
+                        write_only: blocks().any(|one| !one.write_only.is_null()),
+                        ephemeral: blocks().flat_map(Resource::texts).any(is_opened),
+                        action: blocks().any(|one| !one.actions.is_empty()),
+                        configurations: member
+                            .scenario
+                            .resources()
+                            .any(|one| one.configuration().is_some()),
+                    },
+                    tag: member.tag(),
                     cloud: member.cloud.clone(),
                 };
-                (served.name.clone(), served)
-            }));
+                let other = blocks()
+                    .any(|one| one.other_type)
+                    .then(|| Served { name: other_type(&served.name), ..served.clone() });
+                catalogue
+                    .extend(other.into_iter().chain([served]).map(|one| (one.name.clone(), one)));
+            }
         }
         catalogue
     }
@@ -268,12 +297,14 @@ impl<'a> Batch<'a> {
         (!named).then_some(failure)
     }
 
-    /// Whether the call has several members, and its exit code reports changes that none of them has.
-    pub(crate) fn has_unexplained_exit_code(&self) -> bool {
-        let is_quiet = |said: &Observation| {
-            said.signals_changes == Some(true) && !said.reports_changes(self.invocation.command)
+    /// Whether the call has several members and a wrong result that names none of them: an exit code
+    /// that reports changes that none has, or a summary that does not add up.
+    pub(crate) fn has_unexplained_result(&self) -> bool {
+        let is_odd = |said: &Observation| {
+            (said.signals_changes == Some(true) && !said.reports_changes(self.invocation.command))
+                || said.printed_plan.as_ref().is_some_and(|plan| plan.wrong_summary.is_some())
         };
-        self.members.len() > 1 && self.members.iter().all(|member| is_quiet(&member.said))
+        self.members.len() > 1 && self.members.iter().all(|member| is_odd(&member.said))
     }
 
     /// Attributes the exit code of the whole call to its members. "No changes" applies to all of

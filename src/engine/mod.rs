@@ -37,6 +37,7 @@ pub(crate) use provider_spec::ProviderSpec;
 pub(crate) use spec::{DEFAULT_TOFU, Family, Spec, parse_version};
 
 use crate::error::{Error, Result};
+use crate::scenario::Signature;
 use crate::trace::Failure;
 pub use crate::trace::Traits;
 
@@ -44,6 +45,12 @@ pub use crate::trace::Traits;
 pub trait Engine: Send + Sync {
     /// What it can do, and how it means to behave.
     fn traits(&self) -> Traits;
+
+    /// The functions that a step's `expressions` can call.
+    #[doc(hidden)]
+    fn functions(&self) -> Result<Vec<Signature>> {
+        Ok(Vec::new())
+    }
 
     /// A place to run in. Each job opens its own and keeps it.
     fn open(&self) -> Result<Box<dyn Workspace>>;

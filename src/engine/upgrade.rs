@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Batch, Engine, Workspace};
 use crate::error::Result;
-use crate::scenario::Feature;
+use crate::scenario::{Feature, Signature};
 use crate::trace::{Failure, Traits};
 
 pub(super) struct EngineUpgrade<T> {
@@ -19,6 +19,10 @@ impl Engine for EngineUpgrade<Box<dyn Engine>> {
         traits.features.insert(Feature::Upgrade);
         traits.implied_module_moves_before = earlier.implies_module_moves;
         traits
+    }
+
+    fn functions(&self) -> Result<Vec<Signature>> {
+        self.later.functions()
     }
 
     fn open(&self) -> Result<Box<dyn Workspace>> {

@@ -1,7 +1,6 @@
 //! `repro.sh`: a finding's steps as plain config and engine commands.
 
 use std::fmt::Write;
-use std::path::Path;
 
 use itertools::Itertools;
 
@@ -9,11 +8,11 @@ use super::{Finding, RECORD_FILE, Regression, SCENARIO_FILE, story};
 use crate::engine::Identity;
 use crate::engine::pulumi::{language as pulumi, yaml};
 use crate::engine::terraform::hcl::{self, Files};
-use crate::engine::terraform::language as terraform;
+use crate::engine::terraform::{evaluation, language as terraform};
 use crate::markdown::fenced;
 use crate::scenario::{Layout, Scenario, Step};
 use crate::shell::{command_line, quote};
-use crate::trace::State;
+use crate::trace::{Evaluation, State};
 
 /// A script, and the steps that it takes, for a person to read.
 #[derive(Default)]
@@ -64,26 +63,37 @@ pub(super) fn terraform_steps(
     subject: &Identity,
 ) -> Vec<Transcript> {
     let mut modules = Vec::new();
-    transcribe(finding, "hcl", |index| {
+    transcribe(finding, if scenario.json_syntax { "json" } else { "hcl" }, |index| {
         let (step, schemas) = (&scenario.steps[index], &scenario.schemas_at(index));
         let writer =
             hcl::Writer { scenario, index, schemas, prefix, dialect: terraform::dialect(subject) };
-        let files: Files = writer
-            .files()
-            .into_iter()
-            .map(|(folder, text)| (Path::new(&folder).join("main.tf").display().to_string(), text))
-            .collect();
+        let is_wanted = |name: &str, own: &Evaluation| match &finding.violation.outputs[..] {
+            [] => own.error.is_none(),
+            outputs => outputs.iter().any(|output| output == name),
+        };
+        let evaluations = finding.trace.get(index).map(|record| &record.said.evaluations);
+        let forms = evaluations.map(|all| evaluation::outputs(step, all, is_wanted));
+        let config = writer.config(&forms.unwrap_or_default());
         let args = subject.args_at(step).into_iter().filter(|_| !step.command.edits_state());
-        let mut commands = terraform::commands(
-            step.command,
-            step.refresh,
-            &args.chain(terraform::options(&writer)).collect_vec(),
+        let options = args.chain(terraform::options(&writer, &config)).collect_vec();
+        let words = |words: &[&str]| words.iter().map(ToString::to_string).collect_vec();
+        let has_new_module = config.folders.iter().any(|folder| !modules.contains(folder));
+        let commands = itertools::chain!(
+            has_new_module.then(|| words(&["get"])),
+            step.inspects.then(|| words(&["validate"])),
+            step.generates_config()
+                .then(|| [words(&terraform::GENERATE_CONFIG), options.clone()].concat()),
+            terraform::commands(step.command, step.refresh, &options),
+            step.inspects
+                .then(|| [words(&["show"]), words(&["show", "-json"])])
+                .into_iter()
+                .flatten(),
         );
-        if files.keys().skip(usize::from(files.len() == 1)).any(|path| !modules.contains(path)) {
-            commands.insert(0, vec!["get".to_owned()]);
-        }
-        modules = files.keys().cloned().collect();
-        (files, commands)
+        let commands = commands.collect();
+        modules = config.folders;
+        let variables =
+            config.env.iter().map(|(name, value)| format!("the environment has {name}={value:?}"));
+        (config.files, commands, variables.collect())
     })
 }
 
@@ -103,23 +113,27 @@ fn pulumi_steps(finding: &Finding) -> Vec<Transcript> {
             "",
         );
         let program = [("program.yaml".to_owned(), yaml::program(scenario, index, &layout))];
-        (program.into(), pulumi::commands(step, &finding.subject.args_at(step), &named))
+        (program.into(), pulumi::commands(step, &finding.subject.args_at(step), &named), Vec::new())
     })
 }
 
+/// `render` gives a step's files, its commands, and what else a reader has to know of it.
 fn transcribe(
     finding: &Finding,
     language: &'static str,
-    mut render: impl FnMut(usize) -> (Files, Vec<Vec<String>>),
+    mut render: impl FnMut(usize) -> (Files, Vec<Vec<String>>, Vec<String>),
 ) -> Vec<Transcript> {
     let mut last = None;
     let transcript = |(index, step): (usize, &Step)| {
-        let (files, mut commands) = render(index);
+        let (files, mut commands, remarks) = render(index);
         commands.retain(|_| !step.is_idle());
         let files = (last.replace(files.clone()).as_ref() != Some(&files)).then_some(files);
-        let may_fail = finding.trace.get(index).is_some_and(|record| record.said.failure.is_some());
+        let may_fail = finding.trace.get(index).is_some_and(|record| {
+            record.said.failure.is_some()
+                || record.said.evaluations.values().any(|own| own.error.is_some())
+        });
         Transcript {
-            events: story::events(&finding.scenario, index),
+            events: [story::events(&finding.scenario, index), remarks].concat(),
             language,
             files,
             may_fail,
@@ -247,7 +261,8 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
     script += &write_file(SCENARIO_FILE, &finding.scenario.to_json());
     if finding.binary.is_some() {
         script.extend(
-            (!subject.is_pulumi()).then(|| write_file("terraform.tf", &hcl::preamble(false))),
+            (!subject.is_pulumi())
+                .then(|| write_file("terraform.tf", &hcl::preamble(false, scenario.uses_fork()))),
         );
         script += &body(&steps, |index, command, may_fail| {
             let fallback =

@@ -104,7 +104,7 @@ fn translate(scenario: &Scenario, witness: &Witness) -> Option<Scenario> {
     translated
         .steps
         .iter_mut()
-        .flat_map(|step| step.outputs.values_mut())
+        .flat_map(|step| step.outputs.values_mut().chain(step.expressions.values_mut()))
         .for_each(|output| *output = in_value(output));
     for resource in translated.resources_mut().filter(|resource| resource.is_managed()) {
         let values = in_value(&resource.values);

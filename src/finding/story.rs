@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::cloud::{Call, Operation, Outcome};
 use crate::scenario::{
-    Attribute, Command, Drift, Fault, Fields, Mode, Removal, Resource, Scenario, Schemas, Step,
-    Type, Value,
+    Attribute, Command, Drift, EncryptionKey, Fault, Fields, Mode, Removal, Resource, Scenario,
+    Schemas, Step, Type, Value,
 };
 use crate::trace::{Action, Change, Record};
 
@@ -97,6 +97,9 @@ fn command(step: &Step) -> String {
         (step.with_dependents, "with dependents"),
         (step.interrupted, "with Ctrl-C during the first write"),
         (step.before_upgrade, "on the older engine"),
+        (step.inspects, "between validate and show"),
+        (step.encryption == Some(EncryptionKey::Old), "encrypted with the old key"),
+        (step.encryption == Some(EncryptionKey::New), "encrypted with the new key"),
     ];
     let options = [
         named("replacing", &step.replace),
@@ -137,6 +140,7 @@ pub(crate) fn events(scenario: &Scenario, index: usize) -> Vec<String> {
         .filter(|_| index == 0)
         .map(|name| format!("the cloud is set to be slow to write {name}"));
     itertools::chain!(
+        (scenario.json_syntax && index == 0).then(|| "configs are to be in JSON syntax".to_owned()),
         slow,
         step.schemas.iter().map(upgrade),
         step.drift.iter().map(drift),
@@ -152,10 +156,19 @@ fn other_blocks(old: &Step, new: &Step) -> Vec<String> {
         let removed = step.removed.iter().map(|(name, how)| match how {
             Removal::Forget => format!("removed {name}, to be forgotten"),
             Removal::Destroy => format!("removed {name}, to be destroyed"),
+            Removal::Deprovision => format!("removed {name}, to be destroyed after a provisioner"),
             Removal::Disable => format!("{name}, with enabled = false"),
         });
         moved
             .chain(removed)
+            .chain(
+                step.expressions.iter().map(|(name, value)| format!("expression {name} = {value}")),
+            )
+            .chain(
+                step.mistake
+                    .iter()
+                    .map(|mistake| format!("a mistake at {}: {mistake}", mistake.block)),
+            )
             .chain(step.outputs.iter().map(|(name, value)| format!("output {name} = {value}")))
             .collect()
     };
@@ -214,9 +227,13 @@ pub(crate) fn types(scenario: &Scenario) -> Vec<String> {
 /// One line for each resource type.
 pub(crate) fn schemas(schemas: &Schemas) -> Vec<String> {
     let line = |(name, schema): (&String, &crate::scenario::Schema)| {
-        let style =
-            if schema.nested_attributes { ", with nested attributes for blocks" } else { "" };
-        format!("{name} {}{style}", fields(&schema.attributes))
+        let notes = [
+            (schema.nested_attributes, ", with nested attributes for blocks"),
+            (schema.private_data, ", with its id as private data"),
+            (schema.identity, ", with its id as its identity"),
+        ];
+        let notes = notes.into_iter().filter_map(|(holds, note)| holds.then_some(note)).join("");
+        format!("{name} {}{notes}", fields(&schema.attributes))
     };
     schemas.iter().map(line).collect()
 }

@@ -8,8 +8,8 @@ use super::refusal::Refusal;
 use super::{Expected, provider};
 use crate::cloud::{World, imported_id, looked_up};
 use crate::scenario::{
-    Command, Layout, NULL, Reference, Removal, Resource, Role, Scenario, Schemas, Step, Value,
-    address, block_of,
+    Command, ImportForm, Layout, NULL, Reference, Removal, Resource, Role, Scenario, Schemas, Step,
+    Value, address, block_of,
 };
 
 /// All that a step's outcome depends on.
@@ -213,8 +213,14 @@ impl<'a> Situation<'a> {
                 self.evaluate(&self.scenario.trigger(resource), outcome, forecast);
             expected.trigger = if is_sure { trigger } else { Value::Unknown };
         }
+        // Generated config has null in place of a sensitive value.
+        let is_blanked = resource.imports_as(ImportForm::Generated)
+            && expected.block.holds(&|attribute| attribute.sensitive);
         (expected.certain, expected.is_targeted) = (
-            is_sure && reach != Reach::Unsure && !self.may_misread(resource, &expected),
+            is_sure
+                && !is_blanked
+                && reach != Reach::Unsure
+                && !self.may_misread(resource, &expected),
             reach != Reach::Out,
         );
         self.decide(resource, &mut expected, forecast);

@@ -1,6 +1,6 @@
 //! What a correct provider plans. The native layer and the model share it.
 
-use crate::scenario::{KEY, LABEL, NULL, Segment, Type, Value};
+use crate::scenario::{KEY, LABEL, Mode, NULL, Segment, Type, Value};
 
 /// The planned values for `config`, given `prior`, which is null for a new object. Both must
 /// already be conformed to `block`.
@@ -18,6 +18,8 @@ fn fill(kind: &Type, prior: &Value, config: &Value) -> Value {
             Value::map(fields.iter().map(|(name, attribute)| {
                 let (prior, config) = (prior.field(name), config.field(name));
                 let value = match config {
+                    _ if attribute.mode == Mode::Computed && prior.is_null() => Value::Unknown,
+                    _ if attribute.mode == Mode::Computed => prior.clone(),
                     _ if attribute.kind.is_block() => fill(&attribute.kind, prior, config),
                     Value::Null if attribute.is_computed() && prior.is_null() => Value::Unknown,
                     Value::Null if attribute.is_computed() => prior.clone(),
@@ -30,6 +32,9 @@ fn fill(kind: &Type, prior: &Value, config: &Value) -> Value {
         (Type::List(of), Value::List(blocks)) => {
             let each = |(at, block)| fill(of, prior.items().get(at).unwrap_or(&NULL), block);
             Value::List(blocks.iter().enumerate().map(each).collect())
+        }
+        (Type::Map(of), Value::Map(blocks)) => {
+            Value::map(blocks.iter().map(|(key, block)| (key, fill(of, prior.field(key), block))))
         }
         (Type::Set(of), Value::Set(blocks)) => {
             let each = |block: &Value| {
@@ -73,6 +78,10 @@ fn forcing(kind: &Type, value: &Value) -> Value {
             Value::List(blocks)
         }
         Type::Set(of) => Value::set(each(of).filter(|block| !block.is_null()).collect()),
+        Type::Map(of) => {
+            let blocks = value.entries().map(|(key, block)| (key, forcing(of, block)));
+            Value::map(blocks.filter(|(_, block)| !block.is_null()))
+        }
         _ => Value::Null,
     };
     if kept.is_zero() { Value::Null } else { kept }

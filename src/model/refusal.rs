@@ -114,6 +114,12 @@ impl Situation<'_> {
                 (Waiver::UpdateOfDeleted, &[NO_SUCH_OBJECT]),
             ),
             (!step.faults.is_empty(), (Waiver::InjectedFault, &[INJECTED])),
+            (step.mistake.is_some(), (Waiver::Mistaken, &[""])),
+            (
+                step.command == Command::Import
+                    && step.resources.iter().any(|one| one.provider_token.is_derived()),
+                (Waiver::ProviderIsNotKnown, &["cannot be determined until apply"]),
+            ),
             (step.interrupted, (Waiver::Interrupted, &[INTERRUPTED])),
             (
                 all().any(|(_, e)| e.imports && may_delete(e)),

@@ -31,6 +31,8 @@ enum Aspect {
     Presentation,
     #[strum(serialize = "what the plan marks as sensitive")]
     PlannedMarks,
+    #[strum(serialize = "the result of an expression")]
+    Result,
     #[strum(serialize = "what the provider is asked to do")]
     Calls,
     #[strum(serialize = "a value that the provider is sent")]
@@ -146,6 +148,12 @@ impl Facts {
                 facts.note(&format!("output.{name}"), aspect, value.clone());
             }
         }
+        for (name, own) in &said.evaluations {
+            let outcome = if own.error.is_some() { "an error".into() } else { own.value.clone() };
+            let name = format!("expression.{}", name.split('-').next().unwrap_or_default());
+            let earlier = facts.get(&name, Aspect::Result).items().to_vec();
+            facts.note(&name, Aspect::Result, Value::List([earlier, vec![outcome]].concat()));
+        }
         facts.note_marks(Aspect::PlannedMarks, &said.planned_marks);
         facts.note_marks(Aspect::StoredMarks, &said.stored_marks);
         facts.note_calls(calls);
@@ -220,8 +228,10 @@ impl Facts {
         let differs = |(aspect, name): (Aspect, &String)| {
             let differences = theirs.get(name, aspect).differences(self.get(name, aspect));
             let first = differences.first()?;
-            let is_of_values =
-                matches!(aspect, Aspect::PlannedValues | Aspect::Inputs | Aspect::StoredValues);
+            let is_of_values = matches!(
+                aspect,
+                Aspect::PlannedValues | Aspect::Result | Aspect::Inputs | Aspect::StoredValues
+            );
             let shown = |value: &Value| match is_of_values {
                 true => value.to_string(),
                 false => value.as_str().unwrap_or("nothing").to_owned(),

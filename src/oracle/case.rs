@@ -16,7 +16,7 @@ pub struct Case<'a> {
     /// How the subject means to behave.
     pub traits: &'a Traits,
     pub(crate) steps: Vec<StepRun<'a>>,
-    /// The steps from the one that puts two objects at one address. The model cannot follow them.
+    /// The steps from the one that puts two objects at one address, or applies a mistake. The model cannot follow them.
     pub(crate) after_conflict: Vec<StepRun<'a>>,
 }
 
@@ -62,7 +62,13 @@ impl<'a> Case<'a> {
             prior = &record.said.state;
             steps.push(run);
         }
-        let conflict = steps.iter().position(|run| run.forecast.has_address_conflict);
+        let applies_mistake = |run: &StepRun<'_>| {
+            run.step.mistake.is_some()
+                && run.step.command.applies()
+                && run.record.said.failure.is_none()
+        };
+        let conflict =
+            steps.iter().position(|run| run.forecast.has_address_conflict || applies_mistake(run));
         let after_conflict = steps.split_off(conflict.unwrap_or(steps.len()));
         Self { scenario, trace, traits, steps, after_conflict }
     }

@@ -16,6 +16,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
         let (step, Some(applied)) = (run.step, case.apply_before(run)) else { continue };
         if adopted(applied.step) != adopted(step)
             || !step.replace.is_empty()
+            || !step.expressions.is_empty()
             || (step.refresh && !run.is_undisturbed())
         {
             continue;
@@ -51,7 +52,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
 /// A step's config without its `import` blocks, which do not affect whether it has converged.
 fn adopted(step: &Step) -> Step {
     let mut config = step.config();
-    config.resources.iter_mut().for_each(|resource| resource.import = false);
+    config.resources.iter_mut().for_each(|own| (own.import, own.import_form) = Default::default());
     config
 }
 

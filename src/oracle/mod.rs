@@ -26,7 +26,9 @@ mod create_before_destroy;
 mod deletion;
 mod dependency_order;
 mod diff_presentation;
+mod ephemeral;
 mod equivalence;
+mod expressions;
 #[cfg(test)]
 mod fixture;
 
@@ -35,10 +37,13 @@ mod history_independence;
 mod ignore_changes;
 mod import;
 mod matches_model;
+mod mistakes;
 mod no_crash;
 mod no_leak;
 mod origin;
 mod plan_matches_apply;
+mod printed_plan;
+mod provider_calls;
 mod recovery;
 mod secrecy;
 mod state_integrity;
@@ -165,10 +170,13 @@ impl About {
 /// Every oracle, the most specific first. When a bug violates several, the first names the finding.
 const ALL: &[&dyn Oracle] = &[
     &no_crash::RULE,
+    &expressions::RULE,
+    &mistakes::RULE,
     &upgrade::RULE,
     &import::RULE,
     &deletion::RULE,
     &secrecy::RULE,
+    &ephemeral::RULE,
     &state_integrity::RULE,
     &hands_off::RULE,
     &recovery::RULE,
@@ -180,9 +188,11 @@ const ALL: &[&dyn Oracle] = &[
     &no_leak::RULE,
     &plan_matches_apply::RULE,
     &dependency_order::RULE,
+    &provider_calls::RULE,
     &history_independence::RULE,
     &matches_model::RULE,
     &diff_presentation::RULE,
+    &printed_plan::RULE,
     &equivalence::RULE,
 ];
 

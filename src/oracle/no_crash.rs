@@ -11,6 +11,7 @@ rule! {
     ///
     /// Allowed: an error that the model predicts, and that says so. Each error of a command is
     /// judged by itself. Predicted are a call that the scenario fails, and an interrupt;
+    /// any error for a mistake, unless it calls itself a bug;
     /// `prevent_destroy`, `protect` and a failing precondition; an update, without a refresh, of an
     /// object that was deleted outside; an import of what does not exist, or of what must then be
     /// replaced; a targeted run that needs or moves something outside its targets; a request that
@@ -41,6 +42,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
 fn waiver(case: &Case<'_>, run: &StepRun<'_>, failure: &Failure) -> Option<Waiver> {
     match failure.kind {
         FailureKind::Error if run.index >= case.steps.len() => Some(Waiver::AddressConflict),
+        FailureKind::Error if run.step.mistake.is_some() && failure.admits_bug() => None,
         FailureKind::Error => {
             let said = failure.text();
             let mut predicted =

@@ -6,7 +6,7 @@ use super::case::list;
 use super::{Case, StepRun, Symptom, Verdict, Violation, Witness};
 use crate::cloud::Operation;
 use crate::model::Expected;
-use crate::scenario::{Command, Difference, Value};
+use crate::scenario::{Command, Difference, Removal, Value, address};
 use crate::trace::Action;
 use crate::waiver::Waiver;
 
@@ -72,14 +72,20 @@ fn check_planned_state(run: &StepRun<'_>, verdict: &mut Verdict) {
     }
 }
 
-/// A destroy provisioner runs while its block is declared, unless the object is tainted or deposed.
+/// A destroy provisioner runs while its block or a `removed` block declares it, unless the object is tainted or deposed.
 fn check_provisioners(run: &StepRun<'_>, name: &str, expected: &Expected, verdict: &mut Verdict) {
-    let Some(block) = run.layout.block(run.step, name) else { return };
+    let removal = run.step.removed.get(&address::declared(name));
+    let declared = run
+        .layout
+        .block(run.step, name)
+        .map(|own| (own.create_provisioner, own.destroy_provisioner));
+    let removed = (removal == Some(&Removal::Deprovision)).then_some((false, true));
+    let Some((on_create, on_destroy)) = declared.or(removed) else { return };
     let old = expected.instance.as_ref();
     let may_skip = expected.create_first || old.is_none_or(|old| old.tainted) || run.had_deposed();
     let pairs = [
-        (Operation::Create, Operation::Provision, block.create_provisioner, false),
-        (Operation::Delete, Operation::Deprovision, block.destroy_provisioner, may_skip),
+        (Operation::Create, Operation::Provision, on_create, false),
+        (Operation::Delete, Operation::Deprovision, on_destroy, may_skip),
     ];
     for (write, provisioner, is_declared, may_skip) in pairs {
         let count =

@@ -8,7 +8,9 @@ use itertools::Itertools;
 
 use crate::cloud::{Call, Operation, Outcome, label_of};
 use crate::model::{Expected, Forecast, Situation};
-use crate::scenario::{Command, LABEL, Layout, NULL, Path, Removal, Step, Value, address};
+use crate::scenario::{
+    Command, LABEL, Layout, NULL, Path, Reference, Removal, Step, Value, address,
+};
 use crate::trace::{Action, Change, Instance, Record, State};
 use crate::waiver::Waiver;
 
@@ -114,8 +116,9 @@ impl<'a> StepRun<'a> {
         Violation::of(self.index, name, symptom.into())
     }
 
+    /// A step with a mistake never counts, since the model knows only the config without it.
     pub(crate) fn succeeded(&self) -> bool {
-        self.record.said.failure.is_none()
+        self.record.said.failure.is_none() && self.step.mistake.is_none()
     }
 
     pub(crate) fn applies_in_full(&self) -> bool {
@@ -181,6 +184,16 @@ impl<'a> StepRun<'a> {
     /// Its values in state afterwards; null if it has none.
     pub(crate) fn stored(&self, name: &str) -> &'a Value {
         self.instance(name).map_or(&NULL, |instance| &instance.values)
+    }
+
+    /// The value of one of an instance's texts, once the step is done. Unknown if that is not certain.
+    pub(crate) fn final_text(&self, text: &Value) -> Value {
+        let look_up =
+            |to: &Reference| match self.instance(&to.resource).filter(|_| self.applies_in_full()) {
+                Some(source) => source.values.field(&to.attribute).clone(),
+                None => Value::Unknown,
+            };
+        text.evaluate(&look_up, &mut true)
     }
 
     /// The values of its object in the cloud afterwards; null if it has none.

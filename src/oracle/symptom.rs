@@ -75,9 +75,32 @@ impl SymptomCode {
 
     /// Whether the symptom says so much that it identifies its bug, whatever the scenario.
     pub(crate) fn is_telling(&self) -> bool {
+        use Symptom::{
+            ErrorHasNoPlace, MistakeIsAccepted, MistakePrintsSecret, WritesDespiteMistake,
+        };
         self.at.is_some()
             || self.is(Symptom::NumberRounded)
             || self.is(Symptom::ReplacementKeepsIgnored)
+            || self.is_of_expression()
+            || [MistakeIsAccepted, WritesDespiteMistake, ErrorHasNoPlace, MistakePrintsSecret]
+                .into_iter()
+                .any(|one| self.is(one))
+    }
+
+    pub(crate) fn is_of_expression(&self) -> bool {
+        use Symptom::*;
+        matches!(
+            self.code.parse(),
+            Ok(CallPanics
+                | PanicsOnUnknown
+                | PanicsOnMark
+                | FailsOnUnknown
+                | FailsOnMark
+                | PlannedResultIsWrong
+                | MarkChangesResult
+                | ResultLacksMark
+                | ErrorQuotesSecret)
+        )
     }
 
     /// Whether the types and the values in a scenario tell two bugs with this symptom apart.
@@ -86,6 +109,8 @@ impl SymptomCode {
             Symptom::PlansDifferentlyTwice,
             Symptom::FlagChangesDiff,
             Symptom::PeerPresentsOtherwise,
+            Symptom::ChangeIsNotPrinted,
+            Symptom::UnplannedIsPrinted,
             Symptom::Differs,
             Symptom::NowFails,
             Symptom::NoLongerFails,
@@ -176,6 +201,36 @@ macro_rules! symptoms {
 symptoms! {
     // no-crash
     Failure = "{}: {}",
+    // expressions. The parameter is a function or a piece of syntax.
+    CallPanics = "{} panics",
+    PanicsOnUnknown = "{} panics on an unknown argument",
+    PanicsOnMark = "{} panics on a sensitive argument",
+    FailsOnUnknown = "{} fails on an unknown argument",
+    FailsOnMark = "{} fails on a sensitive argument",
+    PlannedResultIsWrong = "{} has a wrong result in the plan",
+    MarkChangesResult = "a sensitive argument changes the result of {}",
+    ResultLacksMark = "{} drops a sensitive mark",
+    ErrorQuotesSecret = "an error of {} quotes a sensitive value",
+    // mistakes
+    MistakeIsAccepted = "{} is accepted",
+    WritesDespiteMistake = "{} is refused only after a write",
+    ErrorHasNoPlace = "the error for {} gives no place",
+    MistakePrintsSecret = "a sensitive value in {} is printed",
+    ValidateRejects = "validate rejects a config that applies: {}",
+    // ephemeral and provider-calls
+    IsStored = "{} holds {}",
+    IsNeverClosed = "an ephemeral resource is never closed",
+    IsUsedAfterClose = "an ephemeral value is used after its resource is closed",
+    StaleArgument = "a write has {} wrong",
+    WrongConfiguration = "the wrong provider configuration serves an object",
+    RequestLacks = "the {} of an object lacks {}",
+    ActionIsSkipped = "an action is not invoked",
+    ActionUncalledFor = "an action is invoked uncalled for",
+    ActionIsOutOfOrder = "an action is invoked on the wrong side of its write",
+    // printed-plan
+    ChangeIsNotPrinted = "the printed plan lacks {}",
+    UnplannedIsPrinted = "the printed plan has {} that is not planned",
+    WrongSummary = "the summary of the plan does not add up",
     // import, upgrade and deletion
     ImportPlansChange = "an import plans a change",
     UpgradePlans = "an upgrade plans {}",

@@ -138,6 +138,8 @@ pub struct Violation {
     pub(crate) witness: Option<Witness>,
     /// For a missing order, the block that has to be slow for it to show in every run.
     pub(crate) slow_block: Option<String>,
+    /// For an expression, the outputs that show it.
+    pub(crate) outputs: Vec<String>,
     /// For a difference between two subjects, the index of the other subject in the run.
     pub(crate) peer: Option<usize>,
 }

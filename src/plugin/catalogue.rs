@@ -18,7 +18,24 @@ pub(crate) struct Served {
     pub is_read: bool,
     pub nested_attributes: bool,
     pub block: Type,
+    pub abilities: Abilities,
+    /// The member's tag.
+    pub tag: String,
     pub cloud: SharedCloud,
+}
+
+/// What a type has on Terraform's protocol, beyond its attributes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Abilities {
+    pub private_data: bool,
+    pub identity: bool,
+    pub write_only: bool,
+    /// There is an ephemeral resource of its name.
+    pub ephemeral: bool,
+    /// There is an action of its name.
+    pub action: bool,
+    /// Its scenario has provider configurations besides the default one.
+    pub configurations: bool,
 }
 
 /// The resource types of a batch, by the names that engines and providers know them by.
@@ -29,6 +46,11 @@ pub(crate) const PROVIDER: &str = "sim";
 
 pub(crate) fn type_name(prefix: &str, kind: &str) -> String {
     format!("{PROVIDER}_{prefix}{kind}")
+}
+
+/// The second name of a type, under which it is served too.
+pub(crate) fn other_type(name: &str) -> String {
+    format!("{name}_v2")
 }
 
 pub(crate) fn tag(prefix: &str) -> String {

@@ -10,7 +10,7 @@ use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::transport::Channel;
 
-use super::server::{self, Server};
+use super::server::{self, Connection, Server};
 use crate::error::Result;
 
 /// The schemas of the largest providers come to tens of megabytes.
@@ -28,6 +28,20 @@ pub(crate) fn serve(
     }))
 }
 
+/// As `serve`, for a handler that tells connections apart.
+pub(crate) fn serve_connections(
+    handler: impl Fn(&Connection, &str, Bytes) -> Reply + Send + Sync + 'static,
+) -> Result<Server> {
+    let handler = Arc::new(handler);
+    Server::start(move |request: http::Request<hyper::body::Incoming>| {
+        let (handler, connection) = (Arc::clone(&handler), request.extensions().get().cloned());
+        let connection: Connection = connection.unwrap_or_default();
+        respond(request, move |method, message| {
+            Box::pin(std::future::ready(handler(&connection, method, message)))
+        })
+    })
+}
+
 type Handler = dyn Fn(&str, Bytes) -> PendingReply + Send + Sync;
 
 pub(crate) fn serve_async(handler: Arc<Handler>) -> Result<Server> {
@@ -40,16 +54,23 @@ pub(crate) fn serve_privately(socket: PathBuf, handler: Arc<Handler>) -> Result<
 }
 
 fn over_http(handler: Arc<Handler>) -> impl server::Handler {
-    move |request: http::Request<hyper::body::Incoming>| {
+    move |request| {
         let handler = Arc::clone(&handler);
-        let method = request.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
-        let service = tower::service_fn(move |call: tonic::Request<Bytes>| {
-            let reply = handler(&method, call.into_inner());
-            async { reply.await.map(tonic::Response::new) }
-        });
-        let mut server = tonic::server::Grpc::new(Raw).max_decoding_message_size(MAX_MESSAGE);
-        async move { server.unary(service, request).await }
+        respond(request, move |method, message| handler(method, message))
     }
+}
+
+async fn respond(
+    request: http::Request<hyper::body::Incoming>,
+    handler: impl Fn(&str, Bytes) -> PendingReply + Send + 'static,
+) -> http::Response<tonic::body::Body> {
+    let method = request.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
+    let service = tower::service_fn(move |call: tonic::Request<Bytes>| {
+        let reply = handler(&method, call.into_inner());
+        async { reply.await.map(tonic::Response::new) }
+    });
+    let mut server = tonic::server::Grpc::new(Raw).max_decoding_message_size(MAX_MESSAGE);
+    server.unary(service, request).await
 }
 
 /// Decodes a request, and encodes what `method` makes of it.

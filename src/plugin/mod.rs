@@ -6,7 +6,9 @@ pub(crate) mod pulumi;
 pub(crate) mod server;
 pub(crate) mod terraform;
 
-pub(crate) use catalogue::{Catalogue, PROVIDER, Served, SharedCatalogue, tag, type_name};
+pub(crate) use catalogue::{
+    Abilities, Catalogue, PROVIDER, Served, SharedCatalogue, other_type, tag, type_name,
+};
 
 /// The SDKs log every call unless told not to, and that costs more than the call.
 pub(crate) const NO_LOGS: [(&str, &str); 5] = [

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
@@ -23,6 +24,11 @@ pub(crate) struct Server<Address = SocketAddr> {
     pub address: Address,
     task: JoinHandle<()>,
 }
+
+/// A message that a handler keeps for later requests on the same connection. Each request has it as
+/// an extension.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Connection(pub Arc<Mutex<Bytes>>);
 
 /// What answers a server's requests.
 pub(crate) trait Handler: Clone + Send + 'static {
@@ -96,7 +102,9 @@ fn serve(
     handler: impl Handler,
 ) {
     while connections.try_join_next().is_some() {}
-    let service = hyper::service::service_fn(move |request| {
+    let connection = Connection::default();
+    let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(connection.clone());
         let reply = handler.handle(request);
         async { Ok::<_, Infallible>(reply.await) }
     });

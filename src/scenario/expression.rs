@@ -107,11 +107,21 @@ impl fmt::Display for Reference {
 }
 
 /// A function call with its arguments.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
-#[display("{function}({})", arguments.iter().format(", "))]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Expression {
     pub(crate) function: Function,
     pub(crate) arguments: Vec<Value>,
+}
+
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.function, &self.arguments[..]) {
+            (Function::Call, [Value::String(name), rest @ ..]) => {
+                write!(f, "{}({})", name.escape_debug(), rest.iter().format(", "))
+            }
+            (function, all) => write!(f, "{function}({})", all.iter().format(", ")),
+        }
+    }
 }
 
 #[derive(
@@ -154,6 +164,10 @@ pub(crate) enum Function {
     Blocks,
     /// In the content of `blocks`, the text that this block is for.
     Each,
+    /// In a step's `expressions`, the function or the syntax that its first argument names.
+    Call,
+    /// In those too, a literal that is unknown until the apply.
+    Late,
     // The rest return their argument unchanged, each through a different language construct.
     Sensitive,
     Local,
@@ -162,6 +176,21 @@ pub(crate) enum Function {
     SensitiveVariable,
     Output,
     SensitiveOutput,
+    /// A variable with a type constraint, in which an object's attributes are `optional()`.
+    TypedVariable,
+    /// A variable that is not nullable, is given null, and has the argument as its default.
+    DefaultedVariable,
+    FlagVariable,
+    FileVariable,
+    EnvironmentVariable,
+    TypedOutput,
+    DeprecatedOutput,
+    /// A function of the provider.
+    Echo,
+    /// An ephemeral resource that is given the argument, and returns it.
+    Ephemeral,
+    EphemeralVariable,
+    EphemeralOutput,
 }
 
 impl Function {
@@ -183,6 +212,16 @@ impl Function {
             Self::SensitiveVariable => Feature::SensitiveVariable,
             Self::Output => Feature::ModuleOutput,
             Self::SensitiveOutput => Feature::SensitiveOutput,
+            Self::TypedVariable => Feature::TypedVariable,
+            Self::DefaultedVariable => Feature::DefaultedVariable,
+            Self::FlagVariable | Self::FileVariable => Feature::InputVariable,
+            Self::EnvironmentVariable => Feature::EnvironmentVariable,
+            Self::TypedOutput => Feature::TypedOutput,
+            Self::DeprecatedOutput => Feature::DeprecatedOutput,
+            Self::Echo => Feature::ProviderFunction,
+            Self::Ephemeral => Feature::EphemeralResource,
+            Self::EphemeralVariable | Self::EphemeralOutput => Feature::EphemeralValue,
+            Self::Call | Self::Late => Feature::Expression,
             _ => Feature::Function,
         }
     }
@@ -194,13 +233,30 @@ impl Function {
     /// Whether this is a local, a variable or an output. Its argument is written outside the
     /// resource block, so it cannot use `count.index` or `each.key`.
     pub(crate) fn is_named_value(self) -> bool {
-        self.is_identity() && self != Self::Sensitive
+        self.is_identity() && !matches!(self, Self::Sensitive | Self::Echo)
+    }
+
+    /// Whether its result may stand only where nothing is stored.
+    pub(crate) fn is_ephemeral(self) -> bool {
+        matches!(self, Self::Ephemeral | Self::EphemeralVariable | Self::EphemeralOutput)
+    }
+
+    /// Whether its argument is given from outside the config.
+    pub(crate) fn is_input(self) -> bool {
+        matches!(self, Self::FlagVariable | Self::FileVariable | Self::EnvironmentVariable)
     }
 
     /// Whether the function returns its argument unchanged, apart from marking it sensitive.
     pub(crate) fn is_identity(self) -> bool {
         use Function::*;
-        self.is_marking() || matches!(self, Local | Variable | ValidatedVariable | Output)
+        self.is_marking()
+            || self.is_ephemeral()
+            || self.is_input()
+            || matches!(
+                self,
+                Local | Variable | ValidatedVariable | TypedVariable | DefaultedVariable
+            )
+            || matches!(self, Output | TypedOutput | DeprecatedOutput | Echo)
     }
 
     /// The argument types with which the function returns `result`, or `None` if it cannot return
@@ -222,7 +278,8 @@ impl Function {
                 Some(vec![text(), result.clone(), result.clone()])
             }
             (Self::First, _) if result.is_scalar() => Some(vec![result.clone(), text()]),
-            (Self::Try, _) if result.is_scalar() => Some(vec![result.clone()]),
+            (Self::Try | Self::Echo, _) => result.is_scalar().then(|| vec![result.clone()]),
+            _ if self.is_ephemeral() => (*result == Type::String).then(|| vec![text()]),
             _ if self.is_identity() && !result.is_block() => Some(vec![result.clone()]),
             _ => None,
         }

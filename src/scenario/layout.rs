@@ -31,8 +31,12 @@ impl Layout {
     /// no instances, as in Terraform: `c` depends on `a` through `b` even if `b` has `count = 0`.
     pub(crate) fn of(step: &Step, through_empty: bool) -> Self {
         let instances = step.resources.iter().flat_map(|block| {
-            let each = step.instances_of(block).into_iter().enumerate();
-            each.map(|(at, address)| instance(step, block, address, at == 0))
+            let all = step.instances_of(block);
+            let count = all.len();
+            let each = all.into_iter().enumerate();
+            each.map(move |(at, name)| {
+                instance(step, block, name, block.imports_instance(at, count))
+            })
         });
         let instances = instances.collect_vec();
         let outputs =
@@ -128,7 +132,7 @@ fn block_needs(step: &Step) -> Needs {
     needs
 }
 
-fn instance(step: &Step, block: &Resource, name: String, is_first: bool) -> Resource {
+fn instance(step: &Step, block: &Resource, name: String, import: bool) -> Resource {
     let all = |other: &String| {
         step.resolve(&name, &Reference { pick: Pick::All, ..Reference::to(other, "") })
     };
@@ -145,10 +149,12 @@ fn instance(step: &Step, block: &Resource, name: String, is_first: bool) -> Reso
         repeat: None,
         values: ground(step, &name, &block.values),
         precondition: ground(step, &name, &block.precondition),
+        write_only: ground(step, &name, &block.write_only),
+        provider_token: ground(step, &name, &block.provider_token),
         depends_on: inner.flat_map(|other| all(&other.name)).collect(),
         deleted_with: block.deleted_with.iter().flat_map(all).next(),
         replace_triggered_by: triggers.collect(),
-        import: block.import && is_first,
+        import,
         name: name.clone(),
         ..block.clone()
     }

@@ -3,7 +3,10 @@
 pub(crate) mod address;
 mod expression;
 mod feature;
+mod form;
 mod layout;
+pub(crate) mod library;
+mod mistake;
 mod operation;
 pub(crate) mod origin;
 mod path;
@@ -11,8 +14,8 @@ mod refactor;
 mod resource;
 mod rewrite;
 mod schema;
+mod setting;
 mod step;
-
 mod validate;
 pub(crate) mod value;
 
@@ -25,7 +28,10 @@ pub(crate) use expression::{CHOSEN, FORBIDDEN, Function, OBJECTS, Pick, SECRET};
 pub use expression::{Expression, Reference};
 pub(crate) use feature::{CROWD, Exclusion, NEVER, Topic, Usage};
 pub use feature::{Feature, Features};
+pub(crate) use form::{Form, Subexpression, is_output_of_form};
 pub(crate) use layout::Layout;
+pub(crate) use library::Signature;
+pub(crate) use mistake::{Flaw, MISTAKEN_SECRET, Mistake, Place};
 pub use operation::Operation;
 pub use origin::Origin;
 pub(crate) use path::is_identifier;
@@ -34,7 +40,8 @@ pub use refactor::{Move, Removal};
 pub use resource::{Repeat, Resource, Role, Spelling};
 pub use rewrite::Rewrite;
 pub use schema::{Attribute, Fields, Mode, Quirk, Schema, Type};
-pub(crate) use schema::{ID, LABEL};
+pub(crate) use schema::{ID, LABEL, WRITE_ONLY};
+pub(crate) use setting::{ActionEvent, Configuration, EncryptionKey, ImportForm};
 pub use step::{Command, Drift, Extent, Fault, Invocation, Step};
 pub(crate) use validate::Scope;
 pub use value::Value;
@@ -69,6 +76,9 @@ pub struct Scenario {
     /// An equivalent way to write the history, which must do the same.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rewrite: Option<Rewrite>,
+    /// Its configs are written in HCL's JSON syntax.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) json_syntax: bool,
 }
 
 impl Scenario {
@@ -80,6 +90,7 @@ impl Scenario {
             steps,
             slow: BTreeSet::new(),
             rewrite: None,
+            json_syntax: false,
         }
     }
 
@@ -185,7 +196,7 @@ impl Scenario {
     /// For each step, a hash of all that decides how the history runs up to and including it.
     pub(crate) fn history_hashes(&self) -> Vec<u64> {
         let mut hasher = DefaultHasher::new();
-        self.slow.hash(&mut hasher);
+        (&self.slow, self.json_syntax).hash(&mut hasher);
         let through = |step: &Step| {
             step.hash(&mut hasher);
             let kinds: BTreeSet<_> = step.resources.iter().map(|one| &one.kind).collect();
@@ -198,7 +209,8 @@ impl Scenario {
     /// The history up to and including step `last`.
     pub(crate) fn through(&self, last: usize) -> Self {
         let steps = self.steps.iter().take(last + 1).cloned().collect();
-        let mut shorter = Self { rewrite: self.rewrite, ..Self::new(self.schemas.clone(), steps) };
+        let Self { rewrite, json_syntax, .. } = *self;
+        let mut shorter = Self { rewrite, json_syntax, ..Self::new(self.schemas.clone(), steps) };
         shorter.slow =
             self.slow.iter().filter(|name| shorter.block_named(name).is_some()).cloned().collect();
         shorter

@@ -28,6 +28,8 @@ pub enum Removal {
     Destroy,
     /// They are deleted, since the resource stays declared but is not enabled.
     Disable,
+    /// They are deleted, each after a provisioner that the `removed` block has.
+    Deprovision,
 }
 
 impl Move {

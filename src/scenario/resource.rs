@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{LABEL, OBJECTS, Path, Reference, Segment, Value, is_default};
+use super::{
+    ActionEvent, Configuration, ImportForm, LABEL, OBJECTS, Path, Reference, Segment, Value,
+    is_default,
+};
 
 /// A resource, a data source or a module, as the config declares it.
 #[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
@@ -59,6 +62,18 @@ pub struct Resource {
     pub create_provisioner: bool,
     /// A provisioner runs before each delete.
     pub destroy_provisioner: bool,
+    /// How its `import` is written.
+    pub(crate) import_form: ImportForm,
+    /// A text for a write-only attribute, which the provider gets and nothing stores.
+    pub(crate) write_only: Value,
+    /// The provider configuration that serves it, or on a module all that is in it.
+    pub(crate) provider: Option<Configuration>,
+    /// It has a provider configuration of its own, with this text as an argument.
+    pub(crate) provider_token: Value,
+    /// It is declared under its type's second name, so that a move to it crosses types.
+    pub(crate) other_type: bool,
+    /// When it invokes an action.
+    pub(crate) actions: BTreeSet<ActionEvent>,
 }
 
 /// What sort of block it is.
@@ -147,8 +162,26 @@ impl Resource {
         leads(&self.values, path.segments())
     }
 
+    /// The texts that it has besides its attributes. None of them is stored.
+    pub(crate) fn texts(&self) -> [&Value; 3] {
+        [&self.precondition, &self.write_only, &self.provider_token]
+    }
+
+    pub(crate) fn texts_mut(&mut self) -> [&mut Value; 3] {
+        [&mut self.precondition, &mut self.write_only, &mut self.provider_token]
+    }
+
+    /// Its attributes and its texts.
+    pub(crate) fn written(&self) -> impl Iterator<Item = &Value> {
+        [&self.values].into_iter().chain(self.texts())
+    }
+
+    pub(crate) fn written_mut(&mut self) -> [&mut Value; 4] {
+        [&mut self.values, &mut self.precondition, &mut self.write_only, &mut self.provider_token]
+    }
+
     pub(crate) fn references(&self) -> impl Iterator<Item = &Reference> {
-        let written = self.values.references().chain(self.precondition.references());
+        let written = self.written().filter(|one| !one.is_null()).flat_map(Value::references);
         written.chain(&self.replace_triggered_by)
     }
 
@@ -168,7 +201,8 @@ impl Resource {
     /// A copy without the settings that its role cannot have, such as `ignore_changes` on a module.
     pub(crate) fn fit_for_role(&self) -> Self {
         let Self { name, role, kind, repeat, values, depends_on, precondition, .. } = self.clone();
-        let module = Self { role, repeat, depends_on, ..Self::module(&name) };
+        let module =
+            Self { role, repeat, depends_on, provider: self.provider, ..Self::module(&name) };
         match role {
             Role::Managed => self.clone(),
             Role::Data => {

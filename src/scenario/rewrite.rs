@@ -67,6 +67,7 @@ impl Scenario {
             Feature::Move,
             Feature::Forget,
             Feature::Removed,
+            Feature::RemovedProvisioner,
             Feature::Disabled,
             Feature::Import,
             Feature::Resize,

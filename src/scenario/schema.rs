@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::value::KEY;
+use super::value::{KEY, show_number};
 use super::{Origin, Path, Segment, Value, is_default};
 
 /// Every resource has this computed attribute.
 pub(crate) const ID: &str = "id";
 /// Every resource has this attribute, from which the cloud makes ids. It is read only on create.
 pub(crate) const LABEL: &str = "label";
+
+/// The write-only attribute of a type whose resources have `write_only`.
+pub(crate) const WRITE_ONLY: &str = "password_wo";
 
 /// Attributes by name.
 pub type Fields = BTreeMap<String, Attribute>;
@@ -30,6 +33,12 @@ pub struct Schema {
     /// Its blocks are declared, and written, as nested attributes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub nested_attributes: bool,
+    /// The provider keeps private data with each object.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) private_data: bool,
+    /// Each object has an identity.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) identity: bool,
     /// The real provider that it belongs to. Without one, it is the simulated cloud's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Option<Origin>,
@@ -56,6 +65,8 @@ pub struct Attribute {
     pub sensitive: bool,
     /// How the cloud's answers differ from what it was sent.
     pub quirk: Option<Quirk>,
+    /// An earlier version of the schema had a number here, which an upgrade turns into a string.
+    pub(crate) was_number: bool,
 }
 
 /// Who sets an attribute.
@@ -136,9 +147,15 @@ impl Schema {
     pub(crate) fn spell_out(&self, values: &Value) -> Value {
         fn body(fields: &Fields, values: &Value) -> Value {
             let mut spelt = values.clone();
-            for (name, attribute) in fields.iter().filter(|(_, one)| one.kind.is_block()) {
+            let is_written = |one: &Attribute| one.kind.is_block() && one.mode != Mode::Computed;
+            for (name, attribute) in fields.iter().filter(|(_, one)| is_written(one)) {
                 let inner = |one| attribute.kind.inner_fields().map(|fields| body(fields, one));
                 let nested = match (attribute.kind.element(), values.field(name)) {
+                    (Some(_), blocks) if matches!(attribute.kind, Type::Map(_)) => {
+                        Some(Value::map(
+                            blocks.entries().filter_map(|(key, one)| Some((key, inner(one)?))),
+                        ))
+                    }
                     (Some(_), blocks) => {
                         Some(Value::List(blocks.items().iter().filter_map(inner).collect()))
                     }
@@ -265,7 +282,7 @@ impl Type {
     }
 
     /// The canonical form of a value of this type: every field is present, sets are sorted, and an
-    /// absent list or set of blocks is empty. A value that does not fit the type is left unchanged.
+    /// absent collection of blocks is empty. A value that does not fit the type is left unchanged.
     pub(crate) fn conform(&self, value: &Value) -> Value {
         self.rebuild(value, &mut |_, field| field)
     }
@@ -287,12 +304,18 @@ impl Type {
             (Self::Block(_), Value::List(blocks)) if blocks.len() <= 1 => {
                 blocks.first().map_or(Value::Null, |only| self.rebuild(only, edit))
             }
+            (Self::Map(_), Value::Null) if self.is_block() => Value::empty_map(),
             (Self::Map(of), Value::Map(entries)) => {
                 Value::map(entries.iter().map(|(key, entry)| (key, of.rebuild(entry, edit))))
             }
             (Self::Object(fields) | Self::Block(fields), Value::Map(_)) => {
                 Value::map(fields.iter().map(|(name, attribute)| {
-                    let field = attribute.kind.rebuild(value.field(name), edit);
+                    let field = match value.field(name) {
+                        Value::Number(old) if attribute.was_number => {
+                            Value::String(show_number(old))
+                        }
+                        field => attribute.kind.rebuild(field, edit),
+                    };
                     (name, edit(attribute, field))
                 }))
             }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Move, Removal, Repeat, Resource, Schemas, Value, address, is_default};
+use super::{
+    EncryptionKey, Mistake, Move, Removal, Repeat, Resource, Schemas, Value, address, is_default,
+};
 use crate::scenario::Operation;
 
 /// What an engine is asked to do. Their order may change.
@@ -100,6 +102,11 @@ pub struct Invocation {
     pub interrupted: bool,
     /// Whether the engine that the subject upgrades from runs it.
     pub before_upgrade: bool,
+    /// Whether the step has `expressions`.
+    pub(crate) evaluates: bool,
+    pub(crate) inspects: bool,
+    pub(crate) generates_config: bool,
+    pub(crate) is_encrypted: bool,
 }
 
 /// What a command acts on.
@@ -219,6 +226,14 @@ pub struct Step {
     pub removed: BTreeMap<String, Removal>,
     /// The config's outputs.
     pub outputs: BTreeMap<String, Value>,
+    /// Expressions to evaluate in this step alone, by name.
+    pub(crate) expressions: BTreeMap<String, Value>,
+    /// A mistake that this step's config has, and the next has not.
+    pub(crate) mistake: Option<Mistake>,
+    /// `validate` runs before the command, and `show` after it.
+    pub(crate) inspects: bool,
+    /// The key that state and plans are encrypted with.
+    pub(crate) encryption: Option<EncryptionKey>,
 }
 
 fn yes() -> bool {
@@ -244,6 +259,10 @@ impl Step {
             moved: Vec::new(),
             removed: BTreeMap::new(),
             outputs: BTreeMap::new(),
+            expressions: BTreeMap::new(),
+            mistake: None,
+            inspects: false,
+            encryption: None,
         }
     }
 
@@ -257,7 +276,13 @@ impl Step {
         let moved =
             if self.command == Command::StateMove { Vec::new() } else { self.moved.clone() };
         let (removed, outputs) = (self.removed.clone(), self.outputs.clone());
-        Self { moved, removed, outputs, ..Self::apply(self.resources.clone()) }
+        Self {
+            moved,
+            removed,
+            outputs,
+            encryption: self.encryption,
+            ..Self::apply(self.resources.clone())
+        }
     }
 
     /// The command and options that steps must have in common to share an engine call.
@@ -268,8 +293,18 @@ impl Step {
             (true, false) => Extent::AllBut,
             (true, true) => Extent::Whole,
         };
-        let Self { command, refresh, interrupted, before_upgrade, .. } = *self;
-        Invocation { command, refresh, extent, interrupted, before_upgrade }
+        let Self { command, refresh, interrupted, before_upgrade, inspects, .. } = *self;
+        Invocation {
+            command,
+            refresh,
+            extent,
+            interrupted,
+            before_upgrade,
+            inspects,
+            evaluates: !self.expressions.is_empty(),
+            generates_config: self.generates_config(),
+            is_encrypted: self.encryption.is_some(),
+        }
     }
 
     pub(crate) fn refreshes(&self) -> bool {
@@ -307,8 +342,7 @@ impl Step {
 
     /// Every value that the config writes.
     pub(crate) fn values(&self) -> impl Iterator<Item = &Value> {
-        let own = self.resources.iter().flat_map(|one| [&one.values, &one.precondition]);
-        own.chain(self.outputs.values())
+        self.resources.iter().flat_map(Resource::written).chain(self.outputs.values())
     }
 
     /// The instance keys of a block. `None` if it has no `count` or `for_each`.
@@ -399,9 +433,10 @@ impl Step {
             if let Some(Repeat::Like(model)) = &mut resource.repeat {
                 *model = rename(model);
             }
-            [&mut resource.values, &mut resource.precondition].into_iter().for_each(in_value);
+            resource.written_mut().into_iter().for_each(in_value);
         }
-        self.outputs.values_mut().for_each(in_value);
+        self.outputs.values_mut().chain(self.expressions.values_mut()).for_each(in_value);
+        self.mistake.iter_mut().for_each(|mistake| mistake.block = rename(&mistake.block));
         self.edit_mentions(rename);
         self.moved =
             self.moved.iter().map(|one| Move::new(&rename(&one.from), &rename(&one.to))).collect();

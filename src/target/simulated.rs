@@ -7,8 +7,8 @@ use crate::engine::{DEFAULT_ENGINE, Identity, Layer, Recipe};
 use crate::error::{Error, Result, suggest};
 use crate::model::provider;
 use crate::scenario::{
-    Command, Drift, Fault, Features, Fields, Layout, Mode, Resource, Scenario, Schemas, Value,
-    address, block_of,
+    Command, Drift, Fault, Features, Fields, Layout, Mode, Resource, Scenario, Schemas, Signature,
+    Value, address, block_of,
 };
 use crate::strategies::shrink::{GeneratedTypes, Shrink};
 use crate::strategies::{Aim, Mutation, PackSeed, Steering};
@@ -24,7 +24,7 @@ impl Target for SimulatedCloud {
     }
 
     fn scenarios(self: Arc<Self>, scope: Scope<'_>) -> Result<Box<dyn ScenarioSource>> {
-        let Scope { resources, examples, schema, aim, .. } = scope;
+        let Scope { resources, examples, schema, aim, functions, .. } = scope;
         if schema.is_none() && !(resources.is_empty() && examples.is_empty()) {
             return Err(Error::Input(
                 "--resource and --examples need a provider, or --schema; name one".into(),
@@ -36,7 +36,7 @@ impl Target for SimulatedCloud {
             return Err(Error::Input(format!("the schema has no resource type `{stray}`; {cure}")));
         }
         types.retain(|kind, _| resources.is_empty() || resources.contains(kind));
-        Ok(Box::new(Generator { real_types: Arc::new(types), aim }))
+        Ok(Box::new(Generator { real_types: Arc::new(types), aim, functions: functions.into() }))
     }
 
     fn prepare_step(
@@ -99,6 +99,7 @@ struct Generator {
     /// Schemas to use in place of random ones, if there are any.
     real_types: Arc<BTreeMap<String, Fields>>,
     aim: Aim,
+    functions: Arc<[Signature]>,
 }
 
 impl ScenarioSource for Generator {
@@ -128,6 +129,7 @@ impl ScenarioSource for Generator {
                 mutation: steering.mutation.clone().filter(is_in_scope),
                 real_types: Arc::clone(&self.real_types),
                 aim: self.aim.clone(),
+                functions: Arc::clone(&self.functions),
                 ..steering.clone()
             },
         ))

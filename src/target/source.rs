@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::Reach;
 use crate::error::Result;
-use crate::scenario::{Features, Fields, Scenario};
+use crate::scenario::{Features, Fields, Scenario, Signature};
 use crate::strategies::{Aim, PackSeed, Steering};
 use crate::trace::Trace;
 
@@ -17,6 +17,8 @@ pub(crate) struct Scope<'a> {
     /// The types of `--schema`.
     pub schema: Option<BTreeMap<String, Fields>>,
     pub aim: Aim,
+    /// What expressions may call, besides HCL's syntax.
+    pub functions: Vec<Signature>,
     pub seed: u64,
     /// Whether later scenarios may depend on earlier results, which makes the run unrepeatable.
     pub may_adapt: bool,

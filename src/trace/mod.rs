@@ -1,5 +1,6 @@
 //! All that was observed of one scenario on one subject, in one form for every engine.
 
+mod printed;
 mod traits;
 
 use crate::scenario::{Difference, Path, Value};
@@ -7,9 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::printed::{Evaluation, PrintedChange, PrintedPlan, PrintedValue};
 pub(crate) use self::traits::MayChange;
 pub use self::traits::{Evidence, Traits};
-use crate::cloud::{Call, Operation, World};
+use crate::cloud::{Call, Operation, Request, World};
 use crate::scenario::Command;
 
 /// The failure summary of a command that was stopped by Ctrl-C.
@@ -24,6 +26,9 @@ pub(crate) const CORRUPT_SNAPSHOT: &str = "snapshot integrity failure";
 /// One record for each step that ran. It goes on after an error, and ends at a crash.
 pub type Trace = Vec<Record>;
 
+/// By the name of the output that holds each.
+pub(crate) type Evaluations = BTreeMap<String, Evaluation>;
+
 /// What happened in one step.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
@@ -36,6 +41,8 @@ pub struct Record {
     pub calls: Vec<Call>,
     /// The cloud as the command left it.
     pub after: World,
+    /// What the provider was asked, in order, where the ledger does not say enough.
+    pub(crate) requests: Vec<Request>,
 }
 
 impl Record {
@@ -87,6 +94,15 @@ pub struct Observation {
     pub(crate) stored_reads: Option<BTreeSet<String>>,
     /// What it printed for people to read, where that was asked for.
     pub printed: String,
+    /// Its plan as it printed it, if that had changes.
+    pub(crate) printed_plan: Option<PrintedPlan>,
+    /// The values of each instance that `show` has both as text and as JSON, if that ran.
+    pub(crate) shown_state: Option<BTreeMap<String, Value>>,
+    /// The first error of `validate`, if that ran.
+    pub(crate) rejection: Option<Failure>,
+    pub(crate) evaluations: Evaluations,
+    /// What it has stored that it must not, and where.
+    pub(crate) exposed: BTreeSet<(&'static str, &'static str)>,
     /// Its warnings, each on one line.
     pub warnings: Vec<String>,
     /// Why it did not succeed.
@@ -329,6 +345,9 @@ pub struct Instance {
     /// Each attribute with each instance that it refers to, where the engine stores that.
     #[serde(default)]
     pub(crate) attribute_needs: BTreeSet<(String, String)>,
+    /// The provider configuration that state names; empty for the default one.
+    #[serde(default)]
+    pub(crate) configuration: String,
 }
 
 impl Instance {
@@ -373,6 +392,8 @@ pub struct Failure {
     pub detail: String,
     /// The resource whose call failed, where that is known.
     pub(crate) resource: String,
+    /// Whether it gives a file and a line.
+    pub(crate) has_place: bool,
     /// The command's further errors.
     pub(crate) others: Vec<Self>,
 }
@@ -404,12 +425,14 @@ impl Failure {
         ["no space left on device", "disk quota exceeded"].iter().any(|sign| text.contains(sign))
     }
 
+    pub(crate) fn admits_bug(&self) -> bool {
+        self.kind != FailureKind::Error || self.detail.contains("is a bug in")
+    }
+
     /// Merges two errors of one command. One error often causes others,
     /// so a crash or an error that calls itself a bug is kept alone.
     pub(crate) fn and(self, later: &Self) -> Self {
-        let admits_bug = |failure: &Self| {
-            failure.kind != FailureKind::Error || failure.detail.contains("is a bug in")
-        };
+        let admits_bug = Self::admits_bug;
         let (mut cause, other) = if admits_bug(later) && !admits_bug(&self) {
             (later.clone(), &self)
         } else {
@@ -434,7 +457,14 @@ impl Failure {
         }
         .to_owned();
         let detail = detail.trim().chars().take(6000).collect();
-        Self { kind, summary, detail, resource: String::new(), others: Vec::new() }
+        Self {
+            kind,
+            summary,
+            detail,
+            resource: String::new(),
+            has_place: false,
+            others: Vec::new(),
+        }
     }
 }
 

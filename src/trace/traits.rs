@@ -62,6 +62,8 @@ pub enum Evidence {
     Prediction,
     /// What trial creates have shown of each resource type, and what `observe` prints of an object.
     ObservedObject,
+    /// What Terraform or OpenTofu prints, and what it asks of samestate's own provider.
+    TerraformOutput,
 }
 
 impl Traits {

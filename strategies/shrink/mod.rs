@@ -3,6 +3,7 @@
 //! They also steer scenarios that fail for one reason toward one form (a reference toward
 //! `depends_on`, a number toward text), so that one bug gets one fingerprint.
 
+mod expressions;
 mod guesses;
 mod join;
 mod real_provider;
@@ -68,6 +69,7 @@ impl Shrink for GeneratedTypes {
     fn edits(&self, scenario: &Scenario) -> Vec<Edit> {
         let mut edits = Edits::default();
         sweeps::propose(&mut edits);
+        expressions::propose(scenario, &mut edits);
         resources::propose(scenario, &mut edits);
         structure::propose(scenario, &mut edits);
         values::propose(scenario, &mut edits);
@@ -225,6 +227,7 @@ pub(crate) fn slice(strategy: &dyn Shrink, scenario: &Scenario, address: &str) -
     for step in &mut sliced.steps {
         step.resources.retain(|resource| kept.contains(&resource.name));
         step.outputs.clear();
+        step.expressions.clear();
     }
     strategy.mend(&mut sliced);
     if scenario.block_named(address).is_some() && sliced.validate().is_ok() {

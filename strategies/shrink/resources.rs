@@ -12,7 +12,7 @@ pub(super) fn names(scenario: &Scenario) -> BTreeSet<String> {
 /// Copies one setting from the second resource to the first.
 type Setting = fn(&mut Resource, &Resource);
 
-pub(super) const SETTINGS: [(&str, Setting); 16] = [
+pub(super) const SETTINGS: [(&str, Setting); 21] = [
     ("order", |to, from| to.create_before_destroy = from.create_before_destroy),
     ("depends_on", |to, from| to.depends_on.clone_from(&from.depends_on)),
     ("ignore_changes", |to, from| to.ignore_changes.clone_from(&from.ignore_changes)),
@@ -28,6 +28,11 @@ pub(super) const SETTINGS: [(&str, Setting); 16] = [
     ("postcondition", |to, from| to.postcondition = from.postcondition),
     ("create provisioner", |to, from| to.create_provisioner = from.create_provisioner),
     ("destroy provisioner", |to, from| to.destroy_provisioner = from.destroy_provisioner),
+    ("write_only", |to, from| to.write_only.clone_from(&from.write_only)),
+    ("provider", |to, from| to.provider = from.provider),
+    ("provider_token", |to, from| to.provider_token.clone_from(&from.provider_token)),
+    ("actions", |to, from| to.actions.clone_from(&from.actions)),
+    ("import_form", |to, from| to.import_form = from.import_form),
     ("import", |to, from| to.import &= from.import),
 ];
 
@@ -73,6 +78,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
                 copy(r, &Resource::default())
             });
         }
+        edits.of_resource(Grain::Coarse, (name, None), "first type name", |r| r.other_type = false);
         if let Some(kind) = scenario.schemas.keys().next_back().cloned() {
             edits.of_resource(Grain::Medium, (name, None), "one type", move |r| {
                 r.kind.clone_from(&kind)
@@ -81,7 +87,8 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
         edits.of_resource(Grain::Medium, (name, None), "wait instead", |r| {
             r.depends_on = r.dependencies().into_iter().map(str::to_owned).collect();
             r.depends_on.extend(r.deleted_with.take());
-            (r.precondition, r.replace_triggered_by) = Default::default();
+            (r.precondition, r.write_only, r.provider_token, r.replace_triggered_by) =
+                Default::default();
         });
     }
     for (index, step) in scenario.steps.iter().enumerate() {

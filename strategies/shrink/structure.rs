@@ -289,10 +289,7 @@ fn expressions(scenario: &Scenario, edits: &mut Edits) {
         for new in plainer.into_iter().chain(literals) {
             let old = old.clone();
             edits.of_steps(Grain::Medium, None, &format!("{new} for {old}"), move |step| {
-                let blocks = step
-                    .resources
-                    .iter_mut()
-                    .flat_map(|one| [&mut one.values, &mut one.precondition]);
+                let blocks = step.resources.iter_mut().flat_map(Resource::written_mut);
                 for value in blocks.chain(step.outputs.values_mut()) {
                     *value = value.replace(&mut |part| (*part == old).then(|| new.clone()));
                 }

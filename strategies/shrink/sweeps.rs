@@ -6,7 +6,20 @@ use crate::scenario::{Resource, Scenario, Value};
 
 type Sweep = fn(&mut Scenario);
 
-const SWEEPS: [(&str, Sweep); 9] = [
+const SWEEPS: [(&str, Sweep); 16] = [
+    ("JSON", |scenario| scenario.json_syntax = false),
+    ("encryption", |scenario| scenario.steps.iter_mut().for_each(|step| step.encryption = None)),
+    ("inspection", |scenario| scenario.steps.iter_mut().for_each(|step| step.inspects = false)),
+    ("private data", |scenario| {
+        scenario.all_schemas_mut().for_each(|(_, own)| own.private_data = false)
+    }),
+    ("identity", |scenario| scenario.all_schemas_mut().for_each(|(_, own)| own.identity = false)),
+    ("providers", |scenario| {
+        each(scenario, |one| (one.provider, one.provider_token) = Default::default())
+    }),
+    ("write-only values or actions", |scenario| {
+        each(scenario, |one| (one.write_only, one.actions) = Default::default())
+    }),
     ("attributes", |scenario| super::schemas::keep_only(scenario, &[])),
     ("functions", |scenario| each(scenario, |one| one.values = without_functions(&one.values))),
     ("conditions", |scenario| {

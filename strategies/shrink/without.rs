@@ -10,7 +10,7 @@ use crate::scenario::{
 };
 use crate::strategies::repair;
 
-const STEP_RESETS: [fn(&mut Step); 9] = [
+const STEP_RESETS: [fn(&mut Step); 13] = [
     |step| step.refresh = true,
     |step| step.replace.clear(),
     |step| step.with_dependents = false,
@@ -19,10 +19,18 @@ const STEP_RESETS: [fn(&mut Step); 9] = [
     |step| step.removed.clear(),
     |step| step.outputs.clear(),
     |step| step.faults.clear(),
+    |step| step.expressions.clear(),
+    |step| step.mistake = None,
+    |step| step.inspects = false,
+    |step| step.encryption = None,
     |step| (step.interrupted, step.before_upgrade) = (false, false),
 ];
 
-const SCENARIO_RESETS: [fn(&mut Scenario); 5] = [
+const SCENARIO_RESETS: [fn(&mut Scenario); 9] = [
+    |scenario| scenario.json_syntax = false,
+    |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| schema.private_data = false),
+    |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| schema.identity = false),
+    |scenario| scenario.resources_mut().for_each(|one| one.other_type = false),
     |scenario| scenario.rewrite = None,
     |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| schema.nested_attributes = false),
     |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| schema.version = 0),
@@ -195,7 +203,7 @@ fn without_parts(scenario: &mut Scenario, is_unwanted: &dyn Fn(&Value) -> bool) 
             one.values = Value::map(
                 one.values.entries().filter_map(|(name, value)| Some((name, edit(value)?))),
             );
-            one.precondition = edit(&one.precondition).unwrap_or_default();
+            one.texts_mut().into_iter().for_each(|text| *text = edit(text).unwrap_or_default());
         }
         step.outputs = step
             .outputs

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 pub(crate) use self::costly::{in_a_crowd, with_import_first};
 use super::shrink::{GeneratedTypes, slice};
-use super::{Dice, repair};
+use super::{Dice, mistake, repair};
 use crate::scenario::{Feature, Resource, Scenario, Step, address};
 
 /// An instance in a step.
@@ -60,6 +60,9 @@ const OF_LAST_STEP: [Edit; 10] = [
     (6, Feature::FailBefore, |it| it.fail()),
 ];
 
+/// The chance in a hundred that the last step gets a mistake, in place of those edits.
+const MISTAKE_SHARE: usize = 12;
+
 /// Up to `count` histories that lead to `place` as `parent` does, with a few edits. They differ only
 /// from that step on, so a pack runs the steps before it once. `dice` has the features to edit in.
 pub(crate) fn variations(
@@ -80,8 +83,12 @@ pub(crate) fn variations(
     let start = variation.scenario.clone();
     let ending = |_| {
         variation.scenario.clone_from(&start);
-        variation.edit(&OF_LAST_STEP, &[1, 5, 5, 2]);
-        variation.follow_up();
+        if variation.dice.has(Feature::Mistake) && variation.dice.percent(MISTAKE_SHARE) {
+            variation.make_mistake();
+        } else {
+            variation.edit(&OF_LAST_STEP, &[1, 5, 5, 2]);
+            variation.follow_up();
+        }
         variation.scenario.clone()
     };
     (0..count).map(ending).unique().filter(|scenario| scenario.check().is_ok()).collect()
@@ -95,6 +102,17 @@ impl Variation<'_, '_> {
         let drawn = (0..self.dice.count(how_many)).map(|_| self.dice.weighted(offered.clone()));
         for at in drawn.flatten().sorted().dedup() {
             edits[at].2(self);
+            repair::scenario(&mut self.scenario);
+        }
+    }
+
+    /// Only a refused apply can leave anything behind, so only that is followed by the mended config.
+    fn make_mistake(&mut self) {
+        let last = self.scenario.steps.len() - 1;
+        if mistake::insert(self.dice, &mut self.scenario, last).is_some()
+            && !self.scenario.steps[last].command.applies()
+        {
+            self.scenario.steps.pop();
             repair::scenario(&mut self.scenario);
         }
     }

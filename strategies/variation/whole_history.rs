@@ -7,6 +7,7 @@ use crate::scenario::{
     Step, Type, Value, address, block_of,
 };
 use crate::strategies::repair;
+use crate::strategies::structure::import_form;
 
 type Switch = fn(&mut Resource) -> &mut bool;
 
@@ -140,7 +141,9 @@ impl Variation<'_, '_> {
     /// The block adopts its object, in the step that first declares it.
     pub(super) fn import(&mut self) {
         let lasts = self.dice.uses(Feature::ImportBlock, 40);
-        self.versions().take(if lasts { usize::MAX } else { 1 }).for_each(|one| one.import = true);
+        let form = import_form(self.dice);
+        let versions = self.versions().take(if lasts { usize::MAX } else { 1 });
+        versions.for_each(|one| (one.import, one.import_form) = (true, form));
     }
 
     pub(super) fn add_output(&mut self) {

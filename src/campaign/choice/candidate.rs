@@ -76,20 +76,28 @@ impl Candidate {
         let (mut parts, mut calls, mut steps) = (Vec::new(), 0.0, 0.0);
         for (index, history) in scenario.history_hashes().into_iter().enumerate() {
             let (step, own) = (&scenario.steps[index], &rehearsed[index]);
-            let (starts, runs) = engine_runs(step.command);
+            let (starts, runs) = engine_runs(step);
             // Pulumi stops at the first failure, so scenarios that fail share a call of their own.
             let fails_apart = is_pulumi && !step.faults.is_empty();
             let idle = if step.interrupted || fails_apart { IDLE_COST } else { 0.0 };
             let call = starts * if is_pulumi { PULUMI_CALL_COST } else { CALL_COST } + idle;
             let work = runs * size(step);
-            if step.command.edits_state() || own.is_refused() || step.fails_reads() {
+            let is_refused = own.is_refused() && step.mistake.is_none();
+            if step.command.edits_state()
+                || step.encryption.is_some()
+                || is_refused
+                || step.fails_reads()
+            {
                 parts.push((history, work + call));
             } else {
                 let is_alike = |other: &&Step| other.invocation() == step.invocation();
                 let turn = scenario.steps[..index].iter().filter(is_alike).count();
                 parts.extend([
                     (history, work),
-                    (hash((step.invocation(), turn, fails_apart)).into(), CALL_SHARE * call),
+                    (
+                        hash((step.invocation(), turn, fails_apart, step.mistake.is_some())).into(),
+                        CALL_SHARE * call,
+                    ),
                 ]);
             }
             (calls, steps) = (calls + call, steps + work);
@@ -174,10 +182,18 @@ fn size(step: &Step) -> f32 {
 }
 
 /// How often a command starts the engine, and roughly what an instance costs, against an apply.
-fn engine_runs(command: Command) -> (f32, f32) {
-    match command {
-        Command::Plan => (2.0, 1.0),
-        command if command.saves_plan() => (3.0, 1.5),
+fn engine_runs(step: &Step) -> (f32, f32) {
+    let (starts, runs) = match step.command {
+        // A plan that fails is not shown, but it often makes others run again.
+        _ if step.mistake.is_some() => (3.0, 1.5),
+        Command::Plan => (3.0, 1.0),
+        command if command.saves_plan() => (4.0, 1.5),
         _ => (1.0, 1.0),
-    }
+    };
+    let extras = [
+        (step.inspects, 3.0),
+        (step.generates_config(), 3.0),
+        (step.encryption.is_some(), 4.0 * starts + 4.0),
+    ];
+    (starts + extras.into_iter().filter_map(|(has, more)| has.then_some(more)).sum::<f32>(), runs)
 }

@@ -83,6 +83,7 @@ impl Circumstance {
     /// The rule of the engine's that it puts in force, given the action. Most other circumstances
     /// are only there, as `create_before_destroy` is in an update.
     pub(super) fn rule(self, action: Option<Action>) -> Option<Self> {
+        use crate::trace::Action;
         use Feature::*;
         let writes = action.map(Action::writes).unwrap_or_default();
         let is_in_force = match self {
@@ -93,7 +94,10 @@ impl Circumstance {
             Self::Has(Provisioner) => writes.iter().any(|write| *write != Operation::Update),
             Self::Has(Postcondition | Precondition | Validation) => !writes.is_empty(),
             Self::Has(Deletion | Drift | ImportBlock | Move | MoveInstance | MoveModule) => true,
-            Self::Has(Removed | SchemaUpgrade) => true,
+            Self::Has(Removed | SchemaUpgrade | ImportForEach) => true,
+            Self::Has(EphemeralResource | WriteOnly | ProviderArgument | Feature::Action) => {
+                !writes.is_empty()
+            }
             Self::Has(one) => MARKS.contains(&one),
             Self::Gains(one) | Self::Loses(one) => MARKS.contains(&one) && writes.is_empty(),
             Self::Stale(_) => action == Some(Action::Same),
@@ -282,6 +286,11 @@ fn features_by_block(scenario: &Scenario, index: usize) -> BTreeMap<String, Feat
     for (block, mut features) in scenario.features_by_block(index) {
         features.retain(|one| one.descriptor().topic != Topic::Values);
         features.extend(blocks.get(address::parent(&block.name)).into_iter().flatten());
+        let schema = scenario.schemas.get(&block.kind);
+        features.extend(schema.is_some_and(|own| own.private_data).then_some(Feature::PrivateData));
+        features.extend(schema.is_some_and(|own| own.identity).then_some(Feature::Identity));
+        features.extend(block.other_type.then_some(Feature::MoveAcrossTypes));
+        features.extend(scenario.json_syntax.then_some(Feature::JsonSyntax));
         blocks.insert(block.name.clone(), features);
     }
     blocks
@@ -293,6 +302,7 @@ fn of_step(step: &Step, name: &str) -> BTreeSet<Circumstance> {
         (!step.refresh, Feature::NoRefresh),
         (step.interrupted, Feature::Interrupt),
         (step.before_upgrade, Feature::Upgrade),
+        (step.inspects, Feature::Inspect),
         (!step.schemas.is_empty(), Feature::SchemaUpgrade),
     ];
     let options =

@@ -62,6 +62,9 @@ const NARROW_SHARE: usize = 65;
 const SETTLING_AIM: f32 = 0.15;
 const MAX_WARINESS: f32 = 4.0;
 
+/// One place in this many is for a scenario with expressions.
+const PLACES_PER_EXPRESSIONS: usize = 24;
+
 /// The covering set is drawn from this seed, whatever the run's is.
 const COVERING_SEED: u64 = 0;
 
@@ -144,7 +147,10 @@ impl<'a> Chooser<'a> {
         dice.features = &self.offered - &steering.avoided;
         let (mut pack, mut paid) = (Vec::new(), Paid::new());
         for done in (0..seed.size).step_by(PART) {
-            let size = PART.min(seed.size - done);
+            let room = PART.min(seed.size - done);
+            let with_expressions = self.with_expressions(&mut families, room, steering)?;
+            let size = room - with_expressions.len();
+            pack.extend(with_expressions);
             let families = families.by_ref().take((each * size).div_ceil(FAMILY)).collect_vec();
             let drawn = self.drawn(&families, steering)?;
             locked(&self.pool).add(drawn);
@@ -165,6 +171,25 @@ impl<'a> Chooser<'a> {
             }
         }
         Ok(pack)
+    }
+
+    /// Expressions have more situations than could be counted, and would crowd out the lifecycle. So
+    /// they get a fixed share of a large pack, and no other place in it.
+    fn with_expressions(
+        &self,
+        families: &mut impl Iterator<Item = PackSeed>,
+        room: usize,
+        steering: &Steering,
+    ) -> Result<Vec<Scenario>> {
+        let has_share = self.is_after_covering()
+            && !self.source.has_aim()
+            && self.offered.contains(&Feature::Expression);
+        let size = room / PLACES_PER_EXPRESSIONS;
+        let Some(seed) = (has_share && size > 0).then(|| families.next()).flatten() else {
+            return Ok(Vec::new());
+        };
+        let steering = Steering { wanted: [Feature::Expression].into(), ..steering.clone() };
+        self.source.generate(PackSeed { size, ..seed }, &self.offers, &steering)
     }
 
     fn varied(&self, dice: &mut Dice<'_>, count: usize) -> Result<Vec<Candidate>> {
@@ -260,13 +285,15 @@ impl<'a> Chooser<'a> {
         steering: &Steering,
         mutation: Option<Mutation>,
     ) -> Steering {
-        let some = (0..12).filter_map(|_| dice.pick(&self.offered).copied()).collect_vec();
+        let some = (0..12).filter_map(|_| dice.pick(&self.offered).copied());
+        let some = some.filter(|one| *one != Feature::Expression).collect_vec();
         let rarest = some.into_iter().min_by_key(|one| locked(&self.pool).counts.of_feature(*one));
         let wanted = rarest.filter(|_| dice.percent(40)).into_iter().collect();
         let mut steering =
             Steering { wanted, mutation, narrow_share: NARROW_SHARE, ..steering.clone() };
         // In most packs a barrier does the work of a slow write, in less time.
         steering.avoided.extend(dice.percent(85).then_some(Feature::Slow));
+        steering.avoided.insert(Feature::Expression);
         steering
     }
 
@@ -307,6 +334,7 @@ mod tests {
             examples: &[],
             schema: None,
             aim: Default::default(),
+            functions: Vec::new(),
             seed,
             may_adapt: true,
             warn: |_| {},

@@ -22,8 +22,13 @@ impl Rehearsed {
     /// Whether the engine is sure, or all but sure, to refuse the step.
     pub(super) fn is_refused(&self) -> bool {
         let is_likely = |(waiver, _): &(Waiver, _)| {
-            [Waiver::MoveOutsideTargets, Waiver::NotInState, Waiver::TargetIsNotInStack]
-                .contains(waiver)
+            [
+                Waiver::Mistaken,
+                Waiver::MoveOutsideTargets,
+                Waiver::NotInState,
+                Waiver::TargetIsNotInStack,
+            ]
+            .contains(waiver)
         };
         self.forecast.obstacle.is_some() || self.forecast.refusals.iter().any(is_likely)
     }
@@ -40,7 +45,11 @@ pub(super) fn rehearse(scenario: &Scenario, subject: &Subject) -> Vec<Rehearsed>
         let forecast = situation.forecast(None);
         let is_last = index + 1 == layouts.len();
         let mut next = state.clone();
-        if step.command != Command::Plan && forecast.obstacle.is_none() && !is_last {
+        if step.command != Command::Plan
+            && forecast.obstacle.is_none()
+            && step.mistake.is_none()
+            && !is_last
+        {
             next = Apply {
                 step,
                 layout,

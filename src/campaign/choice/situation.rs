@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::circumstance::{Circumstance, Encounter, Kind, encounters};
 use super::detail;
 use super::rehearsal::Rehearsed;
-use crate::scenario::{Feature, Features, Scenario, Step, address};
+use crate::scenario::{Feature, Features, Mistake, Scenario, Step, address};
 use crate::strategies::Place;
 use crate::trace::Action;
 
@@ -28,6 +28,8 @@ const RULE_ON_PATH: f32 = 120.0;
 const FAILED_CALL: f32 = 60.0;
 /// A guard that stops a command has to pay for a call of its own.
 const GUARD: f32 = 250.0;
+/// One flaw in one place.
+const MISTAKE: f32 = 120.0;
 /// These two are multiplied by the weights of the circumstances.
 const ONE_CIRCUMSTANCE: f32 = 20.0;
 const TWO_CIRCUMSTANCES: f32 = 1.5;
@@ -100,6 +102,13 @@ impl Situations {
             (Self::default(), BTreeSet::new(), BTreeSet::new());
         let (met, mut rules) = (encounters(scenario, rehearsed), Rules::new());
         for (index, (own, met)) in rehearsed.iter().zip(&met).enumerate() {
+            if let Some(mistake) = &scenario.steps[index].mistake {
+                all.0.extend(
+                    of_mistake(&scenario.steps[index], mistake, own)
+                        .filter(|_| is_wanted(index, "")),
+                );
+                continue;
+            }
             for (name, one) in met.iter().filter(|(name, _)| is_wanted(index, name)) {
                 if in_detail {
                     all.0.extend(detail::of(&scenario.steps[index], own, met, name));
@@ -193,6 +202,15 @@ impl Situations {
             pairs.filter(|(_, both)| *both >= LEAST_PAIR).map(|(id, both)| (id, worth * both)),
         );
     }
+}
+
+fn of_mistake(step: &Step, mistake: &Mistake, own: &Rehearsed) -> impl Iterator<Item = (u32, f32)> {
+    let Mistake { block, place, flaw, bare } = mistake;
+    let host =
+        step.resource(block).map(|host| (host.role, host.repeat.is_some(), block.contains('.')));
+    let surroundings = (host, own.prior.0.is_empty(), step.command);
+    [(hash((place, flaw, bare)), MISTAKE), (hash((place, flaw, surroundings)), MISTAKE / 8.0)]
+        .into_iter()
 }
 
 /// The hashes of the rules that decide what becomes of an instance. Its action is one.

@@ -3,12 +3,16 @@
 use crate::scenario::{Command, Feature, NEVER};
 use semver::Version;
 
-use super::hcl::{Dialect, Writer};
+use super::hcl::{Config, Dialect, Writer};
 use crate::cloud::imported_id;
-use crate::engine::{Family, Identity};
-use crate::trace::Traits;
+use crate::engine::{Family, Identity, Layer};
+use crate::trace::{Evidence, Traits};
 
 pub(super) const PLAN_FILE: &str = "saved.plan";
+
+/// The command that writes the config of imports that have none.
+pub(crate) const GENERATE_CONFIG: [&str; 2] = ["plan", "-generate-config-out=generated.tf"];
+
 fn is_at_least(identity: &Identity, [terraform, tofu]: [u64; 2]) -> bool {
     let minor = if identity.engine.parse() == Ok(Family::Tofu) { tofu } else { terraform };
     let Version { major, minor: own, .. } = identity.version;
@@ -20,6 +24,10 @@ pub(super) fn traits(identity: &Identity) -> Traits {
         features: Feature::with(|own| is_at_least(identity, [own.since[0], own.since[1]])),
         implies_module_moves: is_at_least(identity, [NEVER, 11]),
         keeps_marks: true,
+        evidence: match identity.layer {
+            Layer::Native => &[Evidence::Ledger, Evidence::Prediction, Evidence::TerraformOutput],
+            _ => Traits::default().evidence,
+        },
         ..Traits::default()
     })
 }
@@ -51,8 +59,14 @@ pub(crate) fn commands(command: Command, refresh: bool, options: &[String]) -> V
         .collect()
 }
 
-/// The arguments that name a step's resources, such as `-target=ADDRESS`.
-pub(crate) fn options(writer: &Writer<'_>) -> Vec<String> {
+/// The arguments that set a step's variables and name its resources, such as `-target=ADDRESS`.
+pub(crate) fn options(writer: &Writer<'_>, config: &Config) -> Vec<String> {
+    let command = writer.step().command;
+    let takes_variables = command == Command::Import || !command.edits_state();
+    config.flags.iter().filter(|_| takes_variables).cloned().chain(addresses(writer)).collect()
+}
+
+fn addresses(writer: &Writer<'_>) -> Vec<String> {
     let (step, address) = (writer.step(), |address: &String| writer.address(address));
     match step.command {
         Command::Import => {

@@ -1,9 +1,13 @@
 //! Drives Terraform and OpenTofu.
 
 mod backend;
+pub(crate) mod evaluation;
+mod functions;
 pub(crate) mod hcl;
+mod inspection;
 pub(crate) mod language;
 mod plan;
+mod printed;
 mod session;
 mod state;
 mod stream;
@@ -11,7 +15,7 @@ mod stream;
 use std::fs;
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
 use self::backend::Backend;
@@ -23,6 +27,7 @@ use crate::cloud::Operation;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::plugin::{self, type_name};
+use crate::scenario::Signature;
 use crate::trace::{Failure, Traits};
 
 const STATE_FILE: &str = "terraform.tfstate";
@@ -35,6 +40,10 @@ pub(crate) struct Terraform {
 impl Engine for Terraform {
     fn traits(&self) -> Traits {
         language::traits(&self.launcher.identity)
+    }
+
+    fn functions(&self) -> Result<Vec<Signature>> {
+        functions::list(&self.launcher)
     }
 
     fn open_counting(&self, counters: &Path) -> Result<Box<dyn Workspace>> {
@@ -55,7 +64,7 @@ impl Engine for Terraform {
 }
 
 /// The variable that attaches a provider that is already running.
-fn attachment(address: Address, layer: Layer) -> (&'static str, String) {
+fn attachment(address: Address, layer: Layer, has_fork: bool) -> (&'static str, String) {
     let (network, place, protocol) = match address {
         Address::Loopback(address) => {
             ("tcp", address.to_string(), if layer == Layer::Sdkv2 { 5 } else { 6 })
@@ -70,7 +79,11 @@ fn attachment(address: Address, layer: Layer) -> (&'static str, String) {
         "Test": true,
         "Addr": { "Network": network, "String": place },
     });
-    ("TF_REATTACH_PROVIDERS", json!({ hcl::PROVIDER_SOURCE: provider }).to_string())
+    let sources = [hcl::PROVIDER_SOURCE].into_iter().chain(has_fork.then_some(hcl::FORK_SOURCE));
+    (
+        "TF_REATTACH_PROVIDERS",
+        sources.map(|source| (source, provider.clone())).collect::<Json>().to_string(),
+    )
 }
 
 struct TerraformWorkspace {
@@ -88,16 +101,21 @@ impl Workspace for TerraformWorkspace {
             Ok(stocked) => stocked,
             Err(failure) => return Ok(Some(failure)),
         };
+        let has_fork = batch.members.iter().any(|member| member.scenario.uses_fork());
         let mut session = Session {
             launcher: &self.launcher,
             folder: self.scratch.path().join(if remote { "remote" } else { "local" }),
-            env: vec![attachment(address, self.launcher.identity.layer), ("GOGC", "400".into())],
+            env: vec![
+                attachment(address, self.launcher.identity.layer, has_fork),
+                ("GOGC", "400".into()),
+            ],
+            variables: Default::default(),
             catalogue,
             partners: self.provider.partners(batch),
         };
         session.env.extend((!batch.needs_threads()).then(|| ("GOMAXPROCS", "1".into())));
         session.tidy()?;
-        session.write("terraform.tf", hcl::preamble(remote))?;
+        session.write("terraform.tf", hcl::preamble(remote, has_fork))?;
         if remote && self.backend.is_none() {
             self.backend = Some(start_backend(&mut session)?);
         }
@@ -110,14 +128,19 @@ impl Workspace for TerraformWorkspace {
             None => session.write(STATE_FILE, state::join(batch))?,
         }
 
-        let options = session.write_configs(batch)?;
-        let failure = session.run(batch, &options)?;
+        let failure = session.run(batch)?;
         note_provisioners(&session.folder, batch);
         let state = backend.map_or_else(
             || fs::read(session.folder.join(STATE_FILE)).unwrap_or_default().into(),
             Backend::get,
         );
-        let parted = state::part(&state, &session.catalogue, batch);
+        let parted = match batch.invocation.is_encrypted && !state.is_empty() {
+            true => {
+                let pulled = session.call(["state", "pull"])?.stdout;
+                state::part_encrypted(&state, pulled.as_bytes(), &session.catalogue, batch)
+            }
+            false => state::part(&state, &session.catalogue, batch),
+        };
         Ok(self.provider.conclude(batch, failure, parted))
     }
 
@@ -131,10 +154,23 @@ impl Workspace for TerraformWorkspace {
         folder: &Path,
         args: &[String],
     ) -> Result<(String, bool)> {
-        let (name, value) =
-            attachment(self.provider.publish_or_refuse(batch)?, self.launcher.identity.layer);
+        let has_fork = batch.members.iter().any(|member| member.scenario.uses_fork());
+        let (name, value) = attachment(
+            self.provider.publish_or_refuse(batch)?,
+            self.launcher.identity.layer,
+            has_fork,
+        );
+        let configs = batch
+            .members
+            .iter()
+            .map(|member| session::writer(member, &self.launcher).config(&Default::default()));
         let env = [(name, value.as_str()), ("TF_CLI_ARGS", "-no-color")];
-        let process = self.launcher.process(folder, &env).args(args).interrupted_by(batch.alarm());
+        let process = self
+            .launcher
+            .process(folder, &env)
+            .env(configs.flat_map(|config| config.env))
+            .args(args)
+            .interrupted_by(batch.alarm());
         let output = process.run(self.launcher.time_limit)?;
         note_provisioners(folder, batch);
         Ok((format!("{}{}", output.stdout, output.stderr), output.succeeded()))

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::hcl::address;
+use super::evaluation;
+use super::hcl::{BUILT_IN, address};
+use super::printed::Totals;
 use super::stream::action;
 use crate::engine::Batch;
 use crate::plugin::{Catalogue, Served};
-use crate::scenario::{Path, Segment, Value};
+use crate::scenario::{Path, Segment, Value, WRITE_ONLY};
 use crate::trace::{Action, Change};
 
 #[derive(Default, Deserialize)]
@@ -67,7 +69,11 @@ struct Detail {
 }
 
 /// Replaces what the stream said of each member's plan with the plan in full.
-pub(super) fn read(text: &str, catalogue: &Catalogue, batch: &mut Batch<'_>) -> Result<(), String> {
+pub(super) fn read(
+    text: &str,
+    catalogue: &Catalogue,
+    batch: &mut Batch<'_>,
+) -> Result<Totals, String> {
     let plan: Plan = serde_json::from_str(text).map_err(|cause| cause.to_string())?;
     for said in batch.members.iter_mut().map(|member| &mut member.said) {
         (said.plan, said.drift, said.planned_marks) = Default::default();
@@ -79,13 +85,19 @@ pub(super) fn read(text: &str, catalogue: &Catalogue, batch: &mut Batch<'_>) -> 
         found.ok_or("it has a resource of no known type")
     };
     for (entries, is_drift) in [(&plan.resource_changes, false), (&plan.resource_drift, true)] {
-        for entry in entries {
+        for entry in entries.iter().filter(|entry| !is_helper(&entry.address)) {
             let (served, parsed) = find(&entry.address)?;
             let member = &mut batch.members[served.member];
             let previous = entry.previous_address.as_deref().and_then(address::parse);
             let moved_from = previous.map(|previous| previous.ours(&member.tag()));
             let change =
                 Change { moved_from, ..change(&parsed.ours(&member.tag()), entry, served) };
+            let has_write_only =
+                served.abilities.write_only && !entry.change.after[WRITE_ONLY].is_null();
+            member
+                .said
+                .exposed
+                .extend(has_write_only.then_some(("a write-only value", "the saved plan")));
             if !is_drift {
                 let marks = Value::from_plain(&entry.change.after_sensitive);
                 let paths = marks.paths_to(&|part| *part == Value::Bool(true));
@@ -95,7 +107,9 @@ pub(super) fn read(text: &str, catalogue: &Catalogue, batch: &mut Batch<'_>) -> 
                 .extend((!parsed.is_data).then_some(change));
         }
     }
-    for text in plan.planned_values.root_module.addresses() {
+    for text in
+        plan.planned_values.root_module.addresses().into_iter().filter(|text| !is_helper(text))
+    {
         let (served, parsed) = find(text)?;
         let member = &mut batch.members[served.member];
         let name = parsed.ours(&member.tag());
@@ -106,10 +120,33 @@ pub(super) fn read(text: &str, catalogue: &Catalogue, batch: &mut Batch<'_>) -> 
     {
         let (member, own) = batch.owner_of(name).ok_or("it has an output of no known name")?;
         let value = with_unknowns(&change.after, &change.after_unknown);
+        if let Some(form) = evaluation::of_output(member, own) {
+            form.planned = Some(value);
+            continue;
+        }
         member.said.planned_outputs.get_or_insert_default().insert(own.to_owned(), value);
         member.said.planned_marks.add_output(own, change.after_sensitive == true);
     }
-    Ok(())
+    Ok(totals(&plan))
+}
+
+fn is_helper(address: &str) -> bool {
+    address::parse(address).is_some_and(|parsed| parsed.type_name == BUILT_IN)
+}
+
+fn totals(plan: &Plan) -> Totals {
+    let is_managed =
+        |entry: &&Entry| address::parse(&entry.address).is_some_and(|parsed| !parsed.is_data);
+    let changes = || plan.resource_changes.iter().filter(is_managed).map(|entry| &entry.change);
+    let count = |verb: &str| {
+        changes().filter(|change| change.actions.iter().any(|one| one == verb)).count()
+    };
+    [
+        changes().filter(|change| change.importing.is_some()).count(),
+        count("create"),
+        count("update"),
+        count("delete"),
+    ]
 }
 
 fn change(name: &str, entry: &Entry, served: &Served) -> Change {
@@ -176,8 +213,9 @@ mod tests {
 
     #[test]
     fn a_replacement_has_its_order_its_cause_and_its_unknowns() {
-        let said =
-            observe(|catalogue, batch| read(&sound().to_string(), catalogue, batch).unwrap());
+        let said = observe(|catalogue, batch| {
+            assert_eq!(read(&sound().to_string(), catalogue, batch), Ok([0, 1, 0, 1]))
+        });
         let change = said.change("a").unwrap();
         assert_eq!(
             (change.create_first, change.causes.clone()),

@@ -5,21 +5,28 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
-use super::hcl::address;
+use super::evaluation;
+use super::hcl::{BUILT_IN, FORK_SOURCE, address};
 use super::plan::segment;
 use crate::engine::{Batch, Member};
 use crate::plugin::terraform::stored;
 use crate::plugin::{Catalogue, Served};
-use crate::scenario::{Path, Value, address as ours};
+use crate::scenario::{Configuration, Path, Value, WRITE_ONLY, address as ours};
 use crate::trace::Instance;
 
 const LISTS: [&str; 2] = ["resources", "check_results"];
+
+/// The key under which a member keeps an encrypted state file. Such a member has its call to itself.
+const ENCRYPTED: &str = "encrypted";
 
 /// Empty if no member has any state yet.
 pub(super) fn join(batch: &Batch<'_>) -> Vec<u8> {
     let saved =
         || batch.members.iter().map(|member| &member.saved).filter(|saved| saved.is_object());
     let Some(mut state) = saved().next().cloned() else { return Vec::new() };
+    if let Some(encrypted) = state[ENCRYPTED].as_str() {
+        return encrypted.into();
+    }
     for list in LISTS {
         state[list] =
             saved().filter_map(|saved| saved[list].as_array()).flatten().cloned().collect();
@@ -27,6 +34,23 @@ pub(super) fn join(batch: &Batch<'_>) -> Vec<u8> {
     let outputs = saved().filter_map(|saved| saved["outputs"].as_object()).flatten();
     state["outputs"] = outputs.map(|(name, output)| (name, output.clone())).collect();
     state.to_string().into_bytes()
+}
+
+/// `pulled` is the state as the engine has decrypted it.
+pub(super) fn part_encrypted(
+    file: &[u8],
+    pulled: &[u8],
+    catalogue: &Catalogue,
+    batch: &mut Batch<'_>,
+) -> Result<(), String> {
+    part(pulled, catalogue, batch)?;
+    let file = String::from_utf8_lossy(file);
+    for member in &mut batch.members {
+        let is_readable = catalogue.keys().any(|kind| file.contains(kind));
+        member.said.exposed.extend(is_readable.then_some(("plain text", "an encrypted state")));
+        member.saved = json!({ ENCRYPTED: file });
+    }
+    Ok(())
 }
 
 pub(super) fn part(
@@ -40,6 +64,7 @@ pub(super) fn part(
     }
     let mut header: serde_json::Map<String, Json> =
         serde_json::from_slice(bytes).map_err(|cause| cause.to_string())?;
+    batch.note_ephemeral_values("state", bytes);
     let [resources, checks] =
         LISTS.map(|list| header.insert(list.into(), json!([])).unwrap_or_default());
     let outputs = header.insert("outputs".into(), json!({})).unwrap_or_default();
@@ -53,11 +78,15 @@ pub(super) fn part(
     }
     for (name, output) in outputs.as_object().into_iter().flatten() {
         let (member, own) = batch.owner_of(name).ok_or("it has an output of no known name")?;
+        if let Some(form) = evaluation::of_output(member, own) {
+            evaluation::note_stored(form, output);
+            continue;
+        }
         member.said.outputs.insert(own.to_owned(), Value::from_plain(&output["value"]));
         member.said.stored_marks.add_output(own, output["sensitive"] == true);
         member.saved["outputs"][name] = output.clone();
     }
-    for resource in resources {
+    for resource in resources.into_iter().filter(|resource| resource["type"] != BUILT_IN) {
         let served = resource["type"].as_str().and_then(|name| catalogue.get(name));
         let served = served.ok_or("it has a resource of no known type")?;
         let member = &mut batch.members[served.member];
@@ -65,9 +94,17 @@ pub(super) fn part(
             let instance = instance(&resource, object, served, member)
                 .ok_or("it has a resource with no address")?;
             if resource["mode"] != "managed" {
-                member.said.stored_reads.get_or_insert_default().insert(instance.name);
+                let is_data = resource["mode"] == "data";
+                member
+                    .said
+                    .stored_reads
+                    .get_or_insert_default()
+                    .extend(is_data.then_some(instance.name));
                 continue;
             }
+            let has_write_only =
+                served.abilities.write_only && !object["attributes"][WRITE_ONLY].is_null();
+            member.said.exposed.extend(has_write_only.then_some(("a write-only value", "state")));
             member.said.stored_marks.add(&instance.name, sensitive_paths(object));
             member.said.state.0.push(instance);
         }
@@ -85,6 +122,15 @@ fn sensitive_paths(object: &Json) -> impl Iterator<Item = Path> {
     paths.filter_map(Json::as_array).map(move |steps| Path::new(steps.iter().map(step)))
 }
 
+/// Our name for `provider["SOURCE"].ALIAS["KEY"]`.
+fn configuration(provider: &str, tag: &str) -> String {
+    match provider.split_once("\"].") {
+        _ if provider.contains(FORK_SOURCE) => Configuration::Fork.to_string(),
+        Some((_, alias)) => alias.trim_start_matches(tag).replace('"', ""),
+        None => String::new(),
+    }
+}
+
 fn instance(
     resource: &Json,
     object: &Json,
@@ -100,6 +146,10 @@ fn instance(
         .or(object["index_key"].as_u64().map(|index| index.to_string()));
     let needs = object["dependencies"].as_array().into_iter().flatten().filter_map(Json::as_str);
     Some(Instance {
+        configuration: configuration(
+            object["provider"].as_str().or(resource["provider"].as_str()).unwrap_or_default(),
+            &served.tag,
+        ),
         deposed: object["deposed"].is_string(),
         tainted: object["status"] == "tainted",
         needs: needs.filter_map(parse).collect(),

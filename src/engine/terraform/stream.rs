@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
+use super::evaluation;
 use super::hcl::address;
 use crate::engine::{Batch, Member, outcome};
 use crate::plugin::Catalogue;
@@ -41,6 +42,27 @@ struct Diagnostic {
     summary: String,
     #[serde(default)]
     detail: String,
+    #[serde(default)]
+    range: Json,
+    #[serde(default)]
+    snippet: Json,
+}
+
+impl Diagnostic {
+    /// Its detail, and the values that people are shown with it.
+    fn explanation(&self) -> String {
+        let values = self.snippet["values"].as_array().into_iter().flatten();
+        let line = |value: &Json| {
+            Some(format!("\n{} {}", value["traversal"].as_str()?, value["statement"].as_str()?))
+        };
+        self.detail.clone() + &values.filter_map(line).collect::<String>()
+    }
+
+    fn failure(&self) -> Failure {
+        let panic = outcome::go_panic(&self.detail).or_else(|| outcome::go_panic(&self.summary));
+        let error = || Failure::new(FailureKind::Error, &self.summary, &self.explanation());
+        Failure { has_place: !self.range.is_null(), ..panic.unwrap_or_else(error) }
+    }
 }
 
 /// What a stream reported about the call as a whole, and not about one member.
@@ -50,6 +72,7 @@ pub(super) struct Stream {
     pub summed_up: bool,
     /// It got as far as a write.
     pub has_written: bool,
+    pub has_failed_expressions: bool,
     /// An error that names no member.
     pub stray: Option<Failure>,
 }
@@ -78,13 +101,17 @@ pub(super) fn read(
         let Ok(message) = serde_json::from_str::<Message>(line) else { continue };
         stream.summed_up |= message.kind == "change_summary";
         for warning in message.diagnostic.iter().filter(|one| one.severity == "warning") {
-            batch.note_warning(&format!("{}: {}", warning.summary, warning.detail), line);
+            batch.note_warning(&format!("{}: {}", warning.summary, warning.explanation()), line);
         }
         if let Some(error) = message.diagnostic.filter(|diagnostic| diagnostic.severity == "error")
         {
-            let failure = outcome::go_panic(&error.detail)
-                .or_else(|| outcome::go_panic(&error.summary))
-                .unwrap_or_else(|| Failure::new(FailureKind::Error, &error.summary, &error.detail));
+            let failure = error.failure();
+            let [file, context] = [&error.range["filename"], &error.snippet["context"]]
+                .map(|text| text.as_str().unwrap_or_default());
+            if batch.invocation.evaluates && evaluation::claim(batch, file, context, &failure) {
+                stream.has_failed_expressions = true;
+                continue;
+            }
             stream.stray = stream
                 .stray
                 .into_iter()

@@ -37,8 +37,11 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             .iter()
             .flat_map(Failure::each)
             .flat_map(|failure| [&failure.summary, &failure.detail]);
-        let texts: Vec<&String> =
-            errors.chain([&said.printed]).filter(|text| !text.is_empty()).collect();
+        let texts: Vec<&String> = errors
+            .chain(&said.warnings)
+            .chain([&said.printed])
+            .filter(|text| !text.is_empty())
+            .collect();
         for (secret, _) in
             secrets.is_guarded.iter().filter(|(_, is_guarded)| **is_guarded && !texts.is_empty())
         {
@@ -103,7 +106,7 @@ impl Secrets<'_> {
                     resource.secrets.contains(name),
                 );
             }
-            self.note(&Type::String, &resource.precondition, false);
+            resource.texts().into_iter().for_each(|text| self.note(&Type::String, text, false));
         }
         run.step.outputs.values().for_each(|value| self.note(&Type::Dynamic, value, false));
         for drift in &run.step.drift {

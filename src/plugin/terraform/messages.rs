@@ -12,6 +12,7 @@ pub(crate) const SEVERITY_ERROR: i32 = 1;
 pub(crate) const NESTING_SINGLE: i32 = 1;
 pub(crate) const NESTING_LIST: i32 = 2;
 pub(crate) const NESTING_SET: i32 = 3;
+pub(crate) const NESTING_MAP: i32 = 4;
 
 messages! {
     Encoded { 1 msgpack: Vec<u8> [bytes = "vec"] }
@@ -22,7 +23,39 @@ messages! {
         3 data_sources: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"],
         6 capabilities: Bytes [bytes = "bytes"],
     }
-    Capabilities { 2 schema_is_optional: bool [bool] }
+    OfferEnd {
+        7 functions: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"],
+        8 ephemeral_resources: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"],
+        11 actions: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"],
+    }
+    Capabilities { 2 schema_is_optional: bool [bool], 3 can_move: bool [bool] }
+    Functions { 1 all: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"] }
+    Function { 1 parameters: Vec<Parameter> [message, repeated], 3 result: FunctionResult [message, required] }
+    Parameter { 1 name: String [string], 2 kind: Vec<u8> [bytes = "vec"], 3 allows_null: bool [bool] }
+    FunctionResult { 1 kind: Vec<u8> [bytes = "vec"] }
+    FunctionCall { 2 argument: Encoded [message, required] }
+    Returned { 1 result: Option<Encoded> [message, optional], 2 error: Option<FunctionError> [message, optional] }
+    FunctionError { 1 text: String [string] }
+    ActionSchema { 1 schema: Schema [message, required] }
+    Invoked { 2 completed: Option<Vec<u8>> [bytes = "vec", optional] }
+    Opened { 3 result: Encoded [message, required], 4 private: Vec<u8> [bytes = "vec"] }
+    Close { 2 private: Vec<u8> [bytes = "vec"] }
+    IdentitySchema { 2 attributes: Vec<IdentityAttribute> [message, repeated] }
+    IdentityAttribute { 1 name: String [string], 2 kind: Vec<u8> [bytes = "vec"], 3 is_required: bool [bool] }
+    Identity { 1 data: Encoded [message, required] }
+    UpgradedIdentity { 1 identity: Option<Vec<u8>> [bytes = "vec", optional] }
+    Move {
+        4 state: StoredState [message, required],
+        5 target: String [string],
+        6 private: Vec<u8> [bytes = "vec"],
+    }
+    Moved {
+        1 state: Encoded [message, required],
+        3 private: Vec<u8> [bytes = "vec"],
+        4 identity: Option<Vec<u8>> [bytes = "vec", optional],
+    }
+    PlanEnd { 5 private: Vec<u8> [bytes = "vec"], 8 identity: Option<Vec<u8>> [bytes = "vec", optional] }
+    ImportEnd { 4 identity: Option<Vec<u8>> [bytes = "vec", optional] }
     Identities { 1 resources: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"] }
     Schema { 1 version: i64 [int64], 2 block: Block [message, required] }
     Block {

@@ -1,9 +1,11 @@
 //! Terraform's plugin protocol: we serve version 6, and call 5 and 6.
 
+mod auxiliary;
 pub(crate) mod client;
 pub(crate) mod messages;
 mod method;
 pub(crate) mod msgpack;
+mod offer;
 pub(crate) mod provider;
 
 pub(crate) use self::messages::Encoded;

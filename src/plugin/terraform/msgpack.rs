@@ -86,6 +86,18 @@ fn number_to_wire(number: &BigDecimal) -> Wire {
     }
 }
 
+/// Whether any part of a value of any type is unknown.
+pub(super) fn has_unknown(mut bytes: &[u8]) -> bool {
+    fn within(wire: &Wire) -> bool {
+        match wire {
+            Wire::Array(items) => items.iter().any(within),
+            Wire::Map(entries) => entries.iter().any(|(_, entry)| within(entry)),
+            other => other.is_ext(),
+        }
+    }
+    rmpv::decode::read_value(&mut bytes).is_ok_and(|wire| within(&wire))
+}
+
 pub(crate) fn decode(kind: &Type, mut bytes: &[u8]) -> Result<Value, String> {
     let wire = rmpv::decode::read_value(&mut bytes).map_err(|cause| cause.to_string())?;
     from_wire(kind, &wire).map(|value| kind.conform(&value))

@@ -1,200 +1,279 @@
 //! The native layer for Terraform and OpenTofu: the model's provider, on the wire.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
-use serde_json::{Value as Json, json};
+use prost::Message;
 use tonic::Status;
 
 use super::messages::{self as wire, Encoded};
-use super::{Method, msgpack};
-use crate::cloud::{Answer, Operation};
+use super::{Method, auxiliary, msgpack, offer};
+use crate::cloud::{Answer, Operation, Request, RequestKind};
 use crate::error::Result;
+use crate::locked;
 use crate::model::provider;
 use crate::plugin::grpc::{self, Reply, answer};
-use crate::plugin::server::Server;
-use crate::plugin::{Catalogue, Served, SharedCatalogue};
-use crate::scenario::{Fields, ID, Mode, NULL, Type, Value};
-use prost::Message;
+use crate::plugin::server::{Connection, Server};
+use crate::plugin::{Abilities, Catalogue, Served, SharedCatalogue};
+use crate::scenario::{Attribute, ID, LABEL, NULL, Path, Type, Value, WRITE_ONLY};
 
+/// An engine opens a connection for each configuration of a provider.
 pub(crate) fn serve(offered: SharedCatalogue) -> Result<Server> {
-    grpc::serve(move |method, message| Provider(&offered.catalogue()).dispatch(method, message))
+    grpc::serve_connections(move |connection, method, message| {
+        dispatch(&offered.catalogue(), connection, method, message)
+    })
 }
 
-struct Provider<'a>(&'a Catalogue);
-
-impl Provider<'_> {
-    fn dispatch(&self, method: &str, message: Bytes) -> Reply {
-        let name = || Ok::<_, Status>(grpc::decode::<wire::Named>(message.clone())?.type_name);
-        let served = || {
-            let served =
-                name().and_then(|name| self.0.get(&name).ok_or_else(|| Status::not_found(name)));
-            served.inspect(|served| served.cloud.note_provider_call())
-        };
-        let request = message.clone();
-        match method {
-            "GetProviderSchema" => answer(request, |()| Ok(self.schemas())),
-            "UpgradeResourceState" => answer(request, |request| upgrade(served()?, &request)),
-            "ReadResource" => read(served()?, &grpc::decode(request)?),
-            "ReadDataSource" => look_up(served()?, &grpc::decode(request)?),
-            "ImportResourceState" => {
-                answer(request, |request| Ok(import(served()?, &name()?, request)))
-            }
-            "PlanResourceChange" => answer(request, |request| plan(served()?, &request)),
-            "ApplyResourceChange" => apply(served()?, &grpc::decode(request)?),
-            "ValidateResourceConfig" => served().map(|_| Bytes::new()),
-            "ValidateProviderConfig"
-            | "ValidateDataResourceConfig"
-            | "ConfigureProvider"
-            | "StopProvider" => Ok(Bytes::new()),
-            _ => Err(Status::unimplemented(method)),
-        }
-    }
-
-    fn schemas(&self) -> wire::Offer {
-        let schema = |(name, served): (&String, &Served)| {
-            let block =
-                served.block.fields().map(|fields| describe(fields, served.nested_attributes));
-            let schema =
-                wire::Schema { version: served.version.into(), block: block.unwrap_or_default() };
-            (name.clone(), schema.encode_to_vec())
-        };
-        wire::Offer {
-            provider: wire::Schema::default().encode_to_vec().into(),
-            resources: self.0.iter().map(schema).collect(),
-            data_sources: self.0.iter().filter(|(_, served)| served.is_read).map(schema).collect(),
-            capabilities: wire::Capabilities { schema_is_optional: true }.encode_to_vec().into(),
-        }
-    }
-}
-
-fn upgrade(served: &Served, request: &wire::Upgrade) -> Result<wire::NewState, Status> {
-    let json = serde_json::from_slice(&request.state.json)
-        .map_err(|cause| Status::invalid_argument(cause.to_string()))?;
-    Ok(wire::NewState { state: encode(served, &super::stored(&served.block, &json)) })
-}
-
-/// The response to a call of the cloud. A call that fails leaves the `prior` state.
-fn respond(
-    method: Method,
-    served: &Served,
-    Answer { values, error }: Answer,
-    prior: Value,
-) -> Bytes {
-    // Every such response has the new state in its first field.
-    let state = encode(served, &values.or(error.map(|_| prior)).unwrap_or_default());
-    // An engine does not say whose delete has failed, so the error itself must name the type.
-    let errors = error.map(|summary| method.refusal(summary, &served.name)).unwrap_or_default();
-    [&wire::NewState { state }.encode_to_vec()[..], &errors].concat().into()
-}
-
-fn read(served: &Served, request: &wire::Read) -> Reply {
-    let prior = decode(served, &request.state)?;
-    let answer = served.cloud.call(Operation::Read, &served.kind, id(&prior), &NULL);
-    Ok(respond(Method::Read, served, answer, prior))
-}
-
-fn look_up(served: &Served, request: &wire::Read) -> Reply {
-    let inputs = provider::plan(&served.block, &NULL, &decode(served, &request.state)?);
-    let answer = served.cloud.call(Operation::Read, &served.kind, "", &inputs);
-    Ok(respond(Method::Read, served, answer, Value::Null))
-}
-
-/// Returns only the id, as most providers do. The engine then reads the other attributes.
-fn import(served: &Served, name: &str, request: wire::Import) -> wire::Imported {
-    let state =
-        encode(served, &served.block.conform(&Value::map([(ID, Value::String(request.id))])));
-    let imported = wire::ImportedResource { state, ..Default::default() }.encode_to_vec();
-    wire::Imported { resources: vec![wire::retyped(&imported, name)], ..Default::default() }
-}
-
-fn plan(served: &Served, request: &wire::Plan) -> Result<wire::Planned, Status> {
-    let (prior, config) = (decode(served, &request.prior)?, decode(served, &request.config)?);
-    let planned = provider::plan(&served.block, &prior, &config);
-    let step = |name: &str| wire::PathStep { attribute: Some(name.into()), ..Default::default() };
-    let causes = provider::replacing(&served.block, &prior, &planned)
-        .into_iter()
-        .filter(|_| !prior.is_null());
-    let requires_replace =
-        causes.map(|name| wire::AttributePath { steps: vec![step(name)] }).collect();
-    let msgpack = msgpack::encode_plan(&served.block, &planned, &request.config.msgpack);
-    Ok(wire::Planned { state: Encoded { msgpack }, requires_replace, ..Default::default() })
-}
-
-fn apply(served: &Served, request: &wire::Apply) -> Reply {
-    let (prior, planned) = (decode(served, &request.prior)?, decode(served, &request.planned)?);
-    let operation = match (&prior, &planned) {
-        (_, Value::Null) => Operation::Delete,
-        (Value::Null, _) => Operation::Create,
-        _ => Operation::Update,
+fn dispatch(catalogue: &Catalogue, connection: &Connection, method: &str, message: Bytes) -> Reply {
+    let of_type = |name: String| {
+        let served = catalogue.get(&name).ok_or_else(|| Status::not_found(name))?;
+        served.cloud.note_provider_call();
+        Ok::<_, Status>(Resources { served, connection })
     };
-    let answer = served.cloud.call(operation, &served.kind, id(&prior), &planned);
-    Ok(respond(Method::Apply, served, answer, prior))
+    let own = || of_type(grpc::decode::<wire::Named>(message.clone())?.type_name);
+    let request = message.clone();
+    match method {
+        "GetProviderSchema" => Ok(offer::schemas(catalogue)),
+        "GetResourceIdentitySchemas" => answer(request, |()| Ok(offer::identities(catalogue))),
+        "GetFunctions" => answer(request, |()| Ok(offer::functions())),
+        "ConfigureProvider" => answer(request, |request: wire::Configure| {
+            *locked(&connection.0) = request.config.msgpack.into();
+            Ok(())
+        }),
+        "UpgradeResourceState" => answer(request, |request: wire::Upgrade| {
+            let own = own()?;
+            Ok(wire::NewState { state: own.encode(&own.stored(&request.state)?) })
+        }),
+        "UpgradeResourceIdentity" => answer(request, |request: wire::Upgrade| {
+            let own = own()?;
+            Ok(wire::UpgradedIdentity { identity: own.identity(&own.stored(&request.state)?) })
+        }),
+        "MoveResourceState" => {
+            answer(request, |request: wire::Move| of_type(request.target.clone())?.adopt(request))
+        }
+        "ReadResource" => own()?.read(grpc::decode(request)?),
+        "ReadDataSource" => own()?.look_up(&grpc::decode(request)?),
+        "ImportResourceState" => {
+            answer(request, |request| Ok(own()?.import(request, &grpc::decode(message.clone())?)))
+        }
+        "PlanResourceChange" => {
+            answer(request, |request| own()?.plan(&request, grpc::decode(message.clone())?))
+        }
+        "ApplyResourceChange" => own()?.apply(&grpc::decode(request)?),
+        "OpenEphemeralResource" => {
+            answer(request, |request| Ok(auxiliary::open(own()?.served, &request)))
+        }
+        "CloseEphemeralResource" => {
+            answer(request, |request| own().map(|own| auxiliary::close(own.served, &request)))
+        }
+        "InvokeAction" => answer(request, |request| Ok(auxiliary::invoke(own()?.served, &request))),
+        "CallFunction" => answer(request, |request| Ok(auxiliary::echo(request))),
+        "ValidateResourceConfig" => own().map(|_| Bytes::new()),
+        "ValidateProviderConfig"
+        | "ValidateDataResourceConfig"
+        | "ValidateEphemeralResourceConfig"
+        | "ValidateActionConfig"
+        | "PlanAction"
+        | "StopProvider" => Ok(Bytes::new()),
+        _ => Err(Status::unimplemented(method)),
+    }
 }
 
-fn id(state: &Value) -> &str {
-    state.field(ID).as_str().unwrap_or_default()
+/// One resource type, as one configuration of the provider serves it. An object's private data and
+/// its identity are both its id, so that any request shows whether the engine has kept them.
+struct Resources<'a> {
+    served: &'a Served,
+    connection: &'a Connection,
 }
 
-fn encode(served: &Served, value: &Value) -> Encoded {
-    Encoded { msgpack: msgpack::encode(&served.block, value) }
-}
+impl Resources<'_> {
+    fn stored(&self, state: &wire::StoredState) -> Result<Value, Status> {
+        let json = serde_json::from_slice(&state.json)
+            .map_err(|cause| Status::invalid_argument(cause.to_string()))?;
+        Ok(super::stored(&self.served.block, &json))
+    }
 
-fn decode(served: &Served, encoded: &Encoded) -> Result<Value, Status> {
-    msgpack::decode(&served.block, &encoded.msgpack).map_err(Status::invalid_argument)
-}
+    fn adopt(&self, wire::Move { state, private, .. }: wire::Move) -> Result<wire::Moved, Status> {
+        let values = self.stored(&state)?;
+        Ok(wire::Moved { state: self.encode(&values), private, identity: self.identity(&values) })
+    }
 
-fn describe(fields: &Fields, nested_attributes: bool) -> wire::Block {
-    let mut block = wire::Block::default();
-    for (name, attribute) in fields {
-        let plain = wire::Attribute {
-            name: name.clone(),
-            required: attribute.mode == Mode::Required,
-            optional: matches!(attribute.mode, Mode::Optional | Mode::OptionalComputed),
-            // Only a computed attribute may be planned differently from its config.
-            computed: attribute.is_filled_in(),
-            sensitive: attribute.sensitive,
+    fn read(&self, request: wire::Read) -> Reply {
+        let prior = self.decode(&request.state)?;
+        self.note(
+            RequestKind::Read,
+            id(&prior),
+            Some((&request.private, &request.identity)),
+            NULL.clone(),
+        );
+        let Answer { values, error } =
+            self.served.cloud.call(Operation::Read, &self.served.kind, id(&prior), &NULL);
+        let values = values.or(error.map(|_| prior)).unwrap_or_default();
+        let (state, identity) = (self.encode(&values), self.identity(&values));
+        Ok(self.respond(
+            Method::Read,
+            &wire::WasRead { state, private: request.private, identity },
+            error,
+        ))
+    }
+
+    fn look_up(&self, request: &wire::Read) -> Reply {
+        let Served { block, kind, cloud, .. } = self.served;
+        let config =
+            msgpack::decode(block, &request.state.msgpack).map_err(Status::invalid_argument)?;
+        self.note(RequestKind::LookUp, label(&config), None, NULL.clone());
+        let Answer { values, error } =
+            cloud.call(Operation::Read, kind, "", &provider::plan(block, &NULL, &config));
+        let state = Encoded { msgpack: msgpack::encode(block, &values.unwrap_or_default()) };
+        Ok(self.respond(Method::Read, &wire::NewState { state }, error))
+    }
+
+    /// Returns only the id, as most providers do. The engine then reads the other attributes.
+    fn import(&self, request: wire::Import, end: &wire::ImportEnd) -> wire::Imported {
+        let id = id_in(&end.identity).unwrap_or(request.id);
+        let values = self.served.block.conform(&Value::map([(ID, Value::String(id))]));
+        let (state, private, identity) =
+            (self.encode(&values), self.private(&values), self.identity(&values));
+        let imported = wire::ImportedResource { state, private, identity }.encode_to_vec();
+        wire::Imported {
+            resources: vec![wire::retyped(&imported, &self.served.name)],
             ..Default::default()
-        };
-        let nesting = match attribute.kind {
-            Type::List(_) => wire::NESTING_LIST,
-            Type::Set(_) => wire::NESTING_SET,
-            _ => wire::NESTING_SINGLE,
-        };
-        let inner = attribute.kind.inner_fields().filter(|_| attribute.kind.is_block());
-        match inner.map(|inner| describe(inner, nested_attributes)) {
-            Some(wire::Block { attributes, .. }) if nested_attributes => {
-                let end = wire::AttributeEnd6 {
-                    nested: Some(wire::NestedType { attributes, nesting }),
-                    write_only: false,
-                };
-                block.attributes.push([plain.encode_to_vec(), end.encode_to_vec()].concat().into());
-            }
-            Some(inner) => block.blocks.push(wire::NestedBlock {
-                name: name.clone(),
-                block: inner,
-                nesting,
-                ..Default::default()
-            }),
-            None => {
-                let kind = constraint(&attribute.kind).to_string().into_bytes();
-                block.attributes.push(wire::Attribute { kind, ..plain }.encode_to_vec().into());
-            }
         }
     }
-    block
+
+    fn plan(&self, request: &wire::Plan, end: wire::PlanEnd) -> Result<wire::Planned, Status> {
+        let (block, prior, config) =
+            (&self.served.block, self.decode(&request.prior)?, self.decode(&request.config)?);
+        if !prior.is_null() {
+            self.note(
+                RequestKind::Plan,
+                id(&prior),
+                Some((&end.private, &end.identity)),
+                NULL.clone(),
+            );
+        }
+        let planned = provider::plan(block, &prior, &config);
+        let step =
+            |name: &str| wire::PathStep { attribute: Some(name.into()), ..Default::default() };
+        let causes =
+            provider::replacing(block, &prior, &planned).into_iter().filter(|_| !prior.is_null());
+        let requires_replace =
+            causes.map(|name| wire::AttributePath { steps: vec![step(name)] }).collect();
+        let msgpack =
+            msgpack::encode_plan(block, &self.with_write_only(&planned), &request.config.msgpack);
+        let (state, identity) = (Encoded { msgpack }, self.identity(&prior));
+        Ok(wire::Planned {
+            state,
+            requires_replace,
+            private: end.private,
+            identity,
+            is_legacy: false,
+        })
+    }
+
+    fn apply(&self, request: &wire::Apply) -> Reply {
+        let (prior, planned) = (self.decode(&request.prior)?, self.decode(&request.planned)?);
+        let (operation, whose) = match (&prior, &planned) {
+            (_, Value::Null) => (Operation::Delete, id(&prior)),
+            (Value::Null, _) => (Operation::Create, label(&planned)),
+            _ => (Operation::Update, id(&prior)),
+        };
+        let config = self.served.abilities.write_only.then(|| self.decode_whole(&request.config));
+        let write_only = config.transpose()?.unwrap_or_default().field(WRITE_ONLY).clone();
+        let kept = (!prior.is_null()).then_some((&request.private, &request.identity));
+        self.note(RequestKind::Write(operation), whose, kept, write_only);
+        let Answer { values, error } =
+            self.served.cloud.call(operation, &self.served.kind, id(&prior), &planned);
+        // A call that fails leaves the prior state.
+        let values = values.or(error.map(|_| prior)).unwrap_or_default();
+        let (state, private, identity) =
+            (self.encode(&values), self.private(&values), self.identity(&values));
+        Ok(self.respond(Method::Apply, &wire::Applied { state, private, identity }, error))
+    }
+
+    fn respond(&self, method: Method, response: &impl Message, error: Option<&str>) -> Bytes {
+        // An engine does not say whose delete has failed, so the error itself must name the type.
+        let errors = error.map(|summary| method.refusal(summary, &self.served.name));
+        [&response.encode_to_vec()[..], &errors.unwrap_or_default()].concat().into()
+    }
+
+    /// `kept` is the private data and the identity that the engine has sent for an existing object.
+    fn note(
+        &self,
+        kind: RequestKind,
+        whose: &str,
+        kept: Option<(&Vec<u8>, &Option<Vec<u8>>)>,
+        write_only: Value,
+    ) {
+        let abilities = self.served.abilities;
+        if abilities == Abilities::default() {
+            return;
+        }
+        let config = Encoded { msgpack: locked(&self.connection.0).to_vec() };
+        let config = auxiliary::strings(&offer::CONFIGURATION, &config);
+        let private = kept.map(|(private, _)| String::from_utf8_lossy(private).into_owned());
+        let identity = kept.map(|(_, identity)| id_in(identity).unwrap_or_default());
+        self.served.cloud.lock().note_request(Request {
+            configuration: config.field(offer::REGION).as_str().unwrap_or_default().to_owned(),
+            token: config.field(offer::TOKEN).clone(),
+            private: private.filter(|_| abilities.private_data),
+            identity: identity.filter(|_| abilities.identity),
+            write_only,
+            ..Request::new(kind, whose)
+        });
+    }
+
+    fn private(&self, values: &Value) -> Vec<u8> {
+        if self.served.abilities.private_data { id(values).into() } else { Vec::new() }
+    }
+
+    fn identity(&self, values: &Value) -> Option<Vec<u8>> {
+        (self.served.abilities.identity && !values.is_null()).then(|| {
+            let msgpack =
+                msgpack::encode(&offer::strings(&[ID]), &Value::map([(ID, id(values).into())]));
+            wire::Identity { data: Encoded { msgpack } }.encode_to_vec()
+        })
+    }
+
+    /// On the wire, an object has the write-only attribute too, as null.
+    fn with_write_only<'v>(&self, values: &'v Value) -> Cow<'v, Value> {
+        let mut whole = Cow::Borrowed(values);
+        if self.served.abilities.write_only {
+            whole.to_mut().insert(WRITE_ONLY, Value::Null);
+        }
+        whole
+    }
+
+    fn encode(&self, values: &Value) -> Encoded {
+        Encoded { msgpack: msgpack::encode(&self.served.block, &self.with_write_only(values)) }
+    }
+
+    fn decode_whole(&self, encoded: &Encoded) -> Result<Value, Status> {
+        let mut block = Cow::Borrowed(&self.served.block);
+        if self.served.abilities.write_only
+            && let Type::Block(fields) = block.to_mut()
+        {
+            fields.insert(WRITE_ONLY.into(), Attribute::default());
+        }
+        msgpack::decode(&block, &encoded.msgpack).map_err(Status::invalid_argument)
+    }
+
+    fn decode(&self, encoded: &Encoded) -> Result<Value, Status> {
+        let mut values = self.decode_whole(encoded)?;
+        values.remove(&Path::attribute(WRITE_ONLY));
+        Ok(values)
+    }
 }
 
-fn constraint(kind: &Type) -> Json {
-    match kind {
-        Type::String => json!("string"),
-        Type::Number => json!("number"),
-        Type::Bool => json!("bool"),
-        Type::Dynamic => json!("dynamic"),
-        Type::List(of) => json!(["list", constraint(of)]),
-        Type::Set(of) => json!(["set", constraint(of)]),
-        Type::Map(of) => json!(["map", constraint(of)]),
-        Type::Object(fields) | Type::Block(fields) => {
-            let fields: Json = fields.iter().map(|(name, f)| (name, constraint(&f.kind))).collect();
-            json!(["object", fields])
-        }
-    }
+fn id(values: &Value) -> &str {
+    values.field(ID).as_str().unwrap_or_default()
+}
+
+fn label(values: &Value) -> &str {
+    values.field(LABEL).as_str().unwrap_or_default()
+}
+
+fn id_in(identity: &Option<Vec<u8>>) -> Option<String> {
+    let identity = wire::Identity::decode(identity.as_deref()?).ok()?;
+    auxiliary::strings(&[ID], &identity.data).field(ID).as_str().map(str::to_owned)
 }

@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::{DESCRIPTORS, Feature, Features};
 use crate::scenario::{
-    Attribute, Command, Drift, Function, Path, Reference, Resource, Scenario, Schemas, Step, Type,
-    Value, address, block_of, value::show_number,
+    Attribute, Command, Drift, Function, Mode, Path, Reference, Resource, Scenario, Schemas, Step,
+    Type, Value, address, block_of, library::ECHO, value::show_number,
 };
 
 /// A block with at least this many instances is a "crowd": large enough to provoke races.
@@ -66,6 +66,10 @@ impl Scenario {
                 note_value(&mut used, &attribute.kind, &attribute.default);
             }
         }
+        if self.provider().is_some() {
+            // The limits on our own schemas say nothing of a real provider's.
+            used.retain(|one| ![Feature::MapBlock, Feature::NestedSetting].contains(one));
+        }
         (0..self.steps.len()).for_each(|index| self.note_step(&mut used, index));
         (1..self.steps.len()).for_each(|index| self.note_edits(&mut used, index));
         used
@@ -90,6 +94,7 @@ impl Scenario {
         let runs = |usage| matches!(usage, Usage::Commands(all) if all.contains(&step.command));
         used.extend(Feature::with(|own| runs(own.usage) && !step.is_idle()));
         step.outputs.values().for_each(|value| note_value(used, &Type::Dynamic, value));
+        used.extend(calls_provider(step).then_some(Feature::ProviderFunction));
         step.resources.iter().for_each(|own| note_block(used, step, own, &schemas));
         for drift in &step.drift {
             note!(used, Drift(drift));
@@ -159,8 +164,8 @@ fn note_block(used: &mut Features, step: &Step, own: &Resource, schemas: &Schema
     let block = block_of(schemas, &own.kind);
     note!(used, Block(own));
     note_value(used, &block, &own.values);
-    if !own.precondition.is_null() {
-        note_value(used, &Type::String, &own.precondition);
+    for text in own.texts().into_iter().filter(|text| !text.is_null()) {
+        note_value(used, &Type::String, text);
     }
     if let Some(keys) = own.repeat.as_ref().and_then(|_| step.keys(&own.name)) {
         note!(used, Instances(keys.len()));
@@ -212,8 +217,16 @@ fn unordered(value: &Value) -> Option<Value> {
 }
 
 pub(super) fn has_other_settings(old: &Resource, new: &Resource) -> bool {
-    let Resource { name, values, repeat, import, .. } = new.clone();
-    Resource { name, values, repeat, import, ..old.clone() } != *new
+    let Resource { name, values, repeat, import, import_form, other_type, .. } = new.clone();
+    Resource { name, values, repeat, import, import_form, other_type, ..old.clone() } != *new
+}
+
+pub(super) fn has_nested_setting(_: &str, own: &Attribute) -> bool {
+    own.kind.is_block() && (own.mode != Mode::Optional || own.sensitive || own.force_new)
+}
+
+fn calls_provider(step: &Step) -> bool {
+    step.expressions.values().any(|one| one.calls_any(&[ECHO]))
 }
 
 pub(super) fn has_revert(scenario: &Scenario) -> bool {

@@ -23,7 +23,11 @@ impl Scenario {
     pub(super) fn check_identity(&self, resource: &Resource) -> Checked {
         resource.name.split('.').try_for_each(check_name)?;
         let first = self.block_named(&resource.name).unwrap_or(resource);
-        ensure(first.kind == resource.kind && first.role == resource.role, || {
+        ensure(!resource.other_type || !resource.name.contains('.'), || {
+            "`other_type` is for a root resource; remove it".into()
+        })?;
+        let identity = |one: &Resource| (one.role, one.other_type);
+        ensure(first.kind == resource.kind && identity(first) == identity(resource), || {
             "its type or role differs in an earlier step; give it another name".into()
         })
     }
@@ -78,6 +82,7 @@ impl Scope<'_> {
             "it has a setting that its role has no use for; remove that".into()
         })?;
         resource.repeat.iter().try_for_each(|repeat| self.check_repeat(repeat))?;
+        self.check_provider(resource)?;
         resource.depends_on.iter().try_for_each(|name| self.sibling(name).map(drop))?;
         if resource.is_module() { Ok(()) } else { self.check_resource(resource) }
     }
@@ -89,7 +94,10 @@ impl Scope<'_> {
         let block = Type::Block(schema.attributes.clone());
         ensure(matches!(resource.values, Value::Map(_)), || "write `values` as an object".into())?;
         self.check_value(&block, &resource.values, &Path::default())?;
-        self.check_value(&Type::String, &resource.precondition, &Path::attribute("precondition"))?;
+        let names = ["precondition", "write_only", "provider_token"];
+        for (name, scope, text) in itertools::izip!(names, self.of_texts(), resource.texts()) {
+            scope.check_value(&Type::String, text, &Path::attribute(name))?;
+        }
         resource.deleted_with.iter().try_for_each(|name| self.check_partner(name))?;
         resource.replace_triggered_by.iter().try_for_each(|to| self.check_trigger(to))?;
         for name in resource.replace_on_changes.iter().chain(&resource.secrets) {

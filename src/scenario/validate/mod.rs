@@ -2,12 +2,14 @@
 //! the model predicts, has a bug.
 
 mod block;
+mod expression;
 mod options;
 mod schema;
+mod setting;
 mod value;
 
 pub(crate) use self::value::Scope;
-use super::{Command, Drift, Path, Scenario, Schemas, Step, Type, address};
+use super::{Command, Drift, Path, Scenario, Schema, Schemas, Step, Type, address};
 use crate::error::suggest;
 
 const MAX_STEPS: usize = 1000;
@@ -52,7 +54,9 @@ impl Scenario {
                 None if self.all_schemas().any(|(_, other)| other.origin.is_some()) => {
                     Err("it has no `origin`, and another has; give each one".into())
                 }
-                None => check_name(name).and_then(|()| schema::check_fields(&schema.attributes)),
+                None => check_name(name).and_then(|()| {
+                    schema::check_fields(&schema.attributes, schema.nested_attributes)
+                }),
             };
             within(|| format!("schema `{name}`"), checked)?;
         }
@@ -71,7 +75,8 @@ impl Scenario {
         for (position, resource) in step.resources.iter().enumerate() {
             let checked = self
                 .check_identity(resource)
-                .and_then(|()| Scope::of(step, position, &schemas).check_block(resource));
+                .and_then(|()| Scope::of(step, position, &schemas).check_block(resource))
+                .and_then(|()| self.check_import_form(index, resource));
             within(|| format!("resource `{}`", resource.name), checked)?;
         }
         let root = Scope::of(step, step.resources.len(), &schemas);
@@ -83,6 +88,11 @@ impl Scenario {
                 root.check_value(&Type::Dynamic, value, &Path::attribute(name)),
             )?;
         }
+        for (name, expression) in &step.expressions {
+            check_name(name)?;
+            within(|| format!("expression `{name}`"), root.check_free_expression(expression))?;
+        }
+        self.check_step_settings(step)?;
         self.check_refactoring(step)?;
         self.check_options(step)?;
         ensure(
@@ -103,9 +113,10 @@ impl Scenario {
         let before = index.checked_sub(1).map_or(self.schemas.clone(), |at| self.schemas_at(at));
         self.steps[index].schemas.iter().try_for_each(|(name, new)| {
             let old = before.get(name).ok_or_else(|| unknown("schema", name, before.keys()))?;
-            let is_alike = old.nested_attributes == new.nested_attributes && old.version <= new.version;
-            ensure(is_alike && schema::extends(&old.attributes, &new.attributes), || {
-                format!("schema `{name}`: only add optional attributes, change defaults or raise the version")
+            let flags = |one: &Schema| (one.nested_attributes, one.private_data, one.identity);
+            let is_alike = flags(old) == flags(new) && old.version <= new.version;
+            ensure(is_alike && schema::extends(&old.attributes, &new.attributes, old.version < new.version), || {
+                format!("schema `{name}`: only add optional attributes, change defaults or raise the version, with which a number may become a string")
             })
         })
     }

@@ -110,6 +110,9 @@ impl Scenario {
         ensure(old.role != Role::Data && (old.role, &old.kind) == (new.role, &new.kind), || {
             "move a resource to one of its type, or a module to a module".into()
         })?;
+        ensure(step.command != Command::StateMove || old.other_type == new.other_type, || {
+            "state-move cannot cross types; use a `moved` block".into()
+        })?;
         let is_taken = |instance: &String| one.apply(instance).is_some();
         let stays = step.instances(&old.name).iter().any(is_taken)
             || (one.is_whole() && step.resource(&old.name).is_some());
@@ -165,6 +168,10 @@ impl Scenario {
         ensure(
             step.removed.get(name) != Some(&Removal::Disable) || (block.is_managed() && has_home),
             || format!("`{name}` cannot be disabled; name a resource whose module is declared"),
+        )?;
+        ensure(
+            step.removed.get(name) != Some(&Removal::Deprovision) || block.is_managed(),
+            || format!("`{name}` can have no provisioner; name a resource"),
         )?;
         let is_gone = step.resource(name).is_none() && !step.moved.iter().any(is_moved);
         ensure(

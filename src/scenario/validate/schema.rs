@@ -5,7 +5,7 @@ use super::{Checked, check_name, ensure, unknown, within};
 use crate::scenario::origin::names_in;
 use crate::scenario::{
     Attribute, Fields, ID, KEY, LABEL, Mode, Origin, Path, Quirk, Schema, Segment, Type, Value,
-    is_identifier,
+    WRITE_ONLY, is_identifier,
 };
 
 /// Attribute names that HCL, a provider SDK or samestate reserves.
@@ -21,6 +21,7 @@ const RESERVED: &[&str] = &[
     "connection",
     "dynamic",
     "timeouts",
+    WRITE_ONLY,
     "urn",
     "all",
     "for",
@@ -29,25 +30,29 @@ const RESERVED: &[&str] = &[
     "false",
 ];
 
-pub(super) fn extends(old: &Fields, new: &Fields) -> bool {
+pub(super) fn extends(old: &Fields, new: &Fields, may_retype: bool) -> bool {
     let same = |old: &Attribute, new: &Attribute| {
+        if may_retype && old.kind == Type::Number && new.kind == Type::String {
+            return *new == Attribute { kind: Type::String, was_number: true, ..old.clone() };
+        }
         let shell = |attribute: &Attribute| {
             let mut shell = Attribute { default: Value::Null, ..attribute.clone() };
             shell.kind.inner_fields_mut().filter(|_| attribute.kind.is_block()).map(Fields::clear);
             shell
         };
         let inner = old.kind.inner_fields().zip(new.kind.inner_fields());
-        shell(old) == shell(new) && inner.is_none_or(|(old, new)| extends(old, new))
+        shell(old) == shell(new) && inner.is_none_or(|(old, new)| extends(old, new, false))
     };
     old.iter().all(|(name, old)| new.get(name).is_some_and(|new| same(old, new)))
         && new.iter().all(|(name, new)| old.contains_key(name) || new.mode == Mode::Optional)
 }
 
-pub(super) fn check_fields(fields: &Fields) -> Checked {
+/// `are_attributes` says whether blocks are declared as nested attributes.
+pub(super) fn check_fields(fields: &Fields, are_attributes: bool) -> Checked {
     fields.iter().try_for_each(|(name, attribute)| {
         check_name(name)?;
         ensure(!RESERVED.contains(&name.as_str()), || format!("`{name}` is reserved; rename it"))?;
-        within(|| format!("`{name}`"), check_declaration(attribute))
+        within(|| format!("`{name}`"), check_declaration(attribute, are_attributes))
     })
 }
 
@@ -72,11 +77,11 @@ pub(super) fn check_declared(kind: &str, schema: &Schema, origin: &Origin) -> Ch
 impl Schema {
     /// Whether the simulated cloud can serve this schema.
     pub(crate) fn is_declarable(&self) -> bool {
-        check_fields(&self.attributes).is_ok()
+        check_fields(&self.attributes, self.nested_attributes).is_ok()
     }
 }
 
-fn check_declaration(attribute: &Attribute) -> Checked {
+fn check_declaration(attribute: &Attribute, are_attributes: bool) -> Checked {
     let kind = &attribute.kind;
     let is_nested = kind.element().is_some_and(|of| *of == Type::Dynamic)
         || kind.holds(&|inner| inner.kind == Type::Dynamic);
@@ -87,8 +92,16 @@ fn check_declaration(attribute: &Attribute) -> Checked {
     if kind.is_block() {
         let plain =
             attribute.mode == Mode::Optional && !attribute.sensitive && !attribute.force_new;
-        ensure(plain && attribute.default.is_null() && !matches!(kind, Type::Map(_)), || {
-            "a block is single, a list or a set, and has no settings; put them on its attributes"
+        ensure(plain || are_attributes, || {
+            "a block has no settings; put them on its attributes, or use `nested_attributes`".into()
+        })?;
+        let has_input = kind.holds(&|inner| inner.mode != Mode::Computed);
+        let fits = match attribute.mode {
+            Mode::Computed => !has_input,
+            mode => mode != Mode::OptionalComputed,
+        };
+        ensure(fits && attribute.default.is_null(), || {
+            "a nested attribute has no default, and is computed only if all of it is; correct it"
                 .into()
         })?;
         let ambiguous = matches!(kind, Type::Set(_)) && kind.holds(&Attribute::is_filled_in);
@@ -106,13 +119,16 @@ fn check_declaration(attribute: &Attribute) -> Checked {
     ensure(kind.inner_fields().is_none_or(|fields| !fields.is_empty()), || {
         "it has no attributes; give it one".into()
     })?;
-    kind.inner_fields().map_or(Ok(()), check_fields)?;
+    kind.inner_fields().map_or(Ok(()), |inner| check_fields(inner, are_attributes))?;
     let fits = match attribute.quirk {
         None => true,
         Some(Quirk::Reorders) => matches!(kind, Type::Set(_)),
         Some(Quirk::EmptyForAbsent) => kind.element().is_some() && !kind.is_block(),
         Some(Quirk::UpperCases) => *kind == Type::String,
     };
+    ensure(!attribute.was_number || *kind == Type::String, || {
+        "only a string can have `was_number`; remove it".into()
+    })?;
     ensure(fits, || "its quirk does not suit its type; remove it".into())?;
     ensure(attribute.default.is_null() || attribute.mode == Mode::Optional, || {
         "only an optional attribute has a default; remove one of the two".into()
@@ -139,7 +155,7 @@ impl Attribute {
     /// A reference may be written where null is invalid, so it may only name an attribute that is
     /// never null and that the API returns unchanged.
     pub(crate) fn can_be_referred_to(&self) -> bool {
-        self.mode != Mode::Optional && self.quirk.is_none()
+        self.mode != Mode::Optional && self.quirk.is_none() && !self.kind.is_block()
     }
 }
 

@@ -20,6 +20,8 @@ pub(crate) struct Scope<'a> {
     has_key: bool,
     /// Whether it is in the content of a `dynamic` block.
     pub has_each: bool,
+    /// Whether nothing stores the value, so that it may be ephemeral.
+    pub is_transient: bool,
     /// The value is outside any config, as a default or drift is, so only literals are allowed.
     pub is_literal: bool,
 }
@@ -29,7 +31,16 @@ impl<'a> Scope<'a> {
     pub(crate) fn of(step: &'a Step, position: usize, schemas: &'a Schemas) -> Self {
         let site = step.resources.get(position).map_or("", |block| &block.name);
         let (earlier, has_key) = (&step.resources[..position], step.keys(site).is_some());
-        Self { step, schemas, earlier, site, has_key, has_each: false, is_literal: false }
+        Self {
+            step,
+            schemas,
+            earlier,
+            site,
+            has_key,
+            has_each: false,
+            is_transient: false,
+            is_literal: false,
+        }
     }
 
     /// A scope that allows only literals.
@@ -50,7 +61,17 @@ impl<'a> Scope<'a> {
     pub(crate) fn inside(self, function: Function) -> Self {
         let stays = !function.is_named_value();
         let has_each = function == Function::Blocks || (self.has_each && stays);
-        Self { has_key: self.has_key && stays, has_each, ..self }
+        let is_transient =
+            self.is_transient && (stays || function.is_ephemeral() || function == Function::Local);
+        let is_literal =
+            self.is_literal || function.is_input() || function == Function::DefaultedVariable;
+        Self { has_key: self.has_key && stays, has_each, is_transient, is_literal, ..self }
+    }
+
+    /// The scopes of a block's `Resource::texts`. A provider block has no key.
+    pub(crate) fn of_texts(self) -> [Self; 3] {
+        let transient = Self { is_transient: true, ..self };
+        [transient, transient, Self { has_key: false, ..transient }]
     }
 
     pub(crate) fn attributes_of(
@@ -132,6 +153,11 @@ impl<'a> Scope<'a> {
     fn check_expression(&self, kind: &Type, call: &Expression, at: &Path) -> Checked {
         let Expression { function, arguments } = call;
         ensure(!self.is_literal, || format!("`{at}` holds {call}; write a literal"))?;
+        ensure(self.is_transient || !function.is_ephemeral(), || {
+            format!(
+                "`{at}` would store {call}; use it in `write_only`, `provider_token` or `precondition`"
+            )
+        })?;
         let parameters = function.parameters(kind).filter(|all| all.len() == arguments.len());
         let parameters =
             parameters.filter(|_| !arguments.contains(&Value::Null)).ok_or_else(|| {

@@ -19,17 +19,25 @@ impl Writer<'_> {
 
     /// The Terraform address relative to the enclosing module at `depth`, where 0 is the root.
     pub(super) fn address_within(&self, address: &str, depth: usize) -> String {
+        self.address_with(address, depth, &mut instance_key)
+    }
+
+    pub(super) fn address_with(
+        &self,
+        address: &str,
+        depth: usize,
+        spell_key: &mut dyn FnMut(&str) -> Expr,
+    ) -> String {
         let mut name = String::new();
         let hops = address::hops(address).into_iter().map(|(hop, key)| {
             let local = self.local_name(&name, hop);
             name = address::inside(&name, hop);
-            let block =
-                match self.scenario.block_named(&name).map(|block| (block.role, &block.kind)) {
-                    Some((Role::Managed, kind)) => format!("{}.{hop}", self.type_name(kind)),
-                    Some((Role::Data, kind)) => format!("data.{}.{hop}", self.type_name(kind)),
-                    _ => format!("module.{local}"),
-                };
-            block + &key.map(|key| format!("[{}]", instance_key(key))).unwrap_or_default()
+            let block = match self.scenario.block_named(&name).map(|block| (block.role, block)) {
+                Some((Role::Managed, block)) => format!("{}.{hop}", self.type_of(block)),
+                Some((Role::Data, block)) => format!("data.{}.{hop}", self.type_of(block)),
+                _ => format!("module.{local}"),
+            };
+            block + &key.map(|key| format!("[{}]", spell_key(key))).unwrap_or_default()
         });
         hops.collect_vec()[depth..].join(".")
     }

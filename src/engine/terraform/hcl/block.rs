@@ -7,8 +7,8 @@ use super::address::traversal;
 use super::syntax::{Block, Expr, call, text, word};
 use crate::cloud::Operation;
 use crate::scenario::{
-    FORBIDDEN, Function, LABEL, OBJECTS, Path, Pick, Reference, Repeat, Resource, Role, Step, Type,
-    address, block_of,
+    ActionEvent, FORBIDDEN, Function, LABEL, OBJECTS, Path, Pick, Reference, Repeat, Resource,
+    Role, Step, Type, WRITE_ONLY, address, block_of,
 };
 
 /// The type name of the file that provisioners write to.
@@ -16,9 +16,11 @@ pub(crate) const PROVISIONED: &str = "provisioned";
 
 /// A condition that holds unless `value` is `forbidden`.
 pub(super) fn check(keyword: &str, value: Expr, forbidden: &str) -> Block {
-    let condition = value.operate("!=", text(forbidden));
-    Block::new(keyword, &[])
-        .arguments([("condition", condition), ("error_message", text("Not allowed."))])
+    check_that(keyword, value.operate("!=", text(forbidden)), text("Not allowed."))
+}
+
+pub(super) fn check_that(keyword: &str, condition: Expr, message: Expr) -> Block {
+    Block::new(keyword, &[]).arguments([("condition", condition), ("error_message", message)])
 }
 
 pub(super) fn output(name: &str, value: Expr, is_sensitive: bool) -> Block {
@@ -46,9 +48,13 @@ impl Draft<'_> {
             (resource.destroy_provisioner, Operation::Deprovision),
         ];
         let keyword = if resource.role == Role::Data { "data" } else { "resource" };
-        Block::new(keyword, &[&writer.type_name(&resource.kind), address::leaf(name)])
-            .arguments(self.repetition(resource))
-            .arguments(label.into_iter().chain(arguments))
+        let write_only = Some(&resource.write_only).filter(|text| !text.is_null());
+        let write_only = write_only
+            .map(|text| (WRITE_ONLY.to_owned(), self.expression(name, &Type::String, text)));
+        let provider = writer.provider_of(resource).map(|provider| ("provider", word(provider)));
+        Block::new(keyword, &[&writer.type_of(resource), address::leaf(name)])
+            .arguments(self.repetition(resource).into_iter().chain(provider))
+            .arguments(label.into_iter().chain(arguments).chain(write_only))
             .blocks(nested)
             .arguments(self.depends_on(resource))
             .blocks(
@@ -66,6 +72,7 @@ impl Draft<'_> {
         Block::new("module", &[&name])
             .arguments([("source", text(format!("./{name}")))])
             .arguments(self.repetition(module))
+            .arguments(self.writer.providers_for(module))
             .arguments(std::mem::take(&mut self.module(&module.name).arguments))
             .arguments(self.depends_on(module))
     }
@@ -108,7 +115,26 @@ impl Draft<'_> {
         list("depends_on", resource.depends_on.iter().map(|name| self.writer.sibling(name)))
     }
 
-    fn provisioner(&self, operation: Operation) -> Block {
+    /// Declares the action for an event, with an instance for each of the resource's.
+    fn action_trigger(&mut self, resource: &Resource, event: ActionEvent) -> Block {
+        let (kind, site) = (self.writer.type_name(&resource.kind), resource.name.as_str());
+        let name = format!("{}_{event}", address::leaf(site));
+        let config = [(LABEL, Expr::Template(self.label(site))), ("event", text(event))];
+        let action = Block::new("action", &[&kind, &name])
+            .arguments(self.repetition(resource))
+            .blocks([Block::new("config", &[]).arguments(config)]);
+        self.module(address::parent(site)).blocks.push(action);
+        let own = resource
+            .repeat
+            .iter()
+            .fold(word(format!("action.{kind}.{name}")), |all, _| all.index(self.own_key(site)));
+        Block::new("action_trigger", &[]).arguments([
+            ("events", Expr::Tuple(vec![word(event)])),
+            ("actions", Expr::Tuple(vec![own])),
+        ])
+    }
+
+    pub(super) fn provisioner(&self, operation: Operation) -> Block {
         let file = crate::plugin::type_name(self.writer.prefix.unwrap_or_default(), PROVISIONED);
         let when = (operation == Operation::Deprovision).then(|| ("when", word("destroy")));
         let command = Expr::Template(vec![
@@ -159,7 +185,9 @@ impl Draft<'_> {
             });
         let postcondition =
             resource.postcondition.then(|| check("postcondition", word("self.id"), ""));
-        Block::new("lifecycle", &[]).arguments(settings).blocks(precondition).blocks(postcondition)
+        let triggers = resource.actions.iter().map(|event| self.action_trigger(resource, *event));
+        let blocks = precondition.into_iter().chain(postcondition).chain(triggers);
+        Block::new("lifecycle", &[]).arguments(settings).blocks(blocks)
     }
 
     fn trigger(&self, site: &str, to: &Reference) -> Expr {

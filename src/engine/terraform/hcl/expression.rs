@@ -3,8 +3,10 @@
 use itertools::Itertools;
 
 use super::Draft;
+use super::named_value::Passing;
 use super::syntax::{Arguments, Block, Expr, call, text, word};
-use crate::scenario::{CHOSEN, Expression, Function, Segment, Type, Value, address};
+use crate::scenario::library::ECHO;
+use crate::scenario::{CHOSEN, Expression, Function, NULL, Segment, Type, Value, address};
 
 /// The iterator of every `dynamic` block.
 const ITERATOR: &str = "item";
@@ -33,15 +35,18 @@ impl Draft<'_> {
     }
 
     fn nested(&mut self, site: &str, name: &str, kind: &Type, value: &Value) -> Vec<Block> {
-        let mut block = |keyword, values| {
+        let mut block = |keyword, labels: &[&str], values| {
             let (arguments, blocks) = self.body(site, kind.element().unwrap_or(kind), values);
-            Block::new(keyword, &[]).arguments(arguments).blocks(blocks)
+            Block::new(keyword, labels).arguments(arguments).blocks(blocks)
         };
+        if matches!(kind, Type::Map(_)) {
+            return value.entries().map(|(key, values)| block(name, &[key], values)).collect();
+        }
         let Value::Expression(Expression { arguments, .. }) = value else {
             let single = std::iter::once(value).filter(|value| matches!(value, Value::Map(_)));
-            return single.chain(value.items()).map(|values| block(name, values)).collect();
+            return single.chain(value.items()).map(|values| block(name, &[], values)).collect();
         };
-        let content = block("content", &arguments[1]);
+        let content = block("content", &[], &arguments[1]);
         let for_each = self.expression(site, &Type::List(Type::String.into()), &arguments[0]);
         let settings = [("for_each", for_each), ("iterator", word(ITERATOR))];
         vec![Block::new("dynamic", &[name]).arguments(settings).blocks([content])]
@@ -80,7 +85,7 @@ impl Draft<'_> {
         let [a, b, c] = [0, 1, 2].map(|at| written.get(at).cloned().unwrap_or(word("null")));
         let is_literal =
             !applied.arguments.iter().any(|one| one.any(&mut |part| part.is_derived()));
-        let module = address::parent(site);
+        self.module(address::parent(site)).calls_provider |= applied.function == Function::Echo;
         match applied.function {
             Function::Key => call("tostring", [self.own_key(site)]),
             Function::Concat => Expr::Template(vec![a, text("-"), b]),
@@ -98,13 +103,11 @@ impl Draft<'_> {
             Function::Multiply => a.operate("*", b).parenthesised(),
             Function::Third => a.operate("/", word(3)).parenthesised(),
             Function::Sensitive => call("sensitive", [a]),
-            Function::Local => self.local(module, a),
-            Function::Variable | Function::ValidatedVariable | Function::SensitiveVariable
-                if is_literal =>
-            {
-                self.variable("in", module, applied.function, a)
+            Function::Echo => call(ECHO, [a]),
+            function => {
+                let passing = Passing { function, kind, value: a, is_literal };
+                self.named_value(site, passing, applied.arguments.first().unwrap_or(&NULL))
             }
-            function => self.through_module(module, function, a, is_literal),
         }
     }
 }

@@ -2,7 +2,14 @@
 
 pub(crate) mod address;
 mod block;
+mod encryption;
 mod expression;
+mod form;
+mod import;
+mod json;
+mod mistake;
+mod named_value;
+mod provider;
 mod reference;
 mod syntax;
 
@@ -11,29 +18,26 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 pub(crate) use self::block::PROVISIONED;
-use self::syntax::{Arguments, Block, Expr, call, text, word};
-use crate::cloud::imported_id;
+pub(crate) use self::form::FormOutputs;
+pub(crate) use self::provider::{FORK_SOURCE, PROVIDER_SOURCE};
+use self::syntax::{Arguments, Block, word};
+use crate::cloud::Operation;
 use crate::engine::Layer;
-use crate::plugin::{PROVIDER, tag, type_name};
-use crate::scenario::origin::{Piece, importer_of, pieces};
+use crate::plugin::{other_type, tag, type_name};
 use crate::scenario::{
-    Command, Function, Mode, Removal, Resource, Scenario, Schema, Schemas, Step, Type, Value,
+    Command, Function, ImportForm, Mode, Removal, Resource, Scenario, Schemas, Step, Type, Value,
     address as ours,
 };
 
-/// No registry has this, so nothing can be fetched in our provider's place.
-pub(crate) const PROVIDER_SOURCE: &str = "samestate.test/samestate/sim";
+/// The engine's own resource type. It only ever helps an expression or a mistake, and is not kept.
+pub(crate) const BUILT_IN: &str = "terraform_data";
 
-fn settings(on_http_backend: bool) -> Block {
-    let source = Expr::Object(vec![("source".into(), text(PROVIDER_SOURCE))]);
-    let required = Block::new("required_providers", &[]).arguments([(PROVIDER, source)]);
+/// The settings of the root module, which all scenarios of a pack share.
+pub(crate) fn preamble(on_http_backend: bool, has_fork: bool) -> String {
     Block::new("terraform", &[])
         .blocks(on_http_backend.then(|| Block::new("backend", &["http"])))
-        .blocks([required])
-}
-
-pub(crate) fn preamble(on_http_backend: bool) -> String {
-    settings(on_http_backend).to_string()
+        .blocks([provider::requirements(&[], has_fork)])
+        .to_string()
 }
 
 /// What a config's spelling depends on.
@@ -55,13 +59,29 @@ pub(crate) struct Writer<'a> {
     pub dialect: Dialect,
 }
 
-/// The HCL text of each module, by its folder. The root module's folder is the empty string.
+/// The text of each file, by its path.
 pub(crate) type Files = BTreeMap<String, String>;
+
+/// All that a step's command is given.
+pub(crate) struct Config {
+    pub files: Files,
+    /// The folder of each module but the root.
+    pub folders: Vec<String>,
+    /// The `-var` flags.
+    pub flags: Vec<String>,
+    pub env: BTreeMap<String, String>,
+}
 
 /// A config that is being written. A reference across modules adds variables and outputs to them.
 struct Draft<'a> {
     writer: &'a Writer<'a>,
     modules: BTreeMap<String, Module>,
+    /// Those that hold no module.
+    files: Files,
+    /// The values of root variables, by how they are given.
+    flags: BTreeMap<String, String>,
+    definitions: BTreeMap<String, String>,
+    env: BTreeMap<String, String>,
 }
 
 #[derive(Default)]
@@ -72,6 +92,7 @@ struct Module {
     locals: Arguments,
     blocks: Vec<Block>,
     outputs: Vec<Block>,
+    calls_provider: bool,
     /// The generated names so far, such as `in2`, by their stem and the expression that they hold.
     names: BTreeMap<(&'static str, String), String>,
 }
@@ -83,6 +104,17 @@ impl<'a> Writer<'a> {
 
     fn type_name(&self, kind: &str) -> String {
         self.prefix.map_or_else(|| kind.to_owned(), |prefix| type_name(prefix, kind))
+    }
+
+    fn type_of(&self, block: &Resource) -> String {
+        let name = self.type_name(&block.kind);
+        if block.other_type { other_type(&name) } else { name }
+    }
+
+    /// The path of a file. Members of a pack share the root folder, so its name tells whose it is.
+    fn path(&self, module: &str, name: &str) -> String {
+        let name = tag(self.prefix.unwrap_or_default()) + name;
+        if module.is_empty() { name } else { format!("{}/{name}", self.folder(module)) }
     }
 
     /// A name to declare in `module`. The root module is shared with the other scenarios of the
@@ -103,46 +135,50 @@ impl<'a> Writer<'a> {
         }
     }
 
-    pub(crate) fn files(&self) -> Files {
-        let (step, mut draft) = (self.step(), Draft { writer: self, modules: BTreeMap::new() });
-        let mut written: BTreeMap<&str, Block> = BTreeMap::new();
-        for resource in step.resources.iter().filter(|resource| !resource.is_module()) {
-            written.insert(&resource.name, draft.resource(resource));
+    /// `forms` says which forms of the step's expressions to write.
+    pub(crate) fn config(&self, forms: &FormOutputs) -> Config {
+        let (modules, files, flags, definitions, env) = Default::default();
+        let mut draft = Draft { writer: self, modules, files, flags, definitions, env };
+        draft.blocks(forms);
+        let Draft { modules, mut files, flags, definitions, env, .. } = draft;
+        let main = if self.scenario.json_syntax { "main.tf.json" } else { "main.tf" };
+        files.extend(
+            modules.iter().map(|(name, own)| (self.path(name, main), self.text(name, own))),
+        );
+        let definitions =
+            definitions.iter().map(|(name, value)| format!("{name} = {value}\n")).join("");
+        files.extend(
+            (!definitions.is_empty()).then(|| (self.path("", "given.auto.tfvars"), definitions)),
+        );
+        Config {
+            files,
+            folders: modules.keys().skip(1).map(|name| self.folder(name)).collect(),
+            flags: flags.iter().map(|(name, value)| format!("-var={name}={value}")).collect(),
+            env,
         }
-        draft.disabled();
-        draft.outputs();
-        // Innermost first, since a module's inputs may have to be passed through its parent.
-        for module in step.resources.iter().rev().filter(|resource| resource.is_module()) {
-            written.insert(&module.name, draft.module_call(module));
-        }
-        for resource in &step.resources {
-            draft
-                .module(ours::parent(&resource.name))
-                .blocks
-                .extend(written.remove(resource.name.as_str()));
-        }
-        draft.refactorings();
-        draft
-            .modules
-            .iter()
-            .map(|(name, module)| (self.folder(name), self.text(name, module)))
-            .collect()
     }
 
     fn text(&self, name: &str, module: &Module) -> String {
-        let uses_provider = |one: &Resource| !one.is_module() && ours::parent(&one.name) == name;
+        let step = self.step();
+        let is_here = |one: &str| ours::parent(one) == name;
+        let uses_provider = |one: &Resource| {
+            is_here(&one.name) && (!one.is_module() || self.providers_for(one).is_some())
+        };
+        let is_passed_one =
+            || step.resource(name).and_then(|own| self.providers_for(own)).is_some();
         let needs_provider = !name.is_empty()
             && self.prefix.is_some()
-            && (self.step().resources.iter().any(uses_provider)
-                || self.step().disabled().any(|one| ours::parent(one) == name));
+            && (step.resources.iter().any(uses_provider)
+                || step.disabled().any(is_here)
+                || module.calls_provider
+                || is_passed_one());
+        let required = || provider::requirements(&self.aliases_in(name), false);
+        let head = needs_provider.then(|| Block::new("terraform", &[]).blocks([required()]));
+        let head = head.or(step.encryption.filter(|_| name.is_empty()).map(encryption::settings));
         let locals = Block::new("locals", &[]).arguments(module.locals.clone()).unless_empty();
-        let head = needs_provider.then(|| settings(false));
-        head.iter()
-            .chain(&module.variables)
-            .chain(&locals)
-            .chain(&module.blocks)
-            .chain(&module.outputs)
-            .join("\n")
+        let mut blocks =
+            itertools::chain!(&head, &module.variables, &locals, &module.blocks, &module.outputs);
+        if self.scenario.json_syntax { json::file(blocks) } else { blocks.join("\n") }
     }
 
     /// Whether an output of `value` needs `sensitive = true`. State keeps sensitive marks that the
@@ -163,6 +199,32 @@ impl Draft<'_> {
         self.modules.entry(name.to_owned()).or_default()
     }
 
+    fn blocks(&mut self, forms: &FormOutputs) {
+        let (step, mut written) = (self.writer.step(), BTreeMap::<&str, Block>::new());
+        let is_written =
+            |one: &&Resource| !one.is_module() && !one.imports_as(ImportForm::Generated);
+        for resource in step.resources.iter().filter(is_written) {
+            written.insert(&resource.name, self.resource(resource));
+        }
+        self.disabled();
+        self.outputs();
+        self.configurations();
+        self.forms(forms);
+        // Innermost first, since a module's inputs may have to be passed through its parent.
+        for module in step.resources.iter().rev().filter(|resource| resource.is_module()) {
+            written.insert(&module.name, self.module_call(module));
+        }
+        for resource in &step.resources {
+            let mut block = written.remove(resource.name.as_str());
+            let mistake = step.mistake.as_ref().filter(|mistake| mistake.block == resource.name);
+            if let Some((mistake, block)) = mistake.zip(block.as_mut()) {
+                self.mistake(mistake, resource, block);
+            }
+            self.module(ours::parent(&resource.name)).blocks.extend(block);
+        }
+        self.refactorings();
+    }
+
     /// Writes the resources that have `enabled = false`, each with only its required attributes.
     fn disabled(&mut self) {
         let writer = self.writer;
@@ -173,7 +235,9 @@ impl Draft<'_> {
             let required = attributes.filter(|(_, attribute)| attribute.mode == Mode::Required);
             let values =
                 Value::map(required.map(|(name, attribute)| (name, attribute.kind.zero())));
-            let block = self.resource(&Resource { values, ..Resource::new(name, kind) });
+            let other_type = writer.scenario.block_named(name).is_some_and(|own| own.other_type);
+            let block =
+                self.resource(&Resource { values, other_type, ..Resource::new(name, kind) });
             self.module(ours::parent(name)).blocks.push(block);
         }
     }
@@ -190,38 +254,6 @@ impl Draft<'_> {
                 writer.may_be_sensitive(value),
             ));
         }
-    }
-
-    /// Writes the `import` block for the first instance. A real provider has no pre-existing object
-    /// to import, so a second resource block imports the object that the first one created.
-    fn import_blocks(&mut self, resource: &Resource) -> Vec<Block> {
-        let (writer, name) = (self.writer, resource.name.as_str());
-        let import =
-            |to: String, id| Block::new("import", &[]).arguments([("to", word(to)), ("id", id)]);
-        let Some(Schema { origin: Some(origin), attributes, .. }) =
-            writer.schemas.get(&resource.kind)
-        else {
-            let first = writer.step().instances(name).into_iter().take(1);
-            return first
-                .map(|first| import(writer.address(&first), text(imported_id(&first))))
-                .collect();
-        };
-        let own = writer.address(name);
-        let part = |piece| match piece {
-            Piece::Text(literal) => text(literal),
-            Piece::Name(name) if attributes.get(name).is_some_and(|own| own.sensitive) => {
-                call("nonsensitive", [word(&own).attribute(name)])
-            }
-            Piece::Name(name) => word(&own).attribute(name),
-        };
-        let parts = pieces(origin.import_id.as_deref().unwrap_or("${id}")).into_iter().map(part);
-        let id = parts
-            .exactly_one()
-            .unwrap_or_else(|all| call("join", [text(""), Expr::Tuple(all.collect())]));
-        vec![
-            import(importer_of(&own), id),
-            self.resource(&Resource { name: importer_of(name), ..resource.clone() }),
-        ]
     }
 
     /// Writes `moved` and `removed` blocks in the innermost module that can express them, and
@@ -242,8 +274,11 @@ impl Draft<'_> {
                 .unwrap_or_default();
             let from = word(writer.address_within(name, ours::hops(home).len()));
             let lifecycle = Block::new("lifecycle", &[])
-                .arguments([("destroy", word(*how == Removal::Destroy))]);
-            let removed = Block::new("removed", &[]).arguments([("from", from)]);
+                .arguments([("destroy", word(*how != Removal::Forget))]);
+            let provisioner =
+                (*how == Removal::Deprovision).then(|| self.provisioner(Operation::Deprovision));
+            let removed =
+                Block::new("removed", &[]).arguments([("from", from)]).blocks(provisioner);
             self.module(home)
                 .blocks
                 .push(removed.blocks(writer.dialect.removed_has_lifecycle.then_some(lifecycle)));
@@ -262,7 +297,7 @@ pub(crate) fn manifest<'a>(folders: impl IntoIterator<Item = &'a String>) -> Str
         serde_json::json!({"Key": folder.replace('/', "."), "Source": source, "Dir": folder})
     };
     let root = serde_json::json!({"Key": "", "Source": "", "Dir": "."});
-    let modules = folders.into_iter().filter(|folder| !folder.is_empty()).map(entry);
+    let modules = folders.into_iter().map(entry);
     serde_json::json!({"Modules": modules.chain([root]).collect_vec()}).to_string()
 }
 
@@ -276,12 +311,12 @@ mod tests {
 
     proptest! {
         #[test]
-        fn configs_parse(scenario in scenarios_with(&Feature::all() - &[Feature::EdgeNumber, Feature::Spelling].into())) {
+        fn configs_parse(scenario in scenarios_with(&Feature::all() - &[Feature::EdgeNumber, Feature::Spelling, Feature::JsonSyntax, Feature::Mistake, Feature::GenerateConfig].into())) {
             let dialect = Dialect { layer: Layer::Native, removed_has_lifecycle: true };
             for (index, step) in scenario.steps.iter().enumerate() {
-                let files = Writer { scenario: &scenario, index, schemas: &scenario.schemas_at(index), prefix: Some(""), dialect }.files();
+                let files = Writer { scenario: &scenario, index, schemas: &scenario.schemas_at(index), prefix: Some(""), dialect }.config(&FormOutputs::new()).files;
                 let bodies = files.values().map(|text| ::hcl::parse(text).unwrap()).collect_vec();
-                let resources = bodies.iter().flat_map(|body| body.blocks()).filter(|block| block.labels.len() == 2);
+                let resources = bodies.iter().flat_map(|body| body.blocks()).filter(|block| ["resource", "data"].contains(&block.identifier()));
                 let declared = step.resources.iter().filter(|one| !one.is_module()).count();
                 prop_assert_eq!(resources.count(), declared + step.disabled().count());
             }

@@ -8,13 +8,15 @@ use crate::scenario::is_identifier;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Expr {
-    /// A number, a keyword or a traversal such as `var.in`. Never text from a user.
+    /// HCL as it is, such as a number or `var.in`. Never text from a user, unless it is quoted.
     Word(String),
     Text(String),
     /// Texts, and expressions to interpolate between them.
     Template(Vec<Expr>),
     Tuple(Vec<Expr>),
     Object(Vec<(String, Expr)>),
+    /// An object from addresses to addresses, as in a module's `providers`.
+    Pairs(Vec<(String, String)>),
     Call(&'static str, Vec<Expr>),
     Attribute(Box<Expr>, String),
     Index(Box<[Expr; 2]>),
@@ -29,14 +31,14 @@ pub(super) type Arguments = Vec<(String, Expr)>;
 
 #[derive(Debug, Clone)]
 pub(super) struct Block {
-    keyword: String,
-    labels: Vec<String>,
-    body: Vec<Section>,
+    pub keyword: String,
+    pub labels: Vec<String>,
+    pub body: Vec<Section>,
 }
 
 /// What stands between two blank lines.
 #[derive(Debug, Clone)]
-enum Section {
+pub(super) enum Section {
     Arguments(Arguments),
     Block(Block),
 }
@@ -92,6 +94,38 @@ impl Block {
         self
     }
 
+    pub(super) fn push(&mut self, block: Self) {
+        self.body.push(Section::Block(block));
+    }
+
+    pub(super) fn unset(&mut self, name: &str) -> &mut Self {
+        self.body.retain_mut(|section| {
+            let Section::Arguments(group) = section else { return true };
+            group.retain(|(other, _)| other != name);
+            !group.is_empty()
+        });
+        self
+    }
+
+    /// Puts an argument in its first group, in place of any of that name.
+    pub(super) fn set(&mut self, name: &str, value: Expr) {
+        match self.unset(name).body.first_mut() {
+            Some(Section::Arguments(group)) => group.push((name.to_owned(), value)),
+            _ => self.body.insert(0, Section::Arguments(vec![(name.to_owned(), value)])),
+        }
+    }
+
+    /// Its nested block with this keyword, which is added if it has none.
+    pub(super) fn inner(&mut self, keyword: &str) -> &mut Self {
+        let is_it = |section: &Section| matches!(section, Section::Block(block) if block.keyword == keyword);
+        let at = self.body.iter().position(is_it).unwrap_or_else(|| {
+            self.push(Self::new(keyword, &[]));
+            self.body.len() - 1
+        });
+        let Section::Block(block) = &mut self.body[at] else { unreachable!("it is a block") };
+        block
+    }
+
     pub(super) fn unless_empty(self) -> Option<Self> {
         Some(self).filter(|block| !block.body.is_empty())
     }
@@ -114,6 +148,13 @@ impl fmt::Display for Expr {
             Self::Tuple(items) => write!(f, "[{}]", items.iter().format(", ")),
             Self::Object(entries) if entries.is_empty() => f.write_str("{}"),
             Self::Object(entries) => write!(f, "{{ {} }}", entries.iter().map(entry).format(", ")),
+            Self::Pairs(pairs) => {
+                write!(
+                    f,
+                    "{{ {} }}",
+                    pairs.iter().map(|(to, from)| format!("{to} = {from}")).format(", ")
+                )
+            }
             Self::Call(name, arguments) => write!(f, "{name}({})", arguments.iter().format(", ")),
             Self::Attribute(object, name) => write!(f, "{object}.{name}"),
             Self::Index(parts) => write!(f, "{}[{}]", parts[0], parts[1]),

@@ -1,0 +1,68 @@
+//! The commands that only look: `validate` before an apply, and `show` after it.
+
+use serde_json::Value as Json;
+
+use super::hcl::address;
+use super::session::Session;
+use crate::engine::{Batch, outcome};
+use crate::error::Result;
+use crate::scenario::Value;
+use crate::trace::{Failure, FailureKind};
+
+impl Session<'_> {
+    /// An error is no failure of the step, since the apply may have the same.
+    pub(super) fn validate(&self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
+        let output = self.call(["validate", "-json"])?;
+        let report: Json = serde_json::from_str(&output.stdout).unwrap_or_default();
+        for error in report["diagnostics"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|one| one["severity"] == "error")
+        {
+            let [summary, detail] =
+                ["summary", "detail"].map(|key| error[key].as_str().unwrap_or_default());
+            for member in batch.concerned_by(&error.to_string()) {
+                member.said.rejection.get_or_insert(Failure::new(
+                    FailureKind::Error,
+                    summary,
+                    detail,
+                ));
+            }
+        }
+        Ok(outcome::abnormal(&output, self.launcher.time_limit))
+    }
+
+    pub(super) fn show_state(&self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
+        let [text, json] =
+            [self.call(["show", "-no-color"])?, self.call(["show", "-json", "-no-color"])?];
+        if let Some(failure) = self.plain_failure(&text).or_else(|| self.plain_failure(&json)) {
+            return Ok(Some(failure));
+        }
+        batch.note_printed(&text.stdout);
+        batch
+            .members
+            .iter_mut()
+            .for_each(|member| member.said.shown_state = Some(Default::default()));
+        let state: Json = serde_json::from_str(&json.stdout).unwrap_or_default();
+        let mut modules = vec![&state["values"]["root_module"]];
+        while let Some(module) = modules.pop() {
+            modules.extend(module["child_modules"].as_array().into_iter().flatten());
+            for resource in module["resources"].as_array().into_iter().flatten() {
+                let written = resource["address"].as_str().unwrap_or_default();
+                let is_current = resource["deposed_key"].is_null()
+                    && text.stdout.contains(&format!("# {written}:"));
+                let Some(parsed) =
+                    address::parse(written).filter(|parsed| is_current && !parsed.is_data)
+                else {
+                    continue;
+                };
+                let Some(served) = self.catalogue.get(parsed.type_name) else { continue };
+                let values = served.block.conform(&Value::from_plain(&resource["values"]));
+                let shown = batch.members[served.member].said.shown_state.get_or_insert_default();
+                shown.insert(parsed.ours(&served.tag), values);
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,191 @@
+use itertools::Itertools;
+
+use super::{Case, StepRun, Symptom, Verdict, Violation, Witness};
+use crate::scenario::library::bare;
+use crate::scenario::{Form, Function, SECRET, Subexpression, Value};
+use crate::trace::{Evaluation, Evidence, Failure, FailureKind};
+
+rule! {
+    /// An expression gives the same value whether its arguments are known in the plan or only in the
+    /// apply, and what the plan knows of it stays true. A sensitive argument changes nothing but
+    /// marks, and a result that depends on one is marked. No call panics, and no error quotes a
+    /// sensitive argument.
+    ///
+    /// Allowed: any other error, if the expression has it with plain arguments too. Functions that
+    /// read or change marks are not compared without them. `can` and `try` may tell, unmarked,
+    /// whether their argument fails.
+    "expressions", Alone(check), needs: &[Evidence::TerraformOutput]
+}
+
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for run in case.all_steps().filter(|run| !run.record.said.evaluations.is_empty()) {
+        verdict.applies();
+        for (_, mut calls) in &run.step.subexpressions().chunk_by(|one| one.whole) {
+            // The calls around one that goes wrong only pass that on.
+            let innermost = calls.find_map(|own| Forms { run, own }.violation());
+            innermost.into_iter().for_each(|violation| verdict.violate(violation));
+        }
+    }
+}
+
+struct Forms<'a> {
+    run: &'a StepRun<'a>,
+    own: Subexpression<'a>,
+}
+
+impl Forms<'_> {
+    fn get(&self, form: Form) -> Option<&Evaluation> {
+        self.run.record.said.evaluations.get(&self.own.output(form))
+    }
+
+    /// The forms among `forms` that have an error.
+    fn errors(&self, forms: &'static [Form]) -> impl Iterator<Item = (Form, &Failure)> {
+        let error_of = |form: &Form| Some((*form, self.get(*form)?.error.as_ref()?));
+        forms
+            .iter()
+            .filter_map(error_of)
+            .flat_map(|(form, first)| first.each().map(move |one| (form, one)))
+    }
+
+    fn broken(&self, symptom: Symptom, forms: &[Form]) -> Violation {
+        let name = self.own.written.as_call().map_or("a literal", |(name, _)| bare(name));
+        let outputs = forms.iter().map(|form| self.own.output(*form)).collect();
+        Violation { outputs, ..self.run.violation(&self.own.address(), symptom.of([name])) }
+    }
+
+    fn violation(&self) -> Option<Violation> {
+        self.panic().or_else(|| self.quoted_secret()).or_else(|| {
+            let known = self.get(Form::Known).filter(|_| self.run.succeeded())?;
+            self.against_late(known)
+                .or_else(|| self.against_unmarked(known))
+                .or_else(|| self.lost_mark(known))
+        })
+    }
+
+    fn panic(&self) -> Option<Violation> {
+        let mut errors = self.errors(&[Form::Unmarked, Form::Known, Form::Late, Form::OtherSecret]);
+        let (form, panic) = errors.find(|(_, error)| error.kind == FailureKind::Panic)?;
+        let message = panic.summary.split_once(": ").map_or("", |(_, message)| message);
+        let symptom = match form {
+            Form::Late => Symptom::PanicsOnUnknown,
+            Form::Known if self.get(Form::Unmarked).is_some() => Symptom::PanicsOnMark,
+            _ => Symptom::CallPanics,
+        };
+        let violation = self.broken(symptom, &[form]).seeing("a value or an error", message);
+        Some(violation.shown_by(Witness::Prints("goroutine ".into())))
+    }
+
+    fn quoted_secret(&self) -> Option<Violation> {
+        let written = self.own.written;
+        let in_the_open = written.replace(&mut |part| match part {
+            Value::Expression(call) if call.function == Function::Sensitive => Some(Value::Null),
+            _ => None,
+        });
+        let is_guarded = !in_the_open.to_string().contains(SECRET)
+            && written.references().next().is_none()
+            && !written.calls_any(&["nonsensitive"]);
+        let mut errors = self.errors(&[Form::Known, Form::Late]).filter(|_| is_guarded);
+        let (form, error) = errors.find(|(_, error)| error.text().contains(SECRET))?;
+        let violation =
+            self.broken(Symptom::ErrorQuotesSecret, &[form]).seeing("it is hidden", error.text());
+        Some(violation.shown_by(Witness::Prints(SECRET.into())))
+    }
+
+    fn against_late(&self, known: &Evaluation) -> Option<Violation> {
+        let late = self.get(Form::Late).filter(|_| known.error.is_none());
+        if let Some(error) = late.and_then(|late| late.error.as_ref()) {
+            let violation = self.broken(Symptom::FailsOnUnknown, &[Form::Known, Form::Late]);
+            let witness = Witness::Prints(format!("Error: {}", error.opening_words()));
+            return Some(violation.seeing(&known.value, error.text()).shown_by(witness));
+        }
+        let forms = [(Form::Known, known)].into_iter().chain(late.map(|late| (Form::Late, late)));
+        let mut planned = forms.filter_map(|(form, own)| Some((form, own.planned.as_ref()?, own)));
+        let is_belied = |(_, planned, own): &(_, &Value, &Evaluation)| {
+            own.error.is_none() && !(planned.admits(&known.value) && own.value == known.value)
+        };
+        let (form, planned, own) = planned.find(is_belied)?;
+        let violation = self.broken(Symptom::PlannedResultIsWrong, &[Form::Known, form]);
+        Some(
+            violation
+                .seeing(&known.value, format!("{planned} in the plan, and then {}", own.value)),
+        )
+    }
+
+    fn against_unmarked(&self, known: &Evaluation) -> Option<Violation> {
+        let [plain, marked] = [self.get(Form::Unmarked)?, known].map(|own| match &own.error {
+            Some(error) => Err(error.text()),
+            None => Ok(format!("{}, of type {}", own.value, own.kind)),
+        });
+        let symptom = match (&plain, &marked) {
+            (Ok(_), Err(_)) => Symptom::FailsOnMark,
+            _ if plain.as_ref().ok() != marked.as_ref().ok() => Symptom::MarkChangesResult,
+            _ => return None,
+        };
+        let [plain, marked] = [plain, marked].map(|outcome| outcome.unwrap_or_else(|error| error));
+        Some(self.broken(symptom, &[Form::Unmarked, Form::Known]).seeing(plain, marked))
+    }
+
+    fn lost_mark(&self, known: &Evaluation) -> Option<Violation> {
+        let other = self.get(Form::OtherSecret).filter(|other| other.error.is_none())?;
+        (known.error.is_none() && !known.is_marked && known.value != other.value).then(|| {
+            let actual =
+                format!("{}, unmarked, where another secret gives {}", known.value, other.value);
+            self.broken(Symptom::ResultLacksMark, &[Form::Known, Form::OtherSecret])
+                .seeing("a sensitive result", actual)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::Fixture;
+
+    /// `upper(concat)`, where `concat` has a late argument and a secret one, after `spoil` has had
+    /// its way with a form of `concat`.
+    fn spoilt(form: &str, spoil: impl Fn(&mut Evaluation)) -> Fixture {
+        let mut run = Fixture::run(json!([{"command": "saved-plan", "resources": []}]));
+        let inner = json!({"$call": ["template", {"$late": ["x"]}, {"$sensitive": ["hunter9"]}]});
+        let written = json!({"e": {"$call": ["upper", inner]}});
+        run.scenario.steps[0].expressions = serde_json::from_value(written).unwrap();
+        for (name, text) in
+            [("known", "x"), ("late", "x"), ("unmarked", "x"), ("other-secret", "y")]
+        {
+            let planned = Some(if name == "late" { Value::Unknown } else { text.into() });
+            let mut own =
+                Evaluation { planned, value: text.into(), is_marked: true, ..Default::default() };
+            (name == form).then(|| spoil(&mut own));
+            run.trace[0].said.evaluations.insert(format!("e-1-{name}"), own);
+        }
+        run
+    }
+
+    fn failing(form: &str, kind: FailureKind, detail: &str) -> Fixture {
+        spoilt(form, |own| own.error = Some(Failure::new(kind, "Invalid", detail)))
+    }
+
+    #[test]
+    fn each_form_is_held_to_the_known_one() {
+        spoilt("", |_| {}).assert_passes(&RULE);
+        spoilt("late", |own| own.planned = Some("z".into()))
+            .assert_fails(&RULE, "template has a wrong result in the plan");
+        spoilt("unmarked", |own| own.kind = "any".into())
+            .assert_fails(&RULE, "a sensitive argument changes the result of template");
+        spoilt("known", |own| own.is_marked = false)
+            .assert_fails(&RULE, "template drops a sensitive mark");
+        failing("late", FailureKind::Error, "")
+            .assert_fails(&RULE, "template fails on an unknown argument");
+        failing("known", FailureKind::Error, "")
+            .assert_fails(&RULE, "template fails on a sensitive argument");
+    }
+
+    #[test]
+    fn an_error_is_allowed_unless_it_is_a_panic_or_quotes_a_secret() {
+        failing("other-secret", FailureKind::Error, "hunter9").assert_passes(&RULE);
+        failing("unmarked", FailureKind::Panic, "").assert_fails(&RULE, "template panics");
+        failing("known", FailureKind::Error, "hunter9")
+            .assert_fails(&RULE, "an error of template quotes a sensitive value");
+    }
+}

@@ -1,0 +1,104 @@
+use super::{Case, Symptom, Verdict, Witness};
+use crate::scenario::{Flaw, MISTAKEN_SECRET};
+use crate::trace::{Evidence, Failure, FailureKind};
+
+rule! {
+    /// A config with a mistake that the language forbids is refused, with an error that gives a place
+    /// in the source. Nothing is written, and no secret is printed. `validate` accepts a config that
+    /// applies.
+    ///
+    /// Allowed: the error of a block that refers to itself may name the block, and no line.
+    "mistakes", Alone(check), needs: &[Evidence::TerraformOutput]
+}
+
+fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    for run in case.all_steps() {
+        let said = &run.record.said;
+        if run.step.inspects && run.succeeded() {
+            verdict.applies();
+            if let Some(error) = &said.rejection {
+                let violation =
+                    run.violation("", Symptom::ValidateRejects.of([super::gist(error)]));
+                verdict.violate(violation.seeing("success", error.text()));
+            }
+        }
+        let Some(mistake) = &run.step.mistake else { continue };
+        verdict.applies();
+        let broken = |symptom: Symptom| run.violation(&mistake.block, symptom.of([mistake]));
+        let errors = || said.failure.iter().flat_map(Failure::each);
+        let mut texts =
+            errors().map(Failure::text).chain(said.warnings.clone()).chain([said.printed.clone()]);
+        if let Some(text) = texts.find(|text| text.contains(MISTAKEN_SECRET)) {
+            let line = text.lines().find(|line| line.contains(MISTAKEN_SECRET)).unwrap_or_default();
+            let violation =
+                run.violation(&mistake.block, Symptom::MistakePrintsSecret.of([mistake.place]));
+            verdict.violate(
+                violation
+                    .seeing("it is hidden", line.trim())
+                    .shown_by(Witness::Prints(MISTAKEN_SECRET.into())),
+            );
+        }
+        if !mistake.must_be_refused(run.step) {
+            continue;
+        }
+        let is_cycle = matches!(mistake.flaw, Some(Flaw::Itself | Flaw::OwnInstance));
+        let write = run.record.calls.iter().find(|call| call.operation.is_write());
+        match (&said.failure, write) {
+            (None, _) => {
+                verdict.violate(broken(Symptom::MistakeIsAccepted).seeing("an error", "success"))
+            }
+            (_, Some(write)) => {
+                let actual = format!("{} {}", write.operation, write.id);
+                verdict.violate(broken(Symptom::WritesDespiteMistake).seeing("no write", actual));
+            }
+            (Some(first), _)
+                if first.kind == FailureKind::Error
+                    && !is_cycle
+                    && !errors().any(|one| one.has_place) =>
+            {
+                verdict.violate(
+                    broken(Symptom::ErrorHasNoPlace)
+                        .seeing("a file and a line", first.text())
+                        .minor(),
+                );
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oracle::fixture::{Fixture, note};
+
+    /// `builtin` knows no mistakes, and so applies the config.
+    fn applied() -> Fixture {
+        let mistake = json!({"block": "a", "place": "for-each", "flaw": "secret"});
+        Fixture::run(json!([{"resources": [note("a", "x")], "mistake": mistake}]))
+    }
+
+    #[test]
+    fn a_mistake_is_refused_before_any_write_with_a_place_and_no_secret() {
+        let mut run = applied();
+        run.assert_fails(&RULE, "secret in for-each is accepted");
+        run.trace[0].said.failure = Some(Failure::new(FailureKind::Error, "Invalid", ""));
+        run.assert_fails(&RULE, "secret in for-each is refused only after a write");
+        run.trace[0].calls.clear();
+        run.assert_fails(&RULE, "the error for secret in for-each gives no place");
+        run.trace[0].said.failure.as_mut().unwrap().has_place = true;
+        run.assert_passes(&RULE);
+        run.trace[0].said.warnings.push(MISTAKEN_SECRET.into());
+        run.assert_fails(&RULE, "a sensitive value in for-each is printed");
+    }
+
+    #[test]
+    fn validate_accepts_what_applies() {
+        let mut run = Fixture::run(json!([{"resources": [note("a", "x")], "inspects": true}]));
+        run.assert_passes(&RULE);
+        run.trace[0].said.rejection = Some(Failure::new(FailureKind::Error, "Invalid index", ""));
+        run.assert_fails(&RULE, "validate rejects a config that applies: Invalid index");
+    }
+}

@@ -1,0 +1,164 @@
+//! One mistake in a config that is otherwise valid: something wrong, in some place.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Role, Step, address, is_default};
+
+/// The text of the sensitive variable that a mistake may use.
+pub(crate) const MISTAKEN_SECRET: &str = "hunter8";
+
+/// A mistake in one step's config.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Mistake {
+    /// The block that it is in. A block of its own, such as an output, stands beside this one.
+    pub(crate) block: String,
+    pub(crate) place: Place,
+    /// What stands there. A misplaced block has none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) flaw: Option<Flaw>,
+    /// The flaw is not converted to the type that the place takes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) bare: bool,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::EnumIter,
+)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Place {
+    // In the block
+    Count,
+    ForEach,
+    Enabled,
+    Argument,
+    Provider,
+    DependsOn,
+    IgnoreChanges,
+    ReplaceTriggeredBy,
+    Precondition,
+    /// The message of a precondition that fails.
+    ErrorMessage,
+    ProvisionerCommand,
+    ProvisionerSource,
+    DynamicForEach,
+    // Beside it
+    Output,
+    Local,
+    VariableDefault,
+    Validation,
+    CheckAssertion,
+    ProviderArgument,
+    ImportId,
+    ImportKey,
+    ImportForEach,
+    MovedKey,
+    // Misplaced blocks
+    Duplicate,
+    ResourceInBlock,
+    LifecycleAtTop,
+    ImportInModule,
+    ImportWithoutResource,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::EnumIter,
+)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Flaw {
+    /// A reference to the block that it is in.
+    Itself,
+    /// The same, to its first instance.
+    OwnInstance,
+    UndeclaredResource,
+    UndeclaredVariable,
+    NoSuchAttribute,
+    NoSuchKey,
+    Unknown,
+    Secret,
+    Ephemeral,
+    Null,
+    Object,
+    List,
+    EmptyText,
+    Negative,
+    False,
+}
+
+impl Flaw {
+    /// Whether it stands for a text, which can be converted to what the place takes.
+    pub(crate) fn is_convertible(self) -> bool {
+        !matches!(self, Self::Object | Self::List | Self::EmptyText | Self::Negative | Self::False)
+    }
+}
+
+impl Place {
+    pub(crate) fn is_misplaced_block(self) -> bool {
+        use Place::*;
+        matches!(
+            self,
+            Duplicate | ResourceInBlock | LifecycleAtTop | ImportInModule | ImportWithoutResource
+        )
+    }
+
+    /// Whether a block with this role and name has the place.
+    pub(crate) fn is_in(self, role: Role, name: &str) -> bool {
+        use Place::*;
+        match self {
+            Argument | Provider | Precondition | ErrorMessage | DynamicForEach => {
+                role != Role::Module
+            }
+            IgnoreChanges | ReplaceTriggeredBy | ProvisionerCommand | ProvisionerSource => {
+                role == Role::Managed
+            }
+            ProviderArgument => address::parent(name).is_empty(),
+            ImportInModule => !address::parent(name).is_empty(),
+            _ => true,
+        }
+    }
+}
+
+impl Mistake {
+    /// Whether the language forbids it. An engine may accept any other, which is then only planned.
+    pub(crate) fn must_be_refused(&self, step: &Step) -> bool {
+        use Flaw::*;
+        use Place::*;
+        let Some(flaw) = self.flaw else { return self.place != ImportInModule };
+        let is_at_root = address::parent(&self.block).is_empty();
+        let is_forbidden = match (self.place, flaw) {
+            // Engines differ in when they evaluate these, and a failed check is only a warning.
+            (CheckAssertion | ProviderArgument | MovedKey | IgnoreChanges | Provider, _) => false,
+            (ErrorMessage, _) => true,
+            (DependsOn | ReplaceTriggeredBy, NoSuchAttribute) => false,
+            (_, UndeclaredResource | UndeclaredVariable | NoSuchAttribute | NoSuchKey) => true,
+            (Count, Secret) => self.bare,
+            (ForEach, Object) | (ImportId, Negative | False) => false,
+            (Count | ForEach | ImportId, _) => true,
+            (Enabled, Secret | False) => false,
+            (Enabled, _) => true,
+            (Argument, Itself | OwnInstance | Ephemeral | Object | List) => true,
+            (Precondition | Local, Itself | OwnInstance) => true,
+            (Precondition | Validation, Null | Object | List | EmptyText | Negative | False) => {
+                true
+            }
+            (Output, Secret | Ephemeral) => is_at_root,
+            _ => false,
+        };
+        is_forbidden && !step.instances(&self.block).is_empty()
+    }
+}
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let flaw = self.flaw.map(|flaw| format!("{flaw} in ")).unwrap_or_default();
+        write!(f, "{}{flaw}{}", if self.bare { "bare " } else { "" }, self.place)
+    }
+}
