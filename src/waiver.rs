@@ -27,6 +27,9 @@ macro_rules! source {
     (opentofu $page:literal) => {
         concat!("https://github.com/opentofu/opentofu/blob/main/docs/", $page)
     };
+    (opentofu_source $file:literal) => {
+        concat!("https://github.com/opentofu/opentofu/blob/v1.11.5/internal/", $file)
+    };
     (pulumi $page:literal) => {
         concat!("https://www.pulumi.com/docs/iac/", $page)
     };
@@ -112,6 +115,7 @@ waivers! {
     FlagFromOutsideTargets: Terraform, "the flag may come from outside the targets", terraform "cli/commands/plan#resource-targeting";
     HeldByExcluded: Pulumi, "what is excluded still needs it", pulumi "guides/basics/targeted-updates/";
     DependencyWithdrawn: All, "the config has withdrawn the dependency", opentofu "destroying.md";
+    ProviderNeedsIt: Terraform, "its provider needs the dependency's new object first", opentofu_source "tofu/transform_destroy_edge.go";
     LinkIsGone: Pulumi, "the link between them is gone", pulumi "concepts/resources/options/dependson/";
     StaleIdStays: All, "the config lets the stale id stay", terraform "language/meta-arguments/lifecycle";
     ApplyNamesDependency: All, "the apply names the dependency", terraform "cli/commands/plan#resource-targeting";
@@ -124,6 +128,7 @@ waivers! {
     SdkEmptiesNull: Sdk, "its SDK turns null into empty", terraform "plugin/sdkv2/resources/data-consistency-errors";
     ReportHasNoValues: Sdk, "its report cannot be told from null against empty", terraform "plugin/sdkv2/resources/data-consistency-errors";
     ImportStoresSpelling: Sdk, "an import stores the API's spelling", terraform "plugin/framework/resources/import";
+    EmptyInNewBlock: Terraform, "an empty string is not printed in a block that comes or goes", opentofu_source "command/jsonformat/differ/block.go";
     ValueOutlivesMark: All, "a value outlives its mark", terraform "language/functions/sensitive";
     ImportHasNoMarks: All, "an imported object has no marks", terraform "language/functions/sensitive";
 

@@ -88,6 +88,8 @@ pub(super) fn terraform_steps(
                 .then(|| [words(&["show"]), words(&["show", "-json"])])
                 .into_iter()
                 .flatten(),
+            (finding.trace.get(index).is_some_and(|record| record.said.accepts_stale_plan))
+                .then(|| words(&["apply", terraform::PLAN_FILE])),
         );
         let commands = commands.collect();
         modules = config.folders;

@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::Situation;
-use crate::scenario::{Command, Layout, Path, Resource, Segment, Step, Value};
+use crate::scenario::{Command, Layout, Path, Resource, Segment, Step, Value, WRITE_ONLY};
 
 impl Situation<'_> {
     /// Whether the marks in state may differ from the config's.
     pub(super) fn marks_may_change(&self, resource: &Resource) -> bool {
         let marks = |(layout, version): (&Layout, &Resource)| {
             let secrets = version.secrets.iter().map(|name| Path::attribute(name));
-            self.marks(layout, &version.values).into_iter().chain(secrets).collect::<BTreeSet<_>>()
+            let write_only = Value::map([(WRITE_ONLY, version.write_only.clone())]);
+            let marks = [&version.values, &write_only].map(|values| self.marks(layout, values));
+            marks.into_iter().flatten().chain(secrets).collect::<BTreeSet<_>>()
         };
         // An imported object has no sensitive marks, and a failed apply may not have stored them.
         let unmarks = |step: &Step| {

@@ -26,7 +26,8 @@ rule! {
     /// Optional+Computed value keeps a stale id, and so does a resource outside the targets. An
     /// apply may delete what it names. A destroy or a refresh takes note of a
     /// dependency that the config has since withdrawn, and a move by hand erases dependencies. Where
-    /// state names only direct dependencies, a chain of them ends at an object that is gone.
+    /// state names only direct dependencies, a chain of them ends at an object that is gone. In an
+    /// apply, an object whose provider configuration refers to a resource may outlive that.
     "dependency-order", Alone(check)
 }
 
@@ -156,8 +157,26 @@ impl<'a> Order<'a> {
                 .shown_by(Witness::Precedes(
                     [second, first].map(|(name, done)| (name.to_owned(), done)),
                 ));
-            self.verdict.violate_unless(excuse, violation);
+            let is_of_delete = [first.1, second.1].contains(&Delete);
+            let is_provided = is_of_delete && self.has_dependent_provider(first.0);
+            self.verdict.violate_unless(
+                excuse.or(is_provided.then_some(Waiver::ProviderNeedsIt)),
+                violation,
+            );
         }
+    }
+
+    /// Whether `name`, or something that it needs, has had a provider configuration that refers to a
+    /// resource. Only a destroy can then always delete in order.
+    fn has_dependent_provider(&self, name: &str) -> bool {
+        let so_far =
+            self.case.scenario.steps[..=self.run.index].iter().flat_map(|step| &step.resources);
+        let mut users = so_far.filter(|one| one.provider_token.references().next().is_some());
+        let old = self.run.old(name).map_or(name, |old| &old.name);
+        !self.run.step.command.destroys()
+            && users.any(|user| {
+                self.needed(name).chain([name, old]).any(|one| address::covers(&user.name, one))
+            })
     }
 
     fn check_writes(&mut self, name: &str, operations: &[Operation]) {

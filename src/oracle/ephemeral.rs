@@ -25,9 +25,12 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                 RequestKind::Open if !has_crashed => {
                     verdict.applies();
                     if !has(requests, RequestKind::Close, &request.whose) {
-                        verdict.violate(
-                            run.violation("", Symptom::IsNeverClosed).seeing("a close", "none"),
-                        );
+                        let symptom = if said.failure.is_some() {
+                            Symptom::FailureLeavesOpen
+                        } else {
+                            Symptom::IsNeverClosed
+                        };
+                        verdict.violate(run.violation("", symptom).seeing("a close", "none"));
                     }
                 }
                 RequestKind::Write(Operation::Create | Operation::Update) => {

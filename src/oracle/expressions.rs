@@ -1,5 +1,6 @@
 use itertools::Itertools;
 
+use super::symptom::Worded;
 use super::{Case, StepRun, Symptom, Verdict, Violation, Witness};
 use crate::scenario::library::bare;
 use crate::scenario::{Form, Function, SECRET, Subexpression, Value};
@@ -49,8 +50,12 @@ impl Forms<'_> {
 
     fn broken(&self, symptom: Symptom, forms: &[Form]) -> Violation {
         let name = self.own.written.as_call().map_or("a literal", |(name, _)| bare(name));
+        self.showing(symptom.of([name]), forms)
+    }
+
+    fn showing(&self, symptom: Worded, forms: &[Form]) -> Violation {
         let outputs = forms.iter().map(|form| self.own.output(*form)).collect();
-        Violation { outputs, ..self.run.violation(&self.own.address(), symptom.of([name])) }
+        Violation { outputs, ..self.run.violation(&self.own.address(), symptom) }
     }
 
     fn violation(&self) -> Option<Violation> {
@@ -94,7 +99,8 @@ impl Forms<'_> {
     fn against_late(&self, known: &Evaluation) -> Option<Violation> {
         let late = self.get(Form::Late).filter(|_| known.error.is_none());
         if let Some(error) = late.and_then(|late| late.error.as_ref()) {
-            let violation = self.broken(Symptom::FailsOnUnknown, &[Form::Known, Form::Late]);
+            let violation = self
+                .showing(Symptom::FailsOnUnknown.of([reason(error)]), &[Form::Known, Form::Late]);
             let witness = Witness::Prints(format!("Error: {}", error.opening_words()));
             return Some(violation.seeing(&known.value, error.text()).shown_by(witness));
         }
@@ -134,6 +140,14 @@ impl Forms<'_> {
                 .seeing("a sensitive result", actual)
         })
     }
+}
+
+/// Why a call has failed, without the function's name. Many functions share the code that converts
+/// their arguments, and so its bugs.
+fn reason(error: &Failure) -> String {
+    let first = error.detail.lines().next().unwrap_or(&error.summary);
+    let last = first.rsplit(": ").next().unwrap_or_default();
+    super::gist(&Failure::new(FailureKind::Error, last, ""))
 }
 
 #[cfg(test)]
@@ -176,7 +190,7 @@ mod tests {
         spoilt("known", |own| own.is_marked = false)
             .assert_fails(&RULE, "template drops a sensitive mark");
         failing("late", FailureKind::Error, "")
-            .assert_fails(&RULE, "template fails on an unknown argument");
+            .assert_fails(&RULE, "an unknown argument makes a call fail: Invalid");
         failing("known", FailureKind::Error, "")
             .assert_fails(&RULE, "template fails on a sensitive argument");
     }

@@ -1,11 +1,11 @@
 use super::{Case, Symptom, Verdict, Witness};
-use crate::scenario::{Flaw, MISTAKEN_SECRET};
+use crate::scenario::{Flaw, MISTAKEN_SECRET, Place};
 use crate::trace::{Evidence, Failure, FailureKind};
 
 rule! {
     /// A config with a mistake that the language forbids is refused, with an error that gives a place
     /// in the source. Nothing is written, and no secret is printed. `validate` accepts a config that
-    /// applies.
+    /// applies, and a saved plan does not apply twice.
     ///
     /// Allowed: the error of a block that refers to itself may name the block, and no line.
     "mistakes", Alone(check), needs: &[Evidence::TerraformOutput]
@@ -16,6 +16,10 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
         let said = &run.record.said;
         if run.step.inspects && run.succeeded() {
             verdict.applies();
+            if said.accepts_stale_plan {
+                let violation = run.violation("", Symptom::MistakeIsAccepted.of(["a stale plan"]));
+                verdict.violate(violation.seeing("an error", "success"));
+            }
             if let Some(error) = &said.rejection {
                 let violation =
                     run.violation("", Symptom::ValidateRejects.of([super::gist(error)]));
@@ -26,8 +30,9 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
         verdict.applies();
         let broken = |symptom: Symptom| run.violation(&mistake.block, symptom.of([mistake]));
         let errors = || said.failure.iter().flat_map(Failure::each);
-        let mut texts =
-            errors().map(Failure::text).chain(said.warnings.clone()).chain([said.printed.clone()]);
+        // An imported object has the id that the provider returns, which is not marked.
+        let printed = (mistake.place != Place::ImportId).then(|| said.printed.clone());
+        let mut texts = errors().map(Failure::text).chain(said.warnings.clone()).chain(printed);
         if let Some(text) = texts.find(|text| text.contains(MISTAKEN_SECRET)) {
             let line = text.lines().find(|line| line.contains(MISTAKEN_SECRET)).unwrap_or_default();
             let violation =
@@ -98,6 +103,8 @@ mod tests {
     fn validate_accepts_what_applies() {
         let mut run = Fixture::run(json!([{"resources": [note("a", "x")], "inspects": true}]));
         run.assert_passes(&RULE);
+        run.trace[0].said.accepts_stale_plan = true;
+        run.assert_fails(&RULE, "a stale plan is accepted");
         run.trace[0].said.rejection = Some(Failure::new(FailureKind::Error, "Invalid index", ""));
         run.assert_fails(&RULE, "validate rejects a config that applies: Invalid index");
     }

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{Case, StepRun, Symptom, Verdict, Violation};
 use crate::scenario::{NULL, Path, Value};
 use crate::trace::{Action, Change, Evidence, PrintedChange, PrintedPlan, PrintedValue};
+use crate::waiver::Waiver;
 
 rule! {
     /// The printed plan has every change that the JSON plan has, and no other. Each attribute and
@@ -13,7 +14,7 @@ rule! {
     /// with its values.
     ///
     /// Allowed: a sensitive value is hidden. A text that is printed over several lines, or as JSON,
-    /// is not compared.
+    /// is not compared. An empty string may be left out of an object or a block that comes or goes.
     "printed-plan", Alone(check), needs: &[Evidence::TerraformOutput]
 }
 
@@ -100,14 +101,30 @@ fn check_values(
     let block = run.forecast.resources.get(&change.name).map(|expected| &expected.block);
     for (name, new) in after.entries() {
         let path = Path::attribute(name);
+        let is_block = block.and_then(|block| block.at(&path)).is_none_or(|kind| kind.is_block());
         // A new object's absent blocks are an empty collection.
-        let is_absent = new.is_zero()
-            && before.is_null()
-            && block.and_then(|block| block.at(&path)).is_none_or(|kind| kind.is_block());
-        let violation =
-            compare(run, &change.name, [before.field(name), new], printed.attributes.get(name));
-        violation.into_iter().filter(|_| !is_absent).for_each(|one| verdict.violate(one.at(&path)));
+        if is_block && new.is_zero() && before.is_null() {
+            continue;
+        }
+        let sides = [before.field(name), new];
+        let Some(violation) = compare(run, &change.name, sides, printed.attributes.get(name))
+        else {
+            continue;
+        };
+        let comes_or_goes = before.is_null() || (is_block && blocks(sides[0]) != blocks(new));
+        let is_excused = violation.code.is(Symptom::EmptyIsNotPrinted) && comes_or_goes;
+        verdict.violate_unless(is_excused.then_some(Waiver::EmptyInNewBlock), violation.at(&path));
     }
+}
+
+/// The path of each block in a value. A block of a set has no path, and stands for itself.
+fn blocks(value: &Value) -> (Vec<Path>, Vec<&Value>) {
+    let is_block = |path: &Path| matches!(value.get(path), Some(Value::Map(_)));
+    let paths = [Path::default()].into_iter().chain(value.paths()).filter(is_block);
+    (
+        paths.collect(),
+        value.parts().into_iter().filter(|part| matches!(part, Value::Set(_))).collect(),
+    )
 }
 
 fn scalars(value: &Value) -> BTreeSet<Value> {
@@ -124,13 +141,17 @@ fn compare(
     printed: Option<&PrintedValue>,
 ) -> Option<Violation> {
     let expected = format!("{before} -> {after}");
-    let is_only_empty = before.without_zeros() == after.without_zeros();
-    let lacks = |what: &str| run.violation(name, Symptom::ChangeIsNotPrinted.of([what]));
+    let lacks = |is_of_empty, what: &str| match is_of_empty {
+        true => run.violation(name, Symptom::EmptyIsNotPrinted),
+        false => run.violation(name, Symptom::ChangeIsNotPrinted.of([what])),
+    };
+    let empty = Value::from("");
     let Some(printed) = printed.filter(|printed| printed.is_changed) else {
-        let what =
-            if is_only_empty { "a change between null and empty" } else { "a changed attribute" };
-        return (before != after || !after.is_known())
-            .then(|| lacks(what).seeing(expected, "no change"));
+        let [old, new] = [before, after]
+            .map(|side| side.replace(&mut |part| (*part == empty).then_some(Value::Null)));
+        return (before != after || !after.is_known()).then(|| {
+            lacks(old == new && new.is_known(), "a changed attribute").seeing(expected, "no change")
+        });
     };
     if printed.is_incomplete {
         return None;
@@ -148,10 +169,9 @@ fn compare(
                 .seeing(expected, actual),
         );
     }
-    let missing = old.symmetric_difference(&new).find(|one| !printed.scalars.contains(one))?;
-    let what =
-        if missing.is_zero() { "a change between null and empty" } else { "a changed value" };
-    Some(lacks(what).seeing(expected, actual))
+    let missing = old.symmetric_difference(&new).filter(|one| !printed.scalars.contains(one));
+    let missing = missing.min_by_key(|one| **one == empty)?;
+    Some(lacks(*missing == empty, "a changed value").seeing(expected, actual))
 }
 
 #[cfg(test)]

@@ -79,9 +79,10 @@ fn check_configuration(run: &StepRun<'_>, request: &Request, verdict: &mut Verdi
 }
 
 fn check_kept(run: &StepRun<'_>, request: &Request, verdict: &mut Verdict) {
-    for (what, sent) in
-        [("its private data", &request.private), ("its identity", &request.identity)]
-    {
+    // A write is sent the planned identity, and a delete plans none.
+    let is_delete = request.kind == RequestKind::Write(Operation::Delete);
+    let identity = request.identity.clone().filter(|_| !is_delete);
+    for (what, sent) in [("its private data", &request.private), ("its identity", &identity)] {
         if let Some(sent) = sent.as_ref().filter(|sent| **sent != request.whose) {
             let how = match request.kind {
                 RequestKind::Write(operation) => operation.to_string(),

@@ -81,6 +81,8 @@ impl SymptomCode {
         self.at.is_some()
             || self.is(Symptom::NumberRounded)
             || self.is(Symptom::ReplacementKeepsIgnored)
+            || self.is(Symptom::FailureLeavesOpen)
+            || self.is(Symptom::EmptyIsNotPrinted)
             || self.is_of_expression()
             || [MistakeIsAccepted, WritesDespiteMistake, ErrorHasNoPlace, MistakePrintsSecret]
                 .into_iter()
@@ -201,11 +203,11 @@ macro_rules! symptoms {
 symptoms! {
     // no-crash
     Failure = "{}: {}",
-    // expressions. The parameter is a function or a piece of syntax.
+    // expressions. The parameter is mostly a function or a piece of syntax.
     CallPanics = "{} panics",
     PanicsOnUnknown = "{} panics on an unknown argument",
     PanicsOnMark = "{} panics on a sensitive argument",
-    FailsOnUnknown = "{} fails on an unknown argument",
+    FailsOnUnknown = "an unknown argument makes a call fail: {}",
     FailsOnMark = "{} fails on a sensitive argument",
     PlannedResultIsWrong = "{} has a wrong result in the plan",
     MarkChangesResult = "a sensitive argument changes the result of {}",
@@ -220,6 +222,7 @@ symptoms! {
     // ephemeral and provider-calls
     IsStored = "{} holds {}",
     IsNeverClosed = "an ephemeral resource is never closed",
+    FailureLeavesOpen = "a command that fails leaves an ephemeral resource open",
     IsUsedAfterClose = "an ephemeral value is used after its resource is closed",
     StaleArgument = "a write has {} wrong",
     WrongConfiguration = "the wrong provider configuration serves an object",
@@ -229,6 +232,7 @@ symptoms! {
     ActionIsOutOfOrder = "an action is invoked on the wrong side of its write",
     // printed-plan
     ChangeIsNotPrinted = "the printed plan lacks {}",
+    EmptyIsNotPrinted = "the printed plan lacks a change between null and an empty string",
     UnplannedIsPrinted = "the printed plan has {} that is not planned",
     WrongSummary = "the summary of the plan does not add up",
     // import, upgrade and deletion

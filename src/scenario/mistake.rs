@@ -136,11 +136,13 @@ impl Mistake {
         let is_forbidden = match (self.place, flaw) {
             // Engines differ in when they evaluate these, and a failed check is only a warning.
             (CheckAssertion | ProviderArgument | MovedKey | IgnoreChanges | Provider, _) => false,
+            // In JSON syntax a reference there is a text.
+            (VariableDefault, _) => false,
             (ErrorMessage, _) => true,
             (DependsOn | ReplaceTriggeredBy, NoSuchAttribute) => false,
             (_, UndeclaredResource | UndeclaredVariable | NoSuchAttribute | NoSuchKey) => true,
             (Count, Secret) => self.bare,
-            (ForEach, Object) | (ImportId, Negative | False) => false,
+            (ForEach, Object) | (ImportId, Negative | False | Secret | Ephemeral) => false,
             (Count | ForEach | ImportId, _) => true,
             (Enabled, Secret | False) => false,
             (Enabled, _) => true,

@@ -230,7 +230,7 @@ pub struct Step {
     pub(crate) expressions: BTreeMap<String, Value>,
     /// A mistake that this step's config has, and the next has not.
     pub(crate) mistake: Option<Mistake>,
-    /// `validate` runs before the command, and `show` after it.
+    /// `validate` runs before the command, and `show` after it. A saved plan is then applied again.
     pub(crate) inspects: bool,
     /// The key that state and plans are encrypted with.
     pub(crate) encryption: Option<EncryptionKey>,

@@ -47,27 +47,26 @@ pub(crate) fn outputs(
     outputs
 }
 
-/// Takes an error for an expression's, if it is one. `context` is the block that it is in.
-pub(super) fn claim(batch: &mut Batch<'_>, file: &str, context: &str, error: &Failure) -> bool {
+/// Takes an error for an expression's, if it is one. `snippet` is what the engine quotes of `file`.
+pub(super) fn claim(batch: &mut Batch<'_>, file: &str, snippet: &Json, error: &Failure) -> bool {
     // A file of a module is in a folder.
     let Some((member, _)) = batch.owner_of(file).filter(|_| !file.contains('/')) else {
         return false;
     };
-    let name = context.strip_prefix("output \"").and_then(|rest| rest.strip_prefix(&member.tag()));
-    let evaluations = &mut member.said.evaluations;
-    if let Some(own) = name.and_then(|name| evaluations.get_mut(name.trim_end_matches('"'))) {
-        match error.summary == IS_MARKED && !own.is_marked {
-            true => own.is_marked = true,
-            false => {
-                own.error = Some(own.error.take().map_or(error.clone(), |first| first.and(error)))
-            }
-        }
-        return true;
+    // An error about a block's own first line has no context.
+    let line = snippet["code"].as_str().unwrap_or_default();
+    let block = snippet["context"].as_str().unwrap_or(line.trim_end_matches(" {"));
+    let name = block.strip_prefix("output \"").and_then(|rest| rest.strip_prefix(&member.tag()));
+    let (name, evaluations) = (name.map(|name| name.trim_end_matches('"')), &mut member.said.evaluations);
+    match name.and_then(|name| evaluations.get_mut(name)) {
+        Some(own) if error.summary == IS_MARKED && !own.is_marked => own.is_marked = true,
+        Some(own) => own.error = Some(own.error.take().map_or(error.clone(), |first| first.and(error))),
+        None if name.is_some_and(is_output_of_form) => {}
+        // A literal that is late or marked is wrong, and nothing says whose it is.
+        None if block.contains(BUILT_IN) || (block == "locals" && line.contains("= sensitive(")) => evaluations.clear(),
+        None => return false,
     }
-    // A literal that is late or marked may be wrong. If it is something else, the error comes again.
-    let is_of_literal =
-        (context == "locals" || context.contains(BUILT_IN)) && !evaluations.is_empty();
-    is_of_literal.then(|| evaluations.clear()).is_some()
+    true
 }
 
 /// `None` if the output is not that of a form.

@@ -1,8 +1,9 @@
-//! The commands that only look: `validate` before an apply, and `show` after it.
+//! The commands around an apply that must change nothing: `validate`, `show`, and a stale plan.
 
 use serde_json::Value as Json;
 
 use super::hcl::address;
+use super::language::PLAN_FILE;
 use super::session::Session;
 use crate::engine::{Batch, outcome};
 use crate::error::Result;
@@ -29,6 +30,18 @@ impl Session<'_> {
                     detail,
                 ));
             }
+        }
+        Ok(outcome::abnormal(&output, self.launcher.time_limit))
+    }
+
+    /// Applies the saved plan a second time, if the first has changed state and so made it stale.
+    pub(super) fn apply_again(&self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
+        if batch.members.iter().all(|member| member.said.events.is_empty()) {
+            return Ok(None);
+        }
+        let output = self.call(["apply", "-no-color", PLAN_FILE])?;
+        for member in batch.members.iter_mut().filter(|member| !member.said.events.is_empty()) {
+            member.said.accepts_stale_plan = output.succeeded();
         }
         Ok(outcome::abnormal(&output, self.launcher.time_limit))
     }

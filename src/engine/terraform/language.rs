@@ -8,7 +8,7 @@ use crate::cloud::imported_id;
 use crate::engine::{Family, Identity, Layer};
 use crate::trace::{Evidence, Traits};
 
-pub(super) const PLAN_FILE: &str = "saved.plan";
+pub(crate) const PLAN_FILE: &str = "saved.plan";
 
 /// The command that writes the config of imports that have none.
 pub(crate) const GENERATE_CONFIG: [&str; 2] = ["plan", "-generate-config-out=generated.tf"];

@@ -27,6 +27,7 @@ enum Stage<'w> {
     First(&'w [String]),
     ApplySaved(&'w [String]),
     ShowState,
+    ApplyAgain,
 }
 
 pub(super) fn writer<'m>(member: &'m Member<'_>, launcher: &Launcher) -> hcl::Writer<'m> {
@@ -121,12 +122,14 @@ impl Session<'_> {
             commands.first().map(|words| Stage::First(words)),
             commands.get(1).map(|words| Stage::ApplySaved(words)),
             inspects.then_some(Stage::ShowState),
+            (inspects && command.saves_plan()).then_some(Stage::ApplyAgain),
         );
         for stage in stages {
             let failure = match stage {
                 Stage::Validate => self.validate(batch)?,
                 Stage::First(words) => self.until_expressions_pass(batch, words)?,
                 Stage::ApplySaved(words) => self.plan_or_apply(batch, words, false)?.0,
+                Stage::ApplyAgain => self.apply_again(batch)?,
                 Stage::ShowState => self.show_state(batch)?,
             };
             if failure.is_some() || batch.has_failures() {

@@ -106,9 +106,8 @@ pub(super) fn read(
         if let Some(error) = message.diagnostic.filter(|diagnostic| diagnostic.severity == "error")
         {
             let failure = error.failure();
-            let [file, context] = [&error.range["filename"], &error.snippet["context"]]
-                .map(|text| text.as_str().unwrap_or_default());
-            if batch.invocation.evaluates && evaluation::claim(batch, file, context, &failure) {
+            let file = error.range["filename"].as_str().unwrap_or_default();
+            if batch.invocation.evaluates && evaluation::claim(batch, file, &error.snippet, &failure) {
                 stream.has_failed_expressions = true;
                 continue;
             }

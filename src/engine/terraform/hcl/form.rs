@@ -14,6 +14,10 @@ use crate::scenario::{Form, Function, Type, Value};
 /// The outputs to write, each with whether it is declared sensitive.
 pub(crate) type FormOutputs = BTreeMap<String, bool>;
 
+/// No plan or state can hold an infinite number, and that error does not say where the number is. So
+/// the results of these are also given to `jsonencode`, which fails in the output itself.
+const MAY_BE_INFINITE: [&str; 3] = ["divide", "log", "pow"];
+
 impl Draft<'_> {
     pub(super) fn forms(&mut self, wanted: &FormOutputs) {
         let (writer, mut late) = (self.writer, Vec::new());
@@ -21,7 +25,12 @@ impl Draft<'_> {
             for form in Form::iter() {
                 let name = one.output(form);
                 if let Some((is_sensitive, value)) = wanted.get(&name).zip(one.in_form(form)) {
-                    let value = self.free_expression(&value, &mut late);
+                    let may_be_infinite = value.calls_any(&MAY_BE_INFINITE);
+                    let mut value = self.free_expression(&value, &mut late);
+                    if may_be_infinite {
+                        value = Expr::Tuple(vec![value.clone(), call("jsonencode", [value])])
+                            .index(word(0));
+                    }
                     let block = output(&writer.local_name("", &name), value, *is_sensitive);
                     self.module("").outputs.push(block);
                 }
@@ -59,7 +68,8 @@ impl Draft<'_> {
                 }
                 // An error quotes its line of the source, so the secret must stand in another.
                 let marked = call("sensitive", [only]);
-                match applied.arguments.iter().all(Value::is_constant) {
+                let is_late = |one: &Value| matches!(one, Value::Expression(inner) if inner.function == Function::Late);
+                match applied.arguments.iter().all(|one| one.is_constant() || is_late(one)) {
                     true => self.local("", marked),
                     false => marked,
                 }
@@ -73,7 +83,11 @@ impl Draft<'_> {
         }
     }
 
-    fn free_call(&mut self, name: &str, arguments: &[Value], written: Vec<Expr>) -> Expr {
+    fn free_call(&mut self, name: &str, arguments: &[Value], mut written: Vec<Expr>) -> Expr {
+        // Terraform takes only a reference for its template.
+        if library::bare(name) == "templatestring" && arguments.first().is_some_and(|first| first.as_str().is_some()) {
+            written[0] = self.local("", written[0].clone());
+        }
         if library::reads_files(name) {
             self.files.insert(TEMPLATE.0.into(), TEMPLATE.1.into());
         }

@@ -38,6 +38,7 @@ pub(crate) fn preamble(on_http_backend: bool, has_fork: bool) -> String {
         .blocks(on_http_backend.then(|| Block::new("backend", &["http"])))
         .blocks([provider::requirements(&[], has_fork)])
         .to_string()
+        + &has_fork.then(provider::fork).iter().map(|block| format!("\n{block}")).join("")
 }
 
 /// What a config's spelling depends on.

@@ -24,6 +24,11 @@ pub(super) fn requirements(aliases: &[String], has_fork: bool) -> Block {
         .arguments([(PROVIDER.to_owned(), own)].into_iter().chain(fork))
 }
 
+pub(super) fn fork() -> Block {
+    let name = Configuration::Fork.to_string();
+    Block::new("provider", &[&name]).arguments([("region", text(&name))])
+}
+
 impl Writer<'_> {
     fn alias(&self, configuration: &str) -> String {
         format!("{PROVIDER}.{}", self.local_name("", configuration))
