@@ -12,8 +12,9 @@ pub(crate) const ID: &str = "id";
 /// Every resource has this attribute, from which the cloud makes ids. It is read only on create.
 pub(crate) const LABEL: &str = "label";
 
-/// The write-only attribute of a type whose resources have `write_only`.
-pub(crate) const WRITE_ONLY: &str = "password_wo";
+/// The write-only attribute of a type whose resources have `write_only`. No name in a schema can
+/// start as this does.
+pub(crate) const WRITE_ONLY: &str = "_password";
 
 /// Attributes by name.
 pub type Fields = BTreeMap<String, Attribute>;

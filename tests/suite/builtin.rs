@@ -7,6 +7,10 @@ use crate::support::Sandbox;
 /// These take a real provider.
 const OF_PROVIDERS: [&str; 3] = ["upgrade", "import", "deletion"];
 
+/// These take Terraform or OpenTofu.
+const OF_HCL: [&str; 5] =
+    ["expressions", "mistakes", "ephemeral", "provider-calls", "printed-plan"];
+
 /// These apply to few scenarios of the core language, or to none.
 const SELDOM_APPLIED: [&str; 3] = ["secrecy", "recovery", "equivalence"];
 
@@ -16,7 +20,10 @@ fn oracles() -> Vec<String> {
     listing
         .lines()
         .filter(|line| {
-            !line.starts_with(' ') && !OF_PROVIDERS.contains(line) && *line != "equivalence"
+            !line.starts_with(' ')
+                && !OF_PROVIDERS.contains(line)
+                && !OF_HCL.contains(line)
+                && *line != "equivalence"
         })
         .map(str::to_owned)
         .sorted()

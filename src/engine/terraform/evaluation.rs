@@ -57,13 +57,20 @@ pub(super) fn claim(batch: &mut Batch<'_>, file: &str, snippet: &Json, error: &F
     let line = snippet["code"].as_str().unwrap_or_default();
     let block = snippet["context"].as_str().unwrap_or(line.trim_end_matches(" {"));
     let name = block.strip_prefix("output \"").and_then(|rest| rest.strip_prefix(&member.tag()));
-    let (name, evaluations) = (name.map(|name| name.trim_end_matches('"')), &mut member.said.evaluations);
+    let (name, evaluations) =
+        (name.map(|name| name.trim_end_matches('"')), &mut member.said.evaluations);
     match name.and_then(|name| evaluations.get_mut(name)) {
         Some(own) if error.summary == IS_MARKED && !own.is_marked => own.is_marked = true,
-        Some(own) => own.error = Some(own.error.take().map_or(error.clone(), |first| first.and(error))),
+        Some(own) => {
+            own.error = Some(own.error.take().map_or(error.clone(), |first| first.and(error)))
+        }
         None if name.is_some_and(is_output_of_form) => {}
         // A literal that is late or marked is wrong, and nothing says whose it is.
-        None if block.contains(BUILT_IN) || (block == "locals" && line.contains("= sensitive(")) => evaluations.clear(),
+        None if block.contains(BUILT_IN)
+            || (block == "locals" && line.contains("= sensitive(")) =>
+        {
+            evaluations.clear()
+        }
         None => return false,
     }
     true

@@ -34,7 +34,7 @@ static HEADING: LazyLock<Regex> = LazyLock::new(|| {
     let words = ANNOUNCEMENTS.iter().map(|(words, _)| words).join("|");
     crate::regex(&format!(r"^ ? # ([^(].*?)( \(deposed object \w+\))? ({words})(.*)"))
 });
-static ENTRY: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"^([-+~ ]) ([a-z][\w-]*)( .*)"));
+static ENTRY: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"^([-+~ ]) ([a-z_][\w-]*)( .*)"));
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     crate::regex(
         r#""(?:[^"\\]|\\.)*"|\(known after apply\)|\(sensitive|<<-|#.*|-?\d[\d.]*(?:e[-+]?\d+)?|[A-Za-z_][\w-]*"#,

@@ -107,7 +107,9 @@ pub(super) fn read(
         {
             let failure = error.failure();
             let file = error.range["filename"].as_str().unwrap_or_default();
-            if batch.invocation.evaluates && evaluation::claim(batch, file, &error.snippet, &failure) {
+            if batch.invocation.evaluates
+                && evaluation::claim(batch, file, &error.snippet, &failure)
+            {
                 stream.has_failed_expressions = true;
                 continue;
             }

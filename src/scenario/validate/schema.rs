@@ -5,7 +5,7 @@ use super::{Checked, check_name, ensure, unknown, within};
 use crate::scenario::origin::names_in;
 use crate::scenario::{
     Attribute, Fields, ID, KEY, LABEL, Mode, Origin, Path, Quirk, Schema, Segment, Type, Value,
-    WRITE_ONLY, is_identifier,
+    is_identifier,
 };
 
 /// Attribute names that HCL, a provider SDK or samestate reserves.
@@ -21,7 +21,6 @@ const RESERVED: &[&str] = &[
     "connection",
     "dynamic",
     "timeouts",
-    WRITE_ONLY,
     "urn",
     "all",
     "for",

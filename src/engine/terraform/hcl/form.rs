@@ -85,7 +85,9 @@ impl Draft<'_> {
 
     fn free_call(&mut self, name: &str, arguments: &[Value], mut written: Vec<Expr>) -> Expr {
         // Terraform takes only a reference for its template.
-        if library::bare(name) == "templatestring" && arguments.first().is_some_and(|first| first.as_str().is_some()) {
+        if library::bare(name) == "templatestring"
+            && arguments.first().is_some_and(|first| first.as_str().is_some())
+        {
             written[0] = self.local("", written[0].clone());
         }
         if library::reads_files(name) {
