@@ -128,7 +128,7 @@ waivers! {
     SdkEmptiesNull: Sdk, "its SDK turns null into empty", terraform "plugin/sdkv2/resources/data-consistency-errors";
     ReportHasNoValues: Sdk, "its report cannot be told from null against empty", terraform "plugin/sdkv2/resources/data-consistency-errors";
     ImportStoresSpelling: Sdk, "an import stores the API's spelling", terraform "plugin/framework/resources/import";
-    EmptyInNewBlock: Terraform, "an empty string is not printed in a block that comes or goes", opentofu_source "command/jsonformat/differ/block.go";
+    EmptyIsPrintedAsNull: Terraform, "an attribute's empty string is printed as null", opentofu_source "command/jsonformat/differ/block.go";
     ValueOutlivesMark: All, "a value outlives its mark", terraform "language/functions/sensitive";
     ImportHasNoMarks: All, "an imported object has no marks", terraform "language/functions/sensitive";
 

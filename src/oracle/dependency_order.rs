@@ -445,6 +445,21 @@ mod tests {
     }
 
     #[test]
+    fn only_a_destroy_keeps_the_order_of_what_a_provider_configuration_needs() {
+        let b = json!({"name": "b", "type": "thing", "provider_token": {"$ref": "a.id"}});
+        let config = json!([{"name": "a", "type": "thing"}, b]);
+        let reversed = |last: Json| {
+            let mut run = Fixture::run(json!([{"resources": config}, last]));
+            run.trace[1].calls.swap(0, 1);
+            run
+        };
+        reversed(json!({"replace": ["a", "b"], "refresh": false, "resources": config}))
+            .assert_exempts(&RULE, Waiver::ProviderNeedsIt);
+        reversed(json!({"command": "destroy", "refresh": false, "resources": config}))
+            .assert_fails(&RULE, "a dependency is deleted before its dependent");
+    }
+
+    #[test]
     fn a_chain_ends_at_a_lost_object_only_where_state_has_just_the_links() {
         let after = |name: &str, needs: &[&str]| json!({"name": name, "type": "thing", "depends_on": needs});
         let config = [after("a", &[]), after("b", &["a"]), after("c", &["b"])];

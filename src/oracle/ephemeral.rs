@@ -20,12 +20,15 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             verdict.violate(violation.seeing("it is left out", "it is there"));
         }
         let has_crashed = said.failure.as_ref().is_some_and(|one| one.kind != FailureKind::Error);
+        // A plan with a failing expression has failed too, before it was repeated.
+        let has_failed =
+            said.failure.is_some() || said.evaluations.values().any(|own| own.error.is_some());
         for (at, request) in requests.iter().enumerate() {
             match request.kind {
                 RequestKind::Open if !has_crashed => {
                     verdict.applies();
                     if !has(requests, RequestKind::Close, &request.whose) {
-                        let symptom = if said.failure.is_some() {
+                        let symptom = if has_failed {
                             Symptom::FailureLeavesOpen
                         } else {
                             Symptom::IsNeverClosed

@@ -14,7 +14,8 @@ rule! {
     /// with its values.
     ///
     /// Allowed: a sensitive value is hidden. A text that is printed over several lines, or as JSON,
-    /// is not compared. An empty string may be left out of an object or a block that comes or goes.
+    /// is not compared. An empty string may be printed as null, unless it takes the place of a null in a
+    /// block that stays, or gives way to one.
     "printed-plan", Alone(check), needs: &[Evidence::TerraformOutput]
 }
 
@@ -112,9 +113,17 @@ fn check_values(
             continue;
         };
         let comes_or_goes = before.is_null() || (is_block && blocks(sides[0]) != blocks(new));
-        let is_excused = violation.code.is(Symptom::EmptyIsNotPrinted) && comes_or_goes;
-        verdict.violate_unless(is_excused.then_some(Waiver::EmptyInNewBlock), violation.at(&path));
+        let is_excused = violation.code.is(Symptom::EmptyIsNotPrinted)
+            && (comes_or_goes || !has_null_against_empty(sides));
+        let waiver = is_excused.then_some(Waiver::EmptyIsPrintedAsNull);
+        verdict.violate_unless(waiver, violation.at(&path));
     }
+}
+
+/// Such a change cannot be seen at all once both sides are printed as null.
+fn has_null_against_empty([before, after]: [&Value; 2]) -> bool {
+    let is_blank = |side: &Value| side.is_null() || side.as_str() == Some("");
+    before.differences(after).iter().any(|one| is_blank(one.left) && is_blank(one.right))
 }
 
 /// The path of each block in a value. A block of a set has no path, and stands for itself.
@@ -207,6 +216,23 @@ mod tests {
             .assert_fails(&RULE, "the printed plan lacks a changed value");
         printing(Action::Update, true, &["x", "z"])
             .assert_fails(&RULE, "the printed plan has a value that is not planned");
+    }
+
+    #[test]
+    fn an_empty_string_may_be_printed_as_null_unless_that_hides_the_change() {
+        let changing = |sides: [Value; 2], scalars: &[&str]| {
+            let mut run = printing(Action::Update, !scalars.is_empty(), scalars);
+            let Change { before, after, .. } = &mut run.trace[1].said.plan[0];
+            let objects = before.iter_mut().chain(after);
+            objects.zip(sides).for_each(|(object, note)| object.insert("note", note));
+            run
+        };
+        changing(["".into(), "y".into()], &["y"])
+            .assert_exempts(&RULE, Waiver::EmptyIsPrintedAsNull);
+        changing([Value::Null, "".into()], &[]).assert_fails(
+            &RULE,
+            "the printed plan lacks a change between null and an empty string",
+        );
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Edits, Grain};
-use crate::scenario::{CROWD, Path, Resource, Scenario, Segment, Step, Type};
+use crate::scenario::{Attribute, CROWD, Path, Resource, Scenario, Segment, Step, Type};
 
 pub(super) fn names(scenario: &Scenario) -> BTreeSet<String> {
     scenario.resources().map(|resource| resource.name.clone()).collect()
@@ -90,6 +90,10 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
             (r.precondition, r.write_only, r.provider_token, r.replace_triggered_by) =
                 Default::default();
         });
+        let name = name.clone();
+        edits.add(Grain::Medium, format!("a plain argument of {name}"), move |scenario| {
+            make_arguments_plain(scenario, &name)
+        });
     }
     for (index, step) in scenario.steps.iter().enumerate() {
         edits.add(
@@ -108,6 +112,23 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
             },
         );
         step.resources.iter().for_each(|resource| in_one_step(scenario, index, resource, edits));
+    }
+}
+
+/// Moves a block's write-only value, or its provider's argument, to an ordinary attribute.
+fn make_arguments_plain(scenario: &mut Scenario, name: &str) {
+    const ATTRIBUTE: &str = "argument";
+    let mut kinds = BTreeSet::new();
+    for one in scenario.resources_mut().filter(|one| one.name == name) {
+        if let Some(text) =
+            [&mut one.write_only, &mut one.provider_token].into_iter().find(|text| !text.is_null())
+        {
+            one.values.insert(ATTRIBUTE, std::mem::take(text));
+            kinds.insert(one.kind.clone());
+        }
+    }
+    for (_, schema) in scenario.all_schemas_mut().filter(|(kind, _)| kinds.contains(*kind)) {
+        schema.attributes.insert(ATTRIBUTE.to_owned(), Attribute::of(Type::String));
     }
 }
 

@@ -20,6 +20,7 @@ mod generators;
 mod hostile;
 mod input;
 mod install;
+mod language;
 mod layers;
 mod leak;
 mod nightly;

@@ -103,10 +103,9 @@ impl Situations {
         let (met, mut rules) = (encounters(scenario, rehearsed), Rules::new());
         for (index, (own, met)) in rehearsed.iter().zip(&met).enumerate() {
             if let Some(mistake) = &scenario.steps[index].mistake {
-                all.0.extend(
-                    of_mistake(&scenario.steps[index], mistake, own)
-                        .filter(|_| is_wanted(index, "")),
-                );
+                if in_detail && is_wanted(index, "") {
+                    all.0.extend(of_mistake(&scenario.steps[index], mistake, own));
+                }
                 continue;
             }
             for (name, one) in met.iter().filter(|(name, _)| is_wanted(index, name)) {
