@@ -30,6 +30,9 @@ macro_rules! source {
     (opentofu_source $file:literal) => {
         concat!("https://github.com/opentofu/opentofu/blob/v1.11.5/internal/", $file)
     };
+    (hcl $page:literal) => {
+        concat!("https://github.com/hashicorp/hcl/blob/main/", $page)
+    };
     (pulumi $page:literal) => {
         concat!("https://www.pulumi.com/docs/iac/", $page)
     };
@@ -131,6 +134,10 @@ waivers! {
     EmptyIsPrintedAsNull: Terraform, "an attribute's empty string is printed as null", opentofu_source "command/jsonformat/differ/block.go";
     ValueOutlivesMark: All, "a value outlives its mark", terraform "language/functions/sensitive";
     ImportHasNoMarks: All, "an imported object has no marks", terraform "language/functions/sensitive";
+
+    // Expressions
+    ArgumentIsSkipped: Terraform, "known arguments let it skip one that fails", hcl "hclsyntax/spec.md#conditional-operator";
+    EmptySplatHidesType: Terraform, "a splat of nothing never looks for its attribute", terraform "language/expressions/splat#single-values-as-lists";
 
     // Refusals that the model predicts
     InjectedFault: All, "the scenario fails the call", samestate "scenarios.md";

@@ -5,6 +5,7 @@ use super::{Case, StepRun, Symptom, Verdict, Violation, Witness};
 use crate::scenario::library::bare;
 use crate::scenario::{Form, Function, SECRET, Subexpression, Value};
 use crate::trace::{Evaluation, Evidence, Failure, FailureKind};
+use crate::waiver::Waiver;
 
 rule! {
     /// An expression gives the same value whether its arguments are known in the plan or only in the
@@ -14,17 +15,24 @@ rule! {
     ///
     /// Allowed: any other error, if the expression has it with plain arguments too. Functions that
     /// read or change marks are not compared without them. `can` and `try` may tell, unmarked,
-    /// whether their argument fails.
+    /// whether their argument fails. An unknown argument may bring out an error that a known one hides:
+    /// in an argument that is skipped, or in a splat of nothing.
     "expressions", Alone(check), needs: &[Evidence::TerraformOutput]
 }
 
 fn check(case: &Case<'_>, verdict: &mut Verdict) {
     for run in case.all_steps().filter(|run| !run.record.said.evaluations.is_empty()) {
         verdict.applies();
-        for (_, mut calls) in &run.step.subexpressions().chunk_by(|one| one.whole) {
+        for (_, calls) in &run.step.subexpressions().chunk_by(|one| one.whole) {
+            let calls = calls.map(|own| Forms { run, own }).collect_vec();
             // The calls around one that goes wrong only pass that on.
-            let innermost = calls.find_map(|own| Forms { run, own }.violation());
-            innermost.into_iter().for_each(|violation| verdict.violate(violation));
+            if let Some((call, violation)) =
+                calls.iter().find_map(|one| Some((one, one.violation()?)))
+            {
+                let is_of_unknown = violation.code.is(Symptom::FailsOnUnknown);
+                verdict
+                    .violate_unless(call.hidden_error(&calls).filter(|_| is_of_unknown), violation);
+            }
         }
     }
 }
@@ -67,6 +75,24 @@ impl Forms<'_> {
         })
     }
 
+    /// Why known arguments hide an error that the call has with unknown ones.
+    fn hidden_error(&self, calls: &[Self]) -> Option<Waiver> {
+        let written = self.own.written;
+        let fails = |inner: &Self| {
+            inner.errors(&[Form::Known]).next().is_some()
+                && written.parts().contains(&inner.own.written)
+        };
+        let lacks_attribute =
+            |(_, error): (Form, &Failure)| error.summary == "Unsupported attribute";
+        let splats_nothing =
+            matches!(written.as_call(), Some(("splat-attribute" | "legacy-splat", _)))
+                && self.get(Form::Known).is_some_and(|known| known.value.is_zero())
+                && self.errors(&[Form::Late]).all(lacks_attribute);
+        (written.is_lazy() && calls.iter().any(fails))
+            .then_some(Waiver::ArgumentIsSkipped)
+            .or(splats_nothing.then_some(Waiver::EmptySplatHidesType))
+    }
+
     fn panic(&self) -> Option<Violation> {
         let mut errors = self.errors(&[Form::Unmarked, Form::Known, Form::Late, Form::OtherSecret]);
         let (form, panic) = errors.find(|(_, error)| error.kind == FailureKind::Panic)?;
@@ -89,7 +115,16 @@ impl Forms<'_> {
         let is_guarded = !in_the_open.to_string().contains(SECRET)
             && written.references().next().is_none()
             && !written.calls_any(&["nonsensitive"]);
-        let mut errors = self.errors(&[Form::Known, Form::Late]).filter(|_| is_guarded);
+        // What is late comes out of a resource unmarked, and an error may list it as that.
+        let is_late_secret = |part: &Value| {
+            matches!(part, Value::Expression(call) if call.function == Function::Late)
+                && part.to_string().contains(SECRET)
+        };
+        let forms: &[Form] = match written.parts().into_iter().any(is_late_secret) {
+            true => &[Form::Known],
+            false => &[Form::Known, Form::Late],
+        };
+        let mut errors = self.errors(forms).filter(|_| is_guarded);
         let (form, error) = errors.find(|(_, error)| error.text().contains(SECRET))?;
         let violation =
             self.broken(Symptom::ErrorQuotesSecret, &[form]).seeing("it is hidden", error.text());
@@ -193,6 +228,40 @@ mod tests {
             .assert_fails(&RULE, "an unknown argument makes a call fail: Invalid");
         failing("known", FailureKind::Error, "")
             .assert_fails(&RULE, "template fails on a sensitive argument");
+    }
+
+    #[test]
+    fn only_a_splat_of_nothing_may_lack_its_attribute_when_unknown() {
+        let splatting = |known: Value| {
+            let mut run = Fixture::run(json!([{"command": "saved-plan", "resources": []}]));
+            let written = json!({"e": {"$call": ["legacy-splat", {"$late": [[]]}]}});
+            run.scenario.steps[0].expressions = serde_json::from_value(written).unwrap();
+            let error = Some(Failure::new(FailureKind::Error, "Unsupported attribute", ""));
+            run.trace[0].said.evaluations.extend([
+                ("e-1-known".into(), Evaluation { value: known, ..Default::default() }),
+                ("e-1-late".into(), Evaluation { error, ..Default::default() }),
+            ]);
+            run
+        };
+        splatting(Value::List(Vec::new())).assert_exempts(&RULE, Waiver::EmptySplatHidesType);
+        splatting(Value::List(vec!["x".into()]))
+            .assert_fails(&RULE, "an unknown argument makes a call fail: Unsupported attribute");
+    }
+
+    #[test]
+    fn a_conditional_may_fail_when_unknown_only_if_a_branch_fails() {
+        let mut run = Fixture::run(json!([{"command": "saved-plan", "resources": []}]));
+        let written =
+            json!({"e": {"$call": ["if", {"$late": [true]}, [], {"$call": ["tolist", "x"]}]}});
+        run.scenario.steps[0].expressions = serde_json::from_value(written).unwrap();
+        let error = Some(Failure::new(FailureKind::Error, "Invalid", ""));
+        let failed = Evaluation { error, ..Default::default() };
+        let outcomes =
+            [("e-2-known".into(), Evaluation::default()), ("e-2-late".into(), failed.clone())];
+        run.trace[0].said.evaluations.extend(outcomes);
+        run.assert_fails(&RULE, "an unknown argument makes a call fail: Invalid");
+        run.trace[0].said.evaluations.insert("e-1-known".into(), failed);
+        run.assert_exempts(&RULE, Waiver::ArgumentIsSkipped);
     }
 
     #[test]

@@ -62,9 +62,12 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                     && !errors().any(|one| one.has_place) =>
             {
                 verdict.violate(
-                    broken(Symptom::ErrorHasNoPlace)
-                        .seeing("a file and a line", first.text())
-                        .minor(),
+                    run.violation(
+                        &mistake.block,
+                        Symptom::ErrorHasNoPlace.of([super::gist(first)]),
+                    )
+                    .seeing("a file and a line", first.text())
+                    .minor(),
                 );
             }
             _ => {}
@@ -92,7 +95,7 @@ mod tests {
         run.trace[0].said.failure = Some(Failure::new(FailureKind::Error, "Invalid", ""));
         run.assert_fails(&RULE, "secret in for-each is refused only after a write");
         run.trace[0].calls.clear();
-        run.assert_fails(&RULE, "the error for secret in for-each gives no place");
+        run.assert_fails(&RULE, "an error gives no place in the source: Invalid");
         run.trace[0].said.failure.as_mut().unwrap().has_place = true;
         run.assert_passes(&RULE);
         run.trace[0].said.warnings.push(MISTAKEN_SECRET.into());

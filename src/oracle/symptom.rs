@@ -216,7 +216,7 @@ symptoms! {
     // mistakes
     MistakeIsAccepted = "{} is accepted",
     WritesDespiteMistake = "{} is refused only after a write",
-    ErrorHasNoPlace = "the error for {} gives no place",
+    ErrorHasNoPlace = "an error gives no place in the source: {}",
     MistakePrintsSecret = "a sensitive value in {} is printed",
     ValidateRejects = "validate rejects a config that applies: {}",
     // ephemeral and provider-calls

@@ -101,7 +101,10 @@ impl Step {
     pub(crate) fn subexpressions(&self) -> impl Iterator<Item = Subexpression<'_>> {
         self.expressions.iter().flat_map(|(whole, expression)| {
             let inner = expression.parts().into_iter().skip(1).rev();
-            let calls = inner.filter(|part| part.as_call().is_some() && !part.is_constant());
+            // A conversion can fail too, and then only its own output would show that.
+            let is_lazy = expression.any(&mut |part| part.is_lazy() && !part.is_constant());
+            let calls = inner
+                .filter(move |part| part.as_call().is_some() && (is_lazy || !part.is_constant()));
             let all = calls.chain([expression]).unique().zip(1..);
             all.map(move |(written, number)| Subexpression { whole, number, written })
         })

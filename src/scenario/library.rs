@@ -60,6 +60,9 @@ const SYNTAX: [(&str, &str, &str); 31] = [
 /// Their results depend on the time, on chance or on the machine.
 const IMPURE: [&str; 6] = ["abspath", "bcrypt", "pathexpand", "plantimestamp", "timestamp", "uuid"];
 
+/// These may leave an argument unevaluated, as may every `for`.
+const LAZY: [&str; 5] = ["and", "if", "or", "template-for", "template-if"];
+
 /// These give a literal its type.
 const CONVERSIONS: [&str; 6] = ["tobool", "tolist", "tomap", "tonumber", "toset", "tostring"];
 
@@ -126,6 +129,13 @@ impl Value {
 
     pub(crate) fn calls_any(&self, names: &[&str]) -> bool {
         self.any(&mut |part| part.as_call().is_some_and(|(name, _)| names.contains(&bare(name))))
+    }
+
+    /// Whether it is a call that hides the errors of an argument that it does not need.
+    pub(crate) fn is_lazy(&self) -> bool {
+        self.as_call().is_some_and(|(name, _)| {
+            LAZY.contains(&name) || (name.starts_with("for") && syntax(name).is_some())
+        })
     }
 
     /// Whether it is a literal, perhaps with a type given to it.

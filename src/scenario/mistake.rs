@@ -142,7 +142,9 @@ impl Mistake {
             (DependsOn | ReplaceTriggeredBy, NoSuchAttribute) => false,
             (_, UndeclaredResource | UndeclaredVariable | NoSuchAttribute | NoSuchKey) => true,
             (Count, Secret) => self.bare,
-            (ForEach, Object) | (ImportId, Negative | False | Secret | Ephemeral) => false,
+            (ForEach, Object) | (ImportId, EmptyText | Negative | False | Secret | Ephemeral) => {
+                false
+            }
             (Count | ForEach | ImportId, _) => true,
             (Enabled, Secret | False) => false,
             (Enabled, _) => true,

@@ -208,7 +208,7 @@ fn of_mistake(step: &Step, mistake: &Mistake, own: &Rehearsed) -> impl Iterator<
     let host =
         step.resource(block).map(|host| (host.role, host.repeat.is_some(), block.contains('.')));
     let surroundings = (host, own.prior.0.is_empty(), step.command);
-    [(hash((place, flaw, bare)), MISTAKE), (hash((place, flaw, surroundings)), MISTAKE / 8.0)]
+    [(hash((place, flaw, bare)), MISTAKE), (hash((place, flaw, surroundings)), MISTAKE / 20.0)]
         .into_iter()
 }
 

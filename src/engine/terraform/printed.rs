@@ -35,9 +35,10 @@ static HEADING: LazyLock<Regex> = LazyLock::new(|| {
     crate::regex(&format!(r"^ ? # ([^(].*?)( \(deposed object \w+\))? ({words})(.*)"))
 });
 static ENTRY: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"^([-+~ ]) ([a-z_][\w-]*)( .*)"));
+/// A value may follow the comment `# forces replacement`.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     crate::regex(
-        r#""(?:[^"\\]|\\.)*"|\(known after apply\)|\(sensitive|<<-|#.*|-?\d[\d.]*(?:e[-+]?\d+)?|[A-Za-z_][\w-]*"#,
+        r#""(?:[^"\\]|\\.)*"|\(known after apply\)|\(sensitive|<<-|# forces replacement|#.*|-?\d[\d.]*(?:e[-+]?\d+)?|[A-Za-z_][\w-]*"#,
     )
 });
 
