@@ -56,8 +56,8 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
         let index = kept + dice.below(scenario.steps.len() - kept);
         mistake::insert(dice, &mut scenario, index);
     }
-    scenario.json_syntax =
-        !evaluates && (scenario.json_syntax || dice.uses(Feature::JsonSyntax, 10));
+    scenario.json_syntax = scenario.steps.iter().all(|step| step.expressions.is_empty())
+        && (scenario.json_syntax || dice.uses(Feature::JsonSyntax, 10));
     // A slow write reveals a missing ordering only if the resource has dependencies or dependents.
     let is_tied = |name: &str| {
         scenario.resources().any(|other| {
