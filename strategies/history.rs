@@ -48,7 +48,9 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
     let evaluates = shape.outlines.iter().any(|outline| outline.invocation.evaluates);
     if evaluates {
         history.add_expressions(&shape.functions);
-    } else if history.dice.uses(Feature::GenerateConfig, 6) {
+    } else if history.dice.has(Feature::ImportBlock)
+        && history.dice.uses(Feature::GenerateConfig, 6)
+    {
         history.generate_config();
     }
     let History { dice, mut scenario, .. } = history;

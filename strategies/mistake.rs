@@ -8,6 +8,9 @@ use crate::scenario::{Command, Feature, Flaw, Mistake, Place, Scenario, Step};
 /// Puts a step before step `index`: the same config with a mistake, which that step then mends.
 pub(super) fn insert(dice: &mut Dice<'_>, scenario: &mut Scenario, index: usize) -> Option<()> {
     let mended = scenario.steps.get_mut(index).filter(|step| step.command.plans_config())?;
+    // An import would now be in two steps.
+    (dice.has(Feature::ImportBlock) || mended.resources.iter().all(|one| !one.import))
+        .then_some(())?;
     let host = dice.pick(&mended.resources)?;
     let is_offered = |place: &Place| *place != Place::Enabled || dice.has(Feature::Disabled);
     let places: Vec<_> = Place::iter()

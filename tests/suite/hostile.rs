@@ -9,8 +9,8 @@ pub fn troubled(trouble: &str) -> Sandbox {
     sandbox.script(
         "engine",
         &format!(
-            "here='{here}'\nif [ -e \"$here/is-checked\" ] && [ \"$1\" != version ]; then\n{trouble}\nfi\n\
-             [ \"$1\" != show ] || touch \"$here/is-checked\"\nexec '{tofu}' \"$@\""
+            "here='{here}'\nif [ -e \"$here/is-checked\" ] && [ \"$1\" != version ] && [ \"$1\" != metadata ]; then\n{trouble}\nfi\n\
+             [ \"$1 $2\" != 'show -no-color' ] || touch \"$here/is-checked\"\nexec '{tofu}' \"$@\""
         ),
     );
     sandbox.write("small.json", small_scenario().to_string());
