@@ -60,6 +60,7 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
     }
     scenario.json_syntax = scenario.steps.iter().all(|step| step.expressions.is_empty())
         && (scenario.json_syntax || dice.uses(Feature::JsonSyntax, 10));
+    scenario.rare_addresses |= dice.uses(Feature::RareAddress, 8);
     // A slow write reveals a missing ordering only if the resource has dependencies or dependents.
     let is_tied = |name: &str| {
         scenario.resources().any(|other| {
@@ -148,6 +149,7 @@ impl<'a, 'd> History<'a, 'd> {
         self.narrow(invocation.extent, &previous);
         if activity == Activity::CloudFaults {
             self.inject_faults(&previous);
+            self.step.killed = invocation.killed;
         }
         if recovery.is_some() {
             self.drift_deposed(&previous);

@@ -47,6 +47,7 @@ pub(super) fn mentions(scenario: &mut Scenario, index: usize, schemas: &Schemas)
         .cloned()
         .collect();
     step.faults.retain(|fault| scenario.check_fault(old, fault).is_ok());
+    step.killed &= step.can_be_killed();
     step.drift.retain(|drift| scenario.check_drift(drift, schemas).is_ok());
     // Newest first, since an older move in a chain is valid only if the next one is kept.
     step.moved.clear();

@@ -254,6 +254,7 @@ fn plain(command: Command, activity: Activity) -> StepOutline {
         refresh: true,
         extent: Extent::Whole,
         interrupted: false,
+        killed: false,
         before_upgrade: false,
         evaluates: false,
         inspects: false,
@@ -303,7 +304,7 @@ fn outline(dice: &mut Dice<'_>) -> StepOutline {
     outline
 }
 
-/// May add targets or exclusions, cloud faults, an inspection or an interrupt to a step.
+/// May add targets or exclusions, cloud faults, an inspection, an interrupt or a kill to a step.
 fn vary(dice: &mut Dice<'_>, StepOutline { invocation, activity }: &mut StepOutline) {
     let may_narrow = invocation.command.plans_config() || dice.has(Feature::TargetState);
     let narrowing = [(4, Feature::Target), (3, Feature::Exclude), (2, Feature::TargetDependents)];
@@ -323,4 +324,5 @@ fn vary(dice: &mut Dice<'_>, StepOutline { invocation, activity }: &mut StepOutl
     }
     invocation.inspects = dice.uses(Feature::Inspect, 6);
     invocation.interrupted = invocation.command.writes() && dice.uses(Feature::Interrupt, 5);
+    invocation.killed = *activity == Activity::CloudFaults && dice.uses(Feature::Kill, 8);
 }

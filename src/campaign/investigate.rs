@@ -121,9 +121,9 @@ impl<'a> Investigator<'_, 'a> {
         raw: &RawFinding,
         mut shrinker: Shrinker<'a>,
     ) -> Result<Option<Finding>> {
-        // In a pack, the first write of any scenario sets off the interrupt.
+        // In a pack, the first write of any scenario sets off the interrupt or the kill.
         let depends_on_pack = raw.violation.is_of_whole_call()
-            || shrinker.best.steps.iter().any(|step| step.interrupted);
+            || shrinker.best.steps.iter().any(|step| step.interrupted || step.killed);
         if shrinker.has_reproduced && depends_on_pack {
             // The candidates that passed in a pack may only have been masked.
             shrinker =

@@ -1,10 +1,12 @@
-//! Fault injection: cloud calls that fail, are slow, or trigger Ctrl-C.
+//! Fault injection: cloud calls that fail, are slow, never answer, or trigger Ctrl-C.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Call, Cloud, NO_SUCH_OBJECT, Operation, Outcome, SharedCloud, WriteBarrier, label_of};
 use crate::scenario::{Fault, LABEL, Value, address};
@@ -28,6 +30,9 @@ pub(crate) struct FaultPlan {
     /// Whether this scenario's writes wait at the barrier.
     pub is_held: bool,
     pub alarm: Option<Arc<Notify>>,
+    /// If the engine is to be killed: a write that fails says so here, and answers only once the
+    /// receiver is gone.
+    pub hang: Option<UnboundedSender<()>>,
 }
 
 impl FaultPlan {
@@ -45,6 +50,12 @@ impl FaultPlan {
                 delay.into_iter().for_each(std::thread::sleep);
                 barrier.into_iter().for_each(WriteBarrier::wait);
             });
+        }
+    }
+
+    fn wait_for_kill(&self) {
+        if let Some(hang) = self.hang.as_ref().filter(|hang| hang.send(()).is_ok()) {
+            tokio::task::block_in_place(|| Handle::current().block_on(hang.closed()));
         }
     }
 
@@ -90,6 +101,15 @@ impl SharedCloud {
         id: &str,
         inputs: &Value,
     ) -> Answer {
+        let answer = self.answer(operation, kind, id, inputs);
+        if operation.is_write() && answer.error == Some(INJECTED) {
+            let fault_plan = self.lock().fault_plan.clone();
+            fault_plan.wait_for_kill();
+        }
+        answer
+    }
+
+    fn answer(&self, operation: Operation, kind: &str, id: &str, inputs: &Value) -> Answer {
         let label = if id.is_empty() {
             inputs.field(LABEL).as_str().unwrap_or_default()
         } else {
@@ -99,7 +119,8 @@ impl SharedCloud {
             let cloud = self.lock();
             (cloud.fault_plan.clone(), cloud.calls.len())
         };
-        if operation.is_write() {
+        // An engine that waited for a slow write would look idle, and be killed too soon.
+        if operation.is_write() && fault_plan.hang.is_none() {
             fault_plan.delay_write(label);
         }
         let (outcome, mut cloud) = (fault_plan.outcome(operation, id, label), self.lock());

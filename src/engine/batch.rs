@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::Notify;
+use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::outcome::go_panic;
 use super::outcome::without_cancellations;
@@ -150,7 +151,7 @@ impl<'a> Batch<'a> {
         let is_slow = |member: &Member<'_>| {
             !member.scenario.slow.is_empty() || member.cloud.lock().fault_plan.is_held
         };
-        self.invocation.interrupted || self.members.iter().any(is_slow)
+        self.invocation.interrupted || self.invocation.killed || self.members.iter().any(is_slow)
     }
 
     /// Puts the writes of the members that have had dependencies behind one barrier.
@@ -198,6 +199,15 @@ impl<'a> Batch<'a> {
         let alarm = self.invocation.interrupted.then(Arc::default)?;
         self.members.iter().for_each(|member| member.cloud.lock().arm(&alarm));
         Some(alarm)
+    }
+
+    /// If the engine is to be killed, makes the writes that fail hang, and reports each.
+    pub(crate) fn hanging_writes(&self) -> Option<UnboundedReceiver<()>> {
+        let (sender, receiver) = self.invocation.killed.then(mpsc::unbounded_channel)?;
+        for member in &self.members {
+            member.cloud.lock().fault_plan.hang = Some(sender.clone());
+        }
+        Some(receiver)
     }
 
     /// Marks every member as interrupted. Each keeps whatever progress it had made, and any error

@@ -17,7 +17,7 @@ pub(super) fn abnormal(output: &Output, limit: Duration) -> Option<Failure> {
         Ending::TimedOut => fail(FailureKind::Hang, &format!("no end after {} s", limit.as_secs())),
         Ending::Stalled => fail(FailureKind::Hang, IDLE),
         Ending::Flooded => fail(FailureKind::Garbage, "endless output"),
-        Ending::Exited(0) => None,
+        Ending::Exited(0) | Ending::KilledOnRequest => None,
         Ending::Exited(_) => go_panic(&output.stderr),
         Ending::Killed => {
             go_panic(&output.stderr).or_else(|| fail(FailureKind::Killed, "by a signal"))

@@ -96,6 +96,7 @@ fn command(step: &Step) -> String {
         (!step.refresh, "without refresh"),
         (step.with_dependents, "with dependents"),
         (step.interrupted, "with Ctrl-C during the first write"),
+        (step.killed, "with kill -9 while it waits for the answer of a failing write"),
         (step.before_upgrade, "on the older engine"),
         (step.inspects, "between validate and show"),
         (step.encryption == Some(EncryptionKey::Old), "encrypted with the old key"),
@@ -141,6 +142,8 @@ pub(crate) fn events(scenario: &Scenario, index: usize) -> Vec<String> {
         .map(|name| format!("the cloud is set to be slow to write {name}"));
     itertools::chain!(
         (scenario.json_syntax && index == 0).then(|| "configs are to be in JSON syntax".to_owned()),
+        (scenario.rare_addresses && index == 0)
+            .then(|| "addresses are to be spelt in their rarer ways".to_owned()),
         slow,
         step.schemas.iter().map(upgrade),
         step.drift.iter().map(drift),

@@ -17,7 +17,8 @@ const REASONS_TO_CHANGE: [Feature; 6] = [
 ];
 
 /// Any of these leaves a command half done.
-const STOPS: [Feature; 3] = [Feature::FailBefore, Feature::FailAfter, Feature::Interrupt];
+const STOPS: [Feature; 4] =
+    [Feature::FailBefore, Feature::FailAfter, Feature::Interrupt, Feature::Kill];
 
 impl Fingerprint {
     fn those(&self, test: impl Fn(Feature) -> bool) -> Features {

@@ -31,6 +31,8 @@ pub(crate) struct Forecast {
     pub reads: BTreeMap<String, Read>,
     /// The root outputs. `None` where the language does not define them for this command.
     pub outputs: Option<BTreeMap<String, Value>>,
+    /// Under targets, the root outputs that must be brought up to date.
+    pub targeted_outputs: BTreeMap<String, Value>,
     /// The grounds on which the engine may refuse the step.
     pub refusals: Vec<Refusal>,
     /// A guard that obliges the engine to refuse the step, such as `prevent_destroy`, and the
@@ -111,6 +113,7 @@ impl<'a> Situation<'a> {
             }
         }
         forecast.outputs = self.outputs(outcome, &forecast);
+        forecast.targeted_outputs = self.targeted_outputs(outcome, &forecast);
         forecast.refusals = self.refusals(&forecast);
         forecast.obstacle = self.obstacle(&forecast);
         forecast
@@ -332,5 +335,30 @@ impl<'a> Situation<'a> {
             (name.clone(), if is_sure { value } else { Value::Unknown })
         };
         (evaluates && step.is_whole()).then(|| layout.outputs.iter().map(output).collect())
+    }
+
+    /// An output cannot be targeted itself, so it follows once all that it refers to is. One that
+    /// refers into a module may depend on more of that module.
+    fn targeted_outputs(
+        &self,
+        outcome: Option<&State>,
+        forecast: &Forecast,
+    ) -> BTreeMap<String, Value> {
+        let step = self.step();
+        let is_target = |to: &Reference| {
+            step.targets.contains(&to.resource) && address::parent(&to.resource).is_empty()
+        };
+        let follows = |written: &Value| {
+            let may_follow = self.traits.targets_dependencies && step.command.plans_config();
+            may_follow
+                && written.references().next().is_some()
+                && written.references().all(is_target)
+        };
+        let output = |(name, value): (&String, &Value)| {
+            step.outputs.get(name).filter(|written| follows(written))?;
+            let (value, is_sure) = self.evaluate(value, outcome, forecast);
+            is_sure.then(|| (name.clone(), value))
+        };
+        self.layout().outputs.iter().filter_map(output).collect()
     }
 }

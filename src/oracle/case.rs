@@ -16,6 +16,9 @@ pub struct Case<'a> {
     /// How the subject means to behave.
     pub traits: &'a Traits,
     pub(crate) steps: Vec<StepRun<'a>>,
+    /// The steps from the one in which the engine is killed. State may then lack any of that step's
+    /// work, so the history says little about it.
+    pub(crate) from_kill: Vec<StepRun<'a>>,
     /// The steps from the one that puts two objects at one address, or applies a mistake. The model cannot follow them.
     pub(crate) after_conflict: Vec<StepRun<'a>>,
 }
@@ -70,12 +73,14 @@ impl<'a> Case<'a> {
         let conflict =
             steps.iter().position(|run| run.forecast.has_address_conflict || applies_mistake(run));
         let after_conflict = steps.split_off(conflict.unwrap_or(steps.len()));
-        Self { scenario, trace, traits, steps, after_conflict }
+        let kill = steps.iter().position(StepRun::was_killed);
+        let from_kill = steps.split_off(kill.unwrap_or(steps.len()));
+        Self { scenario, trace, traits, steps, from_kill, after_conflict }
     }
 
     /// Every step that ran, for rules that need no prediction.
     pub(crate) fn all_steps(&self) -> impl Iterator<Item = &StepRun<'a>> {
-        self.steps.iter().chain(&self.after_conflict)
+        self.steps.iter().chain(&self.from_kill).chain(&self.after_conflict)
     }
 
     /// The prediction for the instance at `address` in a step, counting from 0. `None` where the

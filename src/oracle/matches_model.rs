@@ -15,7 +15,7 @@ rule! {
     /// starts from the refreshed values. A refresh reads every object, and reports it as state had
     /// it and as the cloud has it. A read where no refresh was asked for is a minor finding. Only
     /// `taint` taints an existing object, and nothing clears that. An output whose sources are
-    /// unchanged stays in state until a destroy.
+    /// unchanged stays in state until a destroy, and one whose sources are all targeted is updated.
     ///
     /// Allowed: whatever the model says it cannot tell. A change of sensitivity alone is an
     /// update. A provider whose SDK has no null may hold an empty value for one.
@@ -100,9 +100,11 @@ fn check_outputs(run: &StepRun<'_>, verdict: &mut Verdict) {
         ("an output", &run.settled, stored),
     ];
     for (holder, forecast, actual) in sides {
-        let Some((expected, actual)) = forecast.outputs.clone().zip(actual.cloned()) else {
-            continue;
-        };
+        let Some(mut actual) = actual.cloned() else { continue };
+        let expected = forecast.outputs.clone().unwrap_or_else(|| {
+            actual.retain(|name, _| forecast.targeted_outputs.contains_key(name));
+            forecast.targeted_outputs.clone()
+        });
         (!expected.is_empty()).then(|| verdict.applies());
         let (expected, actual) = (Value::Map(expected), Value::Map(actual));
         for surprise in
@@ -309,6 +311,24 @@ mod tests {
         run.assert_passes(&RULE);
         run.trace[1].said.outputs.clear();
         run.assert_fails(&RULE, "state loses an output");
+    }
+
+    #[test]
+    fn a_targeted_apply_updates_the_outputs_of_its_targets() {
+        let step = |target, text| {
+            let outputs = json!({"o": {"$ref": "a.note"}});
+            json!({"targets": [target], "resources": [note("a", text), note("b", text)], "outputs": outputs})
+        };
+        let stale_after = |target| {
+            let mut run = Fixture::run(json!([step("a", "x"), step(target, "y")]));
+            run.traits.targets_dependencies = true;
+            for record in &mut run.trace {
+                record.said.outputs = [("o".into(), "x".into())].into();
+            }
+            run
+        };
+        stale_after("b").assert_passes(&RULE);
+        stale_after("a").assert_fails(&RULE, "an output has the wrong value");
     }
 
     #[test]

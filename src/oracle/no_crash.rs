@@ -10,7 +10,7 @@ rule! {
     /// A valid scenario gives no panic, hang, cycle or error, under any option.
     ///
     /// Allowed: an error that the model predicts, and that says so. Each error of a command is
-    /// judged by itself. Predicted are a call that the scenario fails, and an interrupt;
+    /// judged by itself. Predicted are a call that the scenario fails, an interrupt and a kill;
     /// any error for a mistake, unless it calls itself a bug;
     /// `prevent_destroy`, `protect` and a failing precondition; an update, without a refresh, of an
     /// object that was deleted outside; an import of what does not exist, or of what must then be
@@ -40,8 +40,9 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
 }
 
 fn waiver(case: &Case<'_>, run: &StepRun<'_>, failure: &Failure) -> Option<Waiver> {
+    let has_conflict = case.after_conflict.first().is_some_and(|first| first.index <= run.index);
     match failure.kind {
-        FailureKind::Error if run.index >= case.steps.len() => Some(Waiver::AddressConflict),
+        FailureKind::Error if has_conflict => Some(Waiver::AddressConflict),
         FailureKind::Error if run.step.mistake.is_some() && failure.admits_bug() => None,
         FailureKind::Error => {
             let said = failure.text();

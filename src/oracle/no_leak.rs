@@ -7,7 +7,8 @@ rule! {
     /// The cloud and state hold the same objects, after success and after an error.
     ///
     /// Allowed: state may hold an object that was deleted outside, or by a call that then failed.
-    /// The cloud may hold one that was forgotten, retained on delete or deleted with another resource.
+    /// The cloud may hold one that was forgotten, retained on delete or deleted with another
+    /// resource, or that an engine made and was killed before it could save.
     "no-leak", Alone(check), needs: &[]
 }
 
@@ -33,7 +34,9 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                 format!("{id} is deleted, or in state"),
                 format!("{id} lives on, untracked"),
             );
-            verdict.violate_unless(run.excuse_for_keeping(id), violation.grave_if(true));
+            let is_unsaved = run.was_killed() && !record.before.contains_key(id);
+            let excuse = run.excuse_for_keeping(id).or(is_unsaved.then_some(Waiver::Killed));
+            verdict.violate_unless(excuse, violation.grave_if(true));
         }
         for instance in state.0.iter().filter(|held| {
             has_ledger && run.index < case.steps.len() && !record.after.contains_key(&held.id)

@@ -121,6 +121,10 @@ impl<'a> StepRun<'a> {
         self.record.said.failure.is_none() && self.step.mistake.is_none()
     }
 
+    pub(crate) fn was_killed(&self) -> bool {
+        self.step.killed && self.record.said.failure.is_some()
+    }
+
     pub(crate) fn applies_in_full(&self) -> bool {
         self.step.command.applies() && self.step.is_whole() && self.succeeded()
     }

@@ -256,6 +256,7 @@ symptoms! {
     StaysDeposed = "after a failure, an apply leaves a deposed object",
     StaysTainted = "after a failure, an apply leaves a tainted object",
     StaysAbsent = "after a failure, an apply leaves an instance with no object",
+    SavedStateLacksWrite = "a state saved in mid-apply lacks an earlier {}",
     HalfMadeIsTrusted = "a half-created object is stored as sound",
     HalfMadeIsLeft = "a half-written object is not written again",
     HalfMadeLosesDependency = "a half-created object is stored without a dependency",

@@ -15,6 +15,7 @@ use nix::unistd::Pid;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::runtime::Runtime;
 use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinHandle;
 
 use self::group::Group;
@@ -43,6 +44,8 @@ pub(crate) static RUNTIME: LazyLock<Runtime> =
 pub(crate) enum Ending {
     Exited(i32),
     Killed,
+    /// By us, as [`Process::killed_after`] asked.
+    KilledOnRequest,
     TimedOut,
     /// The process and its partners stopped using CPU, which suggests a deadlock.
     Stalled,
@@ -75,6 +78,7 @@ pub(crate) struct Process {
     command: tokio::process::Command,
     /// When this is notified, the process is sent SIGINT, as by Ctrl-C.
     alarm: Option<Arc<Notify>>,
+    kill_request: Option<UnboundedReceiver<()>>,
     partners: Option<Partners>,
 }
 
@@ -86,7 +90,7 @@ impl Process {
     pub(crate) fn tool(program: impl AsRef<OsStr>) -> Self {
         let mut command = tokio::process::Command::new(program);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self { command, alarm: None, partners: None }
+        Self { command, alarm: None, kill_request: None, partners: None }
     }
 
     /// A subject, which runs in `home` and sees nothing of the user's but `PATH`.
@@ -116,6 +120,11 @@ impl Process {
 
     pub(crate) fn interrupted_by(self, alarm: Option<Arc<Notify>>) -> Self {
         Self { alarm, ..self }
+    }
+
+    /// After a message on `kill_request`, the process is killed as soon as it stands idle.
+    pub(crate) fn killed_after(self, kill_request: Option<UnboundedReceiver<()>>) -> Self {
+        Self { kill_request, ..self }
     }
 
     /// Turns on deadlock detection: the process is killed once it and all of `partners` are idle.
@@ -156,6 +165,14 @@ impl Process {
                 }
                 std::future::pending().await
             };
+            let kill_when_idle = async {
+                if let (Some(request), Some(own)) = (&mut self.kill_request, group.0)
+                    && request.recv().await.is_some()
+                {
+                    return stall::pause_of(own).await;
+                }
+                std::future::pending().await
+            };
             let stall = async {
                 match self.partners.as_ref().zip(group.0) {
                     Some((partners, own)) => stall::of(&[&partners[..], &[own]].concat()).await,
@@ -166,12 +183,14 @@ impl Process {
                 ending = finish => ending,
                 ending = press_ctrl_c => ending,
                 () = tokio::time::sleep(limit) => Ending::TimedOut,
+                () = kill_when_idle => Ending::KilledOnRequest,
                 () = stall => Ending::Stalled,
                 _ = interrupt() => Ending::Killed,
             };
             drop(group);
             let _ = child.wait().await;
             check_interrupt()?;
+            was_interrupted |= ending == Ending::KilledOnRequest;
             let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
             Ok(Output { ending, was_interrupted, stdout: text(&stdout), stderr: text(&stderr) })
         })

@@ -6,6 +6,8 @@ use nix::unistd::Pid;
 
 /// Ten times as long as the simulated cloud ever keeps a call waiting.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// An engine that is left waiting has done all else that it can, and saved it, well within this.
+const PAUSE: Duration = Duration::from_millis(250);
 /// The CPU time, in hundredths of a second, that still counts as idle between two checks. An idle
 /// Go program still wakes for its timers.
 const IDLING: u64 = 2;
@@ -19,6 +21,18 @@ pub(super) async fn of(groups: &[Pid]) {
         tokio::time::sleep(if before.is_some() { PATIENCE } else { PATIENCE / 3 }).await;
         let Some((now, is_busy)) = work_done(groups) else { return std::future::pending().await };
         if before.replace(now).is_some_and(|before| now.abs_diff(before) <= IDLING) && !is_busy {
+            return;
+        }
+    }
+}
+
+/// Resolves once the process group has done no work for `PAUSE`, or without `/proc` after that long.
+pub(super) async fn pause_of(group: Pid) {
+    loop {
+        let before = work_done(&[group]);
+        tokio::time::sleep(PAUSE).await;
+        let Some(((before, _), (now, is_busy))) = before.zip(work_done(&[group])) else { return };
+        if now.abs_diff(before) <= IDLING && !is_busy {
             return;
         }
     }

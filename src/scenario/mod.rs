@@ -79,6 +79,9 @@ pub struct Scenario {
     /// Its configs are written in HCL's JSON syntax.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) json_syntax: bool,
+    /// Addresses are spelt in their rarer ways, such as `resource.TYPE.NAME.0`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) rare_addresses: bool,
 }
 
 impl Scenario {
@@ -91,6 +94,7 @@ impl Scenario {
             slow: BTreeSet::new(),
             rewrite: None,
             json_syntax: false,
+            rare_addresses: false,
         }
     }
 
@@ -196,7 +200,7 @@ impl Scenario {
     /// For each step, a hash of all that decides how the history runs up to and including it.
     pub(crate) fn history_hashes(&self) -> Vec<u64> {
         let mut hasher = DefaultHasher::new();
-        (&self.slow, self.json_syntax).hash(&mut hasher);
+        (&self.slow, self.json_syntax, self.rare_addresses).hash(&mut hasher);
         let through = |step: &Step| {
             step.hash(&mut hasher);
             let kinds: BTreeSet<_> = step.resources.iter().map(|one| &one.kind).collect();
@@ -209,8 +213,9 @@ impl Scenario {
     /// The history up to and including step `last`.
     pub(crate) fn through(&self, last: usize) -> Self {
         let steps = self.steps.iter().take(last + 1).cloned().collect();
-        let Self { rewrite, json_syntax, .. } = *self;
-        let mut shorter = Self { rewrite, json_syntax, ..Self::new(self.schemas.clone(), steps) };
+        let Self { rewrite, json_syntax, rare_addresses, .. } = *self;
+        let mut shorter =
+            Self { rewrite, json_syntax, rare_addresses, ..Self::new(self.schemas.clone(), steps) };
         shorter.slow =
             self.slow.iter().filter(|name| shorter.block_named(name).is_some()).cloned().collect();
         shorter

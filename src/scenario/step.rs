@@ -100,6 +100,7 @@ pub struct Invocation {
     pub extent: Extent,
     /// Whether it gets Ctrl-C during its first write.
     pub interrupted: bool,
+    pub(crate) killed: bool,
     /// Whether the engine that the subject upgrades from runs it.
     pub before_upgrade: bool,
     /// Whether the step has `expressions`.
@@ -209,6 +210,8 @@ pub struct Step {
     pub excludes: BTreeSet<String>,
     /// The engine gets Ctrl-C during its first write.
     pub interrupted: bool,
+    /// A write that `faults` names never answers, and the engine is killed once it stands idle.
+    pub(crate) killed: bool,
     /// The engine that the subject upgrades from runs it.
     pub before_upgrade: bool,
     /// Schemas that change, from this step on.
@@ -251,6 +254,7 @@ impl Step {
             with_dependents: false,
             excludes: BTreeSet::new(),
             interrupted: false,
+            killed: false,
             before_upgrade: false,
             schemas: Schemas::new(),
             drift: Vec::new(),
@@ -269,6 +273,12 @@ impl Step {
     /// Whether a fault is injected into an operation that is no write, and so can fail the plan.
     pub(crate) fn fails_reads(&self) -> bool {
         self.faults.iter().any(|fault| !fault.operation.is_write())
+    }
+
+    /// Whether it has a write that the engine could be left waiting for.
+    pub(crate) fn can_be_killed(&self) -> bool {
+        let fails_writes = self.faults.iter().any(|fault| fault.operation.is_write());
+        fails_writes && self.command.writes() && !self.interrupted
     }
 
     /// A plain apply of this step's config, without its options, drift or faults.
@@ -293,12 +303,13 @@ impl Step {
             (true, false) => Extent::AllBut,
             (true, true) => Extent::Whole,
         };
-        let Self { command, refresh, interrupted, before_upgrade, inspects, .. } = *self;
+        let Self { command, refresh, interrupted, killed, before_upgrade, inspects, .. } = *self;
         Invocation {
             command,
             refresh,
             extent,
             interrupted,
+            killed,
             before_upgrade,
             inspects,
             evaluates: !self.expressions.is_empty(),

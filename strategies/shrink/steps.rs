@@ -41,6 +41,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
         add(Grain::Medium, "target the rest", Box::new(target_instead));
         add(Grain::Coarse, "no dependents", Box::new(|step| step.with_dependents = false));
         add(Grain::Coarse, "no interrupt", Box::new(|step| step.interrupted = false));
+        add(Grain::Coarse, "no kill", Box::new(|step| step.killed = false));
         add(Grain::Coarse, "no mistake", Box::new(|step| step.mistake = None));
         for named in step.targets.iter().chain(&step.excludes) {
             let (bare, dropped) = (named.clone(), named.clone());

@@ -6,7 +6,8 @@ use crate::scenario::{Resource, Scenario, Value};
 
 type Sweep = fn(&mut Scenario);
 
-const SWEEPS: [(&str, Sweep); 16] = [
+const SWEEPS: [(&str, Sweep); 17] = [
+    ("rare addresses", |scenario| scenario.rare_addresses = false),
     ("JSON", |scenario| scenario.json_syntax = false),
     ("encryption", |scenario| scenario.steps.iter_mut().for_each(|step| step.encryption = None)),
     ("inspection", |scenario| scenario.steps.iter_mut().for_each(|step| step.inspects = false)),

@@ -10,7 +10,7 @@ use crate::scenario::{
 };
 use crate::strategies::repair;
 
-const STEP_RESETS: [fn(&mut Step); 13] = [
+const STEP_RESETS: [fn(&mut Step); 14] = [
     |step| step.refresh = true,
     |step| step.replace.clear(),
     |step| step.with_dependents = false,
@@ -18,6 +18,7 @@ const STEP_RESETS: [fn(&mut Step); 13] = [
     |step| step.moved.clear(),
     |step| step.removed.clear(),
     |step| step.outputs.clear(),
+    |step| step.killed = false,
     |step| step.faults.clear(),
     |step| step.expressions.clear(),
     |step| step.mistake = None,
@@ -26,7 +27,8 @@ const STEP_RESETS: [fn(&mut Step); 13] = [
     |step| (step.interrupted, step.before_upgrade) = (false, false),
 ];
 
-const SCENARIO_RESETS: [fn(&mut Scenario); 9] = [
+const SCENARIO_RESETS: [fn(&mut Scenario); 10] = [
+    |scenario| scenario.rare_addresses = false,
     |scenario| scenario.json_syntax = false,
     |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| schema.private_data = false),
     |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| schema.identity = false),

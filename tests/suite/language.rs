@@ -111,3 +111,38 @@ fn encrypted_state_survives_a_change_of_key() {
     passes(&sandbox, &["tofu@1.11.5"], "ephemeral");
     assert_eq!(sandbox.report()["transitions"]["create > update"], 1);
 }
+
+#[test]
+fn what_a_killed_engine_has_saved_is_whole_and_the_next_apply_recovers() {
+    let after = |name, earlier| json!({"name": name, "type": "thing", "depends_on": [earlier]});
+    let config = json!([{"name": "a", "type": "thing"}, after("b", "a"), after("c", "b")]);
+    let fault = json!({"resource": "c", "operation": "create"});
+    let killed = json!({"resources": config, "faults": [fault], "killed": true});
+    let sandbox = sandbox_with(json!([killed, {"resources": config}]));
+    passes(&sandbox, &ENGINES, "recovery");
+    // It saves `b` and not `a`, and waits to be killed.
+    let saves_late_write = r#"[ "$1" = apply ] && [ ! -s terraform.tfstate ] || exec $tofu "$@"
+$tofu "$@" -target=sim_thing.b && $tofu state rm sim_thing.a >/dev/null
+exec $tofu "$@" -refresh=false -target=sim_thing.c"#;
+    fails_with(&sandbox, saves_late_write, "a state saved in mid-apply lacks an earlier create");
+}
+
+#[test]
+fn rare_spellings_name_the_same_instances() {
+    let config = json!([
+        {"name": "a", "type": "thing", "repeat": {"count": 2}},
+        {"name": "b", "type": "thing", "repeat": {"for_each": ["x"]}, "values": {"note": {"$ref": "a.id"}}},
+    ]);
+    let steps = json!([{"resources": config}, {"resources": config, "replace": ["a[1]", "b[x]"]}]);
+    let sandbox = Sandbox::new();
+    let thing = json!({"attributes": {"note": {"type": "string"}}});
+    let scenario =
+        json!({"format": 1, "rare_addresses": true, "schemas": {"thing": thing}, "steps": steps});
+    sandbox.write("it.json", scenario.to_string());
+    passes(&sandbox, &ENGINES, "matches-model");
+    fails_with(
+        &sandbox,
+        &editing(r"s/= resource\.sim_thing\.a\.0\.id/= null/"),
+        "null in place of a value",
+    );
+}

@@ -79,7 +79,7 @@ impl Candidate {
             let (starts, runs) = engine_runs(step);
             // Pulumi stops at the first failure, so scenarios that fail share a call of their own.
             let fails_apart = is_pulumi && !step.faults.is_empty();
-            let idle = if step.interrupted || fails_apart { IDLE_COST } else { 0.0 };
+            let idle = if step.interrupted || step.killed || fails_apart { IDLE_COST } else { 0.0 };
             let call = starts * if is_pulumi { PULUMI_CALL_COST } else { CALL_COST } + idle;
             let work = runs * size(step);
             let is_refused = own.is_refused() && step.mistake.is_none();

@@ -291,6 +291,7 @@ fn features_by_block(scenario: &Scenario, index: usize) -> BTreeMap<String, Feat
         features.extend(schema.is_some_and(|own| own.identity).then_some(Feature::Identity));
         features.extend(block.other_type.then_some(Feature::MoveAcrossTypes));
         features.extend(scenario.json_syntax.then_some(Feature::JsonSyntax));
+        features.extend(scenario.rare_addresses.then_some(Feature::RareAddress));
         blocks.insert(block.name.clone(), features);
     }
     blocks
@@ -301,6 +302,7 @@ fn of_step(step: &Step, name: &str) -> BTreeSet<Circumstance> {
     let options = [
         (!step.refresh, Feature::NoRefresh),
         (step.interrupted, Feature::Interrupt),
+        (step.killed, Feature::Kill),
         (step.before_upgrade, Feature::Upgrade),
         (step.inspects, Feature::Inspect),
         (!step.schemas.is_empty(), Feature::SchemaUpgrade),

@@ -96,7 +96,8 @@ struct TerraformWorkspace {
 impl Workspace for TerraformWorkspace {
     fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
         let is_terraform = self.launcher.identity.engine == Family::Terraform.to_string();
-        let remote = is_terraform && batch.tuning == Tuning::Fast;
+        // Only the local backend saves state in the first seconds of an apply.
+        let remote = is_terraform && batch.tuning == Tuning::Fast && !batch.invocation.killed;
         let (catalogue, address) = match self.provider.publish(batch)? {
             Ok(stocked) => stocked,
             Err(failure) => return Ok(Some(failure)),
@@ -170,7 +171,8 @@ impl Workspace for TerraformWorkspace {
             .process(folder, &env)
             .env(configs.flat_map(|config| config.env))
             .args(args)
-            .interrupted_by(batch.alarm());
+            .interrupted_by(batch.alarm())
+            .killed_after(batch.hanging_writes());
         let output = process.run(self.launcher.time_limit)?;
         note_provisioners(folder, batch);
         Ok((format!("{}{}", output.stdout, output.stderr), output.succeeded()))

@@ -194,8 +194,8 @@ impl Session<'_> {
                 .then_some("-parallelism=256"),
         );
         args.extend(rest.iter().map(String::as_str).filter(|word| *word != out));
-        let output =
-            self.process(args).interrupted_by(batch.alarm()).run(self.launcher.time_limit)?;
+        let process = self.process(args).interrupted_by(batch.alarm());
+        let output = process.killed_after(batch.hanging_writes()).run(self.launcher.time_limit)?;
         let stream = stream::read(&output.stdout, is_first, &self.catalogue, batch);
         let is_normal = outcome::abnormal(&output, self.launcher.time_limit).is_none();
         if is_normal

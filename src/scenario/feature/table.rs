@@ -286,6 +286,9 @@ features! {
         topic: Incidental, exclusions: &[TerraformData];
     Interrupt: Structure, ALL, In::Step(|step| step.interrupted),
         topic: Request, exclusions: &[TerraformData];
+    /// `kill -9` while the engine waits for a write.
+    Kill: Structure, HCL, In::Step(|step| step.killed),
+        topic: Request, needs: &[FailBefore], exclusions: &[TerraformData];
     /// A switch of engine or provider release in mid-history. Only a subject that was given
     /// `--upgrade-from` has this feature.
     Upgrade: Structure, [NEVER; 3], In::Step(|step| step.before_upgrade),
@@ -297,6 +300,8 @@ features! {
     /// `validate` before an apply, and `show` after it.
     Inspect: Structure, HCL, In::Step(|step| step.inspects), topic: Request;
     JsonSyntax: Structure, HCL, In::Scenario(|all| all.json_syntax), topic: Request;
+    /// Addresses in their rarer spellings, such as `resource.TYPE.NAME.0`.
+    RareAddress: Structure, HCL, In::Scenario(|all| all.rare_addresses), topic: Request;
     /// Encrypted state and plans, with a key that may change.
     Encryption: Structure, [NEVER, 7, NEVER], In::Step(|step| step.encryption.is_some()),
         topic: Request;

@@ -95,6 +95,9 @@ impl Scenario {
         ensure(!step.interrupted || step.command.writes(), || {
             "only an apply or a destroy is interrupted; remove `interrupted`".into()
         })?;
+        ensure(!step.killed || step.can_be_killed(), || {
+            "`killed` goes with an apply or a destroy that has a fault on a write, and is not `interrupted`; add such a fault, or remove `killed`".into()
+        })?;
         let is_bare = step.targets.len() <= 1
             && step.excludes.is_empty()
             && step.refresh

@@ -5,11 +5,23 @@ use itertools::Itertools;
 use super::Writer;
 use super::syntax::{Expr, is_bare, quote, word};
 use crate::engine::Layer;
-use crate::scenario::{Path, Role, Segment, Spelling, Type, address};
+use crate::scenario::{Path, Resource, Role, Segment, Spelling, Type, address};
 use std::fmt::Write as _;
 
 pub(super) fn instance_key(key: &str) -> Expr {
     if address::is_index(key) { word(key) } else { Expr::Text(key.to_owned()) }
+}
+
+/// The same key, as a fraction or with its first character escaped.
+fn rare_instance_key(key: &str) -> Expr {
+    let mut rest = key.chars();
+    match rest.next() {
+        _ if address::is_index(key) => word(format!(" {key}.0 ")),
+        Some(first) => {
+            word(format!(" \"\\U{:08x}{} ", u32::from(first), &quote(rest.as_str())[1..]))
+        }
+        None => instance_key(key),
+    }
 }
 
 impl Writer<'_> {
@@ -19,7 +31,9 @@ impl Writer<'_> {
 
     /// The Terraform address relative to the enclosing module at `depth`, where 0 is the root.
     pub(super) fn address_within(&self, address: &str, depth: usize) -> String {
-        self.address_with(address, depth, &mut instance_key)
+        let mut spell_key =
+            if self.scenario.rare_addresses { rare_instance_key } else { instance_key };
+        self.address_with(address, depth, &mut spell_key)
     }
 
     pub(super) fn address_with(
@@ -44,7 +58,9 @@ impl Writer<'_> {
 
     /// The Terraform address of a block, relative to the module that declares it.
     pub(super) fn sibling(&self, name: &str) -> Expr {
-        word(self.address_within(name, address::ancestors(name).count()))
+        let is_managed = || self.scenario.block_named(name).is_some_and(Resource::is_managed);
+        let prefix = if self.scenario.rare_addresses && is_managed() { "resource." } else { "" };
+        word(prefix.to_owned() + &self.address_within(name, address::ancestors(name).count()))
     }
 }
 

@@ -312,7 +312,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn configs_parse(scenario in scenarios_with(&Feature::all() - &[Feature::EdgeNumber, Feature::Spelling, Feature::JsonSyntax, Feature::Mistake, Feature::GenerateConfig].into())) {
+        fn configs_parse(scenario in scenarios_with(&Feature::all() - &[Feature::EdgeNumber, Feature::Spelling, Feature::RareAddress, Feature::JsonSyntax, Feature::Mistake, Feature::GenerateConfig].into())) {
             let dialect = Dialect { layer: Layer::Native, removed_has_lifecycle: true };
             for (index, step) in scenario.steps.iter().enumerate() {
                 let files = Writer { scenario: &scenario, index, schemas: &scenario.schemas_at(index), prefix: Some(""), dialect }.config(&FormOutputs::new()).files;

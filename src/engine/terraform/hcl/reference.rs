@@ -15,7 +15,10 @@ impl Draft<'_> {
             return all.index(self.own_key(site));
         }
         let keys = self.writer.step().picked(to, name, None).into_iter().flatten();
-        keys.fold(all, |all, key| all.index(instance_key(&key)))
+        keys.fold(all, |all, key| match self.writer.scenario.rare_addresses {
+            true if address::is_index(&key) => all.attribute(&key),
+            _ => all.index(instance_key(&key)),
+        })
     }
 
     /// Selects from `objects`, the expression for a resource, the instance and

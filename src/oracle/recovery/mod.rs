@@ -1,3 +1,5 @@
+mod kill;
+
 use std::collections::BTreeSet;
 
 use super::{Case, StepRun, Symptom, Verdict};
@@ -12,12 +14,16 @@ rule! {
     /// its object marked for repair, with its dependencies, and the next apply repairs it. One that fails outright leaves the old
     /// object in its place.
     ///
+    /// A state that an engine saved before it was killed has every create and delete that had ended
+    /// by then.
+    ///
     /// Allowed: a delete that failed is tried again. Without a refresh, an object that was deleted
     /// unbeknown to the engine stays in state. That no live object leaves state is `no-leak`'s rule.
     "recovery", Alone(check)
 }
 
 fn check(case: &Case<'_>, verdict: &mut Verdict) {
+    kill::check(case, verdict);
     let (mut deleted, mut has_failed) = (BTreeSet::new(), false);
     for run in &case.steps {
         for call in run.record.calls.iter().filter(|call| call.operation == Operation::Delete) {
