@@ -316,8 +316,10 @@ mod tests {
     #[test]
     fn a_targeted_apply_updates_the_outputs_of_its_targets() {
         let step = |target, text| {
-            let outputs = json!({"o": {"$ref": "a.note"}});
-            json!({"targets": [target], "resources": [note("a", text), note("b", text)], "outputs": outputs})
+            let outputs = json!({"o": {"$ref": "a.zone"}});
+            let config = ["a", "b"]
+                .map(|name| json!({"name": name, "type": "thing", "values": {"zone": text}}));
+            json!({"targets": [target], "resources": config, "outputs": outputs})
         };
         let stale_after = |target| {
             let mut run = Fixture::run(json!([step("a", "x"), step(target, "y")]));

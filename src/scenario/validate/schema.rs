@@ -94,7 +94,8 @@ fn check_declaration(attribute: &Attribute, are_attributes: bool) -> Checked {
         ensure(plain || are_attributes, || {
             "a block has no settings; put them on its attributes, or use `nested_attributes`".into()
         })?;
-        let has_input = kind.holds(&|inner| inner.mode != Mode::Computed);
+        let mut inner = kind.inner_fields().into_iter().flat_map(Fields::values);
+        let has_input = inner.any(|own| own.mode != Mode::Computed);
         let fits = match attribute.mode {
             Mode::Computed => !has_input,
             mode => mode != Mode::OptionalComputed,
