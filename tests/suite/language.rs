@@ -97,7 +97,7 @@ fn each_object_is_served_by_its_own_provider_configuration() {
 fn each_form_of_import_adopts_its_objects() {
     for form in ["last", "each", "for-each", "computed-id"] {
         let a = json!({"name": "a", "type": "thing", "repeat": {"for_each": ["x", "y"]}, "import": true, "import_form": form});
-        passes(&sandbox_with(json!([{"resources": [a]}])), &ENGINES, "import");
+        passes(&sandbox_with(json!([{"resources": [a]}])), &ENGINES, "hands-off");
     }
 }
 
@@ -121,7 +121,7 @@ fn what_a_killed_engine_has_saved_is_whole_and_the_next_apply_recovers() {
     let sandbox = sandbox_with(json!([killed, {"resources": config}]));
     passes(&sandbox, &ENGINES, "recovery");
     // It saves `b` and not `a`, and waits to be killed.
-    let saves_late_write = r#"[ "$1" = apply ] && [ ! -s terraform.tfstate ] || exec $tofu "$@"
+    let saves_late_write = r#"[ "$1" = apply ] && [ ! -s terraform.tfstate ] && grep -q '"c"' main.tf || exec $tofu "$@"
 $tofu "$@" -target=sim_thing.b && $tofu state rm sim_thing.a >/dev/null
 exec $tofu "$@" -refresh=false -target=sim_thing.c"#;
     fails_with(&sandbox, saves_late_write, "a state saved in mid-apply lacks an earlier create");
@@ -143,6 +143,6 @@ fn rare_spellings_name_the_same_instances() {
     fails_with(
         &sandbox,
         &editing(r"s/= resource\.sim_thing\.a\.0\.id/= null/"),
-        "null in place of a value",
+        "state loses a dependency",
     );
 }

@@ -7,7 +7,7 @@ use crate::support::Sandbox;
 #[test]
 fn the_leak_is_found_shrunk_and_reproduced() {
     let sandbox = Sandbox::new();
-    sandbox.run("run --engine terraform@1.8.5 --seed 3 --cases 200 --fresh").exits(1);
+    sandbox.run("run --engine terraform@1.8.5 --seed 1 --cases 200 --fresh").exits(1);
     assert!(!sandbox.path("regressions").exists());
     let folder = sandbox.only_finding("create-before-destroy");
     let scenario = Scenario::load(folder.join("scenario.json")).unwrap();

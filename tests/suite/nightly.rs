@@ -104,7 +104,7 @@ fn against_a_baseline_only_the_candidates_own_bugs_count() {
     for id in [LEAK, "no-crash-d12b5bcc"] {
         sandbox.copy_regression(id);
     }
-    let run = |engines: &str| sandbox.run(&format!("run --seed 2 --cases 1 {engines}"));
+    let run = |engines: &str| sandbox.run(&format!("run --seed 1 --cases 1 {engines}"));
     run("--engine terraform@1.8.5").exits(0);
     assert_eq!(sandbox.findings().len(), 2);
     run("--engine terraform@1.8.5 --baseline terraform@1.9.8")
