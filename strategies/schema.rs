@@ -210,10 +210,7 @@ pub(super) fn evolve(dice: &mut Dice<'_>, schema: &Schema) -> Schema {
     ];
     let Some(change) = dice.feature(&changes) else { return schema };
     if change == Feature::NewType {
-        let numbers = schema
-            .attributes
-            .values_mut()
-            .filter(|one| one.kind == Type::Number && one.default.is_null());
+        let numbers = schema.attributes.values_mut().filter(|one| one.can_become_string());
         if let Some(own) = dice.pick(numbers) {
             (own.kind, own.was_number, schema.version) = (Type::String, true, schema.version + 1);
         }

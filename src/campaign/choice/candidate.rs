@@ -14,6 +14,9 @@ use crate::target::Subject;
 const CALL_COST: f32 = 18.0;
 const PULUMI_CALL_COST: f32 = 35.0;
 
+/// What each start of the engine takes beyond that, if state is encrypted.
+const KEY_DERIVATION_COST: f32 = 2.0 * CALL_COST;
+
 /// How long a call stands idle for a Ctrl-C, or on Pulumi for a failure.
 const IDLE_COST: f32 = 45.0;
 
@@ -80,7 +83,9 @@ impl Candidate {
             // Pulumi stops at the first failure, so scenarios that fail share a call of their own.
             let fails_apart = is_pulumi && !step.faults.is_empty();
             let idle = if step.interrupted || step.killed || fails_apart { IDLE_COST } else { 0.0 };
-            let call = starts * if is_pulumi { PULUMI_CALL_COST } else { CALL_COST } + idle;
+            let keys = if step.encryption.is_some() { KEY_DERIVATION_COST } else { 0.0 };
+            let start = if is_pulumi { PULUMI_CALL_COST } else { CALL_COST + keys };
+            let call = starts * start + idle;
             let work = runs * size(step);
             let is_refused = own.is_refused() && step.mistake.is_none();
             if step.command.edits_state()

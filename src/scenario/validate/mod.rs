@@ -116,7 +116,7 @@ impl Scenario {
             let flags = |one: &Schema| (one.nested_attributes, one.private_data, one.identity);
             let is_alike = flags(old) == flags(new) && old.version <= new.version;
             ensure(is_alike && schema::extends(&old.attributes, &new.attributes, old.version < new.version), || {
-                format!("schema `{name}`: only add optional attributes, change defaults or raise the version, with which a number may become a string")
+                format!("schema `{name}`: only add optional attributes, change defaults or raise the version, with which a plain number may become a string")
             })
         })
     }

@@ -31,7 +31,7 @@ const RESERVED: &[&str] = &[
 
 pub(super) fn extends(old: &Fields, new: &Fields, may_retype: bool) -> bool {
     let same = |old: &Attribute, new: &Attribute| {
-        if may_retype && old.kind == Type::Number && new.kind == Type::String {
+        if may_retype && old.can_become_string() && new.kind == Type::String {
             return *new == Attribute { kind: Type::String, was_number: true, ..old.clone() };
         }
         let shell = |attribute: &Attribute| {
@@ -152,6 +152,11 @@ fn check_plain(kind: &Type) -> Checked {
 }
 
 impl Attribute {
+    /// A value that the cloud fills in would stay the old number, and differ from a new object's.
+    pub(crate) fn can_become_string(&self) -> bool {
+        self.kind == Type::Number && !self.is_filled_in()
+    }
+
     /// A reference may be written where null is invalid, so it may only name an attribute that is
     /// never null and that the API returns unchanged.
     pub(crate) fn can_be_referred_to(&self) -> bool {

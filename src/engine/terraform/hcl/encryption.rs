@@ -5,14 +5,19 @@ use crate::scenario::EncryptionKey;
 
 /// The fewest that OpenTofu allows. Each key costs this many in every command.
 const ITERATIONS: u32 = 200_000;
+/// Most CPUs have instructions for it, and few for the default, SHA-512.
+const HASH: &str = "sha256";
 
 pub(super) fn settings(key: EncryptionKey) -> Block {
     let declare = |key: EncryptionKey| {
         let name = key.to_string();
         let passphrase = text(format!("the {key} passphrase of the state"));
         [
-            Block::new("key_provider", &["pbkdf2", &name])
-                .arguments([("passphrase", passphrase), ("iterations", word(ITERATIONS))]),
+            Block::new("key_provider", &["pbkdf2", &name]).arguments([
+                ("passphrase", passphrase),
+                ("iterations", word(ITERATIONS)),
+                ("hash_function", text(HASH)),
+            ]),
             Block::new("method", &["aes_gcm", &name])
                 .arguments([("keys", word(format!("key_provider.pbkdf2.{key}")))]),
         ]
