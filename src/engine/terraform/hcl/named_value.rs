@@ -200,8 +200,8 @@ impl Draft<'_> {
             let (inner, Passing { function, kind, .. }) =
                 (address::inside(module, untagged), &passing);
             let (function, kind) = (*function, *kind);
-            let is_of_variable =
-                matches!(function, Function::DefaultedVariable | Function::EphemeralVariable);
+            // Before 1.12, Terraform's ephemeral outputs take only ephemeral values.
+            let is_of_variable = function == Function::DefaultedVariable || function.is_ephemeral();
             let value = match passing.is_literal && !is_of_variable {
                 true => passing.value,
                 false => self.variable("in", &inner, passing),
