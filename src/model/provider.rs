@@ -6,7 +6,7 @@ use crate::scenario::{KEY, LABEL, Mode, NULL, Segment, Type, Value};
 /// already be conformed to `block`.
 pub(crate) fn plan(block: &Type, prior: &Value, config: &Value) -> Value {
     let mut planned = fill(block, prior, config);
-    if !prior.field(LABEL).is_null() {
+    if [prior, config].iter().all(|own| !own.field(LABEL).is_null()) {
         planned.insert(LABEL, prior.field(LABEL).clone());
     }
     planned

@@ -146,10 +146,12 @@ impl Forms<'_> {
         };
         let (form, planned, own) = planned.find(is_belied)?;
         let violation = self.broken(Symptom::PlannedResultIsWrong, &[Form::Known, form]);
-        Some(
-            violation
-                .seeing(&known.value, format!("{planned} in the plan, and then {}", own.value)),
-        )
+        // A list and a set are printed alike.
+        let actual = match [planned, &own.value, &known.value].map(Value::to_string) {
+            texts if texts.iter().all_equal() => "the same elements, in another type".to_owned(),
+            [planned, applied, _] => format!("{planned} in the plan, and then {applied}"),
+        };
+        Some(violation.seeing(&known.value, actual))
     }
 
     fn against_unmarked(&self, known: &Evaluation) -> Option<Violation> {
