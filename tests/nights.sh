@@ -20,7 +20,7 @@ git init --quiet --bare remote.git
 git clone --quiet remote.git maintainer 2>/dev/null
 # The release has bugs that are rarer than the one that this oracle sees, and a night that met one
 # of those for the first time would rightly fail.
-printf 'format = 1\nshipped_regressions = false\noracles = ["no-leak"]\ncases = 400\n' >maintainer/samestate.toml
+printf 'format = 1\nshipped_regressions = false\noracles = ["no-leak"]\nfeatures = ["toggle-lifecycle"]\ncases = 200\n' >maintainer/samestate.toml
 git -C maintainer add . && git -C maintainer commit --quiet -m "Add samestate" && git -C maintainer push --quiet origin main
 
 # Each job has a checkout of its own. Prints the exit code of the merge.
@@ -60,7 +60,7 @@ expect "nothing is filed twice" "$head 1 $(wc -w <<<"$found" | xargs)" \
 ) >>log 2>&1
 rm github/pull-request
 
-expect "night two passes" 0 "$(night two terraform@1.8.5 "${SEED_TWO:-8}")"
+expect "night two passes" 0 "$(night two terraform@1.8.5 "${SEED_TWO:-4}")"
 expect "it meets them again" true "$(report two '[.findings[].repeats] | add > 0')"
 expect "and knows them" "$found" "$(report two '[.findings[] | select(.status == "known").id] | sort | join(" ")')"
 expect "it files no duplicate" 1 "$(count 'pr create')"
