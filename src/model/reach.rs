@@ -124,6 +124,14 @@ impl<'a> Situation<'a> {
             true => layout.block_needs(&block.name).contains(name),
             false => layout.block_needs(name).contains(&block.name),
         };
+        // To depend on a module is to depend on what is being removed from it, while state has that.
+        let is_removed_from_needed_module = |block: &Resource| {
+            step.resource(&block.name).is_none()
+                && address::ancestors(&block.name).any(|one| layout.block_needs(name).contains(one))
+        };
+        if !step.excludes.is_empty() && self.named_blocks().any(is_removed_from_needed_module) {
+            return None;
+        }
         let tied: Vec<&Resource> = self.named_blocks().filter(is_tied).collect();
         let is_partly_named = self.named_blocks().any(|block| block.name == name);
         let is_partial = step.excludes.iter().any(|one| one.contains('['));

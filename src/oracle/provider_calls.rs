@@ -2,7 +2,7 @@ use itertools::Itertools;
 
 use super::{Case, StepRun, Symptom, Verdict};
 use crate::cloud::{Operation, Request, RequestKind, label_of};
-use crate::scenario::{ActionEvent, Resource};
+use crate::scenario::{ActionEvent, Place, Resource};
 use crate::trace::{Action, Evidence};
 
 rule! {
@@ -54,6 +54,10 @@ fn check_configuration(run: &StepRun<'_>, request: &Request, verdict: &mut Verdi
         RequestKind::Open | RequestKind::Close | RequestKind::Invoke(_) => return,
         _ => false,
     };
+    // Such a mistake gives its block another configuration.
+    if run.step.mistake.as_ref().is_some_and(|own| own.place == Place::ProviderArgument) {
+        return;
+    }
     let name = owner(run, request);
     let is_declared = run.layout.block(run.step, name).is_some()
         || run.step.disabled().contains(&*crate::scenario::address::declared(name));

@@ -94,6 +94,24 @@ fn each_object_is_served_by_its_own_provider_configuration() {
 }
 
 #[test]
+fn a_mistake_may_change_the_provider_configuration() {
+    let config = json!([{"name": "a", "type": "thing", "provider": "west"}]);
+    let mistake = json!({"block": "a", "place": "provider-argument", "flaw": "empty-text"});
+    let plan = json!({"command": "plan", "resources": config, "mistake": mistake});
+    passes(&sandbox_with(json!([{"resources": config}, plan])), &ENGINES, "provider-calls");
+}
+
+#[test]
+fn excluding_what_leaves_a_module_may_exclude_the_modules_dependents() {
+    let module = json!({"name": "m", "role": "module"});
+    let dependent =
+        |note| json!({"name": "b", "type": "thing", "depends_on": ["m"], "values": {"note": note}});
+    let first = json!({"resources": [module, {"name": "m.a", "type": "thing"}, dependent("x")]});
+    let second = json!({"resources": [module, dependent("y")], "excludes": ["m.a"]});
+    passes(&sandbox_with(json!([first, second])), &["tofu@1.11.5"], "matches-model");
+}
+
+#[test]
 fn each_form_of_import_adopts_its_objects() {
     for form in ["last", "each", "for-each", "computed-id"] {
         let a = json!({"name": "a", "type": "thing", "repeat": {"for_each": ["x", "y"]}, "import": true, "import_form": form});
