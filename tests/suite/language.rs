@@ -158,9 +158,7 @@ fn rare_spellings_name_the_same_instances() {
         json!({"format": 1, "rare_addresses": true, "schemas": {"thing": thing}, "steps": steps});
     sandbox.write("it.json", scenario.to_string());
     passes(&sandbox, &ENGINES, "matches-model");
-    fails_with(
-        &sandbox,
-        &editing(r"s/= resource\.sim_thing\.a\.0\.id/= null/"),
-        "state loses a dependency",
-    );
+    // The reference stays, or the order of the writes would be left to chance.
+    let upper_cases = editing(r"s/= (resource\.sim_thing\.a\.0\.id)/= upper(\1)/");
+    fails_with(&sandbox, &upper_cases, "has the wrong value");
 }
