@@ -123,7 +123,7 @@ impl<'a> Investigator<'_, 'a> {
     ) -> Result<Option<Finding>> {
         // In a pack, the first write of any scenario sets off the interrupt or the kill.
         let depends_on_pack = raw.violation.is_of_whole_call()
-            || shrinker.best.steps.iter().any(|step| step.interrupted || step.killed);
+            || shrinker.best.steps.iter().any(|step| step.is_cut_short());
         if shrinker.has_reproduced && depends_on_pack {
             // The candidates that passed in a pack may only have been masked.
             shrinker =

@@ -345,14 +345,17 @@ impl<'a> Situation<'a> {
         forecast: &Forecast,
     ) -> BTreeMap<String, Value> {
         let step = self.step();
+        if step.targets.is_empty()
+            || !self.traits.targets_dependencies
+            || !step.command.plans_config()
+        {
+            return BTreeMap::new();
+        }
         let is_target = |to: &Reference| {
             step.targets.contains(&to.resource) && address::parent(&to.resource).is_empty()
         };
         let follows = |written: &Value| {
-            let may_follow = self.traits.targets_dependencies && step.command.plans_config();
-            may_follow
-                && written.references().next().is_some()
-                && written.references().all(is_target)
+            written.references().next().is_some() && written.references().all(is_target)
         };
         let output = |(name, value): (&String, &Value)| {
             step.outputs.get(name).filter(|written| follows(written))?;

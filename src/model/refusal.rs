@@ -120,7 +120,7 @@ impl Situation<'_> {
                     && step.resources.iter().any(|one| one.provider_token.is_derived()),
                 (Waiver::ProviderIsNotKnown, &["cannot be determined until apply"]),
             ),
-            (step.interrupted || step.killed, (Waiver::Interrupted, &[INTERRUPTED])),
+            (step.is_cut_short(), (Waiver::Interrupted, &[INTERRUPTED])),
             (
                 all().any(|(_, e)| e.imports && may_delete(e)),
                 (Waiver::ImportIsReplaced, &["still specify an ID"]),

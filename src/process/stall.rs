@@ -19,8 +19,8 @@ pub(super) async fn of(groups: &[Pid]) {
     loop {
         // Nearly every engine call finishes during the first sleep, and so never reads `/proc`.
         tokio::time::sleep(if before.is_some() { PATIENCE } else { PATIENCE / 3 }).await;
-        let Some((now, is_busy)) = work_done(groups) else { return std::future::pending().await };
-        if before.replace(now).is_some_and(|before| now.abs_diff(before) <= IDLING) && !is_busy {
+        let Some(now) = work_done(groups) else { return std::future::pending().await };
+        if before.replace(now).is_some_and(|before| has_idled(before, now)) {
             return;
         }
     }
@@ -31,11 +31,14 @@ pub(super) async fn pause_of(group: Pid) {
     loop {
         let before = work_done(&[group]);
         tokio::time::sleep(PAUSE).await;
-        let Some(((before, _), (now, is_busy))) = before.zip(work_done(&[group])) else { return };
-        if now.abs_diff(before) <= IDLING && !is_busy {
+        if before.zip(work_done(&[group])).is_none_or(|(before, now)| has_idled(before, now)) {
             return;
         }
     }
+}
+
+fn has_idled((before, _): (u64, bool), (now, is_busy): (u64, bool)) -> bool {
+    now.abs_diff(before) <= IDLING && !is_busy
 }
 
 /// The CPU time of the groups' processes, and whether any is waiting for the CPU or a disk.

@@ -275,6 +275,11 @@ impl Step {
         self.faults.iter().any(|fault| !fault.operation.is_write())
     }
 
+    /// Whether the engine gets Ctrl-C or is killed.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        self.interrupted || self.killed
+    }
+
     /// Whether it has a write that the engine could be left waiting for.
     pub(crate) fn can_be_killed(&self) -> bool {
         let fails_writes = self.faults.iter().any(|fault| fault.operation.is_write());

@@ -82,7 +82,7 @@ impl Candidate {
             let (starts, runs) = engine_runs(step);
             // Pulumi stops at the first failure, so scenarios that fail share a call of their own.
             let fails_apart = is_pulumi && !step.faults.is_empty();
-            let idle = if step.interrupted || step.killed || fails_apart { IDLE_COST } else { 0.0 };
+            let idle = if step.is_cut_short() || fails_apart { IDLE_COST } else { 0.0 };
             let keys = if step.encryption.is_some() { KEY_DERIVATION_COST } else { 0.0 };
             let start = if is_pulumi { PULUMI_CALL_COST } else { CALL_COST + keys };
             let call = starts * start + idle;
