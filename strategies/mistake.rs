@@ -20,19 +20,25 @@ pub(super) fn insert(dice: &mut Dice<'_>, scenario: &mut Scenario, index: usize)
     // An engine needs these before it can plan, and so evaluates them apart from the rest.
     let weight = |place: Place| match place {
         Place::Count | Place::ForEach | Place::Enabled | Place::ImportId => 12,
-        _ if place.is_misplaced_block() => 1,
+        _ if !place.takes_flaw() => 1,
         _ => 5,
     };
     let place = dice.weighted(places.into_iter().map(|place| (weight(place), place)))?;
     let has_ephemeral = dice.has(Feature::EphemeralValue);
     let flaws = Flaw::iter().filter(|flaw| *flaw != Flaw::Ephemeral || has_ephemeral);
     let flaw = dice.weighted(flaws.map(|flaw| (if flaw.is_convertible() { 2 } else { 1 }, flaw)));
-    let flaw = flaw.filter(|_| !place.is_misplaced_block());
+    let flaw = flaw.filter(|_| place.takes_flaw());
     let bare = flaw.is_some_and(Flaw::is_convertible) && dice.percent(35);
     let mistake = Mistake { block: host.name.clone(), place, flaw, bare };
     let applies = mistake.must_be_refused(mended) && dice.percent(25);
-    let command = if applies { Command::Apply } else { Command::Plan };
-    let mut step = Step { command, before_upgrade: mended.before_upgrade, ..mended.config() };
+    let command = match place {
+        Place::ChangedVariable => Command::SavedPlan,
+        _ if applies => Command::Apply,
+        _ => Command::Plan,
+    };
+    let inspects = !applies && mistake.is_static(mended) && dice.uses(Feature::Inspect, 50);
+    let before_upgrade = mended.before_upgrade;
+    let mut step = Step { command, inspects, before_upgrade, ..mended.config() };
     step.admits_mistake(&mistake).then_some(())?;
     (step.mistake, step.schemas) = (Some(mistake), std::mem::take(&mut mended.schemas));
     scenario.steps.insert(index, step);

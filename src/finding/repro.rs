@@ -83,8 +83,8 @@ pub(super) fn terraform_steps(
             step.inspects.then(|| words(&["validate"])),
             step.generates_config()
                 .then(|| [words(&terraform::GENERATE_CONFIG), options.clone()].concat()),
-            terraform::commands(step.command, step.refresh, &options),
-            step.inspects
+            terraform::commands(step.command, step.refresh, &options, &config.flags_at_apply),
+            (step.inspects && step.mistake.is_none())
                 .then(|| [words(&["show"]), words(&["show", "-json"])])
                 .into_iter()
                 .flatten(),

@@ -1,13 +1,17 @@
 use super::{Case, Symptom, Verdict, Witness};
 use crate::scenario::{Flaw, MISTAKEN_SECRET, Place};
 use crate::trace::{Evidence, Failure, FailureKind};
+use crate::waiver::Waiver;
 
 rule! {
     /// A config with a mistake that the language forbids is refused, with an error that gives a place
     /// in the source. Nothing is written, and no secret is printed. `validate` accepts a config that
-    /// applies, and a saved plan does not apply twice.
+    /// applies, and refuses a misplaced block or a reference to nothing if the plan does. A saved plan
+    /// applies only once, and only with the variables that it was made with.
     ///
-    /// Allowed: the error of a block that refers to itself may name the block, and no line.
+    /// Allowed: the error of a block that refers to itself may name the block, and no line. That
+    /// of a variable that has changed needs none either. `validate` accepts an import with no resource,
+    /// since a plan can generate that.
     "mistakes", Alone(check), needs: &[Evidence::TerraformOutput]
 }
 
@@ -43,10 +47,21 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                     .shown_by(Witness::Prints(MISTAKEN_SECRET.into())),
             );
         }
+        let has_other_cause = run.forecast.refusals.iter().any(|(why, _)| *why != Waiver::Mistaken);
+        if said.is_valid
+            && mistake.is_static(run.step)
+            && !has_other_cause
+            && let Some(error) = errors().find(|one| one.has_place)
+        {
+            let violation =
+                run.violation(&mistake.block, Symptom::ValidateAccepts.of([mistake.place]));
+            verdict.violate(violation.seeing(error.text(), "success").minor());
+        }
         if !mistake.must_be_refused(run.step) {
             continue;
         }
-        let is_cycle = matches!(mistake.flaw, Some(Flaw::Itself | Flaw::OwnInstance));
+        let needs_place = !matches!(mistake.flaw, Some(Flaw::Itself | Flaw::OwnInstance))
+            && mistake.place != Place::ChangedVariable;
         let write = run.record.calls.iter().find(|call| call.operation.is_write());
         match (&said.failure, write) {
             (None, _) => {
@@ -58,7 +73,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             }
             (Some(first), _)
                 if first.kind == FailureKind::Error
-                    && !is_cycle
+                    && needs_place
                     && !errors().any(|one| one.has_place) =>
             {
                 verdict.violate(
@@ -100,6 +115,23 @@ mod tests {
         run.assert_passes(&RULE);
         run.trace[0].said.warnings.push(MISTAKEN_SECRET.into());
         run.assert_fails(&RULE, "a sensitive value in for-each is printed");
+    }
+
+    #[test]
+    fn validate_refuses_a_reference_to_nothing_but_need_not_know_values() {
+        let validated = |flaw| {
+            let mistake = json!({"block": "a", "place": "count", "flaw": flaw});
+            let step =
+                json!({"command": "plan", "resources": [note("a", "x")], "mistake": mistake});
+            let mut run = Fixture::run(json!([step]));
+            let error = Failure::new(FailureKind::Error, "Invalid", "");
+            run.trace[0].said.failure = Some(Failure { has_place: true, ..error });
+            run.trace[0].said.is_valid = true;
+            run
+        };
+        validated("unknown").assert_passes(&RULE);
+        validated("undeclared-variable")
+            .assert_fails(&RULE, "validate accepts a mistake that the plan refuses: count");
     }
 
     #[test]

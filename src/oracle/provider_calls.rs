@@ -2,7 +2,7 @@ use itertools::Itertools;
 
 use super::{Case, StepRun, Symptom, Verdict};
 use crate::cloud::{Operation, Request, RequestKind, label_of};
-use crate::scenario::{ActionEvent, Place, Resource};
+use crate::scenario::{ActionEvent, Place, Resource, address};
 use crate::trace::{Action, Evidence};
 
 rule! {
@@ -54,13 +54,15 @@ fn check_configuration(run: &StepRun<'_>, request: &Request, verdict: &mut Verdi
         RequestKind::Open | RequestKind::Close | RequestKind::Invoke(_) => return,
         _ => false,
     };
+    let name = owner(run, request);
+    let block = address::declared(name);
     // Such a mistake gives its block another configuration.
-    if run.step.mistake.as_ref().is_some_and(|own| own.place == Place::ProviderArgument) {
+    let mut mistakes = run.step.mistake.iter().filter(|own| own.place == Place::ProviderArgument);
+    if mistakes.any(|own| address::covers(&own.block, &block)) {
         return;
     }
-    let name = owner(run, request);
-    let is_declared = run.layout.block(run.step, name).is_some()
-        || run.step.disabled().contains(&*crate::scenario::address::declared(name));
+    let is_declared =
+        run.layout.block(run.step, name).is_some() || run.step.disabled().contains(&*block);
     let named = is_declared.then(|| run.step.configuration_of(name));
     let held = run.prior.0.iter().find(|held| held.id == request.whose).filter(|_| !follows_config);
     let allowed =
@@ -164,6 +166,16 @@ mod tests {
         let mut run = deleting(|_| {});
         run.trace[0].said.state.0[0].configuration.clear();
         run.assert_fails(&RULE, "state does not record the provider as configured");
+    }
+
+    #[test]
+    fn a_mistaken_provider_argument_excuses_only_its_own_block() {
+        let mut run = deleting(|request| request.configuration.clear());
+        let mistake = |block| json!({"block": block, "place": "provider-argument", "flaw": "null"});
+        run.scenario.steps[1].mistake = serde_json::from_value(mistake("a")).unwrap();
+        run.assert_passes(&RULE);
+        run.scenario.steps[1].mistake = serde_json::from_value(mistake("b")).unwrap();
+        run.assert_fails(&RULE, "the wrong provider configuration serves an object");
     }
 
     #[test]

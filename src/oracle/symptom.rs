@@ -219,6 +219,7 @@ symptoms! {
     ErrorHasNoPlace = "an error gives no place in the source: {}",
     MistakePrintsSecret = "a sensitive value in {} is printed",
     ValidateRejects = "validate rejects a config that applies: {}",
+    ValidateAccepts = "validate accepts a mistake that the plan refuses: {}",
     // ephemeral and provider-calls
     IsStored = "{} holds {}",
     IsNeverClosed = "an ephemeral resource is never closed",

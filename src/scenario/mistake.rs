@@ -18,7 +18,7 @@ pub struct Mistake {
     /// The block that it is in. A block of its own, such as an output, stands beside this one.
     pub(crate) block: String,
     pub(crate) place: Place,
-    /// What stands there. A misplaced block has none.
+    /// What stands there. A misplaced block and a changed variable have none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) flaw: Option<Flaw>,
     /// The flaw is not converted to the type that the place takes.
@@ -65,6 +65,8 @@ pub(crate) enum Place {
     LifecycleAtTop,
     ImportInModule,
     ImportWithoutResource,
+    /// A saved plan is applied with another value for a sensitive variable.
+    ChangedVariable,
 }
 
 #[derive(
@@ -101,7 +103,11 @@ impl Flaw {
 }
 
 impl Place {
-    pub(crate) fn is_misplaced_block(self) -> bool {
+    pub(crate) fn takes_flaw(self) -> bool {
+        !self.is_misplaced_block() && self != Self::ChangedVariable
+    }
+
+    fn is_misplaced_block(self) -> bool {
         use Place::*;
         matches!(
             self,
@@ -139,7 +145,7 @@ impl Mistake {
             // In JSON syntax a reference there is a text.
             (VariableDefault, _) => false,
             (ErrorMessage, _) => true,
-            (DependsOn | ReplaceTriggeredBy, NoSuchAttribute) => false,
+            (DependsOn, NoSuchAttribute) => false,
             (_, UndeclaredResource | UndeclaredVariable | NoSuchAttribute | NoSuchKey) => true,
             (Count, Secret) => self.bare,
             (ForEach, Object) | (ImportId, EmptyText | Negative | False | Secret | Ephemeral) => {
@@ -157,6 +163,16 @@ impl Mistake {
             _ => false,
         };
         is_forbidden && !step.instances(&self.block).is_empty()
+    }
+
+    /// Whether the config alone shows it, whatever the values and the state are.
+    pub(crate) fn is_static(&self, step: &Step) -> bool {
+        use Flaw::*;
+        let is_of_name =
+            matches!(self.flaw, Some(UndeclaredResource | UndeclaredVariable | NoSuchAttribute));
+        // Such an import is valid for a plan that generates config.
+        (self.place.is_misplaced_block() && self.place != Place::ImportWithoutResource)
+            || (is_of_name && self.must_be_refused(step))
     }
 }
 

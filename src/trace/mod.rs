@@ -100,6 +100,8 @@ pub struct Observation {
     pub(crate) shown_state: Option<BTreeMap<String, Value>>,
     /// The first error of `validate`, if that ran.
     pub(crate) rejection: Option<Failure>,
+    /// Whether `validate` has run, and found no error.
+    pub(crate) is_valid: bool,
     /// Whether it has applied its saved plan a second time.
     pub(crate) accepts_stale_plan: bool,
     pub(crate) evaluations: Evaluations,

@@ -100,7 +100,8 @@ impl Circumstance {
             }
             Self::Has(one) => MARKS.contains(&one),
             Self::Gains(one) | Self::Loses(one) => MARKS.contains(&one) && writes.is_empty(),
-            Self::Stale(_) => action == Some(Action::Same),
+            // Nothing else makes the engine store the setting, or it must choose which one to follow.
+            Self::Stale(_) => matches!(action, Some(Action::Same | Action::Replace)),
             Self::Command(_) | Self::Reach(..) | Self::Named | Self::After(..) => false,
             Self::Edit(_) | Self::EditOf(_) => false,
             _ => true,

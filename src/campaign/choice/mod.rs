@@ -107,7 +107,10 @@ impl<'a> Chooser<'a> {
         let choose = |at: usize, seed: PackSeed| {
             let spare = if at + 1 == self.covering_set.len() { seed.size / 10 } else { 0 };
             let size = seed.size - spare;
-            let mut pack = self.fill(PackSeed { size, ..seed }, &Steering::default())?;
+            // With so many features to use, the small first pack would have no room for the lifecycle.
+            let avoided = if at == 0 { Feature::extended() } else { Features::new() };
+            let steering = Steering { avoided, ..Steering::default() };
+            let mut pack = self.fill(PackSeed { size, ..seed }, &steering)?;
             pack.extend(self.with_unused_features(PackSeed { size: spare, ..seed })?);
             Ok(pack)
         };

@@ -1,37 +1,38 @@
 //! The commands around an apply that must change nothing: `validate`, `show`, and a stale plan.
 
+use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::hcl::address;
 use super::language::PLAN_FILE;
 use super::session::Session;
+use super::stream::Diagnostic;
 use crate::engine::{Batch, outcome};
 use crate::error::Result;
 use crate::scenario::Value;
-use crate::trace::{Failure, FailureKind};
+use crate::trace::Failure;
 
 impl Session<'_> {
-    /// An error is no failure of the step, since the apply may have the same.
+    /// An error is no failure of the step, since the apply may have the same. But it ends a step with
+    /// a mistake: only if those are gone does `validate` say anything about the other members.
     pub(super) fn validate(&self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
         let output = self.call(["validate", "-json"])?;
         let report: Json = serde_json::from_str(&output.stdout).unwrap_or_default();
-        for error in report["diagnostics"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|one| one["severity"] == "error")
-        {
-            let [summary, detail] =
-                ["summary", "detail"].map(|key| error[key].as_str().unwrap_or_default());
-            for member in batch.concerned_by(&error.to_string()) {
-                member.said.rejection.get_or_insert(Failure::new(
-                    FailureKind::Error,
-                    summary,
-                    detail,
-                ));
+        let has_mistakes = batch.members.iter().all(|member| member.step().mistake.is_some());
+        let mut stray = outcome::abnormal(&output, self.launcher.time_limit);
+        for diagnostic in report["diagnostics"].as_array().into_iter().flatten() {
+            let error = Diagnostic::deserialize(diagnostic).ok().and_then(|one| one.error());
+            let (Some(error), text) = (error, diagnostic.to_string()) else { continue };
+            if has_mistakes {
+                stray = stray.or(batch.blame(error, &text));
+                continue;
+            }
+            for member in batch.concerned_by(&text) {
+                member.said.rejection.get_or_insert(error.clone());
             }
         }
-        Ok(outcome::abnormal(&output, self.launcher.time_limit))
+        batch.members.iter_mut().for_each(|member| member.said.is_valid = output.succeeded());
+        Ok(stray)
     }
 
     /// Applies the saved plan a second time, if the first has changed state and so made it stale.

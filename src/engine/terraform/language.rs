@@ -36,8 +36,14 @@ pub(crate) fn dialect(identity: &Identity) -> Dialect {
     Dialect { layer: identity.layer, removed_has_lifecycle: is_at_least(identity, [7, 10]) }
 }
 
-/// The engine commands of one step, as a person would type them.
-pub(crate) fn commands(command: Command, refresh: bool, options: &[String]) -> Vec<Vec<String>> {
+/// The engine commands of one step, as a person would type them. `at_apply` are the options for
+/// the apply of a saved plan.
+pub(crate) fn commands(
+    command: Command,
+    refresh: bool,
+    options: &[String],
+    at_apply: &[String],
+) -> Vec<Vec<String>> {
     let words = |text: &str| text.split(' ').map(str::to_owned).collect::<Vec<_>>();
     let mut first = words(match command {
         Command::Plan | Command::SavedPlan => "plan",
@@ -54,9 +60,8 @@ pub(crate) fn commands(command: Command, refresh: bool, options: &[String]) -> V
     first.extend(command.saves_plan().then(|| format!("-out={PLAN_FILE}")));
     first.extend((!refresh).then(|| "-refresh=false".to_owned()));
     first.extend_from_slice(options);
-    std::iter::once(first)
-        .chain(command.saves_plan().then(|| words(&format!("apply {PLAN_FILE}"))))
-        .collect()
+    let apply = || [&words("apply"), at_apply, &words(PLAN_FILE)].concat();
+    std::iter::once(first).chain(command.saves_plan().then(apply)).collect()
 }
 
 /// The arguments that set a step's variables and name its resources, such as `-target=ADDRESS`.

@@ -72,10 +72,11 @@ impl Session<'_> {
             })
     }
 
-    /// Writes each member's config, and returns their command-line options. Each member has its own
-    /// files, so that an error that gives only a file and line still identifies its scenario.
-    fn write_configs(&mut self, batch: &Batch<'_>) -> Result<Vec<String>> {
-        let (mut folders, mut options) = (Vec::new(), Vec::new());
+    /// Writes each member's config, and returns their options for the first command and for the apply
+    /// of a saved plan. Each member has its own files, so that an error that gives only a file and line
+    /// still identifies its scenario.
+    fn write_configs(&mut self, batch: &Batch<'_>) -> Result<[Vec<String>; 2]> {
+        let (mut folders, mut options, mut at_apply) = (Vec::new(), Vec::new(), Vec::new());
         for member in &batch.members {
             let (writer, evaluations) = (writer(member, self.launcher), &member.said.evaluations);
             let config =
@@ -84,10 +85,12 @@ impl Session<'_> {
                 }));
             config.files.iter().try_for_each(|(path, text)| self.write(path, text))?;
             options.extend(language::options(&writer, &config));
+            at_apply.extend(config.flags_at_apply);
             folders.extend(config.folders);
             self.variables.extend(config.env);
         }
-        self.write(".terraform/modules/modules.json", hcl::manifest(&folders)).map(|()| options)
+        self.write(".terraform/modules/modules.json", hcl::manifest(&folders))?;
+        Ok([options, at_apply])
     }
 
     fn process<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Process {
@@ -104,15 +107,15 @@ impl Session<'_> {
         for member in &mut batch.members {
             member.said.evaluations = evaluation::pending(member.step());
         }
-        let (Invocation { command, refresh, .. }, options) =
+        let (Invocation { command, refresh, .. }, [options, at_apply]) =
             (batch.invocation, self.write_configs(batch)?);
         if command.edits_state() {
             let options = [&["-no-color".to_owned()], &options[..]].concat();
-            let words = language::commands(command, true, &options).concat();
+            let words = language::commands(command, true, &options, &[]).concat();
             return Ok(self.plain_failure(&self.call(words.iter().map(String::as_str))?));
         }
         let options = [&self.launcher.args[..], &options].concat();
-        let commands = language::commands(command, refresh, &options);
+        let commands = language::commands(command, refresh, &options, &at_apply);
         let Invocation { inspects, generates_config, .. } = batch.invocation;
         let generate =
             language::GENERATE_CONFIG.map(str::to_owned).into_iter().chain(options).collect_vec();

@@ -37,7 +37,7 @@ struct Address {
 }
 
 #[derive(Deserialize)]
-struct Diagnostic {
+pub(super) struct Diagnostic {
     severity: String,
     summary: String,
     #[serde(default)]
@@ -56,6 +56,11 @@ impl Diagnostic {
             Some(format!("\n{} {}", value["traversal"].as_str()?, value["statement"].as_str()?))
         };
         self.detail.clone() + &values.filter_map(line).collect::<String>()
+    }
+
+    /// `None` for a warning.
+    pub(super) fn error(&self) -> Option<Failure> {
+        (self.severity == "error").then(|| self.failure())
     }
 
     fn failure(&self) -> Failure {

@@ -50,6 +50,8 @@ enum Tier {
     Resource,
     /// The program around the resources, which a provider never sees.
     Structure,
+    /// The same, for the less used parts of Terraform's language and commands.
+    Extended,
 }
 
 /// What a feature says about the cause of a bug. See `SymptomCode::depends_on`.
@@ -87,6 +89,11 @@ impl Feature {
         Self::with(|descriptor| descriptor.tier == Tier::Core)
     }
 
+    /// The less used parts of Terraform's language and commands.
+    pub(crate) fn extended() -> Features {
+        Self::with(|descriptor| descriptor.tier == Tier::Extended)
+    }
+
     /// The feature that `samestate explain features` lists under this name.
     pub(crate) fn named(name: &str) -> Result<Self, String> {
         let names: Vec<String> = DESCRIPTORS.iter().map(|(one, _)| one.to_string()).collect();
@@ -120,7 +127,7 @@ impl Feature {
     }
 
     pub(crate) fn is_structural(self) -> bool {
-        self.descriptor().tier == Tier::Structure
+        matches!(self.descriptor().tier, Tier::Structure | Tier::Extended)
     }
 
     pub(crate) fn is_excluded_from(self, place: Exclusion) -> bool {

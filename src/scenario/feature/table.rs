@@ -287,101 +287,101 @@ features! {
     Interrupt: Structure, ALL, In::Step(|step| step.interrupted),
         topic: Request, exclusions: &[TerraformData];
     /// `kill -9` while the engine waits for a write.
-    Kill: Structure, HCL, In::Step(|step| step.killed),
+    Kill: Extended, HCL, In::Step(|step| step.killed),
         topic: Request, needs: &[FailBefore], exclusions: &[TerraformData];
     /// A switch of engine or provider release in mid-history. Only a subject that was given
     /// `--upgrade-from` has this feature.
     Upgrade: Structure, [NEVER; 3], In::Step(|step| step.before_upgrade),
         topic: Request, exclusions: &[TerraformData];
     /// Random expressions over the engine's functions, with arguments that are unknown or sensitive.
-    Expression: Structure, [4, 0, NEVER], In::Step(|step| !step.expressions.is_empty()), topic: Request;
+    Expression: Extended, [4, 0, NEVER], In::Step(|step| !step.expressions.is_empty()), topic: Request;
     /// One mistake in a config, which is then mended.
-    Mistake: Structure, [5, 0, NEVER], In::Step(|step| step.mistake.is_some()), topic: Request;
+    Mistake: Extended, [5, 0, NEVER], In::Step(|step| step.mistake.is_some()), topic: Request;
     /// `validate` before an apply, and `show` after it.
-    Inspect: Structure, HCL, In::Step(|step| step.inspects), topic: Request;
-    JsonSyntax: Structure, HCL, In::Scenario(|all| all.json_syntax), topic: Request;
+    Inspect: Extended, HCL, In::Step(|step| step.inspects), topic: Request;
+    JsonSyntax: Extended, HCL, In::Scenario(|all| all.json_syntax), topic: Request;
     /// Addresses in their rarer spellings, such as `resource.TYPE.NAME.0`.
-    RareAddress: Structure, HCL, In::Scenario(|all| all.rare_addresses), topic: Request;
+    RareAddress: Extended, HCL, In::Scenario(|all| all.rare_addresses), topic: Request;
     /// Encrypted state and plans, with a key that may change.
-    Encryption: Structure, [NEVER, 7, NEVER], In::Step(|step| step.encryption.is_some()),
+    Encryption: Extended, [NEVER, 7, NEVER], In::Step(|step| step.encryption.is_some()),
         topic: Request;
 
-    TypedVariable: Structure, [3, 0, NEVER], In::Call,
+    TypedVariable: Extended, [3, 0, NEVER], In::Call,
         is_means: true;
     /// A variable that is not nullable, and is given null.
-    DefaultedVariable: Structure, [1, 0, NEVER], In::Call,
+    DefaultedVariable: Extended, [1, 0, NEVER], In::Call,
         is_means: true;
     /// A root variable that `-var` or a file sets.
-    InputVariable: Structure, [3, 0, NEVER], In::Call,
+    InputVariable: Extended, [3, 0, NEVER], In::Call,
         is_means: true;
     /// A root variable that `TF_VAR_` sets.
-    EnvironmentVariable: Structure, [3, 0, NEVER], In::Call, cost: 5, exclusions: &[TerraformData],
+    EnvironmentVariable: Extended, [3, 0, NEVER], In::Call, cost: 5, exclusions: &[TerraformData],
         is_means: true;
-    TypedOutput: Structure, [15, NEVER, NEVER], In::Call, cost: 5;
-    DeprecatedOutput: Structure, [15, 10, NEVER], In::Call, cost: 5;
+    TypedOutput: Extended, [15, NEVER, NEVER], In::Call, cost: 5;
+    DeprecatedOutput: Extended, [15, 10, NEVER], In::Call, cost: 5;
 
     /// An ephemeral resource.
-    EphemeralResource: Structure, [10, 11, NEVER], In::Call, needs: &[WriteOnly, Precondition],
+    EphemeralResource: Extended, [10, 11, NEVER], In::Call, needs: &[WriteOnly, Precondition],
         cost: 5, exclusions: &[TerraformData];
     /// An ephemeral variable or output.
-    EphemeralValue: Structure, [10, 11, NEVER], In::Call, needs: &[WriteOnly, Precondition],
+    EphemeralValue: Extended, [10, 11, NEVER], In::Call, needs: &[WriteOnly, Precondition],
         exclusions: &[TerraformData];
-    WriteOnly: Structure, [11, 11, NEVER], In::Block(|own| !own.write_only.is_null()),
+    WriteOnly: Extended, [11, 11, NEVER], In::Block(|own| !own.write_only.is_null()),
         cost: 5, exclusions: &[TerraformData];
 
     /// A provider configuration with an alias, on a resource or passed to a module.
-    ProviderAlias: Structure, HCL,
+    ProviderAlias: Extended, HCL,
         In::Block(|own| matches!(own.provider, Some(Configuration::East | Configuration::West))),
         exclusions: &[TerraformData];
-    ProviderForEach: Structure, [NEVER, 9, NEVER],
+    ProviderForEach: Extended, [NEVER, 9, NEVER],
         In::Block(|own| own.provider == Some(Configuration::PerKey)),
         needs: &[ForEach], cost: 5, exclusions: &[TerraformData];
     /// The same provider under another source address.
-    ProviderAddress: Structure, HCL, In::Block(|own| own.provider == Some(Configuration::Fork)),
+    ProviderAddress: Extended, HCL, In::Block(|own| own.provider == Some(Configuration::Fork)),
         cost: 5, exclusions: &[TerraformData];
     /// A provider configuration whose argument the config computes.
-    ProviderArgument: Structure, HCL, In::Block(|own| !own.provider_token.is_null()),
+    ProviderArgument: Extended, HCL, In::Block(|own| !own.provider_token.is_null()),
         needs: &[Reference], cost: 5, exclusions: &[TerraformData];
-    ProviderFunction: Structure, [8, 7, NEVER], In::Call, cost: 5, exclusions: &[TerraformData];
-    PrivateData: Structure, HCL, In::Scenario(|all| all.all_schemas().any(|(_, own)| own.private_data)),
+    ProviderFunction: Extended, [8, 7, NEVER], In::Call, cost: 5, exclusions: &[TerraformData];
+    PrivateData: Extended, HCL, In::Scenario(|all| all.all_schemas().any(|(_, own)| own.private_data)),
         exclusions: &[TerraformData];
-    Identity: Structure, [12, NEVER, NEVER],
+    Identity: Extended, [12, NEVER, NEVER],
         In::Scenario(|all| all.all_schemas().any(|(_, own)| own.identity)),
         exclusions: &[TerraformData];
     /// A resource under its type's second name, which a move to it or from it has to cross.
-    MoveAcrossTypes: Structure, [8, 10, NEVER], In::Scenario(|all| all.resources().any(|own| own.other_type)),
+    MoveAcrossTypes: Extended, [8, 10, NEVER], In::Scenario(|all| all.resources().any(|own| own.other_type)),
         needs: &[Move], exclusions: &[TerraformData];
 
     /// An import of the last instance, or of each.
-    ImportInstances: Structure, [5, 0, NEVER],
+    ImportInstances: Extended, [5, 0, NEVER],
         In::Block(|own| own.imports_as(ImportForm::Last) || own.imports_as(ImportForm::Each)),
         needs: &[Import, ImportBlock, Count],
         is_means: true;
-    ImportForEach: Structure, [7, 7, NEVER], In::Block(|own| own.imports_as(ImportForm::ForEach)),
+    ImportForEach: Extended, [7, 7, NEVER], In::Block(|own| own.imports_as(ImportForm::ForEach)),
         needs: &[Import, ImportBlock, ForEach], cost: 5;
-    ImportComputedId: Structure, [6, 7, NEVER], In::Block(|own| own.imports_as(ImportForm::ComputedId)),
+    ImportComputedId: Extended, [6, 7, NEVER], In::Block(|own| own.imports_as(ImportForm::ComputedId)),
         needs: &[Import, ImportBlock];
-    ImportByIdentity: Structure, [12, NEVER, NEVER], In::Block(|own| own.imports_as(ImportForm::Identity)),
+    ImportByIdentity: Extended, [12, NEVER, NEVER], In::Block(|own| own.imports_as(ImportForm::Identity)),
         needs: &[Import, ImportBlock, Identity], exclusions: &[TerraformData];
     /// `-generate-config-out`, and a plan of what it wrote.
-    GenerateConfig: Structure, [5, 0, NEVER], In::Block(|own| own.imports_as(ImportForm::Generated)),
+    GenerateConfig: Extended, [5, 0, NEVER], In::Block(|own| own.imports_as(ImportForm::Generated)),
         needs: &[Import, ImportBlock, Plan], topic: Request, exclusions: &[TerraformData];
 
-    MapBlock: Structure, HCL, In::Type(|kind| matches!(kind, Type::Map(_)) && kind.is_block()),
+    MapBlock: Extended, HCL, In::Type(|kind| matches!(kind, Type::Map(_)) && kind.is_block()),
         needs: &[Map], topic: Values, cost: 5;
     /// A nested attribute that is itself required, computed, sensitive or force-new.
-    NestedSetting: Structure, HCL, In::Attribute(usage::has_nested_setting),
+    NestedSetting: Extended, HCL, In::Attribute(usage::has_nested_setting),
         needs: &[NestedAttribute, SingleBlock, ListBlock], topic: Values, exclusions: &[TerraformData];
     /// A schema upgrade that turns a number into a string.
-    NewType: Structure, HCL, In::NewSchema(|old, new| old.is_some_and(|old| old.was_number != new.was_number)),
+    NewType: Extended, HCL, In::NewSchema(|old, new| old.is_some_and(|old| old.was_number != new.was_number)),
         needs: &[Number, SchemaUpgrade], exclusions: &[TerraformData];
 
     /// A destroy provisioner in a `removed` block.
-    RemovedProvisioner: Structure, [9, 10, NEVER],
+    RemovedProvisioner: Extended, [9, 10, NEVER],
         In::Step(|step| step.removed.values().contains(&Removal::Deprovision)),
         needs: &[RemoveResource], topic: Request, cost: 5;
     /// An action that a resource's create or update invokes.
-    Action: Structure, [14, NEVER, NEVER], In::Block(|own| !own.actions.is_empty()),
+    Action: Extended, [14, NEVER, NEVER], In::Block(|own| !own.actions.is_empty()),
         exclusions: &[TerraformData];
     Rewrite: Structure, ALL, In::Scenario(|all| all.rewrite.is_some());
 }

@@ -2,7 +2,7 @@
 
 use super::{Checked, Scope, ensure};
 use crate::scenario::{
-    Command, Configuration, ImportForm, Mistake, Repeat, Resource, Scenario, Step, address,
+    Command, Configuration, ImportForm, Mistake, Place, Repeat, Resource, Scenario, Step, address,
 };
 
 const MAX_EXPRESSIONS: usize = 1000;
@@ -64,7 +64,7 @@ impl Scenario {
             format!("it has over {MAX_EXPRESSIONS} expressions; split the scenario")
         })?;
         ensure(!step.inspects || step.can_inspect(), || {
-            "`inspects` goes with an apply of everything, without `expressions`; remove it".into()
+            "`inspects` goes with an apply of everything or a mistake, without `expressions`; remove it".into()
         })?;
         ensure(step.encryption.is_some() == self.steps[0].encryption.is_some(), || {
             "only some steps have `encryption`; give it to all or to none".into()
@@ -79,7 +79,8 @@ impl Scenario {
 
 impl Step {
     pub(crate) fn can_inspect(&self) -> bool {
-        self.command.applies() && self.is_whole() && self.expressions.is_empty()
+        let is_judged = self.command.applies() || self.mistake.is_some();
+        is_judged && self.is_whole() && self.expressions.is_empty()
     }
 
     pub(crate) fn admits_mistake(&self, mistake: &Mistake) -> bool {
@@ -95,14 +96,21 @@ fn check_mistake(step: &Step, mistake: &Mistake) -> Checked {
             "mistake: the config has no `{block}` with a place `{place}`; name a block that has"
         )
     })?;
-    ensure(flaw.is_none() == place.is_misplaced_block(), || {
-        "mistake: a misplaced block has no `flaw`, and any other place has one; correct it".into()
+    ensure(flaw.is_some() == place.takes_flaw(), || {
+        let (verb, cure) =
+            if place.takes_flaw() { ("needs a", "add") } else { ("has no", "remove") };
+        format!("mistake: `{place}` {verb} `flaw`; {cure} it")
     })?;
     ensure(!bare || flaw.is_some_and(|flaw| flaw.is_convertible()), || {
         "mistake: this flaw is always bare; remove `bare`".into()
     })?;
     ensure(step.command.plans_config() && step.is_whole() && !step.interrupted, || {
         "mistake: it goes with a plan or an apply of everything; remove the options".into()
+    })?;
+    ensure(*place != Place::ChangedVariable || step.command == Command::SavedPlan, || {
+        format!(
+            "mistake: `{place}` is made between a plan and its apply; make the command `saved-plan`"
+        )
     })?;
     ensure(step.command == Command::Plan || mistake.must_be_refused(step), || {
         format!("mistake: an engine may accept {mistake}; make the command `plan`")

@@ -18,9 +18,12 @@ pub(crate) type FormOutputs = BTreeMap<String, bool>;
 /// the results of these are also given to `jsonencode`, which fails in the output itself.
 const MAY_BE_INFINITE: [&str; 3] = ["divide", "log", "pow"];
 
+/// For each error, an engine parses the whole file again. So many outputs are spread over files.
+const OUTPUTS_PER_FILE: usize = 16;
+
 impl Draft<'_> {
     pub(super) fn forms(&mut self, wanted: &FormOutputs) {
-        let (writer, mut late) = (self.writer, Vec::new());
+        let (writer, mut late, mut outputs) = (self.writer, Vec::new(), Vec::new());
         for one in writer.step().subexpressions() {
             for form in Form::iter() {
                 let name = one.output(form);
@@ -31,10 +34,15 @@ impl Draft<'_> {
                         value = Expr::Tuple(vec![value.clone(), call("jsonencode", [value])])
                             .index(word(0));
                     }
-                    let block = output(&writer.local_name("", &name), value, *is_sensitive);
-                    self.module("").outputs.push(block);
+                    outputs.push(output(&writer.local_name("", &name), value, *is_sensitive));
                 }
             }
+        }
+        let mut files = outputs.chunks(OUTPUTS_PER_FILE);
+        self.module("").outputs.extend_from_slice(files.next().unwrap_or_default());
+        for (blocks, number) in files.zip(2..) {
+            let path = writer.path("", &format!("outputs{number}.tf"));
+            self.files.insert(path, blocks.iter().join("\n"));
         }
         let inputs = late.into_iter().zip(1..).map(|(value, at)| (format!("v{at}"), value));
         let inputs = inputs.collect_vec();

@@ -105,6 +105,7 @@ impl Draft<'_> {
                 Block::new("moved", &[])
                     .arguments([("from", from), ("to", word(format!("{BUILT_IN}.{name}2")))])
             }
+            Place::ChangedVariable => return self.changed_variable(),
             Place::ImportId
             | Place::ImportKey
             | Place::ImportForEach
@@ -112,6 +113,14 @@ impl Draft<'_> {
             | Place::ImportWithoutResource => return self.mistaken_import(place, home, value),
         };
         self.module(home).blocks.push(beside);
+    }
+
+    fn changed_variable(&mut self) {
+        let name = self.writer.local_name("", "wrong");
+        let block = Block::new("variable", &[&name]).arguments([("sensitive", word(true))]);
+        self.module("").variables.push(block);
+        self.flags_at_apply.insert(name.clone(), format!("other-{MISTAKEN_SECRET}"));
+        self.flags.insert(name, MISTAKEN_SECRET.into());
     }
 
     /// An argument that every resource has, and that takes a text.

@@ -70,6 +70,8 @@ pub(crate) struct Config {
     pub folders: Vec<String>,
     /// The `-var` flags.
     pub flags: Vec<String>,
+    /// Those for the apply of a saved plan.
+    pub flags_at_apply: Vec<String>,
     pub env: BTreeMap<String, String>,
 }
 
@@ -81,6 +83,7 @@ struct Draft<'a> {
     files: Files,
     /// The values of root variables, by how they are given.
     flags: BTreeMap<String, String>,
+    flags_at_apply: BTreeMap<String, String>,
     definitions: BTreeMap<String, String>,
     env: BTreeMap<String, String>,
 }
@@ -138,10 +141,11 @@ impl<'a> Writer<'a> {
 
     /// `forms` says which forms of the step's expressions to write.
     pub(crate) fn config(&self, forms: &FormOutputs) -> Config {
-        let (modules, files, flags, definitions, env) = Default::default();
-        let mut draft = Draft { writer: self, modules, files, flags, definitions, env };
+        let (modules, files, flags, flags_at_apply, definitions, env) = Default::default();
+        let mut draft =
+            Draft { writer: self, modules, files, flags, flags_at_apply, definitions, env };
         draft.blocks(forms);
-        let Draft { modules, mut files, flags, definitions, env, .. } = draft;
+        let Draft { modules, mut files, flags, flags_at_apply, definitions, env, .. } = draft;
         let main = if self.scenario.json_syntax { "main.tf.json" } else { "main.tf" };
         files.extend(
             modules.iter().map(|(name, own)| (self.path(name, main), self.text(name, own))),
@@ -151,10 +155,13 @@ impl<'a> Writer<'a> {
         files.extend(
             (!definitions.is_empty()).then(|| (self.path("", "given.auto.tfvars"), definitions)),
         );
+        let [flags, flags_at_apply] = [flags, flags_at_apply]
+            .map(|all| all.iter().map(|(name, value)| format!("-var={name}={value}")).collect());
         Config {
             files,
             folders: modules.keys().skip(1).map(|name| self.folder(name)).collect(),
-            flags: flags.iter().map(|(name, value)| format!("-var={name}={value}")).collect(),
+            flags,
+            flags_at_apply,
             env,
         }
     }
