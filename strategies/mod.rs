@@ -32,4 +32,4 @@ pub(crate) use history::scenario;
 pub(crate) use mutation::Mutation;
 pub(crate) use pack::PackSeed;
 pub(crate) use shape::{Shape, Steering};
-pub(crate) use variation::{Place, in_a_crowd, variations, with_import_first};
+pub(crate) use variation::{Place, in_a_crowd, variations, with_import_first, without_refresh};

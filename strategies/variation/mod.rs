@@ -94,6 +94,16 @@ pub(crate) fn variations(
     (0..count).map(ending).unique().filter(|scenario| scenario.check().is_ok()).collect()
 }
 
+/// The history that leads to `place`, with no refresh in its last step. `None` if that has none
+/// anyway, or cannot do without.
+pub(crate) fn without_refresh(parent: &Scenario, place: &Place) -> Option<Scenario> {
+    let mut whole = parent.through(place.step);
+    whole.rewrite = None;
+    let mut scenario = slice(&GeneratedTypes, &whole, &place.address);
+    scenario.steps.last_mut().filter(|last| last.refresh)?.refresh = false;
+    scenario.check().is_ok().then_some(scenario)
+}
+
 impl Variation<'_, '_> {
     /// Makes some of `edits`. `how_many` has the weight of none, of one, and so on.
     fn edit(&mut self, edits: &[Edit], how_many: &[usize]) {

@@ -26,7 +26,7 @@ use crate::locked;
 use crate::oracle::{self, Violation};
 use crate::process::check_interrupt;
 use crate::scenario::{Feature, Features, Scenario};
-use crate::strategies::{Dice, Mutation, PackSeed, Steering, variations};
+use crate::strategies::{Dice, Mutation, PackSeed, Steering, variations, without_refresh};
 use crate::target::{ScenarioSource, Subject};
 
 /// How many candidates are drawn for each place in a pack. Under an aim, each can take many draws.
@@ -161,6 +161,10 @@ impl<'a> Chooser<'a> {
                 let varied = self.varied(dice, VARIED * size / GENERATIONS)?;
                 locked(&self.pool).add(varied);
             }
+            if !self.is_after_covering() && done == 0 {
+                let unrefreshed = self.rules_without_refresh();
+                locked(&self.pool).add(unrefreshed);
+            }
             let pool = &mut *locked(&self.pool);
             match seed.size {
                 1 => pack.extend(pool.take_one_to_run_alone()),
@@ -204,6 +208,15 @@ impl<'a> Chooser<'a> {
             all.extend(varied.into_iter().filter_map(|one| self.admitted(one, example.favour)));
         }
         Ok(all)
+    }
+
+    /// A refresh mends state before most rules apply, and so hides what an engine does without one.
+    /// The covering set leaves that to no chance.
+    fn rules_without_refresh(&self) -> Vec<Candidate> {
+        let examples = locked(&self.pool).latest_examples();
+        let varied =
+            examples.iter().filter_map(|one| without_refresh(&one.compact.scenario(), &one.place));
+        varied.unique().filter_map(|one| self.admitted(one, 1.0)).collect()
     }
 
     pub(super) fn note_passes(&self, scenarios: &[&Scenario]) {

@@ -70,6 +70,11 @@ impl Pool {
         self.examples.draw(dice, &self.counts)
     }
 
+    /// One for each rule.
+    pub(super) fn latest_examples(&self) -> Vec<Example> {
+        self.examples.by_rule().filter_map(|(_, kept)| kept.front().cloned()).collect()
+    }
+
     /// What the sweeps have for `count` places of a pack, whatever it costs.
     pub(super) fn sweep(
         &mut self,

@@ -28,6 +28,8 @@ const RULE_ON_PATH: f32 = 120.0;
 const FAILED_CALL: f32 = 60.0;
 /// A guard that stops a command has to pay for a call of its own.
 const GUARD: f32 = 250.0;
+/// A stored setting that differs from the config, with no refresh to bring it up to date first.
+const UNREFRESHED_SETTING: f32 = 400.0;
 /// One flaw in one place.
 const MISTAKE: f32 = 120.0;
 /// These two are multiplied by the weights of the circumstances.
@@ -220,7 +222,21 @@ fn rules_in_force(
     let rules = circumstances.iter().filter_map(move |one| one.rule(action));
     // A rule may be right for an object that stays, and wrong for one that goes.
     let goes = matches!(action, Some(Action::Delete | Action::Forget)).then_some(action);
-    rules.map(move |rule| hash((kind, rule, goes))).chain([hash((kind, action))])
+    let way = way_of_replacing(circumstances);
+    let way = move |rule| matches!(rule, Circumstance::Stale(_)).then_some((action, way));
+    rules.map(move |rule| hash((kind, rule, goes, way(rule)))).chain([hash((kind, action))])
+}
+
+/// The order of a replacement and its reason. Each has its own code, which may read a setting from
+/// state or from the config.
+fn way_of_replacing(circumstances: &BTreeSet<Circumstance>) -> u32 {
+    use Circumstance::{CreatesFirst, ReplacedFor};
+    hash(
+        circumstances
+            .iter()
+            .filter(|one| matches!(one, CreatesFirst | ReplacedFor(_)))
+            .collect_vec(),
+    )
 }
 
 /// The situations of an instance in which a mistake has nothing to hide behind.
@@ -229,9 +245,9 @@ fn telling_of_instance(
     circumstances: &BTreeSet<Circumstance>,
 ) -> impl Iterator<Item = (u32, f32)> {
     use Circumstance::{
-        BlockStays, CreatesFirst, Fails, Gains, Guarded, Has, HasDeposed, Loses, Tainted,
+        BlockStays, CreatesFirst, Fails, Gains, Guarded, Has, HasDeposed, Loses, Stale, Tainted,
     };
-    use Feature::{PreventDestroy, Protect};
+    use Feature::{NoRefresh, PreventDestroy, Protect};
     let those =
         |is_kept: fn(&&Circumstance) -> bool| circumstances.iter().filter(is_kept).collect_vec();
     let changes = those(|one| one.is_change());
@@ -245,8 +261,12 @@ fn telling_of_instance(
         let kind = those(|one| matches!(one, BlockStays | Has(PreventDestroy | Protect)));
         (hash((actions, Guarded, kind)), GUARD)
     });
+    let stale = those(|one| matches!(one, Stale(_))).into_iter();
+    let stale = stale.filter(|_| circumstances.contains(&Has(NoRefresh)));
+    let way = way_of_replacing(circumstances);
     lone.map(move |one| (hash(("alone", actions, one)), LONE_CHANGE))
         .chain(failed.map(move |one| (hash((actions, one, &standing)), FAILED_CALL)))
+        .chain(stale.map(move |one| (hash((actions, one, way)), UNREFRESHED_SETTING)))
         .chain(guard)
 }
 
