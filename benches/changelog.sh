@@ -14,9 +14,9 @@ expect() {
   [ "$code" = "$wanted" ] || status=1
 }
 
-# A row has no later release if none could be installed.
+# A dash stands for a release that could not be installed.
 while read -r fix before after; do
-  expect "$fix" "$before" 1
-  [ -z "$after" ] || expect "$fix" "$after" 0
+  [ "$before" = - ] || expect "$fix" "$before" 1
+  [ "$after" = - ] || expect "$fix" "$after" 0
 done <"$folder/releases.tsv"
 exit "$status"

@@ -6,6 +6,7 @@ use super::Dice;
 use crate::scenario::{Command, Feature, Flaw, Mistake, Place, Scenario, Step};
 
 /// Puts a step before step `index`: the same config with a mistake, which that step then mends.
+/// If an engine may apply the mistake, the history ends there.
 pub(super) fn insert(dice: &mut Dice<'_>, scenario: &mut Scenario, index: usize) -> Option<()> {
     let mended = scenario.steps.get_mut(index).filter(|step| step.command.plans_config())?;
     // An import would now be in two steps.
@@ -30,7 +31,14 @@ pub(super) fn insert(dice: &mut Dice<'_>, scenario: &mut Scenario, index: usize)
     let flaw = flaw.filter(|_| place.takes_flaw());
     let bare = flaw.is_some_and(Flaw::is_convertible) && dice.percent(35);
     let mistake = Mistake { block: host.name.clone(), place, flaw, bare };
-    let applies = mistake.must_be_refused(mended) && dice.percent(25);
+    let is_forbidden = mistake.must_be_refused(mended);
+    let applies = dice.percent(match place {
+        _ if is_forbidden => 25,
+        // A plan does not evaluate it.
+        Place::ProvisionerCommand => 90,
+        Place::ProvisionerSource => 0,
+        _ => 20,
+    });
     let command = match place {
         Place::ChangedVariable => Command::SavedPlan,
         _ if applies => Command::Apply,
@@ -42,5 +50,8 @@ pub(super) fn insert(dice: &mut Dice<'_>, scenario: &mut Scenario, index: usize)
     step.admits_mistake(&mistake).then_some(())?;
     (step.mistake, step.schemas) = (Some(mistake), std::mem::take(&mut mended.schemas));
     scenario.steps.insert(index, step);
+    if applies && !is_forbidden {
+        scenario.steps.truncate(index + 1);
+    }
     Some(())
 }

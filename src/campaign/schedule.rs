@@ -18,7 +18,7 @@ const CHOSEN_PACK_SIZE: usize = 480;
 const CHOSEN_ROUND: u64 = 12;
 
 /// A run that chooses its scenarios opens with packs of these sizes, which no seed changes.
-const COVERING_PACKS: [usize; 2] = [48, 160];
+const COVERING_PACKS: [usize; 2] = [48, 180];
 
 /// One of several runs that split a seed's packs between them. `index` counts from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

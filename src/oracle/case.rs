@@ -3,7 +3,7 @@
 use super::StepRun;
 use crate::cloud::Operation;
 use crate::model::Situation;
-use crate::scenario::{Command, Scenario, Step, Value};
+use crate::scenario::{Command, Mistake, Scenario, Step, Value};
 use crate::trace::{Action, MayChange, State, Trace, Traits};
 
 /// A scenario as it ran on one subject.
@@ -66,9 +66,10 @@ impl<'a> Case<'a> {
             steps.push(run);
         }
         let applies_mistake = |run: &StepRun<'_>| {
-            run.step.mistake.is_some()
-                && run.step.command.applies()
-                && run.record.said.failure.is_none()
+            let may_write = |mistake: &Mistake| {
+                run.record.said.failure.is_none() || !mistake.must_be_refused(run.step)
+            };
+            run.step.command.applies() && run.step.mistake.as_ref().is_some_and(may_write)
         };
         let conflict =
             steps.iter().position(|run| run.forecast.has_address_conflict || applies_mistake(run));

@@ -171,6 +171,7 @@ mod tests {
     #[test]
     fn a_mistaken_provider_argument_excuses_only_its_own_block() {
         let mut run = deleting(|request| request.configuration.clear());
+        run.scenario.steps[1].command = crate::scenario::Command::Plan;
         let mistake = |block| json!({"block": block, "place": "provider-argument", "flaw": "null"});
         run.scenario.steps[1].mistake = serde_json::from_value(mistake("a")).unwrap();
         run.assert_passes(&RULE);

@@ -133,7 +133,7 @@ impl Place {
 }
 
 impl Mistake {
-    /// Whether the language forbids it. An engine may accept any other, which is then only planned.
+    /// Whether the language forbids it. An engine may accept any other, and no model follows its apply.
     pub(crate) fn must_be_refused(&self, step: &Step) -> bool {
         use Flaw::*;
         use Place::*;

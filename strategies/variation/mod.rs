@@ -119,10 +119,9 @@ impl Variation<'_, '_> {
     /// Only a refused apply can leave anything behind, so only that is followed by the mended config.
     fn make_mistake(&mut self) {
         let last = self.scenario.steps.len() - 1;
-        if mistake::insert(self.dice, &mut self.scenario, last).is_some()
-            && !self.scenario.steps[last].command.applies()
-        {
-            self.scenario.steps.pop();
+        if mistake::insert(self.dice, &mut self.scenario, last).is_some() {
+            let mended = usize::from(self.scenario.steps[last].command.applies());
+            self.scenario.steps.truncate(last + 1 + mended);
             repair::scenario(&mut self.scenario);
         }
     }

@@ -94,6 +94,19 @@ fn each_object_is_served_by_its_own_provider_configuration() {
 }
 
 #[test]
+fn a_saved_plan_is_refused_with_another_variable_and_validate_refuses_an_undeclared_one() {
+    let config = json!([{"name": "a", "type": "thing"}]);
+    let changed = json!({"block": "a", "place": "changed-variable"});
+    let undeclared = json!({"block": "a", "place": "import-id", "flaw": "undeclared-variable"});
+    let sandbox = sandbox_with(json!([
+        {"command": "saved-plan", "resources": config, "mistake": changed},
+        {"command": "plan", "inspects": true, "resources": config, "mistake": undeclared},
+        {"resources": config},
+    ]));
+    passes(&sandbox, &ENGINES, "mistakes");
+}
+
+#[test]
 fn a_mistake_may_change_the_provider_configuration() {
     let config = json!([{"name": "a", "type": "thing", "provider": "west"}]);
     let mistake = json!({"block": "a", "place": "provider-argument", "flaw": "empty-text"});

@@ -105,14 +105,14 @@ impl<'a> Chooser<'a> {
     /// nothing else may use the pool until all are chosen.
     fn covering(&self, count: usize) -> Result<Vec<&[Scenario]>> {
         let choose = |at: usize, seed: PackSeed| {
-            let spare = if at + 1 == self.covering_set.len() { seed.size / 10 } else { 0 };
+            let spare = if at + 1 == self.covering_set.len() { seed.size / 5 } else { 0 };
             let size = seed.size - spare;
             // With so many features to use, the small first pack would have no room for the lifecycle.
             let avoided = if at == 0 { Feature::extended() } else { Features::new() };
             let steering = Steering { avoided, ..Steering::default() };
-            let mut pack = self.fill(PackSeed { size, ..seed }, &steering)?;
-            pack.extend(self.with_unused_features(PackSeed { size: spare, ..seed })?);
-            Ok(pack)
+            let chosen = self.fill(PackSeed { size, ..seed }, &steering)?;
+            // These come first, since a short run takes only the start of a pack.
+            Ok([self.with_unused_features(PackSeed { size: spare, ..seed })?, chosen].concat())
         };
         let packs = self.covering_set.iter().take(count).enumerate();
         packs

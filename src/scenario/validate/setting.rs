@@ -112,7 +112,8 @@ fn check_mistake(step: &Step, mistake: &Mistake) -> Checked {
             "mistake: `{place}` is made between a plan and its apply; make the command `saved-plan`"
         )
     })?;
-    ensure(step.command == Command::Plan || mistake.must_be_refused(step), || {
-        format!("mistake: an engine may accept {mistake}; make the command `plan`")
+    let may_connect = *place == Place::ProvisionerSource && !mistake.must_be_refused(step);
+    ensure(step.command == Command::Plan || !may_connect, || {
+        format!("mistake: an apply of {mistake} would need a host; make the command `plan`")
     })
 }
