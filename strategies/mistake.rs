@@ -29,7 +29,7 @@ pub(super) fn insert(dice: &mut Dice<'_>, scenario: &mut Scenario, index: usize)
     let flaws = Flaw::iter().filter(|flaw| *flaw != Flaw::Ephemeral || has_ephemeral);
     let flaw = dice.weighted(flaws.map(|flaw| (if flaw.is_convertible() { 2 } else { 1 }, flaw)));
     let flaw = flaw.filter(|_| place.takes_flaw());
-    let bare = flaw.is_some_and(Flaw::is_convertible) && dice.percent(35);
+    let bare = flaw.is_some_and(|flaw| place.converts(flaw)) && dice.percent(35);
     let mistake = Mistake { block: host.name.clone(), place, flaw, bare };
     let is_forbidden = mistake.must_be_refused(mended);
     let applies = dice.percent(match place {

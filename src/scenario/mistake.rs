@@ -102,7 +102,37 @@ impl Flaw {
     }
 }
 
+/// The type of what stands in a place.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Takes {
+    Text,
+    Number,
+    Bool,
+    Keys,
+    Address,
+}
+
 impl Place {
+    pub(crate) fn takes(self) -> Takes {
+        use Place::*;
+        match self {
+            Count => Takes::Number,
+            ForEach | DynamicForEach | ImportForEach => Takes::Keys,
+            Enabled | Precondition | Validation | CheckAssertion => Takes::Bool,
+            Provider | DependsOn | IgnoreChanges | ReplaceTriggeredBy => Takes::Address,
+            _ => Takes::Text,
+        }
+    }
+
+    /// Whether `flaw` is written otherwise there when it is bare.
+    pub(crate) fn converts(self, flaw: Flaw) -> bool {
+        match self.takes() {
+            Takes::Address => false,
+            Takes::Text => flaw == Flaw::Null,
+            _ => flaw.is_convertible(),
+        }
+    }
+
     pub(crate) fn takes_flaw(self) -> bool {
         !self.is_misplaced_block() && self != Self::ChangedVariable
     }

@@ -31,7 +31,7 @@ pub use feature::{Feature, Features};
 pub(crate) use form::{Form, Subexpression, is_output_of_form};
 pub(crate) use layout::Layout;
 pub(crate) use library::Signature;
-pub(crate) use mistake::{Flaw, MISTAKEN_SECRET, Mistake, Place};
+pub(crate) use mistake::{Flaw, MISTAKEN_SECRET, Mistake, Place, Takes};
 pub use operation::Operation;
 pub use origin::Origin;
 pub(crate) use path::is_identifier;

@@ -4,28 +4,9 @@ use super::block::{check_that, output};
 use super::syntax::{Block, Expr, call, text, word};
 use super::{BUILT_IN, Draft};
 use crate::plugin::PROVIDER;
-use crate::scenario::{Flaw, ID, LABEL, MISTAKEN_SECRET, Mistake, Place, Resource, Role, address};
-
-/// What a place takes.
-#[derive(Clone, Copy, PartialEq)]
-enum Takes {
-    Text,
-    Number,
-    Bool,
-    Keys,
-    Address,
-}
-
-fn takes(place: Place) -> Takes {
-    use Place::*;
-    match place {
-        Count => Takes::Number,
-        ForEach | DynamicForEach | ImportForEach => Takes::Keys,
-        Enabled | Precondition | Validation | CheckAssertion => Takes::Bool,
-        Provider | DependsOn | IgnoreChanges | ReplaceTriggeredBy => Takes::Address,
-        _ => Takes::Text,
-    }
-}
+use crate::scenario::{
+    Flaw, ID, LABEL, MISTAKEN_SECRET, Mistake, Place, Resource, Role, Takes, address,
+};
 
 impl Draft<'_> {
     /// `block` is the mistake's own, as it would be without the mistake.
@@ -208,7 +189,7 @@ impl Draft<'_> {
             Flaw::False => return word(false),
         };
         self.module(home).blocks.extend(declaration);
-        match (takes(place), flaw) {
+        match (place.takes(), flaw) {
             _ if mistake.bare => value,
             (Takes::Keys, _) => call("toset", [Expr::Tuple(vec![value])]),
             (Takes::Text, Flaw::Null) => call("tostring", [value]),
