@@ -48,6 +48,17 @@ fn an_expression_may_fail_but_may_not_lose_a_mark() {
 }
 
 #[test]
+fn many_expressions_are_judged_though_most_of_them_fail() {
+    let expression = |at: usize| {
+        let argument = if at.is_multiple_of(3) { "1" } else { "x" };
+        (format!("e{at}"), json!({"$call": ["tonumber", {"$late": [argument]}]}))
+    };
+    let expressions: serde_json::Map<_, _> = (0..30).map(expression).collect();
+    let step = json!({"command": "saved-plan", "resources": [], "expressions": expressions});
+    passes(&sandbox_with(json!([step])), &ENGINES, "expressions");
+}
+
+#[test]
 fn a_mistake_is_refused_and_the_history_goes_on() {
     let config = json!([{"name": "a", "type": "thing"}]);
     let mistake = json!({"block": "a", "place": "count", "flaw": "negative"});

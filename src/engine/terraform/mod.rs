@@ -111,6 +111,7 @@ impl Workspace for TerraformWorkspace {
                 ("GOGC", "400".into()),
             ],
             variables: Default::default(),
+            config_files: Vec::new(),
             catalogue,
             partners: self.provider.partners(batch),
         };

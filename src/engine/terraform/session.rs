@@ -47,6 +47,8 @@ pub(super) struct Session<'a> {
     pub env: Vec<(&'static str, String)>,
     /// The members' `TF_VAR_` variables.
     pub variables: BTreeMap<String, String>,
+    /// The files of the members' configs. A config without its failed expressions has fewer.
+    pub config_files: Vec<PathBuf>,
     pub catalogue: Arc<Catalogue>,
     pub partners: Option<Partners>,
 }
@@ -77,6 +79,10 @@ impl Session<'_> {
     /// still identifies its scenario.
     fn write_configs(&mut self, batch: &Batch<'_>) -> Result<[Vec<String>; 2]> {
         let (mut folders, mut options, mut at_apply) = (Vec::new(), Vec::new(), Vec::new());
+        self.config_files
+            .drain(..)
+            .unique()
+            .try_for_each(|path| fs::remove_file(&path).at(&path))?;
         for member in &batch.members {
             let (writer, evaluations) = (writer(member, self.launcher), &member.said.evaluations);
             let config =
@@ -84,6 +90,7 @@ impl Session<'_> {
                     own.error.is_none()
                 }));
             config.files.iter().try_for_each(|(path, text)| self.write(path, text))?;
+            self.config_files.extend(config.files.keys().map(|path| self.folder.join(path)));
             options.extend(language::options(&writer, &config));
             at_apply.extend(config.flags_at_apply);
             folders.extend(config.folders);
