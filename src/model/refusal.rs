@@ -245,13 +245,13 @@ impl Situation<'_> {
                 true,
                 (
                     Waiver::EntryIsNeeded,
-                    &["protected", "safely deleted", "ambiguous", "No such resource"],
+                    &["protected", "be safely", "ambiguous", "No such resource"],
                 ),
             ),
             Command::StateRemove if !held().any(is_named) => (true, absent),
             Command::StateRemove => (
                 held().any(is_in_the_way),
-                (Waiver::EntryIsNeeded, &["protected", "safely deleted", "ambiguous"]),
+                (Waiver::EntryIsNeeded, &["protected", "be safely", "ambiguous"]),
             ),
             Command::StateMove => (!can_move(), absent),
             _ => return None,

@@ -88,7 +88,11 @@ impl Forms<'_> {
             matches!(written.as_call(), Some(("splat-attribute" | "legacy-splat", _)))
                 && self.get(Form::Known).is_some_and(|known| known.value.is_zero())
                 && self.errors(&[Form::Late]).all(lacks_attribute);
-        (written.is_lazy() && calls.iter().any(fails))
+        // The plan settles the result by the other operand, and the apply does not look again.
+        let skips_reference = matches!(written.as_call(), Some(("and" | "or", _)))
+            && written.references().next().is_some()
+            && self.errors(&[Form::Late]).all(|(_, error)| error.summary == "Invalid operand");
+        (skips_reference || (written.is_lazy() && calls.iter().any(fails)))
             .then_some(Waiver::ArgumentIsSkipped)
             .or(splats_nothing.then_some(Waiver::EmptySplatHidesType))
     }
@@ -264,6 +268,23 @@ mod tests {
         run.assert_fails(&RULE, "an unknown argument makes a call fail: Invalid");
         run.trace[0].said.evaluations.insert("e-1-known".into(), failed);
         run.assert_exempts(&RULE, Waiver::ArgumentIsSkipped);
+    }
+
+    #[test]
+    fn an_operand_of_a_wrong_type_may_be_skipped_only_if_it_is_a_reference() {
+        let with_operand = |operand| {
+            let mut run = Fixture::run(json!([{"command": "saved-plan", "resources": []}]));
+            let written = json!({"e": {"$call": ["and", operand, {"$late": [false]}]}});
+            run.scenario.steps[0].expressions = serde_json::from_value(written).unwrap();
+            let error = Some(Failure::new(FailureKind::Error, "Invalid operand", ""));
+            let late = ("e-1-late".to_owned(), Evaluation { error, ..Default::default() });
+            run.trace[0].said.evaluations =
+                [("e-1-known".into(), Evaluation::default()), late].into();
+            run
+        };
+        with_operand(json!({"$ref": "a.id"})).assert_exempts(&RULE, Waiver::ArgumentIsSkipped);
+        with_operand(json!(true))
+            .assert_fails(&RULE, "an unknown argument makes a call fail: Invalid operand");
     }
 
     #[test]
