@@ -60,7 +60,7 @@ expect "nothing is filed twice" "$head 1 $(wc -w <<<"$found" | xargs)" \
 ) >>log 2>&1
 rm github/pull-request
 
-expect "night two passes" 0 "$(night two terraform@1.8.5 "${SEED_TWO:-4}")"
+expect "night two passes" 0 "$(night two terraform@1.8.5 "${SEED_TWO:-5}")"
 expect "it meets them again" true "$(report two '[.findings[].repeats] | add > 0')"
 expect "and knows them" "$found" "$(report two '[.findings[] | select(.status == "known").id] | sort | join(" ")')"
 expect "it files no duplicate" 1 "$(count 'pr create')"
