@@ -9,10 +9,11 @@ out=${OUT:-$(mktemp -d)}
 [ -n "${OUT:-}" ] || trap 'rm -rf "$out"' EXIT
 mkdir -p "$out"
 
-# Those that show on this release, by a replay of their scenarios.
+# Those that show on this release, by a replay of their scenarios, each with its merged forms.
 "$samestate" replay --engine "$engine" --out "$out/replay" >/dev/null 2>&1 || true
 jq --slurp --slurpfile replay "$out/replay/report.json" --arg wanted "${WANTED:-}" \
-  'map(select(.id | IN($replay[0].findings[].id) and test($wanted)))' regressions/*/regression.json >"$out/wanted.json"
+  '. as $all | map(select(.id | IN($replay[0].findings[].id) and test($wanted))
+    | .id as $id | .fingerprints += [$all[] | select(.same_as == $id).fingerprints[]])' regressions/*/regression.json >"$out/wanted.json"
 
 # Each wanted regression, with the time of the first finding that one of its fingerprints stands for.
 table() {
