@@ -71,8 +71,7 @@ pub(crate) fn variations(
     place: &Place,
     count: usize,
 ) -> Vec<Scenario> {
-    let mut scenario = parent.through(place.step);
-    scenario.rewrite = None;
+    let mut scenario = leading_to(parent, place);
     if dice.percent(70) {
         scenario = slice(&GeneratedTypes, &scenario, &place.address);
     }
@@ -97,11 +96,15 @@ pub(crate) fn variations(
 /// The history that leads to `place`, with no refresh in its last step. `None` if that has none
 /// anyway, or cannot do without.
 pub(crate) fn without_refresh(parent: &Scenario, place: &Place) -> Option<Scenario> {
-    let mut whole = parent.through(place.step);
-    whole.rewrite = None;
-    let mut scenario = slice(&GeneratedTypes, &whole, &place.address);
+    let mut scenario = slice(&GeneratedTypes, &leading_to(parent, place), &place.address);
     scenario.steps.last_mut().filter(|last| last.refresh)?.refresh = false;
     scenario.check().is_ok().then_some(scenario)
+}
+
+fn leading_to(parent: &Scenario, place: &Place) -> Scenario {
+    let mut scenario = parent.through(place.step);
+    scenario.rewrite = None;
+    scenario
 }
 
 impl Variation<'_, '_> {

@@ -222,8 +222,9 @@ fn rules_in_force(
     let rules = circumstances.iter().filter_map(move |one| one.rule(action));
     // A rule may be right for an object that stays, and wrong for one that goes.
     let goes = matches!(action, Some(Action::Delete | Action::Forget)).then_some(action);
-    let way = way_of_replacing(circumstances);
-    let way = move |rule| matches!(rule, Circumstance::Stale(_)).then_some((action, way));
+    let way = move |rule| {
+        matches!(rule, Circumstance::Stale(_)).then(|| (action, way_of_replacing(circumstances)))
+    };
     rules.map(move |rule| hash((kind, rule, goes, way(rule)))).chain([hash((kind, action))])
 }
 
@@ -263,10 +264,10 @@ fn telling_of_instance(
     });
     let stale = those(|one| matches!(one, Stale(_))).into_iter();
     let stale = stale.filter(|_| circumstances.contains(&Has(NoRefresh)));
-    let way = way_of_replacing(circumstances);
+    let way = || way_of_replacing(circumstances);
     lone.map(move |one| (hash(("alone", actions, one)), LONE_CHANGE))
         .chain(failed.map(move |one| (hash((actions, one, &standing)), FAILED_CALL)))
-        .chain(stale.map(move |one| (hash((actions, one, way)), UNREFRESHED_SETTING)))
+        .chain(stale.map(move |one| (hash((actions, one, way())), UNREFRESHED_SETTING)))
         .chain(guard)
 }
 

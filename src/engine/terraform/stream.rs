@@ -108,9 +108,9 @@ pub(super) fn read(
         for warning in message.diagnostic.iter().filter(|one| one.severity == "warning") {
             batch.note_warning(&format!("{}: {}", warning.summary, warning.explanation()), line);
         }
-        if let Some(error) = message.diagnostic.filter(|diagnostic| diagnostic.severity == "error")
+        if let Some(error) = message.diagnostic
+            && let Some(failure) = error.error()
         {
-            let failure = error.failure();
             let file = error.range["filename"].as_str().unwrap_or_default();
             if batch.invocation.evaluates
                 && evaluation::claim(batch, file, &error.snippet, &failure)
