@@ -32,4 +32,7 @@ pub(crate) use history::scenario;
 pub(crate) use mutation::Mutation;
 pub(crate) use pack::PackSeed;
 pub(crate) use shape::{Shape, Steering};
-pub(crate) use variation::{Place, in_a_crowd, variations, with_import_first, without_refresh};
+pub(crate) use variation::{
+    Place, in_a_crowd, on_other_paths, variations, with_import_first, with_one_edit,
+    without_refresh,
+};

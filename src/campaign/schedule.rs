@@ -11,14 +11,13 @@ use crate::strategies::PackSeed;
 const PACK_SIZE: usize = 32;
 
 /// The scenarios of a chosen pack have many command sequences, so it takes more to fill its calls.
-/// The first is half as large, so that the search soon has results to learn from.
 const CHOSEN_PACK_SIZE: usize = 480;
 
 /// Chosen packs come in rounds: one large, one small, and the rest with a single scenario.
 const CHOSEN_ROUND: u64 = 12;
 
 /// A run that chooses its scenarios opens with packs of these sizes, which no seed changes.
-const COVERING_PACKS: [usize; 2] = [48, 180];
+const COVERING_PACKS: [usize; 3] = [48, 120, 300];
 
 /// One of several runs that split a seed's packs between them. `index` counts from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,10 +96,8 @@ impl Schedule {
     /// Some results, such as the exit code, cover a whole call, so another scenario's changes can
     /// mask a wrong one. Some packs therefore hold a single scenario.
     fn kind_of_pack(&self, index: u64) -> (usize, Tuning) {
-        let shards = self.shard.map_or(1, |shard| shard.of);
         match (self.pack_size, self.in_round(index)) {
             (Some(size), _) => (size, Tuning::Fast),
-            (_, Some((round, 4))) if round < shards => (CHOSEN_PACK_SIZE / 2, Tuning::Fast),
             (_, Some((_, 4))) => (CHOSEN_PACK_SIZE, Tuning::Fast),
             (_, Some((_, 9))) => (PACK_SIZE / 2, Tuning::Plain),
             (_, Some(_)) => (1, Tuning::Plain),

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
-use super::executor::Judged;
-use super::executor::{Executor, Trial};
+use super::choice::essence;
+use super::executor::{Executor, Judged, Trial};
 use super::investigate::Investigator;
 use crate::engine::Tuning;
 use crate::error::Result;
@@ -16,6 +16,7 @@ use crate::oracle::{CRASH, Oracle, Violation, Witness};
 use crate::scenario::{Features, Scenario};
 use crate::strategies::shrink::{self, Edit, Grain, Shrink, weight};
 use crate::target::Subject;
+use crate::trace::Evidence::Prediction;
 
 /// The total bulk (cost to run) of one violation's candidates in a round. A large scenario gets few
 /// candidates, since its first edits remove most of it anyway.
@@ -298,6 +299,12 @@ pub(super) fn in_packs<'a>(
     investigator: &mut Investigator<'_, 'a>,
     shrinkers: &mut [Shrinker<'a>],
 ) -> Result<()> {
+    let subject = &investigator.executor.subjects[investigator.pair.subject];
+    for one in shrinkers.iter_mut().filter(|one| !one.only_guesses && one.explained.is_none()) {
+        if subject.traits().gives(Prediction) {
+            one.combinations.extend(essence::guesses(&one.best, &one.violation, subject));
+        }
+    }
     let most = investigator.target().packing().candidates;
     in_rounds(investigator, shrinkers, most, 1, Tuning::Fast)
 }

@@ -74,8 +74,12 @@ impl Variation<'_, '_> {
             *command != old && features.into_iter().all(|one| self.dice.has(one))
         });
         let offered: Vec<_> = offered.collect();
-        if let Some(command) = self.dice.weighted(offered).filter(|_| !old.edits_state()) {
-            let last = self.last();
+        self.dice.weighted(offered).into_iter().for_each(|command| self.switch_to(command));
+    }
+
+    pub(super) fn switch_to(&mut self, command: Command) {
+        let last = self.last();
+        if !last.command.edits_state() {
             (last.command, last.refresh) = (command, last.refresh || command.only_refreshes());
         }
     }

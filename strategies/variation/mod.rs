@@ -4,11 +4,15 @@
 
 mod costly;
 mod last_step;
+mod one_edit;
+mod paths;
 mod whole_history;
 
 use itertools::Itertools;
 
 pub(crate) use self::costly::{in_a_crowd, with_import_first};
+pub(crate) use self::one_edit::with_one_edit;
+pub(crate) use self::paths::on_other_paths;
 use super::shrink::{GeneratedTypes, slice};
 use super::{Dice, mistake, repair};
 use crate::scenario::{Feature, Resource, Scenario, Step, address};
@@ -75,9 +79,7 @@ pub(crate) fn variations(
     if dice.percent(70) {
         scenario = slice(&GeneratedTypes, &scenario, &place.address);
     }
-    let any = || dice.pick(scenario.resources().filter(|one| one.is_managed()));
-    let Some(block) = scenario.block_named(&place.address).or_else(any) else { return Vec::new() };
-    let mut variation = Variation { dice, block: block.name.clone(), scenario };
+    let Some(mut variation) = Variation::at(dice, scenario, place) else { return Vec::new() };
     variation.edit(&OF_WHOLE_HISTORY, &[3, 5, 3, 1]);
     let start = variation.scenario.clone();
     let ending = |_| {
@@ -107,7 +109,14 @@ fn leading_to(parent: &Scenario, place: &Place) -> Scenario {
     scenario
 }
 
-impl Variation<'_, '_> {
+impl<'a, 'd> Variation<'a, 'd> {
+    /// An output has no block, so any resource stands in.
+    fn at(dice: &'a mut Dice<'d>, scenario: Scenario, place: &Place) -> Option<Self> {
+        let any = || dice.pick(scenario.resources().filter(|one| one.is_managed()));
+        let block = scenario.block_named(&place.address).or_else(any)?.name.clone();
+        Some(Self { dice, scenario, block })
+    }
+
     /// Makes some of `edits`. `how_many` has the weight of none, of one, and so on.
     fn edit(&mut self, edits: &[Edit], how_many: &[usize]) {
         let offered = edits.iter().enumerate().filter(|(_, (_, needed, _))| self.dice.has(*needed));

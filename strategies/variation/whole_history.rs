@@ -25,6 +25,10 @@ const SWITCHES: [(usize, Feature, Switch); 7] = [
 impl Variation<'_, '_> {
     fn draw_repeat(&mut self) -> Repeat {
         let size = self.dice.count(&[0, 3, 2]);
+        self.repeat_of(size)
+    }
+
+    fn repeat_of(&mut self, size: usize) -> Repeat {
         match self.dice.feature(&[(1, Feature::Count), (1, Feature::ForEach)]) {
             Some(Feature::ForEach) => {
                 Repeat::ForEach(["x", "y"].into_iter().take(size).map(str::to_owned).collect())
@@ -55,6 +59,14 @@ impl Variation<'_, '_> {
         if is_crowd || self.versions().all(|one| one.repeat.is_none()) {
             let repeat = if is_crowd { Repeat::Count(3 * CROWD) } else { self.draw_repeat() };
             self.give_instances(&self.block.clone(), &repeat);
+        }
+    }
+
+    /// Gives the block `name` a single instance with a key, unless it has keys.
+    pub(super) fn repeat_sparingly(&mut self, name: &str) {
+        if self.scenario.resources().all(|one| one.name != name || one.repeat.is_none()) {
+            let repeat = self.repeat_of(1);
+            self.give_instances(name, &repeat);
         }
     }
 
@@ -198,7 +210,7 @@ impl Variation<'_, '_> {
         }
     }
 
-    fn has_crowd(&self) -> bool {
+    pub(super) fn has_crowd(&self) -> bool {
         let is_crowd = |one: &Resource| matches!(one.repeat, Some(Repeat::Count(n)) if n >= CROWD);
         self.scenario.resources().any(is_crowd)
     }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::counts::Counts;
+use super::detail::Detail;
 use super::rehearsal::rehearse;
 use super::situation::{Rules, Situations, hash};
 use crate::campaign::compact::Compact;
@@ -67,7 +68,7 @@ impl Candidate {
         mut scenario: Scenario,
         subjects: &[Subject],
         favour: f32,
-        in_detail: bool,
+        detail: Detail,
     ) -> Option<Self> {
         scenario.steps.retain(|step| !step.is_idle());
         let features = scenario.features();
@@ -111,7 +112,7 @@ impl Candidate {
             scenario.steps.iter().skip(1).rfind(|step| step.command.applies() && step.refresh);
         let twin_cost = fresh_apply.map_or(0.0, size)
             + if scenario.rewrite.is_some() { steps + calls / 2.0 } else { 0.0 };
-        let (situations, rules) = Situations::of(&scenario, &features, &rehearsed, in_detail);
+        let (situations, rules) = Situations::of(&scenario, &features, &rehearsed, detail);
         Some(Self {
             situations,
             rules,
@@ -170,7 +171,7 @@ pub(super) fn situations_at(
         index == violation.step && (violation.resource.is_empty() || name == violation.resource)
     };
     let rehearsed = rehearse(scenario, subject);
-    Situations::in_part(scenario, &scenario.features(), &rehearsed, true, is_there).0
+    Situations::in_part(scenario, &scenario.features(), &rehearsed, Detail::Usual, is_there).0
 }
 
 fn runner<'s>(subjects: &'s [Subject], features: &Features) -> Option<&'s Subject> {

@@ -27,7 +27,7 @@ pub(super) enum Circumstance {
     Tainted,
     HasDeposed,
     CreatesFirst,
-    /// It creates first only because something that depends on it does.
+    /// It has `create_before_destroy` only because something that depends on it does.
     InheritsCreateFirst,
     /// State has another value than the config for this setting.
     Stale(Feature),
@@ -365,7 +365,7 @@ fn of_instance(
             CreatesFirst,
         ),
         (
-            expected.action == Action::Replace
+            matches!(expected.action, Action::Replace | Action::Update)
                 && expected.create_first
                 && declared.is_some_and(|one| !one.create_before_destroy),
             InheritsCreateFirst,

@@ -1,4 +1,4 @@
-//! Situations that are too many, or too seldom drawn, for the covering set. Later packs count them too.
+//! Situations that are too many, or too seldom drawn, for the first packs of a run.
 
 use std::collections::BTreeMap;
 
@@ -23,25 +23,34 @@ const CAUSED_REPLACEMENT: f32 = 200.0;
 /// A dependency that a command may delete though its targets or exclusions name neither end.
 const NARROWED_DELETE: f32 = 150.0;
 
+/// On an SDK's layer, how much more the situations of values count.
+const VALUES_FIRST: f32 = 5.0;
+
+/// How much these situations count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Detail {
+    None,
+    Usual,
+    /// Values come before the lifecycle, which is the engine's and not the SDK's.
+    ValuesFirst,
+}
+
 /// The situations of the instance `name`, by hash, each with its worth.
 pub(super) fn of(
     step: &Step,
     own: &Rehearsed,
     met: &BTreeMap<String, Encounter>,
     name: &str,
+    detail: Detail,
 ) -> Vec<(u32, f32)> {
-    let (Some(expected), one) = (own.forecast.resources.get(name), &met[name]) else {
-        return Vec::new();
-    };
+    let expected = own.forecast.resources.get(name).filter(|_| detail != Detail::None);
+    let (Some(expected), one) = (expected, &met[name]) else { return Vec::new() };
     let mut all = Vec::new();
     if one.is_judged {
         all.extend(of_lifecycle(step, one));
-        all.extend(
-            own.layout
-                .instance(name)
-                .into_iter()
-                .flat_map(|declared| of_values(step, declared, expected)),
-        );
+        let factor = if detail == Detail::ValuesFirst { VALUES_FIRST } else { 1.0 };
+        let values = own.layout.instance(name).map(|declared| of_values(step, declared, expected));
+        all.extend(values.into_iter().flatten().map(|(id, worth)| (id, factor * worth)));
     }
     let stored = expected.instance.iter().flat_map(|held| &held.needs);
     let needed =
@@ -142,7 +151,13 @@ mod tests {
             json!({"format": 1, "schemas": {"thing": {"attributes": attributes}}, "steps": steps});
         let scenario = Scenario::parse("", &whole.to_string()).unwrap();
         let rehearsed = rehearse(&scenario, &Subject::new("builtin").unwrap());
-        of(&scenario.steps[1], &rehearsed[1], &encounters(&scenario, &rehearsed)[1], "b")
+        of(
+            &scenario.steps[1],
+            &rehearsed[1],
+            &encounters(&scenario, &rehearsed)[1],
+            "b",
+            Detail::Usual,
+        )
     }
 
     #[test]

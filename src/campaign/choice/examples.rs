@@ -48,6 +48,12 @@ impl Examples {
         self.0.iter().map(|(rule, kept)| (*rule, kept))
     }
 
+    /// The latest example of each rule in one of so many `parts` of them.
+    pub(super) fn latest(&self, part: usize, parts: usize) -> Vec<Example> {
+        let rules = self.by_rule().filter(|(rule, _)| *rule as usize % parts == part % parts);
+        rules.filter_map(|(_, kept)| kept.front().cloned()).collect()
+    }
+
     pub(super) fn draw(&self, dice: &mut Dice<'_>, counts: &Counts) -> Option<Example> {
         let weight = |rule: u32| 1000 / (HALF_LIFE + usize::from(counts.chosen(rule)));
         let kept = dice.weighted(self.0.iter().map(|(rule, kept)| (weight(*rule), kept)))?;

@@ -5,6 +5,7 @@ mod candidate;
 mod circumstance;
 mod counts;
 mod detail;
+pub(super) mod essence;
 mod examples;
 mod pool;
 mod rehearsal;
@@ -19,14 +20,18 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use self::candidate::{Candidate, Paid, situations_at};
+use self::detail::Detail;
 use self::pool::{Pool, Room};
 use super::Corpus;
+use crate::engine::Layer;
 use crate::error::{Error, Result};
 use crate::locked;
 use crate::oracle::{self, Violation};
 use crate::process::check_interrupt;
 use crate::scenario::{Feature, Features, Scenario};
-use crate::strategies::{Dice, Mutation, PackSeed, Steering, variations, without_refresh};
+use crate::strategies::{
+    Dice, Mutation, PackSeed, Steering, on_other_paths, variations, with_one_edit, without_refresh,
+};
 use crate::target::{ScenarioSource, Subject};
 
 /// How many candidates are drawn for each place in a pack. Under an aim, each can take many draws.
@@ -64,6 +69,13 @@ const MAX_WARINESS: f32 = 4.0;
 
 /// One place in this many is for a scenario with expressions.
 const PLACES_PER_EXPRESSIONS: usize = 24;
+
+/// After the covering set, each part of a large pack tries one rule in this many on other paths.
+const PARTS_PER_TURN: usize = 12;
+
+/// The pack of the covering set that uses every feature. Those around it keep to the lifecycle, and
+/// those after it count the finer situations too.
+const PACK_OF_FEATURES: usize = 1;
 
 /// The covering set is drawn from this seed, whatever the run's is.
 const COVERING_SEED: u64 = 0;
@@ -105,10 +117,11 @@ impl<'a> Chooser<'a> {
     /// nothing else may use the pool until all are chosen.
     fn covering(&self, count: usize) -> Result<Vec<&[Scenario]>> {
         let choose = |at: usize, seed: PackSeed| {
-            let spare = if at + 1 == self.covering_set.len() { seed.size / 5 } else { 0 };
+            let (spare, avoided) = match at {
+                PACK_OF_FEATURES => (seed.size / 4, Features::new()),
+                _ => (0, Feature::extended()),
+            };
             let size = seed.size - spare;
-            // With so many features to use, the small first pack would have no room for the lifecycle.
-            let avoided = if at == 0 { Feature::extended() } else { Features::new() };
             let steering = Steering { avoided, ..Steering::default() };
             let chosen = self.fill(PackSeed { size, ..seed }, &steering)?;
             // These come first, since a short run takes only the start of a pack.
@@ -124,6 +137,17 @@ impl<'a> Chooser<'a> {
 
     fn is_after_covering(&self) -> bool {
         self.covering_set.iter().all(|(_, pack)| pack.get().is_some())
+    }
+
+    fn detail(&self) -> Detail {
+        let is_early = |(_, pack): &(_, OnceLock<_>)| pack.get().is_none();
+        if self.subjects.iter().all(|one| one.identity().layer != Layer::Native) {
+            Detail::ValuesFirst
+        } else if self.covering_set.get(PACK_OF_FEATURES).is_some_and(is_early) {
+            Detail::None
+        } else {
+            Detail::Usual
+        }
     }
 
     /// `repeats` says how often each trigger has led to a bug so far, and `settling` is the share of
@@ -156,15 +180,17 @@ impl<'a> Chooser<'a> {
             pack.extend(with_expressions);
             let families = families.by_ref().take((each * size).div_ceil(FAMILY)).collect_vec();
             let drawn = self.drawn(&families, steering)?;
+            if self.detail() == Detail::ValuesFirst {
+                let edited = self.with_one_edit(dice, &drawn);
+                locked(&self.pool).add(edited);
+            }
             locked(&self.pool).add(drawn);
             for _ in 0..GENERATIONS {
                 let varied = self.varied(dice, VARIED * size / GENERATIONS)?;
                 locked(&self.pool).add(varied);
             }
-            if !self.is_after_covering() && done == 0 {
-                let unrefreshed = self.rules_without_refresh();
-                locked(&self.pool).add(unrefreshed);
-            }
+            let on_paths = self.rules_on_paths(dice, seed, done / PART);
+            locked(&self.pool).add(on_paths);
             let pool = &mut *locked(&self.pool);
             match seed.size {
                 1 => pack.extend(pool.take_one_to_run_alone()),
@@ -210,13 +236,27 @@ impl<'a> Chooser<'a> {
         Ok(all)
     }
 
-    /// A refresh mends state before most rules apply, and so hides what an engine does without one.
-    /// The covering set leaves that to no chance.
-    fn rules_without_refresh(&self) -> Vec<Candidate> {
-        let examples = locked(&self.pool).latest_examples();
-        let varied =
-            examples.iter().filter_map(|one| without_refresh(&one.compact.scenario(), &one.place));
+    /// An engine may skip any rule on any path, so that is left to no chance. The first packs have room
+    /// for one path only: a refresh mends state before most rules apply, and hides what happens
+    /// without one.
+    fn rules_on_paths(&self, dice: &mut Dice<'_>, seed: PackSeed, part: usize) -> Vec<Candidate> {
+        let (part, parts) = match self.is_after_covering() {
+            false => (part, seed.size.div_ceil(PART)),
+            true if seed.size >= PART => (dice.below(PARTS_PER_TURN), PARTS_PER_TURN),
+            true => return Vec::new(),
+        };
+        let examples = locked(&self.pool).examples.latest(part, parts);
+        let varied = examples.iter().flat_map(|one| match self.detail() {
+            Detail::None => Vec::from_iter(without_refresh(&one.compact.scenario(), &one.place)),
+            _ => on_other_paths(dice, &one.compact.scenario(), &one.place),
+        });
         varied.unique().filter_map(|one| self.admitted(one, 1.0)).collect()
+    }
+
+    fn with_one_edit(&self, dice: &mut Dice<'_>, drawn: &[Candidate]) -> Vec<Candidate> {
+        let parents = drawn.iter().step_by(2).map(Candidate::scenario);
+        let edited = parents.flat_map(|parent| with_one_edit(dice, &parent, FAMILY));
+        edited.filter_map(|one| self.admitted(one, 1.0)).collect()
     }
 
     pub(super) fn note_passes(&self, scenarios: &[&Scenario]) {
@@ -325,7 +365,7 @@ impl<'a> Chooser<'a> {
     }
 
     fn candidate(&self, scenario: Scenario, favour: f32) -> Option<Candidate> {
-        Candidate::of(scenario, self.subjects, favour, self.is_after_covering())
+        Candidate::of(scenario, self.subjects, favour, self.detail())
     }
 }
 

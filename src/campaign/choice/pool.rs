@@ -21,7 +21,7 @@ const RISK_TOO_HIGH_TO_SWEEP: f32 = 0.25;
 #[derive(Default)]
 pub(super) struct Pool {
     pub counts: Counts,
-    examples: Examples,
+    pub examples: Examples,
     /// Crowds are made of these. A known bug takes long to recognise in one, and they had none.
     pub passed: Examples,
     sweeps: Sweeps,
@@ -68,11 +68,6 @@ impl Pool {
 
     pub(super) fn example(&self, dice: &mut Dice<'_>) -> Option<Example> {
         self.examples.draw(dice, &self.counts)
-    }
-
-    /// One for each rule.
-    pub(super) fn latest_examples(&self) -> Vec<Example> {
-        self.examples.by_rule().filter_map(|(_, kept)| kept.front().cloned()).collect()
     }
 
     /// What the sweeps have for `count` places of a pack, whatever it costs.

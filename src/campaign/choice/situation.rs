@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use itertools::Itertools;
 
 use super::circumstance::{Circumstance, Encounter, Kind, encounters};
-use super::detail;
+use super::detail::{self, Detail};
 use super::rehearsal::Rehearsed;
 use crate::scenario::{Feature, Features, Mistake, Scenario, Step, address};
 use crate::strategies::Place;
@@ -81,9 +81,9 @@ impl Situations {
         scenario: &Scenario,
         features: &Features,
         rehearsed: &[Rehearsed],
-        in_detail: bool,
+        detail: Detail,
     ) -> (Self, Rules) {
-        let (mut all, rules) = Self::in_part(scenario, features, rehearsed, in_detail, |_, _| true);
+        let (mut all, rules) = Self::in_part(scenario, features, rehearsed, detail, |_, _| true);
         all.0.extend(features.iter().map(|one| (hash(one), FEATURE)));
         // They are counted, so that variations can turn to the rare ones.
         all.0.extend(rules.keys().map(|rule| (*rule, 0.0)));
@@ -96,7 +96,7 @@ impl Situations {
         scenario: &Scenario,
         features: &Features,
         rehearsed: &[Rehearsed],
-        in_detail: bool,
+        detail: Detail,
         is_wanted: impl Fn(usize, &str) -> bool,
     ) -> (Self, Rules) {
         // The instances of one block mostly meet the same.
@@ -105,15 +105,13 @@ impl Situations {
         let (met, mut rules) = (encounters(scenario, rehearsed), Rules::new());
         for (index, (own, met)) in rehearsed.iter().zip(&met).enumerate() {
             if let Some(mistake) = &scenario.steps[index].mistake {
-                if in_detail && is_wanted(index, "") {
+                if detail != Detail::None && is_wanted(index, "") {
                     all.0.extend(of_mistake(&scenario.steps[index], mistake, own));
                 }
                 continue;
             }
             for (name, one) in met.iter().filter(|(name, _)| is_wanted(index, name)) {
-                if in_detail {
-                    all.0.extend(detail::of(&scenario.steps[index], own, met, name));
-                }
+                all.0.extend(detail::of(&scenario.steps[index], own, met, name, detail));
                 let mut note = |rule| {
                     rules
                         .entry(rule)
@@ -223,7 +221,8 @@ fn rules_in_force(
     // A rule may be right for an object that stays, and wrong for one that goes.
     let goes = matches!(action, Some(Action::Delete | Action::Forget)).then_some(action);
     let way = move |rule| {
-        matches!(rule, Circumstance::Stale(_)).then(|| (action, way_of_replacing(circumstances)))
+        matches!(rule, Circumstance::Stale(_) | Circumstance::InheritsCreateFirst)
+            .then(|| (action, way_of_replacing(circumstances)))
     };
     rules.map(move |rule| hash((kind, rule, goes, way(rule)))).chain([hash((kind, action))])
 }
@@ -399,7 +398,7 @@ mod tests {
             &scenario,
             &Features::new(),
             &rehearse(&scenario, &Subject::new("builtin").unwrap()),
-            true,
+            Detail::Usual,
         )
         .0
     }
