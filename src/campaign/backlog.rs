@@ -23,7 +23,7 @@ pub(super) enum Likeness {
     Unknown,
     /// It has those of one, and a quick test may show that it is a repeat.
     Unscreened,
-    /// The quick test was not enough.
+    /// The quick test was not enough, or it has only the symptom of a bug that this run has shown.
     Screened,
 }
 

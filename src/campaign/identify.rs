@@ -100,6 +100,13 @@ impl<'a> Campaign<'a> {
             self.subjects[raw.pair.subject].identity(),
             has_caused,
         );
+        // Shrinking drops what the baseline does too, so it cannot end at a bug that both have.
+        if let Some(baseline) = &self.subjects[raw.pair.subject].baseline {
+            let store = self.store();
+            all.retain(|one| {
+                !store.get(&one.id).is_ok_and(|it| it.is_known_on(baseline.identity()))
+            });
+        }
         all.retain(|one| {
             let passes = matches!(
                 observed.witnesses.get(&(one.id.clone(), raw.pair)),
@@ -111,8 +118,14 @@ impl<'a> Campaign<'a> {
     }
 
     pub(super) fn likeness(&self, raw: &RawFinding) -> Likeness {
-        let likely = self.suspects(raw).into_iter().filter(|one| one.trigger.is_in(&raw.features));
+        let suspects = self.suspects(raw);
+        let likely = suspects.iter().filter(|one| one.trigger.is_in(&raw.features));
+        let has_shown = |one: &Suspect| {
+            locked(&self.memory.observations).witnesses.contains_key(&(one.id.clone(), raw.pair))
+        };
         match likely.map(|one| raw.screened_for.contains(&one.id)).min() {
+            // Shrinking may still lead to that trigger, as it turns a destroy into a removal.
+            None if suspects.iter().any(has_shown) => Likeness::Screened,
             None => Likeness::Unknown,
             Some(false) if !self.shrinks_repeats => Likeness::Unscreened,
             Some(_) => Likeness::Screened,

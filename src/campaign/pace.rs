@@ -85,7 +85,7 @@ impl Pace {
         let spare = left.saturating_sub(reserve + each.mul_f64(backlog as f64));
         // A pack brings violations of its own, and a large one may bring more than all before it.
         let least = if spare > LONG_PACK { 0.6 } else { 0.0 };
-        let sequel = (1.5 * self.settling.div_duration_f64(self.searching)).clamp(least, 2.5);
+        let sequel = (4.0 * self.settling.div_duration_f64(self.searching)).clamp(least, 4.0);
         let scale =
             spare.div_duration_f64(time.mul_f64(1.0 + sequel).max(Duration::from_millis(1)));
         // A small pack spends more of its time on starting the engine.

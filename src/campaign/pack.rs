@@ -190,7 +190,8 @@ pub(crate) fn run(
                 && runner.has_state()
                 && flags > step_of(slot).replace.len()
                 && step_of(slot).resources.iter().any(|one| !one.replace_triggered_by.is_empty());
-            (is_suspect, is_empty_destroy, meets_flags, step_of(slot).mistake.is_some())
+            let own_call = (meets_flags && !step_of(slot).replace.is_empty()).then_some(*slot);
+            (is_suspect, is_empty_destroy, meets_flags, own_call, step_of(slot).mistake.is_some())
         };
         let room =
             if invocation.command.edits_state() || invocation.is_encrypted { 0 } else { MAX_BATCH };

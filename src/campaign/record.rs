@@ -79,7 +79,7 @@ impl<'a> Campaign<'a> {
         sample: &Scenario,
     ) -> Result<()> {
         let standing = self.standing(id, &shown)?;
-        locked(&self.memory.repeats).count(&standing.id, &shown);
+        locked(&self.memory.repeats).count(&standing.id, &shown.fingerprint());
         let is_triaged = standing.status != Status::New;
         if is_triaged {
             self.listener.notify(Event::Waived(&standing.id, sample))?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::finding::Finding;
+use crate::finding::Fingerprint;
 use crate::oracle;
 use crate::scenario::{Feature, Features};
 use crate::strategies::Dice;
@@ -15,11 +15,11 @@ const FREQUENT: u32 = 12;
 pub(super) struct Repeats(BTreeMap<String, (u32, Features)>);
 
 impl Repeats {
-    pub(super) fn count(&mut self, id: &str, finding: &Finding) {
-        let (weight, _) =
-            self.0.entry(id.to_owned()).or_insert_with(|| (0, finding.fingerprint().features));
+    /// Counts one sighting of a bug, in this run or on record.
+    pub(super) fn count(&mut self, id: &str, Fingerprint { oracle, features, .. }: &Fingerprint) {
+        let (weight, _) = self.0.entry(id.to_owned()).or_insert_with(|| (0, features.clone()));
         // A failure also costs the other scenarios of its call a second run.
-        *weight += if finding.violation.oracle == oracle::CRASH { 2 } else { 1 };
+        *weight += if oracle == oracle::CRASH { 2 } else { 1 };
     }
 
     /// The weight of the repeats of each trigger, for a search that chooses its scenarios.

@@ -11,13 +11,17 @@ use crate::strategies::PackSeed;
 const PACK_SIZE: usize = 32;
 
 /// The scenarios of a chosen pack have many command sequences, so it takes more to fill its calls.
+/// The first is half as large, so that the search soon has results to learn from.
 const CHOSEN_PACK_SIZE: usize = 480;
 
 /// Chosen packs come in rounds: one large, one small, and the rest with a single scenario.
 const CHOSEN_ROUND: u64 = 12;
 
 /// A run that chooses its scenarios opens with packs of these sizes, which no seed changes.
-const COVERING_PACKS: [usize; 3] = [48, 120, 300];
+const COVERING_PACKS: &[usize] = &[48, 120];
+/// Against a baseline, it can afford one more: the baseline's part of it is cached, and the many bugs
+/// that both sides have in it cost nothing to recognise.
+const COVERING_PACKS_OF_GATE: &[usize] = &[48, 120, 300];
 
 /// One of several runs that split a seed's packs between them. `index` counts from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +52,8 @@ pub(crate) struct Schedule {
     remaining: u64,
     shard: Option<Shard>,
     pack_size: Option<usize>,
-    is_chosen: bool,
+    /// The sizes of the covering set's packs. `None` if scenarios run as they are drawn.
+    covering: Option<&'static [usize]>,
     next: u64,
     planned: u64,
 }
@@ -71,37 +76,42 @@ impl Schedule {
             remaining: cases.unwrap_or(u64::MAX),
             shard,
             pack_size,
-            is_chosen: false,
+            covering: None,
             next: 0,
             planned: 0,
         }
     }
 
     /// The same, with the sizes of pack that suit scenarios that are chosen.
-    pub(super) fn of_chosen(self) -> Self {
-        Self { is_chosen: true, ..self }
+    pub(super) fn of_chosen(self, has_baseline: bool) -> Self {
+        let sizes = if has_baseline { COVERING_PACKS_OF_GATE } else { COVERING_PACKS };
+        Self { covering: Some(sizes), ..self }
     }
 
     /// The packs of the covering set, whichever shard runs them.
     pub(super) fn opening(&self) -> impl Iterator<Item = PackSeed> + use<> {
-        Self { shard: None, ..*self }.take(COVERING_PACKS.len()).map(|plan| plan.seed)
+        Self { shard: None, ..*self }
+            .take(self.covering.map_or(0, <[_]>::len))
+            .map(|plan| plan.seed)
     }
 
     /// For a chosen pack after the covering set, its round and its place in that.
     fn in_round(&self, index: u64) -> Option<(u64, u64)> {
-        let later = index.checked_sub(COVERING_PACKS.len() as u64).filter(|_| self.is_chosen)?;
+        let later = index.checked_sub(self.covering?.len() as u64)?;
         Some((later / CHOSEN_ROUND, later % CHOSEN_ROUND))
     }
 
     /// Some results, such as the exit code, cover a whole call, so another scenario's changes can
     /// mask a wrong one. Some packs therefore hold a single scenario.
     fn kind_of_pack(&self, index: u64) -> (usize, Tuning) {
-        match (self.pack_size, self.in_round(index)) {
-            (Some(size), _) => (size, Tuning::Fast),
-            (_, Some((_, 4))) => (CHOSEN_PACK_SIZE, Tuning::Fast),
-            (_, Some((_, 9))) => (PACK_SIZE / 2, Tuning::Plain),
-            (_, Some(_)) => (1, Tuning::Plain),
-            _ if self.is_chosen => (COVERING_PACKS[index as usize], Tuning::Fast),
+        let shards = self.shard.map_or(1, |shard| shard.of);
+        match (self.pack_size, self.in_round(index), self.covering) {
+            (Some(size), ..) => (size, Tuning::Fast),
+            (_, Some((round, 4)), _) if round < shards => (CHOSEN_PACK_SIZE / 2, Tuning::Fast),
+            (_, Some((_, 4)), _) => (CHOSEN_PACK_SIZE, Tuning::Fast),
+            (_, Some((_, 9)), _) => (PACK_SIZE / 2, Tuning::Plain),
+            (_, Some(_), _) => (1, Tuning::Plain),
+            (.., Some(sizes)) => (sizes[index as usize], Tuning::Fast),
             _ => match index % 8 {
                 3 | 7 => (1, Tuning::Plain),
                 5 => (PACK_SIZE / 2, Tuning::Plain),
@@ -158,7 +168,7 @@ mod tests {
     #[test]
     fn each_shard_of_a_timed_run_gets_large_packs() {
         for shard in (2..=6).flat_map(|of| (1..=of).map(move |index| Shard { index, of })) {
-            let packs = Schedule::new(7, None, Some(shard), None).of_chosen().take(30);
+            let packs = Schedule::new(7, None, Some(shard), None).of_chosen(false).take(30);
             assert!(packs.map(|plan| plan.seed.size).contains(&CHOSEN_PACK_SIZE), "{shard:?}");
         }
     }

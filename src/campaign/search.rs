@@ -17,6 +17,7 @@ use super::recheck::RegressionBatch;
 use super::schedule::{PackPlan, Schedule};
 use super::{Campaign, CodeGuide, Corpus, Event};
 use crate::error::{Error, Result};
+use crate::finding::Regression;
 use crate::locked;
 
 use crate::scenario::Scenario;
@@ -84,10 +85,14 @@ impl Campaign<'_> {
         // Only a timed run adapts to its results, so that one with `--cases` is repeatable.
         let chooses = self.deadline.is_some()
             && self.subjects.iter().all(|subject| subject.traits().gives(Prediction));
-        let schedule = if chooses { schedule.of_chosen() } else { schedule };
+        let has_baseline = self.subjects.iter().all(|subject| subject.baseline.is_some());
+        let schedule = if chooses { schedule.of_chosen(has_baseline) } else { schedule };
         let chooser = self.deadline.filter(|_| chooses).map(|Deadline { budget, .. }| {
             Chooser::new(self.subjects, source, corpus, schedule.opening(), budget)
         });
+        if chooses && !has_baseline {
+            self.expect_records();
+        }
         let progress = Progress {
             schedule: schedule.peekable(),
             batches: self.batches()?,
@@ -110,6 +115,17 @@ impl Campaign<'_> {
         };
         let outcome = crate::in_parallel(0..jobs, |_| search.work());
         outcome.and(self.leave_all_unsettled())
+    }
+
+    /// Makes the search as wary of each bug on record as if it had run into it once.
+    fn expect_records(&self) {
+        let is_known = |record: &&Regression| {
+            self.subjects.iter().any(|subject| record.is_known_on(subject.identity()))
+        };
+        for Regression { id, fingerprints, .. } in self.store().all().filter(is_known) {
+            let repeats = &mut locked(&self.memory.repeats);
+            fingerprints.iter().take(1).for_each(|own| repeats.count(id, own));
+        }
     }
 }
 
@@ -301,7 +317,7 @@ impl<'a> Search<'_, 'a> {
                 .as_ref()
                 .filter(|_| !raw.violation.is_pervasive && !raw.violation.code.is_of_expression())
             {
-                chooser.note_failure(raw.pair.subject, &raw.evidence.scenario, &raw.violation)?;
+                chooser.note_failure(raw.pair.subject, &raw.evidence.scenario, &raw.violation);
             }
             self.campaign.backlog().waiting.push(raw);
         }

@@ -61,6 +61,7 @@ impl Situation<'_> {
                 })
                 .collect()
             }
+            _ if !value.any(&mut Value::is_derived) => Vec::new(),
             _ => value
                 .children()
                 .into_iter()

@@ -20,14 +20,20 @@ const MOVE_MODULE: Edit = (Feature::MoveModule, |it| it.refactor_module());
 const NO_REFRESH: Edit = (Feature::NoRefresh, |it| it.skip_refresh());
 const NARROW: Edit = (Feature::Target, |it| it.narrow());
 const DRIFT: Edit = (Feature::Drift, |it| it.drift());
+const FAIL: Edit = (Feature::FailBefore, |it| it.fail());
+const DEPOSE: Edit = (Feature::FailBefore, |it| it.depose());
+const TAINT: Edit = (Feature::Replace, |it| it.taint());
 const PLAN: Edit = (Feature::Plan, |it| it.switch_to(Command::Plan));
 const SAVED_PLAN: Edit = (Feature::SavedPlan, |it| it.switch_to(Command::SavedPlan));
-const REFRESH: Edit = (Feature::RefreshOnly, |it| it.switch_to(Command::RefreshOnly));
-const DESTROY: Edit = (Feature::Destroy, |it| it.switch_to(Command::Destroy));
+const REFRESH: Edit =
+    (Feature::RefreshOnly, |it| it.end_with(Command::SavedRefresh, Command::RefreshOnly));
+const DESTROY: Edit = (Feature::Destroy, |it| it.end_with(Command::SavedDestroy, Command::Destroy));
 
 /// Edits of the whole history, each with the edits of its last step that are tried on top.
-const PATHS: [(&[Edit], &[&[Edit]]); 3] = [
-    (&[], &[&[NO_REFRESH], &[REFRESH], &[DRIFT, REFRESH], &[DESTROY]]),
+const PATHS: [(&[Edit], &[&[Edit]]); 5] = [
+    (&[], &[&[NO_REFRESH], &[REFRESH], &[REFRESH, DRIFT], &[DESTROY], &[FAIL]]),
+    (&[DEPOSE], &[&[SAVED_PLAN]]),
+    (&[TAINT], &[&[]]),
     (
         &[REPEAT, WRAP, WRAP, REPEAT_MODULE],
         &[&[MOVE], &[MOVE_MODULE, PLAN], &[SAVED_PLAN, NO_REFRESH], &[NARROW]],
@@ -64,6 +70,16 @@ impl Variation<'_, '_> {
                 repair::scenario(&mut self.scenario);
             }
         }
+    }
+
+    /// A command with a saved plan does all that the plain one does, and shows more. Neither has
+    /// anything to act on in the first step, so they come after it.
+    fn end_with(&mut self, saved: Command, plain: Command) {
+        if let [first] = &self.scenario.steps[..] {
+            self.scenario.steps.push(first.config());
+        }
+        let is_offered = Feature::of_command(saved).into_iter().all(|one| self.dice.has(one));
+        self.switch_to(if is_offered { saved } else { plain });
     }
 
     fn repeat_module(&mut self) {

@@ -3,7 +3,7 @@
 use super::candidate::Candidate;
 use super::situation::{Situations, hash};
 use super::triggers::Triggers;
-use crate::scenario::Feature;
+use crate::scenario::{Feature, Features};
 
 /// A few situations share a counter, so that memory does not grow in a long run.
 const COUNTERS: u32 = 1 << 22;
@@ -14,6 +14,8 @@ const LEAST_RISK: f32 = 0.2;
 pub(super) struct Counts {
     counters: Vec<Counter>,
     pub triggers: Triggers,
+    /// A counter cannot say that a feature is unused, since it may be shared.
+    pub used: Features,
     /// How much the risk of a repeat counts, from 1 up.
     pub wariness: f32,
 }
@@ -29,6 +31,7 @@ impl Default for Counts {
         Self {
             counters: vec![Counter::default(); COUNTERS as usize],
             triggers: Triggers::default(),
+            used: Features::new(),
             wariness: 1.0,
         }
     }
@@ -45,6 +48,7 @@ impl Counts {
     pub(super) fn add_chosen(&mut self, candidate: &Candidate) {
         self.add(&candidate.situations);
         self.triggers.add_chosen(&candidate.features);
+        self.used.extend(&candidate.features);
     }
 
     pub(super) fn add_failure(&mut self, situations: &Situations, weight: u8) {

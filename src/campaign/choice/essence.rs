@@ -43,16 +43,17 @@ pub(crate) fn guesses(
         return Vec::new();
     }
     let mut all = facts(scenario, subject);
-    let Some(own) = all.remove(&violation.resource) else {
-        return vec![smallest(scenario, &all.into_values().unique().collect_vec(), subject)];
-    };
+    // An error is mostly about no instance, and then any may have caused it.
+    let own = all.remove(&violation.resource);
+    let wanted = own.map_or_else(|| all.into_values().unique().collect(), |own| vec![own]);
     let keeping = |start: &Scenario, is_kept: &dyn Fn(u32, Bearing) -> bool| {
-        let kept = own.iter().map(|(id, bearing)| (*id, *bearing));
-        smallest(start, &[kept.filter(|(id, bearing)| is_kept(*id, *bearing)).collect()], subject)
+        let mut kept = wanted.clone();
+        kept.iter_mut().for_each(|facts| facts.retain(|id, bearing| is_kept(*id, *bearing)));
+        smallest(start, &kept, subject)
     };
     let whole = keeping(scenario, &|_, _| true);
     let on_paths = keeping(&whole, &|_, bearing| bearing <= Bearing::Path);
-    let paths = own.iter().filter(|(_, bearing)| **bearing == Bearing::Path);
+    let paths = wanted.iter().flatten().filter(|(_, bearing)| **bearing == Bearing::Path).unique();
     let on_one = paths.map(|(id, _)| Some(*id)).chain([None]).map(|path| {
         keeping(&on_paths, &|id, bearing| bearing == Bearing::Decides || Some(id) == path)
     });

@@ -73,8 +73,8 @@ const PLACES_PER_EXPRESSIONS: usize = 24;
 /// After the covering set, each part of a large pack tries one rule in this many on other paths.
 const PARTS_PER_TURN: usize = 12;
 
-/// The pack of the covering set that uses every feature. Those around it keep to the lifecycle, and
-/// those after it count the finer situations too.
+/// The pack of the covering set that uses every feature. Those around it keep to the lifecycle.
+/// Those after it count the finer situations too.
 const PACK_OF_FEATURES: usize = 1;
 
 /// The covering set is drawn from this seed, whatever the run's is.
@@ -91,6 +91,8 @@ pub(super) struct Chooser<'a> {
     has_sweeps: bool,
     /// The first packs of every run, by index. Each is chosen once a job needs it or a later one.
     covering_set: Vec<(PackSeed, OnceLock<Result<Vec<Scenario>>>)>,
+    /// The part of it that its packs had no time for.
+    postponed: Mutex<Vec<Scenario>>,
 }
 
 impl<'a> Chooser<'a> {
@@ -109,8 +111,19 @@ impl<'a> Chooser<'a> {
         let covering_set = opening
             .map(|seed| (PackSeed { run: COVERING_SEED, ..seed }, OnceLock::new()))
             .collect();
-        let (pool, has_sweeps) = (Mutex::default(), budget >= sweep::LEAST_BUDGET);
-        Self { subjects, source, corpus, offers, offered, pool, has_sweeps, covering_set }
+        let has_sweeps = budget >= sweep::LEAST_BUDGET;
+        let (pool, postponed) = Default::default();
+        Self {
+            subjects,
+            source,
+            corpus,
+            offers,
+            offered,
+            pool,
+            has_sweeps,
+            covering_set,
+            postponed,
+        }
     }
 
     /// The first `count` packs of the covering set. They owe nothing to a corpus or to results, so
@@ -118,8 +131,10 @@ impl<'a> Chooser<'a> {
     fn covering(&self, count: usize) -> Result<Vec<&[Scenario]>> {
         let choose = |at: usize, seed: PackSeed| {
             let (spare, avoided) = match at {
+                0 => (0, Feature::extended()),
                 PACK_OF_FEATURES => (seed.size / 4, Features::new()),
-                _ => (0, Feature::extended()),
+                // Crowds take long to rehearse, and the packs before have had some.
+                _ => (0, &Feature::extended() | &[Feature::Crowd].into()),
             };
             let size = seed.size - spare;
             let steering = Steering { avoided, ..Steering::default() };
@@ -161,11 +176,24 @@ impl<'a> Chooser<'a> {
     ) -> Result<Vec<Scenario>> {
         let index = seed.index as usize;
         if let Some(covering) = self.covering(index + 1)?.get(index) {
-            return Ok(covering.iter().take(seed.size).cloned().collect());
+            let (now, later) = covering.split_at(seed.size.min(covering.len()));
+            locked(&self.postponed).extend_from_slice(later);
+            return Ok(now.to_vec());
         }
+        let postponed = self.take_postponed(seed.size);
+        if !postponed.is_empty() {
+            return Ok(postponed);
+        }
+        locked(&self.pool).count_failures();
         locked(&self.pool).counts.triggers.set_failures(repeats);
         locked(&self.pool).counts.wariness = (settling / SETTLING_AIM).clamp(1.0, MAX_WARINESS);
         self.fill(seed, steering)
+    }
+
+    /// None of them is worth engine calls of its own.
+    fn take_postponed(&self, room: usize) -> Vec<Scenario> {
+        let all = &mut *locked(&self.postponed);
+        all.drain(..if room > 1 { room.min(all.len()) } else { 0 }).collect()
     }
 
     fn fill(&self, seed: PackSeed, steering: &Steering) -> Result<Vec<Scenario>> {
@@ -269,25 +297,18 @@ impl<'a> Chooser<'a> {
     }
 
     /// Makes the search wary of the situation in which a violation was seen.
-    pub(super) fn note_failure(
-        &self,
-        subject: usize,
-        scenario: &Scenario,
-        violation: &Violation,
-    ) -> Result<()> {
-        self.covering(usize::MAX)?;
+    pub(super) fn note_failure(&self, subject: usize, scenario: &Scenario, violation: &Violation) {
         let situations = situations_at(scenario, violation, &self.subjects[subject]);
         // An error takes several times as long to shrink, since it spoils the calls that it is in.
         let weight = if violation.oracle == oracle::CRASH { 2 } else { 1 };
-        locked(&self.pool).counts.add_failure(&situations, weight);
-        Ok(())
+        locked(&self.pool).failures.push((situations, weight));
     }
 
     /// A cheap scenario for each feature that none has used, as far as the pack has room.
     fn with_unused_features(&self, seed: PackSeed) -> Result<Vec<Scenario>> {
         let mut pack = Vec::new();
         for feature in &self.offered {
-            if pack.len() == seed.size || locked(&self.pool).counts.of_feature(*feature) > 0 {
+            if pack.len() == seed.size || locked(&self.pool).counts.used.contains(feature) {
                 continue;
             }
             let steering = Steering {
@@ -396,7 +417,7 @@ mod tests {
             warn: |_| {},
         };
         let (source, subjects) = (Arc::clone(&subject.target).scenarios(scope).unwrap(), [subject]);
-        let schedule = Schedule::new(seed, None, None, None).of_chosen();
+        let schedule = Schedule::new(seed, None, None, None).of_chosen(false);
         let corpus = Mutex::default();
         let chooser = Chooser::new(&subjects, &*source, &corpus, schedule.opening(), budget);
         let next =

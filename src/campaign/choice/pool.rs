@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::candidate::{Candidate, Caution, Paid};
 use super::counts::Counts;
 use super::examples::{Example, Examples};
+use super::situation::Situations;
 use super::sweep::Sweeps;
 use crate::scenario::{Feature, Scenario};
 use crate::strategies::Dice;
@@ -24,6 +25,8 @@ pub(super) struct Pool {
     pub examples: Examples,
     /// Crowds are made of these. A known bug takes long to recognise in one, and they had none.
     pub passed: Examples,
+    /// These are not counted yet, since the covering set owes nothing to results.
+    pub failures: Vec<(Situations, u8)>,
     sweeps: Sweeps,
     waiting: Vec<Candidate>,
 }
@@ -64,6 +67,12 @@ impl Pool {
     pub(super) fn add(&mut self, candidates: Vec<Candidate>) {
         self.examples.renew(&candidates);
         self.waiting.extend(candidates);
+    }
+
+    pub(super) fn count_failures(&mut self) {
+        for (situations, weight) in self.failures.drain(..) {
+            self.counts.add_failure(&situations, weight);
+        }
     }
 
     pub(super) fn example(&self, dice: &mut Dice<'_>) -> Option<Example> {

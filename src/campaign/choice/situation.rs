@@ -218,13 +218,13 @@ fn rules_in_force(
     circumstances: &BTreeSet<Circumstance>,
 ) -> impl Iterator<Item = u32> {
     let rules = circumstances.iter().filter_map(move |one| one.rule(action));
-    // A rule may be right for an object that stays, and wrong for one that goes.
-    let goes = matches!(action, Some(Action::Delete | Action::Forget)).then_some(action);
+    // A rule may be right for an object that stays, and wrong for one that comes or goes.
+    let fate = action.filter(|it| [Action::Create, Action::Delete, Action::Forget].contains(it));
     let way = move |rule| {
         matches!(rule, Circumstance::Stale(_) | Circumstance::InheritsCreateFirst)
             .then(|| (action, way_of_replacing(circumstances)))
     };
-    rules.map(move |rule| hash((kind, rule, goes, way(rule)))).chain([hash((kind, action))])
+    rules.map(move |rule| hash((kind, rule, fate, way(rule)))).chain([hash((kind, action))])
 }
 
 /// The order of a replacement and its reason. Each has its own code, which may read a setting from
