@@ -144,7 +144,7 @@ mod tests {
         let whole = json!({"format": 1, "schemas": {"thing": {}}, "steps": steps});
         let scenario = Scenario::parse("", &whole.to_string()).unwrap();
         let violation = Violation { resource: "m.b".into(), ..Violation::default() };
-        let all = guesses(&scenario, &violation, &Subject::new("builtin").unwrap());
+        let all = guesses(&scenario, &violation, &Subject::new("tofu@1.11.5").unwrap());
         let outline = |one: &Scenario| {
             assert!(one.steps.len() == 2 && one.steps[1].replace.len() == 1);
             [Feature::Module, Feature::NoRefresh].map(|path| one.features().contains(&path))
