@@ -194,7 +194,7 @@ impl Lifecycle<'_> {
             .extend(dice.weighted(triggers.filter(|(_, to)| self.scope.check_trigger(to).is_ok())));
     }
 
-    fn flip_ignored(&self, dice: &mut Dice<'_>, resource: &mut Resource) {
+    pub(super) fn flip_ignored(&self, dice: &mut Dice<'_>, resource: &mut Resource) {
         if resource.ignore_changes.pop_first().is_some() {
             return;
         }

@@ -3,36 +3,57 @@
 
 use itertools::Itertools;
 
-use crate::scenario::{Feature, Mode, Resource, Scenario, Scope, Step, block_of};
+use super::Variation;
+use crate::scenario::{Command, Feature, Mode, Resource, Scenario, Scope, Step, block_of};
+use crate::strategies::lifecycle::Lifecycle;
 use crate::strategies::value::Values;
 use crate::strategies::{Dice, repair};
 
-/// Up to `count` histories that create an object of a type of `parent`'s, and then edit one attribute.
-/// They begin alike.
+const OBJECT: &str = "a";
+
+/// The chance in a hundred that the object has `ignore_changes`, and drifts in place of the edit.
+const DRIFT_SHARE: usize = 25;
+
+/// Up to `count` histories that create an object of a type of `parent`'s, and then change one
+/// attribute. They begin alike.
 pub(crate) fn with_one_edit(dice: &mut Dice<'_>, parent: &Scenario, count: usize) -> Vec<Scenario> {
-    let Some((kind, schema)) = dice.pick(&parent.schemas) else { return Vec::new() };
+    let focus = std::mem::replace(&mut dice.focus, [Feature::Zero].into());
+    let all = histories(dice, parent, count).unwrap_or_default();
+    dice.focus = focus;
+    all.into_iter().unique().filter(|one| one.check().is_ok()).collect()
+}
+
+fn histories(dice: &mut Dice<'_>, parent: &Scenario, count: usize) -> Option<Vec<Scenario>> {
+    let (kind, schema) = dice.pick(&parent.schemas)?;
     let settable = schema.attributes.iter().filter(|(_, one)| one.mode != Mode::Computed);
     // A collection has many more ways to be edited.
     let weighted = settable.map(|one| (if one.1.kind.is_scalar() { 1 } else { 4 }, one));
-    let Some((name, attribute)) = dice.weighted(weighted) else { return Vec::new() };
-    let focus = std::mem::replace(&mut dice.focus, [Feature::Zero].into());
-    let mut values = Values::at(dice, Scope::literal());
-    let body = values.body(&schema.attributes);
-    let step = |values| {
-        let values = repair::literal(&block_of(&parent.schemas, kind), &values, &|_| false);
-        Step::apply(vec![Resource { values, ..Resource::new("a", kind) }])
-    };
+    let (name, attribute) = dice.weighted(weighted)?;
+    let (block, scope) = (block_of(&parent.schemas, kind), Scope::literal());
+    let values = Values::at(dice, scope).body(&schema.attributes);
+    let mut object = Resource { values, ..Resource::new(OBJECT, kind) };
+    let drifts = dice.uses(Feature::Drift, DRIFT_SHARE);
+    if drifts {
+        Lifecycle { block, scope }.flip_ignored(dice, &mut object);
+    }
     let history = |_| {
-        let mut edited = body.clone();
-        values.edit_attribute(&mut edited, name, attribute, &[]);
-        let steps = vec![step(body.clone()), step(edited)];
-        let mut scenario = Scenario::new(parent.schemas.clone(), steps);
-        repair::drop_unused_schemas(&mut scenario);
-        scenario
+        let mut edited = object.clone();
+        if !drifts {
+            Values::at(dice, scope).edit_attribute(&mut edited.values, name, attribute, &[]);
+        }
+        let steps = [object.clone(), edited].map(|one| Step::apply(vec![one]));
+        let scenario = Scenario::new(parent.schemas.clone(), steps.into());
+        let mut variation = Variation { dice, scenario, block: OBJECT.to_owned() };
+        if drifts {
+            if variation.dice.uses(Feature::RefreshOnly, 60) {
+                variation.switch_to(Command::RefreshOnly);
+            }
+            variation.drift();
+        }
+        repair::drop_unused_schemas(&mut variation.scenario);
+        variation.scenario
     };
-    let all = (0..count).map(history).unique().filter(|one| one.check().is_ok()).collect();
-    dice.focus = focus;
-    all
+    Some((0..count).map(history).collect())
 }
 
 #[cfg(test)]
@@ -52,7 +73,7 @@ mod tests {
                 let [old, new] = [0, 1].map(|at| &one.steps[at].resources[0].values);
                 let paths = old.differences(new).into_iter().map(|found| found.path).collect_vec();
                 assert!(paths.iter().map(|path| path.root()).all_equal());
-                edited += usize::from(!paths.is_empty());
+                edited += usize::from(!paths.is_empty() || !one.steps[1].drift.is_empty());
             }
         }
         assert!(edited > 300, "{edited}");

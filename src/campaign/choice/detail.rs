@@ -83,16 +83,17 @@ fn of_lifecycle(step: &Step, one: &Encounter) -> impl Iterator<Item = (u32, f32)
 }
 
 fn of_values(step: &Step, declared: &Resource, expected: &Expected) -> Vec<(u32, f32)> {
-    let Expected { block, prior, kept, instance, .. } = expected;
+    let Expected { action, block, prior, kept, instance, .. } = expected;
     let Some(held) = instance.as_ref().filter(|_| !prior.is_null()) else { return Vec::new() };
     let ignored_drift = |drift: &Difference<'_>| {
         let entry = declared.ignore_changes.iter().find(|path| path.overlaps(&drift.path))?;
         let how = (Feature::of_ignored(entry, block), step.command.only_refreshes());
+        let how = (how, drift.left.is_null(), drift.right.is_null());
         (!drift.is_null_against_empty()).then(|| (hash(how), IGNORED_DRIFT))
     };
     let only_edit = prior.differences(kept).into_iter().exactly_one().ok();
     let only_edit = only_edit.filter(|edit| edit.right.is_known());
-    let transition = only_edit.map(|edit| (transition(&edit, block), TRANSITION));
+    let transition = only_edit.map(|edit| (hash((transition(&edit, block), action)), TRANSITION));
     held.values.differences(prior).iter().filter_map(ignored_drift).chain(transition).collect()
 }
 
@@ -104,7 +105,8 @@ fn transition(edit: &Difference<'_>, block: &Type) -> u32 {
     let is_in_map = matches!(holder, Some(Type::Map(_)));
     hash((
         [edit.left, edit.right].map(emptiness),
-        collection.map(std::mem::discriminant),
+        collection
+            .map(|kind| (std::mem::discriminant(kind), kind.element() == Some(&Type::String))),
         is_in_map,
     ))
 }
