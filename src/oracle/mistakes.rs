@@ -47,10 +47,11 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                     .shown_by(Witness::Prints(MISTAKEN_SECRET.into())),
             );
         }
-        let has_other_cause = run.forecast.refusals.iter().any(|(why, _)| *why != Waiver::Mistaken);
+        let other_causes =
+            || run.forecast.refusals.iter().filter(|(why, _)| *why != Waiver::Mistaken);
         if said.is_valid
             && mistake.is_static(run.step)
-            && !has_other_cause
+            && other_causes().next().is_none()
             && let Some(error) = errors().find(|one| one.has_place)
         {
             let violation =
@@ -60,7 +61,11 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
         if !mistake.must_be_refused(run.step) {
             continue;
         }
+        let has_other_cause = |error: &Failure| {
+            other_causes().flat_map(|(_, phrases)| *phrases).any(|one| error.text().contains(one))
+        };
         let needs_place = !matches!(mistake.flaw, Some(Flaw::Itself | Flaw::OwnInstance))
+            && !errors().all(has_other_cause)
             && mistake.place != Place::ChangedVariable;
         let write = run.record.calls.iter().find(|call| call.operation.is_write());
         match (&said.failure, write) {
@@ -115,6 +120,19 @@ mod tests {
         run.assert_passes(&RULE);
         run.trace[0].said.warnings.push(MISTAKEN_SECRET.into());
         run.assert_fails(&RULE, "a sensitive value in for-each is printed");
+    }
+
+    #[test]
+    fn an_error_that_comes_before_the_mistake_needs_no_place() {
+        let imported = json!([{"name": "a", "type": "thing", "import": true}]);
+        let mistake = json!({"block": "a", "place": "for-each", "flaw": "secret"});
+        let last = json!({"resources": imported, "mistake": mistake});
+        let mut run = Fixture::run(json!([{"resources": imported}, {"resources": []}, last]));
+        let error = |summary| Some(Failure::new(FailureKind::Error, summary, ""));
+        run.trace[2].said.failure = error("Cannot import non-existent remote object");
+        run.assert_passes(&RULE);
+        run.trace[2].said.failure = error("Invalid");
+        run.assert_fails(&RULE, "an error gives no place in the source: Invalid");
     }
 
     #[test]
