@@ -128,6 +128,7 @@ mod tests {
         let mistake = json!({"block": "a", "place": "for-each", "flaw": "secret"});
         let last = json!({"resources": imported, "mistake": mistake});
         let mut run = Fixture::run(json!([{"resources": imported}, {"resources": []}, last]));
+        run.trace[2].before.clear();
         let error = |summary| Some(Failure::new(FailureKind::Error, summary, ""));
         run.trace[2].said.failure = error("Cannot import non-existent remote object");
         run.assert_passes(&RULE);
