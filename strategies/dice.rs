@@ -3,7 +3,7 @@
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
-use crate::scenario::{Feature, Features};
+use crate::scenario::{Command, Feature, Features};
 
 pub(crate) struct Dice<'a> {
     /// Gives a number below its argument.
@@ -45,6 +45,10 @@ impl<'a> Dice<'a> {
 
     pub(crate) fn has(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
+    }
+
+    pub(crate) fn has_command(&self, command: Command) -> bool {
+        Feature::of_command(command).is_none_or(|one| self.has(one))
     }
 
     /// Whether to use `feature` here: with `chance` percent if it is switched on, more if in focus.

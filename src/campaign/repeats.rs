@@ -10,6 +10,11 @@ use crate::strategies::Dice;
 /// A bug is frequent once its repeats weigh this much.
 const FREQUENT: u32 = 12;
 
+/// An error costs double: it spoils the call that it is in, so the other scenarios there run again.
+pub(super) fn cost_of_repeat(oracle: &str) -> u8 {
+    if oracle == oracle::CRASH { 2 } else { 1 }
+}
+
 /// By id: the weight of a bug's repeats, and the features of its scenario.
 #[derive(Default)]
 pub(super) struct Repeats(BTreeMap<String, (u32, Features)>);
@@ -18,8 +23,7 @@ impl Repeats {
     /// Counts one sighting of a bug, in this run or on record.
     pub(super) fn count(&mut self, id: &str, Fingerprint { oracle, features, .. }: &Fingerprint) {
         let (weight, _) = self.0.entry(id.to_owned()).or_insert_with(|| (0, features.clone()));
-        // A failure also costs the other scenarios of its call a second run.
-        *weight += if oracle == oracle::CRASH { 2 } else { 1 };
+        *weight += u32::from(cost_of_repeat(oracle));
     }
 
     /// The weight of the repeats of each trigger, for a search that chooses its scenarios.

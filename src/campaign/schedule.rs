@@ -17,11 +17,14 @@ const CHOSEN_PACK_SIZE: usize = 480;
 /// Chosen packs come in rounds: one large, one small, and the rest with a single scenario.
 const CHOSEN_ROUND: u64 = 12;
 
-/// A run that chooses its scenarios opens with packs of these sizes, which no seed changes.
-const COVERING_PACKS: &[usize] = &[48, 120];
-/// Against a baseline, it can afford one more: the baseline's part of it is cached, and the many bugs
-/// that both sides have in it cost nothing to recognise.
-const COVERING_PACKS_OF_GATE: &[usize] = &[48, 120, 300];
+/// A run that chooses its scenarios opens with packs of these sizes, which no seed changes. Only a run
+/// against a baseline can afford the last: the baseline's part of it is cached, and the many bugs that
+/// both sides have in it cost nothing to recognise.
+const COVERING_PACKS: &[usize] = &[48, 120, 300];
+
+/// The one of those that uses every feature. The others keep to the lifecycle, and the one after it
+/// counts the finer situations too.
+pub(super) const PACK_OF_FEATURES: usize = 1;
 
 /// One of several runs that split a seed's packs between them. `index` counts from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,7 +87,8 @@ impl Schedule {
 
     /// The same, with the sizes of pack that suit scenarios that are chosen.
     pub(super) fn of_chosen(self, has_baseline: bool) -> Self {
-        let sizes = if has_baseline { COVERING_PACKS_OF_GATE } else { COVERING_PACKS };
+        let sizes =
+            if has_baseline { COVERING_PACKS } else { &COVERING_PACKS[..=PACK_OF_FEATURES] };
         Self { covering: Some(sizes), ..self }
     }
 

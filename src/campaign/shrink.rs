@@ -300,8 +300,8 @@ pub(super) fn in_packs<'a>(
     shrinkers: &mut [Shrinker<'a>],
 ) -> Result<()> {
     let subject = &investigator.executor.subjects[investigator.pair.subject];
-    for one in shrinkers.iter_mut().filter(|one| !one.only_guesses && one.explained.is_none()) {
-        if subject.traits().gives(Prediction) {
+    if subject.traits().gives(Prediction) {
+        for one in shrinkers.iter_mut().filter(|one| !one.only_guesses && one.explained.is_none()) {
             one.combinations.extend(essence::guesses(&one.best, &one.violation, subject));
         }
     }

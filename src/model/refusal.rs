@@ -56,14 +56,12 @@ impl Situation<'_> {
                     || expected.marks_may_change)
         };
         let is_not_created = |name: &String| {
-            let held = self.state.0.iter().filter(|instance| address::covers(name, &instance.name));
-            let live = held
-                .filter(|instance| !step.refresh || self.world.contains_key(&instance.id))
-                .count();
+            let held = || self.state.0.iter().filter(|one| address::covers(name, &one.name));
             let declared =
                 || self.layout().managed().filter(|one| address::covers(name, &one.name));
-            live == 0
-                || live != declared().count()
+            held().next().is_none()
+                || held().count() != declared().count()
+                || held().any(|one| step.refresh && !self.world.contains_key(&one.id))
                 || declared().any(|one| self.state.current(&one.name).is_none())
         };
         let named = || step.replace.iter().chain(&step.targets).chain(&step.excludes);

@@ -370,7 +370,8 @@ impl<'a> Order<'a> {
             );
             let excuse = is_named
                 .then_some(Waiver::ApplyNamesDependency)
-                .or(is_released(needed).then_some(Waiver::DependencyWithdrawn));
+                .or(is_released(needed).then_some(Waiver::DependencyWithdrawn))
+                .or(self.is_cut_off(name, needed).then_some(Waiver::LinkIsGone));
             self.verdict.violate_unless(excuse, violation);
         }
     }
@@ -472,6 +473,22 @@ mod tests {
         run.assert_exempts(&RULE, Waiver::LinkIsGone);
         run.scenario.steps[0].resources[2].depends_on.insert("a".into());
         run.assert_fails(&RULE, "a dependency is deleted before its dependent");
+    }
+
+    #[test]
+    fn a_survivor_keeps_what_it_needed_through_a_lost_object_unless_state_has_just_the_links() {
+        let after = |name: &str, needs: &[&str]| json!({"name": name, "type": "thing", "depends_on": needs});
+        let config = [after("a", &[]), after("b", &["a"]), after("c", &["b"])];
+        let last =
+            json!({"drift": [{"delete": {"resource": "b"}}], "resources": [after("c", &[])]});
+        let mut run = Fixture::run(json!([{"resources": config}, last]));
+        run.scenario.steps[1].resources.clear();
+        run.scenario.steps[1].excludes.insert("c".into());
+        run.assert_fails(&RULE, "a dependency is deleted while its dependent survives");
+        run.traits.depends_by_block = false;
+        run.assert_exempts(&RULE, Waiver::LinkIsGone);
+        run.scenario.steps[0].resources[2].depends_on.insert("a".into());
+        run.assert_fails(&RULE, "a dependency is deleted while its dependent survives");
     }
 
     #[test]

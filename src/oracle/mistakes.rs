@@ -47,11 +47,9 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                     .shown_by(Witness::Prints(MISTAKEN_SECRET.into())),
             );
         }
-        let other_causes =
-            || run.forecast.refusals.iter().filter(|(why, _)| *why != Waiver::Mistaken);
         if said.is_valid
             && mistake.is_static(run.step)
-            && other_causes().next().is_none()
+            && run.forecast.refusals.iter().all(|(why, _)| *why == Waiver::Mistaken)
             && let Some(error) = errors().find(|one| one.has_place)
         {
             let violation =
@@ -62,7 +60,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             continue;
         }
         let has_other_cause = |error: &Failure| {
-            other_causes().flat_map(|(_, phrases)| *phrases).any(|one| error.text().contains(one))
+            run.grounds_for(error, case.traits).iter().any(|why| *why != Waiver::Mistaken)
         };
         let needs_place = !matches!(mistake.flaw, Some(Flaw::Itself | Flaw::OwnInstance))
             && !errors().all(has_other_cause)

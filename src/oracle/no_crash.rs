@@ -44,14 +44,7 @@ fn waiver(case: &Case<'_>, run: &StepRun<'_>, failure: &Failure) -> Option<Waive
     match failure.kind {
         FailureKind::Error if has_conflict => Some(Waiver::AddressConflict),
         FailureKind::Error if run.step.mistake.is_some() && failure.admits_bug() => None,
-        FailureKind::Error => {
-            let said = failure.text();
-            let mut predicted =
-                run.forecast.refusals.iter().filter(|(waiver, _)| waiver.holds_for(case.traits));
-            predicted
-                .find(|(_, phrases)| phrases.iter().any(|phrase| said.contains(phrase)))
-                .map(|(waiver, _)| *waiver)
-        }
+        FailureKind::Error => run.grounds_for(failure, case.traits).first().copied(),
         FailureKind::Refusal => {
             let was_accepted = case
                 .apply_before(run)

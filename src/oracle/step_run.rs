@@ -11,7 +11,7 @@ use crate::model::{Expected, Forecast, Situation};
 use crate::scenario::{
     Command, LABEL, Layout, NULL, Path, Reference, Removal, Step, Value, address,
 };
-use crate::trace::{Action, Change, Instance, Record, State};
+use crate::trace::{Action, Change, Failure, Instance, Record, State, Traits};
 use crate::waiver::Waiver;
 
 pub(crate) struct StepRun<'a> {
@@ -119,6 +119,15 @@ impl<'a> StepRun<'a> {
     /// A step with a mistake never counts, since the model knows only the config without it.
     pub(crate) fn succeeded(&self) -> bool {
         self.record.said.failure.is_none() && self.step.mistake.is_none()
+    }
+
+    /// The grounds for refusing this step that the error gives.
+    pub(super) fn grounds_for(&self, error: &Failure, traits: &Traits) -> Vec<Waiver> {
+        let said = error.text();
+        let given = self.forecast.refusals.iter().filter(|(waiver, phrases)| {
+            waiver.holds_for(traits) && phrases.iter().any(|phrase| said.contains(phrase))
+        });
+        given.map(|(waiver, _)| *waiver).collect()
     }
 
     pub(crate) fn was_killed(&self) -> bool {

@@ -69,11 +69,8 @@ impl Variation<'_, '_> {
 
     pub(super) fn change_command(&mut self) {
         let old = self.last().command;
-        let offered = COMMANDS.into_iter().filter(|(_, command)| {
-            let features = Feature::of_command(*command).into_iter();
-            *command != old && features.into_iter().all(|one| self.dice.has(one))
-        });
-        let offered: Vec<_> = offered.collect();
+        let is_offered = |(_, one): &(usize, Command)| *one != old && self.dice.has_command(*one);
+        let offered: Vec<_> = COMMANDS.into_iter().filter(is_offered).collect();
         self.dice.weighted(offered).into_iter().for_each(|command| self.switch_to(command));
     }
 

@@ -8,29 +8,30 @@ use crate::scenario::{Command, Feature, Scenario, address};
 use crate::strategies::shrink::{GeneratedTypes, slice};
 use crate::strategies::{Dice, repair};
 
-/// An edit, with a feature that it needs.
-type Edit = (Feature, fn(&mut Variation<'_, '_>));
+/// An edit that is made, not drawn, with a feature that it needs.
+type FixedEdit = (Feature, fn(&mut Variation<'_, '_>));
 
-const REPEAT: Edit = (Feature::Count, |it| it.repeat_sparingly(&it.block.clone()));
-const ENCLOSE: Edit = (Feature::Module, |it| it.enclose());
-const WRAP: Edit = (Feature::Module, |it| it.wrap());
-const REPEAT_MODULE: Edit = (Feature::RepeatedModule, |it| it.repeat_module());
-const MOVE: Edit = (Feature::Move, |it| it.refactor());
-const MOVE_MODULE: Edit = (Feature::MoveModule, |it| it.refactor_module());
-const NO_REFRESH: Edit = (Feature::NoRefresh, |it| it.skip_refresh());
-const NARROW: Edit = (Feature::Target, |it| it.narrow());
-const DRIFT: Edit = (Feature::Drift, |it| it.drift());
-const FAIL: Edit = (Feature::FailBefore, |it| it.fail());
-const DEPOSE: Edit = (Feature::FailBefore, |it| it.depose());
-const TAINT: Edit = (Feature::Replace, |it| it.taint());
-const PLAN: Edit = (Feature::Plan, |it| it.switch_to(Command::Plan));
-const SAVED_PLAN: Edit = (Feature::SavedPlan, |it| it.switch_to(Command::SavedPlan));
-const REFRESH: Edit =
+const REPEAT: FixedEdit = (Feature::Count, |it| it.repeat_sparingly(&it.block.clone()));
+const ENCLOSE: FixedEdit = (Feature::Module, |it| it.enclose());
+const WRAP: FixedEdit = (Feature::Module, |it| it.wrap());
+const REPEAT_MODULE: FixedEdit = (Feature::RepeatedModule, |it| it.repeat_module());
+const MOVE: FixedEdit = (Feature::Move, |it| it.refactor());
+const MOVE_MODULE: FixedEdit = (Feature::MoveModule, |it| it.refactor_module());
+const NO_REFRESH: FixedEdit = (Feature::NoRefresh, |it| it.skip_refresh());
+const NARROW: FixedEdit = (Feature::Target, |it| it.narrow());
+const DRIFT: FixedEdit = (Feature::Drift, |it| it.drift());
+const FAIL: FixedEdit = (Feature::FailBefore, |it| it.fail());
+const DEPOSE: FixedEdit = (Feature::FailBefore, |it| it.depose());
+const TAINT: FixedEdit = (Feature::Replace, |it| it.taint());
+const PLAN: FixedEdit = (Feature::Plan, |it| it.switch_to(Command::Plan));
+const SAVED_PLAN: FixedEdit = (Feature::SavedPlan, |it| it.switch_to(Command::SavedPlan));
+const REFRESH: FixedEdit =
     (Feature::RefreshOnly, |it| it.end_with(Command::SavedRefresh, Command::RefreshOnly));
-const DESTROY: Edit = (Feature::Destroy, |it| it.end_with(Command::SavedDestroy, Command::Destroy));
+const DESTROY: FixedEdit =
+    (Feature::Destroy, |it| it.end_with(Command::SavedDestroy, Command::Destroy));
 
 /// Edits of the whole history, each with the edits of its last step that are tried on top.
-const PATHS: [(&[Edit], &[&[Edit]]); 5] = [
+const PATHS: [(&[FixedEdit], &[&[FixedEdit]]); 5] = [
     (&[], &[&[NO_REFRESH], &[REFRESH], &[REFRESH, DRIFT], &[DESTROY], &[FAIL]]),
     (&[DEPOSE], &[&[SAVED_PLAN]]),
     (&[TAINT], &[&[]]),
@@ -51,11 +52,11 @@ pub(crate) fn on_other_paths(
     let mut all = Vec::new();
     for (of_history, endings) in PATHS {
         let Some(mut variation) = Variation::at(dice, plain.clone(), place) else { break };
-        variation.make(of_history);
+        variation.make_all(of_history);
         let start = variation.scenario.clone();
         for ending in endings {
             variation.scenario.clone_from(&start);
-            variation.make(ending);
+            variation.make_all(ending);
             all.push(variation.scenario.clone());
         }
     }
@@ -63,7 +64,7 @@ pub(crate) fn on_other_paths(
 }
 
 impl Variation<'_, '_> {
-    fn make(&mut self, edits: &[Edit]) {
+    fn make_all(&mut self, edits: &[FixedEdit]) {
         for (needed, edit) in edits {
             if self.dice.has(*needed) {
                 edit(self);
@@ -78,8 +79,7 @@ impl Variation<'_, '_> {
         if let [first] = &self.scenario.steps[..] {
             self.scenario.steps.push(first.config());
         }
-        let is_offered = Feature::of_command(saved).into_iter().all(|one| self.dice.has(one));
-        self.switch_to(if is_offered { saved } else { plain });
+        self.switch_to(if self.dice.has_command(saved) { saved } else { plain });
     }
 
     fn repeat_module(&mut self) {

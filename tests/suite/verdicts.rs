@@ -407,6 +407,27 @@ fn pulumi_may_keep_what_an_entry_pending_replacement_needs() {
     passes("pulumi@3.246.0", &steps);
 }
 
+#[test]
+fn pulumi_may_refuse_a_component_as_target_once_a_refresh_has_dropped_its_child() {
+    let k = json!({"name": "k", "role": "module"});
+    let [b, y] = ["k.b", "k.y"].map(|name| json!({"name": name, "type": "thing"}));
+    let drift = json!([{"delete": {"resource": "k.b"}}]);
+    let steps = json!([
+        {"resources": [k, b, y]},
+        {"command": "destroy", "targets": ["k"], "drift": drift, "resources": [k, b]},
+    ]);
+    passes("pulumi@3.246.0", &steps);
+}
+
+#[test]
+fn a_taint_of_a_block_that_has_lost_its_count_names_none_of_its_old_instances() {
+    let steps = json!([
+        {"resources": [{"name": "a", "type": "thing", "repeat": {"count": 1}}]},
+        {"command": "taint", "targets": ["a"], "resources": [{"name": "a", "type": "thing"}]},
+    ]);
+    passes("pulumi@3.246.0", &steps);
+}
+
 /// Asserts that a history of resources without attributes gives no finding that is not on record.
 fn passes(engine: &str, steps: &serde_json::Value) {
     let sandbox = Sandbox::new();

@@ -23,10 +23,12 @@ use self::candidate::{Candidate, Paid, situations_at};
 use self::detail::Detail;
 use self::pool::{Pool, Room};
 use super::Corpus;
+use super::repeats::cost_of_repeat;
+use super::schedule::PACK_OF_FEATURES;
 use crate::engine::Layer;
 use crate::error::{Error, Result};
 use crate::locked;
-use crate::oracle::{self, Violation};
+use crate::oracle::Violation;
 use crate::process::check_interrupt;
 use crate::scenario::{Feature, Features, Scenario};
 use crate::strategies::{
@@ -72,10 +74,6 @@ const PLACES_PER_EXPRESSIONS: usize = 24;
 
 /// After the covering set, each part of a large pack tries one rule in this many on other paths.
 const PARTS_PER_TURN: usize = 12;
-
-/// The pack of the covering set that uses every feature. Those around it keep to the lifecycle.
-/// Those after it count the finer situations too.
-const PACK_OF_FEATURES: usize = 1;
 
 /// The covering set is drawn from this seed, whatever the run's is.
 const COVERING_SEED: u64 = 0;
@@ -184,10 +182,15 @@ impl<'a> Chooser<'a> {
         if !postponed.is_empty() {
             return Ok(postponed);
         }
-        locked(&self.pool).count_failures();
-        locked(&self.pool).counts.triggers.set_failures(repeats);
-        locked(&self.pool).counts.wariness = (settling / SETTLING_AIM).clamp(1.0, MAX_WARINESS);
+        self.grow_wary(repeats, settling);
         self.fill(seed, steering)
+    }
+
+    fn grow_wary(&self, repeats: BTreeMap<Features, u32>, settling: f32) {
+        let pool = &mut *locked(&self.pool);
+        pool.count_failures();
+        pool.counts.triggers.set_failures(repeats);
+        pool.counts.wariness = (settling / SETTLING_AIM).clamp(1.0, MAX_WARINESS);
     }
 
     /// None of them is worth engine calls of its own.
@@ -299,9 +302,7 @@ impl<'a> Chooser<'a> {
     /// Makes the search wary of the situation in which a violation was seen.
     pub(super) fn note_failure(&self, subject: usize, scenario: &Scenario, violation: &Violation) {
         let situations = situations_at(scenario, violation, &self.subjects[subject]);
-        // An error takes several times as long to shrink, since it spoils the calls that it is in.
-        let weight = if violation.oracle == oracle::CRASH { 2 } else { 1 };
-        locked(&self.pool).failures.push((situations, weight));
+        locked(&self.pool).failures.push((situations, cost_of_repeat(violation.oracle)));
     }
 
     /// A cheap scenario for each feature that none has used, as far as the pack has room.

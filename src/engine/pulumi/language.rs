@@ -95,6 +95,10 @@ pub(crate) fn options(
         let covered = if covered.is_empty() { vec![outer] } else { covered };
         covered.into_iter().map(|name| urn(name, outer)).collect_vec()
     };
+    // A taint names one instance: `a` is not `a[0]`.
+    if step.command == Command::Taint {
+        return step.targets.iter().map(|name| names.urn(name)).collect();
+    }
     if step.command.edits_state() {
         return step.targets.iter().flat_map(urns).collect();
     }
