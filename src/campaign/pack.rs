@@ -388,6 +388,37 @@ mod tests {
         }
     }
 
+    /// Runs `builtin`, and notes how many scenarios share each call that forces a replacement.
+    struct ReplacingCalls(Vec<usize>);
+
+    impl Workspace for ReplacingCalls {
+        fn run(&mut self, batch: &mut Batch<'_>) -> Result<Option<Failure>> {
+            if batch.members.iter().any(|member| !member.step().replace.is_empty()) {
+                self.0.push(batch.members.len());
+            }
+            Builtin::default().run(batch)
+        }
+    }
+
+    #[test]
+    fn a_trigger_beside_a_forced_replacement_shares_no_fast_call_with_another() {
+        let scenarios = ["b", "c"].map(|name| {
+            let config = json!([
+                {"name": "a", "type": "thing"},
+                {"name": name, "type": "thing", "replace_triggered_by": [{"$ref": "a.id"}]},
+            ]);
+            let steps = json!([{"resources": config}, {"replace": ["a"], "resources": config}]);
+            let whole = json!({"format": 1, "schemas": {"thing": {}}, "steps": steps});
+            Scenario::parse("", &whole.to_string()).unwrap()
+        });
+        let calls = |tuning| {
+            let (mut calls, all) = (ReplacingCalls(Vec::new()), scenarios.each_ref());
+            run(&mut calls, &SimulatedCloud, &Traits::default(), &all, tuning, false).unwrap();
+            calls.0
+        };
+        assert_eq!([Tuning::Fast, Tuning::Plain].map(calls), [vec![1, 1], vec![2]]);
+    }
+
     #[test]
     fn a_scenario_that_breaks_a_call_costs_the_others_nothing() {
         let mut schedule = Schedule::new(1, None, None, Some(20));

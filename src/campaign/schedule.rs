@@ -178,6 +178,15 @@ mod tests {
     }
 
     #[test]
+    fn a_baseline_adds_one_pack_to_the_covering_set_and_changes_none() {
+        let [plain, gate] = [false, true].map(|has_baseline| {
+            let opening = Schedule::new(7, None, None, None).of_chosen(has_baseline).opening();
+            opening.map(|seed| (seed.first, seed.size)).collect_vec()
+        });
+        assert!(gate.starts_with(&plain) && gate.len() == plain.len() + 1);
+    }
+
+    #[test]
     fn shards_add_up_to_the_whole() {
         let sharded = (1..=3)
             .flat_map(|index| scenarios(Some(Shard { index, of: 3 })))

@@ -401,31 +401,57 @@ mod tests {
 
     const SHORT: Duration = Duration::from_secs(60);
 
-    /// The covering set, and the next full pack.
-    fn first_packs(
+    fn with_chooser<T>(
         subject: Subject,
-        seed: u64,
+        schedule: &Schedule,
         budget: Duration,
-    ) -> (Vec<Scenario>, Vec<Scenario>) {
+        work: impl FnOnce(&Chooser<'_>) -> T,
+    ) -> T {
         let scope = Scope {
             resources: &[],
             examples: &[],
             schema: None,
             aim: Default::default(),
             functions: Vec::new(),
-            seed,
+            seed: schedule.opening().next().unwrap().run,
             may_adapt: true,
             warn: |_| {},
         };
         let (source, subjects) = (Arc::clone(&subject.target).scenarios(scope).unwrap(), [subject]);
-        let schedule = Schedule::new(seed, None, None, None).of_chosen(false);
-        let corpus = Mutex::default();
-        let chooser = Chooser::new(&subjects, &*source, &corpus, schedule.opening(), budget);
-        let next =
-            schedule.filter(|plan| plan.seed.size > 1).nth(chooser.covering_set.len()).unwrap();
-        let covering = chooser.covering(usize::MAX).unwrap().concat();
-        chooser.note_passes(&covering.iter().collect_vec());
-        (covering, chooser.pack(next.seed, &Steering::default(), BTreeMap::new(), 0.0).unwrap())
+        work(&Chooser::new(&subjects, &*source, &Mutex::default(), schedule.opening(), budget))
+    }
+
+    fn pack(chooser: &Chooser<'_>, seed: PackSeed) -> Vec<Scenario> {
+        chooser.pack(seed, &Steering::default(), BTreeMap::new(), 0.0).unwrap()
+    }
+
+    /// The covering set, and the next full pack.
+    fn first_packs(
+        subject: Subject,
+        seed: u64,
+        budget: Duration,
+    ) -> (Vec<Scenario>, Vec<Scenario>) {
+        let schedule = || Schedule::new(seed, None, None, None).of_chosen(false);
+        with_chooser(subject, &schedule(), budget, |chooser| {
+            let mut full = schedule().filter(|plan| plan.seed.size > 1);
+            let next = full.nth(chooser.covering_set.len()).unwrap();
+            let covering = chooser.covering(usize::MAX).unwrap().concat();
+            chooser.note_passes(&covering.iter().collect_vec());
+            (covering, pack(chooser, next.seed))
+        })
+    }
+
+    #[test]
+    fn what_a_shortened_covering_pack_leaves_out_runs_in_the_next_pack_with_room() {
+        let schedule = Schedule::new(1, None, None, None).of_chosen(false);
+        with_chooser(Subject::new("builtin").unwrap(), &schedule, SHORT, |chooser| {
+            let first = schedule.opening().next().unwrap();
+            let later = PackSeed { index: chooser.covering_set.len() as u64, ..first };
+            let [start, rest] =
+                [PackSeed { size: 5, ..first }, later].map(|seed| pack(chooser, seed));
+            assert_eq!(start.len(), 5);
+            assert!([start, rest].concat() == chooser.covering(1).unwrap()[0]);
+        });
     }
 
     #[test]
