@@ -282,27 +282,32 @@ impl<'a> Campaign<'a> {
                     fails.filter(|fails| is_nearest || has_room(fails) && is_telling(fails))
                 {
                     tried.push(fails);
-                    expectations.push((place, (at, fails)));
+                    expectations.push((place, (at, fails, Arc::clone(&witness))));
                 }
             }
         }
-        for (place, expected) in expectations.into_iter().into_group_map().into_iter().sorted() {
+        for (place, expected) in
+            expectations.into_iter().into_group_map().into_iter().sorted_by_key(|(place, _)| *place)
+        {
             let cases = expected
                 .iter()
-                .map(|(at, _)| (claims[*at].scenario, claims[*at].violation))
+                .map(|(at, ..)| (claims[*at].scenario, claims[*at].violation))
                 .collect_vec();
             let executor = investigator.executor.of(references[place]);
-            for (((at, witness_fails), case), fails) in
+            for (((at, witness_fails, witness), case), fails) in
                 expected.into_iter().zip(&cases).zip(executor.shows(&cases)?)
             {
                 match (witness_fails, fails) {
                     (false, Some(true)) if rulings[at] == Ruling::SameBug => {
                         rulings[at] = Ruling::AnotherBug
                     }
-                    // The nearest release is the same code, so there any difference counts.
+                    // The nearest release is the same code, so there any difference counts. What is
+                    // on record for a bug need not hold for each form that was merged into it.
                     (true, Some(false))
                         if executor.ever_shows(*case)? == Some(false)
-                            && (nearest == Some(place) || !executor.may_mask(*case)?) =>
+                            && (nearest == Some(place) || !executor.may_mask(*case)?)
+                            && executor.ever_shows((&witness.scenario, &witness.violation))?
+                                != Some(false) =>
                     {
                         rulings[at] = Ruling::AbsentOn(place)
                     }

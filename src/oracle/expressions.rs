@@ -88,10 +88,15 @@ impl Forms<'_> {
             matches!(written.as_call(), Some(("splat-attribute" | "legacy-splat", _)))
                 && self.get(Form::Known).is_some_and(|known| known.value.is_zero())
                 && self.errors(&[Form::Late]).all(lacks_attribute);
-        // The plan settles the result by the other operand, and the apply does not look again.
-        let skips_reference = matches!(written.as_call(), Some(("and" | "or", _)))
-            && written.references().next().is_some()
-            && self.errors(&[Form::Late]).all(|(_, error)| error.summary == "Invalid operand");
+        // The plan settles the result by the other arguments, and the apply does not look again.
+        let fails_with =
+            |summary: &str| self.errors(&[Form::Late]).all(|(_, error)| error.summary == summary);
+        let skips_reference = written.references().next().is_some()
+            && match written.as_call() {
+                Some(("and" | "or", _)) => fails_with("Invalid operand"),
+                Some(("if", _)) => fails_with("Inconsistent conditional result types"),
+                _ => false,
+            };
         (skips_reference || (written.is_lazy() && calls.iter().any(fails)))
             .then_some(Waiver::ArgumentIsSkipped)
             .or(splats_nothing.then_some(Waiver::EmptySplatHidesType))
@@ -271,20 +276,30 @@ mod tests {
     }
 
     #[test]
-    fn an_operand_of_a_wrong_type_may_be_skipped_only_if_it_is_a_reference() {
-        let with_operand = |operand| {
-            let mut run = Fixture::run(json!([{"command": "saved-plan", "resources": []}]));
-            let written = json!({"e": {"$call": ["and", operand, {"$late": [false]}]}});
-            run.scenario.steps[0].expressions = serde_json::from_value(written).unwrap();
-            let error = Some(Failure::new(FailureKind::Error, "Invalid operand", ""));
-            let late = ("e-1-late".to_owned(), Evaluation { error, ..Default::default() });
-            run.trace[0].said.evaluations =
-                [("e-1-known".into(), Evaluation::default()), late].into();
-            run
-        };
-        with_operand(json!({"$ref": "a.id"})).assert_exempts(&RULE, Waiver::ArgumentIsSkipped);
-        with_operand(json!(true))
-            .assert_fails(&RULE, "an unknown argument makes a call fail: Invalid operand");
+    fn an_argument_of_a_wrong_type_may_be_skipped_only_if_it_is_a_reference() {
+        for (mut call, summary) in [
+            (vec![json!("and"), json!({"$late": [false]})], "Invalid operand"),
+            (
+                vec![json!("if"), json!({"$late": [true]}), json!({})],
+                "Inconsistent conditional result types",
+            ),
+        ] {
+            let failing = |call: &[serde_json::Value]| {
+                let mut run = Fixture::run(json!([{"command": "saved-plan", "resources": []}]));
+                let written = json!({"e": {"$call": call}});
+                run.scenario.steps[0].expressions = serde_json::from_value(written).unwrap();
+                let error = Some(Failure::new(FailureKind::Error, summary, ""));
+                let late = ("e-1-late".to_owned(), Evaluation { error, ..Default::default() });
+                run.trace[0].said.evaluations =
+                    [("e-1-known".into(), Evaluation::default()), late].into();
+                run
+            };
+            call.push(json!({"$ref": "a.id"}));
+            failing(&call).assert_exempts(&RULE, Waiver::ArgumentIsSkipped);
+            *call.last_mut().unwrap() = json!(true);
+            failing(&call)
+                .assert_fails(&RULE, &format!("an unknown argument makes a call fail: {summary}"));
+        }
     }
 
     #[test]

@@ -428,6 +428,32 @@ fn a_taint_of_a_block_that_has_lost_its_count_names_none_of_its_old_instances() 
     passes("pulumi@3.246.0", &steps);
 }
 
+#[test]
+fn a_destroy_deletes_a_deposed_object_under_the_address_that_a_new_count_implies() {
+    let b = json!({"name": "b", "type": "thing", "create_before_destroy": true});
+    let mut counted = b.clone();
+    counted["repeat"] = json!({"count": 1});
+    let steps = json!([
+        {"resources": [b]},
+        {"replace": ["b"], "faults": [{"resource": "b", "operation": "delete"}], "resources": [b]},
+        {"command": "destroy", "drift": [{"delete": {"resource": "b"}}], "resources": [counted]},
+    ]);
+    passes("tofu@1.11.5", &steps);
+}
+
+#[test]
+fn a_merged_form_of_a_bug_is_known_although_it_shows_on_fewer_releases_than_the_bug() {
+    let sandbox = Sandbox::new();
+    sandbox.binary("tofu@1.11.5");
+    let call = json!({"$call": ["templatestring", {"$sensitive": ["${hunter9}"]}, {}]});
+    let step = json!({"command": "saved-plan", "resources": [], "expressions": {"e": call}});
+    sandbox.write("s.json", json!({"format": 1, "schemas": {}, "steps": [step]}).to_string());
+    sandbox
+        .run("replay s.json --engine terraform@1.15.5")
+        .exits(0)
+        .says("known expressions-fb9cc73d");
+}
+
 /// Asserts that a history of resources without attributes gives no finding that is not on record.
 fn passes(engine: &str, steps: &serde_json::Value) {
     let sandbox = Sandbox::new();

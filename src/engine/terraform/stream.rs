@@ -166,9 +166,15 @@ fn note_change(member: &mut Member<'_>, name: &str, subject: &Subject) {
     let previous =
         subject.previous_resource.as_ref().and_then(|previous| address::parse(&previous.addr));
     let moved_from = previous.map(|previous| previous.ours(&member.tag()));
-    // A destroy makes the config's moves, but does not list them.
+    // A destroy makes the config's moves, and those that a new or dropped `count` implies, but does
+    // not list them.
+    let may_be_implied =
+        member.step().command.destroys() && member.prior.0.iter().all(|held| held.name != name);
     let is_here = |held: &str| {
-        held == moved_from.as_deref().unwrap_or(name) || member.step().destination(held) == name
+        let moved = member.step().destination(held);
+        held == moved_from.as_deref().unwrap_or(name)
+            || moved == name
+            || (may_be_implied && is_same_but_for_count(&moved, name))
     };
     let deposed = member.prior.0.iter().filter(|held| held.deposed && is_here(&held.name));
     let waiting = deposed.filter(|held| !member.cloud.lock().was_missed(&held.id)).count();
@@ -184,6 +190,11 @@ fn note_change(member: &mut Member<'_>, name: &str, subject: &Subject) {
     }));
     // A deposed object that is gone is listed as a bare move, which must not hide the real change.
     member.said.plan.sort_by_key(|change| change.action == Action::Same);
+}
+
+/// Whether the addresses differ at most in having `[0]` or no key.
+fn is_same_but_for_count(one: &str, other: &str) -> bool {
+    one.replace("[0]", "") == other.replace("[0]", "")
 }
 
 #[cfg(test)]
