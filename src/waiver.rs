@@ -36,6 +36,9 @@ macro_rules! source {
     (pulumi $page:literal) => {
         concat!("https://www.pulumi.com/docs/iac/", $page)
     };
+    (bridge $page:literal) => {
+        concat!("https://github.com/pulumi/pulumi-terraform-bridge/blob/v3.133.0/", $page)
+    };
     (samestate $page:literal) => {
         concat!("samestate's docs/", $page)
     };
@@ -134,6 +137,7 @@ waivers! {
     EmptyIsPrintedAsNull: Terraform, "an attribute's empty string is printed as null", opentofu_source "command/jsonformat/differ/block.go";
     ValueOutlivesMark: All, "a value outlives its mark", terraform "language/functions/sensitive";
     ImportHasNoMarks: All, "an imported object has no marks", terraform "language/functions/sensitive";
+    BridgeFillsDefault: Pulumi, "the bridge fills in a default before the provider is called", bridge "pkg/tfbridge/schema.go";
 
     // Expressions
     ArgumentIsSkipped: Terraform, "known arguments let it skip one that fails", hcl "hclsyntax/spec.md#conditional-operator";
@@ -151,6 +155,7 @@ waivers! {
     PreconditionFails: Terraform, "a precondition fails", terraform "language/validate";
     UpdateOfDeleted: All, "without a refresh, it updates a deleted object", terraform "cli/commands/plan#planning-options";
     ImportIsReplaced: Pulumi, "an imported resource cannot be replaced", pulumi "concepts/resources/options/import/";
+    ImportDiffers: Pulumi, "this release refuses an import whose inputs differ", pulumi "concepts/resources/options/import/";
     NothingToImport: All, "there is no object to import", terraform "plugin/framework/resources/import";
     AlreadyManaged: Terraform, "the import's address is taken", terraform "cli/import/usage";
     DuplicateSetElement: Sdk, "a set has one element twice", terraform "plugin/framework/handling-data/types/set";

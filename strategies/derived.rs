@@ -41,7 +41,7 @@ impl Values<'_, '_> {
         ];
         let mut choices = Vec::new();
         for (age, source) in
-            scope.earlier.iter().rev().enumerate().filter(|(_, source)| !source.is_module())
+            scope.earlier.iter().rev().enumerate().filter(|(_, source)| source.has_type())
         {
             let attributes =
                 scope.attributes_of(source).filter(|(_, one)| one.can_be_referred_to());

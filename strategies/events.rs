@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::history::History;
 use super::repair;
 use super::value::Values;
-use crate::cloud::Operation::{Create, Delete, Read, Update};
+use crate::cloud::Operation::{Check, Create, Delete, Diff, Read, Register, Update};
 use crate::scenario::{
     Drift, Extent, Fault, Feature, Layout, Mode, Resource, Scope, Step, Type, address,
 };
@@ -14,7 +14,7 @@ impl History<'_, '_> {
     /// Names targets or exclusions, mostly among what this step changes.
     pub(super) fn narrow(&mut self, extent: Extent, previous: &Step) {
         self.step.with_dependents = extent == Extent::TargetsAndDependents;
-        if extent == Extent::Whole || !self.step.is_whole() {
+        if extent == Extent::Whole || self.step.invocation().extent != Extent::Whole {
             return;
         }
         if self.step.resources.is_empty() {
@@ -79,7 +79,7 @@ impl History<'_, '_> {
             .resources
             .iter()
             .chain(&previous.resources)
-            .filter(|one| !one.is_module())
+            .filter(|one| one.has_type())
             .unique_by(|one| &one.name)
         {
             let old = previous.resource(&block.name).filter(|_| self.exists(block));
@@ -108,6 +108,12 @@ impl History<'_, '_> {
             let takes_effect =
                 self.dice.feature(&[(3, Feature::FailBefore), (2, Feature::FailAfter)])
                     == Some(Feature::FailAfter);
+            let earlier = [(1, Feature::FailInProvider), (2, Feature::FailInProgram)];
+            let (operation, takes_effect) = match self.dice.sometimes(&earlier, 12) {
+                Some(Feature::FailInProgram) => (Register, false),
+                Some(_) => (if self.dice.percent(50) { Check } else { Diff }, false),
+                None => (operation, takes_effect),
+            };
             self.step.faults.push(Fault { resource, operation, takes_effect });
             self.step.faults.dedup();
         }

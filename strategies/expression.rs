@@ -134,7 +134,7 @@ impl Draw<'_, '_> {
 
     /// An attribute of a resource, or a part of one.
     fn reference(&mut self, kind: &Type) -> Option<Value> {
-        let source = self.dice.pick(self.scope.earlier.iter().filter(|one| !one.is_module()))?;
+        let source = self.dice.pick(self.scope.earlier.iter().filter(|one| one.has_type()))?;
         let attributes =
             self.scope.attributes_of(source).map(|(name, one)| (name.as_str(), &one.kind));
         let (name, mut reached) = self.dice.pick(attributes.chain([(ID, &Type::String)]))?;

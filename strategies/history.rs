@@ -1,6 +1,6 @@
 //! Histories: a first config, then edits, drift and options for each command of a [`Shape`].
 
-use super::lifecycle::Lifecycle;
+use super::lifecycle::{self, Lifecycle};
 use super::shape::{Activity, StepOutline};
 use super::value::Values;
 use super::{Dice, Shape, expression, mistake, real_types, repair, schema};
@@ -61,6 +61,7 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
     scenario.json_syntax = scenario.steps.iter().all(|step| step.expressions.is_empty())
         && (scenario.json_syntax || dice.uses(Feature::JsonSyntax, 10));
     scenario.rare_addresses |= dice.uses(Feature::RareAddress, 8);
+    scenario.concurrent |= dice.uses(Feature::Concurrent, 40);
     // A slow write reveals a missing ordering only if the resource has dependencies or dependents.
     let is_tied = |name: &str| {
         scenario.resources().any(|other| {
@@ -113,10 +114,18 @@ impl<'a, 'd> History<'a, 'd> {
             interrupted,
             before_upgrade,
             inspects,
+            flags,
             ..
         } = invocation;
-        self.step =
-            Step { command, refresh, interrupted, before_upgrade, inspects, ..previous.config() };
+        self.step = Step {
+            command,
+            refresh,
+            interrupted,
+            before_upgrade,
+            inspects,
+            flags,
+            ..previous.config()
+        };
         self.step.encryption = match previous.encryption {
             Some(key) => Some(if self.dice.percent(40) { key.other() } else { key }),
             None => (self.scenario.steps.is_empty() && self.dice.uses(Feature::Encryption, 1))
@@ -202,6 +211,7 @@ impl<'a, 'd> History<'a, 'd> {
     pub(super) fn repair(&mut self) {
         let index = self.scenario.steps.len();
         self.scenario.steps.push(std::mem::replace(&mut self.step, Step::apply(Vec::new())));
+        repair::packages(&mut self.scenario);
         repair::config(&mut self.scenario.steps[index], &self.schemas);
         repair::mentions(&mut self.scenario, index, &self.schemas);
         self.step = self.scenario.steps.remove(index);
@@ -218,6 +228,7 @@ impl<'a, 'd> History<'a, 'd> {
                 .cloned()
                 .collect();
         }
+        lifecycle::keep_to_features(self.dice, &mut self.step);
         let index = self.scenario.steps.len();
         self.scenario.steps.push(self.step.clone());
         for resource in self.step.resources.iter_mut().filter(|resource| resource.import) {
@@ -330,6 +341,14 @@ impl<'a, 'd> History<'a, 'd> {
                 self.step.resources[focus] = resource.fit_for_role();
             }
             (_, Some(resource)) if resource.is_module() => self.edit(focus + 1, edit),
+            (_, Some(mut resource)) if !resource.has_type() => {
+                Lifecycle {
+                    block: self.block(&resource),
+                    scope: Scope::of(&self.step, focus, &self.schemas),
+                }
+                .reconfigure_provider(self.dice, &mut resource);
+                self.step.resources[focus] = resource;
+            }
             (_, Some(resource)) => {
                 self.edit_values(focus, resource, edit == Some(Feature::ForceNew))
             }

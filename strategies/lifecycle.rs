@@ -6,7 +6,7 @@ use super::Dice;
 use super::value::Values;
 use crate::scenario::{
     ActionEvent, Configuration, FORBIDDEN, Feature, ID, Mode, OBJECTS, Path, Pick, Reference,
-    Resource, Scope, Segment, Spelling, Type, Value,
+    Resource, Scope, Segment, Spelling, Step, Type, Value,
 };
 
 const IGNORING: [Feature; 5] = [
@@ -19,7 +19,7 @@ const IGNORING: [Feature; 5] = [
 
 /// Each setting, with its chance in a hundred of being on at first, which is also its weight
 /// among toggles. `IgnoreAttribute` stands for every kind of ignored path.
-const SETTINGS: [(usize, Feature); 19] = [
+const SETTINGS: [(usize, Feature); 29] = [
     (48, Feature::CreateBeforeDestroy),
     (40, Feature::DependsOn),
     (40, Feature::IgnoreAttribute),
@@ -39,6 +39,16 @@ const SETTINGS: [(usize, Feature); 19] = [
     (3, Feature::ProviderAddress),
     (5, Feature::ProviderArgument),
     (10, Feature::Action),
+    (35, Feature::Parent),
+    (0, Feature::NewParent),
+    (50, Feature::ExplicitProvider),
+    (30, Feature::ProviderRegion),
+    (8, Feature::ProviderVersion),
+    (6, Feature::InheritedOption),
+    (12, Feature::Hook),
+    (8, Feature::Transform),
+    (10, Feature::OutputValue),
+    (12, Feature::Timeouts),
 ];
 
 pub(super) struct Lifecycle<'a> {
@@ -88,7 +98,11 @@ impl Lifecycle<'_> {
         };
         let settings: Vec<_> = offered(dice)
             .into_iter()
-            .map(|(weight, setting)| (if is_on(setting) { 3 * weight } else { weight }, setting))
+            .map(|(weight, setting)| match setting {
+                Feature::Parent => (0, setting),
+                Feature::NewParent => (50, setting),
+                _ => (if is_on(setting) { 3 * weight } else { weight }, setting),
+            })
             .collect();
         dice.weighted(settings).into_iter().for_each(|setting| self.flip(dice, resource, setting));
     }
@@ -128,6 +142,21 @@ impl Lifecycle<'_> {
                     dice.pick(ActionEvent::iter()).filter(|event| !resource.actions.remove(event));
                 return resource.actions.extend(event);
             }
+            Feature::Parent | Feature::NewParent => {
+                let parent = other.filter(|name| self.scope.check_parent(name).is_ok());
+                return resource.parent =
+                    parent.filter(|name| resource.parent.as_ref() != Some(name));
+            }
+            Feature::ExplicitProvider => return self.flip_server(dice, resource),
+            Feature::ProviderRegion => return self.move_region(dice, resource),
+            Feature::ProviderVersion => {
+                return resource.provider_version = (resource.provider_version + 1) % 3;
+            }
+            Feature::InheritedOption => return resource.overrides_parent ^= true,
+            Feature::Hook => return resource.hooks ^= true,
+            Feature::Transform => return resource.transformed ^= true,
+            Feature::OutputValue => return resource.output_values ^= true,
+            Feature::Timeouts => return resource.timeouts ^= true,
             Feature::RetainOnDelete => return resource.retain_on_delete ^= true,
             Feature::DeletedWith => {
                 return resource.deleted_with = other.xor(resource.deleted_with.take());
@@ -137,6 +166,27 @@ impl Lifecycle<'_> {
         if let Some(member) = member.filter(|member| !set.remove(member)) {
             set.insert(member);
         }
+    }
+
+    fn flip_server(&self, dice: &mut Dice<'_>, resource: &mut Resource) {
+        let names = self.scope.earlier.iter().map(|one| &one.name);
+        let provider =
+            dice.pick(names.filter(|name| self.scope.check_server(resource, name).is_ok()));
+        resource.served_by =
+            provider.filter(|name| resource.served_by.as_ref() != Some(name)).cloned();
+    }
+
+    fn move_region(&self, dice: &mut Dice<'_>, provider: &mut Resource) {
+        let refers = dice.uses(Feature::Reference, 30);
+        let reference = refers.then(|| Values::at(dice, self.scope).reference(&Type::String));
+        let other = if provider.region.as_str() == Some("east") { "west" } else { "east" };
+        provider.region = reference.flatten().unwrap_or_else(|| other.into());
+    }
+
+    /// What takes the place of an edit of values, in a provider block.
+    pub(super) fn reconfigure_provider(&self, dice: &mut Dice<'_>, provider: &mut Resource) {
+        let edit = dice.feature(&[(2, Feature::ProviderRegion), (1, Feature::ProviderVersion)]);
+        edit.into_iter().for_each(|setting| self.flip(dice, provider, setting));
     }
 
     fn flip_precondition(&self, dice: &mut Dice<'_>, resource: &mut Resource) {
@@ -240,5 +290,17 @@ impl Lifecycle<'_> {
             };
             parent.join(if is_wild { Segment::Any } else { segment.clone() })
         })
+    }
+}
+
+/// Some settings make a feature of their own when they meet. This undoes those that are switched off.
+pub(super) fn keep_to_features(dice: &Dice<'_>, step: &mut Step) {
+    let parents: Vec<String> = step.resources.iter().filter_map(|one| one.parent.clone()).collect();
+    for one in &mut step.resources {
+        one.transformed &= !one.import || dice.has(Feature::ImportByTransform);
+        if !dice.has(Feature::InheritedOption) && (one.is_module() || parents.contains(&one.name)) {
+            (one.protect, one.retain_on_delete) = (false, false);
+            one.deleted_with = one.deleted_with.take().filter(|_| !one.is_module());
+        }
     }
 }

@@ -1,14 +1,16 @@
 //! Makes a scenario valid again after an edit, for example by replacing references to a removed
 //! resource, so that the edits themselves can stay simple.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::scenario::{
-    Function, Mode, Path, Pick, Reference, Resource, Scenario, Schemas, Scope, Step, Type, Value,
-    address, value::show_number,
+    Declared, Fields, Function, Mode, Path, Pick, Reference, Resource, Scenario, Schemas, Scope,
+    Step, Type, Value, address, value::show_number,
 };
 
 pub(super) fn scenario(scenario: &mut Scenario) {
+    scenario.all_schemas_mut().for_each(|(_, schema)| declarations(&mut schema.attributes, true));
+    packages(scenario);
     let schemas: Vec<Schemas> =
         (0..scenario.steps.len()).map(|index| scenario.schemas_at(index)).collect();
     let earlier = std::iter::once(&scenario.schemas).chain(&schemas);
@@ -20,6 +22,23 @@ pub(super) fn scenario(scenario: &mut Scenario) {
     scenario.slow =
         scenario.slow.iter().filter(|name| scenario.check_mention(name).is_ok()).cloned().collect();
     drop_unused_schemas(scenario);
+}
+
+/// Drops the ways of declaring an attribute that no longer suit it.
+pub(super) fn declarations(fields: &mut Fields, is_top_level: bool) {
+    for (name, own) in fields {
+        own.declared =
+            own.declared.iter().copied().filter(|one| one.suits(name, own, is_top_level)).collect();
+        own.kind.inner_fields_mut().into_iter().for_each(|inner| declarations(inner, false));
+    }
+}
+
+/// A block stays in the package that it had at first.
+pub(super) fn packages(scenario: &mut Scenario) {
+    let mut first = BTreeMap::new();
+    for one in scenario.resources_mut() {
+        one.other_package = *first.entry(one.name.clone()).or_insert(one.other_package);
+    }
 }
 
 pub(super) fn drop_unused_schemas(scenario: &mut Scenario) {
@@ -68,6 +87,7 @@ pub(super) fn mentions(scenario: &mut Scenario, index: usize, schemas: &Schemas)
     }
     step.inspects &= step.can_inspect();
     scenario.steps[index] = step;
+    scenario.steps[index].flags = scenario.fitting_flags(index);
 }
 
 /// Mends the settings of a step that depend on the steps before it.
@@ -123,6 +143,14 @@ fn resource(scope: Scope<'_>, mut resource: Resource, schemas: &Schemas) -> Reso
         |name: &String| fields.get(name).is_some_and(|found| found.mode != Mode::Computed);
     resource.depends_on.retain(|name| scope.sibling(name).is_ok());
     resource.deleted_with.take_if(|name| scope.check_partner(name).is_err());
+    resource.parent.take_if(|name| scope.check_parent(name).is_err());
+    resource.served_by =
+        resource.served_by.clone().filter(|name| scope.check_server(&resource, name).is_ok());
+    let rivals = fields.iter().filter(|(_, own)| own.is(Declared::ConflictsWith));
+    let given = rivals.filter(|(name, _)| !resource.values.field(name).is_null());
+    for name in given.skip(1).map(|(name, _)| name).collect::<Vec<_>>() {
+        resource.values.remove(&Path::attribute(name));
+    }
     resource.replace_triggered_by.retain(|to| scope.check_trigger(to).is_ok());
     resource.replace_on_changes.retain(settable);
     resource.secrets.retain(settable);

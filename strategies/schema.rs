@@ -1,8 +1,12 @@
 //! Random schemas, and changes to them.
 
+use strum::IntoEnumIterator;
+
 use super::Dice;
 use super::value::Values;
-use crate::scenario::{Attribute, Feature, Fields, KEY, Mode, Quirk, Schema, Scope, Type};
+use crate::scenario::{
+    Attribute, Declared, Feature, Fields, KEY, Mode, Quirk, Schema, Scope, Type,
+};
 
 /// The nesting limit for blocks and collections together. SDKs compare sets of sets in
 /// exponential time.
@@ -41,28 +45,72 @@ pub(super) fn schema(dice: &mut Dice<'_>) -> Schema {
     }
     let [private_data, identity] =
         [Feature::PrivateData, Feature::Identity].map(|one| dice.uses(one, 30));
-    Schema { attributes, nested_attributes, private_data, identity, ..Schema::default() }
+    let [leaves_diff, deletes_first] =
+        [Feature::EngineDiff, Feature::ProviderDeletesFirst].map(|one| dice.uses(one, 25));
+    declare(dice, &mut attributes, true);
+    Schema {
+        attributes,
+        nested_attributes,
+        private_data,
+        identity,
+        leaves_diff,
+        deletes_first,
+        ..Schema::default()
+    }
+}
+
+fn declare(dice: &mut Dice<'_>, fields: &mut Fields, is_top_level: bool) {
+    for (name, own) in fields {
+        if own.kind.is_block() && dice.uses(Feature::BlockSetting, 20) {
+            if !(is_top_level && dice.percent(50) && make_computed(own)) {
+                own.force_new = true;
+            }
+            own.declared.insert(Declared::BlockSetting);
+        }
+        for one in Declared::iter().filter(|one| *one != Declared::BlockSetting) {
+            let has_whole_default = one != Declared::Integer || own.default.is_null();
+            let chance = if one == Declared::Renamed { 15 } else { 30 };
+            if one.suits(name, own, is_top_level)
+                && has_whole_default
+                && dice.uses(one.feature(), chance)
+            {
+                own.declared.insert(one);
+            }
+        }
+        if own.kind.is_block() && own.mode != Mode::Computed {
+            own.kind.inner_fields_mut().into_iter().for_each(|inner| declare(dice, inner, false));
+        }
+    }
+}
+
+/// Makes a block computed with all that is in it, unless it is a set or holds other blocks.
+fn make_computed(own: &mut Attribute) -> bool {
+    let is_set = matches!(own.kind, Type::Set(_));
+    let is_flat = |inner: &&mut Fields| !is_set && inner.values().all(|one| !one.kind.is_block());
+    let Some(inner) = own.kind.inner_fields_mut().filter(is_flat) else { return false };
+    for one in inner.values_mut() {
+        *one = Attribute { mode: Mode::Computed, ..Attribute::of(one.kind.clone()) };
+    }
+    own.mode = Mode::Computed;
+    true
 }
 
 /// Unlike a block, a nested attribute has settings of its own.
 fn give_nested_settings(dice: &mut Dice<'_>, fields: &mut Fields) {
     for own in fields.values_mut().filter(|one| one.kind.is_block()) {
         let is_set = matches!(own.kind, Type::Set(_));
-        let Some(inner) = own.kind.inner_fields_mut() else { continue };
-        let may_be_computed = !is_set && inner.values().all(|one| !one.kind.is_block());
         match dice.uses(Feature::NestedSetting, 50).then(|| dice.count(&[3, 3, 2, 2])) {
             Some(0) => own.sensitive = true,
             Some(1) => own.mode = Mode::Required,
-            Some(2) if may_be_computed => {
-                inner.values_mut().for_each(|one| {
-                    *one = Attribute { mode: Mode::Computed, ..Attribute::of(one.kind.clone()) }
-                });
-                own.mode = Mode::Computed;
-            }
+            Some(2) => own.force_new = !make_computed(own),
             Some(_) => own.force_new = true,
             // What is inside a set has no place of its own to be computed in.
             None if is_set => {}
-            None => give_nested_settings(dice, inner),
+            None => own
+                .kind
+                .inner_fields_mut()
+                .into_iter()
+                .for_each(|inner| give_nested_settings(dice, inner)),
         }
     }
 }
@@ -100,7 +148,11 @@ fn block(dice: &mut Dice<'_>, depth: usize, spine: usize) -> Option<Attribute> {
         Feature::MapBlock => Attribute::of(Type::Map(Type::Block(inner).into())),
         Feature::ListBlock => Attribute::of(Type::List(Type::Block(inner).into())),
         _ => {
-            if Type::Block(inner.clone()).holds(&Attribute::is_filled_in) || dice.percent(70) {
+            let block = Type::Block(inner.clone());
+            let needs_key = block.holds(&Attribute::is_computed)
+                || (block.holds(&Attribute::is_filled_in)
+                    && !dice.uses(Feature::KeylessDefault, 60));
+            if needs_key || dice.percent(70) {
                 inner
                     .insert(KEY.into(), Attribute { mode: Mode::Required, ..Attribute::default() });
             }
@@ -207,8 +259,17 @@ pub(super) fn evolve(dice: &mut Dice<'_>, schema: &Schema) -> Schema {
         (3, Feature::NewAttribute),
         (1, Feature::SchemaUpgrade),
         (2, Feature::NewType),
+        (3, Feature::MaxItemsOne),
     ];
     let Some(change) = dice.feature(&changes) else { return schema };
+    if change == Feature::MaxItemsOne {
+        let singles =
+            schema.attributes.values_mut().filter(|one| matches!(one.kind, Type::Block(_)));
+        if let Some(own) = dice.pick(singles) {
+            own.declared = &own.declared ^ &[Declared::AsList].into();
+        }
+        return schema;
+    }
     if change == Feature::NewType {
         let numbers = schema.attributes.values_mut().filter(|one| one.can_become_string());
         if let Some(own) = dice.pick(numbers) {
@@ -237,9 +298,12 @@ pub(super) fn evolve(dice: &mut Dice<'_>, schema: &Schema) -> Schema {
         }
         add(fields, attribute);
     } else if change == Feature::NewDefault && dice.has(Feature::Default) {
-        let optional = fields
-            .values_mut()
-            .filter(|a| a.mode == Mode::Optional && !a.kind.is_block() && a.kind != Type::Dynamic);
+        let optional = fields.values_mut().filter(|a| {
+            a.mode == Mode::Optional
+                && !a.kind.is_block()
+                && a.kind != Type::Dynamic
+                && a.declared.is_empty()
+        });
         let weighted =
             optional.map(|attribute| (if attribute.default.is_null() { 1 } else { 8 }, attribute));
         dice.weighted(weighted).into_iter().for_each(|attribute| give_default(dice, attribute));

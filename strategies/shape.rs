@@ -1,7 +1,7 @@
 //! What the scenarios of a pack share: their features and their sequence of commands.
 
 use crate::scenario::{
-    Command, Exclusion, Extent, Feature, Features, Fields, Invocation, Scenario, Signature,
+    Command, Exclusion, Extent, Feature, Features, Fields, Flags, Invocation, Scenario, Signature,
 };
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -95,7 +95,7 @@ impl Shape {
         let mut features: Features =
             offered.iter().copied().filter(|one| dice.percent(density(*one))).collect();
         features.extend(start.iter().flat_map(|start| &start.features() & offered));
-        let is_structured = |features: &Features| features.iter().any(|one| one.is_structural());
+        let is_structured = |features: &Features| features.iter().any(|one| one.is_beyond_sdk());
         let value_share = match () {
             () if is_structured(&features) => 0,
             () if is_structured(offered) => 25,
@@ -126,6 +126,7 @@ impl Shape {
         if urged.contains(&Feature::Expression) || dice.uses(Feature::Expression, 5) {
             end_with_expressions(dice, &mut outlines);
         }
+        outlines.iter_mut().for_each(|outline| draw_flags(dice, outline));
         let mut kept = &features & &OF_STEPS.into();
         kept.extend(start.iter().flat_map(|start| &start.features() & offered));
         Self {
@@ -260,11 +261,12 @@ fn plain(command: Command, activity: Activity) -> StepOutline {
         inspects: false,
         generates_config: false,
         is_encrypted: false,
+        flags: Flags::default(),
     };
     StepOutline { invocation, activity }
 }
 
-const COMMANDS: [(usize, Command); 10] = [
+const COMMANDS: [(usize, Command); 12] = [
     (10, Command::SavedPlan),
     (10, Command::Plan),
     (8, Command::RefreshOnly),
@@ -275,6 +277,8 @@ const COMMANDS: [(usize, Command); 10] = [
     (1, Command::StateMove),
     (1, Command::StateRemove),
     (1, Command::Taint),
+    (1, Command::StackMove),
+    (1, Command::ExportImport),
 ];
 
 fn command(feature: Feature) -> Command {
@@ -325,4 +329,19 @@ fn vary(dice: &mut Dice<'_>, StepOutline { invocation, activity }: &mut StepOutl
     invocation.inspects = dice.uses(Feature::Inspect, 6);
     invocation.interrupted = invocation.command.writes() && dice.uses(Feature::Interrupt, 5);
     invocation.killed = *activity == Activity::CloudFaults && dice.uses(Feature::Kill, 8);
+}
+
+/// Draws Pulumi's options. A step drops those that do not suit its command.
+fn draw_flags(dice: &mut Dice<'_>, StepOutline { invocation, activity }: &mut StepOutline) {
+    let has_faults = *activity == Activity::CloudFaults;
+    invocation.flags = Flags {
+        run_program: match invocation.command.plans_config() {
+            true => dice.uses(Feature::RefreshByProgram, 20),
+            false => dice.uses(Feature::RunProgram, 60),
+        },
+        continue_on_error: has_faults && dice.uses(Feature::ContinueOnError, 50),
+        exclude_protected: dice.uses(Feature::ExcludeProtected, 25),
+        update_plan: dice.uses(Feature::UpdatePlan, 60),
+        journal: dice.uses(Feature::Journal, 10),
+    };
 }

@@ -14,18 +14,25 @@ use crate::scenario::{
 const RESOURCES: &[&str] = &["a", "b", "c", "d", "e"];
 const DATA_SOURCES: &[&str] = &["p", "q", "r"];
 const MODULES: &[&str] = &["m", "n"];
+const PROVIDERS: &[&str] = &["u", "v"];
 const KEYS: &[&str] = &["x", "y", "z"];
 const AWKWARD_KEYS: &[&str] = &["a.b", "two words", "é/x"];
 
 pub(super) fn import_form(dice: &mut Dice<'_>) -> ImportForm {
     use Feature::{ImportByIdentity, ImportComputedId, ImportForEach, ImportInstances};
-    let forms =
-        [(2, ImportInstances), (3, ImportForEach), (1, ImportComputedId), (1, ImportByIdentity)];
+    let forms = [
+        (2, ImportInstances),
+        (3, ImportForEach),
+        (1, ImportComputedId),
+        (1, ImportByIdentity),
+        (2, Feature::ImportNickname),
+    ];
     match dice.sometimes(&forms, 60) {
         Some(ImportInstances) if dice.percent(30) => ImportForm::Last,
         Some(ImportInstances) => ImportForm::Each,
         Some(ImportForEach) => ImportForm::ForEach,
         Some(ImportComputedId) => ImportForm::ComputedId,
+        Some(Feature::ImportNickname) => ImportForm::Nickname,
         Some(_) => ImportForm::Identity,
         None => ImportForm::First,
     }
@@ -68,6 +75,16 @@ impl History<'_, '_> {
                 return;
             }
         }
+        let other_package = self.dice.uses(Feature::SecondPackage, 20);
+        if self.dice.uses(Feature::ExplicitProvider, 35)
+            && let Some(name) = self.free_name(&home, PROVIDERS)
+        {
+            self.insert(Resource {
+                role: Role::Provider,
+                other_package,
+                ..Resource::new(&name, "")
+            });
+        }
         let role = if self.dice.uses(Feature::DataSource, 22) { Role::Data } else { Role::Managed };
         let Some(name) =
             self.free_name(&home, if role == Role::Data { DATA_SOURCES } else { RESOURCES })
@@ -81,7 +98,13 @@ impl History<'_, '_> {
             return;
         };
         let import_form = if import { import_form(self.dice) } else { ImportForm::First };
-        self.insert(Resource { role, import, import_form, ..Resource::new(&name, &kind) });
+        self.insert(Resource {
+            role,
+            import,
+            import_form,
+            other_package,
+            ..Resource::new(&name, &kind)
+        });
     }
 
     /// Puts a block last in its module, and fills it in.
@@ -109,7 +132,9 @@ impl History<'_, '_> {
     fn repeat(&mut self, position: usize) -> Option<Repeat> {
         let block = &self.step.resources[position];
         let scope = Scope::of(&self.step, position, &self.schemas);
-        if block.is_module() && !self.dice.has(Feature::RepeatedModule) {
+        if block.role == Role::Provider
+            || (block.is_module() && !self.dice.has(Feature::RepeatedModule))
+        {
             return None;
         }
         let is_crowd =
@@ -216,7 +241,7 @@ impl History<'_, '_> {
     pub(super) fn refactor(&mut self, position: usize) {
         let block = self.step.resources[position].clone();
         let is_allowed =
-            block.is_managed() || (block.is_module() && self.dice.has(Feature::MoveModule));
+            block.role != Role::Data && (!block.is_module() || self.dice.has(Feature::MoveModule));
         if !is_allowed || !self.exists(&block) {
             return;
         }
@@ -309,6 +334,7 @@ impl History<'_, '_> {
         let known = self.step.resources.clone();
         match self.step.command {
             Command::StateMove => self.refactor(position),
+            Command::ExportImport => {}
             Command::Import => {
                 self.add();
                 let new =

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Dice;
 use crate::scenario::{
-    Attribute, Feature, Fields, KEY, Mode, Path, SECRET, Scope, Segment, Type, Value,
+    Attribute, Declared, Feature, Fields, KEY, Mode, Path, SECRET, Scope, Segment, Type, Value,
 };
 
 /// Few, so that values recur and collide. No two differ only in case.
@@ -29,6 +29,8 @@ const AWKWARD_TEXT: &[&str] = &[
 const KEYS: &[&str] = &["k", "m", "n"];
 const AWKWARD_KEYS: &[&str] = &["a.b", "two words", "é", "q\"", "0", "[0]", "${k}", "camelCase"];
 const NUMBERS: &[&str] = &["1", "2", "3", "-1", "1.5", "1000000"];
+/// The largest is the last that a Pulumi program can hold exactly.
+const INTEGERS: &[i64] = &[0, 1, 2, -1, 1 << 31, (1 << 53) - 1];
 const BLOCK_KEYS: &[&str] = &["p", "q", "r", "s"];
 
 pub(super) struct Values<'a, 'd> {
@@ -56,6 +58,20 @@ impl<'a, 'd> Values<'a, 'd> {
     ) -> T {
         let is_marked = self.is_marked || (attribute.sensitive && !self.is_literal());
         work(&mut Values { dice: self.dice, scope: self.scope, is_marked, depth: self.depth })
+    }
+
+    fn of_attribute(&mut self, attribute: &Attribute) -> Value {
+        if attribute.is(Declared::Integer) {
+            return INTEGERS[self.dice.below(INTEGERS.len())].into();
+        }
+        let mut value = self.within(attribute, |values| values.value(&attribute.kind));
+        if let Value::List(items) = &mut value
+            && attribute.admits_null_elements()
+            && self.dice.uses(Feature::NullElement, 20)
+        {
+            items.insert(self.dice.below(items.len() + 1), Value::Null);
+        }
+        value
     }
 
     /// A scalar, or a list or a map of values that each have a type of their own.
@@ -130,10 +146,7 @@ impl<'a, 'd> Values<'a, 'd> {
                 _ => 68,
             };
             if self.dice.percent(chance) {
-                body.insert(
-                    name.clone(),
-                    self.within(attribute, |values| values.value(&attribute.kind)),
-                );
+                body.insert(name.clone(), self.of_attribute(attribute));
             } else if !attribute.kind.is_block() && self.dice.uses(Feature::Null, 25) {
                 body.insert(name.clone(), Value::Null);
             }
@@ -196,12 +209,14 @@ impl<'a, 'd> Values<'a, 'd> {
         let mut value = body.remove(name).unwrap_or_default();
         let chance = if aim.is_empty() && !attribute.kind.is_block() { 30 } else { 8 };
         if value.is_null() {
-            value = self.within(attribute, |values| values.value(&attribute.kind));
+            value = self.of_attribute(attribute);
         } else if attribute.mode != Mode::Required && self.dice.uses(Feature::UnsetValue, chance) {
             if attribute.kind.is_block() || !self.dice.uses(Feature::Null, 30) {
                 return;
             }
             value = Value::Null;
+        } else if attribute.is(Declared::Integer) {
+            value = self.of_attribute(attribute);
         } else {
             self.within(attribute, |values| values.edit(&attribute.kind, &mut value, aim));
         }

@@ -9,14 +9,20 @@ import (
 )
 
 func toTerraform(t tftypes.Type, data any) tftypes.Value {
+	if t.Is(tftypes.DynamicPseudoType) {
+		t = typeOf(data)
+	}
 	switch data := data.(type) {
 	case sim.Unknown:
 		return tftypes.NewValue(t, tftypes.UnknownValue)
 	case []any:
-		element := elementType(t)
 		items := []tftypes.Value{}
-		for _, item := range data {
-			items = append(items, toTerraform(element, item))
+		for i, item := range data {
+			if tuple, ok := t.(tftypes.Tuple); ok {
+				items = append(items, toTerraform(tuple.ElementTypes[i], item))
+			} else {
+				items = append(items, toTerraform(elementType(t), item))
+			}
 		}
 		return tftypes.NewValue(t, items)
 	case map[string]any:
@@ -33,6 +39,31 @@ func toTerraform(t tftypes.Type, data any) tftypes.Value {
 		return tftypes.NewValue(t, entries)
 	}
 	return tftypes.NewValue(t, data)
+}
+
+// typeOf is the type that a config gives a dynamic attribute with this value.
+func typeOf(data any) tftypes.Type {
+	switch data := data.(type) {
+	case string:
+		return tftypes.String
+	case float64:
+		return tftypes.Number
+	case bool:
+		return tftypes.Bool
+	case []any:
+		tuple := tftypes.Tuple{ElementTypes: []tftypes.Type{}}
+		for _, item := range data {
+			tuple.ElementTypes = append(tuple.ElementTypes, typeOf(item))
+		}
+		return tuple
+	case map[string]any:
+		object := tftypes.Object{AttributeTypes: map[string]tftypes.Type{}}
+		for key, entry := range data {
+			object.AttributeTypes[key] = typeOf(entry)
+		}
+		return object
+	}
+	return tftypes.DynamicPseudoType
 }
 
 func elementType(t tftypes.Type) tftypes.Type {

@@ -55,7 +55,7 @@ func (r *simResource) ModifyPlan(_ context.Context, request resource.ModifyPlanR
 			planned[name] = sim.Field(answer.Values.Data, name)
 		}
 	}
-	response.Plan.Raw = toTerraform(request.Plan.Raw.Type(), planned)
+	response.Plan.Raw = toTerraform(r.terraformType(), planned)
 	for _, name := range answer.Replacing {
 		if r.block.Fields[name].Type.IsBlock() {
 			response.RequiresReplace.Append(path.Root(name))
@@ -64,26 +64,31 @@ func (r *simResource) ModifyPlan(_ context.Context, request resource.ModifyPlanR
 }
 
 func (r *simResource) Create(_ context.Context, request resource.CreateRequest, response *resource.CreateResponse) {
-	r.call("create", request.Plan.Raw, &response.State, &response.Diagnostics)
+	r.call("create", request.Plan.Raw, fromTerraform(request.Config.Raw), &response.State, &response.Diagnostics)
 }
 
 func (r *simResource) Read(_ context.Context, request resource.ReadRequest, response *resource.ReadResponse) {
-	r.call("read", request.State.Raw, &response.State, &response.Diagnostics)
+	r.call("read", request.State.Raw, nil, &response.State, &response.Diagnostics)
 }
 
 func (r *simResource) Update(_ context.Context, request resource.UpdateRequest, response *resource.UpdateResponse) {
-	r.call("update", request.Plan.Raw, &response.State, &response.Diagnostics)
+	r.call("update", request.Plan.Raw, fromTerraform(request.Config.Raw), &response.State, &response.Diagnostics)
 }
 
 func (r *simResource) Delete(_ context.Context, request resource.DeleteRequest, response *resource.DeleteResponse) {
-	r.call("delete", request.State.Raw, &response.State, &response.Diagnostics)
+	r.call("delete", request.State.Raw, nil, &response.State, &response.Diagnostics)
 }
 
 func (r *simResource) ImportState(ctx context.Context, request resource.ImportStateRequest, response *resource.ImportStateResponse) {
 	resource.ImportStatePassthroughID(ctx, path.Root("id"), request, response)
 }
 
-// UpgradeState reads old state with today's schema, which has only gained attributes.
+func (r *simResource) terraformType() tftypes.Type {
+	return r.declare().Type().TerraformType(context.Background())
+}
+
+// UpgradeState reads old state with today's schema. That has only gained attributes, and text in
+// place of numbers, which the decoder of state converts.
 func (r *simResource) UpgradeState(context.Context) map[int64]resource.StateUpgrader {
 	current, upgraders := r.declare(), map[int64]resource.StateUpgrader{}
 	keep := func(_ context.Context, request resource.UpgradeStateRequest, response *resource.UpgradeStateResponse) {
@@ -96,17 +101,19 @@ func (r *simResource) UpgradeState(context.Context) map[int64]resource.StateUpgr
 }
 
 // call makes one request about the object that has these values, and stores what comes back.
-func (r *simResource) call(operation string, values tftypes.Value, state *tfsdk.State, diagnostics *diag.Diagnostics) {
+func (r *simResource) call(operation string, values tftypes.Value, config any, state *tfsdk.State, diagnostics *diag.Diagnostics) {
 	had := fromTerraform(values)
 	id, _ := sim.Field(had, "id").(string)
-	answer, err := r.cloud.Call(sim.Request{Operation: operation, Type: r.name, ID: id, Values: sim.Value{Data: had}})
+	answer, err := r.cloud.Call(sim.Request{Operation: operation, Type: r.name, ID: id, Values: sim.Value{Data: had}, Config: sim.Value{Data: config}})
 	if err != nil {
 		diagnostics.AddError(err.Error(), "")
-		return
+		if operation != "create" || answer.Values.Data == nil {
+			return
+		}
 	}
 	keep := func(a sim.Attribute, had, answer any, _ bool) bool {
 		isAbsent := a.Quirk == sim.EmptyForAbsent && had == nil && sim.IsZero(answer) && a.Optional() && !a.Computed()
 		return (isAbsent && a.Default.Data == nil) || sim.IsRespelt(a, had, answer)
 	}
-	state.Raw = toTerraform(values.Type(), sim.Reconcile(r.block, had, answer.Values.Data, false, keep))
+	state.Raw = toTerraform(r.terraformType(), sim.Reconcile(r.block, had, answer.Values.Data, false, keep))
 }

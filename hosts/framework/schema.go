@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/boolplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/defaults"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/dynamicplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/listdefault"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/listplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/mapdefault"
@@ -106,6 +107,11 @@ func declareAttribute(a sim.Attribute, at place) schema.Attribute {
 			Required: required, Optional: optional, Computed: computed, Sensitive: a.Sensitive,
 			Default:       withDefault(a, at, func(v types.Bool) defaults.Bool { return booldefault.StaticBool(v.ValueBool()) }),
 			PlanModifiers: modifiers(a, at, boolplanmodifier.UseStateForUnknown(), boolplanmodifier.RequiresReplace()),
+		}
+	case "dynamic":
+		return schema.DynamicAttribute{
+			Optional: true, Sensitive: a.Sensitive,
+			PlanModifiers: modifiers(a, at, dynamicplanmodifier.UseStateForUnknown(), dynamicplanmodifier.RequiresReplace()),
 		}
 	case "list":
 		return schema.ListAttribute{

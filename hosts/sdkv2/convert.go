@@ -12,6 +12,9 @@ func fromSDK(t sim.Type, value any) any {
 	if set, ok := value.(*schema.Set); ok {
 		value = set.List()
 	}
+	if whole, ok := value.(int); ok {
+		return float64(whole)
+	}
 	items, isList := value.([]any)
 	switch {
 	case t.Kind == "block" && isList && len(items) == 0:
@@ -46,7 +49,11 @@ var zeros = map[string]any{
 }
 
 // toSDK converts for ResourceData.Set.
-func toSDK(t sim.Type, value any) any {
+func toSDK(a sim.Attribute, value any) any {
+	t := a.Type
+	if number, isNumber := value.(float64); isNumber && a.Is("integer") {
+		return int(number)
+	}
 	if value == nil || !t.IsBlock() {
 		return value
 	}
@@ -60,8 +67,11 @@ func toSDK(t sim.Type, value any) any {
 		for name, field := range fields {
 			// The SDK loses a block that is set with no values at all.
 			entries[name] = zeros[field.Type.Kind]
+			if field.Is("integer") {
+				entries[name] = 0
+			}
 			if inner := sim.Field(block, name); inner != nil {
-				entries[name] = toSDK(field.Type, inner)
+				entries[name] = toSDK(field, inner)
 			}
 		}
 		converted = append(converted, entries)

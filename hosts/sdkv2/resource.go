@@ -85,9 +85,13 @@ func withoutUnset(t sim.Type, value, config, plan any) any {
 
 // call makes one request, and stores the object that comes back.
 func (r resource) call(operation string, d *schema.ResourceData, inputs any) diag.Diagnostics {
-	response, err := r.cloud.Call(sim.Request{Operation: operation, Type: r.name, ID: d.Id(), Values: sim.Value{Data: inputs}})
-	if err != nil {
-		return diag.FromErr(err)
+	request := sim.Request{Operation: operation, Type: r.name, ID: d.Id(), Values: sim.Value{Data: inputs}}
+	if inputs != nil {
+		request.Config.Data = fromCty(r.block(), d.GetRawConfig())
+	}
+	response, failure := r.cloud.Call(request)
+	if failure != nil && (operation != "create" || response.Values.Data == nil) {
+		return diag.FromErr(failure)
 	}
 	had := r.current(d)
 	id, _ := sim.Field(response.Values.Data, "id").(string)
@@ -101,9 +105,9 @@ func (r resource) call(operation string, d *schema.ResourceData, inputs any) dia
 		if sim.Field(answer, name) == nil && sim.IsZero(had[name]) {
 			continue
 		}
-		if err := d.Set(name, toSDK(field.Type, sim.Field(answer, name))); err != nil {
+		if err := d.Set(name, toSDK(field, sim.Field(answer, name))); err != nil {
 			return diag.FromErr(err)
 		}
 	}
-	return nil
+	return diag.FromErr(failure)
 }

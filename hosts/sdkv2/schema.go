@@ -4,6 +4,7 @@ package sdkv2
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
@@ -24,11 +25,19 @@ func Provider(spec sim.Spec) *schema.Provider {
 			DeleteContext: api.delete,
 			Importer:      &schema.ResourceImporter{StateContext: schema.ImportStatePassthroughContext},
 		}
+		declareRelations(declared, described.Attributes)
+		if described.Timeouts {
+			limit := schema.DefaultTimeout(10 * time.Minute)
+			declared.Timeouts = &schema.ResourceTimeout{Create: limit, Update: limit, Delete: limit}
+		}
+		upgrade := func(_ context.Context, state map[string]any, _ any) (map[string]any, error) {
+			return sim.Retyped(described.Attributes, state), nil
+		}
 		for version := 0; version < described.Version; version++ {
 			declared.StateUpgraders = append(declared.StateUpgraders, schema.StateUpgrader{
 				Version: version,
 				Type:    declared.CoreConfigSchema().ImpliedType(),
-				Upgrade: keepState,
+				Upgrade: upgrade,
 			})
 		}
 		resources[name] = declared
@@ -36,9 +45,32 @@ func Provider(spec sim.Spec) *schema.Provider {
 	return &schema.Provider{ResourcesMap: resources}
 }
 
-// keepState upgrades a schema that has only gained attributes.
-func keepState(_ context.Context, state map[string]any, _ any) (map[string]any, error) {
-	return state, nil
+// declareRelations adds what takes more than one attribute's own schema.
+func declareRelations(declared *schema.Resource, fields sim.Fields) {
+	var forcing []string
+	for name, field := range fields {
+		if field.Is("customize-diff") {
+			declared.Schema[name].ForceNew, forcing = false, append(forcing, name)
+		}
+		for other, rival := range fields {
+			if other != name && field.Is("conflicts-with") && rival.Is("conflicts-with") {
+				declared.Schema[name].ConflictsWith = append(declared.Schema[name].ConflictsWith, other)
+			}
+		}
+	}
+	if forcing == nil {
+		return
+	}
+	declared.CustomizeDiff = func(_ context.Context, diff *schema.ResourceDiff, _ any) error {
+		for _, name := range forcing {
+			if diff.Id() != "" && diff.HasChange(name) {
+				if err := diff.ForceNew(name); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
 }
 
 var types = map[string]schema.ValueType{
@@ -71,12 +103,33 @@ func declare(a sim.Attribute, inSet bool) *schema.Schema {
 	}
 	switch {
 	case a.Type.Kind == "block":
-		declared.MaxItems = 1
+		if a.Optional() {
+			declared.MaxItems = 1
+		}
 		declared.Elem = &schema.Resource{Schema: declareFields(a.Type.Fields, inSet)}
 	case a.Type.IsBlock():
 		declared.Elem = &schema.Resource{Schema: declareFields(a.Type.Element.Fields, inSet || a.Type.Kind == "set")}
 	case a.Type.Element != nil:
 		declared.Elem = &schema.Schema{Type: types[a.Type.Element.Kind]}
+	}
+	if a.Is("integer") {
+		declared.Type = schema.TypeInt
+		if number, isSet := a.Default.Data.(float64); isSet {
+			declared.Default = int(number)
+		}
+	}
+	if a.Is("set-hash") {
+		declared.Set = func(block any) int {
+			key, _ := sim.Field(block, sim.Key).(string)
+			return schema.HashString(key)
+		}
+	}
+	if a.Is("state-func") {
+		declared.StateFunc = func(value any) string {
+			text, _ := value.(string)
+			return sim.UpperCase(text)
+		}
+		return declared
 	}
 	// A suppressed diff still changes a set's hash, so there the read keeps the old spelling.
 	if a.Quirk == sim.UpperCases && !inSet && (a.Required() || a.Optional()) {

@@ -18,11 +18,13 @@ type Request struct {
 	ID        string `json:"id"`
 	Values    Value  `json:"values"`
 	Prior     Value  `json:"prior"`
+	// Config is the raw config of a create or an update.
+	Config Value `json:"config"`
 }
 
 // Response is the API's answer.
 type Response struct {
-	// Values is the object, or nil if it does not exist.
+	// Values is the object, or nil if it does not exist. A call that fails may have left one.
 	Values Value
 	// Replacing are the attributes whose planned change forces a replacement.
 	Replacing []string

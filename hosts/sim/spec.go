@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 )
 
 // Spec is everything that one host process serves.
@@ -13,6 +14,8 @@ type Spec struct {
 	Layer string
 	Cloud Cloud
 	Types map[string]Resource
+	// Package is the schema that the bridge gives Pulumi.
+	Package string
 }
 
 // Resource is a resource type, without its id.
@@ -21,6 +24,7 @@ type Resource struct {
 	Attributes Fields
 	// NestedAttributes has its blocks declared as attributes.
 	NestedAttributes bool `json:"nested_attributes"`
+	Timeouts         bool
 }
 
 // Fields are attributes by name.
@@ -34,6 +38,8 @@ type Attribute struct {
 	ForceNew  bool `json:"force_new"`
 	Sensitive bool
 	Quirk     string
+	Declared  []string
+	WasNumber bool `json:"was_number"`
 }
 
 // The quirks that a provider has to cope with. A set needs no help with its order.
@@ -45,6 +51,9 @@ const (
 // Key is the attribute that tells the blocks of a set apart.
 const Key = "key"
 
+// Is reports whether the attribute is to be declared in this way, such as "state-func".
+func (a Attribute) Is(declared string) bool { return slices.Contains(a.Declared, declared) }
+
 // Required reports whether the config must set it.
 func (a Attribute) Required() bool { return a.Mode == "required" }
 
@@ -54,7 +63,7 @@ func (a Attribute) Optional() bool { return !a.Required() && a.Mode != "computed
 // Computed reports whether the cloud fills it in.
 func (a Attribute) Computed() bool { return a.Mode == "computed" || a.Mode == "optional-computed" }
 
-// Type is string, number or bool; a list, set or map of Element; or an object or block of Fields.
+// Type is string, number, bool or dynamic; a list, set or map of Element; or an object or block of Fields.
 type Type struct {
 	Kind    string
 	Element *Type

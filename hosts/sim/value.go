@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -62,6 +63,16 @@ func unescape(data any) any {
 		return entries
 	}
 	return data
+}
+
+// Retyped is old state, with text in place of each number that has become a string.
+func Retyped(fields Fields, state map[string]any) map[string]any {
+	for name, field := range fields {
+		if number, isNumber := state[name].(float64); isNumber && field.WasNumber {
+			state[name] = strconv.FormatFloat(number, 'f', -1, 64)
+		}
+	}
+	return state
 }
 
 // Field is an entry of a map, or nil.
@@ -166,4 +177,14 @@ func IsRespelt(a Attribute, had, answer any) bool {
 	before, isText := had.(string)
 	after, isStillText := answer.(string)
 	return a.Quirk == UpperCases && isText && isStillText && strings.EqualFold(before, after)
+}
+
+// UpperCase is text as the API returns it, which changes only ASCII letters.
+func UpperCase(text string) string {
+	return strings.Map(func(letter rune) rune {
+		if letter >= 'a' && letter <= 'z' {
+			return letter - 'a' + 'A'
+		}
+		return letter
+	}, text)
 }

@@ -42,6 +42,8 @@ pub(crate) enum Event<'a> {
     },
     /// This many violations are not settled yet.
     Backlog(usize),
+    /// This many violations through the bridge have turned out to be the SDK's.
+    OfSdk(u64),
     /// A violation in this scenario was let pass as a repeat of the triaged finding with this id.
     Waived(&'a str, &'a Scenario),
     /// A violation on this subject is neither a finding nor explained.

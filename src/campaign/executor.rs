@@ -366,10 +366,19 @@ impl<'a> Executor<'a> {
                 is_same_layer: ours.identity().layer == theirs.identity().layer,
                 may_change: ours.may_change(theirs),
             };
+            // Where one side's diff is itself wrong, that says more than that the two differ.
+            let of_either = [own, peer].into_iter().flat_map(|at| verdicts[&at].iter());
+            let wrong = of_either
+                .flat_map(|(_, verdict)| &verdict.violations)
+                .filter(|one| one.oracle == oracle::DIFF);
+            let wrong = wrong.cloned().collect_vec();
             let verdicts = verdicts.get_mut(&own).into_iter().flat_map(|all| all.iter_mut());
             for (oracle, (_, verdict)) in trial.oracles.iter().zip(verdicts) {
                 let mut found = oracle::verdict(*oracle, comparison.own, |found| {
                     oracle.compare(&comparison, found)
+                });
+                found.violations.retain(|one| {
+                    !(one.is_of_presentation() && wrong.iter().any(|it| it.is_alongside(one)))
                 });
                 found.violations.iter_mut().for_each(|one| one.peer = Some(peer));
                 verdict.absorb(found);

@@ -25,6 +25,7 @@ mod record;
 mod repeats;
 mod replay;
 pub(crate) mod schedule;
+mod sdk;
 mod search;
 mod settle;
 mod shrink;
@@ -94,6 +95,7 @@ pub(crate) struct Memory {
     observations: Mutex<Observations>,
     repeats: Mutex<Repeats>,
     differences: Mutex<Differences>,
+    sdk_symptoms: Mutex<sdk::SdkSymptoms>,
 }
 
 impl<'a> Campaign<'a> {

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::model::Situation;
 use crate::plugin::tag;
 use crate::process::check_interrupt;
-use crate::scenario::{Feature, Invocation, Layout, Scenario};
+use crate::scenario::{Command, Feature, Invocation, Layout, Scenario};
 use crate::target::Target;
 use crate::trace::{Failure, FailureKind, Record, State, Trace, Traits};
 use crate::waiver::Waiver;
@@ -66,7 +66,8 @@ impl<'a> Runner<'a> {
         // Once an engine with a binding plan is applying, an error does not stop other scenarios.
         let is_harmless = |(waiver, _): &(Waiver, _)| {
             *waiver == Waiver::Interrupted
-                || (traits.binding_plan
+                || ((traits.binding_plan
+                    || scenario.steps[situation.index].flags.continue_on_error)
                     && [Waiver::InjectedFault, Waiver::UpdateOfDeleted].contains(waiver))
         };
         scenario.steps[situation.index].fails_reads()
@@ -87,6 +88,8 @@ impl<'a> Runner<'a> {
             member.said.state = said.state.clone();
             member.said.outputs = said.outputs.clone();
             member.said.stored_marks = said.stored_marks.clone();
+            member.said.input_marks = said.input_marks.clone();
+            member.said.urns = said.urns.clone();
             member.said.stored_reads = said.stored_reads.clone();
         }
         self.commit(member);
@@ -193,8 +196,9 @@ pub(crate) fn run(
             let own_call = (meets_flags && !step_of(slot).replace.is_empty()).then_some(*slot);
             (is_suspect, is_empty_destroy, meets_flags, own_call, step_of(slot).mistake.is_some())
         };
-        let room =
-            if invocation.command.edits_state() || invocation.is_encrypted { 0 } else { MAX_BATCH };
+        let names_one =
+            invocation.command.edits_state() && invocation.command != Command::ExportImport;
+        let room = if names_one || invocation.is_encrypted { 0 } else { MAX_BATCH };
         let calls = group.iter().copied().into_group_map_by(kind_of_call).into_iter().sorted();
         let batches = calls.map(|(_, group)| pack.share_out(&group, room)).collect_vec();
         for batch in batches.iter().flatten() {

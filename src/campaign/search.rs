@@ -311,7 +311,8 @@ impl<'a> Search<'_, 'a> {
                     violation.code.clone(),
                 )
             });
-        for raw in raws {
+        let raws = raws.collect_vec();
+        for raw in &raws {
             if let Some(chooser) = self
                 .chooser
                 .as_ref()
@@ -319,8 +320,9 @@ impl<'a> Search<'_, 'a> {
             {
                 chooser.note_failure(raw.pair.subject, &raw.evidence.scenario, &raw.violation);
             }
-            self.campaign.backlog().waiting.push(raw);
         }
+        let raws = self.campaign.without_sdks(executor, raws)?;
+        self.campaign.backlog().waiting.extend(raws);
         self.campaign.compare_with_baselines(
             executor,
             &scenarios,

@@ -66,6 +66,9 @@ pub(super) enum Action {
         after_help = "Examples:\n  samestate matrix --list\n  samestate matrix --config flags.toml --time 30m"
     )]
     Matrix {
+        /// Scenario files to run, in place of generated ones
+        #[arg(value_name = "FILE", conflicts_with_all = ["time", "cases"])]
+        scenarios: Vec<PathBuf>,
         /// Print the cells, each as the flags that would run it, and stop
         #[arg(long)]
         list: bool,

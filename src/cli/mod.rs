@@ -162,7 +162,9 @@ fn perform(action: &Action, config: &Config) -> Result<Exit> {
             };
             replay::replay(config, scenarios, subjects, output, mode)
         }
-        Action::Matrix { list, budget, output } => run::matrix(config, *list, budget, output),
+        Action::Matrix { scenarios, list, budget, output } => {
+            run::matrix(config, scenarios, *list, budget, output)
+        }
         Action::Shrink { scenario, subjects, output } => {
             let mode =
                 replay::Mode { fresh: output.fresh, bisects: false, shrinks: true, jobs: None };

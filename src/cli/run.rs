@@ -23,11 +23,11 @@ use crate::finding::Store;
 use crate::oracle;
 use crate::process;
 use crate::report::{EarlierParity, OutFolder, Reporter, RunSettings, console, counted};
-use crate::scenario::Feature;
+use crate::scenario::{Feature, Scenario};
 use crate::shell::command_line;
 use crate::strategies::{Aim, PackSeed, Steering};
 use crate::target::provider::listing;
-use crate::target::{Scope, Subject};
+use crate::target::{ScenarioSource, Scope, Subject};
 use crate::trace::Evidence;
 use crate::{files, locked};
 use std::ops::Deref;
@@ -64,7 +64,7 @@ pub(super) fn run(
     changed: &ChangedCode,
 ) -> Result<Exit> {
     let flags = &args.subjects;
-    search(config, args, comparison, changed, |jobs| {
+    search(config, args, comparison, changed, Vec::new(), |jobs| {
         let is_default = config.recipes(flags, &[]).is_empty() && engines_on_path().is_empty();
         let subjects = subjects(config, flags, jobs).map_err(|error| match error {
             Error::Interrupted => error,
@@ -109,6 +109,7 @@ fn against(
 
 pub(super) fn matrix(
     config: &Config,
+    files: &[PathBuf],
     lists: bool,
     budget: &BudgetArgs,
     output: &OutputArgs,
@@ -131,7 +132,8 @@ pub(super) fn matrix(
         cells.iter().for_each(|cell| console::print(&command_line(&cell.flags())));
         return Ok(Exit::NothingNew);
     }
-    search(config, &args, &BaselineArgs::default(), &ChangedCode::default(), |_| {
+    let given = files.iter().map(|file| Scenario::load(files::expand_home(file))).try_collect()?;
+    search(config, &args, &BaselineArgs::default(), &ChangedCode::default(), given, |_| {
         config.prepare(&args.subjects, &cells)
     })
 }
@@ -162,13 +164,14 @@ fn check_bridge_options(cells: &[Recipe]) -> Result<()> {
     Ok(())
 }
 
-/// Runs a search. `subjects` is called only after the other input is checked, since installing
+/// Runs a search, or only the `given` scenarios if there are any. `subjects` is called only after the other input is checked, since installing
 /// engines is slow.
 fn search(
     config: &Config,
     SearchArgs { subjects: subject_flags, budget: flags, output, scope }: &SearchArgs,
     comparison: &BaselineArgs,
     changed: &ChangedCode,
+    given: Vec<Scenario>,
     subjects: impl FnOnce(usize) -> Result<Vec<Subject>>,
 ) -> Result<Exit> {
     let mut oracles = config.oracles(&output.oracles)?;
@@ -190,7 +193,9 @@ fn search(
     let out = config.out(output.out.as_deref());
     let regressions = config.regressions(output.regressions.as_deref());
     OutFolder::check(&out, &regressions)?;
-    let (seed, budget) = (config.seed(flags), config.budget(flags));
+    let budget =
+        if given.is_empty() { config.budget(flags) } else { Budget::Cases(given.len() as u64) };
+    let seed = config.seed(flags);
     // Each job must be allowed at least one object, so `max_objects` limits the jobs.
     let room = config.provider.max_objects.filter(|_| subject_flags.provider.is_some());
     let jobs = config.jobs(flags.jobs).min(room.map_or(usize::MAX, usize::from));
@@ -246,7 +251,11 @@ fn search(
         warn: console::warn,
     };
     let in_time = start_clock(time, spent);
-    let source = match Arc::clone(target).scenarios(scope) {
+    let source = match given.is_empty() {
+        true => Arc::clone(target).scenarios(scope),
+        false => Ok(Box::new(given) as Box<dyn ScenarioSource>),
+    };
+    let source = match source {
         Ok(source) => source,
         Err(error) => {
             return provider::report_leftovers(

@@ -8,11 +8,15 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Call, Cloud, NO_SUCH_OBJECT, Operation, Outcome, SharedCloud, WriteBarrier, label_of};
+use super::{
+    Call, Cloud, NICKNAME, NO_SUCH_OBJECT, Operation, Outcome, SharedCloud, WriteBarrier, label_of,
+};
 use crate::scenario::{Fault, LABEL, Value, address};
 
 /// The error message of a call that the scenario makes fail.
 pub(crate) const INJECTED: &str = "the cloud failed this call";
+/// The same for a program or a provider that fails before it calls the cloud.
+pub(crate) const ASKED_FAILURE: &str = "the scenario asks for a failure here";
 /// How long a slow write takes: enough for an engine to start every operation that it thinks is
 /// independent, or to notice a signal.
 const DELAY: Duration = Duration::from_millis(200);
@@ -93,6 +97,11 @@ impl SharedCloud {
         self.lock().fault_plan.barrier.iter().for_each(|barrier| barrier.note_call());
     }
 
+    /// Whether the step has a fault on `operation` of the instance at `address`.
+    pub(crate) fn fails(&self, operation: Operation, address: &str) -> bool {
+        self.lock().fault_plan.outcome(operation, "", address) != Outcome::Done
+    }
+
     /// Makes a call, subject to the step's faults. A read with an empty id is a data source lookup.
     pub(crate) fn call(
         &self,
@@ -101,6 +110,7 @@ impl SharedCloud {
         id: &str,
         inputs: &Value,
     ) -> Answer {
+        let id = id.strip_prefix(NICKNAME).unwrap_or(id);
         let answer = self.answer(operation, kind, id, inputs);
         if operation.is_write() && answer.error == Some(INJECTED) {
             let fault_plan = self.lock().fault_plan.clone();

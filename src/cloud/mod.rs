@@ -13,12 +13,12 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use barrier::WriteBarrier;
 pub use fault::Answer;
-pub(crate) use fault::{FaultPlan, INJECTED};
+pub(crate) use fault::{ASKED_FAILURE, FaultPlan, INJECTED};
 pub(crate) use quirk::{answer, with_empty_for_absent, without_quirks};
 pub(crate) use request::{EPHEMERAL_SUFFIX, Request, RequestKind, ephemeral_suffix};
 
 pub use crate::scenario::Operation;
-use crate::scenario::{ID, LABEL, Schemas, Type, Value, block_of};
+use crate::scenario::{ID, ImportForm, LABEL, Resource, Schemas, Type, Value, block_of};
 
 /// What a provider says when asked to update an object that is gone.
 pub(crate) const NO_SUCH_OBJECT: &str = "the object does not exist";
@@ -100,6 +100,15 @@ pub(crate) fn label_of(id: &str) -> &str {
 /// The id of the pre-existing object that an import adopts, such as `a@0`.
 pub(crate) fn imported_id(label: &str) -> String {
     id_of(label, 0)
+}
+
+/// With this before it, the API knows an id too.
+const NICKNAME: &str = "name:";
+
+/// The id that a program gives for an instance's import.
+pub(crate) fn import_id(instance: &Resource) -> String {
+    let lead = if instance.import_form == ImportForm::Nickname { NICKNAME } else { "" };
+    format!("{lead}{}", imported_id(&instance.name))
 }
 
 /// The id of what a data source finds.

@@ -17,6 +17,11 @@ pub(crate) enum RequestKind {
     Open,
     Close,
     Invoke(ActionEvent),
+    /// A Pulumi resource hook, which the program gets. `whose` is an address.
+    Hook {
+        is_before: bool,
+        write: Operation,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,6 +37,8 @@ pub(crate) struct Request {
     pub private: Option<String>,
     pub identity: Option<String>,
     pub write_only: Value,
+    /// The raw config that an SDK gave the provider with a write.
+    pub config: Value,
     /// How many lines the ledger had when it came.
     pub after_calls: usize,
 }
@@ -47,6 +54,7 @@ impl Request {
             private,
             identity,
             write_only,
+            config: Value::Null,
             after_calls,
         }
     }

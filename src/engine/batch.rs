@@ -273,6 +273,9 @@ impl<'a> Batch<'a> {
                     abilities: Abilities {
                         private_data: schema.private_data,
                         identity: schema.identity,
+                        leaves_diff: schema.leaves_diff,
+                        deletes_first: schema.deletes_first,
+                        timeouts: blocks().any(|one| one.timeouts),
                         write_only: blocks().any(|one| !one.write_only.is_null()),
                         ephemeral: blocks().flat_map(Resource::texts).any(is_opened),
                         action: blocks().any(|one| !one.actions.is_empty()),

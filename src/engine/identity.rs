@@ -46,13 +46,13 @@ impl Layer {
     /// Restricts an engine's traits to what this layer supports.
     pub(crate) fn limit(self, mut traits: Traits) -> Traits {
         traits.sees_quirks = self != Self::Native;
-        // Structural features, such as modules, never reach an SDK, and would only
-        // dilute its tests.
-        traits.features.retain(|feature| self == Self::Native || !feature.is_structural());
         traits.has_no_null |= self == Self::Sdkv2;
-        traits
-            .features
-            .retain(|one| self != Self::Sdkv2 || !one.is_excluded_from(Exclusion::Sdkv2));
+        // Most structural features, such as modules, would only dilute an SDK's tests.
+        traits.features.retain(|one| match self {
+            Self::Native => !one.is_of_sdk(),
+            Self::Sdkv2 => !one.is_beyond_sdk() && !one.is_excluded_from(Exclusion::Sdkv2),
+            Self::Framework => !one.is_beyond_sdk() && !one.is_excluded_from(Exclusion::Framework),
+        });
         traits
     }
 }
@@ -162,6 +162,8 @@ pub(crate) struct Recipe {
 pub(crate) struct Setting {
     pub value: String,
     pub may_change: MayChange,
+    /// The axis is a flag, which the empty value leaves out.
+    pub is_flag: bool,
 }
 
 impl Recipe {

@@ -177,7 +177,8 @@ impl Regression {
         // A replay has no matrix to declare that the flag changes nothing, so infer that from the
         // symptom on record.
         if self.fingerprints.iter().any(|own| own.symptom.is(Symptom::FlagChangesDiff)) {
-            let setting = Setting { value: String::new(), may_change: MayChange::Nothing };
+            let setting =
+                Setting { is_flag: false, value: String::new(), may_change: MayChange::Nothing };
             recipe.cell.insert(self.id.clone(), setting);
         }
         self.failures().any(|seen| seen.subject.layer == own.layer).then_some(recipe)

@@ -10,9 +10,10 @@ use crate::engine::pulumi::{language as pulumi, yaml};
 use crate::engine::terraform::hcl::{self, Files};
 use crate::engine::terraform::{evaluation, language as terraform};
 use crate::markdown::fenced;
+use crate::plugin::pulumi::Names;
 use crate::scenario::{Layout, Scenario, Step};
 use crate::shell::{command_line, quote};
-use crate::trace::{Evaluation, State};
+use crate::trace::{Evaluation, Observation};
 
 /// A script, and the steps that it takes, for a person to read.
 #[derive(Default)]
@@ -102,20 +103,22 @@ pub(super) fn terraform_steps(
 /// The steps under Pulumi. `program.yaml` is only for the reader: samestate itself serves the
 /// equivalent program to the engine.
 fn pulumi_steps(finding: &Finding) -> Vec<Transcript> {
-    let (scenario, nothing) = (&finding.scenario, State::default());
+    let (scenario, nothing) = (&finding.scenario, Observation::default());
     transcribe(finding, "yaml", |index| {
         let step = &scenario.steps[index];
         let earlier = index.checked_sub(1).and_then(|at| finding.trace.get(at));
-        let layout = Layout::of(step, false);
-        let named = pulumi::options(
-            scenario,
-            step,
-            &layout,
-            earlier.map_or(&nothing, |record| &record.said.state),
-            "",
-        );
-        let program = [("program.yaml".to_owned(), yaml::program(scenario, index, &layout))];
-        (program.into(), pulumi::commands(step, &finding.subject.args_at(step), &named), Vec::new())
+        let said = earlier.map_or(&nothing, |record| &record.said);
+        let layout = &Layout::of(step, false);
+        let names = Names { scenario, index, layout, prefix: "", held: &said.urns };
+        let commands = match step.command.edits_state() {
+            true => pulumi::state_commands(names, &said.state),
+            false => pulumi::commands(
+                step,
+                &finding.subject.args_at(step),
+                &pulumi::options(names, &said.state),
+            ),
+        };
+        ([("program.yaml".to_owned(), yaml::program(names))].into(), commands, yaml::remarks(names))
     })
 }
 

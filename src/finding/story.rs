@@ -88,6 +88,8 @@ fn command(step: &Step) -> String {
         Command::StateMove => "move by hand",
         Command::StateRemove => "remove from state",
         Command::Taint => "taint",
+        Command::StackMove => "move to another stack and back",
+        Command::ExportImport => "export state and import it",
     };
     let named = |verb: &str, all: &BTreeSet<String>| {
         (!all.is_empty()).then(|| format!("{verb} {}", all.iter().join(" and ")))
@@ -95,6 +97,11 @@ fn command(step: &Step) -> String {
     let flags = [
         (!step.refresh, "without refresh"),
         (step.with_dependents, "with dependents"),
+        (step.flags.run_program, "with --run-program"),
+        (step.flags.continue_on_error, "with --continue-on-error"),
+        (step.flags.exclude_protected, "with --exclude-protected"),
+        (step.flags.update_plan, "bound by --plan"),
+        (step.flags.journal, "with state on a service"),
         (step.interrupted, "with Ctrl-C during the first write"),
         (step.killed, "with kill -9 while it waits for the answer of a failing write"),
         (step.before_upgrade, "on the older engine"),
@@ -133,7 +140,16 @@ pub(crate) fn events(scenario: &Scenario, index: usize) -> Vec<String> {
     };
     let fault = |fault: &Fault| {
         let when = if fault.takes_effect { "after taking effect" } else { "with no effect" };
-        format!("the cloud is set to fail each {} of {}, {when}", fault.operation, fault.resource)
+        let Fault { resource, operation, .. } = fault;
+        match operation {
+            Operation::Register => {
+                format!("the program is set to fail when it comes to {resource}")
+            }
+            _ if operation.is_preparation() => {
+                format!("the provider is set to fail each {operation} of {resource}")
+            }
+            _ => format!("the cloud is set to fail each {operation} of {resource}, {when}"),
+        }
     };
     let slow = scenario
         .slow
@@ -144,6 +160,8 @@ pub(crate) fn events(scenario: &Scenario, index: usize) -> Vec<String> {
         (scenario.json_syntax && index == 0).then(|| "configs are to be in JSON syntax".to_owned()),
         (scenario.rare_addresses && index == 0)
             .then(|| "addresses are to be spelt in their rarer ways".to_owned()),
+        (scenario.concurrent && index == 0)
+            .then(|| "the program is to register its resources side by side".to_owned()),
         slow,
         step.schemas.iter().map(upgrade),
         step.drift.iter().map(drift),
@@ -234,6 +252,8 @@ pub(crate) fn schemas(schemas: &Schemas) -> Vec<String> {
             (schema.nested_attributes, ", with nested attributes for blocks"),
             (schema.private_data, ", with its id as private data"),
             (schema.identity, ", with its id as its identity"),
+            (schema.leaves_diff, ", whose Diff leaves it to the engine where it can"),
+            (schema.deletes_first, ", whose Diff asks for delete-before-replace"),
         ];
         let notes = notes.into_iter().filter_map(|(holds, note)| holds.then_some(note)).join("");
         format!("{name} {}{notes}", fields(&schema.attributes))
@@ -262,7 +282,9 @@ fn attribute(attribute: &Attribute) -> String {
     ];
     let default = (!attribute.default.is_null()).then(|| format!("default {}", attribute.default));
     let quirk = attribute.quirk.map(|quirk| format!("the API {quirk}"));
-    let notes = notes.into_iter().flatten().map(str::to_owned).chain(default).chain(quirk);
+    let declared = attribute.declared.iter().map(|one| format!("declared as {one}"));
+    let notes =
+        notes.into_iter().flatten().map(str::to_owned).chain(default).chain(quirk).chain(declared);
     [kind(&attribute.kind)].into_iter().chain(notes).join(", ")
 }
 

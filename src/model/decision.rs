@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Forecast, Situation, ignore, provider};
-use crate::cloud::with_empty_for_absent;
+use crate::cloud::{imported_id, with_empty_for_absent};
 use crate::scenario::{Attribute, NULL, Resource, Type, Value, address};
 use crate::trace::{Action, Instance};
 
@@ -31,6 +31,8 @@ pub(crate) struct Expected {
     /// Its sensitive marks may have changed, which is an update even if no value has.
     pub marks_may_change: bool,
     pub create_first: bool,
+    /// Its Pulumi provider is, or may be, another. If that deletes first, so does this.
+    pub follows_provider: bool,
     /// If it is replaced, its old object may stay in state, because an excluded
     /// resource depends on it.
     pub is_held: bool,
@@ -163,13 +165,25 @@ impl Situation<'_> {
                 || (is_held
                     && (action == Action::Replace || alternatives.contains(&Action::Replace)))
                 || (!is_forced && triggers.contains(&None)));
+        let follows_provider = self.follows_provider(resource, expected) != Some(false);
+        // Pulumi's `import` option also replaces an object that has another id.
+        let may_import_instead = !self.traits.binding_plan
+            && resource.import
+            && expected
+                .instance
+                .as_ref()
+                .is_some_and(|held| held.id != imported_id(&resource.name));
+        let is_unsettled =
+            is_unsettled || may_import_instead || self.has_unsettled_provider(resource);
         *expected = Expected {
+            follows_provider,
             action,
             literal_action,
             alternatives,
             certain: expected.certain && !is_unsettled,
             is_forced: is_forced || triggers.contains(&None),
             rests_on_unknown: !config.is_known()
+                || follows_provider
                 || (self.traits.stores_triggers && triggers.contains(&None)),
             marks_may_change: self.marks_may_change(resource),
             create_first: self.creates_first(resource),

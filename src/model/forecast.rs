@@ -163,7 +163,7 @@ impl<'a> Situation<'a> {
             && !self.traits.depends_by_block
             && (self.state.0.iter().any(|other| other.needs.contains(&instance.name))
                 || instance.has_pending_dependent
-                || self.is_read_from(&instance.name));
+                || self.is_needed_by_unlisted(&instance.name));
         Expected {
             alternatives: is_held.then_some(Action::Same).into_iter().collect(),
             action,

@@ -7,8 +7,7 @@ use crate::scenario::{Command, Layout, Move, Resource, address};
 
 impl<'a> Situation<'a> {
     fn moves(&self) -> bool {
-        let command = self.step().command;
-        self.traits.reads_config(command) || command == Command::StateMove
+        self.traits.reads_config(self.step()) || self.step().command == Command::StateMove
     }
 
     /// The address that the step gives to what state holds at `old`.
@@ -103,6 +102,20 @@ impl<'a> Situation<'a> {
             names.extend(linked.flatten().collect::<Vec<_>>());
         }
         names
+    }
+
+    /// Whether state may have an instance under another Pulumi parent than the config gives it.
+    pub(super) fn may_have_other_parent(&self, address: &str) -> bool {
+        let Some(own) = self.layout().instance(address) else { return false };
+        let way = [own].into_iter().chain(self.layout().parents(own));
+        let has_changed = |one: &Resource| {
+            let mut versions =
+                self.layouts[..self.index].iter().filter_map(|layout| layout.instance(&one.name));
+            versions.any(|old| old.parent != one.parent)
+        };
+        let held = self.state.current(address).and_then(|held| held.parent.as_deref());
+        held.is_some_and(|parent| parent != own.parent_or_module())
+            || way.into_iter().any(has_changed)
     }
 
     /// The instances, in the configs so far, that may have had the object of `resource`.

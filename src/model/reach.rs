@@ -18,12 +18,15 @@ impl<'a> Situation<'a> {
         self.step().targets.iter().chain(&self.step().excludes)
     }
 
-    /// The blocks, of any step, that the targets or exclusions name in whole or in part.
+    /// The blocks, of any step, that the targets or exclusions name in whole or in part. To
+    /// exclude the protected ones is to name those.
     fn named_blocks(&self) -> impl Iterator<Item = &'a Resource> + use<'a> {
         let named: Vec<String> = self.named().map(|one| address::declared(one)).collect();
-        self.scenario
-            .resources()
-            .filter(move |block| named.iter().any(|outer| address::covers(outer, &block.name)))
+        let names_protected = self.step().flags.exclude_protected;
+        self.scenario.resources().filter(move |block| {
+            named.iter().any(|outer| address::covers(outer, &block.name))
+                || (names_protected && block.protect)
+        })
     }
 
     /// The blocks connected to a target or an exclusion by any chain of dependencies or moves, in
@@ -62,6 +65,9 @@ impl<'a> Situation<'a> {
                 (Reach::Out, Reach::In)
             };
             let name = address::declared(address);
+            if step.flags.exclude_protected {
+                return if near.contains(&name) { Reach::Unsure } else { Reach::In };
+            }
             let follows = this.traits.targets_dependencies || step.with_dependents;
             // In Terraform, the target `m.a` does not necessarily cover `m[0].a`.
             let skips_a_key = |outer: &&String| {
@@ -77,6 +83,9 @@ impl<'a> Situation<'a> {
                     .any(|one| one == needed || *one == address::with_key(needed, None))
             };
             match () {
+                () if this.traits.reads_config(step) && this.may_have_other_parent(address) => {
+                    Reach::Unsure
+                }
                 () if covering().any(|outer| !skips_a_key(&outer)) => named,
                 () if covering().next().is_some() => Reach::Unsure,
                 () if !follows || !near.contains(&name) => others,
@@ -103,7 +112,7 @@ impl<'a> Situation<'a> {
             .0
             .iter()
             .map(|one| (&*one.name, one.needs.iter().map(String::as_str).collect()));
-        let read = self.read_so_far().map(|one| (&*one.name, one.dependencies()));
+        let read = self.unlisted_so_far().map(|one| (&*one.name, one.dependencies()));
         let entries: Vec<(&str, BTreeSet<&str>)> = stored.chain(read).collect();
         let is_excluded =
             |name| excludes.iter().any(|outer| address::covers(outer, &self.destination(name)));

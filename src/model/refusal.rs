@@ -1,9 +1,9 @@
 //! When an engine may refuse a valid step, and when it must.
 
 use super::{Expected, Forecast, Situation};
-use crate::cloud::{INJECTED, NO_SUCH_OBJECT};
+use crate::cloud::{ASKED_FAILURE, INJECTED, NO_SUCH_OBJECT};
 use crate::scenario::{
-    Command, FORBIDDEN, Feature, Path, Reference, Resource, Role, Type, Value, address,
+    Command, Extent, FORBIDDEN, Feature, Path, Reference, Resource, Role, Type, Value, address,
 };
 use crate::trace::{Action, INTERRUPTED, Instance};
 use crate::waiver::Waiver;
@@ -20,16 +20,29 @@ impl Situation<'_> {
         self.layout().block(self.step(), address)
     }
 
-    /// The data sources of earlier steps. State may still hold them, but a trace does
-    /// not list them.
-    pub(super) fn read_so_far(&self) -> impl Iterator<Item = &Resource> {
+    /// What earlier steps may have left in state that a trace does not list: data sources, and in
+    /// Pulumi providers and the components that depend on something.
+    pub(super) fn unlisted_so_far(&self) -> impl Iterator<Item = &Resource> {
         let instances = self.layouts[..self.index].iter().flat_map(|layout| &layout.instances);
-        instances.filter(|one| one.role == Role::Data)
+        instances.filter(|one| match one.role {
+            Role::Managed => false,
+            Role::Module => {
+                !self.traits.depends_by_block
+                    && (!one.dependencies().is_empty() || one.has_heritable_setting())
+            }
+            _ => true,
+        })
     }
 
-    /// Whether state may hold a data source that depends on the instance.
-    pub(super) fn is_read_from(&self, name: &str) -> bool {
-        self.read_so_far().any(|one| one.dependencies().contains(name))
+    /// Whether state may hold one of those that depends on the instance.
+    pub(super) fn is_needed_by_unlisted(&self, name: &str) -> bool {
+        let lineage = self.lineage(name);
+        self.unlisted_so_far().any(|one| {
+            let mut needed = one.dependencies().into_iter().chain(one.deleted_with.as_deref());
+            needed.any(|other| {
+                other == name || (lineage.len() > 1 && lineage.contains(&address::declared(other)))
+            })
+        })
     }
 
     fn failing_conditions(&self) -> impl Iterator<Item = &Resource> {
@@ -40,7 +53,9 @@ impl Situation<'_> {
         let (step, all) = (self.step(), || forecast.resources.iter());
         let is_protected = |(name, expected): (&String, &Expected)| {
             let stored = expected.instance.as_ref().is_some_and(|instance| instance.protect);
-            (stored || self.block(name).is_some_and(|block| block.protect)) && may_delete(expected)
+            (stored
+                || self.layout().instance(name).or(self.block(name)).is_some_and(|own| own.protect))
+                && may_delete(expected)
         };
         let is_guarded = |name: &str| self.block(name).is_some_and(|block| block.prevent_destroy);
         let deposed = || self.state.0.iter().filter(|instance| instance.deposed);
@@ -56,7 +71,15 @@ impl Situation<'_> {
                     || expected.marks_may_change)
         };
         let is_not_created = |name: &String| {
-            let held = || self.state.0.iter().filter(|one| address::covers(name, &one.name));
+            // What a module no longer declares is named by a pattern, which need match nothing.
+            let is_named = |one: &&Instance| {
+                let is_leftover = one.name != *name
+                    && step.command.plans_config()
+                    && step.refreshes()
+                    && self.layout().instance(&one.name).is_none();
+                address::covers(name, &one.name) && !is_leftover
+            };
+            let held = || self.state.0.iter().filter(is_named);
             let declared =
                 || self.layout().managed().filter(|one| address::covers(name, &one.name));
             held().next().is_none()
@@ -71,7 +94,7 @@ impl Situation<'_> {
             .0
             .iter()
             .map(|instance| &instance.name)
-            .chain(self.read_so_far().map(|one| &one.name));
+            .chain(self.unlisted_so_far().map(|one| &one.name));
         let is_moving = !step.is_whole() && addresses.any(|old| self.destination(old) != *old);
 
         // The old inputs may lack a parent of an ignored path even if the new inputs have it.
@@ -99,7 +122,13 @@ impl Situation<'_> {
         };
         let grounds: [(bool, Refusal); _] = [
             (
-                all().any(is_protected) || deposed().any(|instance| instance.protect),
+                !step.flags.exclude_protected
+                    && (all().any(is_protected)
+                        || deposed().any(|instance| instance.protect)
+                        || self
+                            .unlisted_so_far()
+                            .chain(&self.layout().instances)
+                            .any(|one| one.protect && !one.is_managed())),
                 (Waiver::Protect, &["protect"]),
             ),
             (
@@ -111,7 +140,7 @@ impl Situation<'_> {
                 step.command.applies() && forecast.resources.values().any(vanished),
                 (Waiver::UpdateOfDeleted, &[NO_SUCH_OBJECT]),
             ),
-            (!step.faults.is_empty(), (Waiver::InjectedFault, &[INJECTED])),
+            (!step.faults.is_empty(), (Waiver::InjectedFault, &[INJECTED, ASKED_FAILURE])),
             (step.mistake.is_some(), (Waiver::Mistaken, &[""])),
             (
                 step.command == Command::Import
@@ -120,8 +149,19 @@ impl Situation<'_> {
             ),
             (step.is_cut_short(), (Waiver::Interrupted, &[INTERRUPTED])),
             (
-                all().any(|(_, e)| e.imports && may_delete(e)),
+                all().any(|(name, e)| {
+                    (e.imports || self.layout().instance(name).is_some_and(|own| own.import))
+                        && may_delete(e)
+                }),
                 (Waiver::ImportIsReplaced, &["still specify an ID"]),
+            ),
+            (
+                !self.traits.imports_with_diff
+                    && all().any(|(name, e)| {
+                        self.layout().instance(name).is_some_and(|own| own.import)
+                            && (!e.certain || (e.imports && e.action != Action::Import))
+                    }),
+                (Waiver::ImportDiffers, &["inputs to import do not match"]),
             ),
             (
                 self.traits.sees_quirks
@@ -135,7 +175,7 @@ impl Situation<'_> {
             ),
             (
                 self.layout().managed().any(imports_nothing),
-                (Waiver::NothingToImport, &["non-existent"]),
+                (Waiver::NothingToImport, &["non-existent", "does not exist"]),
             ),
             (
                 !self.traits.features.contains(&Feature::IgnoreMissing)
@@ -210,16 +250,17 @@ impl Situation<'_> {
         let is_in_the_way = |instance: &Instance| {
             let is_needed =
                 |name: &String| step.targets.iter().any(|target| address::covers(target, name));
-            let is_read_from = || is_named(instance) && self.is_read_from(&instance.name);
+            let is_needed_by_unlisted =
+                || is_named(instance) && self.is_needed_by_unlisted(&instance.name);
             let is_guarded = is_named(instance)
                 && (instance.protect || instance.deposed || instance.has_pending_dependent);
             !self.traits.depends_by_block
-                && (is_guarded || instance.needs.iter().any(is_needed) || is_read_from())
+                && (is_guarded || instance.needs.iter().any(is_needed) || is_needed_by_unlisted())
         };
         // Nor does it remove a component that has a read or another component in it.
         let has_child = || {
             let modules = step.resources.iter().filter(|one| one.is_module()).map(|one| &one.name);
-            let mut children = self.read_so_far().map(|one| &one.name).chain(modules);
+            let mut children = self.unlisted_so_far().map(|one| &one.name).chain(modules);
             let is_inside = |name: &String| {
                 step.targets.iter().any(|target| target != name && address::covers(target, name))
             };
@@ -251,6 +292,10 @@ impl Situation<'_> {
                 held().any(is_in_the_way),
                 (Waiver::EntryIsNeeded, &["protected", "be safely", "ambiguous"]),
             ),
+            Command::StateMove if !self.traits.plans_every_command => (
+                self.has_blocked_move() || held().any(|one| one.deposed),
+                (Waiver::EntryIsNeeded, &["ambiguous", "already exists"]),
+            ),
             Command::StateMove => (!can_move(), absent),
             _ => return None,
         };
@@ -269,7 +314,7 @@ impl Situation<'_> {
         let has_bystanders = forecast
             .resources
             .keys()
-            .chain(self.read_so_far().map(|one| &one.name))
+            .chain(self.unlisted_so_far().map(|one| &one.name))
             .any(|name| is_left_out(name) && near.contains(&address::declared(name)));
         let reaches = |(name, expected): (&String, &Expected)| {
             let partner = self.layout().instance(name).and_then(|one| one.deleted_with.as_ref());
@@ -277,9 +322,16 @@ impl Situation<'_> {
                 || !address::parent(name).is_empty();
             expected.is_targeted && (lacks || (may_delete(expected) && has_bystanders))
         };
-        !step.is_whole()
+        // A provider or a component may itself need a target, or be needed by one that is skipped.
+        let is_unlisted_near = self.unlisted_so_far().chain(&self.layout().instances).any(|one| {
+            let is_tied = one.role == Role::Provider
+                || !one.dependencies().is_empty()
+                || one.deleted_with.is_some();
+            !one.is_managed() && is_tied && near.contains(&address::declared(&one.name))
+        });
+        step.invocation().extent != Extent::Whole
             && !self.traits.targets_dependencies
-            && forecast.resources.iter().any(reaches)
+            && (is_unlisted_near || forecast.resources.iter().any(reaches))
     }
 
     pub(super) fn obstacle(&self, forecast: &Forecast) -> Option<(&'static str, String)> {

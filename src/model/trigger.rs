@@ -1,8 +1,9 @@
-//! When `replace_triggered_by` replaces a resource. `None` means that the model cannot tell.
+//! When `replace_triggered_by`, or a change of Pulumi provider, replaces a resource.
+//! `None` means that the model cannot tell.
 
 use super::{Expected, Forecast, Situation};
-use crate::scenario::{NULL, OBJECTS, Reference, Resource, Value};
-use crate::trace::Action;
+use crate::scenario::{NULL, OBJECTS, Reference, Resource, Role, Value, address};
+use crate::trace::{Action, ServedBy};
 
 impl Situation<'_> {
     pub(super) fn triggers(
@@ -21,7 +22,35 @@ impl Situation<'_> {
             .replaced_with()
             .map(|source| is_replaced(source, forecast))
             .chain(by_value)
+            .chain([self.follows_provider(resource, expected)])
             .collect()
+    }
+
+    /// An object has to be made again in another region. Releases differ on another provider for
+    /// the same region.
+    pub(super) fn follows_provider(&self, own: &Resource, expected: &Expected) -> Option<bool> {
+        let Some(held) = &expected.instance else { return Some(false) };
+        let (old, new) = (held.provider.as_ref(), ServedBy::of(self.layout(), own));
+        let region =
+            |provider: Option<&ServedBy>| provider.map_or(Value::Null, |it| it.region.clone());
+        let is_same =
+            old.map(|it| self.destination(&it.name)) == new.as_ref().map(|it| it.name.clone());
+        match region(old) == region(new.as_ref()) {
+            _ if self.has_unsettled_provider(own) => None,
+            true => (is_same && !old.is_some_and(|it| it.is_deposed)).then_some(false),
+            false => self.step().is_whole().then_some(true),
+        }
+    }
+
+    /// Whether the provider of an instance has hung on another resource, in any config so far.
+    pub(super) fn has_unsettled_provider(&self, own: &Resource) -> bool {
+        let lineage = own.served_by.as_ref().map(|name| self.lineage(name)).unwrap_or_default();
+        let instances = self.layouts[..=self.index].iter().flat_map(|layout| &layout.instances);
+        instances
+            .filter(|one| {
+                one.role == Role::Provider && lineage.contains(&address::declared(&one.name))
+            })
+            .any(|one| one.region.is_derived() || one.deleted_with.is_some())
     }
 }
 

@@ -116,8 +116,8 @@ fn check_replacement(
             .iter()
             .flat_map(|earlier| names.map(|name| earlier.layout.needs(name)));
         let stored = needed.flatten().chain(&old.needs).map(String::as_str).chain(partner);
-        let taken_along =
-            !case.traits.spreads_create_before_destroy && stored.into_iter().any(deletes_first);
+        let taken_along = !case.traits.spreads_create_before_destroy
+            && (expected.follows_provider || stored.into_iter().any(deletes_first));
         let is_inherited = expected.create_first
             && run.layout.instance(name).is_some_and(|own| !own.create_before_destroy);
         let excuse =

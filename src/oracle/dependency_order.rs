@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{Case, StepRun, Symptom, Verdict, Witness};
+use super::{Case, StepRun, Symptom, Verdict, Witness, first_that_holds};
 use crate::cloud::Operation::{self, Create, Delete, Read, Update};
 use crate::cloud::{Call, Outcome, label_of};
 use crate::scenario::{
@@ -51,7 +51,8 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
 
 /// Stored dependencies order the deletes of a later step, so they last as long as both objects do.
 fn check_stored(run: &StepRun<'_>, verdict: &mut Verdict) {
-    if !run.step.moved.is_empty() || run.applies_in_full() {
+    if !run.step.moved.is_empty() || run.applies_in_full() || run.step.command == Command::StackMove
+    {
         return;
     }
     let stays = |needed: &&String| {
@@ -113,7 +114,8 @@ fn needed<'a>(case: &'a Case<'_>, run: &'a StepRun<'_>, name: &str) -> BTreeSet<
         )
     };
     let counts = |earlier: &&StepRun<'_>| {
-        earlier.step.command.applies() || earlier.step.command == Command::StateMove
+        earlier.step.command.applies()
+            || [Command::StateMove, Command::StackMove].contains(&earlier.step.command)
     };
     let ids = since.filter(counts).filter_map(ids).reduce(|a, b| &a & &b).unwrap_or_default();
     let is_current = |id: &&str| run.old(run.owner(id)).is_some_and(|old| old.id == *id);
@@ -295,10 +297,11 @@ impl<'a> Order<'a> {
             } else {
                 !self.must_go_with(name, needed)
             };
-            let excuse = (may_wait && deletes_first).then_some(Waiver::DependencyDeletesFirst);
-            let excuse =
-                excuse.or(self.is_withdrawn(name, needed).then_some(Waiver::DependencyWithdrawn));
-            let excuse = excuse.or(self.is_cut_off(name, needed).then_some(Waiver::LinkIsGone));
+            let excuse = first_that_holds([
+                (may_wait && deletes_first, Waiver::DependencyDeletesFirst),
+                (self.is_withdrawn(name, needed), Waiver::DependencyWithdrawn),
+                (self.is_cut_off(name, needed), Waiver::LinkIsGone),
+            ]);
             self.expect((name, Delete), (needed, Delete), Symptom::DeletedBeforeDependent, excuse);
             if run.layout.needs(name).contains(needed) && goes(needed, [Create, Delete]) {
                 self.expect((name, Update), (needed, Delete), Symptom::DeletedBeforeUpdate, None);
@@ -368,10 +371,11 @@ impl<'a> Order<'a> {
                 format!("{needed} stays, or {name} goes first"),
                 format!("only {needed} is deleted"),
             );
-            let excuse = is_named
-                .then_some(Waiver::ApplyNamesDependency)
-                .or(is_released(needed).then_some(Waiver::DependencyWithdrawn))
-                .or(self.is_cut_off(name, needed).then_some(Waiver::LinkIsGone));
+            let excuse = first_that_holds([
+                (is_named, Waiver::ApplyNamesDependency),
+                (is_released(needed), Waiver::DependencyWithdrawn),
+                (self.is_cut_off(name, needed), Waiver::LinkIsGone),
+            ]);
             self.verdict.violate_unless(excuse, violation);
         }
     }

@@ -2,7 +2,9 @@ use itertools::Itertools;
 
 use super::{Case, StepRun, Symptom, Verdict, Violation};
 use crate::model::Expected;
-use crate::scenario::{Command, NULL, Path, Resource, Segment, Type, Value};
+use crate::scenario::{
+    Attribute, Command, Declared, NULL, Path, Quirk, Resource, Segment, Type, Value,
+};
 use crate::trace::{Action, Change};
 use crate::waiver::Waiver;
 
@@ -10,7 +12,9 @@ rule! {
     /// The decision (same, update, replace) agrees with the detailed diff. A change shows a path;
     /// no path shown is ignored, or equal on both sides; every changed path is shown; a
     /// replacement names its cause. The exit code and the plan agree on whether there are changes,
-    /// which for a refresh are the drift that it reports.
+    /// which for a refresh are the drift that it reports. No change is shown twice. Where the diff
+    /// goes into a set of plain values, it adds just the new elements, at their places in the
+    /// program. A printed preview has each new text.
     ///
     /// Allowed: a change of sensitivity alone is an update, and a replacement on request has no
     /// cause. A set's elements have no fixed positions, so a path into a set stands for the set,
@@ -97,6 +101,9 @@ impl Diff<'_> {
         }
         if change.shown.is_some() && change.action != Action::Same && !is_forced {
             self.check_paths(&shown);
+            self.check_repeats(&shown);
+            self.check_sets();
+            self.check_printed();
         }
     }
 
@@ -152,6 +159,105 @@ impl Diff<'_> {
                     .map(|side| side.get(&changed.path).unwrap_or(&NULL));
                 self.verdict
                     .violate(violation.seeing(format!("a diff from {old} to {new}"), list(shown)));
+            }
+        }
+    }
+
+    fn check_repeats(&mut self, shown: &[Path]) {
+        let is_inside = |(outer, inner): &(&Path, &Path)| outer != inner && outer.covers(inner);
+        // In a set, one index can stand for an old element and for a new one.
+        let mut pairs = shown.iter().cartesian_product(shown).filter(is_inside);
+        if let Some((outer, _)) = pairs.find(|(outer, _)| self.up_to_set(outer) == **outer) {
+            let violation = self.violation(Symptom::ShownTwice).at(outer);
+            self.verdict.violate(
+                violation.seeing(format!("{outer}, or what is in it"), list(shown)).minor(),
+            );
+        }
+    }
+
+    /// Elements can be told apart only if the provider keeps them as the program wrote them.
+    fn check_sets(&mut self) {
+        let Expected { block, prior, .. } = self.expected;
+        let is_changed = |own: &Attribute| {
+            own.is_filled_in() || own.quirk.is_some_and(|it| it != Quirk::Reorders)
+        };
+        for (name, own) in block.fields().into_iter().flatten() {
+            let (Type::Set(of), path) = (&own.kind, Path::attribute(name)) else { continue };
+            let written = self.resource.values.field(name);
+            let is_plain = !written
+                .any(&mut |part| part.is_derived() || part.is_zero() || part.is_null())
+                && !is_changed(own)
+                && !own.kind.holds(&is_changed)
+                && !self.resource.ignore_changes.iter().any(|ignored| ignored.overlaps(&path));
+            let index_in = |inner: &Path| match inner.segments() {
+                [_, Segment::Index(at), ..] if path.covers(inner) => Some(*at),
+                _ => None,
+            };
+            let shown = self.change.shown.iter().flatten();
+            if !is_plain || shown.filter_map(index_in).next().is_none() {
+                continue;
+            }
+            let seen = |element: &Value| self.case.traits.as_provider_sees(of, element);
+            let old = prior.field(name).items().iter().map(seen).collect_vec();
+            let new = written
+                .items()
+                .iter()
+                .positions(|element| !old.contains(&seen(element)))
+                .collect_vec();
+            let added = self.change.written.iter().filter_map(index_in).collect_vec();
+            let is_shown =
+                |at: &usize| self.change.shown.iter().flatten().filter_map(index_in).contains(at);
+            if !added.iter().all(|at| new.contains(at)) || !new.iter().all(is_shown) {
+                let places = new.iter().map(|at| path.join(Segment::Index(*at))).collect_vec();
+                let violation = self.violation(Symptom::WrongSetIndex).at(&path);
+                self.verdict
+                    .violate(violation.seeing(list(&places), list(&self.change.written)).minor());
+            }
+        }
+    }
+
+    /// Only Pulumi's previews, since `printed-plan` judges Terraform's.
+    fn check_printed(&mut self) {
+        let (printed, Expected { block, prior, kept, .. }) =
+            (&self.run.record.said.printed, self.expected);
+        if self.case.traits.binding_plan
+            || self.run.step.command != Command::Plan
+            || printed.is_empty()
+        {
+            return;
+        }
+        let may_hide = self.case.scenario.resources().any(|one| !one.secrets.is_empty())
+            || block.holds(&|own| own.sensitive || own.quirk.is_some() || own.is(Declared::Asset));
+        for (name, written) in self.resource.values.entries().filter(|_| !may_hide) {
+            let is_word = |text: &&str| {
+                !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_lowercase())
+            };
+            let words = |value: &'_ Value| -> Vec<String> {
+                value
+                    .parts()
+                    .into_iter()
+                    .filter_map(Value::as_str)
+                    .filter(is_word)
+                    .map(str::to_owned)
+                    .collect()
+            };
+            let (old, planned) = (words(prior.field(name)), words(kept.field(name)));
+            let mut new = words(written)
+                .into_iter()
+                .filter(|word| planned.contains(word) && !old.contains(word));
+            let lost = new.find(|word| !printed.contains(&format!("\"{word}\"")));
+            if let Some(word) = lost.filter(|_| !written.any(&mut |part| part.is_derived())) {
+                let violation = self.run.violation(
+                    &self.resource.name,
+                    Symptom::ChangeIsNotPrinted.of(["a new value"]),
+                );
+                self.verdict.violate(
+                    violation
+                        .at(&Path::attribute(name))
+                        .seeing(format!("\"{word}\""), "no such text")
+                        .consequence()
+                        .minor(),
+                );
             }
         }
     }
@@ -287,5 +393,54 @@ mod tests {
         let change = &mut run.trace[1].said.plan[0];
         (change.action, change.causes) = (Action::Replace, None);
         run.assert_exempts(&RULE, Waiver::ReplacementStartsAfresh);
+    }
+
+    #[test]
+    fn a_change_is_shown_once() {
+        showing(&["note", "tags", "tags.k"]).assert_fails(&RULE, "a change is shown twice");
+    }
+
+    #[test]
+    fn the_diff_of_a_set_has_the_programs_index() {
+        let config = |members: &[&str]| json!([{"name": "a", "type": "thing", "values": {"members": members}}]);
+        let showing = |path: &str| {
+            let mut run = Fixture::run(
+                json!([{"resources": [note("a", "x")]}, {"resources": [note("a", "y")]}]),
+            );
+            let members = Attribute::of(Type::Set(Type::String.into()));
+            run.scenario
+                .schemas
+                .get_mut("thing")
+                .unwrap()
+                .attributes
+                .insert("members".into(), members);
+            run.scenario.steps[1].resources = serde_json::from_value(config(&["z", "x"])).unwrap();
+            run.scenario.steps[1].resources[0].values.insert("note", "x".into());
+            run.scenario.steps[1].refresh = false;
+            run.trace[0].said.state.0[0].values.insert("members", Value::set(vec!["x".into()]));
+            let change = &mut run.trace[1].said.plan[0];
+            change.written = vec![path.parse().unwrap()];
+            change.shown = Some(change.written.clone());
+            run
+        };
+        showing("members[0]").assert_passes(&RULE);
+        showing("members[1]").assert_fails(&RULE, "the diff of a set names the wrong element");
+    }
+
+    #[test]
+    fn a_printed_preview_has_the_new_text() {
+        let printing = |text: &str| {
+            let mut run = Fixture::run(
+                json!([{"resources": [note("a", "x")]}, {"command": "plan", "resources": [note("a", "y")]}]),
+            );
+            let attributes = &mut run.scenario.schemas.get_mut("thing").unwrap().attributes;
+            attributes.values_mut().for_each(|own| (own.sensitive, own.quirk) = (false, None));
+            run.trace[1].said.plan[0].shown = Some(vec![Path::attribute("note")]);
+            (run.traits.binding_plan, run.trace[1].said.printed) = (false, text.to_owned());
+            run
+        };
+        printing(r#"~ note: "x" => "y""#).assert_passes(&RULE);
+        printing(r#"~ note: "x" => <null>"#)
+            .assert_fails(&RULE, "the printed plan lacks a new value");
     }
 }

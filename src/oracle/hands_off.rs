@@ -7,7 +7,7 @@ use crate::waiver::Waiver;
 rule! {
     /// A move, an import or a forget never writes to the object, and nor does a command that edits
     /// state. A destroy only deletes, and touches only what is in state. Nothing deletes an object
-    /// that is retained on delete.
+    /// that is retained on delete, and a destroy that excludes protected objects deletes none.
     ///
     /// Allowed: a write that the config's values or marks call for anyway. A destroy that only
     /// reads what is not in state is a minor finding.
@@ -71,10 +71,19 @@ fn check_retained(run: &StepRun<'_>, verdict: &mut Verdict) {
 
 fn check_destroy(run: &StepRun<'_>, verdict: &mut Verdict) {
     verdict.applies();
+    // A program that runs may have withdrawn the setting.
+    let is_excluded = |id: &str| {
+        run.step.flags.exclude_protected
+            && run.prior.0.iter().any(|held| held.id == id && held.protect)
+            && run.layout.instance(run.owner(id)).is_none_or(|own| own.protect)
+    };
     for call in &run.record.calls {
         let is_stranger = run.record.before.contains_key(&call.id) && !run.prior.tracks(&call.id);
         let (symptom, severity) = match call.operation {
             Operation::Create | Operation::Update => (Symptom::DestroyWrites, Severity::Major),
+            Operation::Delete if is_excluded(&call.id) => {
+                (Symptom::ProtectedIsDeleted, Severity::Major)
+            }
             Operation::Delete if is_stranger => (Symptom::DestroyDeletesUntracked, Severity::Major),
             // A read with inputs is a data source lookup, which has no object in state.
             Operation::Read
@@ -88,7 +97,7 @@ fn check_destroy(run: &StepRun<'_>, verdict: &mut Verdict) {
         };
         let violation = run
             .violation(run.owner(&call.id), symptom)
-            .grave_if(symptom == Symptom::DestroyDeletesUntracked);
+            .grave_if(call.operation == Operation::Delete);
         verdict.violate(Violation {
             severity,
             ..violation.seeing("no such call", format!("{} {}", call.operation, call.id))
@@ -150,5 +159,16 @@ mod tests {
         assert_eq!(run.verdict(&RULE).violations, []);
         run.scenario.steps[1].resources[0].retain_on_delete = true;
         run.assert_fails(&RULE, "an object that is to be retained is deleted");
+    }
+
+    #[test]
+    fn a_destroy_that_excludes_protected_objects_deletes_none() {
+        let mut run = Fixture::run(
+            json!([{"resources": [note("a", "x")]}, {"command": "destroy", "resources": []}]),
+        );
+        run.scenario.steps[1].flags.exclude_protected = true;
+        run.assert_passes(&RULE);
+        run.trace[0].said.state.0[0].protect = true;
+        run.assert_fails(&RULE, "a destroy that excludes protected objects deletes one");
     }
 }

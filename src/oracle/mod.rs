@@ -34,6 +34,7 @@ mod fixture;
 
 mod hands_off;
 mod history_independence;
+mod hooks;
 mod ignore_changes;
 mod import;
 mod matches_model;
@@ -44,10 +45,12 @@ mod origin;
 mod plan_matches_apply;
 mod printed_plan;
 mod provider_calls;
+mod raw_config;
 mod recovery;
 mod secrecy;
 mod state_integrity;
 mod step_run;
+mod stored_inputs;
 mod symptom;
 mod upgrade;
 mod verdict;
@@ -189,8 +192,11 @@ const ALL: &[&dyn Oracle] = &[
     &plan_matches_apply::RULE,
     &dependency_order::RULE,
     &provider_calls::RULE,
+    &hooks::RULE,
     &history_independence::RULE,
     &matches_model::RULE,
+    &stored_inputs::RULE,
+    &raw_config::RULE,
     &diff_presentation::RULE,
     &printed_plan::RULE,
     &equivalence::RULE,
@@ -224,6 +230,7 @@ pub(crate) fn crashes(case: &Case<'_>) -> Verdict {
 pub(crate) const CRASH: &str = no_crash::RULE.about.name;
 pub(crate) const CHANGE: &str = behaviour::RULE.about.name;
 pub(crate) const AGREEMENT: &str = agreement::RULE.about.name;
+pub(crate) const DIFF: &str = diff_presentation::RULE.about.name;
 pub(crate) const MODEL: &str = matches_model::RULE.about.name;
 
 /// The oracle that can show `violation` again. That of changes is in no list, since it is no rule.

@@ -52,9 +52,8 @@ impl SymptomCode {
             WriteMissing | TargetedWriteMissing => Class::SkippedWrite,
             WrittenBeforeDependency | WrittenAfterFailure => Class::EarlyWrite,
             DeletedBeforeDependent | DeletedBeforeUpdate | DeletedAfterUpdate => Class::DeleteOrder,
-            ChangeNotShown | NoChangeShowsPath | NoCauseShown | IgnoredIsShown | EqualIsShown => {
-                Class::Diff
-            }
+            ChangeNotShown | NoChangeShowsPath | NoCauseShown | IgnoredIsShown | EqualIsShown
+            | ShownTwice | WrongSetIndex => Class::Diff,
             PlansAgain
             | OutputChangesAgain
             | PlansInstead
@@ -129,7 +128,12 @@ impl SymptomCode {
     pub(crate) fn names_its_source(&self) -> bool {
         self.is(Symptom::Failure)
             && !self.depends_on_values()
-            && !self.has_message(&["cycle", "invalid-index", "snapshot-integrity"])
+            && !self.has_message(&[
+                "cycle",
+                "invalid-index",
+                "snapshot-integrity",
+                "replay-of-the-journal",
+            ])
     }
 
     pub(super) fn has_message(&self, starts: &[&str]) -> bool {
@@ -231,6 +235,11 @@ symptoms! {
     ActionIsSkipped = "an action is not invoked",
     ActionUncalledFor = "an action is invoked uncalled for",
     ActionIsOutOfOrder = "an action is invoked on the wrong side of its write",
+    // hooks and stored-inputs
+    HookIsSkipped = "the hook {} a {} does not run",
+    HookUncalledFor = "a hook runs uncalled for",
+    InputLosesMark = "a refresh stores a secret input as plain text",
+    RawConfigHasMore = "the raw config has {} that the program leaves out",
     // printed-plan
     ChangeIsNotPrinted = "the printed plan lacks {}",
     EmptyIsNotPrinted = "the printed plan lacks a change between null and an empty string",
@@ -250,6 +259,7 @@ symptoms! {
     DestroyDeletesUntracked = "a destroy deletes an object that is not in state",
     DestroyReadsUntracked = "a destroy reads an object that is not in state",
     RetainedIsDeleted = "an object that is to be retained is deleted",
+    ProtectedIsDeleted = "a destroy that excludes protected objects deletes one",
     BookkeepingWrites = "{} writes to the object",
     // recovery
     DeletedTwice = "an object is deleted twice",
@@ -262,6 +272,8 @@ symptoms! {
     HalfMadeIsLeft = "a half-written object is not written again",
     HalfMadeLosesDependency = "a half-created object is stored without a dependency",
     DeposedForNothing = "a failed create leaves the old object deposed",
+    FailureDeletesKept = "a command that fails deletes an object that was to stay",
+    DoesNotContinue = "after an error, an independent resource is left unwritten",
     // create-before-destroy
     ReplacedNotDeleted = "a replaced object is never deleted",
     ReplacementOrder = "a replacement wrongly {}s first",
@@ -333,6 +345,8 @@ symptoms! {
     NoCauseShown = "a replacement names no cause",
     IgnoredIsShown = "an ignored path is shown",
     EqualIsShown = "a path that is equal on both sides is shown",
+    ShownTwice = "a change is shown twice",
+    WrongSetIndex = "the diff of a set names the wrong element",
     RewriteDecidesOtherwise = "{}, it decides otherwise",
     // Changes of behaviour, against a baseline.
     Differs = "{} differs",

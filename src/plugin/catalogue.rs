@@ -24,7 +24,7 @@ pub(crate) struct Served {
     pub cloud: SharedCloud,
 }
 
-/// What a type has on Terraform's protocol, beyond its attributes.
+/// What a type has beyond its attributes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Abilities {
     pub private_data: bool,
@@ -36,6 +36,9 @@ pub(crate) struct Abilities {
     pub action: bool,
     /// Its scenario has provider configurations besides the default one.
     pub configurations: bool,
+    pub leaves_diff: bool,
+    pub deletes_first: bool,
+    pub timeouts: bool,
 }
 
 /// The resource types of a batch, by the names that engines and providers know them by.

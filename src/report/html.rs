@@ -31,6 +31,8 @@ pub(super) fn render(report: &Report) -> String {
                 p.faint { (report.date) ": " (summary::extent(report)) ", with seed " (report.seed) "." }
                 @if let Some(line) = summary::against_baseline(report, str::to_owned) { p { (line) } }
                 @if let Some(line) = summary::disagreements(report) { p { (line) } }
+                @if let Some(line) = summary::of_sdk(report) { p { (line) } }
+                @if !report.flags.is_empty() { h2 { "Flags" } pre { (report.flags.lines().join("\n")) } }
                 @for gap in report.doubts() { p.warn { "Incomplete: " (gap) } }
                 (grid(report, &findings))
                 @if !findings.is_empty() { h2 { "Findings" } }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::changes::{Change, Comparison};
 use super::code::Statements;
+use super::flags::FlagVerdicts;
 use super::usage::Usage;
 use crate::campaign::schedule::Shard;
 use crate::campaign::{ChangedLines, Loose};
@@ -44,6 +45,12 @@ pub(crate) struct Report {
     pub oracles: BTreeMap<String, OracleCounts>,
     #[serde(default)]
     pub disagreements: Disagreements,
+    /// For a matrix, the verdict on each flag.
+    #[serde(default, skip_serializing_if = "FlagVerdicts::is_empty")]
+    pub flags: FlagVerdicts,
+    /// Violations through the bridge that also show without it, and so were not shrunk.
+    #[serde(default)]
+    pub sdk_violations: u64,
     /// How many of the scenarios used each feature that a subject has.
     pub features: BTreeMap<String, u64>,
     pub pairs: Pairs,
@@ -102,6 +109,9 @@ pub(crate) struct SubjectCounts {
     /// Those features, and in quotes the errors by which it said that it lacks one.
     #[serde(default)]
     pub lacks: BTreeSet<String>,
+    /// For each oracle, the scenarios in which this subject violated it.
+    #[serde(default)]
+    pub violated: BTreeMap<String, u64>,
 }
 
 /// One oracle's counts of scenarios, summed over subjects.

@@ -21,8 +21,17 @@ pub(super) fn render(report: &Report) -> String {
     let unused = summary::unused_features(report)
         .filter(|_| !report.budget.is_empty())
         .map(|line| code(&line));
-    let remarks = [summary::against_baseline(report, code), summary::disagreements(report), unused];
+    let remarks = [
+        summary::against_baseline(report, code),
+        summary::disagreements(report),
+        summary::of_sdk(report),
+        unused,
+    ];
     text.extend(remarks.into_iter().flatten().map(|line| line + "\n\n"));
+    text.extend(
+        (!report.flags.is_empty())
+            .then(|| crate::markdown::fenced("text", &report.flags.lines().join("\n")) + "\n"),
+    );
     text.extend(report.doubts().iter().map(|gap| format!("**Incomplete:** {}\n\n", code(gap))));
     for entry in report.findings.iter().filter(|entry| entry.fails_run) {
         text += &section(&entry.label(), &entry.id, &entry.summary, &summary::details(entry));

@@ -126,6 +126,8 @@ impl Report {
         }
         add(&mut self.disagreements.decision, part.disagreements.decision);
         add(&mut self.disagreements.presentation, part.disagreements.presentation);
+        self.flags.absorb(&part.flags);
+        add(&mut self.sdk_violations, part.sdk_violations);
         self.job_seconds.searching += part.job_seconds.searching;
         self.job_seconds.investigating += part.job_seconds.investigating;
         add(&mut self.scenarios, part.scenarios);
@@ -147,6 +149,7 @@ impl Report {
                     add(&mut own.scenarios, counts.scenarios);
                     add(&mut own.skipped, counts.skipped);
                     own.lacks.extend(counts.lacks.clone());
+                    add_each(&mut own.violated, &counts.violated);
                 }
                 None => self.subjects.push(counts.clone()),
             }

@@ -4,6 +4,7 @@ mod changes;
 mod code;
 pub(crate) mod console;
 mod coverage;
+mod flags;
 mod github;
 mod html;
 mod json;
@@ -87,6 +88,9 @@ impl Report {
     }
 
     pub(crate) fn save(&self, out: &OutFolder) -> Result<()> {
+        for effect in self.flags.effects() {
+            out.add_file(effect.file().as_ref(), effect.example.to_json().as_bytes())?;
+        }
         let out = out.path();
         files::write_json(&out.join(REPORT_FILE), self)?;
         files::write(&out.join(JUNIT_FILE), junit::render(self)?)?;

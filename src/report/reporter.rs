@@ -194,6 +194,7 @@ impl Listener for Reporter {
                         .for_each(|one| progress.keep_sample(one.to_string(), scenario));
                 }
                 progress.tally.count(subjects, &surveys, outcomes);
+                progress.tally.report.flags.count(subjects, scenarios, outcomes);
                 self.show(progress);
                 if is_save_due {
                     files::write_json(&self.out.path().join(REPORT_FILE), self.snapshot(progress))?;
@@ -221,6 +222,7 @@ impl Listener for Reporter {
                 progress.backlog = count;
                 self.show(progress);
             }
+            Event::OfSdk(count) => report.sdk_violations += count,
             Event::Waived(id, scenario) => progress.keep_sample(id.to_owned(), scenario),
             Event::Loose(state, subject, scenario, violation) => {
                 self.keep(report, state, subject, scenario, violation)?

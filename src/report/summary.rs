@@ -144,7 +144,14 @@ pub(super) fn against_baseline(report: &Report, as_text: fn(&str) -> String) -> 
     Some(format!("What {} does too is left out.{rule}", as_text(report.baseline.as_ref()?)))
 }
 
-/// How often the subjects disagreed, which is the first question when rolling out a flag.
+pub(super) fn of_sdk(report: &Report) -> Option<String> {
+    let count = counted(report.sdk_violations, "violation");
+    (report.sdk_violations > 0).then(|| {
+        format!("Set aside as the SDK's, since they show without the bridge too: {count}.")
+    })
+}
+
+/// How often the subjects disagreed.
 pub(super) fn disagreements(report: &Report) -> Option<String> {
     let is_checked = report.oracles.get(oracle::AGREEMENT).is_some_and(|counts| counts.checked > 0);
     (is_checked && report.subjects.len() > 1).then(|| {
@@ -262,7 +269,7 @@ pub(super) fn totals(report: &Report, out: &Path, is_search: bool) -> String {
     let more = report.violations.len().saturating_sub(MAX_VIOLATIONS);
     lines.extend((more > 0).then(|| format!("The reports list {more} more.")));
     lines.extend(
-        [disagreements(report), unused_features(report)]
+        [disagreements(report), of_sdk(report), unused_features(report)]
             .into_iter()
             .flatten()
             .filter(|_| is_search),
@@ -271,6 +278,7 @@ pub(super) fn totals(report: &Report, out: &Path, is_search: bool) -> String {
         is_search
             .then(|| format!("{} See {}.", coverage(report), out.join("report.html").display())),
     );
+    lines.extend(report.flags.lines().iter().map(|line| inert(line)));
     if let Some(comparison) = &report.comparison {
         lines.extend(comparison.parity.lines().into_iter().chain([comparison.extent()]));
     }

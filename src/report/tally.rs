@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::changes::{Change, Comparison};
 use super::coverage::Coverage;
+use super::flags::FlagVerdicts;
 use super::folder_of;
 use super::json::Variant;
 use super::json::{Digest, Entry, Report, SubjectCounts};
@@ -59,6 +60,7 @@ impl Tally {
                 parity: Parity::new(&features, earlier_parity),
                 ..Comparison::default()
             }),
+            flags: FlagVerdicts::new(subjects),
             seed,
             shard,
             budget,
@@ -141,6 +143,11 @@ impl Tally {
                     .iter()
                     .flat_map(|(features, _)| features.difference(&subject.traits().features));
                 counts.lacks.extend(lacked.map(ToString::to_string));
+                for (name, _) in
+                    ran().flat_map(|own| &own.verdicts).filter(|(_, it)| !it.violations.is_empty())
+                {
+                    *counts.violated.entry((*name).to_owned()).or_default() += 1;
+                }
                 let errors = ran().flat_map(|own| &own.unimplemented);
                 counts.lacks.extend(errors.map(|error| format!("{:?}", oracle::gist(error))));
             }

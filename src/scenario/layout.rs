@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 
-use super::{Function, Pick, Reference, Resource, Step, Value, address};
+use super::{Function, Pick, Reference, Resource, Role, Step, Value, address};
 
 type Needs = BTreeMap<String, BTreeSet<String>>;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Layout {
-    /// Every instance, module instances included. Names and references are full addresses.
+    /// Every instance, module instances included. Names and references are full addresses, and
+    /// each has the settings that it inherits.
     pub instances: Vec<Resource>,
     pub outputs: BTreeMap<String, Value>,
     /// The direct and transitive dependencies of each block, by declared name.
@@ -54,6 +55,7 @@ impl Layout {
             block_needs: block_needs(step),
             ..Self::default()
         };
+        (0..layout.instances.len()).for_each(|at| layout.inherit(at));
         let flagged = step.resources.iter().filter(|block| block.create_before_destroy);
         layout.needed_by_create_first =
             flagged.flat_map(|block| layout.block_needs(&block.name)).cloned().collect();
@@ -72,6 +74,36 @@ impl Layout {
             layout.needs.insert(own.name.clone(), needed);
         }
         layout
+    }
+
+    /// Gives an instance what it inherits in Pulumi. Its parents come before it.
+    fn inherit(&mut self, at: usize) {
+        let own = &self.instances[at];
+        let Some(parent) = self.instance(own.parent_or_module()) else { return };
+        let is_of_package = |name: &&String| {
+            self.instance(name).is_some_and(|provider| provider.other_package == own.other_package)
+        };
+        let offered =
+            self.parents(own).filter_map(|one| one.served_by.as_ref()).find(is_of_package);
+        let served_by = own.served_by.clone().or(offered.filter(|_| own.has_type()).cloned());
+        let (protect, retain_on_delete, deleted_with) =
+            (parent.protect, parent.retain_on_delete, parent.deleted_with.clone());
+        let own = &mut self.instances[at];
+        own.served_by = served_by;
+        if own.role != Role::Data {
+            own.protect |= protect && !own.overrides_parent;
+            own.retain_on_delete |= retain_on_delete && !own.overrides_parent;
+            own.deleted_with = own.deleted_with.take().or(deleted_with);
+        }
+    }
+
+    /// The Pulumi parents of an instance, innermost first.
+    pub(crate) fn parents<'l>(
+        &'l self,
+        own: &Resource,
+    ) -> impl Iterator<Item = &'l Resource> + use<'l> {
+        let parent = |one: &Resource| self.instance(one.parent_or_module());
+        std::iter::successors(parent(own), move |one| parent(one))
     }
 
     pub(crate) fn managed(&self) -> impl Iterator<Item = &Resource> {
@@ -153,6 +185,9 @@ fn instance(step: &Step, block: &Resource, name: String, import: bool) -> Resour
         provider_token: ground(step, &name, &block.provider_token),
         depends_on: inner.flat_map(|other| all(&other.name)).collect(),
         deleted_with: block.deleted_with.iter().flat_map(all).next(),
+        parent: block.parent.iter().flat_map(all).next(),
+        served_by: block.served_by.iter().flat_map(all).next(),
+        region: ground(step, &name, &block.region),
         replace_triggered_by: triggers.collect(),
         import,
         name: name.clone(),

@@ -150,7 +150,7 @@ impl Place {
         use Place::*;
         match self {
             Argument | Provider | Precondition | ErrorMessage | DynamicForEach => {
-                role != Role::Module
+                matches!(role, Role::Managed | Role::Data)
             }
             IgnoreChanges | ReplaceTriggeredBy | ProvisionerCommand | ProvisionerSource => {
                 role == Role::Managed

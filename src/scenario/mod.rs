@@ -1,8 +1,10 @@
 //! The scenario language: schemas and a history of steps, the same for every engine.
 
 pub(crate) mod address;
+mod declared;
 mod expression;
 mod feature;
+mod flags;
 mod form;
 mod layout;
 pub(crate) mod library;
@@ -24,10 +26,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use declared::Declared;
 pub(crate) use expression::{CHOSEN, FORBIDDEN, Function, OBJECTS, Pick, SECRET};
 pub use expression::{Expression, Reference};
 pub(crate) use feature::{CROWD, Exclusion, NEVER, Topic, Usage};
 pub use feature::{Feature, Features};
+pub(crate) use flags::Flags;
 pub(crate) use form::{Form, Subexpression, is_output_of_form};
 pub(crate) use layout::Layout;
 pub(crate) use library::Signature;
@@ -82,6 +86,9 @@ pub struct Scenario {
     /// Addresses are spelt in their rarer ways, such as `resource.TYPE.NAME.0`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) rare_addresses: bool,
+    /// A Pulumi program registers each resource as soon as it can, and not one after another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) concurrent: bool,
 }
 
 impl Scenario {
@@ -95,6 +102,7 @@ impl Scenario {
             rewrite: None,
             json_syntax: false,
             rare_addresses: false,
+            concurrent: false,
         }
     }
 
@@ -200,7 +208,7 @@ impl Scenario {
     /// For each step, a hash of all that decides how the history runs up to and including it.
     pub(crate) fn history_hashes(&self) -> Vec<u64> {
         let mut hasher = DefaultHasher::new();
-        (&self.slow, self.json_syntax, self.rare_addresses).hash(&mut hasher);
+        (&self.slow, self.json_syntax, self.rare_addresses, self.concurrent).hash(&mut hasher);
         let through = |step: &Step| {
             step.hash(&mut hasher);
             let kinds: BTreeSet<_> = step.resources.iter().map(|one| &one.kind).collect();
@@ -213,9 +221,14 @@ impl Scenario {
     /// The history up to and including step `last`.
     pub(crate) fn through(&self, last: usize) -> Self {
         let steps = self.steps.iter().take(last + 1).cloned().collect();
-        let Self { rewrite, json_syntax, rare_addresses, .. } = *self;
-        let mut shorter =
-            Self { rewrite, json_syntax, rare_addresses, ..Self::new(self.schemas.clone(), steps) };
+        let Self { rewrite, json_syntax, rare_addresses, concurrent, .. } = *self;
+        let mut shorter = Self {
+            rewrite,
+            json_syntax,
+            rare_addresses,
+            concurrent,
+            ..Self::new(self.schemas.clone(), steps)
+        };
         shorter.slow =
             self.slow.iter().filter(|name| shorter.block_named(name).is_some()).cloned().collect();
         shorter

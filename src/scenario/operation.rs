@@ -20,9 +20,20 @@ pub enum Operation {
     Provision,
     /// A destroy provisioner ran.
     Deprovision,
+    /// A Pulumi provider checks the inputs.
+    Check,
+    /// A Pulumi provider compares the inputs with state.
+    Diff,
+    /// A Pulumi program comes to the resource.
+    Register,
 }
 
 impl Operation {
+    /// Whether it happens before the cloud is called, so that the ledger never has it.
+    pub(crate) fn is_preparation(self) -> bool {
+        matches!(self, Self::Check | Self::Diff | Self::Register)
+    }
+
     pub(crate) fn is_write(self) -> bool {
         matches!(self, Self::Create | Self::Update | Self::Delete)
     }

@@ -74,6 +74,26 @@ pub struct Resource {
     pub(crate) other_type: bool,
     /// When it invokes an action.
     pub(crate) actions: BTreeSet<ActionEvent>,
+    /// Its Pulumi parent, in place of its module: a block of that module which is no module.
+    pub(crate) parent: Option<String>,
+    /// The provider block of its own module that serves it and its children.
+    pub(crate) served_by: Option<String>,
+    /// Of a provider block, a text whose change replaces the provider and all that it serves.
+    pub(crate) region: Value,
+    /// The major version of the provider that it asks for; 0 for any.
+    pub(crate) provider_version: u8,
+    /// It is of a second Pulumi package, which has the same types.
+    pub(crate) other_package: bool,
+    /// It says `false` for `protect` and `retain_on_delete`, where it would inherit them.
+    pub(crate) overrides_parent: bool,
+    /// It has a hook before and after each write.
+    pub(crate) hooks: bool,
+    /// A transform sets its options.
+    pub(crate) transformed: bool,
+    /// What it takes from other resources is sent as output values, which name their sources.
+    pub(crate) output_values: bool,
+    /// It has `customTimeouts`, and an SDK declares timeouts for its type.
+    pub(crate) timeouts: bool,
 }
 
 /// What sort of block it is.
@@ -89,6 +109,8 @@ pub enum Role {
     Data,
     /// It holds the blocks that follow it and have its name before theirs. In Pulumi, a component.
     Module,
+    /// An explicit Pulumi provider.
+    Provider,
 }
 
 /// How a block comes to have several instances, or none.
@@ -139,6 +161,11 @@ impl Resource {
         self.role == Role::Module
     }
 
+    /// Whether it has a type, and so attributes to refer to.
+    pub(crate) fn has_type(&self) -> bool {
+        matches!(self.role, Role::Managed | Role::Data)
+    }
+
     /// An instance's values with its label, as an engine is given them.
     pub(crate) fn labelled_values(&self) -> Value {
         let mut values = self.values.clone();
@@ -162,13 +189,13 @@ impl Resource {
         leads(&self.values, path.segments())
     }
 
-    /// The texts that it has besides its attributes. None of them is stored.
-    pub(crate) fn texts(&self) -> [&Value; 3] {
-        [&self.precondition, &self.write_only, &self.provider_token]
+    /// The texts that it has besides its attributes.
+    pub(crate) fn texts(&self) -> [&Value; 4] {
+        [&self.precondition, &self.write_only, &self.provider_token, &self.region]
     }
 
-    pub(crate) fn texts_mut(&mut self) -> [&mut Value; 3] {
-        [&mut self.precondition, &mut self.write_only, &mut self.provider_token]
+    pub(crate) fn texts_mut(&mut self) -> [&mut Value; 4] {
+        [&mut self.precondition, &mut self.write_only, &mut self.provider_token, &mut self.region]
     }
 
     /// Its attributes and its texts.
@@ -176,8 +203,9 @@ impl Resource {
         [&self.values].into_iter().chain(self.texts())
     }
 
-    pub(crate) fn written_mut(&mut self) -> [&mut Value; 4] {
-        [&mut self.values, &mut self.precondition, &mut self.write_only, &mut self.provider_token]
+    pub(crate) fn written_mut(&mut self) -> [&mut Value; 5] {
+        let Self { values, precondition, write_only, provider_token, region, .. } = self;
+        [values, precondition, write_only, provider_token, region]
     }
 
     pub(crate) fn references(&self) -> impl Iterator<Item = &Reference> {
@@ -191,24 +219,74 @@ impl Resource {
         whole.map(|to| to.resource.as_str())
     }
 
-    /// The blocks that this one depends on directly: by reference, `depends_on` or repetition.
+    /// The blocks that this one depends on directly: by reference, `depends_on` or repetition, or
+    /// as its parent or its provider.
     pub fn dependencies(&self) -> BTreeSet<&str> {
+        let around = self.parent.iter().chain(&self.served_by).map(String::as_str);
+        self.awaited().chain(around).collect()
+    }
+
+    /// Its dependencies but for its parent and its provider, perhaps with repeats.
+    pub(crate) fn awaited(&self) -> impl Iterator<Item = &str> {
         let like = if let Some(Repeat::Like(model)) = &self.repeat { Some(model) } else { None };
         let referred = self.references().map(|reference| &reference.resource);
-        self.depends_on.iter().chain(referred).chain(like).map(String::as_str).collect()
+        self.depends_on.iter().chain(referred).chain(like).map(String::as_str)
+    }
+
+    /// Its Pulumi parent: the one that it names, or else its module. Empty for the stack.
+    pub(crate) fn parent_or_module(&self) -> &str {
+        self.parent.as_deref().unwrap_or(super::address::parent(&self.name))
+    }
+
+    /// Whether it has a setting that its Pulumi children inherit.
+    pub(crate) fn has_heritable_setting(&self) -> bool {
+        self.protect || self.retain_on_delete || self.deleted_with.is_some()
     }
 
     /// A copy without the settings that its role cannot have, such as `ignore_changes` on a module.
     pub(crate) fn fit_for_role(&self) -> Self {
-        let Self { name, role, kind, repeat, values, depends_on, precondition, .. } = self.clone();
-        let module =
-            Self { role, repeat, depends_on, provider: self.provider, ..Self::module(&name) };
-        match role {
-            Role::Managed => self.clone(),
-            Role::Data => {
-                Self { kind, values, precondition, postcondition: self.postcondition, ..module }
-            }
-            Role::Module => module,
+        let own = self.clone();
+        let any = |depends_on, parent| Self {
+            role: self.role,
+            depends_on,
+            parent,
+            ..Self::new(&self.name, "")
+        };
+        let Self { provider, provider_version, other_package, protect, hooks, .. } = *self;
+        match self.role {
+            Role::Managed => Self { region: Value::Null, ..own },
+            Role::Data => Self {
+                kind: own.kind,
+                repeat: own.repeat,
+                values: own.values,
+                precondition: own.precondition,
+                postcondition: own.postcondition,
+                served_by: own.served_by,
+                provider,
+                provider_version,
+                other_package,
+                ..any(own.depends_on, own.parent)
+            },
+            Role::Module => Self {
+                repeat: own.repeat,
+                served_by: own.served_by,
+                deleted_with: own.deleted_with,
+                retain_on_delete: own.retain_on_delete,
+                overrides_parent: own.overrides_parent,
+                provider,
+                protect,
+                hooks,
+                ..any(own.depends_on, own.parent)
+            },
+            Role::Provider => Self {
+                region: own.region,
+                deleted_with: own.deleted_with,
+                create_before_destroy: own.create_before_destroy,
+                provider_version,
+                other_package,
+                protect,
+                ..any(own.depends_on, own.parent)
+            },
         }
     }
 }

@@ -1,11 +1,11 @@
 //! The shape of a resource type.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::value::{KEY, show_number};
-use super::{Origin, Path, Segment, Value, is_default};
+use super::{Declared, Origin, Path, Segment, Value, is_default};
 
 /// Every resource has this computed attribute.
 pub(crate) const ID: &str = "id";
@@ -40,6 +40,12 @@ pub struct Schema {
     /// Each object has an identity.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) identity: bool,
+    /// Its Pulumi provider leaves the diff to the engine, wherever the inputs tell the whole change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) leaves_diff: bool,
+    /// Its Pulumi provider asks for delete-before-replace, so that a program need only overrule that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) deletes_first: bool,
     /// The real provider that it belongs to. Without one, it is the simulated cloud's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Option<Origin>,
@@ -68,6 +74,8 @@ pub struct Attribute {
     pub quirk: Option<Quirk>,
     /// An earlier version of the schema had a number here, which an upgrade turns into a string.
     pub(crate) was_number: bool,
+    /// How an SDK layer declares it.
+    pub(crate) declared: BTreeSet<Declared>,
 }
 
 /// Who sets an attribute.

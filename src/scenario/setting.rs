@@ -1,4 +1,4 @@
-//! The choices of a block or a step that only Terraform and OpenTofu have.
+//! The rarer choices of a block or a step, most of which only Terraform and OpenTofu have.
 
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,8 @@ pub(crate) enum ImportForm {
     Identity,
     /// The resource block is left to `-generate-config-out`.
     Generated,
+    /// The first instance, by another id than the one that the provider then gives it.
+    Nickname,
 }
 
 /// When a resource invokes an action.

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    EncryptionKey, Mistake, Move, Removal, Repeat, Resource, Schemas, Value, address, is_default,
+    EncryptionKey, Flags, Mistake, Move, Removal, Repeat, Resource, Schemas, Value, address,
+    is_default,
 };
 use crate::scenario::Operation;
 
@@ -52,6 +53,10 @@ pub enum Command {
     StateRemove,
     /// Mark the step's one target for replacement.
     Taint,
+    /// Move the step's one target to another Pulumi stack, and back.
+    StackMove,
+    /// Export Pulumi's state to a file, and import that.
+    ExportImport,
 }
 
 impl Command {
@@ -83,7 +88,15 @@ impl Command {
 
     /// Whether it edits state directly, without a plan.
     pub(crate) fn edits_state(self) -> bool {
-        matches!(self, Self::Import | Self::StateMove | Self::StateRemove | Self::Taint)
+        matches!(
+            self,
+            Self::Import
+                | Self::StateMove
+                | Self::StateRemove
+                | Self::Taint
+                | Self::StackMove
+                | Self::ExportImport
+        )
     }
 }
 
@@ -108,6 +121,7 @@ pub struct Invocation {
     pub(crate) inspects: bool,
     pub(crate) generates_config: bool,
     pub(crate) is_encrypted: bool,
+    pub(crate) flags: Flags,
 }
 
 /// What a command acts on.
@@ -237,6 +251,8 @@ pub struct Step {
     pub(crate) inspects: bool,
     /// The key that state and plans are encrypted with.
     pub(crate) encryption: Option<EncryptionKey>,
+    /// The options that only Pulumi has.
+    pub(crate) flags: Flags,
 }
 
 fn yes() -> bool {
@@ -267,6 +283,7 @@ impl Step {
             mistake: None,
             inspects: false,
             encryption: None,
+            flags: Flags::default(),
         }
     }
 
@@ -320,6 +337,7 @@ impl Step {
             evaluates: !self.expressions.is_empty(),
             generates_config: self.generates_config(),
             is_encrypted: self.encryption.is_some(),
+            flags: self.flags,
         }
     }
 
@@ -328,13 +346,14 @@ impl Step {
     }
 
     pub(crate) fn is_whole(&self) -> bool {
-        self.targets.is_empty() && self.excludes.is_empty()
+        self.targets.is_empty() && self.excludes.is_empty() && !self.flags.exclude_protected
     }
 
     /// Whether it is a state command that names nothing, and so does nothing.
     pub(crate) fn is_idle(&self) -> bool {
         match self.command {
             Command::StateMove => self.moved.is_empty(),
+            Command::ExportImport => false,
             command => command.edits_state() && self.targets.is_empty(),
         }
     }
@@ -443,7 +462,10 @@ impl Step {
         for resource in &mut self.resources {
             resource.name = rename(&resource.name);
             resource.depends_on = resource.depends_on.iter().map(|name| rename(name)).collect();
-            resource.deleted_with = resource.deleted_with.as_deref().map(rename);
+            for other in [&mut resource.deleted_with, &mut resource.parent, &mut resource.served_by]
+            {
+                *other = other.as_deref().map(rename);
+            }
             resource.replace_triggered_by =
                 resource.replace_triggered_by.iter().map(follow).collect();
             if let Some(Repeat::Like(model)) = &mut resource.repeat {

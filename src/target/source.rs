@@ -52,3 +52,10 @@ pub(crate) trait ScenarioSource: Sync {
         BTreeMap::new()
     }
 }
+
+/// Scenarios that the user has given, in their order.
+impl ScenarioSource for Vec<Scenario> {
+    fn generate(&self, seed: PackSeed, _: &[Features], _: &Steering) -> Result<Vec<Scenario>> {
+        Ok(self.iter().skip(seed.first as usize).take(seed.size).cloned().collect())
+    }
+}

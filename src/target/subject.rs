@@ -257,13 +257,19 @@ impl Subject {
 
     /// Why it cannot run `scenario`, if it cannot.
     pub(crate) fn lacks(&self, scenario: &Scenario) -> Option<String> {
-        let features = scenario.features().difference(&self.traits.features).join(", ");
+        let features = self.lacked_features(scenario).iter().join(", ");
         let lack = if features.is_empty() { "its resource types" } else { &features };
         (!self.can_run(scenario)).then(|| format!("{} lacks {lack}", self.identity))
     }
 
     /// Whether it has every resource type and every feature that `scenario` uses.
     pub fn can_run(&self, scenario: &Scenario) -> bool {
-        self.target.has_types_of(scenario) && scenario.features().is_subset(&self.traits.features)
+        self.target.has_types_of(scenario) && self.lacked_features(scenario).is_empty()
+    }
+
+    pub(crate) fn lacked_features(&self, scenario: &Scenario) -> Features {
+        let mut lacked = scenario.features();
+        lacked.retain(|one| !self.traits.features.contains(one) && !one.can_be_overlooked());
+        lacked
     }
 }

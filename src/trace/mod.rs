@@ -3,7 +3,7 @@
 mod printed;
 mod traits;
 
-use crate::scenario::{Difference, Path, Value};
+use crate::scenario::{Difference, Layout, Path, Resource, Value};
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,9 @@ pub(crate) const IDLE: &str = "it stands still";
 
 /// The summary of the error that Pulumi gives for a state that it has corrupted.
 pub(crate) const CORRUPT_SNAPSHOT: &str = "snapshot integrity failure";
+
+/// The summary of the error that Pulumi sends a service if its two ways of saving state disagree.
+pub(crate) const JOURNAL_DIFFERS: &str = "the replay of the journal differs from the snapshot";
 
 /// One record for each step that ran. It goes on after an error, and ends at a crash.
 pub type Trace = Vec<Record>;
@@ -84,6 +87,10 @@ pub struct Observation {
     pub(crate) planned_marks: Marks,
     /// What its state marks as sensitive.
     pub(crate) stored_marks: Marks,
+    /// The same for the inputs, where state has those too.
+    pub(crate) input_marks: Marks,
+    /// The URNs of each address in Pulumi's state, without the prefix of a pack.
+    pub(crate) urns: BTreeMap<String, Vec<String>>,
     /// Whether its plan changes an output.
     pub changes_outputs: bool,
     /// The instances in its planned state, if the engine reports them.
@@ -237,6 +244,8 @@ pub struct Change {
     pub shown: Option<Vec<Path>>,
     /// The paths that it gives as the cause of a replacement.
     pub causes: Option<Vec<Path>>,
+    /// Those of the paths shown that it adds or updates, and so are in the new inputs.
+    pub(crate) written: Vec<Path>,
 }
 
 impl Change {
@@ -352,6 +361,35 @@ pub struct Instance {
     /// The provider configuration that state names; empty for the default one.
     #[serde(default)]
     pub(crate) configuration: String,
+    #[serde(default)]
+    pub(crate) provider: Option<ServedBy>,
+    /// The address of its Pulumi parent; empty for the stack.
+    #[serde(default)]
+    pub(crate) parent: Option<String>,
+    /// The inputs that state has beside its values, if it has any.
+    #[serde(default)]
+    pub(crate) inputs: Option<Value>,
+}
+
+/// The explicit Pulumi provider of an object.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ServedBy {
+    pub name: String,
+    pub region: Value,
+    /// The provider has been replaced, and awaits its delete.
+    pub is_deposed: bool,
+}
+
+impl ServedBy {
+    /// The one that a config gives an instance.
+    pub(crate) fn of(layout: &Layout, own: &Resource) -> Option<Self> {
+        let provider = layout.instance(own.served_by.as_ref()?)?;
+        Some(Self {
+            name: provider.name.clone(),
+            region: provider.region.clone(),
+            is_deposed: false,
+        })
+    }
 }
 
 impl Instance {

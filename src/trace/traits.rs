@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::cloud::without_quirks;
-use crate::scenario::{Command, Feature, Features, Layout, Scenario, Type, Value};
+use crate::scenario::{Feature, Features, Layout, Scenario, Step, Type, Value};
 
 /// Intended differences between subjects. Oracles read these, and never an engine's name.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub struct Traits {
     pub plans_every_command: bool,
     /// A refresh and a destroy run the program, and so make its moves.
     pub(crate) always_runs_program: bool,
+    /// It updates an imported object whose values differ from the config. Otherwise it refuses.
+    pub(crate) imports_with_diff: bool,
     /// Adding `count` to a module keeps its objects.
     pub implies_module_moves: bool,
     /// `implies_module_moves` for the engine that this subject upgrades from.
@@ -71,8 +73,10 @@ impl Traits {
         self.evidence.contains(&evidence)
     }
 
-    pub(crate) fn reads_config(&self, command: Command) -> bool {
+    pub(crate) fn reads_config(&self, step: &Step) -> bool {
+        let command = step.command;
         command.plans_config()
+            || step.flags.run_program
             || ((self.plans_every_command || self.always_runs_program) && !command.edits_state())
     }
 
@@ -91,6 +95,9 @@ impl Traits {
         block.rebuild(&self.as_api_shows(block, values), &mut |attribute, value| {
             if self.has_no_null && value.is_zero() && !attribute.kind.is_block() {
                 Value::Null
+            } else if self.has_no_null && attribute.admits_null_elements() {
+                let is_list = matches!(value, Value::List(_));
+                value.replace(&mut |part| (is_list && part.is_null()).then(|| "".into()))
             } else {
                 value
             }
@@ -112,6 +119,7 @@ impl Default for Traits {
             targets_dependencies: true,
             plans_every_command: true,
             always_runs_program: false,
+            imports_with_diff: true,
             implies_module_moves: false,
             implied_module_moves_before: false,
             hides_sensitive_inputs: true,

@@ -12,7 +12,7 @@ pub(super) fn names(scenario: &Scenario) -> BTreeSet<String> {
 /// Copies one setting from the second resource to the first.
 type Setting = fn(&mut Resource, &Resource);
 
-pub(super) const SETTINGS: [(&str, Setting); 21] = [
+pub(super) const SETTINGS: [(&str, Setting); 31] = [
     ("order", |to, from| to.create_before_destroy = from.create_before_destroy),
     ("depends_on", |to, from| to.depends_on.clone_from(&from.depends_on)),
     ("ignore_changes", |to, from| to.ignore_changes.clone_from(&from.ignore_changes)),
@@ -34,6 +34,16 @@ pub(super) const SETTINGS: [(&str, Setting); 21] = [
     ("actions", |to, from| to.actions.clone_from(&from.actions)),
     ("import_form", |to, from| to.import_form = from.import_form),
     ("import", |to, from| to.import &= from.import),
+    ("parent", |to, from| to.parent.clone_from(&from.parent)),
+    ("served_by", |to, from| to.served_by.clone_from(&from.served_by)),
+    ("region", |to, from| to.region.clone_from(&from.region)),
+    ("provider_version", |to, from| to.provider_version = from.provider_version),
+    ("other_package", |to, from| to.other_package = from.other_package),
+    ("overrides_parent", |to, from| to.overrides_parent = from.overrides_parent),
+    ("hooks", |to, from| to.hooks = from.hooks),
+    ("transformed", |to, from| to.transformed = from.transformed),
+    ("output_values", |to, from| to.output_values = from.output_values),
+    ("timeouts", |to, from| to.timeouts = from.timeouts),
 ];
 
 impl Edits {
@@ -87,6 +97,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
         edits.of_resource(Grain::Medium, (name, None), "wait instead", |r| {
             r.depends_on = r.dependencies().into_iter().map(str::to_owned).collect();
             r.depends_on.extend(r.deleted_with.take());
+            (r.parent, r.served_by) = (None, None);
             (r.precondition, r.write_only, r.provider_token, r.replace_triggered_by) =
                 Default::default();
         });

@@ -19,12 +19,15 @@ struct Place {
 type Change = Box<dyn Fn(&Place, &mut Scenario)>;
 type Reset = fn(&mut Attribute);
 
-pub(super) const SETTINGS: [(&str, Reset); 5] = [
+pub(super) const SETTINGS: [(&str, Reset); 8] = [
     ("optional", |attribute| attribute.mode = Mode::Optional),
     ("no default", |attribute| attribute.default = Value::Null),
     ("in place", |attribute| attribute.force_new = false),
     ("public", |attribute| attribute.sensitive = false),
     ("no quirk", |attribute| attribute.quirk = None),
+    ("declared plainly", |attribute| attribute.declared.clear()),
+    ("without its first declaration", |attribute| _ = attribute.declared.pop_first()),
+    ("without its last declaration", |attribute| _ = attribute.declared.pop_last()),
 ];
 
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {

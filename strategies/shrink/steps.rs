@@ -3,6 +3,14 @@
 use super::{Edits, Grain};
 use crate::scenario::{Command, Drift, Scenario, Step, address};
 
+pub(super) const FLAG_RESETS: [fn(&mut Step); 5] = [
+    |step| step.flags.run_program = false,
+    |step| step.flags.continue_on_error = false,
+    |step| step.flags.exclude_protected = false,
+    |step| step.flags.update_plan = false,
+    |step| step.flags.journal = false,
+];
+
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
     for (index, step) in scenario.steps.iter().enumerate() {
         let mut add = |grain, what: &str, change: Box<dyn Fn(&mut Step)>| {
@@ -43,6 +51,9 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
         add(Grain::Coarse, "no interrupt", Box::new(|step| step.interrupted = false));
         add(Grain::Coarse, "no kill", Box::new(|step| step.killed = false));
         add(Grain::Coarse, "no mistake", Box::new(|step| step.mistake = None));
+        for (at, reset) in FLAG_RESETS.into_iter().enumerate() {
+            add(Grain::Coarse, &format!("no flag {at}"), Box::new(reset));
+        }
         for named in step.targets.iter().chain(&step.excludes) {
             let (bare, dropped) = (named.clone(), named.clone());
             add(

@@ -30,7 +30,7 @@ pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {
             Role::Data => edits.of_resource(Grain::Medium, (&name, None), "managed", |one| {
                 one.role = Role::Managed
             }),
-            Role::Managed => {}
+            Role::Managed | Role::Provider => {}
         }
     }
     for (index, step) in scenario.steps.iter().enumerate() {

@@ -2,11 +2,36 @@
 //! newly failing scenario is irrelevant, and these remove much of it in one cheap round.
 
 use super::{Edits, Grain};
-use crate::scenario::{Resource, Scenario, Value};
+use crate::scenario::{Resource, Role, Scenario, Value};
 
 type Sweep = fn(&mut Scenario);
 
-const SWEEPS: [(&str, Sweep); 17] = [
+const SWEEPS: [(&str, Sweep); 25] = [
+    ("flags", |scenario| {
+        scenario.steps.iter_mut().for_each(|step| step.flags = Default::default())
+    }),
+    ("concurrency", |scenario| scenario.concurrent = false),
+    ("diff by the engine", |scenario| {
+        scenario.all_schemas_mut().for_each(|(_, own)| own.leaves_diff = false)
+    }),
+    ("order by the provider", |scenario| {
+        scenario.all_schemas_mut().for_each(|(_, own)| own.deletes_first = false)
+    }),
+    ("parents", |scenario| each(scenario, |one| one.parent = None)),
+    ("packages or versions", |scenario| {
+        each(scenario, |one| (one.other_package, one.provider_version) = Default::default())
+    }),
+    ("explicit providers", |scenario| {
+        scenario
+            .steps
+            .iter_mut()
+            .for_each(|step| step.resources.retain(|one| one.role != Role::Provider))
+    }),
+    ("callbacks", |scenario| {
+        each(scenario, |one| {
+            (one.hooks, one.transformed, one.output_values, one.timeouts) = Default::default()
+        })
+    }),
     ("rare addresses", |scenario| scenario.rare_addresses = false),
     ("JSON", |scenario| scenario.json_syntax = false),
     ("encryption", |scenario| scenario.steps.iter_mut().for_each(|step| step.encryption = None)),

@@ -10,7 +10,7 @@ use crate::scenario::{
 };
 use crate::strategies::repair;
 
-const STEP_RESETS: [fn(&mut Step); 14] = [
+const STEP_RESETS: [fn(&mut Step); 16] = [
     |step| step.refresh = true,
     |step| step.replace.clear(),
     |step| step.with_dependents = false,
@@ -19,15 +19,25 @@ const STEP_RESETS: [fn(&mut Step); 14] = [
     |step| step.removed.clear(),
     |step| step.outputs.clear(),
     |step| step.killed = false,
+    |step| step.faults.retain(|fault| !fault.operation.is_preparation()),
     |step| step.faults.clear(),
     |step| step.expressions.clear(),
     |step| step.mistake = None,
     |step| step.inspects = false,
     |step| step.encryption = None,
     |step| (step.interrupted, step.before_upgrade) = (false, false),
+    |step| {
+        for one in &mut step.resources {
+            (one.protect, one.retain_on_delete, one.overrides_parent, one.deleted_with) =
+                Default::default();
+        }
+    },
 ];
 
-const SCENARIO_RESETS: [fn(&mut Scenario); 10] = [
+const SCENARIO_RESETS: [fn(&mut Scenario); 13] = [
+    |scenario| scenario.concurrent = false,
+    |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| schema.leaves_diff = false),
+    |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| schema.deletes_first = false),
     |scenario| scenario.rare_addresses = false,
     |scenario| scenario.json_syntax = false,
     |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| schema.private_data = false),
@@ -69,9 +79,10 @@ fn reset<T: Clone>(
 fn take_out(scenario: &mut Scenario, feature: Feature) {
     match feature.descriptor().usage {
         Usage::Scenario(uses) => reset(scenario, SCENARIO_RESETS, uses),
-        Usage::Step(uses) => {
-            scenario.steps.iter_mut().for_each(|step| reset(step, STEP_RESETS, uses))
-        }
+        Usage::Step(uses) => scenario
+            .steps
+            .iter_mut()
+            .for_each(|step| reset(step, steps::FLAG_RESETS.into_iter().chain(STEP_RESETS), uses)),
         Usage::Commands(commands) => without_commands(scenario, commands),
         Usage::Drift(uses) => {
             scenario.steps.iter_mut().for_each(|step| step.drift.retain(|one| !uses(one)))
@@ -133,6 +144,11 @@ fn without_commands(scenario: &mut Scenario, commands: &[Command]) {
 
 fn plainer(fields: &mut Fields, uses: fn(&str, &Attribute) -> bool) {
     for (name, attribute) in fields {
+        for one in attribute.declared.clone() {
+            reset(attribute, [|own: &mut Attribute| own.declared.retain(|it| *it != one)], |own| {
+                uses(name, own)
+            });
+        }
         reset(attribute, schemas::SETTINGS.map(|(_, reset)| reset), |own| uses(name, own));
         attribute.kind.inner_fields_mut().into_iter().for_each(|inner| plainer(inner, uses));
     }

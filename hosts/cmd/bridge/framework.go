@@ -17,6 +17,6 @@ func init() {
 	serveFramework = func(spec sim.Spec, info tfbridge.ProviderInfo) (pulumirpc.ResourceProviderServer, error) {
 		info.P = pf.ShimProvider(framework.Provider(spec))
 		info.MetadataInfo = tfbridge.NewProviderMetadata(nil)
-		return pf.NewProviderServer(context.Background(), nil, info, pf.ProviderMetadata{PackageSchema: []byte(packageSchema)})
+		return pf.NewProviderServer(context.Background(), nil, info, pf.ProviderMetadata{PackageSchema: []byte(spec.Package)})
 	}
 }

@@ -23,9 +23,8 @@ import (
 )
 
 const (
-	name          = "sim"
-	version       = "1.0.0"
-	packageSchema = `{"name":"sim"}`
+	name    = "sim"
+	version = "1.0.0"
 )
 
 // Files that only some bridge releases can build fill these in.
@@ -50,7 +49,7 @@ func bridge(spec sim.Spec) (pulumirpc.ResourceProviderServer, error) {
 	for typeName, resource := range spec.Types {
 		info.Resources[typeName] = &tfbridge.ResourceInfo{
 			Tok:    tokens.Type(name + ":index:" + typeName),
-			Fields: keepNames(resource.Attributes),
+			Fields: describeFields(resource.Attributes),
 		}
 	}
 	shimmed := func(spec sim.Spec) shim.Provider { return shimv2.NewProvider(sdkv2.Provider(spec)) }
@@ -63,7 +62,7 @@ func bridge(spec sim.Spec) (pulumirpc.ResourceProviderServer, error) {
 	}
 	if spec.Layer != "framework" {
 		info.P = shimmed(spec)
-		return tfbridge.NewProvider(context.Background(), nil, name, version, info.P, info, []byte(packageSchema)), nil
+		return tfbridge.NewProvider(context.Background(), nil, name, version, info.P, info, []byte(spec.Package)), nil
 	}
 	if serveFramework == nil {
 		return nil, fmt.Errorf("this bridge has no Framework half in its main module; use a newer one")
@@ -71,12 +70,25 @@ func bridge(spec sim.Spec) (pulumirpc.ResourceProviderServer, error) {
 	return serveFramework(spec, info)
 }
 
-// keepNames stops the bridge from pluralising, so that a path means the same on every engine.
-func keepNames(fields sim.Fields) map[string]*tfbridge.SchemaInfo {
+// describeFields gives each attribute its name in Pulumi, so that the bridge does not pluralise it.
+func describeFields(fields sim.Fields) map[string]*tfbridge.SchemaInfo {
 	infos := map[string]*tfbridge.SchemaInfo{}
 	for name, field := range fields {
 		infos[name] = describe(field.Type)
 		infos[name].Name = name
+		if field.Is("renamed") {
+			infos[name].Name = "my"
+			for _, word := range strings.FieldsFunc(name, func(letter rune) bool { return letter == '_' }) {
+				infos[name].Name += strings.ToUpper(word[:1]) + word[1:]
+			}
+		}
+		if field.Type.Kind == "block" && (field.Is("as-list") || !field.Optional()) {
+			isObject := !field.Is("as-list")
+			infos[name].MaxItemsOne = &isObject
+		}
+		if field.Is("asset") {
+			infos[name].Asset = &tfbridge.AssetTranslation{Kind: tfbridge.BytesAsset}
+		}
 	}
 	return infos
 }
@@ -87,7 +99,7 @@ func describe(t sim.Type) *tfbridge.SchemaInfo {
 		return &tfbridge.SchemaInfo{Elem: describe(*t.Element)}
 	case t.Fields != nil:
 		// The bridge sees an object as a collection of one, except where it is an element itself.
-		return &tfbridge.SchemaInfo{Fields: keepNames(t.Fields), Elem: &tfbridge.SchemaInfo{Fields: keepNames(t.Fields)}}
+		return &tfbridge.SchemaInfo{Fields: describeFields(t.Fields), Elem: &tfbridge.SchemaInfo{Fields: describeFields(t.Fields)}}
 	}
 	return &tfbridge.SchemaInfo{}
 }

@@ -65,7 +65,9 @@ impl Circumstance {
     pub(super) fn weight(self) -> f32 {
         use Feature::{Count, Crowd, Deletion, Drift, ForEach, ImportBlock, NoRefresh, Replace};
         match self {
-            Self::Has(Deletion | Drift | ImportBlock | NoRefresh | Replace) => 3.0,
+            Self::Has(
+                Deletion | Drift | ImportBlock | NoRefresh | Replace | Feature::RunProgram,
+            ) => 3.0,
             Self::Has(Count | ForEach) => 1.5,
             // Other circumstances say when it matters.
             Self::Has(Feature::CreateBeforeDestroy) => 0.7,
@@ -126,6 +128,10 @@ impl Circumstance {
                 Drift,
                 Deletion,
                 Replace,
+                RunProgram,
+                UpdatePlan,
+                Parent,
+                ExplicitProvider,
             ]
             .contains(&one),
             Self::Command(command) => !command.edits_state(),
@@ -280,17 +286,27 @@ fn of_outputs(step: &Step, applied: Option<&Step>, is_judged: bool) -> Vec<(Stri
     step.outputs.keys().chain(stored.into_iter().flat_map(BTreeMap::keys)).map(of_output).collect()
 }
 
-/// Each block's features, with those of the modules around it. Types and values count only where
-/// they are edited.
+/// Each block's features, with those of its provider and of the modules around it. A parent has
+/// `NewParent`. Types and values count only where they are edited.
 fn features_by_block(scenario: &Scenario, index: usize) -> BTreeMap<String, Features> {
     let mut blocks = BTreeMap::<String, Features>::new();
     for (block, mut features) in scenario.features_by_block(index) {
         features.retain(|one| one.descriptor().topic != Topic::Values);
         features.extend(blocks.get(address::parent(&block.name)).into_iter().flatten());
+        features.extend(block.served_by.iter().filter_map(|name| blocks.get(name)).flatten());
+        let has_child = scenario.steps[index]
+            .resources
+            .iter()
+            .any(|one| one.parent.as_ref() == Some(&block.name));
+        features.extend(has_child.then_some(Feature::NewParent));
         let schema = scenario.schemas.get(&block.kind);
         features.extend(schema.is_some_and(|own| own.private_data).then_some(Feature::PrivateData));
         features.extend(schema.is_some_and(|own| own.identity).then_some(Feature::Identity));
         features.extend(block.other_type.then_some(Feature::MoveAcrossTypes));
+        features.extend(schema.is_some_and(|own| own.leaves_diff).then_some(Feature::EngineDiff));
+        features.extend(
+            schema.is_some_and(|own| own.deletes_first).then_some(Feature::ProviderDeletesFirst),
+        );
         features.extend(scenario.json_syntax.then_some(Feature::JsonSyntax));
         features.extend(scenario.rare_addresses.then_some(Feature::RareAddress));
         blocks.insert(block.name.clone(), features);
@@ -307,6 +323,11 @@ fn of_step(step: &Step, name: &str) -> BTreeSet<Circumstance> {
         (step.before_upgrade, Feature::Upgrade),
         (step.inspects, Feature::Inspect),
         (!step.schemas.is_empty(), Feature::SchemaUpgrade),
+        (step.flags.run_program, Feature::RunProgram),
+        (step.flags.continue_on_error, Feature::ContinueOnError),
+        (step.flags.exclude_protected, Feature::ExcludeProtected),
+        (step.flags.update_plan, Feature::UpdatePlan),
+        (step.flags.journal, Feature::Journal),
     ];
     let options =
         options.into_iter().filter(|(holds, _)| *holds).map(|(_, one)| Circumstance::Has(one));

@@ -7,7 +7,7 @@ use crate::cloud::{Cloud, Operation, imported_id};
 use crate::model::{Expected, Forecast, Situation};
 use crate::scenario::{Command, Fault, Layout, Scenario, Step, address};
 use crate::target::Subject;
-use crate::trace::{Action, Instance, State};
+use crate::trace::{Action, Instance, ServedBy, State};
 use crate::waiver::Waiver;
 
 /// One step, as the model expects it to go.
@@ -72,6 +72,7 @@ pub(super) fn rehearse(scenario: &Scenario, subject: &Subject) -> Vec<Rehearsed>
 pub(super) fn fault_of<'s>(step: &'s Step, name: &str, action: Action) -> Option<&'s Fault> {
     let is_called = |operation| match operation {
         Operation::Read => step.refreshes() && action != Action::Create,
+        early if early.is_preparation() => step.command.plans_config(),
         write => step.command.writes() && action.writes().contains(&write),
     };
     step.faults
@@ -186,6 +187,7 @@ impl<'a> Apply<'a> {
             protect: own.protect,
             unfinished: false,
             trigger: expected.trigger.clone(),
+            provider: ServedBy::of(self.layout, own),
             ..held
         }
     }

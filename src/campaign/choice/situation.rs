@@ -363,6 +363,8 @@ fn bears_on_order(circumstance: Circumstance) -> bool {
             ForEach,
             NoRefresh,
             Move,
+            Parent,
+            RunProgram,
         ]
         .contains(&feature),
         Circumstance::Command(_)

@@ -239,7 +239,10 @@ fn cell(axes: &[Axis<'_>], row: &Row, base: &Recipe) -> Result<Recipe, String> {
             (axis.apply)(&mut recipe, axis.name, &value)?;
         }
         let may_change = axis.flag.map_or_else(MayChange::default, |flag| flag.changes);
-        recipe.cell.insert(axis.name.to_owned(), Setting { value, may_change });
+        recipe.cell.insert(
+            axis.name.to_owned(),
+            Setting { value, may_change, is_flag: axis.flag.is_some() },
+        );
     }
     Ok(recipe)
 }

@@ -3,12 +3,12 @@
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use crate::cloud::{NO_SUCH_OBJECT, answer};
+use crate::cloud::{self, Answer, Operation, RequestKind, answer};
 use crate::error::Result;
 use crate::model::provider;
 use crate::plugin::server::Endpoint;
 use crate::plugin::{Catalogue, SharedCatalogue};
-use crate::scenario::Value;
+use crate::scenario::{ID, Value};
 
 #[derive(Deserialize)]
 struct Request {
@@ -18,6 +18,7 @@ struct Request {
     id: String,
     values: Value,
     prior: Value,
+    config: Value,
 }
 
 pub(super) fn serve(offered: SharedCatalogue) -> Result<Endpoint> {
@@ -31,15 +32,12 @@ pub(super) fn serve(offered: SharedCatalogue) -> Result<Endpoint> {
 fn respond(catalogue: &Catalogue, body: &[u8]) -> Result<Json, String> {
     let request: Request = serde_json::from_slice(body).map_err(|cause| cause.to_string())?;
     let served = catalogue.get(&request.type_name).ok_or("no such type")?;
-    let (block, id, mut cloud) = (&served.block, &request.id, served.cloud.lock());
-    let object = match request.operation.as_str() {
-        "create" => cloud.create(&served.kind, &request.values),
-        "read" => cloud.read(id).unwrap_or_default(),
-        "update" => cloud.update(&served.kind, id, &request.values).ok_or(NO_SUCH_OBJECT)?,
-        "delete" => {
-            cloud.delete(id);
-            Value::Null
-        }
+    let block = &served.block;
+    let operation = match request.operation.as_str() {
+        "create" => Operation::Create,
+        "read" => Operation::Read,
+        "update" => Operation::Update,
+        "delete" => Operation::Delete,
         _ => {
             let prior =
                 if request.prior.is_null() { Value::Null } else { block.conform(&request.prior) };
@@ -52,5 +50,16 @@ fn respond(catalogue: &Catalogue, body: &[u8]) -> Result<Json, String> {
             return Ok(json!({"values": planned, "replacing": replacing}));
         }
     };
-    Ok(json!({"values": if object.is_null() { object } else { answer(block, &object) }}))
+    // The Framework plans an unknown id for a create.
+    let id = if operation == Operation::Create { "" } else { &request.id };
+    let Answer { values, error } = served.cloud.call(operation, &served.kind, id, &request.values);
+    if let Some(written) = values.as_ref().filter(|_| !request.config.is_null()) {
+        let id = written.field(ID).as_str().unwrap_or_default();
+        let told = cloud::Request::new(RequestKind::Write(operation), id);
+        served
+            .cloud
+            .lock()
+            .note_request(cloud::Request { config: block.conform(&request.config), ..told });
+    }
+    Ok(json!({"values": values.map(|object| answer(block, &object)), "error": error}))
 }

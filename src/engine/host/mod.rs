@@ -12,6 +12,7 @@ use super::launcher::Launcher;
 use super::outcome;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::plugin::pulumi::package;
 use crate::plugin::server::Endpoint;
 use crate::plugin::{Catalogue, NO_LOGS, Served, SharedCatalogue};
 use crate::process::{Daemon, Partners};
@@ -56,8 +57,7 @@ impl Host {
             return Ok(Ok(running.address));
         }
         self.running = None;
-        let spec =
-            json!({"layer": self.launcher.identity.layer, "cloud": self.cloud.url, "types": types});
+        let spec = json!({"layer": self.launcher.identity.layer, "cloud": self.cloud.url, "types": types, "package": package::schema(catalogue, true)});
         files::write(&self.scratch.path().join("spec.json"), spec.to_string())?;
         let process = self.launcher.process(self.scratch.path(), &NO_LOGS).args(["spec.json"]);
         let (mut process, handshake) = process.start(self.launcher.time_limit)?;
@@ -96,7 +96,7 @@ impl Host {
 fn describe(served: &Served) -> Json {
     let mut attributes = served.block.fields().cloned().unwrap_or_default();
     attributes.remove(ID);
-    json!({"version": served.version, "attributes": attributes, "nested_attributes": served.nested_attributes})
+    json!({"version": served.version, "attributes": attributes, "nested_attributes": served.nested_attributes, "timeouts": served.abilities.timeouts})
 }
 
 impl Drop for Running {

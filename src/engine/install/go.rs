@@ -70,6 +70,7 @@ pub(super) fn build_pulumi(
     (installer.announce)(
         "Building Pulumi from its Go module; the first build takes about ten CPU-minutes",
     );
+    compile_in_parts(installer, build_folder, &format!("{PULUMI}/cmd/pulumi"))?;
     let stamp = format!(
         "-ldflags=-s -w -X {PULUMI}/version.Version=v{version} \
          -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{version}"
@@ -77,6 +78,28 @@ pub(super) fn build_pulumi(
     let covered = ["engine", "resource/deploy", "resource/graph"]
         .map(|package| format!("{PULUMI}/{package}"));
     Ok(build(installer, build_folder, &format!("{PULUMI}/cmd/pulumi"), &[&stamp], &covered)?)
+}
+
+/// Compiles what `command` imports into Go's cache, a part at a time, so as to show progress.
+fn compile_in_parts(installer: &Installer, build_folder: &Path, command: &str) -> Result<()> {
+    const PARTS: usize = 8;
+    let listed = run(
+        build_folder,
+        &[
+            "list",
+            "-mod=mod",
+            "-deps",
+            "-f={{if and .DepOnly .Module}}{{.ImportPath}}{{end}}",
+            command,
+        ],
+    )?;
+    let packages: Vec<&str> = listed.split_whitespace().collect();
+    let size = packages.len().div_ceil(PARTS).max(1);
+    for (done, part) in (0..).step_by(size).zip(packages.chunks(size)) {
+        (installer.announce)(&format!("Compiled {done} of Pulumi's {} packages", packages.len()));
+        run(build_folder, &[&["build", "-mod=mod"], part].concat())?;
+    }
+    Ok(())
 }
 
 /// Builds a Go command. Under `--cover`, the `covered` packages are instrumented for coverage.

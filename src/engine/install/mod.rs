@@ -14,7 +14,7 @@ use itertools::Itertools;
 use semver::Version;
 use serde::Deserialize;
 
-use super::{Family, Recipe, Spec};
+use super::{Family, Recipe, Spec, identify};
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::process::check_interrupt;
@@ -65,7 +65,7 @@ impl Default for Installer {
         let cache = cache.map_or_else(default, |path| files::expand_home(path.as_ref()));
         Self {
             cache: std::path::absolute(&cache).unwrap_or(cache),
-            sources: vec![Source::Conda, Source::Go, Source::Release],
+            sources: vec![Source::Conda, Source::Release, Source::Go],
             mirror: None,
             announce: |_| {},
             covers: false,
@@ -87,7 +87,19 @@ impl Installer {
         let spec = Spec::Release(family, version.clone());
         let is_covered = self.covers && family == Family::Pulumi;
         let offered = self.cache.join(if is_covered { "covered" } else { "engines" });
-        self.cached(offered.join(spec.to_string()).join(family.to_string()), |build_folder| {
+        let binary = offered.join(spec.to_string()).join(family.to_string());
+        let is_wanted = |own: &PathBuf| {
+            identify(own, &Default::default()).is_ok_and(|it| it == (family, version.clone()))
+        };
+        // Only Pulumi is slow enough to install for this to be worth a call.
+        if family == Family::Pulumi
+            && !is_covered
+            && !is_installed(&binary)
+            && let Some(own) = which::which(family.to_string()).ok().filter(is_wanted)
+        {
+            return Ok(own);
+        }
+        self.cached(binary, |build_folder| {
             (self.announce)(&format!("Installing {spec}"));
             self.fetch(family, version, build_folder)
         })

@@ -10,7 +10,8 @@ use serde_json::Value as Json;
 use super::state;
 use crate::cloud::Operation;
 use crate::engine::{Batch, outcome};
-use crate::plugin::pulumi::{Names, parse_urn};
+use crate::plugin::pulumi::bridged::path_from_pulumi;
+use crate::plugin::pulumi::parse_urn;
 use crate::plugin::{Catalogue, Served};
 use crate::scenario::{ID, Path, Value};
 use crate::trace::{Action, Change, Event, Failure, FailureKind, State};
@@ -153,11 +154,10 @@ pub(super) fn read(
 fn aliases(batch: &Batch<'_>) -> BTreeMap<String, String> {
     let mut aliases = BTreeMap::new();
     for member in &batch.members {
-        let names = Names { scenario: member.scenario, prefix: &member.prefix };
+        let held = member.held_urns();
+        let names = member.pulumi_names(&held);
         for new in member.layout().managed().map(|resource| &resource.name) {
-            aliases.extend(
-                member.step().origins(new).iter().map(|old| (names.urn(old), names.urn(new))),
-            );
+            aliases.extend(names.aliases(new).into_iter().map(|old| (old, names.urn(new))));
         }
     }
     aliases
@@ -172,10 +172,11 @@ fn write(op: &str) -> Option<Operation> {
     }
 }
 
-fn paths<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<Path> {
+fn paths<'a>(texts: impl IntoIterator<Item = &'a String>, served: &Served) -> Vec<Path> {
     texts
         .into_iter()
         .map(|text| text.parse().unwrap_or_else(|_| Path::attribute(text)))
+        .map(|path| path_from_pulumi(&served.block, &path))
         .sorted()
         .dedup()
         .collect()
@@ -192,18 +193,26 @@ impl Step {
     }
 
     /// The paths shown as changed: the detailed diff or, as in Pulumi's display, the plain keys.
-    fn shown(&self) -> Vec<Path> {
+    fn shown(&self, served: &Served) -> Vec<Path> {
         match &self.detailed_diff {
-            Some(detailed) => paths(detailed.keys()),
-            None => paths(self.diffs.iter().flatten()),
+            Some(detailed) => paths(detailed.keys(), served),
+            None => paths(self.diffs.iter().flatten(), served),
         }
+    }
+
+    /// The paths that the detailed diff adds or updates.
+    fn written(&self, served: &Served) -> Vec<Path> {
+        let is_delete =
+            |diff: &Json| diff["diffKind"].as_str().is_some_and(|kind| kind.starts_with("delete"));
+        let all = self.detailed_diff.iter().flatten();
+        paths(all.filter(|(_, diff)| !is_delete(diff)).map(|(path, _)| path), served)
     }
 }
 
 /// The drift that a refresh step reports. `pulumi refresh` gives the outcome as the step's `op`,
 /// but under `--refresh` it has to be inferred from the diff.
 fn refreshed(name: &str, step: &Step, served: &Served) -> Option<Change> {
-    let shown = step.shown();
+    let shown = step.shown(served);
     let action = match step.op.as_str() {
         "delete" => Action::Delete,
         "update" => Action::Update,
@@ -213,9 +222,7 @@ fn refreshed(name: &str, step: &Step, served: &Served) -> Option<Change> {
     };
     // Events mask secrets, and then only state can say what changed.
     let values = |side: &Option<Side>| {
-        side.as_ref()
-            .map(|side| served.block.conform(&state::read(&side.outputs)))
-            .filter(Value::is_known)
+        side.as_ref().map(|side| state::values_of(&side.outputs, served)).filter(Value::is_known)
     };
     Some(Change {
         before: values(&step.old),
@@ -259,8 +266,9 @@ impl LoggedSteps {
                 .filter(|_| promises)
                 .and_then(|outputs| previewed(outputs, served)),
             imports: steps.iter().any(|step| step.op == "import"),
-            shown: telling.map(|step| step.shown()),
-            causes: telling.map(|step| paths(step.keys.iter().flatten())),
+            shown: telling.map(|step| step.shown(served)),
+            written: telling.map(|step| step.written(served)).unwrap_or_default(),
+            causes: telling.map(|step| paths(step.keys.iter().flatten(), served)),
             ..Change::new(name, action)
         };
         let leftovers =
@@ -271,10 +279,11 @@ impl LoggedSteps {
 
 /// A preview may leave out what it does not know, or say nothing at all.
 fn previewed(outputs: &Json, served: &Served) -> Option<Value> {
-    let outputs = Some(state::read(outputs)).filter(|outputs| !outputs.is_zero())?;
-    let mut values = served.block.rebuild(&outputs, &mut |attribute, value| {
-        if attribute.is_computed() && value.is_null() { Value::Unknown } else { value }
-    });
+    let outputs = Some(outputs).filter(|outputs| !state::read(outputs).is_zero())?;
+    let mut values =
+        served.block.rebuild(&state::values_of(outputs, served), &mut |attribute, value| {
+            if attribute.is_computed() && value.is_null() { Value::Unknown } else { value }
+        });
     values.insert(ID, Value::Unknown);
     Some(values)
 }

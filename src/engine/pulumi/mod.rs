@@ -1,9 +1,10 @@
-//! Drives the Pulumi CLI, offline, on a file backend.
+//! Drives the Pulumi CLI, offline, on a file backend or on a service of our own.
 
 mod events;
 pub(crate) mod language;
 mod printed;
 mod secrets;
+mod service;
 mod state;
 pub(crate) mod yaml;
 
@@ -13,17 +14,21 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use self::events::Reading;
+use self::language::OTHER_STACK;
+use self::service::Service;
 use super::launcher::Launcher;
 use super::provider::{Address, Provider, Source};
 use super::{Batch, Engine, Member, Tuning, Workspace, outcome};
+use crate::cloud::{INJECTED, NO_SUCH_OBJECT};
 use crate::error::{Context, Result};
 use crate::files;
 use crate::plugin::pulumi::program::{Config, Program};
-use crate::plugin::pulumi::{PROJECT, STACK};
+use crate::plugin::pulumi::{HeldUrns, Names, PROJECT, SECOND_PACKAGE, STACK};
 use crate::plugin::server::Endpoint;
 use crate::plugin::{self, Catalogue, PROVIDER};
 use crate::process::Output;
-use crate::trace::{Failure, FailureKind, Traits};
+use crate::scenario::{Command, Step};
+use crate::trace::{Failure, FailureKind, JOURNAL_DIFFERS, Traits};
 
 const EVENT_LOG: &str = "events.jsonl";
 
@@ -48,7 +53,8 @@ impl Engine for Pulumi {
         Ok(Box::new(PulumiWorkspace {
             launcher: self.launcher.clone(),
             scratch: files::scratch()?,
-            program: Program::serve()?,
+            program: Program::serve(matches!(self.provider, Source::Host(_)))?,
+            service: Service::start()?,
             vault: secrets::serve_key()?,
             provider,
         }))
@@ -60,11 +66,23 @@ struct PulumiWorkspace {
     scratch: TempDir,
     program: Program,
     vault: Endpoint,
+    service: Service,
     provider: Provider,
 }
 
-fn checkpoint(folder: &Path) -> PathBuf {
-    folder.join(format!(".pulumi/stacks/{PROJECT}/{STACK}.json"))
+fn checkpoint(folder: &Path, stack: &str) -> PathBuf {
+    folder.join(format!(".pulumi/stacks/{PROJECT}/{stack}.json"))
+}
+
+impl Member<'_> {
+    fn pulumi_names<'s>(&'s self, held: &'s HeldUrns) -> Names<'s> {
+        let Self { scenario, index, prefix, .. } = self;
+        Names { scenario, index: *index, layout: self.layout(), prefix, held }
+    }
+
+    fn held_urns(&self) -> HeldUrns {
+        state::held_urns(&self.saved["resources"], &self.prefix)
+    }
 }
 
 impl Workspace for PulumiWorkspace {
@@ -76,10 +94,13 @@ impl Workspace for PulumiWorkspace {
             Ok(stocked) => stocked,
             Err(failure) => return Ok(Some(failure)),
         };
-        self.prepare(batch, &folder)?;
+        self.prepare(batch, &folder, Member::held_urns)?;
         let failure = self.run_commands(batch, &catalogue, &folder, &address)?;
-        let parted =
-            state::part(&fs::read(checkpoint(&folder)).unwrap_or_default(), &catalogue, batch);
+        let parted = state::part(
+            &fs::read(checkpoint(&folder, STACK)).unwrap_or_default(),
+            &catalogue,
+            batch,
+        );
         Ok(self.provider.conclude(batch, failure, parted))
     }
 
@@ -94,28 +115,51 @@ impl Workspace for PulumiWorkspace {
         args: &[String],
     ) -> Result<(String, bool)> {
         let address = self.provider.publish_or_refuse(batch)?;
-        self.prepare(batch, folder)?;
+        let stored = fs::read(checkpoint(folder, STACK)).unwrap_or_default();
+        let stored: serde_json::Value = serde_json::from_slice(&stored).unwrap_or_default();
+        let resources = &stored["checkpoint"]["latest"]["resources"];
+        self.prepare(batch, folder, |member| state::held_urns(resources, &member.prefix))?;
         let output = self.call(folder, &address, batch, args)?;
-        Ok((format!("{}{}", output.stdout, output.stderr), output.succeeded()))
+        let sent = self
+            .service
+            .take_errors()
+            .into_iter()
+            .map(|error| format!("The service is sent: {error}\n"));
+        Ok((
+            format!("{}{}{}", output.stdout, output.stderr, sent.collect::<String>()),
+            output.succeeded(),
+        ))
     }
 }
 
 impl PulumiWorkspace {
     /// Makes the project, and its stack unless `folder` has one.
-    fn prepare(&self, batch: &Batch<'_>, folder: &Path) -> Result<()> {
-        self.program.load(batch.members.iter().map(|member| {
-            Config::new(&member.prefix, member.scenario, member.index, member.layout())
-        }));
+    fn prepare<'a>(
+        &self,
+        batch: &Batch<'a>,
+        folder: &Path,
+        held: impl Fn(&Member<'a>) -> HeldUrns,
+    ) -> Result<()> {
+        let config = |member: &Member<'a>| {
+            Config::new(member.pulumi_names(&held(member)), member.cloud.clone())
+        };
+        self.program.load(batch.members.iter().map(config));
+        self.service.keep_state_in(&checkpoint(folder, STACK));
         let runtime =
             format!("{{name: client, options: {{address: \"{}\"}}}}", self.program.server.address);
         files::write(
             &folder.join("Pulumi.yaml"),
             format!("name: {PROJECT}\nruntime: {runtime}\n"),
         )?;
-        if !checkpoint(folder).exists() {
+        if !checkpoint(folder, STACK).exists() {
             files::write(&folder.join(format!("Pulumi.{STACK}.yaml")), secrets::settings())?;
             files::write(&folder.join(".pulumi/meta.yaml"), "version: 1\n")?;
-            files::write(&checkpoint(folder), state::join(batch))?;
+            files::write(&checkpoint(folder, STACK), state::join(batch).to_string())?;
+        }
+        if batch.invocation.command == Command::StackMove
+            && !checkpoint(folder, OTHER_STACK).exists()
+        {
+            files::write(&checkpoint(folder, OTHER_STACK), state::empty(OTHER_STACK).to_string())?;
         }
         Ok(())
     }
@@ -127,12 +171,14 @@ impl PulumiWorkspace {
         batch: &Batch<'_>,
         args: &[String],
     ) -> Result<Output> {
-        let attached = format!("{PROVIDER}:{}", provider.port());
+        let attached = format!("{PROVIDER}:{0},{SECOND_PACKAGE}:{0}", provider.port());
+        let flags = batch.invocation.flags;
         let home = self.scratch.path().join("home");
         fs::create_dir_all(&home).at(&home)?;
         let home = home.to_string_lossy();
         let mut env = vec![
-            ("PULUMI_BACKEND_URL", "file://."),
+            ("PULUMI_BACKEND_URL", if flags.journal { &self.service.url } else { "file://." }),
+            ("PULUMI_ACCESS_TOKEN", &self.service.token),
             ("PULUMI_HOME", &home),
             ("VAULT_SERVER_URL", &self.vault.url),
             ("PULUMI_DEBUG_PROVIDERS", &attached),
@@ -142,11 +188,13 @@ impl PulumiWorkspace {
             ("USER", "samestate"),
             ("GOGC", "800"),
         ];
-        if batch.tuning == Tuning::Fast {
+        env.extend(flags.update_plan.then_some(("PULUMI_EXPERIMENTAL", "true")));
+        if batch.tuning == Tuning::Fast && !batch.invocation.killed {
             // Otherwise the whole state is written twice for each resource.
             env.extend([("PULUMI_SKIP_CHECKPOINTS", "true"), ("GOMAXPROCS", "1")]);
         }
-        let common = ["--stack", STACK, "--non-interactive", "--color=never"];
+        let stack = (batch.invocation.command != Command::StackMove).then_some(["--stack", STACK]);
+        let common = stack.into_iter().flatten().chain(["--non-interactive", "--color=never"]);
         // With every operation under way at once, one call names all the members that fail.
         let parallel = (batch.tuning == Tuning::Fast && !batch.invocation.command.edits_state())
             .then_some("--parallel=256");
@@ -156,8 +204,22 @@ impl PulumiWorkspace {
             .args(common)
             .args(parallel)
             .interrupted_by(batch.alarm())
+            .killed_after(batch.hanging_writes())
             .working_with(self.provider.partners(batch))
             .run(self.launcher.time_limit)
+    }
+
+    fn commands(&self, batch: &Batch<'_>, step: &Step) -> Vec<Vec<String>> {
+        if let Some(member) = batch.members.first().filter(|_| step.command.edits_state()) {
+            return language::state_commands(
+                member.pulumi_names(&member.held_urns()),
+                &member.prior,
+            );
+        }
+        let named = batch.members.iter().flat_map(|member| {
+            language::options(member.pulumi_names(&member.held_urns()), &member.prior)
+        });
+        language::commands(step, &self.launcher.args, &named.collect::<Vec<_>>())
     }
 
     fn run_commands(
@@ -168,17 +230,8 @@ impl PulumiWorkspace {
         provider: &Address,
     ) -> Result<Option<Failure>> {
         let Some(step) = batch.members.first().map(Member::step) else { return Ok(None) };
-        let runs_program = language::traits(&self.launcher.identity).reads_config(step.command);
-        let named = batch.members.iter().flat_map(|member| {
-            language::options(
-                member.scenario,
-                member.step(),
-                member.layout(),
-                &member.prior,
-                &member.prefix,
-            )
-        });
-        let commands = language::commands(step, &self.launcher.args, &named.collect::<Vec<_>>());
+        let traits = language::traits(&self.launcher.identity);
+        let (runs_program, commands) = (traits.reads_config(step), self.commands(batch, step));
         let (plans, has_secrets) = (!step.command.edits_state(), batch.has_secrets());
         for (position, mut command) in commands.into_iter().enumerate() {
             let reading = Reading {
@@ -187,12 +240,13 @@ impl PulumiWorkspace {
                 runs_program,
             };
             command.extend(plans.then(|| format!("--event-log={EVENT_LOG}")));
-            command.extend((plans && has_secrets).then(|| "--diff".to_owned()));
+            let prints = has_secrets || (reading.is_preview && traits.sees_quirks);
+            command.extend((plans && prints).then(|| "--diff".to_owned()));
             let _ = fs::remove_file(folder.join(EVENT_LOG));
             let output = self.call(folder, provider, batch, &command)?;
             let events = fs::read(folder.join(EVENT_LOG)).unwrap_or_default();
             let events = String::from_utf8_lossy(&events);
-            if has_secrets {
+            if prints {
                 printed::read(&output.stdout, &events, batch);
             }
             let log = events::read(&events, reading, catalogue, batch);
@@ -216,12 +270,20 @@ impl PulumiWorkspace {
             if output.was_interrupted && !output.succeeded() {
                 batch.note_interrupt();
             }
+            if let Some(error) =
+                self.service.take_errors().first().filter(|_| !output.was_interrupted)
+            {
+                let failure = Failure::new(FailureKind::Error, JOURNAL_DIFFERS, error);
+                return Ok(batch.blame(failure, error));
+            }
             // An error about a resource comes with generic ones, such as "update
             // failed". Ignore them.
             if batch.has_failures() {
+                batch.spared |= !reading.is_preview && has_gone_on(batch);
                 return Ok(None);
             }
-            if !output.succeeded() || (plans && !log.summed_up) {
+            let has_summary = plans && !step.flags.exclude_protected;
+            if !output.succeeded() || (has_summary && !log.summed_up) {
                 let said = output.stderr.lines().find_map(|line| line.strip_prefix("error: "));
                 let refusal =
                     said.map(|line| Failure::new(FailureKind::Error, line, &output.stderr));
@@ -233,4 +295,15 @@ impl PulumiWorkspace {
         }
         Ok(None)
     }
+}
+
+/// Whether only writes have failed, under `--continue-on-error`, so that all else has been done.
+fn has_gone_on(batch: &Batch<'_>) -> bool {
+    let is_of_write =
+        |error: &Failure| [INJECTED, NO_SUCH_OBJECT].iter().any(|it| error.text().contains(it));
+    batch.invocation.flags.continue_on_error
+        && batch.members.iter().all(|member| {
+            !member.step().fails_reads()
+                && member.said.failure.iter().flat_map(Failure::each).all(is_of_write)
+        })
 }

@@ -1,47 +1,97 @@
 //! Merges the members' states into one checkpoint for a call, and splits it again afterwards.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use super::secrets;
-use crate::engine::Batch;
+use crate::engine::{Batch, Member};
+use crate::plugin::pulumi::bridged::{from_pulumi, path_from_pulumi};
 use crate::plugin::pulumi::property::{SECRET, SIGNATURE, UNKNOWNS};
-use crate::plugin::pulumi::{COMPONENT, PROJECT, STACK, STACK_TYPE, parse_urn, stack_name, urn};
-use crate::plugin::{Catalogue, PROVIDER, Served};
-use crate::scenario::{ID, Value};
-use crate::trace::Instance;
+use crate::plugin::pulumi::{
+    COMPONENT, HeldUrns, PROJECT, REGION, STACK, STACK_TYPE, address_in, is_provider, parse_urn,
+    stack_name, urn,
+};
+use crate::plugin::{Catalogue, Served, type_name};
+use crate::scenario::{ID, Path, Value};
+use crate::trace::{Instance, ServedBy};
 
-/// Members' states may come from different calls, so all are pointed at this one provider instance.
-const PROVIDER_ID: &str = "00000000-0000-4000-8000-000000000000";
+pub(super) const ORGANIZATION: &str = "organization";
 
-pub(super) fn join(batch: &Batch<'_>) -> String {
-    let provider_type = format!("pulumi:providers:{PROVIDER}");
-    let provider = urn(&provider_type, "default");
-    let saved = || batch.members.iter().map(|member| &member.saved);
-    let outputs = saved().filter_map(|saved| saved["outputs"].as_object()).flatten();
+/// Members' states may come from different calls, so all give a default provider this id.
+const DEFAULT_PROVIDER_ID: &str = "00000000-0000-4000-8000-000000000000";
+
+fn is_default_provider(urn: &str) -> bool {
+    is_provider(urn) && parse_urn(urn).is_some_and(|(_, name)| name.starts_with("default"))
+}
+
+fn items(list: &Json) -> impl Iterator<Item = &Json> {
+    list.as_array().into_iter().flatten()
+}
+
+fn urn_of(resource: &Json) -> &str {
+    resource["urn"].as_str().unwrap_or_default()
+}
+
+/// The URN in an entry's reference to its provider.
+fn provider_urn(resource: &Json) -> Option<&str> {
+    Some(resource["provider"].as_str()?.rsplit_once("::")?.0)
+}
+
+/// The checkpoint of `stack`, with nothing in it.
+pub(super) fn empty(stack: &str) -> Json {
+    let manifest = json!({"time": "2000-01-01T00:00:00Z", "magic": "", "version": ""});
+    let latest = json!({"manifest": manifest, "secrets_providers": secrets::manager()});
+    json!({"version": 3, "checkpoint": {"stack": format!("{ORGANIZATION}/{PROJECT}/{stack}"), "latest": latest}})
+}
+
+pub(super) fn join(batch: &Batch<'_>) -> Json {
+    let saved = |part: &'static str| batch.members.iter().map(move |member| &member.saved[part]);
+    let outputs = saved("outputs").filter_map(Json::as_object).flatten();
     let outputs: Json = outputs.map(|(name, output)| (name, output.clone())).collect();
-    let mut resources = vec![
-        json!({"urn": urn(STACK_TYPE, &stack_name()), "custom": false, "type": STACK_TYPE, "outputs": outputs}),
-        json!({"urn": provider, "custom": true, "id": PROVIDER_ID, "type": provider_type}),
-    ];
-    let adopted = |resource: &Json| {
-        let mut resource = resource.clone();
-        if resource["custom"] == true {
-            resource["provider"] = format!("{provider}::{PROVIDER_ID}").into();
+    let stack = json!({"urn": urn(STACK_TYPE, &stack_name()), "custom": false, "type": STACK_TYPE, "outputs": outputs});
+    let providers = saved("providers").flat_map(items).unique_by(|one| urn_of(one));
+    let resources = [&stack].into_iter().chain(providers).chain(saved("resources").flat_map(items));
+    let mut joined = empty(STACK);
+    joined["checkpoint"]["latest"]["resources"] = resources.cloned().collect();
+    joined["checkpoint"]["latest"]["pending_operations"] =
+        saved("pending").flat_map(items).cloned().collect();
+    joined
+}
+
+/// The URNs of a member's entries among `resources`.
+pub(super) fn held_urns(resources: &Json, prefix: &str) -> HeldUrns {
+    let own = items(resources).filter(|one| one["type"] != STACK_TYPE);
+    let mut held = HeldUrns::new();
+    for urn in own.sorted_by_key(|one| one["delete"] == true).map(urn_of).unique() {
+        if let Some(address) = address_in(urn, prefix) {
+            held.entry(address.to_owned()).or_default().push(urn.to_owned());
         }
-        resource
-    };
-    let adopted_operation = |pending: &Json| json!({"type": pending["type"], "resource": adopted(&pending["resource"])});
-    resources
-        .extend(saved().filter_map(|saved| saved["resources"].as_array()).flatten().map(adopted));
-    let latest = json!({
-        "manifest": {"time": "2000-01-01T00:00:00Z", "magic": "", "version": ""},
-        "secrets_providers": secrets::manager(),
-        "resources": resources,
-        "pending_operations": saved().filter_map(|saved| saved["pending"].as_array()).flatten().map(adopted_operation).collect::<Json>(),
-    });
-    json!({"version": 3, "checkpoint": {"stack": format!("organization/{PROJECT}/{STACK}"), "latest": latest}}).to_string()
+    }
+    held
+}
+
+fn owner<'b, 'a>(batch: &'b mut Batch<'a>, urn: &str) -> Option<&'b mut Member<'a>> {
+    let (kind, name) = parse_urn(urn)?;
+    let tagged = if is_provider(urn) { name } else { kind };
+    batch.members.iter_mut().find(|member| tagged.starts_with(&type_name(&member.prefix, "")))
+}
+
+/// An entry as a member keeps it.
+fn portable(resource: &Json) -> Json {
+    let mut kept = resource.clone();
+    if is_default_provider(urn_of(resource)) {
+        kept["id"] = DEFAULT_PROVIDER_ID.into();
+    }
+    if let Some(urn) = provider_urn(resource).filter(|urn| is_default_provider(urn)) {
+        kept["provider"] = format!("{urn}::{DEFAULT_PROVIDER_ID}").into();
+    }
+    kept
+}
+
+fn keep(member: &mut Member<'_>, part: &str, entry: Json) {
+    member.saved[part].as_array_mut().into_iter().for_each(|saved| saved.push(entry.clone()));
 }
 
 pub(super) fn part(
@@ -49,69 +99,94 @@ pub(super) fn part(
     catalogue: &Catalogue,
     batch: &mut Batch<'_>,
 ) -> Result<(), String> {
-    let mut state: Json = serde_json::from_slice(bytes).map_err(|cause| cause.to_string())?;
-    let latest = state
-        .pointer_mut("/checkpoint/latest")
-        .and_then(Json::as_object_mut)
-        .ok_or("it has no deployment")?;
-    batch
-        .members
-        .iter_mut()
-        .for_each(|member| member.saved = json!({"resources": [], "outputs": {}, "pending": []}));
-    for pending in latest.get("pending_operations").and_then(Json::as_array).into_iter().flatten() {
-        let owner = pending["resource"]["urn"]
-            .as_str()
-            .and_then(parse_urn)
-            .and_then(|(kind, _)| catalogue.get(kind));
-        let saved =
-            owner.and_then(|served| batch.members[served.member].saved["pending"].as_array_mut());
-        saved.into_iter().for_each(|saved| saved.push(pending.clone()));
+    let state: Json = serde_json::from_slice(bytes).map_err(|cause| cause.to_string())?;
+    let latest = state.pointer("/checkpoint/latest").filter(|latest| latest.is_object());
+    let latest = latest.ok_or("it has no deployment")?;
+    for member in &mut batch.members {
+        member.saved = json!({"providers": [], "resources": [], "outputs": {}, "pending": []});
     }
-    let Some(Json::Array(resources)) = latest.remove("resources") else { return Ok(()) };
-    let mut seen = BTreeSet::new();
-    let pending = resources.iter().filter(|resource| resource["pendingReplacement"] == true);
-    let needed_by_pending: BTreeSet<&str> = pending.flat_map(needs).collect();
-    for resource in &resources {
-        let own = resource["urn"].as_str().unwrap_or_default();
-        let is_sound = needs(resource).all(|urn| seen.contains(urn));
-        seen.insert(own);
-        for (name, output) in resource["outputs"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|_| resource["type"] == STACK_TYPE)
-        {
-            let (member, own) = batch.owner_of(name).ok_or("it has an output of no known name")?;
-            member.said.outputs.insert(own.to_owned(), read_one(output));
-            member.said.stored_marks.add_output(own, !secret_paths(output).is_empty());
-            member.saved["outputs"][name] = output.clone();
+    for pending in items(&latest["pending_operations"]) {
+        if let Some(member) = owner(batch, urn_of(&pending["resource"])) {
+            keep(
+                member,
+                "pending",
+                json!({"type": pending["type"], "resource": portable(&pending["resource"])}),
+            );
         }
-        let Some((kind, name)) = parse_urn(own) else { continue };
-        let member = match catalogue.get(kind) {
-            Some(served) => {
-                let member = &mut batch.members[served.member];
-                let flaw = (!is_sound).then(|| UNSOUND.to_owned());
-                // An entry pending replacement has been deleted, and an external one is only read.
-                let is_there =
-                    resource["pendingReplacement"] != true && resource["external"] != true;
-                member.said.state.0.extend(is_there.then(|| Instance {
-                    flaw,
-                    has_pending_dependent: needed_by_pending.contains(own),
-                    ..instance(name, resource, served)
-                }));
-                member.said.stored_marks.add(name, secret_paths(&resource["outputs"]));
-                Some(member)
-            }
-            None => {
-                batch.owner_of(kind).filter(|_| kind.ends_with(COMPONENT)).map(|(member, _)| member)
-            }
+    }
+    let resources = || items(&latest["resources"]);
+    let providers = resources().filter(|one| is_provider(urn_of(one)));
+    let providers: BTreeMap<String, &Json> = providers
+        .map(|one| (format!("{}::{}", urn_of(one), one["id"].as_str().unwrap_or_default()), one))
+        .collect();
+    let pending = resources().filter(|resource| resource["pendingReplacement"] == true);
+    let needed_by_pending: BTreeSet<&str> = pending.flat_map(needs).collect();
+    let mut seen = BTreeSet::new();
+    for resource in resources() {
+        let own = urn_of(resource);
+        let is_sound = needs(resource).chain(provider_urn(resource)).all(|urn| seen.contains(urn));
+        seen.insert(own);
+        if resource["type"] == STACK_TYPE {
+            part_outputs(&resource["outputs"], batch)?;
+        }
+        let Some(member) = owner(batch, own) else { continue };
+        keep(member, "resources", portable(resource));
+        let Some((served, name)) =
+            parse_urn(own).and_then(|(kind, name)| Some((catalogue.get(kind)?, name)))
+        else {
+            continue;
         };
-        member
-            .and_then(|member| member.saved["resources"].as_array_mut())
-            .into_iter()
-            .for_each(|saved| saved.push(resource.clone()));
+        // An entry pending replacement has been deleted, and an external one is only read.
+        let is_there = resource["pendingReplacement"] != true && resource["external"] != true;
+        let provider = resource["provider"].as_str().and_then(|reference| providers.get(reference));
+        member.said.state.0.extend(is_there.then(|| Instance {
+            flaw: (!is_sound).then(|| UNSOUND.to_owned()),
+            has_pending_dependent: needed_by_pending.contains(own),
+            provider: provider.and_then(|entry| served_by(entry, &member.prefix)),
+            ..instance(name, resource, served, &member.prefix)
+        }));
+        let marks = |side: &str| {
+            secret_paths(&resource[side])
+                .iter()
+                .map(|path| path_from_pulumi(&served.block, path))
+                .collect_vec()
+        };
+        member.said.stored_marks.add(name, marks("outputs"));
+        member.said.input_marks.add(name, marks("inputs"));
+    }
+    let is_alone = batch.members.len() == 1;
+    for member in &mut batch.members {
+        let pending = items(&member.saved["pending"]).map(|one| &one["resource"]);
+        let used: BTreeSet<&str> =
+            items(&member.saved["resources"]).chain(pending).filter_map(provider_urn).collect();
+        let defaults = providers.values().filter(|one| is_default_provider(urn_of(one)));
+        let kept =
+            defaults.filter(|one| is_alone || used.contains(urn_of(one))).map(|one| portable(one));
+        member.saved["providers"] = kept.collect();
+        let [tagged, plain] = [member.prefix.as_str(), ""].map(|prefix| type_name(prefix, ""));
+        member.said.urns = held_urns(&member.saved["resources"], &member.prefix);
+        member.said.urns.values_mut().flatten().for_each(|urn| *urn = urn.replace(&tagged, &plain));
     }
     Ok(())
+}
+
+fn part_outputs(outputs: &Json, batch: &mut Batch<'_>) -> Result<(), String> {
+    for (name, output) in outputs.as_object().into_iter().flatten() {
+        let (member, own) = batch.owner_of(name).ok_or("it has an output of no known name")?;
+        member.said.outputs.insert(own.to_owned(), read_one(output));
+        member.said.stored_marks.add_output(own, !secret_paths(output).is_empty());
+        member.saved["outputs"][name] = output.clone();
+    }
+    Ok(())
+}
+
+/// `None` for a default provider.
+fn served_by(provider: &Json, prefix: &str) -> Option<ServedBy> {
+    Some(ServedBy {
+        name: address_in(urn_of(provider), prefix)?.to_owned(),
+        region: read_one(&provider["inputs"][REGION]),
+        is_deposed: provider["delete"] == true,
+    })
 }
 
 const UNSOUND: &str = "names a resource that does not come before it";
@@ -127,34 +202,45 @@ fn needs(resource: &Json) -> impl Iterator<Item = &str> {
     lists.chain([&resource["parent"], &resource["deletedWith"]]).filter_map(Json::as_str)
 }
 
-fn instance(name: &str, resource: &Json, served: &Served) -> Instance {
+fn instance(name: &str, resource: &Json, served: &Served, prefix: &str) -> Instance {
     let flag = |key: &str| resource[key] == true;
-    let name_in = |urn: &str| parse_urn(urn).map(|(_, name)| name.to_owned());
-    let mut values = served.block.conform(&read(&resource["outputs"]));
+    let name_in = |urn: &str| address_in(urn, prefix).map(str::to_owned);
+    let parent = resource["parent"].as_str().filter(|urn| !urn.contains(STACK_TYPE));
+    let is_container = |urn: &str| {
+        urn.contains(STACK_TYPE)
+            || parse_urn(urn).is_some_and(|(kind, _)| kind.ends_with(COMPONENT))
+    };
+    let mut values = values_of(&resource["outputs"], served);
     values.insert(ID, Value::from_plain(&resource["id"]));
     let by_property = resource["propertyDependencies"].as_object().into_iter().flatten();
     let attribute_needs = by_property.flat_map(|(property, urns)| {
         let urns = urns.as_array().into_iter().flatten().filter_map(Json::as_str);
-        urns.filter_map(name_in).map(|needed| (property.clone(), needed))
+        let attribute =
+            path_from_pulumi(&served.block, &Path::attribute(property)).root().map(str::to_owned);
+        urns.filter_map(name_in).filter_map(move |needed| Some((attribute.clone()?, needed)))
     });
     Instance {
         attribute_needs: attribute_needs.collect(),
         deposed: flag("delete"),
         tainted: flag("taint"),
         unfinished: resource["initErrors"].is_array(),
-        needs: needs(resource)
-            .filter(|urn| resource["parent"] != *urn)
-            .filter_map(name_in)
-            .collect(),
+        needs: needs(resource).filter(|urn| !is_container(urn)).filter_map(name_in).collect(),
         protect: flag("protect"),
         retain_on_delete: flag("retainOnDelete"),
         deleted_with: resource["deletedWith"].as_str().and_then(name_in),
         trigger: read_one(&resource["replacementTrigger"]),
+        parent: Some(parent.and_then(name_in).unwrap_or_default()),
+        inputs: Some(values_of(&resource["inputs"], served)),
         ..Instance::new(name, &served.kind, values)
     }
 }
 
-fn secret_paths(property: &Json) -> Vec<crate::scenario::Path> {
+/// A resource's inputs or outputs, as its schema has them.
+pub(super) fn values_of(properties: &Json, served: &Served) -> Value {
+    served.block.conform(&from_pulumi(&served.block, &read(properties)))
+}
+
+fn secret_paths(property: &Json) -> Vec<Path> {
     Value::from_plain(property).paths_to(&|part| part.field(SIGNATURE).as_str() == Some(SECRET))
 }
 
@@ -180,7 +266,6 @@ pub(super) fn read(properties: &Json) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use itertools::Itertools;
     use proptest::prelude::*;
 
     use super::*;
@@ -199,7 +284,7 @@ mod tests {
         #[test]
         fn whatever_is_parted_joins_and_parts_the_same(state in damaged(sound())) {
             let mut joined = None;
-            let first = observe(|catalogue, batch| joined = part(state.to_string().as_bytes(), catalogue, batch).ok().map(|()| join(batch)));
+            let first = observe(|catalogue, batch| joined = part(state.to_string().as_bytes(), catalogue, batch).ok().map(|()| join(batch).to_string()));
             if let Some(joined) = joined {
                 let second = observe(|catalogue, batch| part(joined.as_bytes(), catalogue, batch).unwrap());
                 let objects = |state: crate::trace::State| state.0.into_iter().map(|held| (held.name, held.values)).collect_vec();

@@ -3,15 +3,14 @@
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
-use crate::cloud::{imported_id, looked_up_id};
-use crate::plugin::pulumi::{Names, spell};
-use crate::scenario::{Function, Layout, Resource, Role, Scenario, Value, address};
+use crate::cloud::{import_id, looked_up_id};
+use crate::plugin::pulumi::{Names, REGION, spell};
+use crate::scenario::{Function, Resource, Role, Value};
 use yaml_rust2::{Yaml, YamlEmitter};
 
-pub(crate) fn program(scenario: &Scenario, index: usize, layout: &Layout) -> String {
-    let names = Names { scenario, prefix: "" };
-    let resources =
-        layout.instances.iter().map(|one| (variable(&one.name), resource(names, index, one)));
+pub(crate) fn program(names: Names<'_>) -> String {
+    let layout = names.layout;
+    let resources = layout.instances.iter().map(|one| (variable(&one.name), resource(names, one)));
     let outputs = layout.outputs.iter().map(|(name, value)| (name.clone(), expression(value)));
     let program =
         mapping([("resources", mapping(resources)), ("outputs", tree(outputs.collect()))]);
@@ -48,8 +47,9 @@ fn variable(address: &str) -> String {
     address.replace(']', "").replace(|letter: char| !letter.is_alphanumeric(), "_")
 }
 
-fn resource(names: Names<'_>, index: usize, resource: &Resource) -> Yaml {
-    let (scenario, step) = (names.scenario, &names.scenario.steps[index]);
+fn resource(names: Names<'_>, resource: &Resource) -> Yaml {
+    let Names { scenario, index, layout, .. } = names;
+    let written = layout.block(&scenario.steps[index], &resource.name).unwrap_or(resource);
     let input = |(name, value): (&String, &Value)| {
         let is_secret = resource.secrets.contains(name);
         (
@@ -61,6 +61,9 @@ fn resource(names: Names<'_>, index: usize, resource: &Resource) -> Yaml {
     let body = match resource.role {
         Role::Managed => ("properties", inputs()),
         Role::Data => ("get", json!({"id": looked_up_id(&resource.name), "state": inputs()})),
+        Role::Provider if !resource.region.is_null() => {
+            ("properties", json!({REGION: expression(&resource.region)}))
+        }
         _ => ("properties", Json::Null),
     };
     let named = |name: &str| format!("${{{}}}", variable(name));
@@ -69,8 +72,31 @@ fn resource(names: Names<'_>, index: usize, resource: &Resource) -> Yaml {
         .iter()
         .chain(resource.replace_triggered_by.iter().map(|to| &to.resource));
     let options = [
-        ("parent", json!(address::ancestors(&resource.name).next().map(named))),
-        ("deleteBeforeReplace", json!(!resource.create_before_destroy && resource.is_managed())),
+        ("parent", json!(Some(resource.parent_or_module()).filter(|it| !it.is_empty()).map(named))),
+        (
+            "provider",
+            json!(resource.served_by.as_deref().filter(|_| written.served_by.is_some()).map(named)),
+        ),
+        (
+            "version",
+            json!(
+                (resource.provider_version > 0)
+                    .then(|| format!("{}.0.0", resource.provider_version))
+            ),
+        ),
+        (
+            "customTimeouts",
+            json!(
+                resource.timeouts.then(|| json!({"create": "5m", "update": "6m", "delete": "7m"}))
+            ),
+        ),
+        (
+            "deleteBeforeReplace",
+            json!(
+                !resource.create_before_destroy
+                    && matches!(resource.role, Role::Managed | Role::Provider)
+            ),
+        ),
         ("dependsOn", awaited.unique().map(|name| named(name)).collect()),
         ("replaceWith", resource.replaced_with().map(named).collect()),
         ("replacementTrigger", expression(&scenario.trigger(resource))),
@@ -79,18 +105,30 @@ fn resource(names: Names<'_>, index: usize, resource: &Resource) -> Yaml {
             resource.ignore_changes.iter().map(|path| spell(path, resource.spelling)).collect(),
         ),
         ("replaceOnChanges", json!(resource.replace_on_changes)),
-        ("aliases", step.origins(&resource.name).iter().map(|old| names.urn(old)).collect()),
-        ("protect", json!(resource.protect)),
-        ("retainOnDelete", json!(resource.retain_on_delete)),
-        ("deletedWith", json!(resource.deleted_with.as_deref().map(named))),
-        ("import", json!(resource.import.then(|| imported_id(&resource.name)))),
+        ("aliases", json!(names.aliases(&resource.name))),
+        ("protect", json!(written.protect)),
+        ("retainOnDelete", json!(written.retain_on_delete)),
+        (
+            "deletedWith",
+            json!(
+                resource
+                    .deleted_with
+                    .as_deref()
+                    .filter(|_| written.deleted_with.is_some())
+                    .map(named)
+            ),
+        ),
+        ("import", json!(resource.import.then(|| import_id(resource)))),
     ];
     let is_set = |value: &Json| ![json!(false), json!([]), Json::Null].contains(value);
     let options = options
         .into_iter()
-        .filter(|(_, value)| is_set(value))
+        .filter(|(name, value)| {
+            is_set(value)
+                || (resource.overrides_parent && ["protect", "retainOnDelete"].contains(name))
+        })
         .map(|(name, value)| (name, tree(value)));
-    let name = Some(&resource.name).filter(|name| variable(name) != **name);
+    let name = Some(names.name(&resource.name)).filter(|name| variable(&resource.name) != *name);
     let head = [("type", json!(names.token(&resource.name))), ("name", json!(name)), body];
     mapping(
         head.map(|(key, value)| (key, tree(value)))
@@ -121,4 +159,17 @@ fn expression(value: &Value) -> Json {
         }
         scalar => scalar.clone().into(),
     }
+}
+
+/// What the program does that Pulumi YAML cannot say.
+pub(crate) fn remarks(names: Names<'_>) -> Vec<String> {
+    let of_block = |own: &Resource| {
+        let habits = [
+            (own.hooks, "has a hook before and after each write"),
+            (own.transformed, "gets its options from a transform"),
+            (own.output_values, "sends its references as output values"),
+        ];
+        habits.map(|(holds, words)| holds.then(|| format!("in the program, {} {words}", own.name)))
+    };
+    names.scenario.steps[names.index].resources.iter().flat_map(of_block).flatten().collect()
 }

@@ -56,6 +56,7 @@ pub(crate) fn commands(
         Command::StateMove => "state mv",
         Command::StateRemove => "state rm",
         Command::Taint => "taint",
+        Command::StackMove | Command::ExportImport => return Vec::new(),
     });
     first.extend(command.saves_plan().then(|| format!("-out={PLAN_FILE}")));
     first.extend((!refresh).then(|| "-refresh=false".to_owned()));

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::oracle::{Case, StepRun, Symptom, Verdict, Violation};
 use crate::scenario::{Resource, Role, address};
-use crate::trace::{Evidence, Instance};
+use crate::trace::{Evidence, Instance, ServedBy};
 
 pub(super) fn against_fresh(
     last: &StepRun<'_>,
@@ -51,6 +51,21 @@ pub(super) fn against_config(
         let [configured, stored] =
             [&own.deleted_with, &held.deleted_with].map(|one| one.as_deref().unwrap_or("none"));
         verdict.violate(violation.seeing(configured, stored));
+    }
+    let provider = |it: Option<ServedBy>| it.map_or("the default one".to_owned(), |it| it.name);
+    let places = [
+        ("the parent", own.parent_or_module().to_owned(), held.parent.clone()),
+        (
+            "the provider",
+            provider(ServedBy::of(&run.layout, own)),
+            Some(provider(held.provider.clone())),
+        ),
+    ];
+    for (setting, configured, stored) in places {
+        if let Some(stored) = stored.filter(|stored| *stored != configured) {
+            let violation = run.violation(&own.name, Symptom::StateMisrecords.of([setting]));
+            verdict.violate(violation.seeing(configured, stored));
+        }
     }
     // A program records only the references that it meets as it runs.
     let referred = own.dependencies().into_iter().filter(|_| case.traits.depends_by_block);

@@ -3,8 +3,9 @@ mod kill;
 use std::collections::BTreeSet;
 
 use super::{Case, StepRun, Symptom, Verdict};
-use crate::cloud::{Call, Operation, Outcome};
+use crate::cloud::{Call, INJECTED, Operation, Outcome};
 use crate::scenario::{Resource, address};
+use crate::trace::{Action, Failure};
 use crate::waiver::Waiver;
 
 rule! {
@@ -12,7 +13,8 @@ rule! {
     /// apply that succeeds leaves every instance with a live object, and nothing tainted or deposed.
     /// No object is deleted twice, and a destroy empties state. A create that fails half way leaves
     /// its object marked for repair, with its dependencies, and the next apply repairs it. One that fails outright leaves the old
-    /// object in its place.
+    /// object in its place. A command that fails deletes nothing that was to stay. Under
+    /// `--continue-on-error`, a write that fails holds up no resource that is tied to no other.
     ///
     /// A state that an engine saved before it was killed has every create and delete that had ended
     /// by then.
@@ -41,7 +43,55 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
         }
         if !run.succeeded() {
             has_failed = true;
+            check_bystanders(case, run, verdict);
             run.layout.managed().for_each(|one| check_failed_create(case, run, one, verdict));
+        }
+    }
+}
+
+fn check_bystanders(case: &Case<'_>, run: &StepRun<'_>, verdict: &mut Verdict) {
+    let is_of_write = |error: &Failure| error.text().contains(INJECTED);
+    let goes_on = run.step.flags.continue_on_error
+        && run.step.is_whole()
+        && !(run.step.fails_reads() || run.step.is_cut_short() || run.step.command.saves_plan())
+        && run.record.said.failure.iter().flat_map(Failure::each).all(is_of_write);
+    let is_tied = |name: &str| {
+        let block = address::declared(name);
+        block.contains('.')
+            || case.scenario.steps.iter().any(|step| !step.moved.is_empty())
+            || case.scenario.resources().any(|one| {
+                let mut needed = one.dependencies().into_iter().chain(one.deleted_with.as_deref());
+                if one.name == block {
+                    needed.next().is_some()
+                } else {
+                    needed.any(|other| other == block)
+                }
+            })
+    };
+    for (name, expected) in
+        run.resources().filter(|(_, one)| !one.is_open() && !one.rests_on_unknown)
+    {
+        let done = run.operations(name);
+        let was_to_stay = run.step.command.applies()
+            && expected.action <= Action::Update
+            && !expected.prior.is_null();
+        if was_to_stay && done.contains(&Operation::Delete) && run.step.mistake.is_none() {
+            verdict.violate(
+                run.violation(name, Symptom::FailureDeletesKept)
+                    .seeing(expected.action, "delete")
+                    .grave_if(true),
+            );
+        }
+        let is_due = !expected.action.writes().is_empty()
+            && run.old(name).is_none_or(|old| !old.retain_on_delete);
+        if goes_on
+            && is_due
+            && !is_tied(name)
+            && !run.calls(name).any(|(_, call)| call.operation.is_write())
+        {
+            verdict.violate(
+                run.violation(name, Symptom::DoesNotContinue).seeing(expected.action, "no write"),
+            );
         }
     }
 }
@@ -117,9 +167,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::cloud::INJECTED;
     use crate::oracle::fixture::{Fixture, note};
-    use crate::trace::{Failure, FailureKind, Instance};
+    use crate::trace::{FailureKind, Instance};
 
     /// The second step fails, since it updates what is gone.
     fn retry(refresh: bool) -> Fixture {
@@ -214,5 +263,24 @@ mod tests {
         run.assert_fails(&RULE, "a half-written object is not written again");
         run.scenario.steps[2].refresh = true;
         run.assert_passes(&RULE);
+    }
+
+    #[test]
+    fn a_failure_deletes_nothing_that_stays_and_may_hold_up_nothing() {
+        let failing = |later| {
+            let mut run = Fixture::run(
+                json!([{"resources": [note("a", "x")]}, {"refresh": false, "resources": later}]),
+            );
+            run.trace[1].said.failure = Some(Failure::new(FailureKind::Error, INJECTED, ""));
+            run
+        };
+        let mut run = failing(json!([]));
+        run.scenario.steps[1].resources = run.scenario.steps[0].resources.clone();
+        run.assert_fails(&RULE, "a command that fails deletes an object that was to stay");
+        let mut run = failing(json!([note("a", "y")]));
+        run.trace[1].calls.clear();
+        assert_eq!(run.verdict(&RULE).violations, []);
+        run.scenario.steps[1].flags.continue_on_error = true;
+        run.assert_fails(&RULE, "after an error, an independent resource is left unwritten");
     }
 }

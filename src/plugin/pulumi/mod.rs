@@ -1,15 +1,17 @@
 //! Pulumi's RPC: our provider, and a program that needs no language SDK.
 
+pub(crate) mod bridged;
+mod callbacks;
 mod messages;
+mod names;
+pub(crate) mod package;
 pub(crate) mod program;
 pub(crate) mod property;
 pub(crate) mod provider;
 mod registration;
 
-use itertools::Itertools;
-
-use super::{PROVIDER, type_name};
-use crate::scenario::{Path, Scenario, Segment, Spelling, address};
+pub(crate) use self::names::{HeldUrns, Names, address_in, is_provider};
+use crate::scenario::{Path, Segment, Spelling};
 
 pub(crate) const PROJECT: &str = "samestate";
 pub(crate) const STACK: &str = "test";
@@ -19,24 +21,12 @@ pub(crate) const STACK_TYPE: &str = "pulumi:pulumi:Stack";
 /// none clashes.
 pub(crate) const COMPONENT: &str = "Module";
 
-/// What Pulumi calls one member's resources. A resource's name is its whole address.
-#[derive(Clone, Copy)]
-pub(crate) struct Names<'a> {
-    pub scenario: &'a Scenario,
-    pub prefix: &'a str,
-}
-
-impl Names<'_> {
-    pub(crate) fn token(self, address: &str) -> String {
-        let kind = self.scenario.kind_of(address).filter(|kind| !kind.is_empty());
-        format!("{PROVIDER}:index:{}", type_name(self.prefix, kind.unwrap_or(COMPONENT)))
-    }
-
-    pub(crate) fn urn(self, address: &str) -> String {
-        let parents = address::ancestors(address).map(|module| self.token(module));
-        urn(&parents.chain([self.token(address)]).join("$"), address)
-    }
-}
+/// The second name of our provider's package.
+pub(crate) const SECOND_PACKAGE: &str = "alt";
+/// What the type of a provider starts with.
+pub(crate) const PROVIDER_TYPES: &str = "pulumi:providers:";
+/// The setting of a provider whose change replaces it.
+pub(crate) const REGION: &str = "region";
 
 /// Writes a path for `ignoreChanges`. Any spelling but the usual one puts every name in brackets.
 pub(crate) fn spell(path: &Path, spelling: Spelling) -> String {

@@ -1,23 +1,28 @@
 //! A language runtime whose program is a batch's configs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use prost::Message;
 use tokio::task::JoinSet;
 use tonic::Status;
 
 use super::registration::Registrar;
-use super::{Names, STACK_TYPE, messages as wire, property, stack_name};
+use super::{
+    HeldUrns, Names, STACK_TYPE, bridged, callbacks, messages as wire, property, stack_name,
+};
+use crate::cloud::{ASKED_FAILURE, Operation, SharedCloud};
 use crate::error::Result;
 use crate::locked;
 use crate::plugin::grpc::{self, Client};
 use crate::plugin::server::Server;
-use crate::plugin::tag;
-use crate::scenario::{Function, ID, Layout, Resource, Role, Scenario, Value};
+use crate::plugin::{tag, type_name};
+use crate::scenario::{Function, ID, Layout, Resource, Role, Scenario, Value, address, block_of};
+
+const REGISTER_OUTPUTS: &str = "/pulumirpc.ResourceMonitor/RegisterResourceOutputs";
 
 /// One member's part of the program.
 pub(crate) struct Config {
@@ -25,75 +30,116 @@ pub(crate) struct Config {
     scenario: Scenario,
     index: usize,
     layout: Layout,
+    held: HeldUrns,
+    cloud: SharedCloud,
     is_running: AtomicBool,
 }
 
 impl Config {
-    /// Step `index` of a scenario, whose types have `prefix`.
-    pub(crate) fn new(prefix: &str, scenario: &Scenario, index: usize, layout: &Layout) -> Self {
-        let (prefix, scenario, layout) = (prefix.to_owned(), scenario.clone(), layout.clone());
-        Self { prefix, scenario, index, layout, is_running: AtomicBool::new(false) }
+    pub(crate) fn new(names: Names<'_>, cloud: SharedCloud) -> Self {
+        Self {
+            prefix: names.prefix.to_owned(),
+            scenario: names.scenario.clone(),
+            index: names.index,
+            layout: names.layout.clone(),
+            held: names.held.clone(),
+            cloud,
+            is_running: AtomicBool::new(false),
+        }
     }
+
+    fn names(&self) -> Names<'_> {
+        let Self { prefix, scenario, index, layout, held, .. } = self;
+        Names { scenario, index: *index, layout, prefix, held }
+    }
+}
+
+/// All that a run of the program needs.
+#[derive(Clone, Default)]
+struct Source {
+    configs: Vec<Arc<Config>>,
+    is_bridged: bool,
+    /// The program's own address.
+    callbacks: String,
 }
 
 pub(crate) struct Program {
     pub server: Server,
-    configs: Arc<Mutex<Vec<Arc<Config>>>>,
+    source: Arc<Mutex<Source>>,
 }
 
 impl Program {
-    pub(crate) fn serve() -> Result<Self> {
-        let configs = Arc::new(Mutex::new(Vec::new()));
-        let shared = Arc::clone(&configs);
-        let server = grpc::serve_async(Arc::new(move |method, message| match method {
-            "Run" => Box::pin(answer_run(message, locked(&shared).clone())),
-            "GetRequiredPlugins" | "GetPluginInfo" | "Cancel" => {
-                Box::pin(std::future::ready(Ok(Bytes::new())))
-            }
-            _ => Box::pin(std::future::ready(Err(Status::unimplemented(method)))),
+    pub(crate) fn serve(is_bridged: bool) -> Result<Self> {
+        let source = Arc::new(Mutex::new(Source { is_bridged, ..Source::default() }));
+        let shared = Arc::clone(&source);
+        let server = grpc::serve_async(Arc::new(move |method, message| {
+            let source = locked(&shared).clone();
+            let reply = match method {
+                "Run" => return Box::pin(answer_run(message, source)),
+                "Invoke" => grpc::answer(message, |call| {
+                    callbacks::invoke(call, |kind| source.cloud_of(kind))
+                }),
+                "GetRequiredPlugins" | "GetPluginInfo" | "Cancel" => Ok(Bytes::new()),
+                _ => Err(Status::unimplemented(method)),
+            };
+            Box::pin(std::future::ready(reply))
         }))?;
-        Ok(Self { server, configs })
+        locked(&source).callbacks = server.address.to_string();
+        Ok(Self { server, source })
     }
 
     /// The members whose configs have started but not finished, as they are waiting for the engine.
     pub(crate) fn unanswered(&self) -> Vec<usize> {
-        locked(&self.configs)
-            .iter()
-            .positions(|config| config.is_running.load(Ordering::Relaxed))
-            .collect()
+        let is_running = |config: &Arc<Config>| config.is_running.load(Ordering::Relaxed);
+        locked(&self.source).configs.iter().positions(is_running).collect()
     }
 
     pub(crate) fn load(&self, configs: impl Iterator<Item = Config>) {
-        *locked(&self.configs) = configs.map(Arc::new).collect();
+        locked(&self.source).configs = configs.map(Arc::new).collect();
     }
 }
 
-async fn answer_run(message: Bytes, configs: Vec<Arc<Config>>) -> grpc::Reply {
+impl Source {
+    fn cloud_of(&self, kind: &str) -> Option<SharedCloud> {
+        let owner = self.configs.iter().find(|one| kind.starts_with(&type_name(&one.prefix, "")));
+        owner.map(|config| config.cloud.clone())
+    }
+}
+
+async fn answer_run(message: Bytes, source: Source) -> grpc::Reply {
     let error =
-        run(grpc::decode(message)?, configs).await.err().map(|status| status.message().to_owned());
+        run(grpc::decode(message)?, source).await.err().map(|status| status.message().to_owned());
     Ok(wire::Ran { error: error.unwrap_or_default() }.encode_to_vec().into())
 }
 
 /// The configs run side by side, and then the stack's outputs are registered.
-async fn run(request: wire::Run, configs: Vec<Arc<Config>>) -> Result<(), Status> {
+async fn run(request: wire::Run, source: Source) -> Result<(), Status> {
     let mut monitor = Client::connect(&request.monitor).await?;
     let stack =
         wire::Register { token: STACK_TYPE.into(), name: stack_name(), ..Default::default() };
     let stack = register(&mut monitor, &stack).await?.urn;
-    let mut running = JoinSet::new();
-    for config in configs {
-        let run = Run {
-            config,
-            stack: stack.clone(),
-            is_preview: request.is_preview,
-            registered: BTreeMap::new(),
-        };
+    // A resource that has left the config still needs its delete hooks.
+    if source.configs.iter().flat_map(|one| one.scenario.resources()).any(|one| one.hooks) {
+        callbacks::register_hooks(&mut monitor, &source.callbacks).await?;
+    }
+    let (mut running, source) = (JoinSet::new(), Arc::new(source));
+    for config in &source.configs {
+        let (config, source) = (Arc::clone(config), Arc::clone(&source));
+        let run =
+            Run { config, source, is_preview: request.is_preview, registered: BTreeMap::new() };
         running.spawn(run.finish(monitor.clone()));
     }
-    let outputs: Vec<(String, Value)> =
-        running.join_all().await.into_iter().flatten_ok().try_collect()?;
-    let outputs = wire::Outputs { urn: stack, outputs: property::encode(&Value::map(outputs)) };
-    monitor.call("/pulumirpc.ResourceMonitor/RegisterResourceOutputs", &outputs).await
+    let (outputs, errors): (Vec<_>, Vec<Status>) =
+        running.join_all().await.into_iter().partition_result();
+    if !errors.is_empty() {
+        return Err(Status::unknown(errors.iter().map(Status::message).unique().join("; ")));
+    }
+    let outputs =
+        wire::Outputs { urn: stack, outputs: property::encode(&Value::map(outputs.concat())) };
+    monitor.call::<()>(REGISTER_OUTPUTS, &outputs).await?;
+    // As an SDK does, for the deletes to call their hooks. Older engines lack the method.
+    let _ = monitor.call::<()>("/pulumirpc.ResourceMonitor/SignalAndWaitForShutdown", &()).await;
+    Ok(())
 }
 
 async fn register(
@@ -103,30 +149,72 @@ async fn register(
     monitor.call("/pulumirpc.ResourceMonitor/RegisterResource", request).await
 }
 
+/// A resource's outputs. `None` if the engine reports that it failed, was skipped or is unknown.
+type Outputs = Option<Value>;
+
 /// One config, part of the way through.
 struct Run {
     config: Arc<Config>,
-    stack: String,
+    source: Arc<Source>,
     is_preview: bool,
     registered: BTreeMap<String, Value>,
 }
 
 impl Run {
-    /// Registers its resources in order, and returns its outputs.
+    /// Registers its resources and its components' outputs, and returns its own outputs.
     async fn finish(mut self, mut monitor: Client) -> Result<Vec<(String, Value)>, Status> {
         let config = Arc::clone(&self.config);
         config.is_running.store(true, Ordering::Relaxed);
-        for resource in &config.layout.instances {
-            let outputs = self.ask(&mut monitor, resource).await?;
-            self.registered.extend(outputs.map(|outputs| (resource.name.clone(), outputs)));
-        }
+        let is_complete = self.register_all(&monitor).await?;
         config.is_running.store(false, Ordering::Relaxed);
-        Ok(config
-            .layout
-            .outputs
-            .iter()
-            .map(|(name, value)| (tag(&config.prefix) + name, self.evaluate(value)))
-            .collect())
+        if !is_complete {
+            return Err(Status::unknown(format!(
+                "{ASKED_FAILURE}: {}",
+                type_name(&config.prefix, "program")
+            )));
+        }
+        for module in config.layout.instances.iter().rev().filter(|one| one.is_module()) {
+            let children =
+                config.layout.managed().filter(|one| address::parent(&one.name) == module.name);
+            let ids = children.filter_map(|one| {
+                Some((&one.name, self.registered.get(&one.name)?.field(ID).clone()))
+            });
+            let outputs = property::encode(&Value::map(ids));
+            let request = wire::Outputs { urn: config.names().urn(&module.name), outputs };
+            if self.registered.contains_key(&module.name) {
+                monitor.call::<()>(REGISTER_OUTPUTS, &request).await?;
+            }
+        }
+        let output =
+            |(name, value): (&String, _)| (tag(&config.prefix) + name, self.evaluate(value));
+        Ok(config.layout.outputs.iter().map(output).collect())
+    }
+
+    /// Registers in order, or each as soon as all that it names is answered. False if the scenario
+    /// makes the program fail on the way.
+    async fn register_all(&mut self, monitor: &Client) -> Result<bool, Status> {
+        let config = Arc::clone(&self.config);
+        let fails = |one: &&Resource| config.cloud.fails(Operation::Register, &one.name);
+        let mut waiting =
+            config.layout.instances.iter().take_while(|one| !fails(one)).collect_vec();
+        let is_complete = waiting.len() == config.layout.instances.len();
+        let (mut asked, mut answered) = (JoinSet::new(), BTreeSet::from([String::new()]));
+        let at_once = if config.scenario.concurrent { usize::MAX } else { 1 };
+        loop {
+            let is_ready = |one: &mut &Resource| {
+                let others =
+                    one.deleted_with.as_deref().into_iter().chain([one.parent_or_module()]);
+                one.dependencies().into_iter().chain(others).all(|name| answered.contains(name))
+            };
+            for one in waiting.extract_if(.., is_ready).take(at_once) {
+                let (name, outputs) = (one.name.clone(), self.ask(monitor.clone(), one));
+                asked.spawn(async move { (name, outputs.await) });
+            }
+            let Some(answer) = asked.join_next().await else { return Ok(is_complete) };
+            let (name, outputs) = answer.map_err(|cause| Status::internal(cause.to_string()))?;
+            self.registered.extend(outputs?.map(|outputs| (name.clone(), outputs)));
+            answered.insert(name);
+        }
     }
 
     /// Evaluates a value as Pulumi's language SDKs do: an output that a preview omits is unknown,
@@ -153,32 +241,44 @@ impl Run {
         })
     }
 
-    /// Registers or reads a resource, and returns its outputs. `None` if the engine reports that it
-    /// failed, was skipped or is unknown.
-    async fn ask(
+    /// Registers or reads a resource.
+    fn ask(
         &self,
-        monitor: &mut Client,
-        resource: &Resource,
-    ) -> Result<Option<Value>, Status> {
-        let (id, outputs, is_open) = if resource.role == Role::Data {
-            let request = self.with_registrar(|registrar| registrar.get(resource));
-            let got: wire::Got =
-                monitor.call("/pulumirpc.ResourceMonitor/ReadResource", &request).await?;
-            (request.id, got.outputs, got.result != wire::SUCCESS || got.is_unknown)
-        } else {
-            let request = self.with_registrar(|registrar| registrar.register(resource));
-            let made = register(monitor, &request).await?;
-            (made.id, made.outputs, made.result != wire::SUCCESS || made.is_unknown)
+        mut monitor: Client,
+        own: &Resource,
+    ) -> impl Future<Output = Result<Outputs, Status>> + use<> {
+        let id_of = |name: &str| {
+            let id = self.registered.get(name).and_then(|outputs| outputs.field(ID).as_str());
+            id.unwrap_or(property::UNKNOWNS[0]).to_owned()
         };
-        let mut values = property::decode(&outputs);
-        let has_id = !id.is_empty() && !property::UNKNOWNS.contains(&id.as_str());
-        values.insert(ID, if has_id { Value::String(id) } else { Value::Null });
-        Ok((!is_open).then_some(values))
-    }
-
-    fn with_registrar<T>(&self, work: impl FnOnce(&Registrar<'_>) -> T) -> T {
-        let Config { prefix, scenario, index, .. } = &*self.config;
-        let (names, evaluate) = (Names { scenario, prefix }, &|value: &Value| self.evaluate(value));
-        work(&Registrar { names, index: *index, stack: &self.stack, evaluate })
+        let registrar = Registrar {
+            names: self.config.names(),
+            is_bridged: self.source.is_bridged,
+            callbacks: &self.source.callbacks,
+            evaluate: &|value| self.evaluate(value),
+            id_of: &id_of,
+        };
+        let request = match own.role {
+            Role::Data => Either::Left(registrar.get(own)),
+            _ => Either::Right(registrar.register(own)),
+        };
+        let block = block_of(&self.config.scenario.schemas_at(self.config.index), &own.kind);
+        async move {
+            let (id, outputs, is_open) = match request {
+                Either::Left(request) => {
+                    let got: wire::Got =
+                        monitor.call("/pulumirpc.ResourceMonitor/ReadResource", &request).await?;
+                    (request.id, got.outputs, got.result != wire::SUCCESS || got.is_unknown)
+                }
+                Either::Right(request) => {
+                    let made = register(&mut monitor, &request).await?;
+                    (made.id, made.outputs, made.result != wire::SUCCESS || made.is_unknown)
+                }
+            };
+            let mut values = bridged::from_pulumi(&block, &property::decode(&outputs));
+            let has_id = !id.is_empty() && !property::UNKNOWNS.contains(&id.as_str());
+            values.insert(ID, if has_id { Value::String(id) } else { Value::Null });
+            Ok((!is_open).then_some(values))
+        }
     }
 }

@@ -11,6 +11,9 @@ use crate::scenario::value::parse_number;
 pub(crate) const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
 pub(crate) const SECRET: &str = "1b47061264138c4ac30d75fd1eb44270";
 
+const OUTPUT: &str = "d0e6a833031e9bbcd3f4e8bde6ca49a4";
+pub(super) const ASSET: &str = "c44067f5952c0a294b673a41bacd8c17";
+
 /// The texts that stand for an unknown: of a string, a bool, a number, an array and an object.
 pub(crate) const UNKNOWNS: [&str; 5] = [
     "04da6b54-80e4-46f7-96ec-b56ff0331ba9",
@@ -22,6 +25,19 @@ pub(crate) const UNKNOWNS: [&str; 5] = [
 
 pub(super) fn secret(value: Value) -> Value {
     Value::map([(SIGNATURE, SECRET.into()), ("value", value)])
+}
+
+/// `value` as an output value that comes from the resources with these URNs.
+pub(super) fn output(value: &Value, sources: impl Iterator<Item = String>) -> Value {
+    let is_secret = value.field(SIGNATURE).as_str() == Some(SECRET);
+    let inner = if is_secret { value.field("value") } else { value };
+    let known = (*inner != Value::Unknown).then(|| ("value", inner.clone()));
+    let head = [
+        (SIGNATURE, OUTPUT.into()),
+        ("secret", Value::Bool(is_secret)),
+        ("dependencies", Value::List(sources.map(Value::String).collect())),
+    ];
+    Value::map(head.into_iter().chain(known))
 }
 
 pub(super) fn revealed(value: &Value) -> Value {

@@ -7,8 +7,8 @@ use prost::Message;
 use prost_types::Struct;
 use tonic::{Code, Status};
 
-use super::{messages as wire, parse_urn, property};
-use crate::cloud::{Answer, Operation, label_of, looked_up_id};
+use super::{REGION, messages as wire, package, parse_urn, property};
+use crate::cloud::{ASKED_FAILURE, Answer, Operation, label_of, looked_up_id};
 use crate::error::Result;
 use crate::model::{ignore, provider};
 use crate::plugin::grpc::{self, Reply, answer};
@@ -28,6 +28,13 @@ impl Provider<'_> {
     fn dispatch(&self, method: &str, message: Bytes) -> Reply {
         match method {
             "Configure" => answer(message, |()| Ok(wire::Configured { supports_preview: true })),
+            "CheckConfig" => answer(message, |request: wire::Check| {
+                Ok(wire::Checked { inputs: request.news, failures: Vec::new() })
+            }),
+            "DiffConfig" => answer(message, |request| Ok(diff_config(&request))),
+            "GetSchema" => answer(message, |()| {
+                Ok(wire::PackageSchema { json: package::schema(self.0, false) })
+            }),
             "Check" => answer(message, |request| self.check(&request)),
             "Diff" => answer(message, |request| self.diff(&request)),
             "Create" => answer(message, |request| self.create(&request)),
@@ -48,12 +55,17 @@ impl Provider<'_> {
 
     /// Defaults are filled in when planning, so the inputs stay as the program wrote them.
     fn check(&self, request: &wire::Check) -> Result<wire::Checked, Status> {
-        self.served(&request.urn).map(|_| wire::Checked { inputs: request.news.clone() })
+        let fails = is_to_fail(self.served(&request.urn)?, Operation::Check, &request.urn);
+        let failures = fails.then(|| wire::CheckFailure { reason: ASKED_FAILURE.to_owned() });
+        Ok(wire::Checked { inputs: request.news.clone(), failures: failures.into_iter().collect() })
     }
 
     /// A refresh does not apply `ignoreChanges` to the inputs first, so `Diff` has to apply it.
     fn diff(&self, request: &wire::Diff) -> Result<wire::Diffed, Status> {
         let served = self.served(&request.urn)?;
+        if is_to_fail(served, Operation::Diff, &request.urn) {
+            return Err(Status::unknown(format!("{ASKED_FAILURE}: {}", served.name)));
+        }
         let prior = decode(served, &request.olds);
         let planned = plan(served, &prior, &request.news, paths(&request.ignore_changes).collect());
         let replaces = provider::replacing(&served.block, &prior, &planned);
@@ -70,7 +82,15 @@ impl Provider<'_> {
             diffed.diffs.push(name.clone());
             diffed.changes = wire::SOME_CHANGES;
         }
-        Ok(wire::Diffed { replaces: replaces.into_iter().map(str::to_owned).collect(), ..diffed })
+        if served.abilities.leaves_diff
+            && replaces.is_empty()
+            && inputs_tell(request, &diffed.diffs)
+        {
+            return Ok(wire::Diffed { changes: wire::UNKNOWN_CHANGES, ..Default::default() });
+        }
+        let deletes_first = served.abilities.deletes_first && !replaces.is_empty();
+        let replaces = replaces.into_iter().map(str::to_owned).collect();
+        Ok(wire::Diffed { replaces, deletes_first, ..diffed })
     }
 
     fn create(&self, request: &wire::Create) -> Result<wire::Created, Status> {
@@ -102,7 +122,11 @@ impl Provider<'_> {
         let inputs = live_inputs(&served.block, &live, &decode(served, &request.inputs));
         let outputs = Some(encode(&served.block, &live));
         let inputs = Some(encode(&served.block, &inputs));
-        Ok(wire::WasRead { id: request.id.clone(), outputs, inputs })
+        Ok(wire::WasRead {
+            id: live.field(ID).as_str().unwrap_or_default().to_owned(),
+            outputs,
+            inputs,
+        })
     }
 
     /// The engine has already restored the ignored values, but it does so by position,
@@ -140,6 +164,39 @@ impl Provider<'_> {
     fn delete(&self, request: &wire::Delete) -> Result<(), Status> {
         call(self.served(&request.urn)?, Operation::Delete, &request.id, &NULL).map(drop)
     }
+}
+
+fn is_to_fail(served: &Served, operation: Operation, urn: &str) -> bool {
+    parse_urn(urn).is_some_and(|(_, name)| served.cloud.fails(operation, name))
+}
+
+/// A new region replaces a provider, and any other change updates it.
+fn diff_config(request: &wire::Diff) -> wire::Diffed {
+    let [old, new] =
+        [&request.olds, &request.news].map(|own| property::revealed(&property::decode(own)));
+    let diffs: Vec<String> = [REGION, "version"]
+        .into_iter()
+        .filter(|name| old.field(name) != new.field(name))
+        .map(str::to_owned)
+        .collect();
+    wire::Diffed {
+        changes: if diffs.is_empty() { wire::NO_CHANGES } else { wire::SOME_CHANGES },
+        replaces: diffs.iter().filter(|name| *name == REGION).cloned().collect(),
+        diffs,
+        ..Default::default()
+    }
+}
+
+/// Whether the inputs differ in just the attributes that change, so that an engine which compares
+/// them should decide rightly. They do not if a default has changed, say.
+fn inputs_tell(request: &wire::Diff, changed: &[String]) -> bool {
+    let [old, new] = [&request.old_inputs, &request.news].map(property::decode);
+    let names: BTreeSet<&String> =
+        old.entries().chain(new.entries()).map(|(name, _)| name).collect();
+    let has_null = |values: &Value| values.any(&mut |part| part.is_null() || part.is_zero());
+    names.into_iter().filter(|name| old.field(name) != new.field(name)).eq(changed)
+        && !has_null(&old)
+        && !has_null(&new)
 }
 
 /// Calls the cloud, and returns the object or null. If the call fails but leaves an object, the

@@ -184,7 +184,7 @@ mod tests {
         #[test]
         fn values_survive_the_wire(scenario in scenarios_with(Feature::all())) {
             let schemas = scenario.schemas_at(scenario.steps.len());
-            for resource in scenario.resources().filter(|resource| !resource.is_module()) {
+            for resource in scenario.resources().filter(|resource| resource.has_type()) {
                 let block = schemas[&resource.kind].block();
                 let value = block.conform(&resource.labelled_values().evaluate(&|_| Value::Unknown, &mut true));
                 prop_assert_eq!(decode(&block, &encode(&block, &value)), Ok(value));

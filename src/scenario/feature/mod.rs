@@ -40,6 +40,8 @@ pub(crate) struct Descriptor {
     /// the lower cost.
     pub cost: usize,
     pub exclusions: &'static [Exclusion],
+    /// It is structural, but the SDK layers have it too.
+    reaches_sdk: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,6 +54,8 @@ enum Tier {
     Structure,
     /// The same, for the less used parts of Terraform's language and commands.
     Extended,
+    /// What only an SDK or the bridge has code for. It is generated only for the SDK layers.
+    Sdk,
 }
 
 /// What a feature says about the cause of a bug. See `SymptomCode::depends_on`.
@@ -71,6 +75,7 @@ pub(crate) enum Topic {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Exclusion {
     Sdkv2,
+    Framework,
     /// A reproduction on `terraform_data`, which has no cloud and no schema of its own.
     TerraformData,
     /// A scenario that tests how values are diffed. The feature would decide the planned action
@@ -128,6 +133,20 @@ impl Feature {
 
     pub(crate) fn is_structural(self) -> bool {
         matches!(self.descriptor().tier, Tier::Structure | Tier::Extended)
+    }
+
+    /// Whether it is of the program's structure, and no provider sees it.
+    pub(crate) fn is_beyond_sdk(self) -> bool {
+        self.is_structural() && !self.descriptor().reaches_sdk
+    }
+
+    pub(crate) fn is_of_sdk(self) -> bool {
+        self.descriptor().tier == Tier::Sdk
+    }
+
+    /// Whether a subject that lacks it can overlook it, and so run the scenario all the same.
+    pub(crate) fn can_be_overlooked(self) -> bool {
+        self.is_of_sdk() && ![Self::BlockSetting, Self::KeylessDefault].contains(&self)
     }
 
     pub(crate) fn is_excluded_from(self, place: Exclusion) -> bool {

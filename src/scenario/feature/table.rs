@@ -3,13 +3,13 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Exclusion::{Sdkv2, TerraformData, ValueScenarios};
+use super::Exclusion::{Framework, Sdkv2, TerraformData, ValueScenarios};
 use super::Topic::{Incidental, Request, Values};
 use super::usage::{self, CROWD, Usage as In};
 use super::{Descriptor, NEVER, Tier, Topic};
 use crate::scenario::{
-    self, Command, Configuration, FORBIDDEN, ImportForm, KEY, Mode, Pick, Quirk, Removal, Repeat,
-    Role, SECRET, Type, Value,
+    self, Command, Configuration, Declared, FORBIDDEN, ImportForm, KEY, Mode, Operation, Pick,
+    Quirk, Removal, Repeat, Role, SECRET, Type, Value,
 };
 
 const ALL: [u64; 3] = [0, 0, 0];
@@ -48,6 +48,7 @@ const fn row(tier: Tier, since: [u64; 3], usage: In) -> Descriptor {
         stands_in_for: None,
         cost: 4,
         exclusions: &[],
+        reaches_sdk: false,
     }
 }
 
@@ -165,7 +166,8 @@ features! {
         needs: &[SingleBlock, ListBlock, SetBlock], topic: Values, exclusions: &[Sdkv2];
 
     Move: Structure, [1, 0, 0],
-        In::Step(|step| !step.moved.is_empty() && step.command != Command::StateMove), topic: Request;
+        In::Step(|step| !step.moved.is_empty() && step.command != Command::StateMove), topic: Request,
+        reaches_sdk: true;
     Count: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::Count(_)))), cost: 2,
         is_means: true;
     ForEach: Structure, ALL, In::Block(|own| matches!(own.repeat, Some(Repeat::ForEach(_)))), cost: 5,
@@ -189,10 +191,11 @@ features! {
         is_means: true;
     Length: Structure, HCL, In::Call, needs: &[Count];
     /// Nested blocks that are written once, for each element of a collection.
-    DynamicBlock: Structure, HCL, In::Call, needs: &[ListBlock, SetBlock, Reference, Distinct],
-        exclusions: &[TerraformData];
+    DynamicBlock: Structure, ALL, In::Call, needs: &[ListBlock, SetBlock, Reference, Distinct],
+        exclusions: &[TerraformData],
+        reaches_sdk: true;
     /// A `dynamic` block over a collection that may be sensitive, which older releases refuse.
-    SensitiveForEach: Structure, [10, 9, NEVER], In::Value(|_, value| value.has_sensitive_for_each()),
+    SensitiveForEach: Structure, [10, 9, 0], In::Value(|_, value| value.has_sensitive_for_each()),
         needs: &[DynamicBlock, SensitiveFunction], exclusions: &[TerraformData];
     Distinct: Structure, HCL, In::Call, needs: &[List],
         is_means: true;
@@ -203,7 +206,8 @@ features! {
         needs: &[Module, Count];
     DataSource: Structure, ALL, In::Block(|own| own.role == Role::Data), exclusions: &[TerraformData];
     Output: Structure, ALL, In::Step(|step| !step.outputs.is_empty()), cost: 2,
-        is_means: true;
+        is_means: true,
+        reaches_sdk: true;
     Local: Structure, HCL, In::Call,
         is_means: true;
     Variable: Structure, HCL, In::Call,
@@ -218,13 +222,16 @@ features! {
     /// A number that a double cannot hold, or only just.
     EdgeNumber: Structure, HCL, In::Value(usage::is_edge_number), needs: &[Number];
     /// An attribute of any type.
-    Dynamic: Structure, ALL, In::Type(|kind| *kind == Type::Dynamic), topic: Values, cost: 5;
+    Dynamic: Structure, ALL, In::Type(|kind| *kind == Type::Dynamic), topic: Values, cost: 5, exclusions: &[Sdkv2],
+        reaches_sdk: true;
     /// A secret string that the config writes only in sensitive places.
     SecretText: Structure, ALL,
         In::Value(|_, value| value.as_str().is_some_and(|text| text.starts_with(SECRET))),
-        needs: &[Sensitive], topic: Incidental, cost: 0;
+        needs: &[Sensitive], topic: Incidental, cost: 0,
+        reaches_sdk: true;
     SensitiveFunction: Structure, ALL, In::Call, needs: &[SecretText], cost: 2,
-        stands_in_for: Some(Sensitive);
+        stands_in_for: Some(Sensitive),
+        reaches_sdk: true;
     SensitiveVariable: Structure, HCL, In::Call, needs: &[SecretText];
     SensitiveOutput: Structure, HCL, In::Call, needs: &[SecretText];
     Precondition: Structure, [2, 0, NEVER], In::Block(|own| !own.precondition.is_null());
@@ -246,10 +253,11 @@ features! {
         needs: &[RemoveResource], topic: Request;
     /// An `import` block that stays in the config after use, or that is combined with references or
     /// with a command other than a plain apply.
-    ImportBlock: Structure, [5, 0, NEVER], In::Scenario(usage::has_lasting_import), needs: &[Import],
+    ImportBlock: Structure, [5, 0, 0], In::Scenario(usage::has_lasting_import), needs: &[Import],
         is_means: true;
-    ImportCommand: Structure, HCL, In::Commands(&[Command::Import]), topic: Request;
-    StateMove: Structure, HCL, In::Commands(&[Command::StateMove]), topic: Request;
+    ImportCommand: Structure, ALL, In::Commands(&[Command::Import]), topic: Request,
+        reaches_sdk: true;
+    StateMove: Structure, ALL, In::Commands(&[Command::StateMove]), topic: Request;
     StateRemove: Structure, ALL, In::Commands(&[Command::StateRemove]), topic: Request;
     Taint: Structure, [0, 0, 192], In::Commands(&[Command::Taint]), topic: Request,
         stands_in_for: Some(Replace);
@@ -275,11 +283,13 @@ features! {
         is_means: true;
     /// A cloud call that fails and has no effect.
     FailBefore: Structure, ALL, In::Step(|step| step.faults.iter().any(|one| !one.takes_effect)),
-        topic: Request, exclusions: &[TerraformData];
+        topic: Request, exclusions: &[TerraformData],
+        reaches_sdk: true;
     /// A cloud call that takes effect, and then fails.
     FailAfter: Structure, ALL, In::Step(|step| step.faults.iter().any(|one| one.takes_effect)),
         topic: Request, cost: 5, exclusions: &[TerraformData],
-        stands_in_for: Some(FailBefore);
+        stands_in_for: Some(FailBefore),
+        reaches_sdk: true;
     DeposedDrift: Structure, ALL, In::Drift(|it| matches!(it, scenario::Drift::DeleteDeposed { .. })),
         needs: &[FailBefore, CreateBeforeDestroy, Replace], exclusions: &[TerraformData];
     Slow: Structure, ALL, In::Scenario(|all| !all.slow.is_empty()),
@@ -287,7 +297,7 @@ features! {
     Interrupt: Structure, ALL, In::Step(|step| step.interrupted),
         topic: Request, exclusions: &[TerraformData];
     /// `kill -9` while the engine waits for a write.
-    Kill: Extended, HCL, In::Step(|step| step.killed),
+    Kill: Extended, ALL, In::Step(|step| step.killed),
         topic: Request, needs: &[FailBefore], exclusions: &[TerraformData];
     /// A switch of engine or provider release in mid-history. Only a subject that was given
     /// `--upgrade-from` has this feature.
@@ -370,11 +380,13 @@ features! {
     MapBlock: Extended, HCL, In::Type(|kind| matches!(kind, Type::Map(_)) && kind.is_block()),
         needs: &[Map], topic: Values, cost: 5;
     /// A nested attribute that is itself required, computed, sensitive or force-new.
-    NestedSetting: Extended, HCL, In::Attribute(usage::has_nested_setting),
-        needs: &[NestedAttribute, SingleBlock, ListBlock], topic: Values, exclusions: &[TerraformData];
+    NestedSetting: Extended, ALL, In::Attribute(usage::has_nested_setting),
+        needs: &[NestedAttribute, SingleBlock, ListBlock], topic: Values, exclusions: &[TerraformData, Framework],
+        reaches_sdk: true;
     /// A schema upgrade that turns a number into a string.
-    NewType: Extended, HCL, In::NewSchema(|old, new| old.is_some_and(|old| old.was_number != new.was_number)),
-        needs: &[Number, SchemaUpgrade], exclusions: &[TerraformData];
+    NewType: Extended, ALL, In::NewSchema(|old, new| old.is_some_and(|old| old.was_number != new.was_number)),
+        needs: &[Number, SchemaUpgrade], exclusions: &[TerraformData],
+        reaches_sdk: true;
 
     /// A destroy provisioner in a `removed` block.
     RemovedProvisioner: Extended, [9, 10, NEVER],
@@ -384,4 +396,87 @@ features! {
     Action: Extended, [14, NEVER, NEVER], In::Block(|own| !own.actions.is_empty()),
         exclusions: &[TerraformData];
     Rewrite: Structure, ALL, In::Scenario(|all| all.rewrite.is_some());
+
+    /// `--run-program` on a refresh or a destroy.
+    RunProgram: Structure, [NEVER, NEVER, 165],
+        In::Step(|step| step.flags.run_program && !step.command.plans_config()), topic: Request;
+    /// `--run-program` on the refresh that comes before a preview or an update.
+    RefreshByProgram: Structure, [NEVER, NEVER, 178],
+        In::Step(|step| step.flags.run_program && step.command.plans_config()), topic: Request;
+    ContinueOnError: Structure, [NEVER, NEVER, 116], In::Step(|step| step.flags.continue_on_error),
+        needs: &[FailBefore], topic: Request;
+    ExcludeProtected: Structure, PULUMI, In::Step(|step| step.flags.exclude_protected),
+        needs: &[Destroy, Protect], topic: Request;
+    /// `preview --save-plan`, then `up --plan`.
+    UpdatePlan: Structure, PULUMI, In::Step(|step| step.flags.update_plan),
+        needs: &[SavedPlan], topic: Request;
+    /// State on a service, where the engine holds its journal's replay equal to its snapshot.
+    Journal: Structure, [NEVER, NEVER, 205], In::Step(|step| step.flags.journal), topic: Request;
+    /// `state move` to another stack, and back.
+    StackMove: Structure, [NEVER, NEVER, 126], In::Commands(&[Command::StackMove]), topic: Request;
+    /// `stack export`, then `stack import`.
+    ExportImport: Structure, PULUMI, In::Commands(&[Command::ExportImport]), topic: Request;
+    /// A provider that fails in Check or Diff.
+    FailInProvider: Structure, PULUMI,
+        In::Step(|step| step.faults.iter().any(|one| matches!(one.operation, Operation::Check | Operation::Diff))),
+        needs: &[FailBefore], topic: Request;
+    /// A program that fails half way.
+    FailInProgram: Structure, PULUMI,
+        In::Step(|step| step.faults.iter().any(|one| one.operation == Operation::Register)),
+        needs: &[FailBefore], topic: Request;
+    /// A program that registers its resources side by side.
+    Concurrent: Structure, PULUMI, In::Scenario(|all| all.concurrent), topic: Incidental;
+    /// A resource, a read or a provider as a parent.
+    Parent: Structure, PULUMI, In::Block(|own| own.parent.is_some());
+    NewParent: Structure, PULUMI, In::Edit(|old, new| old.parent != new.parent), needs: &[Parent];
+    ExplicitProvider: Structure, PULUMI, In::Block(|own| own.role == Role::Provider);
+    /// A setting of an explicit provider whose change replaces it.
+    ProviderRegion: Structure, PULUMI, In::Block(|own| !own.region.is_null()),
+        needs: &[ExplicitProvider];
+    ProviderVersion: Structure, PULUMI, In::Block(|own| own.provider_version > 0);
+    SecondPackage: Structure, PULUMI, In::Block(|own| own.other_package);
+    /// `protect` or `retainOnDelete` on a parent, or overruled by a child.
+    InheritedOption: Structure, [NEVER, NEVER, 158], In::Step(usage::has_inherited_option),
+        needs: &[Module, Parent, Protect, RetainOnDelete];
+    Hook: Structure, [NEVER, NEVER, 182], In::Block(|own| own.hooks), needs: &[RunProgram];
+    Transform: Structure, PULUMI, In::Block(|own| own.transformed);
+    ImportByTransform: Structure, [NEVER, NEVER, 199], In::Block(|own| own.transformed && own.import),
+        needs: &[Import, Transform], is_means: true;
+    OutputValue: Structure, PULUMI, In::Block(|own| own.output_values), needs: &[Reference];
+    /// An import by another id than the object's own.
+    ImportNickname: Structure, PULUMI, In::Block(|own| own.imports_as(ImportForm::Nickname)),
+        needs: &[Import, ImportBlock];
+    /// A provider that leaves the diff to the engine.
+    EngineDiff: Structure, PULUMI, In::Scenario(|all| all.all_schemas().any(|(_, own)| own.leaves_diff));
+    /// A provider that asks for delete-before-replace.
+    ProviderDeletesFirst: Structure, PULUMI,
+        In::Scenario(|all| all.all_schemas().any(|(_, own)| own.deletes_first));
+
+    StateFunc: Sdk, ALL, In::Attribute(|_, own| own.is(Declared::StateFunc)),
+        needs: &[ApiUpperCases], exclusions: &[Framework];
+    /// A set with a hash function of its own.
+    SetHash: Sdk, ALL, In::Attribute(|_, own| own.is(Declared::SetHash)),
+        needs: &[SetBlock], exclusions: &[Framework];
+    CustomizeDiff: Sdk, ALL, In::Attribute(|_, own| own.is(Declared::CustomizeDiff)),
+        needs: &[ForceNew], exclusions: &[Framework];
+    ConflictsWith: Sdk, ALL, In::Attribute(|_, own| own.is(Declared::ConflictsWith)),
+        exclusions: &[Framework];
+    Integer: Sdk, ALL, In::Attribute(|_, own| own.is(Declared::Integer)),
+        needs: &[Number], topic: Values, exclusions: &[Framework];
+    /// A block that is itself computed or force-new.
+    BlockSetting: Sdk, ALL, In::Attribute(|_, own| own.is(Declared::BlockSetting)),
+        needs: &[ListBlock, NestedSetting], topic: Values, exclusions: &[Framework];
+    /// A set of blocks that have defaults and no key.
+    KeylessDefault: Sdk, ALL, In::Attribute(|_, own| own.is_keyless_with_default()),
+        needs: &[SetBlock, Default], topic: Values, exclusions: &[Framework];
+    /// A null in a list of strings.
+    NullElement: Sdk, ALL, In::Value(|_, value| value.items().iter().any(Value::is_null)),
+        needs: &[List], topic: Values;
+    Timeouts: Sdk, PULUMI, In::Block(|own| own.timeouts), exclusions: &[Framework];
+    /// An attribute that has another name in Pulumi.
+    PulumiName: Sdk, PULUMI, In::Attribute(|_, own| own.is(Declared::Renamed));
+    /// A single block that Pulumi has as a list, perhaps only in some releases of the provider.
+    MaxItemsOne: Sdk, PULUMI, In::Attribute(|_, own| own.is(Declared::AsList)),
+        needs: &[SingleBlock], exclusions: &[Framework];
+    Asset: Sdk, PULUMI, In::Attribute(|_, own| own.is(Declared::Asset)), exclusions: &[Framework];
 }

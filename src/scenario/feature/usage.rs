@@ -68,7 +68,9 @@ impl Scenario {
         }
         if self.provider().is_some() {
             // The limits on our own schemas say nothing of a real provider's.
-            used.retain(|one| ![Feature::MapBlock, Feature::NestedSetting].contains(one));
+            used.retain(|one| {
+                ![Feature::MapBlock, Feature::NestedSetting, Feature::KeylessDefault].contains(one)
+            });
         }
         (0..self.steps.len()).for_each(|index| self.note_step(&mut used, index));
         (1..self.steps.len()).for_each(|index| self.note_edits(&mut used, index));
@@ -255,4 +257,14 @@ pub(super) fn targets_state(step: &Step) -> bool {
         step.targets.iter().chain(&step.excludes).filter(|_| !step.command.edits_state());
     named
         .any(|one| !step.command.plans_config() || step.resource(&address::declared(one)).is_none())
+}
+
+pub(super) fn has_inherited_option(step: &Step) -> bool {
+    let passes_on = |one: &Resource| one.protect || one.retain_on_delete;
+    step.resources.iter().any(|one| {
+        let parent = one.parent.as_deref().and_then(|name| step.resource(name));
+        one.overrides_parent
+            || parent.is_some_and(passes_on)
+            || (one.is_module() && one.has_heritable_setting())
+    })
 }

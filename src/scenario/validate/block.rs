@@ -2,7 +2,8 @@
 
 use super::{Checked, Scope, check_name, ensure, unknown};
 use crate::scenario::{
-    Mode, OBJECTS, Path, Pick, Reference, Repeat, Resource, Scenario, Type, Value, address,
+    Declared, Mode, OBJECTS, Path, Pick, Reference, Repeat, Resource, Role, Scenario, Type, Value,
+    address,
 };
 
 /// An instance key must need no escaping in an address, an id, a URN or a quoted shell word.
@@ -26,9 +27,9 @@ impl Scenario {
         ensure(!resource.other_type || !resource.name.contains('.'), || {
             "`other_type` is for a root resource; remove it".into()
         })?;
-        let identity = |one: &Resource| (one.role, one.other_type);
+        let identity = |one: &Resource| (one.role, one.other_type, one.other_package);
         ensure(first.kind == resource.kind && identity(first) == identity(resource), || {
-            "its type or role differs in an earlier step; give it another name".into()
+            "its type, role or package differs in an earlier step; give it another name".into()
         })
     }
 }
@@ -71,6 +72,21 @@ impl Scope<'_> {
         ensure(self.sibling(name)?.is_managed(), || format!("`{name}` is no resource; name one"))
     }
 
+    pub(crate) fn check_parent(&self, name: &str) -> Checked {
+        ensure(!self.sibling(name)?.is_module(), || {
+            format!("`{name}` is a module; put the block inside it, in place of `parent`")
+        })
+    }
+
+    /// A module may pass on a provider of either package.
+    pub(crate) fn check_server(&self, own: &Resource, name: &str) -> Checked {
+        let provider = self.sibling(name)?;
+        let is_of_package = own.is_module() || provider.other_package == own.other_package;
+        ensure(provider.role == Role::Provider && is_of_package, || {
+            format!("`{name}` is no provider of its package; name one that is")
+        })
+    }
+
     pub(super) fn check_block(&self, resource: &Resource) -> Checked {
         ensure(self.find(&resource.name).is_err(), || "it is declared twice; rename one".into())?;
         let module = address::parent(&resource.name);
@@ -84,7 +100,14 @@ impl Scope<'_> {
         resource.repeat.iter().try_for_each(|repeat| self.check_repeat(repeat))?;
         self.check_provider(resource)?;
         resource.depends_on.iter().try_for_each(|name| self.sibling(name).map(drop))?;
-        if resource.is_module() { Ok(()) } else { self.check_resource(resource) }
+        resource.parent.iter().try_for_each(|name| self.check_parent(name))?;
+        resource.served_by.iter().try_for_each(|name| self.check_server(resource, name))?;
+        resource.deleted_with.iter().try_for_each(|name| self.check_partner(name))?;
+        let names = ["precondition", "write_only", "provider_token", "region"];
+        for (name, scope, text) in itertools::izip!(names, self.of_texts(), resource.texts()) {
+            scope.check_value(&Type::String, text, &Path::attribute(name))?;
+        }
+        if resource.has_type() { self.check_resource(resource) } else { Ok(()) }
     }
 
     fn check_resource(&self, resource: &Resource) -> Checked {
@@ -94,11 +117,11 @@ impl Scope<'_> {
         let block = Type::Block(schema.attributes.clone());
         ensure(matches!(resource.values, Value::Map(_)), || "write `values` as an object".into())?;
         self.check_value(&block, &resource.values, &Path::default())?;
-        let names = ["precondition", "write_only", "provider_token"];
-        for (name, scope, text) in itertools::izip!(names, self.of_texts(), resource.texts()) {
-            scope.check_value(&Type::String, text, &Path::attribute(name))?;
-        }
-        resource.deleted_with.iter().try_for_each(|name| self.check_partner(name))?;
+        let is_given = |name: &str| !resource.values.field(name).is_null();
+        let rivals = schema.attributes.iter().filter(|(_, own)| own.is(Declared::ConflictsWith));
+        let given: Vec<_> =
+            rivals.map(|(name, _)| name.as_str()).filter(|name| is_given(name)).collect();
+        ensure(given.len() < 2, || format!("`{}` conflict; set one", given.join("` and `")))?;
         resource.replace_triggered_by.iter().try_for_each(|to| self.check_trigger(to))?;
         for name in resource.replace_on_changes.iter().chain(&resource.secrets) {
             ensure(

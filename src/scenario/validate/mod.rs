@@ -54,9 +54,7 @@ impl Scenario {
                 None if self.all_schemas().any(|(_, other)| other.origin.is_some()) => {
                     Err("it has no `origin`, and another has; give each one".into())
                 }
-                None => check_name(name).and_then(|()| {
-                    schema::check_fields(&schema.attributes, schema.nested_attributes)
-                }),
+                None => check_name(name).and_then(|()| schema.check()),
             };
             within(|| format!("schema `{name}`"), checked)?;
         }
@@ -95,6 +93,12 @@ impl Scenario {
         self.check_step_settings(step)?;
         self.check_refactoring(step)?;
         self.check_options(step)?;
+        ensure(step.flags == self.fitting_flags(index), || {
+            let fitting = serde_json::json!(self.fitting_flags(index));
+            format!(
+                "its `flags` do not suit its command, or a destroy needs `run_program` for hooks; write {fitting}"
+            )
+        })?;
         ensure(
             !step.before_upgrade
                 || self.steps[..index].iter().all(|earlier| earlier.before_upgrade),

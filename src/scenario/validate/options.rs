@@ -42,8 +42,10 @@ impl Scenario {
         let is_instance = || step.instances(&block.name).iter().any(|one| one == target);
         let fits = match step.command {
             Command::Import | Command::Taint => block.is_managed() && is_instance(),
-            Command::StateMove => false,
-            Command::StateRemove => block.role != Role::Data && self.is_reachable(target),
+            Command::StateMove | Command::ExportImport => false,
+            Command::StateRemove | Command::StackMove => {
+                (block.is_managed() || block.is_module()) && self.is_reachable(target)
+            }
             _ => self.is_reachable(target),
         };
         ensure(fits, || {
@@ -70,9 +72,10 @@ impl Scenario {
 
     pub(crate) fn check_fault(&self, step: &Step, fault: &Fault) -> Checked {
         self.check_mention(&fault.resource)?;
-        let is_read = fault.operation == Operation::Read && !fault.takes_effect;
-        ensure((fault.operation.is_write() || is_read) && !step.command.edits_state(), || {
-            "only a create, a read, an update or a delete of a planned command fails; remove it"
+        let is_early = fault.operation == Operation::Read || fault.operation.is_preparation();
+        let can_fail = fault.operation.is_write() || (is_early && !fault.takes_effect);
+        ensure(can_fail && !step.command.edits_state(), || {
+            "no provisioner and no state command fails, and only a write takes effect; remove it"
                 .into()
         })
     }
@@ -110,9 +113,12 @@ impl Scenario {
     /// `others` are the step's other moves.
     pub(crate) fn check_move(&self, step: &Step, one: &Move, others: &[&Move]) -> Checked {
         let (old, new) = (self.mentioned(&one.from)?, self.mentioned(&one.to)?);
-        ensure(old.role != Role::Data && (old.role, &old.kind) == (new.role, &new.kind), || {
-            "move a resource to one of its type, or a module to a module".into()
-        })?;
+        ensure(
+            old.role != Role::Data
+                && (old.role, &old.kind, old.other_package)
+                    == (new.role, &new.kind, new.other_package),
+            || "move a resource to one of its type, or a module to a module".into(),
+        )?;
         ensure(step.command != Command::StateMove || old.other_type == new.other_type, || {
             "state-move cannot cross types; use a `moved` block".into()
         })?;
@@ -178,7 +184,10 @@ impl Scenario {
         )?;
         let is_gone = step.resource(name).is_none() && !step.moved.iter().any(is_moved);
         ensure(
-            block.name == name && block.role != Role::Data && is_gone && !is_inside_another,
+            block.name == name
+                && (block.is_managed() || block.is_module())
+                && is_gone
+                && !is_inside_another,
             || {
                 format!(
                     "`{name}` cannot be removed; name, without keys, a resource or a module that is neither declared nor moved"

@@ -4,8 +4,8 @@ use super::value::Scope;
 use super::{Checked, check_name, ensure, unknown, within};
 use crate::scenario::origin::names_in;
 use crate::scenario::{
-    Attribute, Fields, ID, KEY, LABEL, Mode, Origin, Path, Quirk, Schema, Segment, Type, Value,
-    is_identifier,
+    Attribute, Declared, Fields, ID, KEY, LABEL, Mode, Origin, Path, Quirk, Schema, Segment, Type,
+    Value, is_identifier,
 };
 
 /// Attribute names that HCL, a provider SDK or samestate reserves.
@@ -36,6 +36,7 @@ pub(super) fn extends(old: &Fields, new: &Fields, may_retype: bool) -> bool {
         }
         let shell = |attribute: &Attribute| {
             let mut shell = Attribute { default: Value::Null, ..attribute.clone() };
+            shell.declared.remove(&Declared::AsList);
             shell.kind.inner_fields_mut().filter(|_| attribute.kind.is_block()).map(Fields::clear);
             shell
         };
@@ -47,7 +48,7 @@ pub(super) fn extends(old: &Fields, new: &Fields, may_retype: bool) -> bool {
 }
 
 /// `are_attributes` says whether blocks are declared as nested attributes.
-pub(super) fn check_fields(fields: &Fields, are_attributes: bool) -> Checked {
+fn check_fields(fields: &Fields, are_attributes: bool) -> Checked {
     fields.iter().try_for_each(|(name, attribute)| {
         check_name(name)?;
         ensure(!RESERVED.contains(&name.as_str()), || format!("`{name}` is reserved; rename it"))?;
@@ -76,7 +77,21 @@ pub(super) fn check_declared(kind: &str, schema: &Schema, origin: &Origin) -> Ch
 impl Schema {
     /// Whether the simulated cloud can serve this schema.
     pub(crate) fn is_declarable(&self) -> bool {
-        check_fields(&self.attributes, self.nested_attributes).is_ok()
+        self.check().is_ok()
+            && !self.all_attributes().iter().any(|(_, own)| own.is_keyless_with_default())
+    }
+
+    pub(super) fn check(&self) -> Checked {
+        check_fields(&self.attributes, self.nested_attributes)?;
+        for (names, own) in self.all_attributes() {
+            let name = names.last().map_or("", String::as_str);
+            let mut unfit =
+                own.declared.iter().filter(|one| !one.suits(name, own, names.len() == 1));
+            if let Some(one) = unfit.next() {
+                return Err(format!("`{name}` cannot be declared as `{one}`; remove that"));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -91,7 +106,7 @@ fn check_declaration(attribute: &Attribute, are_attributes: bool) -> Checked {
     if kind.is_block() {
         let plain =
             attribute.mode == Mode::Optional && !attribute.sensitive && !attribute.force_new;
-        ensure(plain || are_attributes, || {
+        ensure(plain || are_attributes || attribute.is(Declared::BlockSetting), || {
             "a block has no settings; put them on its attributes, or use `nested_attributes`".into()
         })?;
         let mut inner = kind.inner_fields().into_iter().flat_map(Fields::values);
@@ -104,10 +119,11 @@ fn check_declaration(attribute: &Attribute, are_attributes: bool) -> Checked {
             "a nested attribute has no default, and is computed only if all of it is; correct it"
                 .into()
         })?;
-        let ambiguous = matches!(kind, Type::Set(_)) && kind.holds(&Attribute::is_filled_in);
+        let ambiguous = matches!(kind, Type::Set(_))
+            && kind.holds(&Attribute::is_computed)
+            && attribute.mode != Mode::Computed;
         ensure(!ambiguous || kind.is_keyed_set(), || {
-            "a set with computed or default attributes needs a required string `key`; add one"
-                .into()
+            "a set with computed attributes needs a required string `key`; add one".into()
         })?;
         let key = kind.inner_fields().and_then(|fields| fields.get(KEY));
         ensure(key.is_none_or(|key| kind.is_keyed_set() && key.quirk.is_none()), || {
@@ -152,9 +168,20 @@ fn check_plain(kind: &Type) -> Checked {
 }
 
 impl Attribute {
+    pub(crate) fn is_keyless_with_default(&self) -> bool {
+        matches!(self.kind, Type::Set(_))
+            && !self.kind.is_keyed_set()
+            && self.kind.holds(&|inner| !inner.default.is_null())
+    }
+
+    /// Nothing can refer to such a list, so no function meets the null.
+    pub(crate) fn admits_null_elements(&self) -> bool {
+        self.mode == Mode::Optional && self.kind == Type::List(Type::String.into())
+    }
+
     /// A value that the cloud fills in would stay the old number, and differ from a new object's.
     pub(crate) fn can_become_string(&self) -> bool {
-        self.kind == Type::Number && !self.is_filled_in()
+        self.kind == Type::Number && !self.is_filled_in() && !self.is(Declared::Integer)
     }
 
     /// A reference may be written where null is invalid, so it may only name an attribute that is

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::{Checked, ensure, unknown, within};
 use crate::scenario::{
-    Attribute, Expression, Function, ID, KEY, Mode, OBJECTS, Path, Pick, Reference, Resource,
-    Schemas, Step, Type, Value, address,
+    Attribute, Declared, Expression, Function, ID, KEY, Mode, OBJECTS, Path, Pick, Reference,
+    Resource, Schemas, Step, Type, Value, address,
 };
 
 /// A position in a config, which determines what a value written there may refer to.
@@ -69,9 +69,9 @@ impl<'a> Scope<'a> {
     }
 
     /// The scopes of a block's `Resource::texts`. A provider block has no key.
-    pub(crate) fn of_texts(self) -> [Self; 3] {
+    pub(crate) fn of_texts(self) -> [Self; 4] {
         let transient = Self { is_transient: true, ..self };
-        [transient, transient, Self { has_key: false, ..transient }]
+        [transient, transient, Self { has_key: false, ..transient }, self]
     }
 
     pub(crate) fn attributes_of(
@@ -103,7 +103,18 @@ impl<'a> Scope<'a> {
         ensure(value.is_none() || attribute.mode != Mode::Computed, || {
             format!("`{at}` is computed; leave it out")
         })?;
-        value.map_or(Ok(()), |value| self.check_value(&attribute.kind, value, at))
+        let is_whole =
+            |value: &Value| matches!(value, Value::Number(number) if number.is_integer());
+        ensure(!is_set || !attribute.is(Declared::Integer) || value.is_some_and(is_whole), || {
+            format!("`{at}` is an integer; write a whole number")
+        })?;
+        match value {
+            Some(Value::List(items)) if attribute.admits_null_elements() => {
+                let present = items.iter().filter(|item| !item.is_null()).cloned();
+                self.check_value(&attribute.kind, &Value::List(present.collect()), at)
+            }
+            _ => value.map_or(Ok(()), |value| self.check_value(&attribute.kind, value, at)),
+        }
     }
 
     pub(super) fn check_value(&self, kind: &Type, value: &Value, at: &Path) -> Checked {
@@ -237,7 +248,7 @@ impl<'a> Scope<'a> {
                 (attribute.can_be_referred_to() || self.has_declared_schema(&source.name))
                     && Some(&attribute.kind) == wanted
             }
-            None => to.attribute == ID && wanted == Some(&Type::String) && !source.is_module(),
+            None => to.attribute == ID && wanted == Some(&Type::String) && source.has_type(),
         };
         ensure(fits && !(is_listed && to.whole), || {
             format!(

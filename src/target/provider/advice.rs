@@ -22,12 +22,10 @@ impl RealProvider {
     fn schema(&self, declared: &Declared, origin: Origin) -> Schema {
         let origin = Some(Origin { provider: self.spec().to_string(), ..origin });
         Schema {
-            private_data: false,
-            identity: false,
             version: declared.version,
             attributes: declared.fields.clone(),
             origin,
-            nested_attributes: false,
+            ..Schema::default()
         }
     }
 
