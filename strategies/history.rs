@@ -42,6 +42,7 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
         step: scenario.steps.last().cloned().unwrap_or_else(|| Step::apply(Vec::new())),
         scenario,
         is_about_values,
+        is_about_graph: shape.is_about_graph,
     };
     let kept = history.scenario.steps.len();
     shape.outlines.iter().for_each(|outline| history.advance(*outline));
@@ -75,6 +76,7 @@ pub(crate) fn scenario(dice: &mut Dice<'_>, shape: &Shape) -> Scenario {
         .map(|one| one.name.clone());
     scenario.slow = dice.pick(tied).filter(|_| dice.uses(Feature::Slow, 45)).into_iter().collect();
     scenario.rewrite = dice.pick(REWRITES).filter(|_| dice.uses(Feature::Rewrite, 20));
+    repair::assets(&mut scenario);
     repair::drop_unused_schemas(&mut scenario);
     scenario
 }
@@ -96,6 +98,7 @@ pub(super) struct History<'a, 'd> {
     /// The step that is being generated.
     pub step: Step,
     is_about_values: bool,
+    is_about_graph: bool,
 }
 
 impl<'a, 'd> History<'a, 'd> {
@@ -103,7 +106,7 @@ impl<'a, 'd> History<'a, 'd> {
     pub(super) fn resume(dice: &'a mut Dice<'d>, mut scenario: Scenario) -> Self {
         let schemas = scenario.schemas_at(scenario.steps.len());
         let step = scenario.steps.pop().unwrap_or_else(|| Step::apply(Vec::new()));
-        Self { dice, scenario, schemas, step, is_about_values: false }
+        Self { dice, scenario, schemas, step, is_about_values: false, is_about_graph: false }
     }
 
     fn advance(&mut self, StepOutline { invocation, activity }: StepOutline) {
@@ -148,6 +151,8 @@ impl<'a, 'd> History<'a, 'd> {
             _ if command.edits_state() => self.edit_state(),
             (Activity::OutputsOnly, _) => self.edit_outputs(),
             (_, Some(1)) => self.revert(),
+            (Activity::FailedReplacement, _) => self.fail_replacement(),
+            (Activity::Edits, _) if self.is_about_graph => (0..2).for_each(|_| self.change(false)),
             (Activity::Edits, _) if self.is_about_values => self.touch_each(),
             (Activity::Edits | Activity::CloudFaults, _) | (_, Some(2)) => {
                 self.change(activity == Activity::CloudFaults)
@@ -190,7 +195,8 @@ impl<'a, 'd> History<'a, 'd> {
     }
 
     fn begin(&mut self) {
-        (0..self.dice.count(&[0, 8, 8, 6])).for_each(|_| self.add());
+        (0..self.dice.count(&[0, 8, 8, 6]) + usize::from(self.is_about_graph))
+            .for_each(|_| self.add());
         for _ in 0..2 {
             if self.dice.uses(Feature::Output, 40) {
                 self.edit_outputs();
@@ -251,7 +257,8 @@ impl<'a, 'd> History<'a, 'd> {
             self.add();
             self.repair();
         }
-        let is_busy = drifts || !plans || !self.step.schemas.is_empty();
+        let is_busy =
+            drifts || !(plans || self.step.flags.run_program) || !self.step.schemas.is_empty();
         let mut focus = self.pick_focus();
         for _ in
             0..self.dice.count(if is_busy || must_write { &[6, 3, 1] } else { &[0, 9, 7, 3, 1] })

@@ -9,6 +9,7 @@ mod derived;
 mod dice;
 mod events;
 mod expression;
+mod graph;
 mod history;
 mod lifecycle;
 mod mistake;

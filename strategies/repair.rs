@@ -11,6 +11,7 @@ use crate::scenario::{
 pub(super) fn scenario(scenario: &mut Scenario) {
     scenario.all_schemas_mut().for_each(|(_, schema)| declarations(&mut schema.attributes, true));
     packages(scenario);
+    assets(scenario);
     let schemas: Vec<Schemas> =
         (0..scenario.steps.len()).map(|index| scenario.schemas_at(index)).collect();
     let earlier = std::iter::once(&scenario.schemas).chain(&schemas);
@@ -30,6 +31,14 @@ pub(super) fn declarations(fields: &mut Fields, is_top_level: bool) {
         own.declared =
             own.declared.iter().copied().filter(|one| one.suits(name, own, is_top_level)).collect();
         own.kind.inner_fields_mut().into_iter().for_each(|inner| declarations(inner, false));
+    }
+}
+
+pub(super) fn assets(scenario: &mut Scenario) {
+    if !scenario.can_have_assets() {
+        let attributes =
+            scenario.all_schemas_mut().flat_map(|(_, own)| own.attributes.values_mut());
+        attributes.for_each(|own| own.declared.retain(|one| *one != Declared::Asset));
     }
 }
 

@@ -6,7 +6,7 @@ use crate::scenario::{
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Aim, Dice, Mutation, narrow};
+use super::{Aim, Dice, Mutation, graph, narrow};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Shape {
@@ -21,6 +21,7 @@ pub(crate) struct Shape {
     /// The features that even a narrow scenario has, and those that it has in focus.
     kept: Features,
     urged: Features,
+    pub is_about_graph: bool,
     /// Steps that every scenario begins with, before those of `outlines`.
     pub start: Option<Arc<Scenario>>,
     pub outlines: Vec<StepOutline>,
@@ -35,6 +36,8 @@ pub(crate) struct Steering {
     pub avoided: Features,
     pub wanted: Features,
     pub mutation: Option<Mutation>,
+    /// Every scenario is to be [about the graph](graph) in Pulumi's state.
+    pub is_about_graph: bool,
     /// The chance in a hundred that a scenario has only a few features.
     pub narrow_share: usize,
     /// Resource types to use in place of random ones.
@@ -61,6 +64,8 @@ pub(crate) enum Activity {
     SameAgain,
     /// Like `Edits`, and some cloud calls fail.
     CloudFaults,
+    /// The config stays, and a replacement may fail half way.
+    FailedReplacement,
     /// What people do after a failure: retry, revert, or go on.
     AfterFailure,
 }
@@ -127,11 +132,15 @@ impl Shape {
             end_with_expressions(dice, &mut outlines);
         }
         outlines.iter_mut().for_each(|outline| draw_flags(dice, outline));
+        if steering.is_about_graph {
+            outlines = graph::outlines(dice, offered);
+        }
         let mut kept = &features & &OF_STEPS.into();
         kept.extend(start.iter().flat_map(|start| &start.features() & offered));
         Self {
             kept,
             urged,
+            is_about_graph: steering.is_about_graph,
             narrow_share: steering.narrow_share,
             features,
             focus,
@@ -151,6 +160,10 @@ impl Shape {
     pub(super) fn apply_to(&self, dice: &mut Dice<'_>) -> bool {
         (dice.features, dice.focus) = (self.features.clone(), self.focus.clone());
         dice.least_focus = 0;
+        if self.is_about_graph {
+            graph::switch_on(dice, &self.offered);
+            return false;
+        }
         let is_about_values = self.value_share > 0 && dice.percent(self.value_share);
         if is_about_values {
             let edges = EDGES.into_iter().filter(|one| self.offered.contains(one));
@@ -236,6 +249,8 @@ fn follow_up(dice: &mut Dice<'_>, outlines: &mut Vec<StepOutline>) {
             Activity::AfterFailure,
         );
         next.invocation.refresh = !dice.uses(Feature::NoRefresh, 45);
+        // Pulumi's other commands have code of their own for what a failure leaves in state.
+        let next = if dice.uses(Feature::RunProgram, 35) { outline(dice) } else { next };
         outlines.extend(dice.percent(75).then_some(next));
     } else if (invocation.command.edits_state()
         || invocation.command.destroys()
@@ -249,7 +264,7 @@ fn follow_up(dice: &mut Dice<'_>, outlines: &mut Vec<StepOutline>) {
     }
 }
 
-fn plain(command: Command, activity: Activity) -> StepOutline {
+pub(super) fn plain(command: Command, activity: Activity) -> StepOutline {
     let invocation = Invocation {
         command,
         refresh: true,
@@ -293,6 +308,11 @@ fn outline(dice: &mut Dice<'_>) -> StepOutline {
         .collect();
     let command =
         dice.feature(&others).filter(|_| dice.percent(47)).map_or(Command::Apply, command);
+    let may_run_program =
+        [Command::Destroy, Command::RefreshOnly].into_iter().filter(|one| dice.has_command(*one));
+    let may_run_program: Vec<_> = may_run_program.collect();
+    let instead = dice.uses(Feature::RunProgram, 20).then(|| dice.pick(may_run_program)).flatten();
+    let command = instead.unwrap_or(command);
     let mut outline = plain(command, Activity::Edits);
     if command.edits_state() {
         return outline;

@@ -14,7 +14,7 @@ use crate::scenario::{
 const RESOURCES: &[&str] = &["a", "b", "c", "d", "e"];
 const DATA_SOURCES: &[&str] = &["p", "q", "r"];
 const MODULES: &[&str] = &["m", "n"];
-const PROVIDERS: &[&str] = &["u", "v"];
+const PROVIDERS: &[&str] = &["g", "h"];
 const KEYS: &[&str] = &["x", "y", "z"];
 const AWKWARD_KEYS: &[&str] = &["a.b", "two words", "é/x"];
 

@@ -64,6 +64,9 @@ impl<'a, 'd> Values<'a, 'd> {
         if attribute.is(Declared::Integer) {
             return INTEGERS[self.dice.below(INTEGERS.len())].into();
         }
+        if attribute.is(Declared::Asset) {
+            return self.text(WORDS, WORDS).into();
+        }
         let mut value = self.within(attribute, |values| values.value(&attribute.kind));
         if let Value::List(items) = &mut value
             && attribute.admits_null_elements()
@@ -215,7 +218,7 @@ impl<'a, 'd> Values<'a, 'd> {
                 return;
             }
             value = Value::Null;
-        } else if attribute.is(Declared::Integer) {
+        } else if attribute.is(Declared::Integer) || attribute.is(Declared::Asset) {
             value = self.of_attribute(attribute);
         } else {
             self.within(attribute, |values| values.edit(&attribute.kind, &mut value, aim));

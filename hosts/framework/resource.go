@@ -38,7 +38,7 @@ func (r *simResource) Schema(_ context.Context, _ resource.SchemaRequest, respon
 	response.Schema = r.declare()
 }
 
-// ModifyPlan plans the nested blocks, and leaves top-level attributes to the stock modifiers.
+// ModifyPlan plans the nested blocks and the label, and leaves other attributes to the stock modifiers.
 func (r *simResource) ModifyPlan(_ context.Context, request resource.ModifyPlanRequest, response *resource.ModifyPlanResponse) {
 	planned, isPlanned := fromTerraform(request.Plan.Raw).(map[string]any)
 	if !isPlanned {
@@ -51,7 +51,7 @@ func (r *simResource) ModifyPlan(_ context.Context, request resource.ModifyPlanR
 		return
 	}
 	for name, field := range r.block.Fields {
-		if field.Type.IsBlock() {
+		if field.Type.IsBlock() || name == sim.Label {
 			planned[name] = sim.Field(answer.Values.Data, name)
 		}
 	}

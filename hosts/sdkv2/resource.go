@@ -2,6 +2,9 @@ package sdkv2
 
 import (
 	"context"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/hashicorp/terraform-plugin-sdk/v2/diag"
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
@@ -47,7 +50,27 @@ func (r resource) current(d *schema.ResourceData) map[string]any {
 
 func (r resource) inputs(d *schema.ResourceData) any {
 	config, plan := fromCty(r.block(), d.GetRawConfig()), fromCty(r.block(), d.GetRawPlan())
-	return withoutUnset(r.block(), r.current(d), config, plan)
+	return r.withAssets(withoutUnset(r.block(), r.current(d), config, plan))
+}
+
+// assetText is the content of the file that the bridge has written for an asset.
+func assetText(field sim.Attribute, value any) (string, bool) {
+	path, _ := value.(string)
+	if !field.Is("asset") || !strings.HasPrefix(filepath.Base(path), "pulumi-asset") {
+		return "", false
+	}
+	text, err := os.ReadFile(path)
+	return string(text), err == nil
+}
+
+func (r resource) withAssets(values any) any {
+	entries, _ := values.(map[string]any)
+	for name, value := range entries {
+		if text, isAsset := assetText(r.fields[name], value); isAsset {
+			entries[name] = text
+		}
+	}
+	return values
 }
 
 // withoutUnset drops each zero that only stands for "not set". A zero is meant if the config has
@@ -87,7 +110,7 @@ func withoutUnset(t sim.Type, value, config, plan any) any {
 func (r resource) call(operation string, d *schema.ResourceData, inputs any) diag.Diagnostics {
 	request := sim.Request{Operation: operation, Type: r.name, ID: d.Id(), Values: sim.Value{Data: inputs}}
 	if inputs != nil {
-		request.Config.Data = fromCty(r.block(), d.GetRawConfig())
+		request.Config.Data = r.withAssets(fromCty(r.block(), d.GetRawConfig()))
 	}
 	response, failure := r.cloud.Call(request)
 	if failure != nil && (operation != "create" || response.Values.Data == nil) {
@@ -101,6 +124,9 @@ func (r resource) call(operation string, d *schema.ResourceData, inputs any) dia
 	keep := func(a sim.Attribute, had, answer any, inSet bool) bool { return inSet && sim.IsRespelt(a, had, answer) }
 	answer := sim.Reconcile(r.block(), had, response.Values.Data, false, keep)
 	for name, field := range r.fields {
+		if _, isAsset := assetText(field, had[name]); isAsset {
+			continue
+		}
 		// Setting nil would store a zero where state may have null.
 		if sim.Field(answer, name) == nil && sim.IsZero(had[name]) {
 			continue

@@ -3,6 +3,7 @@ package sdkv2
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"time"
 
@@ -47,6 +48,10 @@ func Provider(spec sim.Spec) *schema.Provider {
 
 // declareRelations adds what takes more than one attribute's own schema.
 func declareRelations(declared *schema.Resource, fields sim.Fields) {
+	// The label is read only on create, so that a resource can be renamed.
+	declared.Schema[sim.Label].DiffSuppressFunc = func(_, before, _ string, d *schema.ResourceData) bool {
+		return before != "" && d.Id() != ""
+	}
 	var forcing []string
 	for name, field := range fields {
 		if field.Is("customize-diff") {
@@ -119,10 +124,8 @@ func declare(a sim.Attribute, inSet bool) *schema.Schema {
 		}
 	}
 	if a.Is("set-hash") {
-		declared.Set = func(block any) int {
-			key, _ := sim.Field(block, sim.Key).(string)
-			return schema.HashString(key)
-		}
+		usual := schema.HashResource(declared.Elem.(*schema.Resource))
+		declared.Set = func(block any) int { return schema.HashString(strconv.Itoa(usual(block))) }
 	}
 	if a.Is("state-func") {
 		declared.StateFunc = func(value any) string {

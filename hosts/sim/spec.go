@@ -51,6 +51,9 @@ const (
 // Key is the attribute that tells the blocks of a set apart.
 const Key = "key"
 
+// Label is the attribute from which the cloud makes ids.
+const Label = "label"
+
 // Is reports whether the attribute is to be declared in this way, such as "state-func".
 func (a Attribute) Is(declared string) bool { return slices.Contains(a.Declared, declared) }
 

@@ -16,7 +16,7 @@ use crate::plugin::tag;
 use crate::process::check_interrupt;
 use crate::scenario::{Command, Feature, Invocation, Layout, Scenario};
 use crate::target::Target;
-use crate::trace::{Failure, FailureKind, Record, State, Trace, Traits};
+use crate::trace::{Failure, Record, State, Trace, Traits};
 use crate::waiver::Waiver;
 
 /// A failure that names no scenario is traced by bisecting the pack. Once this many scenarios have
@@ -118,10 +118,7 @@ impl<'a> Runner<'a> {
 
 /// Whether the last step crashed. A scenario continues after an error, but ends at a crash.
 pub(super) fn has_crashed(trace: &Trace) -> bool {
-    trace
-        .last()
-        .and_then(|record| record.said.failure.as_ref())
-        .is_some_and(|failure| failure.kind != FailureKind::Error)
+    trace.last().and_then(|record| record.said.failure.as_ref()).is_some_and(Failure::ends_history)
 }
 
 pub(crate) fn run(
@@ -374,6 +371,7 @@ mod tests {
     use crate::scenario::Feature;
     use crate::strategies::Steering;
     use crate::target::simulated::SimulatedCloud;
+    use crate::trace::FailureKind;
 
     /// Runs `builtin`, but one scenario's second step wrecks the call after it has taken effect.
     struct Saboteur {

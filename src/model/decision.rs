@@ -119,7 +119,9 @@ impl Situation<'_> {
         // An SDK without null (SDKv2) has its own rules for which changes to a block force a
         // replacement when the block contains a force-new attribute.
         let is_near_force_new = |(name, attribute): (&String, &Attribute)| {
-            attribute.kind.holds(&|inner| inner.force_new) && prior.field(name) != kept.field(name)
+            let is_own = attribute.force_new && attribute.kind.is_block();
+            (is_own || attribute.kind.holds(&|inner| inner.force_new))
+                && prior.field(name) != kept.field(name)
         };
         if self.traits.has_no_null && !prior.is_null() && *is_targeted {
             let differs = action != Action::Same || alternatives.contains(&Action::Replace);

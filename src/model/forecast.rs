@@ -164,8 +164,13 @@ impl<'a> Situation<'a> {
             && (self.state.0.iter().any(|other| other.needs.contains(&instance.name))
                 || instance.has_pending_dependent
                 || self.is_needed_by_unlisted(&instance.name));
+        let may_be_unread = step.refreshes_only_declared() && reach != Reach::Out;
         Expected {
-            alternatives: is_held.then_some(Action::Same).into_iter().collect(),
+            alternatives: is_held
+                .then_some(Action::Same)
+                .into_iter()
+                .chain(may_be_unread.then_some(Action::Delete))
+                .collect(),
             action,
             literal_action: action,
             certain: reach != Reach::Unsure && !is_open,

@@ -12,7 +12,7 @@ use crate::waiver::Waiver;
 pub(crate) type Refusal = (Waiver, &'static [&'static str]);
 
 fn may_delete(expected: &Expected) -> bool {
-    expected.action == Action::Delete || expected.allows(Action::Replace) || !expected.certain
+    expected.allows(Action::Delete) || expected.allows(Action::Replace) || !expected.certain
 }
 
 impl Situation<'_> {
@@ -184,6 +184,14 @@ impl Situation<'_> {
             ),
             (is_moving, (Waiver::MoveOutsideTargets, &["Moved resource instances excluded"])),
             (
+                !step.is_whole()
+                    && self
+                        .scenario
+                        .resources()
+                        .any(|one| one.role == Role::Provider || one.provider_version > 0),
+                (Waiver::NeedsMoreTargets, &["change of providers mixed with --target"]),
+            ),
+            (
                 self.reaches_beyond_targets(forecast),
                 (Waiver::NeedsMoreTargets, &["--target", "--exclude"]),
             ),
@@ -325,6 +333,10 @@ impl Situation<'_> {
         // A provider or a component may itself need a target, or be needed by one that is skipped.
         let is_unlisted_near = self.unlisted_so_far().chain(&self.layout().instances).any(|one| {
             let is_tied = one.role == Role::Provider
+                || self
+                    .scenario
+                    .resources()
+                    .any(|child| child.parent == Some(address::declared(&one.name)))
                 || !one.dependencies().is_empty()
                 || one.deleted_with.is_some();
             !one.is_managed() && is_tied && near.contains(&address::declared(&one.name))

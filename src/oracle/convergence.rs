@@ -1,5 +1,5 @@
 use super::{Case, Symptom, Verdict};
-use crate::scenario::{Command, Step};
+use crate::scenario::{Command, Resource, Step};
 use crate::trace::{Action, Evidence};
 use crate::waiver::Waiver;
 
@@ -14,7 +14,12 @@ rule! {
 fn check(case: &Case<'_>, verdict: &mut Verdict) {
     for run in case.successes().filter(|run| run.step.command.plans_config()) {
         let (step, Some(applied)) = (run.step, case.apply_before(run)) else { continue };
+        // Pulumi's `import` option also replaces an object that has another id.
+        let is_new_import = |own: &Resource| {
+            own.import && applied.step.resource(&own.name).is_some_and(|old| !old.import)
+        };
         if adopted(applied.step) != adopted(step)
+            || (!case.traits.binding_plan && step.resources.iter().any(is_new_import))
             || !step.replace.is_empty()
             || !step.expressions.is_empty()
             || (step.refresh && !run.is_undisturbed())

@@ -215,7 +215,9 @@ impl<'a> Order<'a> {
     fn is_withdrawn(&self, name: &str, needed: &str) -> bool {
         let earlier = self.case.steps[..self.run.index].iter().rev();
         let since = earlier.take_while(|earlier| !earlier.applies_in_full()).chain([self.run]);
-        let mut noted = since.filter(|run| !run.step.command.plans_config()).map(|run| &run.layout);
+        let mut noted = since
+            .filter(|run| !run.step.command.plans_config() || run.step.flags.run_program)
+            .map(|run| &run.layout);
         let id = |name: &str| self.run.old(name).map(|instance| instance.id.as_str());
         let object = id(name).and_then(|id| self.run.record.before.get(id));
         // An id at an ignored or Optional+Computed path does not count. It plans no change, and

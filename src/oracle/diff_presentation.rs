@@ -12,7 +12,7 @@ rule! {
     /// The decision (same, update, replace) agrees with the detailed diff. A change shows a path;
     /// no path shown is ignored, or equal on both sides; every changed path is shown; a
     /// replacement names its cause. The exit code and the plan agree on whether there are changes,
-    /// which for a refresh are the drift that it reports. No change is shown twice. Where the diff
+    /// which for a refresh are the drift that it reports. No change is shown twice. Where the bridge
     /// goes into a set of plain values, it adds just the new elements, at their places in the
     /// program. A printed preview has each new text.
     ///
@@ -186,6 +186,7 @@ impl Diff<'_> {
             let written = self.resource.values.field(name);
             let is_plain = !written
                 .any(&mut |part| part.is_derived() || part.is_zero() || part.is_null())
+                && self.case.traits.sees_quirks
                 && !is_changed(own)
                 && !own.kind.holds(&is_changed)
                 && !self.resource.ignore_changes.iter().any(|ignored| ignored.overlaps(&path));
@@ -416,7 +417,7 @@ mod tests {
                 .insert("members".into(), members);
             run.scenario.steps[1].resources = serde_json::from_value(config(&["z", "x"])).unwrap();
             run.scenario.steps[1].resources[0].values.insert("note", "x".into());
-            run.scenario.steps[1].refresh = false;
+            (run.scenario.steps[1].refresh, run.traits.sees_quirks) = (false, true);
             run.trace[0].said.state.0[0].values.insert("members", Value::set(vec!["x".into()]));
             let change = &mut run.trace[1].said.plan[0];
             change.written = vec![path.parse().unwrap()];

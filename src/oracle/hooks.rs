@@ -41,7 +41,11 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
         for hook in
             run.record.requests.iter().filter(|one| matches!(one.kind, RequestKind::Hook { .. }))
         {
-            if !run.step.command.writes() || !versions(&hook.whose).any(|one| one.hooks) {
+            // A refresh that runs the program may store a new component.
+            let is_component = versions(&hook.whose).any(Resource::is_module);
+            let may_run =
+                run.step.command.writes() || (is_component && run.step.command.only_refreshes());
+            if !may_run || !versions(&hook.whose).any(|one| one.hooks) {
                 verdict.violate(
                     run.violation(&hook.whose, Symptom::HookUncalledFor).seeing("no hook", "one"),
                 );

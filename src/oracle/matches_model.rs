@@ -154,7 +154,10 @@ fn check_refresh(
             run.violation(name, Symptom::ReadWithoutRefresh).seeing("no read", "a read").minor(),
         );
     }
-    if !is_read && run.step.refresh && run.step.is_whole() && planned.action != Action::Forget {
+    let may_be_passed_over = planned.action == Action::Forget
+        || (run.step.refreshes_only_declared()
+            && (run.layout.instance(name).is_none() || run.action(name) == Action::Replace));
+    if !is_read && run.step.refresh && run.step.is_whole() && !may_be_passed_over {
         verdict.violate(run.violation(name, Symptom::NotRefreshed).seeing("a read", "none"));
     }
     let is_its = |change: &&Change| {

@@ -1,13 +1,12 @@
 use itertools::Itertools;
 
 use super::{Case, Symptom, Verdict};
-use crate::trace::FailureKind;
 
 rule! {
     /// After every command, failed or not, state has one current object at each address, holds no
     /// object twice, and, where it lists resources in order, has each after those that it names.
     ///
-    /// State that cannot be read at all, by us or by the engine's next command, is a crash.
+    /// State that we cannot read, or that the engine itself calls corrupt, is a crash.
     "state-integrity", Alone(check)
 }
 
@@ -15,7 +14,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
     for run in &case.steps {
         let (said, held) = (&run.record.said, || run.record.said.state.0.iter());
         if held().next().is_none()
-            || said.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Error)
+            || said.failure.as_ref().is_some_and(|failure| failure.ends_history())
         {
             continue;
         }

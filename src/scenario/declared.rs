@@ -4,7 +4,7 @@
 use heck::ToUpperCamelCase;
 use serde::{Deserialize, Serialize};
 
-use super::{Attribute, Feature, KEY, Mode, Quirk, Type};
+use super::{Attribute, Command, Feature, KEY, Mode, Quirk, Scenario, Type};
 
 #[derive(
     Debug,
@@ -26,7 +26,7 @@ use super::{Attribute, Feature, KEY, Mode, Quirk, Type};
 pub(crate) enum Declared {
     /// A `StateFunc` copes with the API's upper case, in place of a `DiffSuppressFunc`.
     StateFunc,
-    /// The set hashes only the `key` of a block.
+    /// The set has a hash function of its own, and so another order.
     SetHash,
     /// `CustomizeDiff` forces the replacement, in place of `ForceNew`.
     CustomizeDiff,
@@ -92,5 +92,18 @@ impl Attribute {
             true => format!("my{}", name.to_upper_camel_case()),
             false => name.to_owned(),
         }
+    }
+}
+
+impl Scenario {
+    /// State has only the name of an asset's file, so a provider cannot show that the cloud has
+    /// other content.
+    pub(crate) fn can_have_assets(&self) -> bool {
+        self.steps.iter().all(|step| {
+            step.drift.is_empty()
+                && step.faults.is_empty()
+                && step.command != Command::Import
+                && !step.resources.iter().any(|one| one.import || !one.ignore_changes.is_empty())
+        })
     }
 }

@@ -354,7 +354,7 @@ impl Value {
     }
 
     /// The content of a `dynamic` block for one `item`. A `dynamic` block inside it has its own items.
-    fn with_each(&self, item: &Self) -> Self {
+    pub(crate) fn with_each(&self, item: &Self) -> Self {
         self.replace(&mut |part| match part {
             Self::Expression(call) => match (call.function, &call.arguments[..]) {
                 (Function::Each, _) => Some(item.clone()),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Command, Scenario, is_default};
+use super::{Command, Function, Scenario, Step, Value, is_default};
 
 /// Each holds for a whole engine call.
 #[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
@@ -20,11 +20,21 @@ pub(crate) struct Flags {
     pub exclude_protected: bool,
     /// `--save-plan` and `--plan`, on a saved plan.
     pub update_plan: bool,
-    /// State is kept by a service, so that the engine writes a journal too.
+    /// State is kept by a service, so that the engine writes a journal too. Not with secrets: the
+    /// engine compares the two by their ciphertexts, which differ each time.
     pub journal: bool,
 }
 
 impl Scenario {
+    fn has_secret_by(&self, index: usize) -> bool {
+        let is_marked = |step: &Step| {
+            step.resources.iter().any(|one| !one.secrets.is_empty())
+                || step.values().flat_map(Value::functions).any(Function::is_marking)
+        };
+        self.steps[..=index].iter().any(is_marked)
+            || self.all_schemas().any(|(_, schema)| schema.block().holds(&|own| own.sensitive))
+    }
+
     /// The flags of a step, as they have to be for its command.
     pub(crate) fn fitting_flags(&self, index: usize) -> Flags {
         let step = &self.steps[index];
@@ -38,7 +48,9 @@ impl Scenario {
             continue_on_error: asked.continue_on_error && command.writes(),
             exclude_protected: asked.exclude_protected && command.destroys() && !is_named,
             update_plan: asked.update_plan && command == Command::SavedPlan,
-            journal: asked.journal && (command.writes() || command.only_refreshes()),
+            journal: asked.journal
+                && (command.writes() || command.only_refreshes())
+                && !self.has_secret_by(index),
         }
     }
 }

@@ -345,6 +345,11 @@ impl Step {
         self.refresh && !self.command.edits_state()
     }
 
+    /// Whether its refresh goes by the program, and so passes over what is to be deleted anyway.
+    pub(crate) fn refreshes_only_declared(&self) -> bool {
+        self.flags.run_program && self.refresh && !self.command.only_refreshes()
+    }
+
     pub(crate) fn is_whole(&self) -> bool {
         self.targets.is_empty() && self.excludes.is_empty() && !self.flags.exclude_protected
     }

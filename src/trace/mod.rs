@@ -467,6 +467,11 @@ impl Failure {
         ["no space left on device", "disk quota exceeded"].iter().any(|sign| text.contains(sign))
     }
 
+    /// A history goes on after an error, but not after a crash or with a state that is corrupt.
+    pub(crate) fn ends_history(&self) -> bool {
+        self.kind != FailureKind::Error || self.each().any(|one| one.summary == CORRUPT_SNAPSHOT)
+    }
+
     pub(crate) fn admits_bug(&self) -> bool {
         self.kind != FailureKind::Error || self.detail.contains("is a bug in")
     }

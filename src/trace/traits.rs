@@ -95,9 +95,6 @@ impl Traits {
         block.rebuild(&self.as_api_shows(block, values), &mut |attribute, value| {
             if self.has_no_null && value.is_zero() && !attribute.kind.is_block() {
                 Value::Null
-            } else if self.has_no_null && attribute.admits_null_elements() {
-                let is_list = matches!(value, Value::List(_));
-                value.replace(&mut |part| (is_list && part.is_null()).then(|| "".into()))
             } else {
                 value
             }

@@ -87,7 +87,7 @@ func describeFields(fields sim.Fields) map[string]*tfbridge.SchemaInfo {
 			infos[name].MaxItemsOne = &isObject
 		}
 		if field.Is("asset") {
-			infos[name].Asset = &tfbridge.AssetTranslation{Kind: tfbridge.BytesAsset}
+			infos[name].Asset = &tfbridge.AssetTranslation{Kind: tfbridge.FileAsset}
 		}
 	}
 	return infos

@@ -72,6 +72,10 @@ const MAX_WARINESS: f32 = 4.0;
 /// One place in this many is for a scenario with expressions.
 const PLACES_PER_EXPRESSIONS: usize = 24;
 
+/// The same for a scenario about the graph in Pulumi's state. So many of those share their commands.
+const PLACES_PER_GRAPH: usize = 2;
+const GRAPHS_PER_CALL: usize = 20;
+
 /// After the covering set, each part of a large pack tries one rule in this many on other paths.
 const PARTS_PER_TURN: usize = 12;
 
@@ -207,8 +211,9 @@ impl<'a> Chooser<'a> {
         for done in (0..seed.size).step_by(PART) {
             let room = PART.min(seed.size - done);
             let with_expressions = self.with_expressions(&mut families, room, steering)?;
-            let size = room - with_expressions.len();
-            pack.extend(with_expressions);
+            let about_graph = self.about_graph(&mut families, room, steering)?;
+            let size = room.saturating_sub(with_expressions.len() + about_graph.len());
+            pack.extend(with_expressions.into_iter().chain(about_graph));
             let families = families.by_ref().take((each * size).div_ceil(FAMILY)).collect_vec();
             let drawn = self.drawn(&families, steering)?;
             if self.detail() == Detail::ValuesFirst {
@@ -254,6 +259,29 @@ impl<'a> Chooser<'a> {
         };
         let steering = Steering { wanted: [Feature::Expression].into(), ..steering.clone() };
         self.source.generate(PackSeed { size, ..seed }, &self.offers, &steering)
+    }
+
+    /// These go wrong where three or four ties meet, which situations are too coarse to count. So they
+    /// get a fixed share too. They cost little, as they share all their calls.
+    fn about_graph(
+        &self,
+        families: &mut impl Iterator<Item = PackSeed>,
+        room: usize,
+        steering: &Steering,
+    ) -> Result<Vec<Scenario>> {
+        let has_share = self.is_after_covering()
+            && !self.source.has_aim()
+            && self.offered.contains(&Feature::Parent);
+        let count = if has_share { room / PLACES_PER_GRAPH / GRAPHS_PER_CALL } else { 0 };
+        let steering = Steering { is_about_graph: true, ..steering.clone() };
+        let generate = |seed| {
+            self.source.generate(
+                PackSeed { size: GRAPHS_PER_CALL, ..seed },
+                &self.offers,
+                &steering,
+            )
+        };
+        families.take(count).map(generate).flatten_ok().collect()
     }
 
     fn varied(&self, dice: &mut Dice<'_>, count: usize) -> Result<Vec<Candidate>> {

@@ -18,8 +18,14 @@ pub(crate) fn traits(identity: &Identity) -> Traits {
     let since = |minor| identity.version >= Version::new(3, minor, 0);
     let is_true = |value: &String| value == "1" || value.eq_ignore_ascii_case("true");
     let is_set = |name| identity.env.get(name).is_some_and(is_true);
+    let mut features = Feature::with(|own| since(own.since[2]));
+    // To the engine, blocks that a loop makes are like any other value. Only the bridge tells them apart.
+    features.retain(|one| {
+        identity.layer != Layer::Native
+            || ![Feature::DynamicBlock, Feature::SensitiveForEach].contains(one)
+    });
     identity.layer.limit(Traits {
-        features: Feature::with(|own| since(own.since[2])),
+        features,
         spreads_create_before_destroy: false,
         binding_plan: false,
         refresh_diffs_program: since(120) && !is_set("PULUMI_ENABLE_LEGACY_REFRESH_DIFF"),
@@ -120,7 +126,8 @@ pub(crate) fn state_commands(names: Names<'_>, state: &State) -> Vec<Vec<String>
 }
 
 fn there_and_back(urns: &[String]) -> Vec<Vec<String>> {
-    // A provider stays behind, so its children become children of the stack.
+    // A provider stays behind, so its children become children of the stack. Older releases leave
+    // its type in their URNs all the same, and a URN that matches nothing is only a warning.
     let in_other = |urn: &String| {
         let [stack, project, types, name] = urn.splitn(4, "::").collect_array()?;
         let types = types.split('$').collect_vec();
@@ -129,7 +136,16 @@ fn there_and_back(urns: &[String]) -> Vec<Vec<String>> {
     };
     let ways = [
         (STACK, OTHER_STACK, urns.to_vec()),
-        (OTHER_STACK, STACK, urns.iter().filter_map(in_other).collect()),
+        (
+            OTHER_STACK,
+            STACK,
+            urns.iter()
+                .flat_map(|urn| {
+                    in_other(urn).into_iter().chain([urn.replacen(STACK, OTHER_STACK, 1)])
+                })
+                .unique()
+                .collect(),
+        ),
     ];
     let command = |(from, to, urns): (_, _, Vec<String>)| {
         [

@@ -27,7 +27,7 @@ use crate::plugin::pulumi::{HeldUrns, Names, PROJECT, SECOND_PACKAGE, STACK};
 use crate::plugin::server::Endpoint;
 use crate::plugin::{self, Catalogue, PROVIDER};
 use crate::process::Output;
-use crate::scenario::{Command, Step};
+use crate::scenario::{Command, Extent, Invocation, Step};
 use crate::trace::{Failure, FailureKind, JOURNAL_DIFFERS, Traits};
 
 const EVENT_LOG: &str = "events.jsonl";
@@ -96,11 +96,18 @@ impl Workspace for PulumiWorkspace {
         };
         self.prepare(batch, &folder, Member::held_urns)?;
         let failure = self.run_commands(batch, &catalogue, &folder, &address)?;
-        let parted = state::part(
-            &fs::read(checkpoint(&folder, STACK)).unwrap_or_default(),
-            &catalogue,
-            batch,
-        );
+        // What a move that fails has left in the other stack is not lost, but we read only this one.
+        let is_stranded = batch.invocation.command == Command::StackMove
+            && (failure.is_some() || batch.has_failures());
+        let stored = match is_stranded {
+            true => state::join(batch).to_string().into_bytes(),
+            false => fs::read(checkpoint(&folder, STACK)).unwrap_or_default(),
+        };
+        let parted = state::part(&stored, &catalogue, batch);
+        if skips_checks(batch) && failure.is_none() && (batch.spared || !batch.has_failures()) {
+            batch.spared = true;
+            batch.members.iter_mut().for_each(state::check_integrity);
+        }
         Ok(self.provider.conclude(batch, failure, parted))
     }
 
@@ -117,7 +124,7 @@ impl Workspace for PulumiWorkspace {
         let address = self.provider.publish_or_refuse(batch)?;
         let stored = fs::read(checkpoint(folder, STACK)).unwrap_or_default();
         let stored: serde_json::Value = serde_json::from_slice(&stored).unwrap_or_default();
-        let resources = &stored["checkpoint"]["latest"]["resources"];
+        let resources = &state::deployment(&stored).unwrap_or(&stored)["resources"];
         self.prepare(batch, folder, |member| state::held_urns(resources, &member.prefix))?;
         let output = self.call(folder, &address, batch, args)?;
         let sent = self
@@ -189,10 +196,11 @@ impl PulumiWorkspace {
             ("GOGC", "800"),
         ];
         env.extend(flags.update_plan.then_some(("PULUMI_EXPERIMENTAL", "true")));
-        if batch.tuning == Tuning::Fast && !batch.invocation.killed {
+        if skips_checks(batch) {
             // Otherwise the whole state is written twice for each resource.
-            env.extend([("PULUMI_SKIP_CHECKPOINTS", "true"), ("GOMAXPROCS", "1")]);
+            env.push(("PULUMI_SKIP_CHECKPOINTS", "true"));
         }
+        env.extend((batch.tuning == Tuning::Fast).then_some(("GOMAXPROCS", "1")));
         let stack = (batch.invocation.command != Command::StackMove).then_some(["--stack", STACK]);
         let common = stack.into_iter().flatten().chain(["--non-interactive", "--color=never"]);
         // With every operation under way at once, one call names all the members that fail.
@@ -203,6 +211,7 @@ impl PulumiWorkspace {
             .args(args)
             .args(common)
             .args(parallel)
+            .args(skips_checks(batch).then_some("--disable-integrity-checking"))
             .interrupted_by(batch.alarm())
             .killed_after(batch.hanging_writes())
             .working_with(self.provider.partners(batch))
@@ -306,4 +315,15 @@ fn has_gone_on(batch: &Batch<'_>) -> bool {
             !member.step().fails_reads()
                 && member.said.failure.iter().flat_map(Failure::each).all(is_of_write)
         })
+}
+
+/// Whether the engine neither writes checkpoints nor checks its state. Its check would end the call
+/// at the first member that fails it, so we check each member's final state. A small call that
+/// reorders state keeps the checkpoints, since a later write may hide the damage.
+fn skips_checks(batch: &Batch<'_>) -> bool {
+    const FEW: usize = 12;
+    let Invocation { flags, extent, killed, command, .. } = batch.invocation;
+    let is_small = batch.members.iter().map(|member| member.prior.0.len()).sum::<usize>() <= FEW;
+    let needs_checkpoints = killed || (is_small && (flags.run_program || extent != Extent::Whole));
+    batch.tuning == Tuning::Fast && !needs_checkpoints && !command.edits_state()
 }

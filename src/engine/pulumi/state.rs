@@ -15,7 +15,7 @@ use crate::plugin::pulumi::{
 };
 use crate::plugin::{Catalogue, Served, type_name};
 use crate::scenario::{ID, Path, Value};
-use crate::trace::{Instance, ServedBy};
+use crate::trace::{CORRUPT_SNAPSHOT, Failure, FailureKind, Instance, ServedBy};
 
 pub(super) const ORGANIZATION: &str = "organization";
 
@@ -37,6 +37,14 @@ fn urn_of(resource: &Json) -> &str {
 /// The URN in an entry's reference to its provider.
 fn provider_urn(resource: &Json) -> Option<&str> {
     Some(resource["provider"].as_str()?.rsplit_once("::")?.0)
+}
+
+/// The deployment in a checkpoint. The state commands of older releases capitalise its key.
+pub(super) fn deployment(checkpoint: &Json) -> Option<&Json> {
+    ["latest", "Latest"]
+        .into_iter()
+        .map(|key| &checkpoint["checkpoint"][key])
+        .find(|one| one.is_object())
 }
 
 /// The checkpoint of `stack`, with nothing in it.
@@ -100,8 +108,7 @@ pub(super) fn part(
     batch: &mut Batch<'_>,
 ) -> Result<(), String> {
     let state: Json = serde_json::from_slice(bytes).map_err(|cause| cause.to_string())?;
-    let latest = state.pointer("/checkpoint/latest").filter(|latest| latest.is_object());
-    let latest = latest.ok_or("it has no deployment")?;
+    let latest = deployment(&state).ok_or("it has no deployment")?;
     for member in &mut batch.members {
         member.saved = json!({"providers": [], "resources": [], "outputs": {}, "pending": []});
     }
@@ -168,6 +175,30 @@ pub(super) fn part(
         member.said.urns.values_mut().flatten().for_each(|urn| *urn = urn.replace(&tagged, &plain));
     }
     Ok(())
+}
+
+/// Fails a member whose state the engine would refuse: each entry has to come after all that it names,
+/// and only one of a URN may be current.
+pub(super) fn check_integrity(member: &mut Member<'_>) {
+    let (mut seen, mut current) = (BTreeSet::new(), BTreeSet::new());
+    let is_shared =
+        |named: &str| named.contains(STACK_TYPE) || named.ends_with(DEFAULT_PROVIDER_ID);
+    let flaw = items(&member.saved["resources"]).find_map(|entry| {
+        let own = urn_of(entry);
+        let mut named = needs(entry).chain(entry["provider"].as_str());
+        let missing = named.find(|other| !is_shared(other) && !seen.contains(*other));
+        seen.extend([
+            own.to_owned(),
+            format!("{own}::{}", entry["id"].as_str().unwrap_or_default()),
+        ]);
+        let is_second = entry["delete"] != true && !current.insert(own);
+        let missing =
+            missing.map(|other| format!("{own} names {other}, which does not come before it"));
+        missing.or(is_second.then(|| format!("{own} is there twice")))
+    });
+    if let Some(flaw) = flaw {
+        member.said.note_failure(Failure::new(FailureKind::Error, CORRUPT_SNAPSHOT, &flaw));
+    }
 }
 
 fn part_outputs(outputs: &Json, batch: &mut Batch<'_>) -> Result<(), String> {

@@ -75,6 +75,8 @@ messages! {
         3 details: Vec<prost_types::Any> [message, repeated],
     }
 
+    Plugin { 1 name: String [string], 2 kind: String [string] }
+    Plugins { 1 all: Vec<Plugin> [message, repeated] }
     Outputs { 1 urn: String [string], 2 outputs: Struct [message, required] }
     Run { 7 is_preview: bool [bool], 9 monitor: String [string] }
     Ran { 1 error: String [string] }

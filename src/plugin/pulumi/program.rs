@@ -12,15 +12,18 @@ use tonic::Status;
 
 use super::registration::Registrar;
 use super::{
-    HeldUrns, Names, STACK_TYPE, bridged, callbacks, messages as wire, property, stack_name,
+    HeldUrns, Names, SECOND_PACKAGE, STACK_TYPE, bridged, callbacks, messages as wire, property,
+    stack_name,
 };
 use crate::cloud::{ASKED_FAILURE, Operation, SharedCloud};
 use crate::error::Result;
 use crate::locked;
 use crate::plugin::grpc::{self, Client};
 use crate::plugin::server::Server;
-use crate::plugin::{tag, type_name};
-use crate::scenario::{Function, ID, Layout, Resource, Role, Scenario, Value, address, block_of};
+use crate::plugin::{PROVIDER, tag, type_name};
+use crate::scenario::{
+    Expression, Function, ID, Layout, Reference, Resource, Role, Scenario, Value, address, block_of,
+};
 
 const REGISTER_OUTPUTS: &str = "/pulumirpc.ResourceMonitor/RegisterResourceOutputs";
 
@@ -79,7 +82,8 @@ impl Program {
                 "Invoke" => grpc::answer(message, |call| {
                     callbacks::invoke(call, |kind| source.cloud_of(kind))
                 }),
-                "GetRequiredPlugins" | "GetPluginInfo" | "Cancel" => Ok(Bytes::new()),
+                "GetRequiredPlugins" => grpc::answer(message, |()| Ok(source.plugins())),
+                "GetPluginInfo" | "Cancel" => Ok(Bytes::new()),
                 _ => Err(Status::unimplemented(method)),
             };
             Box::pin(std::future::ready(reply))
@@ -100,6 +104,25 @@ impl Program {
 }
 
 impl Source {
+    /// If a program names no plugin, its default providers take their version from any provider in
+    /// state, such as another member's.
+    fn plugins(&self) -> wire::Plugins {
+        let has_versions = self
+            .configs
+            .iter()
+            .flat_map(|one| one.scenario.resources())
+            .any(|one| one.provider_version > 0);
+        let plugin =
+            |name: &str| wire::Plugin { name: name.to_owned(), kind: "resource".to_owned() };
+        wire::Plugins {
+            all: [PROVIDER, SECOND_PACKAGE]
+                .into_iter()
+                .filter(|_| has_versions)
+                .map(plugin)
+                .collect(),
+        }
+    }
+
     fn cloud_of(&self, kind: &str) -> Option<SharedCloud> {
         let owner = self.configs.iter().find(|one| kind.starts_with(&type_name(&one.prefix, "")));
         owner.map(|config| config.cloud.clone())
@@ -176,8 +199,8 @@ impl Run {
         for module in config.layout.instances.iter().rev().filter(|one| one.is_module()) {
             let children =
                 config.layout.managed().filter(|one| address::parent(&one.name) == module.name);
-            let ids = children.filter_map(|one| {
-                Some((&one.name, self.registered.get(&one.name)?.field(ID).clone()))
+            let ids = children.map(|one| {
+                (&one.name, self.evaluate(&Value::Reference(Reference::to(&one.name, ID))))
             });
             let outputs = property::encode(&Value::map(ids));
             let request = wire::Outputs { urn: config.names().urn(&module.name), outputs };
@@ -225,6 +248,23 @@ impl Run {
                 Some(match self.registered.get(&to.resource).map(|all| all.field(&to.attribute)) {
                     Some(Value::Null) if self.is_preview => Value::Unknown,
                     found => found.cloned().unwrap_or(Value::Unknown),
+                })
+            }
+            Value::Expression(Expression { function: Function::Blocks, arguments }) => {
+                let [collection, content] = &arguments[..] else { return None };
+                let given = self.evaluate(collection);
+                let plain = property::revealed(&given);
+                let blocks =
+                    plain.items().iter().map(|item| self.evaluate(&content.with_each(item)));
+                let blocks = if plain == Value::Unknown {
+                    Value::Unknown
+                } else {
+                    Value::List(blocks.collect())
+                };
+                Some(if plain == given {
+                    blocks
+                } else {
+                    property::secret(property::revealed(&blocks))
                 })
             }
             Value::Expression(call) => {

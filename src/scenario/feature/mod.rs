@@ -146,7 +146,8 @@ impl Feature {
 
     /// Whether a subject that lacks it can overlook it, and so run the scenario all the same.
     pub(crate) fn can_be_overlooked(self) -> bool {
-        self.is_of_sdk() && ![Self::BlockSetting, Self::KeylessDefault].contains(&self)
+        self.is_of_sdk()
+            && ![Self::BlockSetting, Self::KeylessDefault, Self::NullElement].contains(&self)
     }
 
     pub(crate) fn is_excluded_from(self, place: Exclusion) -> bool {

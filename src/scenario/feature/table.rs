@@ -196,7 +196,7 @@ features! {
         reaches_sdk: true;
     /// A `dynamic` block over a collection that may be sensitive, which older releases refuse.
     SensitiveForEach: Structure, [10, 9, 0], In::Value(|_, value| value.has_sensitive_for_each()),
-        needs: &[DynamicBlock, SensitiveFunction], exclusions: &[TerraformData];
+        needs: &[DynamicBlock, SensitiveFunction], exclusions: &[TerraformData], reaches_sdk: true;
     Distinct: Structure, HCL, In::Call, needs: &[List],
         is_means: true;
     Module: Structure, ALL, In::Block(|own| own.is_module());
@@ -469,9 +469,9 @@ features! {
     /// A set of blocks that have defaults and no key.
     KeylessDefault: Sdk, ALL, In::Attribute(|_, own| own.is_keyless_with_default()),
         needs: &[SetBlock, Default], topic: Values, exclusions: &[Framework];
-    /// A null in a list of strings.
+    /// A null in a list of strings, which SDKv2 refuses.
     NullElement: Sdk, ALL, In::Value(|_, value| value.items().iter().any(Value::is_null)),
-        needs: &[List], topic: Values;
+        needs: &[List], topic: Values, exclusions: &[Sdkv2];
     Timeouts: Sdk, PULUMI, In::Block(|own| own.timeouts), exclusions: &[Framework];
     /// An attribute that has another name in Pulumi.
     PulumiName: Sdk, PULUMI, In::Attribute(|_, own| own.is(Declared::Renamed));

@@ -9,7 +9,7 @@ mod setting;
 mod value;
 
 pub(crate) use self::value::Scope;
-use super::{Command, Drift, Path, Scenario, Schema, Schemas, Step, Type, address};
+use super::{Command, Declared, Drift, Path, Scenario, Schema, Schemas, Step, Type, address};
 use crate::error::suggest;
 
 const MAX_STEPS: usize = 1000;
@@ -64,6 +64,14 @@ impl Scenario {
         for index in 0..self.steps.len() {
             within(|| format!("step {}", index + 1), self.check_step(index))?;
         }
+        let has_asset = self
+            .all_schemas()
+            .flat_map(|(_, own)| own.attributes.values())
+            .any(|own| own.is(Declared::Asset));
+        ensure(!has_asset || self.can_have_assets(), || {
+            "an `asset` goes with no drift, fault, import or ignored path; remove one of the two"
+                .into()
+        })?;
         self.slow.iter().try_for_each(|name| within(|| "slow".into(), self.check_mention(name)))
     }
 

@@ -108,6 +108,14 @@ impl<'a> Scope<'a> {
         ensure(!is_set || !attribute.is(Declared::Integer) || value.is_some_and(is_whole), || {
             format!("`{at}` is an integer; write a whole number")
         })?;
+        ensure(
+            !attribute.is(Declared::Asset) || value.is_none_or(|text| text.as_str() != Some("")),
+            || {
+                format!(
+                    "`{at}` is an asset, which an SDK cannot tell from none if it is empty; write some text"
+                )
+            },
+        )?;
         match value {
             Some(Value::List(items)) if attribute.admits_null_elements() => {
                 let present = items.iter().filter(|item| !item.is_null()).cloned();
