@@ -61,7 +61,9 @@ pub(super) fn schema(dice: &mut Dice<'_>) -> Schema {
 
 fn declare(dice: &mut Dice<'_>, fields: &mut Fields, is_top_level: bool) {
     for (name, own) in fields {
-        if own.kind.is_block() && dice.uses(Feature::BlockSetting, 20) {
+        // A nested attribute may have settings already.
+        let is_plain = own.mode == Mode::Optional && !own.sensitive;
+        if own.kind.is_block() && is_plain && dice.uses(Feature::BlockSetting, 20) {
             if !(is_top_level && dice.percent(50) && make_computed(own)) {
                 own.force_new = true;
             }

@@ -1,6 +1,7 @@
 use super::{Case, StepRun, Symptom, Verdict};
 use crate::cloud::{Operation, RequestKind};
 use crate::scenario::{Resource, address};
+use crate::trace::Evidence;
 
 rule! {
     /// Each write of a Pulumi resource that has hooks comes after its `before` hook, and before its
@@ -8,7 +9,7 @@ rule! {
     /// preview, or for a resource that never had any.
     ///
     /// A delete uses the hooks in state, so it is judged only if every config so far had them.
-    "hooks", Alone(check)
+    "hooks", Alone(check), needs: &[Evidence::Prediction, Evidence::PulumiOutput]
 }
 
 fn check(case: &Case<'_>, verdict: &mut Verdict) {

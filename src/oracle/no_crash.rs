@@ -202,6 +202,13 @@ mod tests {
         run.trace[1].before.insert("a@0".into(), object.unwrap());
         run.assert_exempts(&RULE, Waiver::ImportIsReplaced);
 
+        let differs = "inputs to import do not match";
+        run.trace[1].said.failure = Some(Failure::new(FailureKind::Error, differs, ""));
+        run.traits.imports_with_diff = true;
+        run.assert_fails(&RULE, "error: inputs to import do not match");
+        run.traits.imports_with_diff = false;
+        run.assert_exempts(&RULE, Waiver::ImportDiffers);
+
         let mut run = refusing("Duplicate Set Element", json!({"rule": [{"key": "p"}]}));
         run.assert_fails(&RULE, "error: Duplicate Set Element");
         run.scenario.steps[1].resources[0].values =

@@ -1,6 +1,7 @@
 use super::{Case, Symptom, Verdict, Violation};
 use crate::cloud::Request;
 use crate::scenario::{Mode, Path};
+use crate::trace::Evidence;
 use crate::waiver::Waiver;
 
 rule! {
@@ -9,7 +10,7 @@ rule! {
     ///
     /// It judges the top-level attributes that are no blocks, and in which no path is ignored.
     /// Allowed: the bridge fills in a default that is not `""`, `0` or `false`.
-    "raw-config", Alone(check)
+    "raw-config", Alone(check), needs: &[Evidence::Prediction, Evidence::RawConfig]
 }
 
 fn check(case: &Case<'_>, verdict: &mut Verdict) {

@@ -1,7 +1,7 @@
 use super::{Case, StepRun, Symptom, Verdict, Violation};
 use crate::model::{Expected, provider};
 use crate::scenario::{LABEL, NULL, Path, Value};
-use crate::trace::Action;
+use crate::trace::{Action, Evidence};
 
 rule! {
     /// Pulumi keeps a resource's inputs beside its outputs. After a full apply they are the
@@ -10,7 +10,7 @@ rule! {
     ///
     /// A default may be filled in. An attribute is not judged if a path in it is ignored, or if it
     /// holds what the cloud computes.
-    "stored-inputs", Alone(check)
+    "stored-inputs", Alone(check), needs: &[Evidence::Prediction, Evidence::PulumiOutput]
 }
 
 fn check(case: &Case<'_>, verdict: &mut Verdict) {

@@ -66,6 +66,10 @@ pub enum Evidence {
     ObservedObject,
     /// What Terraform or OpenTofu prints, and what it asks of samestate's own provider.
     TerraformOutput,
+    /// The inputs in Pulumi's state, and the hooks that it calls.
+    PulumiOutput,
+    /// The raw config that an SDK gives samestate's own provider.
+    RawConfig,
 }
 
 impl Traits {

@@ -5,8 +5,8 @@ use itertools::Itertools;
 
 use super::{resources, schemas, steps, structure};
 use crate::scenario::{
-    Attribute, Command, Expression, Feature, Features, Fields, Function, Repeat, Resource, Role,
-    Scenario, Step, Type, Usage, Value, block_of,
+    Attribute, Command, Declared, Expression, Feature, Features, Fields, Function, Mode, Repeat,
+    Resource, Role, Scenario, Step, Type, Usage, Value, block_of,
 };
 use crate::strategies::repair;
 
@@ -145,12 +145,20 @@ fn without_commands(scenario: &mut Scenario, commands: &[Command]) {
 fn plainer(fields: &mut Fields, uses: fn(&str, &Attribute) -> bool) {
     for (name, attribute) in fields {
         for one in attribute.declared.clone() {
-            reset(attribute, [|own: &mut Attribute| own.declared.retain(|it| *it != one)], |own| {
-                uses(name, own)
-            });
+            reset(attribute, [|own: &mut Attribute| undeclare(own, one)], |own| uses(name, own));
         }
         reset(attribute, schemas::SETTINGS.map(|(_, reset)| reset), |own| uses(name, own));
         attribute.kind.inner_fields_mut().into_iter().for_each(|inner| plainer(inner, uses));
+    }
+}
+
+fn undeclare(attribute: &mut Attribute, declared: Declared) {
+    attribute.declared.remove(&declared);
+    if declared == Declared::BlockSetting {
+        // No other block may have settings.
+        (attribute.force_new, attribute.mode) = (false, Mode::Optional);
+        let inner = attribute.kind.inner_fields_mut().into_iter().flat_map(Fields::values_mut);
+        inner.filter(|one| one.mode == Mode::Computed).for_each(|one| one.mode = Mode::Optional);
     }
 }
 

@@ -11,6 +11,9 @@ const OF_PROVIDERS: [&str; 3] = ["upgrade", "import", "deletion"];
 const OF_HCL: [&str; 5] =
     ["expressions", "mistakes", "ephemeral", "provider-calls", "printed-plan"];
 
+/// These take Pulumi, or an SDK's layer.
+const OF_PULUMI_OR_SDKS: [&str; 3] = ["hooks", "stored-inputs", "raw-config"];
+
 /// These apply to few scenarios of the core language, or to none.
 const SELDOM_APPLIED: [&str; 3] = ["secrecy", "recovery", "equivalence"];
 
@@ -23,6 +26,7 @@ fn oracles() -> Vec<String> {
             !line.starts_with(' ')
                 && !OF_PROVIDERS.contains(line)
                 && !OF_HCL.contains(line)
+                && !OF_PULUMI_OR_SDKS.contains(line)
                 && *line != "equivalence"
         })
         .map(str::to_owned)
@@ -121,4 +125,8 @@ fn a_matrix_names_the_setting_that_switches_a_finding_on() {
         findings[0]["grid"].as_object().unwrap().values().filter(|shows| **shows == true).count(),
         2
     );
+    let flags = &sandbox.report()["flags"];
+    let effects = |flag: &str, sort: &str| flags[flag][sort].as_object().unwrap().len();
+    assert!(effects("SAMESTATE_FAULTS=no-leak", "breaks") > 0, "{flags}");
+    assert_eq!(["breaks", "mends", "changes"].map(|sort| effects("HARMLESS", sort)), [0; 3]);
 }

@@ -26,6 +26,7 @@ mod leak;
 mod nightly;
 mod postgresql;
 mod provider;
+mod pulumi;
 mod regressions;
 mod reports;
 mod set_up;

@@ -7,6 +7,7 @@ use crate::cloud::imported_id;
 use crate::engine::{Identity, Layer};
 use crate::plugin::pulumi::{Names, PROVIDER_TYPES, STACK, is_provider};
 use crate::scenario::{Command, Feature, Step, address};
+use crate::trace::Evidence::{Ledger, Prediction, PulumiOutput, RawConfig};
 use crate::trace::{State, Traits};
 
 /// The stack that `state move` takes resources to.
@@ -38,6 +39,10 @@ pub(crate) fn traits(identity: &Identity) -> Traits {
         hides_sensitive_inputs: false,
         stores_triggers: true,
         keeps_marks: identity.layer == Layer::Native && identity.provider.is_none(),
+        evidence: match identity.layer {
+            Layer::Native => &[Ledger, Prediction, PulumiOutput],
+            _ => &[Ledger, Prediction, PulumiOutput, RawConfig],
+        },
         ..Traits::default()
     })
 }

@@ -26,7 +26,7 @@ pub(super) fn traits(identity: &Identity) -> Traits {
         keeps_marks: true,
         evidence: match identity.layer {
             Layer::Native => &[Evidence::Ledger, Evidence::Prediction, Evidence::TerraformOutput],
-            _ => Traits::default().evidence,
+            _ => &[Evidence::Ledger, Evidence::Prediction, Evidence::RawConfig],
         },
         ..Traits::default()
     })

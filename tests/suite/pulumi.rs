@@ -1,0 +1,58 @@
+//! What only Pulumi has: hooks, providers as resources, the journal, and a bridge above an SDK.
+
+use serde_json::{Value as Json, json};
+
+use crate::support::{Sandbox, project};
+
+const PULUMI: &str = "--engine pulumi@3.246.0";
+
+fn with_steps(steps: &Json) -> Sandbox {
+    let schemas = json!({"thing": {"attributes": {"note": {"type": "string"}}}});
+    let sandbox = Sandbox::new();
+    sandbox.write("s.json", json!({"format": 1, "schemas": schemas, "steps": steps}).to_string());
+    sandbox
+}
+
+#[test]
+#[ignore = "builds Pulumi"]
+fn hooks_run_around_each_write_of_a_child_with_its_own_provider_on_the_journal() {
+    let config = |note| {
+        json!([
+            {"name": "v", "role": "provider"},
+            {"name": "a", "type": "thing"},
+            {"name": "b", "type": "thing", "values": {"note": note}, "parent": "a", "served_by": "v", "hooks": true},
+        ])
+    };
+    let flags = json!({"journal": true, "run_program": true});
+    let sandbox = with_steps(&json!([
+        {"flags": flags, "resources": config("x")},
+        {"flags": flags, "resources": config("y")},
+        {"flags": flags, "command": "destroy", "resources": config("y")},
+    ]));
+    sandbox.run(&format!("replay s.json --fresh {PULUMI}")).exits(0);
+    for oracle in ["hooks", "dependency-order", "no-leak"] {
+        assert_eq!(sandbox.report()["oracles"][oracle]["checked"], 1, "{oracle}");
+    }
+    sandbox.assert_tidy();
+}
+
+#[test]
+#[ignore = "builds Pulumi and the Go host"]
+fn a_violation_that_opentofu_shares_is_put_down_to_the_sdk() {
+    let sandbox = Sandbox::new();
+    let subjects = format!("{PULUMI} --engine tofu@1.11.5 --layer sdkv2");
+    sandbox.run(&format!(
+        "run {subjects} --feature set-block --oracle convergence --seed 1 --cases 40"
+    ));
+    assert!(sandbox.report()["sdk_violations"].as_u64().unwrap() > 0);
+}
+
+#[test]
+#[ignore = "builds Pulumi and the Go host"]
+fn a_matrix_runs_scenario_files_and_says_when_a_flag_changes_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("samestate.toml", "engines = ['pulumi@3.246.0']\n[matrix]\nenv.NO_FLAG = {}\n");
+    let file = project("benches/changelog/pulumi-22404.json");
+    sandbox.run(&format!("matrix '{}'", file.display())).exits(0).says("changed nothing");
+    assert_eq!(sandbox.report()["flags"]["NO_FLAG"]["compared"], 1);
+}
