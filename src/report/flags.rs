@@ -12,6 +12,7 @@ use super::json::Digest;
 use super::merge::add;
 use super::summary::counted;
 use crate::campaign::{Judged, Outcomes};
+use crate::credentials;
 use crate::oracle::Violation;
 use crate::scenario::Scenario;
 use crate::strategies::shrink::bulk;
@@ -71,7 +72,7 @@ fn pairs(subjects: &[&Subject]) -> Vec<(String, usize, Option<usize>)> {
             let name = if setting.value == "true" {
                 axis.clone()
             } else {
-                format!("{axis}={}", setting.value)
+                credentials::redact(&format!("{axis}={}", setting.value))
             };
             all.push((name, on, subjects.iter().position(|other| other.recipe.cell == without)));
         }
