@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::{resources, schemas, steps, structure};
 use crate::scenario::{
     Attribute, Command, Declared, Expression, Feature, Features, Fields, Function, Mode, Repeat,
-    Resource, Role, Scenario, Step, Type, Usage, Value, block_of,
+    Resource, Role, Scenario, Schema, Step, Type, Usage, Value, block_of,
 };
 use crate::strategies::repair;
 
@@ -44,7 +44,7 @@ const SCENARIO_RESETS: [fn(&mut Scenario); 13] = [
     |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| schema.identity = false),
     |scenario| scenario.resources_mut().for_each(|one| one.other_type = false),
     |scenario| scenario.rewrite = None,
-    |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| schema.nested_attributes = false),
+    |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| as_blocks(schema)),
     |scenario| scenario.all_schemas_mut().for_each(|(_, schema)| schema.version = 0),
     |scenario| scenario.resources_mut().for_each(|one| one.import = false),
     |scenario| scenario.steps.iter_mut().for_each(|step| step.moved.clear()),
@@ -155,11 +155,30 @@ fn plainer(fields: &mut Fields, uses: fn(&str, &Attribute) -> bool) {
 fn undeclare(attribute: &mut Attribute, declared: Declared) {
     attribute.declared.remove(&declared);
     if declared == Declared::BlockSetting {
-        // No other block may have settings.
-        (attribute.force_new, attribute.mode) = (false, Mode::Optional);
-        let inner = attribute.kind.inner_fields_mut().into_iter().flat_map(Fields::values_mut);
-        inner.filter(|one| one.mode == Mode::Computed).for_each(|one| one.mode = Mode::Optional);
+        drop_settings(attribute);
     }
+}
+
+fn as_blocks(schema: &mut Schema) {
+    fn within(fields: &mut Fields) {
+        for own in fields.values_mut().filter(|one| one.kind.is_block()) {
+            if !own.is(Declared::BlockSetting) {
+                drop_settings(own);
+            }
+            own.kind.inner_fields_mut().into_iter().for_each(within);
+        }
+    }
+    schema.nested_attributes = false;
+    within(&mut schema.attributes);
+}
+
+/// Only a nested attribute, or a block that is declared so, may have settings.
+fn drop_settings(block: &mut Attribute) {
+    if block.mode == Mode::Computed {
+        let inner = block.kind.inner_fields_mut().into_iter().flat_map(Fields::values_mut);
+        inner.for_each(|one| one.mode = Mode::Optional);
+    }
+    (block.force_new, block.sensitive, block.mode) = (false, false, Mode::Optional);
 }
 
 fn without_types(scenario: &mut Scenario, uses: fn(&Type) -> bool) {

@@ -41,9 +41,8 @@ fn hooks_run_around_each_write_of_a_child_with_its_own_provider_on_the_journal()
 fn a_violation_that_opentofu_shares_is_put_down_to_the_sdk() {
     let sandbox = Sandbox::new();
     let subjects = format!("{PULUMI} --engine tofu@1.11.5 --layer sdkv2");
-    sandbox.run(&format!(
-        "run {subjects} --feature set-block --oracle convergence --seed 1 --cases 40"
-    ));
+    let aim = "--feature set-block --feature computed --oracle convergence --oracle matches-model";
+    sandbox.run(&format!("run {subjects} {aim} --seed 1 --cases 40")).exits(0);
     assert!(sandbox.report()["sdk_violations"].as_u64().unwrap() > 0);
 }
 

@@ -192,11 +192,10 @@ impl Step {
         self
     }
 
-    /// The paths shown as changed: the detailed diff or, as in Pulumi's display, the plain keys. That
-    /// hides internal keys, such as `__meta`.
+    /// The paths shown as changed: the detailed diff or, as in Pulumi's display, the plain keys.
     fn shown(&self, served: &Served) -> Vec<Path> {
         match &self.detailed_diff {
-            Some(detailed) => paths(detailed.keys().filter(|key| !key.starts_with("__")), served),
+            Some(detailed) => paths(detailed.keys(), served),
             None => paths(self.diffs.iter().flatten(), served),
         }
     }
