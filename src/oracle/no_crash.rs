@@ -91,8 +91,7 @@ pub(crate) fn gist(failure: &Failure) -> String {
         FailureKind::Hang => return "no end".to_owned(),
         _ => {}
     }
-    let unquoted = failure.summary.replace("\\\"", "").replace("(\"", "(").replace("\")", ")");
-    let outside = unquoted.split(['(', ')', '"']).step_by(2).join(" ");
+    let outside = failure.summary.split(['(', ')', '"']).step_by(2).join(" ");
     let words = outside.split(' ').map(|word| word.trim_end_matches([':', ',', ';', '.']));
     let is_word = |word: &&str| word.chars().all(|letter| letter.is_ascii_alphabetic());
     // The text after the first name is mostly a location, so prefer the words before it.
