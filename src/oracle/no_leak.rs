@@ -77,6 +77,17 @@ mod tests {
     }
 
     #[test]
+    fn an_object_goes_with_its_partner_only_if_that_has_been_deleted() {
+        let (a, b) = (note("a", "x"), note("b", "x"));
+        let mut run = Fixture::run(json!([{"resources": [a, b]}, {"resources": [a]}]));
+        run.trace[1].after = run.trace[1].before.clone();
+        run.trace[0].said.state.0[1].deleted_with = Some("a".into());
+        run.assert_fails(&RULE, "a live object is not in state");
+        run.trace[0].said.state.0[1].is_deleted_with_pending = true;
+        run.assert_exempts(&RULE, Waiver::DeletedWithAnother);
+    }
+
+    #[test]
     fn only_a_deletion_from_outside_may_go_unnoticed() {
         let mut run = Fixture::run(json!([
             {"resources": [note("a", "x")]},

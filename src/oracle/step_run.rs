@@ -285,7 +285,11 @@ impl<'a> StepRun<'a> {
                     || declared.is_some_and(|resource| resource.retain_on_delete),
                 Waiver::RetainedOnDelete,
             ),
-            (instance.deleted_with.as_ref().is_some_and(leaves), Waiver::DeletedWithAnother),
+            (
+                instance.is_deleted_with_pending
+                    || instance.deleted_with.as_ref().is_some_and(leaves),
+                Waiver::DeletedWithAnother,
+            ),
         ])
     }
 

@@ -355,6 +355,9 @@ pub struct Instance {
     /// An entry that is pending replacement, and so has no object, depends on it.
     #[serde(default)]
     pub(crate) has_pending_dependent: bool,
+    /// The entry that it is deleted with is pending replacement, and so has been deleted.
+    #[serde(default)]
+    pub(crate) is_deleted_with_pending: bool,
     /// Each attribute with each instance that it refers to, where the engine stores that.
     #[serde(default)]
     pub(crate) attribute_needs: BTreeSet<(String, String)>,

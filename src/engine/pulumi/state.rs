@@ -126,8 +126,8 @@ pub(super) fn part(
     let providers: BTreeMap<String, &Json> = providers
         .map(|one| (format!("{}::{}", urn_of(one), one["id"].as_str().unwrap_or_default()), one))
         .collect();
-    let pending = resources().filter(|resource| resource["pendingReplacement"] == true);
-    let needed_by_pending: BTreeSet<&str> = pending.flat_map(needs).collect();
+    let pending = || resources().filter(|resource| resource["pendingReplacement"] == true);
+    let needed_by_pending: BTreeSet<&str> = pending().flat_map(needs).collect();
     let mut seen = BTreeSet::new();
     for resource in resources() {
         let own = urn_of(resource);
@@ -149,6 +149,7 @@ pub(super) fn part(
         member.said.state.0.extend(is_there.then(|| Instance {
             flaw: (!is_sound).then(|| UNSOUND.to_owned()),
             has_pending_dependent: needed_by_pending.contains(own),
+            is_deleted_with_pending: pending().any(|one| one["urn"] == resource["deletedWith"]),
             provider: provider.and_then(|entry| served_by(entry, &member.prefix)),
             ..instance(name, resource, served, &member.prefix)
         }));
