@@ -4,6 +4,7 @@ use super::candidate::Candidate;
 use super::situation::{Situations, hash};
 use super::triggers::Triggers;
 use crate::scenario::{Feature, Features};
+use crate::strategies::Dice;
 
 /// A few situations share a counter, so that memory does not grow in a long run.
 const COUNTERS: u32 = 1 << 22;
@@ -49,6 +50,17 @@ impl Counts {
         self.add(&candidate.situations);
         self.triggers.add_chosen(&candidate.features);
         self.used.extend(&candidate.features);
+    }
+
+    /// Whether to run a scenario of which only the features are known. The likelier it is to repeat a
+    /// bug, the less often.
+    pub(super) fn admit_unrehearsed(&mut self, dice: &mut Dice<'_>, features: &Features) -> bool {
+        let trust = (1.0 - self.triggers.risk(features).min(0.5)).powf(3.0 * self.wariness);
+        let is_admitted = dice.percent((100.0 * trust).ceil() as usize);
+        if is_admitted {
+            self.triggers.add_chosen(features);
+        }
+        is_admitted
     }
 
     pub(super) fn add_failure(&mut self, situations: &Situations, weight: u8) {

@@ -274,12 +274,12 @@ impl<'a> Chooser<'a> {
             && self.offered.contains(&Feature::Parent);
         let count = if has_share { room / PLACES_PER_GRAPH / GRAPHS_PER_CALL } else { 0 };
         let steering = Steering { is_about_graph: true, ..steering.clone() };
-        let generate = |seed| {
-            self.source.generate(
-                PackSeed { size: GRAPHS_PER_CALL, ..seed },
-                &self.offers,
-                &steering,
-            )
+        let generate = |seed: PackSeed| {
+            let seed = PackSeed { size: 2 * GRAPHS_PER_CALL, ..seed };
+            let drawn = self.source.generate(seed, &self.offers, &steering)?.into_iter();
+            let (counts, dice) = (&mut locked(&self.pool).counts, &mut seed.spare_dice());
+            let admitted = drawn.filter(|one| counts.admit_unrehearsed(dice, &one.features()));
+            Ok(admitted.take(GRAPHS_PER_CALL).collect_vec())
         };
         families.take(count).map(generate).flatten_ok().collect()
     }

@@ -263,6 +263,10 @@ impl PulumiWorkspace {
                 return Ok(if batch.has_failures() { None } else { batch.blame(failure, named) });
             }
             if let Some(failure) = outcome::abnormal(&output, self.launcher.time_limit) {
+                // A failed assertion mostly names its resource, which saves a bisection.
+                if failure.kind == FailureKind::Panic {
+                    return Ok(batch.blame(failure.clone(), &failure.summary));
+                }
                 let waiting = self.program.unanswered();
                 if failure.kind != FailureKind::Hang
                     || !(1..batch.members.len()).contains(&waiting.len())
@@ -319,11 +323,12 @@ fn has_gone_on(batch: &Batch<'_>) -> bool {
 
 /// Whether the engine neither writes checkpoints nor checks its state. Its check would end the call
 /// at the first member that fails it, so we check each member's final state. A small call that
-/// reorders state keeps the checkpoints, since a later write may hide the damage.
+/// reorders state keeps the checkpoints, since a later write may hide the damage. A destroy's writes
+/// nearly always do, so there it may be larger.
 fn skips_checks(batch: &Batch<'_>) -> bool {
-    const FEW: usize = 12;
     let Invocation { flags, extent, killed, command, .. } = batch.invocation;
-    let is_small = batch.members.iter().map(|member| member.prior.0.len()).sum::<usize>() <= FEW;
+    let few = if command.destroys() && flags.run_program { 100 } else { 12 };
+    let is_small = batch.members.iter().map(|member| member.prior.0.len()).sum::<usize>() <= few;
     let needs_checkpoints = killed || (is_small && (flags.run_program || extent != Extent::Whole));
     batch.tuning == Tuning::Fast && !needs_checkpoints && !command.edits_state()
 }
