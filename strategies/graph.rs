@@ -25,7 +25,7 @@ const FEATURES: [(usize, Feature, bool); 20] = [
     (35, Feature::Reference, true),
     (35, Feature::ForceNew, true),
     (30, Feature::Module, false),
-    (25, Feature::Deletion, true),
+    (40, Feature::Deletion, true),
     (20, Feature::Replace, false),
     (15, Feature::Protect, true),
     (15, Feature::InheritedOption, false),
