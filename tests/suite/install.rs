@@ -118,6 +118,15 @@ fn each_makers_layout_installs() {
 }
 
 #[test]
+fn a_pulumi_on_path_is_used_only_if_it_is_the_named_release() {
+    let sandbox = mirrored(release("pulumi", "3.2.1"));
+    sandbox.script("bin/pulumi", "echo v3.2.0");
+    let path = sandbox.path("bin").display().to_string();
+    install_with(&sandbox, "pulumi@3.2.0", &[("PATH", &path)]).exits(0).says("bin/pulumi");
+    install_with(&sandbox, "pulumi@3.2.1", &[("PATH", &path)]).exits(0).says("cache/engines");
+}
+
+#[test]
 fn runs_at_once_install_once() {
     let sandbox = mirrored(release("tofu", "1.2.3"));
     let runs: Vec<Ran> = std::thread::scope(|scope| {

@@ -105,3 +105,21 @@ impl Counts {
         self.counters[(id % COUNTERS) as usize]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::campaign::schedule::Schedule;
+
+    #[test]
+    fn a_scenario_with_a_frequent_trigger_is_mostly_passed_over_but_not_always() {
+        let seed = Schedule::new(1, None, None, None).next().unwrap().seed;
+        let (mut counts, dice) = (Counts::default(), &mut seed.spare_dice());
+        counts.triggers.set_failures([([Feature::Move].into(), 1000)].into());
+        let mut admitted = |feature: Feature| {
+            (0..200).filter(|_| counts.admit_unrehearsed(dice, &[feature].into())).count()
+        };
+        assert_eq!(admitted(Feature::Parent), 200);
+        assert!((1..60).contains(&admitted(Feature::Move)));
+    }
+}
