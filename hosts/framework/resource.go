@@ -106,7 +106,8 @@ func (r *simResource) call(operation string, values tftypes.Value, config any, s
 	id, _ := sim.Field(had, "id").(string)
 	answer, err := r.cloud.Call(sim.Request{Operation: operation, Type: r.name, ID: id, Values: sim.Value{Data: had}, Config: sim.Value{Data: config}})
 	if err != nil {
-		diagnostics.AddError(err.Error(), "")
+		// An engine gives no address for an object that has left the config, so this names the type.
+		diagnostics.AddError(err.Error(), r.name)
 		if operation != "create" || answer.Values.Data == nil {
 			return
 		}

@@ -114,7 +114,7 @@ func (r resource) call(operation string, d *schema.ResourceData, inputs any) dia
 	}
 	response, failure := r.cloud.Call(request)
 	if failure != nil && (operation != "create" || response.Values.Data == nil) {
-		return diag.FromErr(failure)
+		return r.diagnose(failure)
 	}
 	had := r.current(d)
 	id, _ := sim.Field(response.Values.Data, "id").(string)
@@ -135,5 +135,13 @@ func (r resource) call(operation string, d *schema.ResourceData, inputs any) dia
 			return diag.FromErr(err)
 		}
 	}
-	return diag.FromErr(failure)
+	return r.diagnose(failure)
+}
+
+// diagnose names the type, since an engine gives no address for an object that has left the config.
+func (r resource) diagnose(failure error) diag.Diagnostics {
+	if failure == nil {
+		return nil
+	}
+	return diag.Diagnostics{{Severity: diag.Error, Summary: failure.Error(), Detail: r.name}}
 }

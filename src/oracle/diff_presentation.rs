@@ -135,10 +135,13 @@ impl Diff<'_> {
                     own.quirk.is_some() || own.kind.holds(&|inner| inner.quirk.is_some())
                 });
             let after = self.change.after.as_ref().unwrap_or(self.run.stored(&self.resource.name));
+            // The diff is of the update that the provider planned, though the engine then replaces.
+            let would_be_emptied = self.change.action == Action::Replace
+                && !self.resource.replace_on_changes.is_empty()
+                && block.at(&outer).is_some_and(|kind| kind.element().is_some());
             let is_emptied = self.case.traits.has_no_null
                 && at(prior).is_null()
-                && !at(after).is_null()
-                && at(after).is_zero();
+                && (at(after).is_zero() || would_be_emptied);
             let excuse = excuse
                 .or(is_emptied.then_some(Waiver::SdkEmptiesNull))
                 .or(self.expected.marks_may_change.then_some(Waiver::SensitivityChanges))
@@ -352,6 +355,21 @@ mod tests {
         run.assert_fails(&RULE, "a path that is equal on both sides is shown");
         run.trace[1].said.state.0[0].values.insert("size", 0.into());
         run.assert_exempts(&RULE, Waiver::SdkEmptiesNull);
+    }
+
+    #[test]
+    fn replace_on_changes_may_show_a_null_collection_that_an_update_would_have_emptied() {
+        let replacing = |shown: &str| {
+            let config = |text| json!([{"name": "a", "type": "thing", "values": {"note": text}, "replace_on_changes": ["note"]}]);
+            let mut run =
+                Fixture::run(json!([{"resources": config("x")}, {"resources": config("y")}]));
+            run.traits.has_no_null = true;
+            run.trace[1].said.plan[0].shown =
+                Some(["note", shown].map(|path| path.parse().unwrap()).into());
+            run
+        };
+        replacing("tags").assert_exempts(&RULE, Waiver::SdkEmptiesNull);
+        replacing("size").assert_fails(&RULE, "a path that is equal on both sides is shown");
     }
 
     #[test]
