@@ -5,10 +5,10 @@
 use super::Dice;
 use super::history::History;
 use super::shape::{Activity, StepOutline, plain};
-use crate::scenario::{Command, Extent, Fault, Feature, Features, Operation};
+use crate::scenario::{Command, Drift, Extent, Fault, Feature, Features, Operation, Step};
 
 /// Each with its chance in a hundred of being in a scenario, and whether it is then used wherever it can be.
-const FEATURES: [(usize, Feature, bool); 20] = [
+const FEATURES: [(usize, Feature, bool); 21] = [
     (100, Feature::ToggleLifecycle, false),
     (100, Feature::CreateBeforeDestroy, false),
     (100, Feature::TargetState, false),
@@ -26,6 +26,7 @@ const FEATURES: [(usize, Feature, bool); 20] = [
     (35, Feature::ForceNew, true),
     (30, Feature::Module, false),
     (40, Feature::Deletion, true),
+    (20, Feature::DeposedDrift, true),
     (20, Feature::Replace, false),
     (15, Feature::Protect, true),
     (15, Feature::InheritedOption, false),
@@ -65,11 +66,23 @@ impl History<'_, '_> {
     /// Fails the second half of a replacement. That leaves an entry which awaits its delete, or one
     /// which is pending replacement.
     pub(super) fn fail_replacement(&mut self) {
-        let managed = self.step.resources.iter().filter(|one| one.is_managed());
-        let Some(own) = self.dice.pick(managed).filter(|_| self.dice.percent(55)) else { return };
+        let all = &self.step.resources;
+        let dependents =
+            |name: &str| all.iter().filter(|one| one.dependencies().contains(name)).count();
+        let managed = all.iter().filter(|one| one.is_managed());
+        let own = self.dice.weighted(managed.map(|one| (1 + 3 * dependents(&one.name), one)));
+        let Some(own) = own.filter(|_| self.dice.percent(65)) else { return };
         let operation =
             if own.create_before_destroy { Operation::Delete } else { Operation::Create };
         self.step.faults.push(Fault { resource: own.name.clone(), operation, takes_effect: false });
         self.step.replace.extend(self.step.instances(&own.name));
+    }
+
+    /// Ties the program otherwise. What a failed step has left, its user may delete by hand.
+    pub(super) fn rearrange(&mut self, previous: &Step) {
+        (0..2).for_each(|_| self.change(false));
+        let failed = previous.faults.iter().filter(|_| self.dice.uses(Feature::Deletion, 50));
+        self.step.drift.extend(failed.map(|it| Drift::Delete { resource: it.resource.clone() }));
+        self.drift_deposed(previous);
     }
 }

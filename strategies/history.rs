@@ -152,7 +152,7 @@ impl<'a, 'd> History<'a, 'd> {
             (Activity::OutputsOnly, _) => self.edit_outputs(),
             (_, Some(1)) => self.revert(),
             (Activity::FailedReplacement, _) => self.fail_replacement(),
-            (Activity::Edits, _) if self.is_about_graph => (0..2).for_each(|_| self.change(false)),
+            (Activity::Edits, _) if self.is_about_graph => self.rearrange(&previous),
             (Activity::Edits, _) if self.is_about_values => self.touch_each(),
             (Activity::Edits | Activity::CloudFaults, _) | (_, Some(2)) => {
                 self.change(activity == Activity::CloudFaults)
@@ -246,7 +246,7 @@ impl<'a, 'd> History<'a, 'd> {
 
     /// Makes several edits in one step, mostly to one resource, since many bugs need
     /// two features to interact.
-    fn change(&mut self, must_write: bool) {
+    pub(super) fn change(&mut self, must_write: bool) {
         let plans = self.step.command.plans_config();
         let drifts = self.drift();
         if self.dice.percent(14) {
