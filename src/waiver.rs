@@ -146,7 +146,7 @@ waivers! {
     // Refusals that the model predicts
     InjectedFault: All, "the scenario fails the call", samestate "scenarios.md";
     Interrupted: All, "the scenario interrupts the command", samestate "scenarios.md";
-    Killed: Terraform, "an engine that is killed cannot save what it has just made", samestate "scenarios.md";
+    Killed: All, "an engine that is killed cannot save what it has just made", samestate "scenarios.md";
     Mistaken: Terraform, "the config has a mistake", samestate "scenarios.md";
     ProviderIsNotKnown: Terraform, "the import command needs a provider configuration that is known", terraform "cli/commands/import#provider-configuration";
     AddressConflict: All, "the history puts two objects at one address", terraform "language/modules/develop/refactoring";

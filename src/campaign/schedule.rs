@@ -57,6 +57,8 @@ pub(crate) struct Schedule {
     pack_size: Option<usize>,
     /// The sizes of the covering set's packs. `None` if scenarios run as they are drawn.
     covering: Option<&'static [usize]>,
+    /// An SDK has no part in what is true of a whole call, so its rounds have three large packs.
+    is_of_sdk: bool,
     next: u64,
     planned: u64,
 }
@@ -80,6 +82,7 @@ impl Schedule {
             shard,
             pack_size,
             covering: None,
+            is_of_sdk: false,
             next: 0,
             planned: 0,
         }
@@ -90,6 +93,10 @@ impl Schedule {
         let sizes =
             if has_baseline { COVERING_PACKS } else { &COVERING_PACKS[..=PACK_OF_FEATURES] };
         Self { covering: Some(sizes), ..self }
+    }
+
+    pub(super) fn of_sdk(self, is_of_sdk: bool) -> Self {
+        Self { is_of_sdk, ..self }
     }
 
     /// The packs of the covering set, whichever shard runs them.
@@ -113,6 +120,7 @@ impl Schedule {
             (Some(size), ..) => (size, Tuning::Fast),
             (_, Some((round, 4)), _) if round < shards => (CHOSEN_PACK_SIZE / 2, Tuning::Fast),
             (_, Some((_, 4)), _) => (CHOSEN_PACK_SIZE, Tuning::Fast),
+            (_, Some((_, 6 | 8)), _) if self.is_of_sdk => (CHOSEN_PACK_SIZE, Tuning::Fast),
             (_, Some((_, 9)), _) => (PACK_SIZE / 2, Tuning::Plain),
             (_, Some(_), _) => (1, Tuning::Plain),
             (.., Some(sizes)) => (sizes[index as usize], Tuning::Fast),

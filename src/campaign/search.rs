@@ -16,6 +16,7 @@ use super::raw_finding::{Evidence, RawFinding};
 use super::recheck::RegressionBatch;
 use super::schedule::{PackPlan, Schedule};
 use super::{Campaign, CodeGuide, Corpus, Event};
+use crate::engine::Layer;
 use crate::error::{Error, Result};
 use crate::finding::Regression;
 use crate::locked;
@@ -86,7 +87,9 @@ impl Campaign<'_> {
         let chooses = self.deadline.is_some()
             && self.subjects.iter().all(|subject| subject.traits().gives(Prediction));
         let has_baseline = self.subjects.iter().all(|subject| subject.baseline.is_some());
-        let schedule = if chooses { schedule.of_chosen(has_baseline) } else { schedule };
+        let is_of_sdk = self.subjects.iter().all(|one| one.identity().layer != Layer::Native);
+        let schedule =
+            if chooses { schedule.of_chosen(has_baseline).of_sdk(is_of_sdk) } else { schedule };
         let chooser = self.deadline.filter(|_| chooses).map(|Deadline { budget, .. }| {
             Chooser::new(self.subjects, source, corpus, schedule.opening(), budget)
         });

@@ -135,9 +135,9 @@ impl Diff<'_> {
                     own.quirk.is_some() || own.kind.holds(&|inner| inner.quirk.is_some())
                 });
             let after = self.change.after.as_ref().unwrap_or(self.run.stored(&self.resource.name));
-            // The diff is of the update that the provider planned, though the engine then replaces.
+            // Pulumi does not show the planned values, and a new object's state does not keep them.
             let would_be_emptied = self.change.action == Action::Replace
-                && !self.resource.replace_on_changes.is_empty()
+                && self.change.after.is_none()
                 && block.at(&outer).is_some_and(|kind| kind.element().is_some());
             let is_emptied = self.case.traits.has_no_null
                 && at(prior).is_null()
@@ -358,12 +358,12 @@ mod tests {
     }
 
     #[test]
-    fn replace_on_changes_may_show_a_null_collection_that_an_update_would_have_emptied() {
+    fn a_replacement_may_show_a_null_collection_that_its_plan_empties() {
         let replacing = |shown: &str| {
             let config = |text| json!([{"name": "a", "type": "thing", "values": {"note": text}, "replace_on_changes": ["note"]}]);
             let mut run =
                 Fixture::run(json!([{"resources": config("x")}, {"resources": config("y")}]));
-            run.traits.has_no_null = true;
+            (run.traits.has_no_null, run.trace[1].said.plan[0].after) = (true, None);
             run.trace[1].said.plan[0].shown =
                 Some(["note", shown].map(|path| path.parse().unwrap()).into());
             run

@@ -248,7 +248,10 @@ fn check_refresh(
     else {
         return;
     };
-    let reported = run.record.said.drift.iter().find(|change| change.name == *name);
+    // A refresh that runs the program reports a renamed resource by its new name.
+    let holder = run.prior.current(name).and_then(|instance| run.holder(&instance.id));
+    let now = holder.map_or(name, |instance| &instance.name);
+    let reported = run.record.said.drift.iter().find(|change| [name, now].contains(&&change.name));
     let action = reported.map_or(Action::Same, |change| change.action);
     verdict.applies();
     // A refresh diffs against the last applied inputs: the config, with old values at

@@ -289,7 +289,8 @@ impl Violation {
 
     /// Whether it is about the engine call as a whole, so that any other scenario of a pack can mask it.
     pub(crate) fn is_of_whole_call(&self) -> bool {
-        self.code.is(Symptom::WrongExitCode) || self.code.has_message(&["cannot-apply"])
+        self.code.is(Symptom::WrongExitCode)
+            || self.code.has_message(&["cannot-apply", "unknown-provider"])
     }
 
     /// Whether a run that shows it lasts until its time limit.

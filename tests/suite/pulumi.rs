@@ -7,7 +7,8 @@ use crate::support::{Sandbox, project};
 const PULUMI: &str = "--engine pulumi@3.246.0";
 
 fn with_steps(steps: &Json) -> Sandbox {
-    let schemas = json!({"thing": {"attributes": {"note": {"type": "string"}}}});
+    let schemas =
+        json!({"thing": {"attributes": {"note": {"type": "string"}, "zone": {"type": "string"}}}});
     let sandbox = Sandbox::new();
     sandbox.write("s.json", json!({"format": 1, "schemas": schemas, "steps": steps}).to_string());
     sandbox
@@ -34,6 +35,24 @@ fn hooks_run_around_each_write_of_a_child_with_its_own_provider_on_the_journal()
         assert_eq!(sandbox.report()["oracles"][oracle]["checked"], 1, "{oracle}");
     }
     sandbox.assert_tidy();
+}
+
+#[test]
+#[ignore = "builds Pulumi"]
+fn a_new_urn_under_run_program_and_a_kill_during_a_create_raise_no_alarm() {
+    let thing = |name| json!({"name": name, "type": "thing", "ignore_changes": ["zone"]});
+    let (first, flags) =
+        (json!({"resources": [thing("a"), thing("b")]}), json!({"run_program": true}));
+    let child = json!({"name": "a", "type": "thing", "parent": "b"});
+    let drift = json!([{"set": {"resource": "a", "attribute": "note", "value": "x"}}]);
+    let histories = [
+        json!([first, {"command": "destroy", "flags": flags, "drift": [{"delete": {"resource": "b"}}], "resources": [thing("b"), child]}]),
+        json!([first, {"command": "refresh-only", "flags": flags, "drift": drift, "moved": [{"from": "a", "to": "c"}], "resources": [thing("c"), thing("b")]}]),
+        json!([{"killed": true, "faults": [{"resource": "a", "operation": "create", "takes_effect": true}], "resources": [thing("a")]}]),
+    ];
+    for steps in histories {
+        with_steps(&steps).run(&format!("replay s.json --fresh {PULUMI}")).exits(0);
+    }
 }
 
 #[test]

@@ -72,8 +72,8 @@ impl Candidate {
     ) -> Option<Self> {
         scenario.steps.retain(|step| !step.is_idle());
         let features = scenario.features();
-        let subject = runner(subjects, &features)?;
-        let (rehearsed, is_pulumi) = (rehearse(&scenario, subject), subject.identity().is_pulumi());
+        let rehearsed = rehearse(&scenario, runners(subjects, &features).next()?);
+        let is_pulumi = runners(subjects, &features).any(|one| one.identity().is_pulumi());
         if rehearsed.iter().any(|own| own.forecast.has_address_conflict) {
             return None;
         }
@@ -81,7 +81,7 @@ impl Candidate {
         for (index, history) in scenario.history_hashes().into_iter().enumerate() {
             let (step, own) = (&scenario.steps[index], &rehearsed[index]);
             let (starts, runs) = engine_runs(step);
-            // Pulumi stops at the first failure, so scenarios that fail share a call of their own.
+            // Pulumi stops at the first failure, so the others in its call have to run again.
             let fails_apart = is_pulumi && !step.faults.is_empty();
             let idle = if step.is_cut_short() || fails_apart { IDLE_COST } else { 0.0 };
             let keys = if step.encryption.is_some() { KEY_DERIVATION_COST } else { 0.0 };
@@ -92,6 +92,7 @@ impl Candidate {
             if step.command.edits_state()
                 || step.encryption.is_some()
                 || is_refused
+                || (fails_apart && !step.flags.continue_on_error)
                 || step.fails_reads()
             {
                 parts.push((history, work + call));
@@ -174,8 +175,8 @@ pub(super) fn situations_at(
     Situations::in_part(scenario, &scenario.features(), &rehearsed, Detail::Usual, is_there).0
 }
 
-fn runner<'s>(subjects: &'s [Subject], features: &Features) -> Option<&'s Subject> {
-    subjects.iter().find(|subject| features.is_subset(&subject.traits().features))
+fn runners<'s>(subjects: &'s [Subject], features: &Features) -> impl Iterator<Item = &'s Subject> {
+    subjects.iter().filter(|subject| features.is_subset(&subject.traits().features))
 }
 
 /// Its instances, each counting for more the larger its values are.

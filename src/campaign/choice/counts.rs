@@ -12,6 +12,9 @@ const COUNTERS: u32 = 1 << 22;
 /// A lower share of failures says nothing about a situation.
 const LEAST_RISK: f32 = 0.2;
 
+/// The chance in a hundred for the riskiest. Only those that run can show that the risk is lower.
+const LEAST_ADMITTED: usize = 35;
+
 pub(super) struct Counts {
     counters: Vec<Counter>,
     pub triggers: Triggers,
@@ -56,7 +59,7 @@ impl Counts {
     /// bug, the less often.
     pub(super) fn admit_unrehearsed(&mut self, dice: &mut Dice<'_>, features: &Features) -> bool {
         let trust = (1.0 - self.triggers.risk(features).min(0.5)).powf(3.0 * self.wariness);
-        let is_admitted = dice.percent((100.0 * trust).ceil() as usize);
+        let is_admitted = dice.percent(LEAST_ADMITTED.max((100.0 * trust) as usize));
         if is_admitted {
             self.triggers.add_chosen(features);
         }
@@ -120,6 +123,6 @@ mod tests {
             (0..200).filter(|_| counts.admit_unrehearsed(dice, &[feature].into())).count()
         };
         assert_eq!(admitted(Feature::Parent), 200);
-        assert!((1..60).contains(&admitted(Feature::Move)));
+        assert!((40..100).contains(&admitted(Feature::Move)));
     }
 }

@@ -147,6 +147,12 @@ pub(super) fn read(
         let member = &mut batch.members[served.member];
         member.said.plan.extend(course.changes(&name, served, &member.prior, reading));
     }
+    // A destroy may pass over a resource under its new parent, and delete it under the old one.
+    for plan in batch.members.iter_mut().map(|member| &mut member.said.plan) {
+        let is_delete = |one: &&Change| one.action == Action::Delete && !one.deposed;
+        let deleted = plan.iter().filter(is_delete).map(|one| one.name.clone()).collect_vec();
+        plan.retain(|one| one.action != Action::Same || !deleted.contains(&one.name));
+    }
     log
 }
 
