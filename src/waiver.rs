@@ -159,6 +159,7 @@ waivers! {
     NothingToImport: All, "there is no object to import", terraform "plugin/framework/resources/import";
     AlreadyManaged: Terraform, "the import's address is taken", terraform "cli/import/usage";
     DuplicateSetElement: Sdk, "a set has one element twice", terraform "plugin/framework/handling-data/types/set";
+    IgnoredValueConflicts: Pulumi, "an ignored value is checked with the new ones, and conflicts", pulumi "concepts/resources/options/ignorechanges/";
     IgnoredPathIsRefused: Pulumi, "this release refuses an ignored path that state lacks", pulumi "concepts/resources/options/ignorechanges/";
     MoveOutsideTargets: Terraform, "a move lies outside the targets", terraform "cli/commands/plan#resource-targeting";
     NeedsMoreTargets: Pulumi, "a target needs something outside the targets", pulumi "guides/basics/targeted-updates/";

@@ -3,7 +3,8 @@
 use super::{Expected, Forecast, Situation};
 use crate::cloud::{ASKED_FAILURE, INJECTED, NO_SUCH_OBJECT};
 use crate::scenario::{
-    Command, Extent, FORBIDDEN, Feature, Path, Reference, Resource, Role, Type, Value, address,
+    Command, Declared, Extent, FORBIDDEN, Feature, Path, Reference, Resource, Role, Type, Value,
+    address,
 };
 use crate::trace::{Action, INTERRUPTED, Instance};
 use crate::waiver::Waiver;
@@ -115,6 +116,14 @@ impl Situation<'_> {
             itertools::iproduct!(olds, &one.ignore_changes)
                 .any(|(old, path)| !old.has_way_to(path) || path.has_wildcard())
         };
+        let keeps_conflict = |one: &Resource| {
+            forecast.resources.get(&one.name).is_some_and(|Expected { block, kept, .. }| {
+                let given = block.fields().into_iter().flatten().filter(|(name, own)| {
+                    own.is(Declared::ConflictsWith) && !kept.field(name).is_null()
+                });
+                !one.ignore_changes.is_empty() && given.count() > 1
+            })
+        };
         let imports_nothing = |one: &Resource| {
             let imports = (one.import && !step.command.destroys())
                 || (step.command == Command::Import && step.targets.contains(&one.name));
@@ -181,6 +190,10 @@ impl Situation<'_> {
                 !self.traits.features.contains(&Feature::IgnoreMissing)
                     && self.layout().managed().any(ignores_inside),
                 (Waiver::IgnoredPathIsRefused, &["cannot ignore changes"]),
+            ),
+            (
+                !self.traits.binding_plan && self.layout().managed().any(keeps_conflict),
+                (Waiver::IgnoredValueConflicts, &["Conflicting configuration arguments"]),
             ),
             (is_moving, (Waiver::MoveOutsideTargets, &["Moved resource instances excluded"])),
             (

@@ -249,7 +249,12 @@ impl Diff<'_> {
             let mut new = words(written)
                 .into_iter()
                 .filter(|word| planned.contains(word) && !old.contains(word));
-            let lost = new.find(|word| !printed.contains(&format!("\"{word}\"")));
+            // A text of several lines gets a diff of lines, which has no quotes.
+            let had_lines = prior
+                .field(name)
+                .any(&mut |part| part.as_str().is_some_and(|it| it.contains('\n')));
+            let quote = if had_lines { "" } else { "\"" };
+            let lost = new.find(|word| !printed.contains(&format!("{quote}{word}{quote}")));
             if let Some(word) = lost.filter(|_| !written.any(&mut |part| part.is_derived())) {
                 let violation = self.run.violation(
                     &self.resource.name,

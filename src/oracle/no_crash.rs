@@ -171,6 +171,27 @@ mod tests {
     }
 
     #[test]
+    fn pulumi_may_refuse_a_conflict_only_with_a_value_that_it_keeps() {
+        let old = json!({"name": "a", "type": "thing", "values": {"note": "x"}});
+        let new = json!({"name": "a", "type": "thing", "values": {"size": 1}, "ignore_changes": ["note"]});
+        let mut run = Fixture::run(json!([{"resources": [old]}, {"resources": [new]}]));
+        for name in ["note", "size"] {
+            let attributes = &mut run.scenario.schemas.get_mut("thing").unwrap().attributes;
+            attributes
+                .get_mut(name)
+                .unwrap()
+                .declared
+                .insert(crate::scenario::Declared::ConflictsWith);
+        }
+        run.traits.binding_plan = false;
+        run.trace[1].said.failure =
+            Some(Failure::new(FailureKind::Error, "Conflicting configuration arguments", ""));
+        run.assert_exempts(&RULE, Waiver::IgnoredValueConflicts);
+        run.scenario.steps[1].resources[0].ignore_changes.clear();
+        run.assert_fails(&RULE, "error: Conflicting configuration arguments");
+    }
+
+    #[test]
     fn each_of_pulumis_refusals_needs_its_ground() {
         let refusing = |summary: &str, values| {
             let config = json!([{"name": "a", "type": "thing", "values": values}]);
