@@ -369,6 +369,7 @@ mod tests {
             let mut run =
                 Fixture::run(json!([{"resources": config("x")}, {"resources": config("y")}]));
             (run.traits.has_no_null, run.trace[1].said.plan[0].after) = (true, None);
+            run.trace[1].said.plan[0].causes = None;
             run.trace[1].said.plan[0].shown =
                 Some(["note", shown].map(|path| path.parse().unwrap()).into());
             run
