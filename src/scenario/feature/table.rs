@@ -428,7 +428,8 @@ features! {
     Concurrent: Structure, PULUMI, In::Scenario(|all| all.concurrent), topic: Incidental;
     /// A resource, a read or a provider as a parent.
     Parent: Structure, PULUMI, In::Block(|own| own.parent.is_some());
-    NewParent: Structure, PULUMI, In::Edit(|old, new| old.parent != new.parent), needs: &[Parent];
+    NewParent: Structure, PULUMI, In::Edit(|old, new| old.parent != new.parent), needs: &[Parent],
+        topic: Request;
     ExplicitProvider: Structure, PULUMI, In::Block(|own| own.role == Role::Provider);
     /// A setting of an explicit provider whose change replaces it.
     ProviderRegion: Structure, PULUMI, In::Block(|own| !own.region.is_null()),
