@@ -99,7 +99,6 @@ impl Campaign<'_> {
         let progress = Progress {
             schedule: schedule.peekable(),
             batches: self.batches()?,
-
             pace: Pace::new(
                 if chooses { SIMULATED_SCENARIO } else { ANY_SCENARIO }
                     * self.subjects.len() as u32,
