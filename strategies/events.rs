@@ -13,7 +13,8 @@ use crate::scenario::{
 impl History<'_, '_> {
     /// Names targets or exclusions, mostly among what this step changes.
     pub(super) fn narrow(&mut self, extent: Extent, previous: &Step) {
-        self.step.with_dependents = extent == Extent::TargetsAndDependents;
+        self.step.with_dependents =
+            matches!(extent, Extent::TargetsAndDependents | Extent::AllButWithDependents);
         if extent == Extent::Whole || self.step.invocation().extent != Extent::Whole {
             return;
         }
@@ -41,7 +42,7 @@ impl History<'_, '_> {
         let named = (0..self.dice.count(&[0, 5, 3, 1]))
             .filter_map(|_| self.dice.weighted(choices.clone()))
             .collect_vec();
-        if extent == Extent::AllBut {
+        if matches!(extent, Extent::AllBut | Extent::AllButWithDependents) {
             return self.step.excludes.extend(named);
         }
         self.step.targets.extend(named.into_iter().chain(self.step.replace.clone()));

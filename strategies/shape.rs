@@ -335,6 +335,9 @@ fn vary(dice: &mut Dice<'_>, StepOutline { invocation, activity }: &mut StepOutl
     let chance = if dice.has(Feature::TargetState) { 26 } else { 10 };
     invocation.extent = match dice.sometimes(&narrowing, chance).filter(|_| may_narrow) {
         Some(Feature::Target) => Extent::Targets,
+        Some(Feature::Exclude) if dice.uses(Feature::ExcludeDependents, 40) => {
+            Extent::AllButWithDependents
+        }
         Some(Feature::Exclude) => Extent::AllBut,
         Some(_) if invocation.command.only_refreshes() && !dice.has(Feature::RefreshDependents) => {
             Extent::Targets
@@ -363,5 +366,6 @@ fn draw_flags(dice: &mut Dice<'_>, StepOutline { invocation, activity }: &mut St
         exclude_protected: dice.uses(Feature::ExcludeProtected, 25),
         update_plan: dice.uses(Feature::UpdatePlan, 60),
         journal: dice.uses(Feature::Journal, 10),
+        policy_pack: dice.uses(Feature::PolicyPack, 15),
     };
 }

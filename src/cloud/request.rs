@@ -22,6 +22,9 @@ pub(crate) enum RequestKind {
         is_before: bool,
         write: Operation,
     },
+    /// A Pulumi policy's check of one resource, or of the whole stack. `whose` is an address.
+    Policy,
+    StackPolicy,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,7 +40,7 @@ pub(crate) struct Request {
     pub private: Option<String>,
     pub identity: Option<String>,
     pub write_only: Value,
-    /// The raw config that an SDK gave the provider with a write.
+    /// The raw config that an SDK gave the provider with a write, or the properties that a policy saw.
     pub config: Value,
     /// How many lines the ledger had when it came.
     pub after_calls: usize,

@@ -102,6 +102,7 @@ fn command(step: &Step) -> String {
         (step.flags.exclude_protected, "with --exclude-protected"),
         (step.flags.update_plan, "bound by --plan"),
         (step.flags.journal, "with state on a service"),
+        (step.flags.policy_pack, "with a policy pack that forbids nothing"),
         (step.interrupted, "with Ctrl-C during the first write"),
         (step.killed, "with kill -9 while it waits for the answer of a failing write"),
         (step.before_upgrade, "on the older engine"),

@@ -92,8 +92,8 @@ impl<'a> Situation<'a> {
                 () if !step.command.plans_config() || layout.instance(address).is_none() => {
                     Reach::Unsure
                 }
-                () if step.with_dependents => Reach::Unsure,
                 () if layout.needs(address).iter().any(is_excluded) => Reach::Out,
+                () if step.with_dependents => Reach::Unsure,
                 () => this
                     .reach_by_dependency(&name)
                     .map_or(Reach::Unsure, |is_tied| if is_tied { named } else { others }),

@@ -43,6 +43,7 @@ mod no_crash;
 mod no_leak;
 mod origin;
 mod plan_matches_apply;
+mod policies;
 mod printed_plan;
 mod provider_calls;
 mod raw_config;
@@ -193,6 +194,7 @@ const ALL: &[&dyn Oracle] = &[
     &dependency_order::RULE,
     &provider_calls::RULE,
     &hooks::RULE,
+    &policies::RULE,
     &history_independence::RULE,
     &matches_model::RULE,
     &stored_inputs::RULE,

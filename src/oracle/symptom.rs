@@ -235,9 +235,11 @@ symptoms! {
     ActionIsSkipped = "an action is not invoked",
     ActionUncalledFor = "an action is invoked uncalled for",
     ActionIsOutOfOrder = "an action is invoked on the wrong side of its write",
-    // hooks and stored-inputs
+    // hooks, policies, stored-inputs and raw-config
     HookIsSkipped = "the hook {} a {} does not run",
     HookUncalledFor = "a hook runs uncalled for",
+    PolicyIsSkipped = "a resource is written without its policy check",
+    StackPolicyMisses = "a policy on the stack does not see a resource",
     InputLosesMark = "a refresh stores a secret input as plain text",
     RawConfigHasMore = "the raw config has {} that the program leaves out",
     // printed-plan

@@ -23,6 +23,8 @@ pub(crate) struct Flags {
     /// State is kept by a service, so that the engine writes a journal too. Not with secrets: the
     /// engine compares the two by their ciphertexts, which differ each time.
     pub journal: bool,
+    /// `--policy-pack`, on a preview or an apply, with a pack that forbids nothing.
+    pub policy_pack: bool,
 }
 
 impl Scenario {
@@ -41,13 +43,15 @@ impl Scenario {
         let (asked, command) = (step.flags, step.command);
         let mut so_far = self.steps[..=index].iter().flat_map(|step| &step.resources);
         let has_delete_hooks = command.destroys() && so_far.any(|one| one.hooks);
-        let is_named = !step.targets.is_empty() || !step.excludes.is_empty();
         Flags {
             run_program: has_delete_hooks
                 || (asked.run_program && (step.refreshes() || command.destroys())),
             continue_on_error: asked.continue_on_error && command.writes(),
-            exclude_protected: asked.exclude_protected && command.destroys() && !is_named,
+            exclude_protected: asked.exclude_protected
+                && command.destroys()
+                && !step.has_named_extent(),
             update_plan: asked.update_plan && command == Command::SavedPlan,
+            policy_pack: asked.policy_pack && command.plans_config(),
             journal: asked.journal
                 && (command.writes() || command.only_refreshes())
                 && !self.has_secret_by(index),

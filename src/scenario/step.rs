@@ -136,6 +136,8 @@ pub enum Extent {
     TargetsAndDependents,
     /// All but what it excludes.
     AllBut,
+    /// All but what it excludes, and what needs that.
+    AllButWithDependents,
 }
 
 /// A change made to objects behind the engine's back. If there are none, nothing happens.
@@ -317,11 +319,17 @@ impl Step {
         }
     }
 
+    /// Whether it has targets or exclusions.
+    pub(crate) fn has_named_extent(&self) -> bool {
+        !self.targets.is_empty() || !self.excludes.is_empty()
+    }
+
     /// The command and options that steps must have in common to share an engine call.
     pub fn invocation(&self) -> Invocation {
         let extent = match (self.targets.is_empty(), self.excludes.is_empty()) {
             (false, _) if self.with_dependents => Extent::TargetsAndDependents,
             (false, _) => Extent::Targets,
+            (true, false) if self.with_dependents => Extent::AllButWithDependents,
             (true, false) => Extent::AllBut,
             (true, true) => Extent::Whole,
         };
@@ -351,7 +359,7 @@ impl Step {
     }
 
     pub(crate) fn is_whole(&self) -> bool {
-        self.targets.is_empty() && self.excludes.is_empty() && !self.flags.exclude_protected
+        !self.has_named_extent() && !self.flags.exclude_protected
     }
 
     /// Whether it is a state command that names nothing, and so does nothing.

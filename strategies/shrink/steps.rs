@@ -3,12 +3,13 @@
 use super::{Edits, Grain};
 use crate::scenario::{Command, Drift, Scenario, Step, address};
 
-pub(super) const FLAG_RESETS: [fn(&mut Step); 5] = [
+pub(super) const FLAG_RESETS: [fn(&mut Step); 6] = [
     |step| step.flags.run_program = false,
     |step| step.flags.continue_on_error = false,
     |step| step.flags.exclude_protected = false,
     |step| step.flags.update_plan = false,
     |step| step.flags.journal = false,
+    |step| step.flags.policy_pack = false,
 ];
 
 pub(super) fn propose(scenario: &Scenario, edits: &mut Edits) {

@@ -89,6 +89,9 @@ impl Variation<'_, '_> {
     pub(super) fn narrow(&mut self) {
         let ways = [(4, Feature::Target), (3, Feature::Exclude), (2, Feature::TargetDependents)];
         let extent = match self.dice.feature(&ways) {
+            Some(Feature::Exclude) if self.dice.uses(Feature::ExcludeDependents, 40) => {
+                Extent::AllButWithDependents
+            }
             Some(Feature::Exclude) => Extent::AllBut,
             Some(Feature::TargetDependents) => Extent::TargetsAndDependents,
             _ => Extent::Targets,

@@ -12,7 +12,7 @@ const OF_HCL: [&str; 5] =
     ["expressions", "mistakes", "ephemeral", "provider-calls", "printed-plan"];
 
 /// These take Pulumi, or an SDK's layer.
-const OF_PULUMI_OR_SDKS: [&str; 3] = ["hooks", "stored-inputs", "raw-config"];
+const OF_PULUMI_OR_SDKS: [&str; 4] = ["hooks", "policies", "stored-inputs", "raw-config"];
 
 /// These apply to few scenarios of the core language, or to none.
 const SELDOM_APPLIED: [&str; 3] = ["secrecy", "recovery", "equivalence"];

@@ -16,7 +16,7 @@ fn with_steps(steps: &Json) -> Sandbox {
 
 #[test]
 #[ignore = "builds Pulumi"]
-fn hooks_run_around_each_write_of_a_child_with_its_own_provider_on_the_journal() {
+fn hooks_and_policies_run_around_each_write_of_a_child_with_its_own_provider_on_the_journal() {
     let config = |note| {
         json!([
             {"name": "v", "role": "provider"},
@@ -25,13 +25,14 @@ fn hooks_run_around_each_write_of_a_child_with_its_own_provider_on_the_journal()
         ])
     };
     let flags = json!({"journal": true, "run_program": true});
+    let checked = json!({"journal": true, "policy_pack": true});
     let sandbox = with_steps(&json!([
-        {"flags": flags, "resources": config("x")},
+        {"flags": checked, "resources": config("x")},
         {"flags": flags, "resources": config("y")},
         {"flags": flags, "command": "destroy", "resources": config("y")},
     ]));
     sandbox.run(&format!("replay s.json --fresh {PULUMI}")).exits(0);
-    for oracle in ["hooks", "dependency-order", "no-leak"] {
+    for oracle in ["hooks", "policies", "dependency-order", "no-leak"] {
         assert_eq!(sandbox.report()["oracles"][oracle]["checked"], 1, "{oracle}");
     }
     sandbox.assert_tidy();

@@ -328,6 +328,7 @@ fn of_step(step: &Step, name: &str) -> BTreeSet<Circumstance> {
         (step.flags.exclude_protected, Feature::ExcludeProtected),
         (step.flags.update_plan, Feature::UpdatePlan),
         (step.flags.journal, Feature::Journal),
+        (step.flags.policy_pack, Feature::PolicyPack),
     ];
     let options =
         options.into_iter().filter(|(holds, _)| *holds).map(|(_, one)| Circumstance::Has(one));

@@ -69,11 +69,13 @@ pub(crate) fn commands(step: &Step, args: &[String], named: &[String]) -> Vec<Ve
             (!is_preview, "--yes"),
             (!is_preview, "--skip-preview"),
             (step.refresh && *verb != "refresh", "--refresh"),
-            (step.with_dependents, "--target-dependents"),
+            (step.with_dependents && step.excludes.is_empty(), "--target-dependents"),
+            (step.with_dependents && !step.excludes.is_empty(), "--exclude-dependents"),
             (flags.run_program, "--run-program"),
             (flags.continue_on_error && !is_preview, "--continue-on-error"),
             (flags.exclude_protected, "--exclude-protected"),
             (flags.update_plan, &plan),
+            (flags.policy_pack, "--policy-pack=policy"),
         ];
         let options = args.iter().filter(|_| step.command.plans_config()).chain(named).cloned();
         switches

@@ -163,12 +163,27 @@ impl PulumiWorkspace {
             files::write(&folder.join(".pulumi/meta.yaml"), "version: 1\n")?;
             files::write(&checkpoint(folder, STACK), state::join(batch).to_string())?;
         }
+        if batch.invocation.flags.policy_pack {
+            self.prepare_policy_pack(folder)?;
+        }
         if batch.invocation.command == Command::StackMove
             && !checkpoint(folder, OTHER_STACK).exists()
         {
             files::write(&checkpoint(folder, OTHER_STACK), state::empty(OTHER_STACK).to_string())?;
         }
         Ok(())
+    }
+
+    /// The engine starts a plugin for the pack's runtime, and connects to the port that it prints.
+    fn prepare_policy_pack(&self, folder: &Path) -> Result<()> {
+        files::write(&folder.join("policy/PulumiPolicy.yaml"), "runtime: client\n")?;
+        let plugin = "plugins/analyzer-policy-client-v1.0.0/pulumi-analyzer-policy-client";
+        let script = format!("#!/bin/sh\necho {}\n", self.program.server.address.port());
+        files::write_executable(&self.home().join(plugin), script)
+    }
+
+    fn home(&self) -> PathBuf {
+        self.scratch.path().join("home")
     }
 
     fn call(
@@ -180,7 +195,7 @@ impl PulumiWorkspace {
     ) -> Result<Output> {
         let attached = format!("{PROVIDER}:{0},{SECOND_PACKAGE}:{0}", provider.port());
         let flags = batch.invocation.flags;
-        let home = self.scratch.path().join("home");
+        let home = self.home();
         fs::create_dir_all(&home).at(&home)?;
         let home = home.to_string_lossy();
         let mut env = vec![

@@ -167,4 +167,20 @@ messages! {
         10 secret_outputs: Vec<String> [string, repeated],
     }
     Got { 2 outputs: Struct [message, required], 3 result: i32 [int32], 4 is_unknown: bool [bool] }
+    PolicyPack { 1 name: String [string] }
+    Analyzed { 2 properties: Struct [message, required], 3 urn: String [string] }
+    AnalyzedStack { 1 resources: Vec<Analyzed> [message, repeated] }
+    Advice {
+        1 policy: String [string],
+        2 pack: String [string],
+        5 message: String [string],
+        8 urn: String [string],
+    }
+    Analysis { 2 all: Vec<Advice> [message, repeated] }
+    Remediation {
+        1 policy: String [string],
+        2 pack: String [string],
+        5 properties: Struct [message, required],
+    }
+    Remediated { 1 all: Vec<Remediation> [message, repeated] }
 }

@@ -5,6 +5,7 @@ mod callbacks;
 mod messages;
 mod names;
 pub(crate) mod package;
+mod policy;
 pub(crate) mod program;
 pub(crate) mod property;
 pub(crate) mod provider;

@@ -12,8 +12,8 @@ use tonic::Status;
 
 use super::registration::Registrar;
 use super::{
-    HeldUrns, Names, SECOND_PACKAGE, STACK_TYPE, bridged, callbacks, messages as wire, property,
-    stack_name,
+    HeldUrns, Names, SECOND_PACKAGE, STACK_TYPE, bridged, callbacks, messages as wire, policy,
+    property, stack_name,
 };
 use crate::cloud::{ASKED_FAILURE, Operation, SharedCloud};
 use crate::error::Result;
@@ -84,7 +84,7 @@ impl Program {
                 }),
                 "GetRequiredPlugins" => grpc::answer(message, |()| Ok(source.plugins())),
                 "GetPluginInfo" | "Cancel" => Ok(Bytes::new()),
-                _ => Err(Status::unimplemented(method)),
+                _ => policy::dispatch(method, message, |kind| source.cloud_of(kind)),
             };
             Box::pin(std::future::ready(reply))
         }))?;

@@ -269,10 +269,13 @@ features! {
         needs: &[IgnoreKey, IgnoreIndex];
     Exclude: Structure, [NEVER, 9, 158], In::Step(|step| !step.excludes.is_empty()), topic: Request,
         cost: 5;
-    TargetDependents: Structure, PULUMI, In::Step(|step| step.with_dependents), needs: &[Target];
+    TargetDependents: Structure, PULUMI,
+        In::Step(|step| step.with_dependents && step.excludes.is_empty()), needs: &[Target];
+    ExcludeDependents: Structure, [NEVER, NEVER, 158],
+        In::Step(|step| step.with_dependents && !step.excludes.is_empty()), needs: &[Exclude];
     /// `--target-dependents` on a refresh.
     RefreshDependents: Structure, [NEVER, NEVER, 158],
-        In::Step(|step| step.with_dependents && step.command.only_refreshes()),
+        In::Step(|step| step.with_dependents && step.excludes.is_empty() && step.command.only_refreshes()),
         needs: &[RefreshOnly, Target, TargetState, TargetDependents];
     /// A target of a destroy or a refresh, or one that the config no longer declares.
     TargetState: Structure, ALL, In::Step(usage::targets_state), needs: &[Target],
@@ -412,6 +415,7 @@ features! {
         needs: &[SavedPlan], topic: Request;
     /// State on a service, where the engine holds its journal's replay equal to its snapshot.
     Journal: Structure, [NEVER, NEVER, 205], In::Step(|step| step.flags.journal), topic: Request;
+    PolicyPack: Structure, PULUMI, In::Step(|step| step.flags.policy_pack), topic: Request;
     /// `state move` to another stack, and back.
     StackMove: Structure, [NEVER, NEVER, 126], In::Commands(&[Command::StackMove]), topic: Request;
     /// `stack export`, then `stack import`.
