@@ -66,7 +66,7 @@ pub(super) fn mentions(scenario: &mut Scenario, index: usize, schemas: &Schemas)
     for named in [&mut step.targets, &mut step.excludes] {
         named.retain(|one| scenario.check_target(old, one).is_ok());
     }
-    step.with_dependents &= step.has_named_extent();
+    step.with_dependents &= step.can_reach_dependents();
     step.interrupted &= step.command.writes();
     step.replace = old
         .replace

@@ -319,6 +319,11 @@ impl Step {
         }
     }
 
+    /// `pulumi destroy` has no `--exclude-dependents`.
+    pub(crate) fn can_reach_dependents(&self) -> bool {
+        !self.targets.is_empty() || (!self.excludes.is_empty() && !self.command.destroys())
+    }
+
     /// Whether it has targets or exclusions.
     pub(crate) fn has_named_extent(&self) -> bool {
         !self.targets.is_empty() || !self.excludes.is_empty()

@@ -92,8 +92,8 @@ impl Scenario {
         ensure(step.targets.is_empty() || step.excludes.is_empty(), || {
             "it has `targets` and `excludes`; keep one".into()
         })?;
-        ensure(!step.with_dependents || step.has_named_extent(), || {
-            "`with_dependents` goes with `targets` or `excludes`; remove it".into()
+        ensure(!step.with_dependents || step.can_reach_dependents(), || {
+            "`with_dependents` goes with `targets`, or with `excludes` outside a destroy; remove it".into()
         })?;
         ensure(!step.interrupted || step.command.writes(), || {
             "only an apply or a destroy is interrupted; remove `interrupted`".into()
