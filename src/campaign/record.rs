@@ -253,12 +253,12 @@ impl<'a> Campaign<'a> {
             .filter(|(_, control)| control.identity().is_control_for(&finding.subject))
         {
             if control.can_run(&finding.scenario) && !finding.violation.is_of_presentation() {
-                let judged =
-                    Executor::new(self.controls).judge_alone(SubjectPair::of(at), trial)?;
-                found.extend(
-                    shows_on(finding, &judged, false)
-                        .map(|shows| (control.identity().clone(), shows)),
-                );
+                let (mut executor, mut shows) = (Executor::new(self.controls), None);
+                for _ in 0..finding.reproduces.attempts().min(MAX_RUNS_ELSEWHERE) {
+                    let judged = executor.judge_alone(SubjectPair::of(at), trial)?;
+                    shows = shows.max(shows_on(finding, &judged, false));
+                }
+                found.extend(shows.map(|shows| (control.identity().clone(), shows)));
             }
         }
         Ok(found)

@@ -57,6 +57,13 @@ pub(super) fn features(scenario: &Scenario, unwanted: &Features) -> Option<Scena
     let is_edit = |feature: &&Feature| matches!(feature.descriptor().usage, Usage::Edit(_));
     unwanted.iter().sorted_by_key(is_edit).for_each(|feature| take_out(&mut rest, *feature));
     repair::scenario(&mut rest);
+    // A repair brings such a change back if the setting names what the earlier step lacks.
+    for feature in rest.features().intersection(unwanted).filter(|one| one.can_be_trigger()) {
+        if let Usage::Edit(uses) = feature.descriptor().usage {
+            without_changed_settings(&mut rest, uses);
+            repair::scenario(&mut rest);
+        }
+    }
     (!rest.steps.is_empty() && rest.validate().is_ok()).then_some(rest)
 }
 
@@ -269,6 +276,25 @@ fn without_edits(scenario: &mut Scenario, uses: fn(&Resource, &Resource) -> bool
             };
             let whole = |old: &mut Resource| old.clone_from(&new);
             reset(old, [&settings as &dyn Fn(&mut Resource), &whole], |old| uses(old, &new));
+        }
+    }
+}
+
+/// Where a block's edit uses the feature, the block loses that setting in every step.
+fn without_changed_settings(scenario: &mut Scenario, uses: fn(&Resource, &Resource) -> bool) {
+    for (before, after) in scenario.steps.clone().iter().tuple_windows() {
+        for new in &after.resources {
+            let Some(old) = before.resource(&new.name).filter(|old| uses(old, new)) else {
+                continue;
+            };
+            let changed = resources::SETTINGS.into_iter().find(|(_, copy)| {
+                let mut alike = old.clone();
+                copy(&mut alike, new);
+                !uses(&alike, new)
+            });
+            let Some((_, copy)) = changed else { continue };
+            let versions = scenario.resources_mut().filter(|one| one.name == new.name);
+            versions.for_each(|one| copy(one, &Resource::default()));
         }
     }
 }

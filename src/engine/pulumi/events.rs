@@ -1,9 +1,10 @@
 //! Reads the event log.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use crate::trace::CORRUPT_SNAPSHOT;
 use itertools::Itertools;
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
@@ -14,7 +15,15 @@ use crate::plugin::pulumi::bridged::path_from_pulumi;
 use crate::plugin::pulumi::parse_urn;
 use crate::plugin::{Catalogue, Served};
 use crate::scenario::{ID, Path, Value};
-use crate::trace::{Action, Change, Event, Failure, FailureKind, State};
+use crate::trace::{Action, CORRUPT_SNAPSHOT, Change, Event, Failure, FailureKind, State};
+
+/// What the bridge puts before the error of a write. Without it, an engine's bug has one symptom on
+/// every layer.
+static BRIDGED_WRITE: LazyLock<Regex> = LazyLock::new(|| {
+    crate::regex(
+        r"^1 error occurred: \* (creating|updating|deleting) urn:.*?: 1 error occurred: \* ",
+    )
+});
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -107,6 +116,7 @@ pub(super) fn read(
             line.diagnostic_event.filter(|diagnostic| diagnostic.severity == "error")
         {
             let summary = crate::unwrapped(error.message.trim_start_matches("error: "));
+            let summary = BRIDGED_WRITE.replace(&summary, "");
             if let Some((failure, named)) = corrupt_snapshot(&error.message) {
                 log.stray = log.stray.or(batch.blame(failure, named));
                 continue;
@@ -324,6 +334,19 @@ mod tests {
         let reading = Reading { is_preview: false, is_plan: true, runs_program: false };
         let said = observe(|catalogue, batch| drop(read(&log, reading, catalogue, batch)));
         assert_eq!((said.drift.len(), said.events.len()), (2, 0));
+    }
+
+    #[test]
+    fn the_bridges_wrapping_is_no_part_of_a_writes_error() {
+        let urn = urn("sim:index:sim_thing", "a");
+        let message =
+            format!("1 error occurred:\n\t* updating {urn}: 1 error occurred:\n\t* gone\n");
+        let log = lines(
+            &json!([{"diagnosticEvent": {"urn": urn, "message": message, "severity": "error"}}]),
+        );
+        let reading = Reading { is_preview: false, is_plan: true, runs_program: false };
+        let said = observe(|catalogue, batch| drop(read(&log, reading, catalogue, batch)));
+        assert_eq!(said.failure.unwrap().summary, "gone");
     }
 
     proptest! {

@@ -93,7 +93,8 @@ impl Scenario {
             "it has `targets` and `excludes`; keep one".into()
         })?;
         ensure(!step.with_dependents || step.can_reach_dependents(), || {
-            "`with_dependents` goes with `targets`, or with `excludes` outside a destroy; remove it".into()
+            "`with_dependents` goes with `targets`, or with `excludes` outside a destroy; remove it"
+                .into()
         })?;
         ensure(!step.interrupted || step.command.writes(), || {
             "only an apply or a destroy is interrupted; remove `interrupted`".into()
