@@ -94,7 +94,13 @@ impl Judged {
         let key = |violation: &&Violation| (rank(violation), !violation.is_like(favourite));
         let is_same_sort =
             |one: &&Violation| one.is_of_presentation() == favourite.is_of_presentation();
-        self.violations().filter(is_same_sort).min_by_key(key).unwrap_or(favourite)
+        // A pervasive violation is the cause of no other, not even of a minor one.
+        let may_be_cause = |one: &&Violation| favourite.is_pervasive || !one.is_pervasive;
+        self.violations()
+            .filter(is_same_sort)
+            .filter(may_be_cause)
+            .min_by_key(key)
+            .unwrap_or(favourite)
     }
 
     pub(crate) fn find(&self, target: &Violation) -> Option<&Violation> {
