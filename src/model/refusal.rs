@@ -297,9 +297,10 @@ impl Situation<'_> {
             ],
         );
         let (is_refused, refusal): (_, Refusal) = match step.command {
-            Command::Import => {
-                (held().any(is_named), (Waiver::AlreadyManaged, &["already managed"]))
-            }
+            Command::Import => (
+                held().any(is_named),
+                (Waiver::AlreadyManaged, &["already managed", "already exists"]),
+            ),
             Command::Taint => (!held().any(is_current), absent),
             Command::StateRemove if has_child() => (
                 true,
@@ -354,9 +355,12 @@ impl Situation<'_> {
                 || one.deleted_with.is_some();
             !one.is_managed() && is_tied && near.contains(&address::declared(&one.name))
         });
+        // Every provider is a target, named or not.
+        let has_tied_provider = (self.layout().instances.iter())
+            .any(|one| one.role == Role::Provider && !one.dependencies().is_empty());
         step.invocation().extent != Extent::Whole
             && !self.traits.targets_dependencies
-            && (is_unlisted_near || forecast.resources.iter().any(reaches))
+            && (is_unlisted_near || has_tied_provider || forecast.resources.iter().any(reaches))
     }
 
     pub(super) fn obstacle(&self, forecast: &Forecast) -> Option<(&'static str, String)> {

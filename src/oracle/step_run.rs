@@ -268,7 +268,10 @@ impl<'a> StepRun<'a> {
                     .current(other)
                     .is_some_and(|other| !self.record.said.state.tracks(&other.id))
         };
-        let declared = self.layout.instance(name).filter(|_| self.step.command.applies());
+        let declared = self
+            .layout
+            .instance(name)
+            .filter(|_| self.step.command.applies() || self.step.flags.run_program);
         let mut removals = self.step.removed.iter().filter(|_| self.step.command.writes());
         let is_forgotten = self
             .forecast

@@ -40,7 +40,7 @@ fn hooks_and_policies_run_around_each_write_of_a_child_with_its_own_provider_on_
 
 #[test]
 #[ignore = "builds Pulumi"]
-fn a_new_urn_under_run_program_and_a_kill_during_a_create_raise_no_alarm() {
+fn what_pulumi_does_by_design_raises_no_alarm() {
     let thing = |name| json!({"name": name, "type": "thing", "ignore_changes": ["zone"]});
     let (first, flags) =
         (json!({"resources": [thing("a"), thing("b")]}), json!({"run_program": true}));
@@ -49,6 +49,9 @@ fn a_new_urn_under_run_program_and_a_kill_during_a_create_raise_no_alarm() {
     let histories = [
         json!([first, {"command": "destroy", "flags": flags, "drift": [{"delete": {"resource": "b"}}], "resources": [thing("b"), child]}]),
         json!([first, {"command": "refresh-only", "flags": flags, "drift": drift, "moved": [{"from": "a", "to": "c"}], "resources": [thing("c"), thing("b")]}]),
+        json!([first, {"command": "import", "targets": ["b"], "resources": [thing("a"), thing("b")]}]),
+        json!([first, {"command": "destroy", "flags": flags, "resources": [{"name": "a", "type": "thing", "retain_on_delete": true}]}]),
+        json!([{"targets": ["b"], "resources": [thing("a"), {"name": "g", "role": "provider", "depends_on": ["a"]}, thing("b")]}]),
         json!([{"killed": true, "faults": [{"resource": "a", "operation": "create", "takes_effect": true}], "resources": [thing("a")]}]),
     ];
     for steps in histories {

@@ -8,7 +8,7 @@ use super::circumstance::{Circumstance, Encounter};
 use super::rehearsal::Rehearsed;
 use super::situation::hash;
 use crate::model::Expected;
-use crate::scenario::{Difference, Feature, Resource, Step, Type, Value, address};
+use crate::scenario::{Command, Difference, Feature, Resource, Step, Type, Value, address};
 use crate::trace::Action;
 
 /// A setting that state and config disagree on, when the object goes.
@@ -92,7 +92,8 @@ fn of_values(step: &Step, declared: &Resource, expected: &Expected) -> Vec<(u32,
         (!drift.is_null_against_empty()).then(|| (hash(how), IGNORED_DRIFT))
     };
     let only_edit = prior.differences(kept).into_iter().exactly_one().ok();
-    let only_edit = only_edit.filter(|edit| edit.right.is_known());
+    // Only in a preview does every engine's diff meet an unknown.
+    let only_edit = only_edit.filter(|edit| edit.right.is_known() || step.command == Command::Plan);
     let transition = only_edit.map(|edit| (hash((transition(&edit, block), action)), TRANSITION));
     held.values.differences(prior).iter().filter_map(ignored_drift).chain(transition).collect()
 }
@@ -103,12 +104,13 @@ fn transition(edit: &Difference<'_>, block: &Type) -> u32 {
     let collection = block.at(&edit.path).filter(|kind| kind.element().is_some());
     let holder = edit.path.split_last().and_then(|(parent, _)| block.at(&parent));
     let is_in_map = matches!(holder, Some(Type::Map(_)));
-    hash((
+    let shape = hash((
         [edit.left, edit.right].map(emptiness),
         collection
             .map(|kind| (std::mem::discriminant(kind), kind.element() == Some(&Type::String))),
         is_in_map,
-    ))
+    ));
+    if edit.right.is_known() { shape } else { hash((shape, &Value::Unknown)) }
 }
 
 /// `ends` are a dependent and its dependency.

@@ -312,7 +312,11 @@ impl PulumiWorkspace {
             }
             let has_summary = plans && !step.flags.exclude_protected;
             if !output.succeeded() || (has_summary && !log.summed_up) {
-                let said = output.stderr.lines().find_map(|line| line.strip_prefix("error: "));
+                // An import has no event log, and prints a resource's error among its diagnostics.
+                let printed = output.stdout.lines().map(str::trim_start);
+                let said = (output.stderr.lines())
+                    .chain(printed.filter(|line| !plans && line.contains("urn:")))
+                    .find_map(|line| line.strip_prefix("error: "));
                 let refusal =
                     said.map(|line| Failure::new(FailureKind::Error, line, &output.stderr));
                 let cause =
