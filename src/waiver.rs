@@ -157,7 +157,7 @@ waivers! {
     ImportIsReplaced: Pulumi, "an imported resource cannot be replaced", pulumi "concepts/resources/options/import/";
     ImportDiffers: Pulumi, "this release refuses an import whose inputs differ", pulumi "concepts/resources/options/import/";
     NothingToImport: All, "there is no object to import", terraform "plugin/framework/resources/import";
-    AlreadyManaged: Terraform, "the import's address is taken", terraform "cli/import/usage";
+    AlreadyManaged: All, "the import's address is taken", terraform "cli/import/usage";
     DuplicateSetElement: Sdk, "a set has one element twice", terraform "plugin/framework/handling-data/types/set";
     IgnoredValueConflicts: Pulumi, "an ignored value is checked with the new ones, and conflicts", pulumi "concepts/resources/options/ignorechanges/";
     IgnoredPathIsRefused: Pulumi, "this release refuses an ignored path that state lacks", pulumi "concepts/resources/options/ignorechanges/";

@@ -18,6 +18,8 @@ const GUARDED_REPLACEMENT: f32 = 250.0;
 const IGNORED_DRIFT: f32 = 300.0;
 /// One edit of a value, between null, zero and anything else.
 const TRANSITION: f32 = 120.0;
+/// The same to a value that is not known yet. The first such has to pay for an engine call.
+const UNKNOWN_TRANSITION: f32 = 30.0 * TRANSITION;
 /// What is done to a dependency is the only reason to replace its dependent.
 const CAUSED_REPLACEMENT: f32 = 200.0;
 /// A dependency that a command may delete though its targets or exclusions name neither end.
@@ -49,7 +51,8 @@ pub(super) fn of(
     if one.is_judged {
         all.extend(of_lifecycle(step, one));
         let factor = if detail == Detail::ValuesFirst { VALUES_FIRST } else { 1.0 };
-        let values = own.layout.instance(name).map(|declared| of_values(step, declared, expected));
+        let values =
+            own.layout.instance(name).map(|declared| of_values(step, declared, expected, detail));
         all.extend(values.into_iter().flatten().map(|(id, worth)| (id, factor * worth)));
     }
     let stored = expected.instance.iter().flat_map(|held| &held.needs);
@@ -82,7 +85,12 @@ fn of_lifecycle(step: &Step, one: &Encounter) -> impl Iterator<Item = (u32, f32)
     })
 }
 
-fn of_values(step: &Step, declared: &Resource, expected: &Expected) -> Vec<(u32, f32)> {
+fn of_values(
+    step: &Step,
+    declared: &Resource,
+    expected: &Expected,
+    detail: Detail,
+) -> Vec<(u32, f32)> {
     let Expected { action, block, prior, kept, instance, .. } = expected;
     let Some(held) = instance.as_ref().filter(|_| !prior.is_null()) else { return Vec::new() };
     let ignored_drift = |drift: &Difference<'_>| {
@@ -92,9 +100,16 @@ fn of_values(step: &Step, declared: &Resource, expected: &Expected) -> Vec<(u32,
         (!drift.is_null_against_empty()).then(|| (hash(how), IGNORED_DRIFT))
     };
     let only_edit = prior.differences(kept).into_iter().exactly_one().ok();
-    // Only in a preview does every engine's diff meet an unknown.
-    let only_edit = only_edit.filter(|edit| edit.right.is_known() || step.command == Command::Plan);
-    let transition = only_edit.map(|edit| (hash((transition(&edit, block), action)), TRANSITION));
+    let transition = only_edit.and_then(|edit| {
+        let id = hash((transition(&edit, block), action));
+        // Only in a preview does the bridge's diff meet an unknown.
+        let is_previewed = detail == Detail::ValuesFirst && step.command == Command::Plan;
+        match edit.right.is_known() {
+            true => Some((id, TRANSITION)),
+            false => is_previewed
+                .then(|| (hash((id, edit.right == &Value::Unknown)), UNKNOWN_TRANSITION)),
+        }
+    });
     held.values.differences(prior).iter().filter_map(ignored_drift).chain(transition).collect()
 }
 
@@ -104,13 +119,12 @@ fn transition(edit: &Difference<'_>, block: &Type) -> u32 {
     let collection = block.at(&edit.path).filter(|kind| kind.element().is_some());
     let holder = edit.path.split_last().and_then(|(parent, _)| block.at(&parent));
     let is_in_map = matches!(holder, Some(Type::Map(_)));
-    let shape = hash((
+    hash((
         [edit.left, edit.right].map(emptiness),
         collection
             .map(|kind| (std::mem::discriminant(kind), kind.element() == Some(&Type::String))),
         is_in_map,
-    ));
-    if edit.right.is_known() { shape } else { hash((shape, &Value::Unknown)) }
+    ))
 }
 
 /// `ends` are a dependent and its dependency.
