@@ -33,7 +33,12 @@ fn mistake_without(record: &Json, server: Option<&Server>) -> Option<String> {
         .iter()
         .filter(|seen| seen["status"] != "fixed")
         .map(|seen| &seen["subject"]);
-    let subject = failing.max_by_key(|subject| is_at_hand(subject)).unwrap();
+    // A merge adds the other form's subject, which may lack a feature of this scenario.
+    let forms = all.iter().filter(|(_, other)| other["same_as"] == record["id"]);
+    let merged = forms.flat_map(|(_, form)| sightings(form)).map(|seen| &seen["subject"]);
+    let merged = merged.filter(|subject| subject["layer"].is_string()).collect_vec();
+    let subject =
+        failing.max_by_key(|subject| (is_at_hand(subject), !merged.contains(subject))).unwrap();
     let mut flags = flags(subject);
     if let Some(end) = flags.find(" --config") {
         let example = |file| sandbox.read(project("examples/postgresql").join(file));
