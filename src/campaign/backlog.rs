@@ -46,6 +46,28 @@ impl Backlog {
         self.waiting.len() + self.claimed.len()
     }
 
+    /// Adds `raw` and returns true, unless one that `is_alike` is there. If that is still waiting,
+    /// the cheaper of the two stays.
+    pub(super) fn add_unless(
+        &mut self,
+        raw: RawFinding,
+        is_alike: impl Fn(&RawFinding, &RawFinding) -> bool,
+    ) -> bool {
+        if self.claimed.iter().any(|(other, _)| is_alike(other, &raw)) {
+            return false;
+        }
+        let cost = |one: &RawFinding| (one.slowness, one.bulk);
+        match self.waiting.iter_mut().find(|other| is_alike(other, &raw)) {
+            Some(other) if cost(&raw) < cost(other) && is_alike(&raw, other) => *other = raw,
+            Some(_) => {}
+            None => {
+                self.waiting.push(raw);
+                return true;
+            }
+        }
+        false
+    }
+
     /// Takes the gravest violation that is ready, with others that can share its calls. If no more
     /// violations are coming, none waits for company.
     pub(super) fn take(
@@ -94,12 +116,13 @@ impl Backlog {
                 true => 2 * SCREENING_SIZE,
                 // These mostly stop after a round or two, as repeats.
                 false if likeness == Likeness::Screened => 2 * raw.packing.violations,
+                false if raw.is_slight() => 3 * raw.packing.violations,
                 false => raw.packing.violations,
             };
             let fits = work.as_ref().is_none_or(|work| {
                 let first = &work.raws[0];
-                (first.pair, first.is_fragile(), work.is_screening)
-                    == (raw.pair, raw.is_fragile(), is_screening)
+                (first.pair, first.is_fragile(), first.slowness, work.is_screening)
+                    == (raw.pair, raw.is_fragile(), raw.slowness, is_screening)
                     && work.raws.len() < room
             });
             if fits && !must_wait && (may_screen || !is_screening) {

@@ -40,6 +40,8 @@ pub(crate) enum Event<'a> {
         time: Duration,
         is_searching: bool,
     },
+    /// A real provider's violation has been seen for the first time, and waits to be shrunk.
+    Sighted(&'a Scenario, &'a Violation),
     /// This many violations are not settled yet.
     Backlog(usize),
     /// This many violations through the bridge have turned out to be the SDK's.

@@ -254,11 +254,16 @@ impl<'a> Executor<'a> {
         };
         let (own, mut traces) = (&self.subjects[subject], Vec::new());
         let traits = own.traits();
-        let largest =
-            scenarios.iter().flat_map(|one| &one.steps).map(|step| step.resources.len()).max();
-        let at_once =
-            traits.max_objects.map_or(usize::MAX, |room| room / largest.unwrap_or(1).max(1));
-        for part in scenarios.chunks(at_once.max(1)) {
+        let mut rest = scenarios;
+        while !rest.is_empty() {
+            let objects =
+                |part: &[&Scenario]| part.iter().map(|one| one.most_objects()).sum::<usize>();
+            let fitting = |room| {
+                (1..=rest.len()).take_while(|count| objects(&rest[..*count]) <= room).count()
+            };
+            let part;
+            (part, rest) = rest.split_at(traits.max_objects.map_or(rest.len(), fitting).max(1));
+            workspace.reserve(objects(part))?;
             traces.extend(pack::run(
                 workspace.as_mut(),
                 &*own.target,

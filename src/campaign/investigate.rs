@@ -11,7 +11,7 @@ use crate::engine::Tuning;
 use crate::error::Result;
 use crate::finding::Suspect;
 use crate::finding::{Finding, Rate};
-use crate::oracle::{self, Oracle, Violation, Witness};
+use crate::oracle::{self, Oracle, Violation};
 use crate::scenario::{Feature, Scenario};
 use crate::strategies::shrink::{
     bulk, stand_ins_for_pack, unguarded, with_flag_of_pack, with_flags_of_pack,
@@ -175,7 +175,11 @@ impl<'a> Investigator<'_, 'a> {
         &mut self,
         shrunk: &[(RawFinding, Shrinker<'a>)],
     ) -> Result<Vec<Option<Finding>>> {
-        let runs = |raw: &RawFinding| if raw.violation.takes_time_limit() { 1 } else { 1 + COPIES };
+        let runs = |raw: &RawFinding| match () {
+            () if raw.violation.takes_time_limit() => 1,
+            () if raw.is_slight() => 2,
+            () => COPIES - 1,
+        };
         let trials = shrunk.iter().flat_map(|(raw, one)| {
             (0..runs(raw)).map(|_| Trial { scenario: &one.best, oracles: self.oracles })
         });
@@ -192,10 +196,9 @@ impl<'a> Investigator<'_, 'a> {
             // A value that differs between the copies is random, even though the survey's sample
             // creates did not reveal that.
             let is_steady = reproduces.is_certain()
-                && failing.iter().map(|(_, found)| &found.actual).all_equal();
-            let (judged, violation) = *failing
-                .first()
-                .filter(|(_, found)| is_steady || found.witness != Some(Witness::Remembers))?;
+                && failing.iter().map(|(_, found)| (&found.expected, &found.actual)).all_equal();
+            let (judged, violation) =
+                *failing.first().filter(|(_, found)| is_steady || !found.compares_two_runs())?;
             Some(Finding {
                 reproduces,
                 ..self.finding(shrinker.best.clone(), judged.clone(), violation.clone())

@@ -4,6 +4,7 @@ mod backlog;
 mod baseline;
 mod baseline_cache;
 pub(crate) mod bisect;
+mod causes;
 mod changes;
 mod check;
 mod choice;
@@ -95,6 +96,7 @@ pub(crate) struct Memory {
     observations: Mutex<Observations>,
     repeats: Mutex<Repeats>,
     differences: Mutex<Differences>,
+    traced: Mutex<Vec<causes::Traced>>,
     sdk_symptoms: Mutex<sdk::SdkSymptoms>,
 }
 

@@ -72,6 +72,12 @@ impl Pace {
         self.packs.iter().copied().max_by_key(|(_, time)| *time)
     }
 
+    /// How long before the end a search whose packs differ in length starts its last one.
+    pub(super) fn closing_time(&self, deadline: Deadline) -> Duration {
+        let quickest = self.packs.iter().map(|(_, time)| *time).min().unwrap_or_default();
+        (quickest + QUICK_SHRINK).min(deadline.budget / 4)
+    }
+
     /// How many scenarios a job can still check in one pack, with `left` to go, and leave time to
     /// settle its share of the `backlog` and to shrink one new violation.
     pub(super) fn affordable(&self, deadline: Deadline, left: Duration, backlog: usize) -> usize {

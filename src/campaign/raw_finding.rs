@@ -40,6 +40,8 @@ pub(super) struct RawFinding {
     /// Roughly what it costs to run that part.
     pub bulk: usize,
     pub packing: Packing,
+    /// Its scenario's class of speed.
+    pub slowness: u32,
     /// Whether it is a finding even if it never shows again.
     pub is_proof: bool,
     /// The regressions whose triggers, by themselves, did not make it fail.
@@ -75,6 +77,7 @@ impl RawFinding {
             evidence,
             violation: violation.clone(),
             stands_for: Vec::new(),
+            slowness: subject.target.slowness(&scenario),
             scenario,
             features: part.features(),
             bulk: shrink::bulk(&part),
@@ -139,6 +142,11 @@ impl RawFinding {
     /// scenarios in those calls to run again.
     pub(super) fn is_fragile(&self) -> bool {
         self.violation.oracle == oracle::CRASH && !self.packing.is_isolated
+    }
+
+    /// Whether it is a real provider's minor violation, which is worth only a guess at its cause.
+    pub(super) fn is_slight(&self) -> bool {
+        self.packing.is_isolated && self.violation.severity == oracle::Severity::Minor
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {

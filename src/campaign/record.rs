@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::executor::{Executor, Judged, SubjectPair, Trial};
 use super::identify::{Identified, WitnessRun};
 use super::investigate::Investigator;
+use super::raw_finding::RawFinding;
 use super::{Campaign, Event};
 use crate::engine::{Identity, Tuning};
 use crate::error::Result;
@@ -43,7 +44,7 @@ impl<'a> Campaign<'a> {
                 }
                 heads.into_iter().next()
             }
-            None => None,
+            None => self.with_same_cause(investigator.pair.subject, &finding),
         };
         let id = self.remember(investigator.pair, &finding, head.as_deref())?;
         drop(filing);
@@ -109,6 +110,10 @@ impl<'a> Campaign<'a> {
         let shown = self.witness(investigator, head)?.finding().unwrap_or_else(|| variant.clone());
         let standing = self.standing(head, variant)?;
         self.write_up(investigator, &standing, shown)?;
+        self.publish_variant(&standing, id, variant)
+    }
+
+    fn publish_variant(&self, standing: &Standing, id: &str, variant: &Finding) -> Result<()> {
         let mut files =
             finding::write_up(variant, &Standing { id: id.to_owned(), ..standing.clone() }, false)?;
         self.store().file(id, &mut files)?;
@@ -121,9 +126,14 @@ impl<'a> Campaign<'a> {
     }
 
     /// Files a new finding with no further engine call.
-    pub(super) fn record_unshrunk(&self, finding: Finding) -> Result<()> {
-        let id = self.store().remember(&finding, None)?;
+    pub(super) fn record_unshrunk(&self, raw: &RawFinding, finding: Finding) -> Result<()> {
+        let head = self.with_same_cause(raw.pair.subject, &finding);
+        let id = self.store().remember(&finding, head.as_deref())?;
+        self.note_traced(raw, &id, &finding)?;
         let standing = self.standing(&id, &finding)?;
+        if head.is_some() {
+            return self.publish_variant(&standing, &id, &finding);
+        }
         self.see(&standing, &finding, false)?;
         self.publish(&standing, &finding, finding::write_up(&finding, &standing, false)?)
     }

@@ -23,7 +23,7 @@ use crate::locked;
 
 use crate::scenario::Scenario;
 use crate::strategies::{PackSeed, Steering};
-use crate::target::{ScenarioSource, Subject};
+use crate::target::{ScenarioSource, Subject, Supply};
 use crate::trace::Evidence::Prediction;
 
 /// Past this many unsettled violations, a job waits for the others rather than add more.
@@ -59,6 +59,8 @@ struct Progress {
     batches: Vec<RegressionBatch>,
     pace: Pace,
     busy_jobs: usize,
+    settling_jobs: usize,
+    learning_shown: Option<Instant>,
     /// A job has ended early, so the others should stop.
     has_failed: bool,
 }
@@ -104,6 +106,8 @@ impl Campaign<'_> {
                     * self.subjects.len() as u32,
             ),
             busy_jobs: 0,
+            settling_jobs: 0,
+            learning_shown: Some(Instant::now()),
             has_failed: false,
         };
         let guide = guide.filter(|_| chooses);
@@ -145,9 +149,15 @@ impl<'a> Search<'_, 'a> {
         let strays = campaign.stray_panics();
         let backlog = &mut *campaign.backlog();
         backlog.waiting.extend(strays);
+        let supply = self.source.supply();
         let affordable = match campaign.deadline {
             _ if backlog.len() >= MAX_BACKLOG || progress.schedule.peek().is_none() => 0,
             None => usize::MAX,
+            Some(deadline) if supply.is_some() => {
+                let is_closing =
+                    Instant::now() + progress.pace.closing_time(deadline) > deadline.end;
+                if supply == Some(Supply::Ready) && !is_closing { usize::MAX } else { 0 }
+            }
             Some(deadline) => {
                 let left = deadline.end.saturating_duration_since(Instant::now());
                 progress.pace.affordable(deadline, left, backlog.len().div_ceil(self.jobs))
@@ -155,9 +165,17 @@ impl<'a> Search<'_, 'a> {
         };
         let may_wait = affordable >= WORTH_WAITING_FOR
             && progress.schedule.peek().is_some_and(|next| next.seed.size <= LARGE_PACK);
+        // A real provider may have more findings than there is time to shrink, so the search keeps
+        // most of the jobs.
+        let may_settle = supply.is_none()
+            || (!campaign.is_time_up()
+                && (affordable == 0 || progress.settling_jobs < self.jobs.div_ceil(4)));
         let task = if let Some(batch) = progress.batches.pop() {
             Task::Recheck(batch)
-        } else if let Some(work) = backlog.take(|raw| campaign.likeness(raw), may_wait) {
+        } else if may_settle
+            && let Some(work) = backlog.take(|raw| campaign.likeness(raw), may_wait)
+        {
+            progress.settling_jobs += 1;
             Task::Settle(work)
         } else if let Some(taken) =
             self.take_differences(backlog.waiting.is_empty(), affordable > 0)
@@ -167,7 +185,11 @@ impl<'a> Search<'_, 'a> {
             let seed = PackSeed { size: plan.seed.size.min(affordable), ..plan.seed };
             Task::Check(PackPlan { seed, ..plan })
         } else {
-            return if progress.busy_jobs > 0 { Task::Wait } else { Task::Stop };
+            return if progress.busy_jobs > 0 || supply == Some(Supply::Later) {
+                Task::Wait
+            } else {
+                Task::Stop
+            };
         };
         progress.busy_jobs += 1;
         task
@@ -197,6 +219,7 @@ impl<'a> Search<'_, 'a> {
                 Task::Check(plan) => self.check(&mut executor, plan),
                 Task::Wait => {
                     std::thread::sleep(Duration::from_millis(50));
+                    self.show_learning()?;
                     continue;
                 }
                 Task::Stop => break,
@@ -216,6 +239,7 @@ impl<'a> Search<'_, 'a> {
     /// long the pack that it cut off had run.
     fn cut_short(&self, error: Error, is_recheck: bool, pack: Option<Duration>) -> Result<()> {
         let usual = self.progress().pace.slowest_pack().map(|(_, time)| time);
+        let usual = usual.filter(|_| self.source.supply().is_none());
         let doubt = match pack.zip(usual) {
             _ if error != Error::OutOfTime
                 || self.campaign.fails_fast && self.campaign.listener.has_failure() =>
@@ -235,8 +259,20 @@ impl<'a> Search<'_, 'a> {
         let (started, count, is_screening) = (Instant::now(), work.raws.len(), work.is_screening);
         self.show_backlog()?;
         self.campaign.settle(executor, work)?;
+        self.progress().settling_jobs -= 1;
         self.progress().pace.note_work(count, is_screening, started.elapsed());
         self.show_backlog()
+    }
+
+    fn show_learning(&self) -> Result<()> {
+        let is_due = |shown: &mut Instant| shown.elapsed() > Duration::from_secs(1);
+        if self.source.supply().is_some()
+            && self.progress().learning_shown.take_if(is_due).is_some()
+        {
+            self.campaign.listener.notify(Event::Reached(self.source.reach()))?;
+            self.progress().learning_shown = Some(Instant::now());
+        }
+        Ok(())
     }
 
     fn show_backlog(&self) -> Result<()> {
@@ -325,7 +361,7 @@ impl<'a> Search<'_, 'a> {
             }
         }
         let raws = self.campaign.without_sdks(executor, raws)?;
-        self.campaign.backlog().waiting.extend(raws);
+        self.campaign.enqueue(raws)?;
         self.campaign.compare_with_baselines(
             executor,
             &scenarios,

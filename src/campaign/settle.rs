@@ -127,6 +127,7 @@ impl<'a> Campaign<'a> {
                 Ruling::SameBug => {
                     let witness = self.witness(investigator, &suspect.id)?.finding();
                     let shown = witness.unwrap_or_else(|| investigator.as_it_is(&reduced()));
+                    self.note_traced(raw, &suspect.id, &shown)?;
                     self.record_repeat(investigator, &suspect.id, shown, &raw.scenario)?;
                     confirmed.push(Attributed {
                         raw,
@@ -211,7 +212,8 @@ impl<'a> Campaign<'a> {
         }
         let (needs, is_renamed) =
             (finding.fingerprint().features, !finding.violation.is_akin_to(&raw.violation));
-        let id = self.record(investigator, finding)?;
+        let id = self.record(investigator, finding.clone())?;
+        self.note_traced(raw, &id, &finding)?;
         if is_renamed {
             locked(&self.memory.observations)
                 .consequences
@@ -358,7 +360,9 @@ impl<'a> Campaign<'a> {
     fn leave_unsettled(&self, raw: &RawFinding) -> Result<()> {
         let (pair, subject) = (raw.pair, self.subjects[raw.pair.subject].identity());
         // A panic or a leak needs no more runs to be a finding, unless a record or a baseline could have it.
-        if raw.violation.is_self_evident()
+        // On a real provider, a slow type may leave no time for another run.
+        let stands_as_seen = raw.violation.is_self_evident() || raw.packing.is_isolated;
+        if stands_as_seen
             && self.subjects[pair.subject].baseline.is_none()
             && !self
                 .suspects(raw)
@@ -368,7 +372,7 @@ impl<'a> Campaign<'a> {
             let executor = &mut Executor::new(self.subjects);
             let investigator = &mut self.investigator(executor, SubjectPair::of(pair.subject));
             let finding = investigator.as_it_is(raw);
-            return self.record_unshrunk(finding);
+            return self.record_unshrunk(raw, finding);
         }
         self.listener.notify(Event::Loose(Loose::Unsettled, subject, &raw.scenario, &raw.violation))
     }

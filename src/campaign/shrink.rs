@@ -99,7 +99,10 @@ impl<'a> Shrinker<'a> {
             was_hurried: false,
             is_alone: false,
             // Each candidate that hangs would take the whole time limit.
-            only_guesses: violation.takes_time_limit(),
+            only_guesses: violation.takes_time_limit()
+                || (violation.code.at.is_some()
+                    && (violation.severity == oracle::Severity::Minor
+                        || violation.cause.is_some())),
             violation: violation.clone(),
             oracle: [oracle::of(violation)?],
             strategy,

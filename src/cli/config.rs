@@ -24,7 +24,7 @@ use crate::oracle::{self, Oracle};
 use crate::report::console;
 use crate::scenario::{Feature, Features};
 use crate::strategies::Aim;
-use crate::target::provider::{ProviderOptions, Settings};
+use crate::target::provider::{Jobs, ProviderOptions, Settings};
 use crate::target::{Setup, Subject, Unimplemented};
 use crate::{credentials, files, parsing};
 
@@ -246,7 +246,7 @@ impl Config {
     }
 
     pub(super) fn prepare(&self, flags: &SubjectArgs, recipes: &[Recipe]) -> Result<Vec<Subject>> {
-        self.prepare_for(flags, recipes, 1)
+        self.prepare_for(flags, recipes, self.chosen_jobs(None))
     }
 
     /// Prepares the subjects. A real provider's `max_objects` is divided among `jobs`.
@@ -254,7 +254,7 @@ impl Config {
         &self,
         flags: &SubjectArgs,
         recipes: &[Recipe],
-        jobs: usize,
+        jobs: Jobs,
     ) -> Result<Vec<Subject>> {
         let prepare = |recipe: &Recipe| {
             let recipe = &self.with_credentials(flags, recipe);
@@ -275,22 +275,23 @@ impl Config {
         Ok(subjects)
     }
 
-    pub(super) fn options(&self, flags: &SubjectArgs, jobs: usize) -> Result<ProviderOptions> {
+    pub(super) fn options(&self, flags: &SubjectArgs) -> Result<ProviderOptions> {
         let recipe = Recipe { env: self.assigned_env(flags), ..Recipe::of(DEFAULT_ENGINE) };
-        self.options_for(flags, &self.with_credentials(flags, &recipe), jobs)
+        self.options_for(flags, &self.with_credentials(flags, &recipe), self.chosen_jobs(None))
     }
 
     fn options_for(
         &self,
         flags: &SubjectArgs,
         recipe: &Recipe,
-        jobs: usize,
+        jobs: Jobs,
     ) -> Result<ProviderOptions> {
         Ok(ProviderOptions {
             settings: self.provider.clone(),
             allows_real_objects: flags.allow_real_objects,
             call_limit: flags.call_timeout.or(self.call_timeout),
             jobs,
+            notice: Some(console::warn),
             env: recipe.variables()?,
             private_names: recipe.private_names().into_iter().map(str::to_owned).collect(),
         })
@@ -300,6 +301,11 @@ impl Config {
     /// every JSON reader.
     pub(super) fn seed(&self, flags: &BudgetArgs) -> u64 {
         flags.seed.or(self.seed).unwrap_or_else(|| RandomState::new().hash_one(0) % 1_000_000_000)
+    }
+
+    pub(super) fn chosen_jobs(&self, flag: Option<NonZeroU16>) -> Jobs {
+        let count = self.jobs(flag);
+        if flag.or(self.jobs).is_some() { Jobs::Chosen(count) } else { Jobs::Cores(count) }
     }
 
     pub(super) fn jobs(&self, flag: Option<NonZeroU16>) -> usize {

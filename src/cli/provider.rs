@@ -34,6 +34,7 @@ pub(super) fn provider(config: &Config, args: &ProviderArgs) -> Result<Exit> {
     if args.dry_run {
         return dry_run(config, &spec, args);
     }
+    console::progress(std::time::Duration::ZERO, "reading the provider's schema");
     let mut search = args.search.clone();
     search.subjects.provider = Some(spec);
     run::run(config, &search, &Default::default(), &Default::default())
@@ -52,10 +53,12 @@ fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<
         schema: None,
         aim: Default::default(),
         seed,
-        may_adapt: false,
+        shard: (0, 1),
+        deadline: None,
+        is_fresh: true,
         warn: console::warn,
     };
-    let options = config.options(&args.search.subjects, 1)?;
+    let options = config.options(&args.search.subjects)?;
     let validated = provider::dry_run(spec, &options, &config.installer(), &scope)?;
     for scenario in validated.iter().filter_map(|(_, _, fullest)| fullest.as_ref()) {
         let writer = Writer {
@@ -79,7 +82,7 @@ fn dry_run(config: &Config, spec: &ProviderSpec, args: &ProviderArgs) -> Result<
 }
 
 fn clean_up(config: &Config, only: Option<&ProviderSpec>, flags: &SubjectArgs) -> Result<Exit> {
-    let cleanup = provider::clean_up(only, &config.options(flags, 1)?, &config.installer())?;
+    let cleanup = provider::clean_up(only, &config.options(flags)?, &config.installer())?;
     console::print(&format!(
         "Cleared {} that earlier runs left.",
         counted(cleanup.destroyed as u64, "object")

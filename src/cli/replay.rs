@@ -19,6 +19,7 @@ use crate::finding::{RECORD_FILE, Regression, Replay, SCENARIO_FILE, Status, Sto
 use crate::report::{OutFolder, Reporter, RunSettings, console};
 use crate::scenario::{Scenario, Schema};
 use crate::shell::command_line;
+use crate::target::provider::Jobs;
 use crate::trace::Failure;
 
 pub(super) struct Stored {
@@ -150,7 +151,7 @@ pub(super) fn replay(
     }
     let prepare = |subjects_for: &ReplaySubjects| {
         let own = subjects_for.recipes.as_ref().map_or_else(
-            || run::subjects(config, flags, 1),
+            || run::subjects(config, flags, Jobs::Chosen(1)),
             |named| config.prepare(flags, named),
         )?;
         // The peer may already be among the named subjects.
@@ -338,7 +339,8 @@ pub(super) fn provide(
     step: usize,
     args: &[String],
 ) -> Result<Exit> {
-    let (scenario, subjects) = (Scenario::load(scenario)?, run::subjects(config, flags, 1)?);
+    let (scenario, subjects) =
+        (Scenario::load(scenario)?, run::subjects(config, flags, Jobs::Chosen(1))?);
     let [subject] = subjects.as_slice() else {
         return Err(Error::Input("name one --engine".into()));
     };

@@ -26,7 +26,7 @@ use crate::report::{EarlierParity, OutFolder, Reporter, RunSettings, console, co
 use crate::scenario::{Feature, Scenario};
 use crate::shell::command_line;
 use crate::strategies::{Aim, PackSeed, Steering};
-use crate::target::provider::listing;
+use crate::target::provider::{Jobs, listing};
 use crate::target::{ScenarioSource, Scope, Subject};
 use crate::trace::Evidence;
 use crate::{files, locked};
@@ -40,7 +40,7 @@ pub(super) fn engines_on_path() -> Vec<Spec> {
 }
 
 /// The subjects that are named; else the engines on `PATH`; else OpenTofu.
-pub(super) fn subjects(config: &Config, flags: &SubjectArgs, jobs: usize) -> Result<Vec<Subject>> {
+pub(super) fn subjects(config: &Config, flags: &SubjectArgs, jobs: Jobs) -> Result<Vec<Subject>> {
     let mut otherwise = engines_on_path();
     if flags.provider.is_some() {
         // Use one engine, and not Pulumi: a provider's bugs are the same under any engine.
@@ -172,7 +172,7 @@ fn search(
     comparison: &BaselineArgs,
     changed: &ChangedCode,
     given: Vec<Scenario>,
-    subjects: impl FnOnce(usize) -> Result<Vec<Subject>>,
+    subjects: impl FnOnce(Jobs) -> Result<Vec<Subject>>,
 ) -> Result<Exit> {
     let mut oracles = config.oracles(&output.oracles)?;
     let aim = config.aim(flags)?;
@@ -196,10 +196,8 @@ fn search(
     let budget =
         if given.is_empty() { config.budget(flags) } else { Budget::Cases(given.len() as u64) };
     let seed = config.seed(flags);
-    // Each job must be allowed at least one object, so `max_objects` limits the jobs.
-    let room = config.provider.max_objects.filter(|_| subject_flags.provider.is_some());
-    let jobs = config.jobs(flags.jobs).min(room.map_or(usize::MAX, usize::from));
-    let subjects = &subjects(jobs)?;
+    let subjects = &subjects(config.chosen_jobs(flags.jobs))?;
+    let jobs = config.jobs(flags.jobs);
     if subject_flags.bridge.is_some() && subjects.iter().all(|one| one.identity().bridge.is_none())
     {
         return Err(Error::Input(
@@ -240,6 +238,7 @@ fn search(
         |one: &&Subject| (&one.traits().features - &aim.none_of).contains(&Feature::Expression);
     let functions =
         subjects.iter().rfind(evaluates).map(|one| one.engine.functions()).transpose()?;
+    let in_time = start_clock(time, spent);
     let scope = Scope {
         functions: functions.unwrap_or_default(),
         resources: &scope.resources,
@@ -247,10 +246,11 @@ fn search(
         schema,
         aim,
         seed,
-        may_adapt: cases.is_none(),
+        shard: flags.shard.map_or((0, 1), |shard| (shard.index - 1, shard.of)),
+        deadline: in_time.map(|deadline| deadline.end),
+        is_fresh: output.fresh,
         warn: console::warn,
     };
-    let in_time = start_clock(time, spent);
     let source = match given.is_empty() {
         true => Arc::clone(target).scenarios(scope),
         false => Ok(Box::new(given) as Box<dyn ScenarioSource>),
@@ -297,7 +297,13 @@ fn search(
     let schedule = || Schedule::new(seed, cases, flags.shard, pack);
     let guide =
         subject_flags.counters.as_ref().map(|counters| CodeGuide::new(subjects, counters, changed));
-    let outcome = campaign.search(schedule(), &*source, &corpus, guide.as_ref(), jobs);
+    let outcome = campaign.search(
+        schedule(),
+        &*source,
+        &corpus,
+        guide.as_ref(),
+        target.jobs().unwrap_or(jobs),
+    );
     drop((source, in_time));
     let saved = corpus_folder.iter().try_for_each(|folder| {
         // `merge` reads the copy.

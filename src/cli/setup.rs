@@ -136,9 +136,7 @@ pub(super) fn doctor(config: &Config) -> Exit {
         let outcome = match &spec {
             Spec::Builtin => Ok("built in".to_owned()),
             Spec::Binary(path) => locate(path)
-                .and_then(|binary| {
-                    identify(&binary, &config.options(&SubjectArgs::default(), 1)?.env)
-                })
+                .and_then(|binary| identify(&binary, &config.options(&SubjectArgs::default())?.env))
                 .map(|(family, version)| format!("{family} {version}")),
             Spec::Release(..) => match installed.iter().find(|(own, _)| *own == spec) {
                 None => Ok("will be installed on first use".to_owned()),

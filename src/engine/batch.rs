@@ -154,6 +154,10 @@ impl<'a> Batch<'a> {
         self.invocation.interrupted || self.invocation.killed || self.members.iter().any(is_slow)
     }
 
+    pub(crate) fn has_real_provider(&self) -> bool {
+        self.members.iter().any(|member| member.scenario.provider().is_some())
+    }
+
     /// Puts the writes of the members that have had dependencies behind one barrier.
     pub(crate) fn hold_writes(&self) {
         let barrier = Arc::new(WriteBarrier::default());

@@ -77,6 +77,12 @@ pub trait Workspace {
         false
     }
 
+    /// Waits until a pack may make so many objects.
+    #[doc(hidden)]
+    fn reserve(&mut self, _objects: usize) -> Result<()> {
+        Ok(())
+    }
+
     /// Clears away what a pack's scenarios have left, once they have all ended.
     fn tidy(&mut self) -> Result<()> {
         Ok(())

@@ -3,10 +3,13 @@
 
 use std::fmt::Write;
 
+use itertools::Itertools;
+
 use super::repro::{self, Reproduction};
 use super::{Finding, SCENARIO_FILE, standalone};
 use crate::engine::{ProviderSpec, pulumi};
 use crate::oracle::Witness;
+use crate::scenario::Drift;
 use crate::scenario::origin::importer_of;
 use crate::shell::quote;
 use crate::trace::{Action, FailureKind};
@@ -93,8 +96,17 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
         shown.commands = pulumi::language::commands(step, &finding.subject.args, &[]);
     }
     let upgrades = scenario.steps.iter().any(|step| step.before_upgrade);
-    let Some(witness) =
-        violation.witness.as_ref().filter(|_| !upgrades && !finding.subject.is_pulumi())
+    let origins = scenario.schemas.values().filter_map(|schema| schema.origin.as_ref());
+    let has_companion = !origins.map(|origin| &origin.provider).all_equal();
+    let is_edited = scenario
+        .steps
+        .iter()
+        .flat_map(|step| &step.drift)
+        .any(|one| !matches!(one, Drift::Delete { .. }));
+    let Some(witness) = violation
+        .witness
+        .as_ref()
+        .filter(|_| !(upgrades || has_companion || is_edited || finding.subject.is_pulumi()))
     else {
         return Reproduction {
             script: by_replay(finding),
@@ -174,7 +186,7 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
 }
 
 /// A script that calls `samestate replay`, for a finding that engine commands alone cannot show,
-/// such as one that needs `observe`, the bridge, or two releases of the provider.
+/// such as one that needs `observe`, an edit outside, the bridge, or two providers or releases.
 fn by_replay(finding: &Finding) -> String {
     let needs = "It makes real objects, and destroys them. Needs samestate, and its settings here or in $SAMESTATE_CONFIG.";
     let args = format!(

@@ -135,6 +135,7 @@ pub(crate) fn events(scenario: &Scenario, index: usize) -> Vec<String> {
             format!("in the cloud, {resource}.{attribute} becomes {value}")
         }
         Drift::Delete { resource } => format!("in the cloud, {resource} is deleted"),
+        Drift::Edit { resource } => format!("the settings' `edit` command changes {resource}"),
         Drift::DeleteDeposed { resource } => {
             format!("in the cloud, the deposed objects of {resource} are deleted")
         }

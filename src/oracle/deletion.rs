@@ -1,19 +1,20 @@
-use super::StepRun;
 use super::{Case, Symptom, Verdict, Witness};
 use crate::scenario::Drift;
-use crate::trace::{Action, FailureKind};
+use crate::trace::Action;
 
 rule! {
     /// An object that is deleted outside is noticed by the next plan, and made again by the next
     /// apply.
     ///
     /// It judges a real provider, and only a resource that has an object outside state: one that
-    /// `observe` sees, or one whose deletion the provider has noticed before.
+    /// `observe` sees, or one whose deletion the provider has noticed before. The provider may refuse
+    /// to make it again, as where a deleted name stays taken for a while.
     "deletion", Alone(check), needs: &[crate::trace::Evidence::ObservedObject]
 }
 
 fn check(case: &Case<'_>, verdict: &mut Verdict) {
-    let is_observed = case.trace.iter().any(|record| !record.after.is_empty());
+    let is_observed =
+        case.trace.iter().any(|record| record.after.keys().any(|id| record.said.state.tracks(id)));
     for run in case.successes().filter(|run| run.step.refresh && run.step.command.plans_config()) {
         let deleted = run.step.drift.iter().filter(|drift| matches!(drift, Drift::Delete { .. }));
         for name in deleted.map(Drift::resource).filter(|name| run.prior.current(name).is_some()) {
@@ -41,26 +42,13 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             let Some(next) = next.filter(|next| next.step.resources == run.step.resources) else {
                 continue;
             };
-            let actual = match &next.record.said.failure {
-                Some(failure)
-                    if failure.kind == FailureKind::Refusal && was_created(case, next) =>
-                {
-                    failure.summary.as_str()
-                }
-                None if is_observed && !next.record.after.contains_key(name) => "no object",
-                _ => continue,
-            };
-            verdict.violate(
-                next.violation(name, Symptom::NotMadeAgain).seeing("a new object", actual),
-            );
+            if next.succeeded() && is_observed && !next.record.after.contains_key(name) {
+                verdict.violate(
+                    next.violation(name, Symptom::NotMadeAgain).seeing("a new object", "no object"),
+                );
+            }
         }
     }
-}
-
-/// Whether the config of `run` is the one that first made the object. A provider may accept
-/// another as an update, and refuse it as a create.
-fn was_created(case: &Case<'_>, run: &StepRun<'_>) -> bool {
-    case.steps.first().is_some_and(|first| first.step.resources == run.step.resources)
 }
 
 #[cfg(test)]
@@ -80,6 +68,10 @@ mod tests {
         run.assert_passes(&RULE);
         run.trace[2].after.clear();
         run.assert_fails(&RULE, "it is not made again after its deletion");
+        let refusal =
+            crate::trace::Failure::new(crate::trace::FailureKind::Refusal, "the name is taken", "");
+        run.trace[2].said.failure = Some(refusal);
+        run.assert_passes(&RULE);
         run.trace[1].said.plan.clear();
         run.assert_fails(&RULE, "its deletion goes unnoticed");
     }

@@ -1,13 +1,15 @@
 use super::{Case, Symptom, Verdict, Violation, first_that_holds};
-use crate::scenario::Value;
-use crate::trace::Action;
+use crate::scenario::{Difference, Value};
+use crate::trace::{Action, Change};
 use crate::waiver::Waiver;
 
 rule! {
     /// An object that is imported, under the config that made it, plans no change.
     ///
     /// It judges a real provider. Allowed: an attribute that its author marks as invisible to
-    /// import, and a sensitive one that the import leaves empty.
+    /// import, and a sensitive one that the import leaves empty. It is a minor finding if the
+    /// import has no trace of a value, and an update in place writes it, since many settings, such as
+    /// `force_destroy`, exist only in state.
     "import", Alone(check), needs: &[crate::trace::Evidence::ObservedObject]
 }
 
@@ -43,9 +45,15 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                 let is_habit = origin.has_no_null
                     && difference.is_null_against_empty()
                     && change.action != Action::Replace;
-                let violation = match is_habit {
-                    true => Violation::of_value(run.index, name, "an import", &difference),
-                    false => run.violation(name, Symptom::ImportPlansChange),
+                let is_unset = origin.view.is_some()
+                    && change.action == Action::Update
+                    && has_no_trace_of(change, &difference);
+                let violation = match () {
+                    () if is_habit => {
+                        Violation::of_value(run.index, name, "an import", &difference)
+                    }
+                    () if is_unset => run.violation(name, Symptom::ImportLeavesUnset).minor(),
+                    () => run.violation(name, Symptom::ImportPlansChange),
                 };
                 verdict.violate_unless(
                     first_that_holds(excuses),
@@ -56,13 +64,24 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
     }
 }
 
+/// Whether the import left the attribute empty, and did not read its text into another one either.
+fn has_no_trace_of(change: &Change, difference: &Difference<'_>) -> bool {
+    let [Some(imported), Some(planned)] = [&change.before, &change.after] else { return false };
+    // A text that the config has twice says nothing of where the import has it from.
+    let is_elsewhere = |(name, value): (&String, &Value)| {
+        value == difference.right
+            && value.as_str().is_some_and(|text| !text.is_empty())
+            && planned.field(name) != value
+    };
+    difference.left.without_zeros().is_null() && !imported.entries().any(is_elsewhere)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
     use crate::oracle::fixture::{Fixture, note};
-    use crate::trace::Change;
 
     #[test]
     fn only_what_is_marked_may_differ_after_an_import() {
@@ -86,6 +105,27 @@ mod tests {
         run.assert_exempts(&RULE, Waiver::InvisibleToImport);
         run.trace[1].said.plan[0].after = values("x", 2);
         run.assert_fails(&RULE, "an import plans a change");
+    }
+
+    #[test]
+    fn a_value_that_is_not_read_at_all_is_minor_unless_it_forces_a_replacement() {
+        let config = json!([note("a", "x")]);
+        let mut run =
+            Fixture::run(json!([{"resources": config}, {"command": "plan", "resources": config}]))
+                .on_real_provider();
+        run.origin().view = Some(crate::scenario::origin::View::Import);
+        let mut severity = |imported, action| {
+            let [before, after] =
+                [imported, json!({"note": "x"})].map(|values| Some(Value::from_plain(&values)));
+            run.trace[1].said.plan =
+                vec![Change { imports: true, before, after, ..Change::new("a", action) }];
+            run.reported(&RULE).iter().map(|one| one.severity).min().unwrap()
+        };
+        use crate::oracle::Severity::{Major, Minor};
+        assert_eq!(severity(json!({}), Action::Update), Minor);
+        assert_eq!(severity(json!({}), Action::Replace), Major);
+        assert_eq!(severity(json!({"note": "y"}), Action::Update), Major);
+        assert_eq!(severity(json!({"zone": "x"}), Action::Update), Major);
     }
 
     #[test]

@@ -23,6 +23,7 @@ mod case;
 mod clean_refresh;
 mod convergence;
 mod create_before_destroy;
+mod data_source;
 mod deletion;
 mod dependency_order;
 mod diff_presentation;
@@ -42,6 +43,7 @@ mod mistakes;
 mod no_crash;
 mod no_leak;
 mod origin;
+mod outside_edit;
 mod plan_matches_apply;
 mod policies;
 mod printed_plan;
@@ -62,8 +64,8 @@ pub use case::{Case, Prediction};
 pub(crate) use no_crash::gist;
 pub(crate) use step_run::StepRun;
 pub(crate) use symptom::{Symptom, SymptomCode};
-pub(crate) use verdict::Witness;
 use verdict::first_that_holds;
+pub(crate) use verdict::{Cause, Witness};
 pub use verdict::{Severity, Verdict, Violation};
 
 use crate::error::{Error, Result, suggest};
@@ -179,6 +181,8 @@ const ALL: &[&dyn Oracle] = &[
     &upgrade::RULE,
     &import::RULE,
     &deletion::RULE,
+    &outside_edit::RULE,
+    &data_source::RULE,
     &secrecy::RULE,
     &ephemeral::RULE,
     &state_integrity::RULE,

@@ -252,6 +252,12 @@ symptoms! {
     UpgradePlans = "an upgrade plans {}",
     DeletionUnnoticed = "its deletion goes unnoticed",
     NotMadeAgain = "it is not made again after its deletion",
+    ImportLeavesUnset = "an import leaves a value unset, and plans an update to write it",
+    // outside-edit and data-source
+    EditUnnoticed = "an edit outside goes unnoticed",
+    EditNotMended = "an edit outside is not undone by the next apply",
+    DataSourceDisagrees = "its data source reads another value",
+    DataSourceLeavesUnset = "its data source leaves a value unset",
     // secrecy and state-integrity
     SecretPrinted = "a sensitive value is printed",
     MarkIsLost = "{} lacks a sensitive mark",
@@ -325,6 +331,8 @@ symptoms! {
     StateLacksRead = "state lacks a data source",
     StateMisrecords = "state does not record {} as configured",
     ComputedValueStays = "an Optional+Computed value stays after it is removed",
+    WriteIsLost = "a configured value does not reach the real object",
+    ValueLivesOn = "a removed value lives on in the real object",
     RemovedValueStays = "remove it, and its old value stays",
     StateDependsOnHistory = "state depends on history",
     ComputedDependsOnHistory = "a computed value depends on history",

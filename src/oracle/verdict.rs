@@ -135,6 +135,8 @@ pub struct Violation {
     /// An object is lost or left unwritten, or a secret is printed. Shrinking never trades such a
     /// violation for another.
     pub(crate) is_grave: bool,
+    /// On a real provider, a cause that it probably shares with violations on other attributes.
+    pub(crate) cause: Option<Cause>,
     pub(crate) witness: Option<Witness>,
     /// For a missing order, the block that has to be slow for it to show in every run.
     pub(crate) slow_block: Option<String>,
@@ -142,6 +144,16 @@ pub struct Violation {
     pub(crate) outputs: Vec<String>,
     /// For a difference between two subjects, the index of the other subject in the run.
     pub(crate) peer: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// SDKv2 does not tell null from empty.
+    NoNull,
+    /// The config has `""`, which the server or the provider takes for no value.
+    EmptyText,
+    /// The server changes the case of a text.
+    LetterCase,
 }
 
 /// How a violation shows in an engine's own output, for a reproduction that has no ledger.
@@ -262,6 +274,13 @@ impl Violation {
             || self.code.is(Symptom::RewriteDecidesOtherwise)
     }
 
+    /// Whether it compares a value with that of a fresh apply, so that a random one would give it too.
+    pub(crate) fn compares_two_runs(&self) -> bool {
+        self.witness == Some(Witness::Remembers)
+            || self.code.is(Symptom::WriteIsLost)
+            || self.code.is(Symptom::ValueLivesOn)
+    }
+
     /// Whether `other` has the same oracle and the same symptom.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         self.oracle == other.oracle && self.code == other.code
@@ -272,6 +291,13 @@ impl Violation {
         self.is_like(original)
             && self.severity <= original.severity
             && self.is_grave >= original.is_grave
+    }
+
+    /// Whether both are on a real provider, and tell the same story.
+    pub(crate) fn has_cause_of(&self, other: &Self) -> bool {
+        let shares_cause =
+            self.cause.is_some() && self.cause == other.cause && self.severity >= other.severity;
+        self.code.at.is_some() && (self.repeats(other) || shares_cause)
     }
 
     /// Whether one bug may well cause both, as when a wrong value is also a wrong plan.

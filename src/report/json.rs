@@ -135,6 +135,9 @@ pub(crate) struct Entry {
     pub oracle: String,
     pub also_violates: Vec<String>,
     pub severity: Severity,
+    /// Whether a real object is lost, left behind or left wrong, or a secret is printed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_grave: bool,
     /// The subject that it was first found on.
     pub subject: String,
     /// New if it is new on any subject.

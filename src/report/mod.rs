@@ -40,6 +40,8 @@ const SUMMARY_FILE: &str = "summary.md";
 const HTML_FILE: &str = "report.html";
 const FINDINGS: &str = "findings";
 const WAIVED: &str = "waived";
+/// The folder for the scenario in which each of a real provider's findings was first seen.
+const SIGHTED: &str = "seen";
 
 /// Where a finding's files are, below a report.
 pub(crate) fn folder_of(id: &str) -> String {

@@ -97,7 +97,7 @@ impl OutFolder {
         let path = files::resolve(path);
         let loose = Loose::VARIANTS.iter().map(ToString::to_string);
         loose
-            .chain([FINDINGS, WAIVED, super::changes::FOLDER].map(str::to_owned))
+            .chain([FINDINGS, WAIVED, super::SIGHTED, super::changes::FOLDER].map(str::to_owned))
             .any(|name| path.starts_with(files::resolve(&out.join(name))))
     }
 

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::json::LooseViolation;
 use super::json::{Digest, Report};
 use super::tally::{RunSettings, Tally};
-use super::{OutFolder, REPORT_FILE, WAIVED, code, console, summary};
+use super::{OutFolder, REPORT_FILE, SIGHTED, WAIVED, code, console, summary};
 use crate::campaign::Loose;
 use crate::campaign::{ChangedCode, Event, Listener};
 use crate::engine::Identity;
@@ -94,7 +94,14 @@ impl Reporter {
         };
         let scenarios = summary::counted(report.scenarios, "scenario");
         let findings = summary::findings(report);
-        console::progress(elapsed, &format!("{scenarios}, {rate} steps/s, {findings}{backlog}"));
+        let learning = match report.resources.values().filter(|one| one.is_learning).count() {
+            0 => String::new(),
+            count => format!(", learning {count} of {} types", report.resources.len()),
+        };
+        console::progress(
+            elapsed,
+            &format!("{scenarios}, {rate} steps/s, {findings}{backlog}{learning}"),
+        );
     }
 
     fn keep(
@@ -213,7 +220,16 @@ impl Listener for Reporter {
                 console::notice(&format!("{:>4.0}s  {}", self.seconds(), console::inert(&line)));
                 self.snapshot(progress).save(&self.out)?;
             }
-            Event::Reached(resources) => report.resources = resources,
+            Event::Reached(resources) => {
+                report.resources = resources;
+                self.show(progress);
+            }
+            Event::Sighted(scenario, violation) => {
+                let file = format!("{SIGHTED}/{}-{}.json", violation.oracle, Digest::of(scenario));
+                self.out.add_file(file.as_ref(), scenario.to_json().as_bytes())?;
+                let line = console::inert(&format!("seen once: {} ({file})", violation.symptom));
+                console::notice(&format!("{:>4.0}s  {line}", self.seconds()));
+            }
             Event::Spent { time, is_searching: true } => {
                 report.job_seconds.searching += time.as_secs_f64()
             }

@@ -96,7 +96,10 @@ impl Tally {
         };
         self.report.findings = written.map(judged).collect();
         self.groups.iter().for_each(|(id, head)| self.report.group(id, head));
-        self.report.findings.sort_by(|a, b| a.found_after_s.total_cmp(&b.found_after_s));
+        self.report.findings.sort_by(|a, b| {
+            let harm = |entry: &Entry| (entry.severity, !entry.is_grave);
+            harm(a).cmp(&harm(b)).then(a.found_after_s.total_cmp(&b.found_after_s))
+        });
         self.report.comparison.iter_mut().for_each(Comparison::grade_parity);
         self.coverage.write_into(&mut self.report);
         (self.report.usage, self.report.seconds) = (Usage::so_far(), seconds);
@@ -220,6 +223,7 @@ impl Tally {
             oracle: violation.oracle.to_owned(),
             also_violates: finding.also_violates(),
             severity: violation.severity,
+            is_grave: violation.is_grave,
             shows_on: [(subject.clone(), standing.status)].into(),
             subject,
             flags: finding.flags(),

@@ -1,6 +1,6 @@
 //! Resource types that belong to a real provider, and what is known of how they behave.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,14 @@ pub struct Origin {
     pub(crate) is_tangible: bool,
     /// The settings have an `observe` for it.
     pub(crate) is_observed: bool,
+    /// The settings have an `edit` for it.
+    pub(crate) is_edited: bool,
+    /// How its real object is looked at where there is no `observe`.
+    pub(crate) view: Option<View>,
+    /// For each part of its identity that an import must give, the attribute that has it.
+    pub(crate) identity: BTreeMap<String, String>,
+    /// The optional attributes of the smallest config that was created.
+    pub(crate) essential: BTreeSet<String>,
     /// Attributes, and keys of an observation, that differ between two creates of one config.
     pub(crate) random: BTreeSet<String>,
     /// Those that may change by themselves.
@@ -37,14 +45,40 @@ pub struct Origin {
     pub(crate) pinned: BTreeSet<String>,
 }
 
+/// A way to see a real object without trusting the engine's state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum View {
+    /// The files that its attributes name.
+    Files,
+    /// A new import.
+    Import,
+    /// The data source of the same name.
+    DataSource,
+    /// There is no other way, or no object outside state.
+    State,
+}
+
 impl Scenario {
     /// The real provider that the scenario is written for, if any.
     pub(crate) fn provider(&self) -> Option<&str> {
-        self.schemas.values().find_map(|schema| Some(schema.origin.as_ref()?.provider.as_str()))
+        let tested = self.tested().and_then(|own| self.schemas.get(&own.kind));
+        tested
+            .into_iter()
+            .chain(self.schemas.values())
+            .find_map(|schema| Some(schema.origin.as_ref()?.provider.as_str()))
     }
 
     pub(crate) fn origin_of(&self, address: &str) -> Option<&Origin> {
         self.schemas.get(self.kind_of(address)?)?.origin.as_ref()
+    }
+
+    /// The most objects that exist at once.
+    pub(crate) fn most_objects(&self) -> usize {
+        let objects = |own: &Resource| 1 + usize::from(own.create_before_destroy);
+        let each = self.steps.iter().map(|step| step.resources.iter().map(objects).sum());
+        each.max().unwrap_or(0)
     }
 
     /// The resource under test in a real provider's scenario. The resources before it are only its
@@ -57,6 +91,11 @@ impl Scenario {
 /// The name of a second block that imports the object of `name`, in a plan that is never applied.
 pub(crate) fn importer_of(name: &str) -> String {
     format!("{name}_imported")
+}
+
+/// The id under which a trace has what the type's data source read of the object of `name`.
+pub(crate) fn data_source_of(name: &str) -> String {
+    format!("data.{name}")
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -162,6 +162,12 @@ pub enum Drift {
         /// Whose object.
         resource: String,
     },
+    /// On a real provider, the `edit` command of the settings changes the object.
+    #[non_exhaustive]
+    Edit {
+        /// Whose object.
+        resource: String,
+    },
     /// The objects that were replaced and await their delete are deleted.
     #[non_exhaustive]
     DeleteDeposed {
@@ -174,6 +180,7 @@ impl Drift {
     pub(crate) fn resource(&self) -> &str {
         let (Self::Set { resource, .. }
         | Self::Delete { resource }
+        | Self::Edit { resource }
         | Self::DeleteDeposed { resource }) = self;
         resource
     }
@@ -181,6 +188,7 @@ impl Drift {
     pub(crate) fn resource_mut(&mut self) -> &mut String {
         let (Self::Set { resource, .. }
         | Self::Delete { resource }
+        | Self::Edit { resource }
         | Self::DeleteDeposed { resource }) = self;
         resource
     }

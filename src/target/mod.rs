@@ -16,7 +16,7 @@ pub(crate) use self::unimplemented::Unimplemented;
 pub use builder::SubjectBuilder;
 pub(crate) use provider::Leftover;
 pub(crate) use reach::Reach;
-pub(crate) use source::{ScenarioSource, Scope};
+pub(crate) use source::{ScenarioSource, Scope, Supply};
 pub(crate) use subject::Setup;
 pub use subject::Subject;
 
@@ -46,6 +46,16 @@ pub(crate) trait Target: Send + Sync {
     );
 
     fn shrinking(&self) -> &'static dyn Shrink;
+
+    /// How many jobs a search should have, if the target has a say in that.
+    fn jobs(&self) -> Option<usize> {
+        None
+    }
+
+    /// A scenario's class of speed. One of a higher class would hold up a pack of the lower.
+    fn slowness(&self, _scenario: &Scenario) -> u32 {
+        0
+    }
 
     fn packing(&self) -> Packing;
 

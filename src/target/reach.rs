@@ -11,6 +11,13 @@ pub(crate) struct Reach {
     pub created: u64,
     /// The scenarios that ended because the provider refused a config.
     pub discarded: u64,
+    /// How many attributes a config could set, at any depth.
+    #[serde(default)]
+    pub attributes: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commonest_refusal: Option<String>,
+    #[serde(skip)]
+    pub is_learning: bool,
     /// Each attribute that no applied config set, with the hint that would help.
     pub unexercised: BTreeMap<String, String>,
     pub hints: Vec<String>,

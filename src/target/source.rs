@@ -20,12 +20,30 @@ pub(crate) struct Scope<'a> {
     /// What expressions may call, besides HCL's syntax.
     pub functions: Vec<Signature>,
     pub seed: u64,
-    /// Whether later scenarios may depend on earlier results, which makes the run unrepeatable.
-    pub may_adapt: bool,
+    /// This run's shard, counting from 0, and how many there are.
+    pub shard: (u64, u64),
+    /// When a timed run ends. Only such a run adapts to its results, which makes it unrepeatable.
+    pub deadline: Option<std::time::Instant>,
+    /// Whether to ignore what earlier runs have learnt.
+    pub is_fresh: bool,
     pub warn: fn(&str),
 }
 
+/// Whether a source has scenarios that can end in time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Supply {
+    Ready,
+    /// It is still learning.
+    Later,
+    Spent,
+}
+
 pub(crate) trait ScenarioSource: Sync {
+    /// `None` if all its scenarios take about as long, so that the search can plan by itself.
+    fn supply(&self) -> Option<Supply> {
+        None
+    }
+
     /// `offers` has the features of each subject.
     fn generate(
         &self,

@@ -20,6 +20,10 @@ pub(crate) const INTERRUPTED: &str = "it was interrupted";
 /// The failure summary of a command that was ended early because it used no CPU.
 pub(crate) const IDLE: &str = "it stands still";
 
+/// The failure summary of a real provider's call that a search did not wait for.
+pub(crate) const UNANSWERED: &str =
+    "a call took far longer than is usual for its type, or was cut off";
+
 /// The summary of the error that Pulumi gives for a state that it has corrupted.
 pub(crate) const CORRUPT_SNAPSHOT: &str = "snapshot integrity failure";
 

@@ -42,8 +42,6 @@ impl ValuePool {
             let at = below(at, name);
             let given = example.map(|example| example.field(name)).filter(|given| !given.is_null());
             let is_wanted = if example.is_some() { given.is_some() } else { dice.percent(density) };
-            // If `name` were unset, the provider would choose one, which would lack our prefix.
-            let is_wanted = is_wanted || at == "name";
             if self.is_required(&at, attribute) || (is_wanted && self.is_optional(&at, attribute)) {
                 let value = given.and_then(|given| self.adopt(dice, &at, &attribute.kind, given));
                 let value = value.or_else(|| self.value(dice, &at, attribute, density));
@@ -72,41 +70,46 @@ impl ValuePool {
         }
     }
 
-    fn is_required(&self, at: &str, attribute: &Attribute) -> bool {
+    pub(super) fn is_required(&self, at: &str, attribute: &Attribute) -> bool {
         let has_minimum = self.remarks.get(at).is_some_and(|remarks| remarks.min_items > 0);
         attribute.mode == Mode::Required
             || has_minimum
             || self.pins.contains_key(at)
-            || self.own_name.as_deref() == Some(at)
+            || self.always_set.contains(at)
     }
 
-    fn is_optional(&self, at: &str, attribute: &Attribute) -> bool {
+    pub(super) fn is_optional(&self, at: &str, attribute: &Attribute) -> bool {
         attribute.mode != Mode::Computed
             && !self.excluded.contains(at)
             && !self.is_required(at, attribute)
     }
 
+    /// Whether every candidate of an attribute has been rejected.
+    pub(super) fn is_barren(&self, at: &str) -> bool {
+        self.learnt.choices.get(at).is_some_and(|all| all.iter().all(|choice| choice.weight() == 0))
+    }
+
     /// A value for an attribute. `None` for an optional scalar whose candidates were all rejected.
-    fn value(
+    pub(super) fn value(
         &self,
         dice: &mut Dice<'_>,
         at: &str,
         attribute: &Attribute,
         density: usize,
     ) -> Option<Value> {
-        let keeps_vanishing =
-            self.choices.get(at).is_some_and(|all| all.iter().all(|choice| choice.weight() == 0));
         let drawn = self
             .pins
             .get(at)
             .cloned()
             .unwrap_or_else(|| self.of_type(dice, at, &attribute.kind, density));
-        (!keeps_vanishing || self.is_required(at, attribute) || attribute.kind.element().is_some())
-            .then_some(drawn)
+        (!self.is_barren(at)
+            || self.is_required(at, attribute)
+            || attribute.kind.element().is_some())
+        .then_some(drawn)
     }
 
     fn of_type(&self, dice: &mut Dice<'_>, at: &str, kind: &Type, density: usize) -> Value {
-        let choices = self.choices.get(at).into_iter().flatten();
+        let choices = self.learnt.choices.get(at).into_iter().flatten();
         let is_whole = |value: &Value| {
             matches!(value, Value::List(_) | Value::Map(_))
                 == (kind.element().is_some() || kind.fields().is_some())
@@ -118,14 +121,11 @@ impl ValuePool {
         match (chosen, kind) {
             (Some(choice), _) => choice.value.clone(),
             (None, Type::Block(fields) | Type::Object(fields)) => {
-                self.block(dice, at, fields, density.max(40), None)
+                self.block(dice, at, fields, density.max(25), None)
             }
             (None, Type::List(of) | Type::Set(of) | Type::Map(of)) => {
                 let remarks = self.remarks.get(at).cloned().unwrap_or_default();
-                let is_barren = self
-                    .choices
-                    .get(at)
-                    .is_some_and(|all| all.iter().all(|choice| choice.weight() == 0));
+                let is_barren = self.is_barren(at);
                 let least = remarks.min_items.min(8).max(usize::from(kind.is_block()));
                 let most =
                     if is_barren { 0 } else { remarks.max_items.wrapping_sub(1).saturating_add(1) };
@@ -158,7 +158,7 @@ impl ValuePool {
     }
 
     /// Removes an attribute with this chance if it can be removed, and otherwise draws it anew.
-    fn toggle(
+    pub(super) fn toggle(
         &self,
         dice: &mut Dice<'_>,
         at: &str,
@@ -193,7 +193,7 @@ impl ValuePool {
         fields: &Fields,
         values: &mut Value,
         way: &[Segment],
-        text: &str,
+        (text, kept): (&str, &str),
     ) {
         let own = if let [Segment::Key(name), ..] = way { Some(name.as_str()) } else { None };
         if let Some((name, inner)) =
@@ -207,7 +207,7 @@ impl ValuePool {
                 other => other,
             };
             if let Some(held @ Value::Map(_)) = held.filter(|_| !rest.is_empty()) {
-                return self.mend(dice, &below(at, name), inner, held, rest, text);
+                return self.mend(dice, &below(at, name), inner, held, rest, (text, kept));
             }
         }
         let others = mentioned(text, fields, own);
@@ -222,23 +222,30 @@ impl ValuePool {
         // When an error names several attributes, either too many of them are set or too few.
         let set =
             involved.iter().copied().filter(|name| !values.field(name).is_null()).collect_vec();
-        let name =
-            if set.len() > 1 && dice.percent(85) { dice.pick(set) } else { dice.pick(involved) };
-        let chance = if others.is_empty() { 15 } else { 65 };
+        let is_kept = |name: &str| format!("{kept}.").starts_with(&format!("{}.", below(at, name)));
+        let mut suspects = if set.len() > 1 && dice.percent(85) { set } else { involved };
+        if !suspects.iter().all(|name| is_kept(name)) {
+            suspects.retain(|name| !is_kept(name));
+        }
+        let name = dice.pick(suspects);
+        let chance = match name {
+            Some(name) if is_kept(name) => 0,
+            _ if others.is_empty() => 15,
+            _ => 65,
+        };
         name.into_iter().for_each(|name| self.toggle(dice, at, fields, values, name, chance));
     }
 
-    /// Edits `values` until they pass, and says whether they do. Each rejection goes to `note`.
+    /// Edits `values` until they pass, and says whether they do. The attribute `kept` stays set.
     pub(crate) fn make_valid(
         &self,
         dice: &mut Dice<'_>,
         values: &mut Value,
         judge: Judge<'_>,
-        note: &mut dyn FnMut(&Value, &Complaint),
+        kept: &str,
     ) -> bool {
         for _ in 0..MAX_MENDS {
             let complaints = judge(values);
-            complaints.iter().for_each(|complaint| note(values, complaint));
             if complaints.is_empty() {
                 return true;
             }
@@ -249,7 +256,7 @@ impl ValuePool {
             let (conflicts, own): (Vec<_>, Vec<_>) =
                 complaints.iter().partition(|one| is_conflict(one));
             for Complaint { at, text } in own.into_iter().chain(dice.pick(conflicts)) {
-                self.mend(dice, "", &self.schema.attributes, values, at.segments(), text);
+                self.mend(dice, "", &self.schema.attributes, values, at.segments(), (text, kept));
             }
         }
         false
@@ -266,9 +273,12 @@ impl ValuePool {
         for round in 0..rounds {
             let mut values = self.draw(dice, [0, 30, 60, 100][round % 4]);
             let mut rejections = Vec::new();
-            let passes = self.make_valid(dice, &mut values, judge, &mut |config, said| {
-                rejections.push((config.clone(), said.clone()))
-            });
+            let mut noting = |config: &Value| {
+                let complaints = judge(config);
+                rejections.extend(complaints.iter().map(|said| (config.clone(), said.clone())));
+                complaints
+            };
+            let passes = self.make_valid(dice, &mut values, &mut noting, "");
             rejections
                 .iter()
                 .for_each(|(config, said)| self.learn_refusal(Stage::Validation, config, said));
@@ -276,7 +286,7 @@ impl ValuePool {
                 self.learn_success(Stage::Validation, &values);
                 valid.push(values);
             } else if let Some((_, said)) = rejections.pop() {
-                self.last_refusal = Some(said.text);
+                self.note_discard(&said.text);
             }
         }
         valid

@@ -1,8 +1,12 @@
 //! Values that an attribute is likely to take, going by its name and its description, and by what
 //! a provider says when it rejects one.
 
-use itertools::Itertools;
+use std::sync::LazyLock;
 
+use itertools::Itertools;
+use regex::Regex;
+
+use super::{Remarks, formats};
 use crate::scenario::origin::STEM;
 use crate::scenario::value::parse_number;
 use crate::scenario::{Type, Value};
@@ -34,42 +38,27 @@ const REFERENCES: [&str; 14] = [
 /// An attribute with one of these in its name makes the provider wait that long.
 const WAITS: [&str; 4] = ["sleep", "wait", "delay", "timeout"];
 /// A flag with one of these in its name could keep an object from being destroyed.
-const GUARDS: [&str; 6] = ["skip", "keep", "retain", "prevent", "protect", "protection"];
+const GUARDS: [&str; 8] =
+    ["skip", "keep", "retain", "prevent", "protect", "protection", "bypass", "lock"];
+/// What follows our prefix in a generated name, and in any other generated text.
+pub(crate) const MADE_UP_ENDINGS: [&str; 8] =
+    ["_a", "_b", "-c", "Upper", "plain", "_x", "_y", " Z é"];
+/// The attribute that carries our prefix in an object that has no name.
+pub(crate) const TAGS: &str = "tags";
 /// In a description or an error, these phrases introduce a list of valid values.
-const CUES: [&str; 9] =
-    ["one of", "values", "default", "options", "must be", "can be", "either", "e.g.", "example"];
-
-/// Words that point to a format, and values in it. Hosts and addresses are those reserved for docs.
-const FORMATS: &[(&[&str], &[&str])] = &[
-    (
-        &["rfc3339", "timestamp", "date", "datetime", "until", "expires", "expiry", "expiration"],
-        &[
-            "2099-01-01T00:00:00Z",
-            "2098-06-15T12:30:00+02:00",
-            "2001-02-03T04:05:06Z",
-            "2099-01-01",
-        ],
-    ),
-    (&["duration", "interval", "ttl", "period"], &["1ms", "5ms", "0s"]),
-    (&["cidr", "cidrs"], &["192.0.2.0/24", "10.1.0.0/16", "198.51.100.7/32", "2001:db8::/64"]),
-    (&["ip", "ips", "ipv4", "ipv6"], &["192.0.2.1", "198.51.100.7", "2001:db8::1"]),
-    (
-        &["url", "urls", "uri", "uris", "endpoint"],
-        &["https://example.test/a", "https://example.test/b?c=d"],
-    ),
-    (&["email", "emails"], &["a@example.test", "B@example.test"]),
-    (&["dns", "domain", "hostname", "fqdn"], &["a.example.test", "B.example.test"]),
-    (&["json"], &["{}", r#"{"a":1}"#, r#"{ "b": [1, 2], "a": "x" }"#]),
-    (&["base64"], &["eA==", "eXk="]),
-    (&["permission", "permissions", "umask"], &["0700", "0755", "777"]),
-    (
-        &["uuid", "guid"],
-        &["00000000-0000-4000-8000-000000000001", "00000000-0000-4000-8000-00000000000A"],
-    ),
-    (&["cron"], &["0 0 1 1 *", "30 4 1 1 *"]),
-    (&["color", "colour"], &["#00ff00", "FF0000"]),
+const CUES: [&str; 11] = [
+    "one of",
+    "such as",
+    "value set",
+    "values",
+    "default",
+    "options",
+    "must be",
+    "can be",
+    "either",
+    "e.g.",
+    "example",
 ];
-const LONG_DURATIONS: [&str; 3] = ["90s", "1h", "24h"];
 
 pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
@@ -78,10 +67,15 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// Whether an attribute names the object itself or a file path. Such attributes get only generated
 /// names, so that none of the user's objects or files are touched.
-pub(crate) fn is_identity(kind: &str, name: &str, description: &str) -> bool {
+pub(crate) fn is_identity(kind: &str, name: &str, remarks: &Remarks) -> bool {
     let noun = kind.rsplit('_').next().unwrap_or_default();
-    let opening = description.trim_start().to_lowercase();
+    let opening = remarks.description.trim_start().to_lowercase();
+    // `policy` in a `bucket_policy` is its content.
+    if name == noun && has_format(name) {
+        return false;
+    }
     NAMES.contains(&name)
+        || remarks.has_prefix_form
         || is_path(name)
         || name
             .strip_prefix(noun)
@@ -89,9 +83,35 @@ pub(crate) fn is_identity(kind: &str, name: &str, description: &str) -> bool {
         || opening.trim_start_matches("the ").starts_with("path ")
 }
 
-/// Whether `text` is empty or one of the sample values in `FORMATS`, which name nothing real.
+/// Whether an attribute's name says what its text looks like.
+pub(crate) fn has_format(name: &str) -> bool {
+    name == "acl" || !formats::documents(name).is_empty()
+}
+
+/// Whether `text` is empty or the sample of a format, and so names nothing real.
 pub(super) fn is_placeholder(text: &str) -> bool {
-    text.is_empty() || FORMATS.iter().any(|(_, values)| values.contains(&text))
+    text.is_empty() || formats::is_sample(text)
+}
+
+/// Whether a value could let anyone at the object.
+pub(super) fn opens_to_public(at: &str, value: &Value) -> bool {
+    static OPEN: LazyLock<Regex> = LazyLock::new(|| {
+        crate::regex(
+            r#"(?i)public|anonymous|everyone|all_?users|authenticated|internet.facing|0\.0\.0\.0/0|::/0|^\*$|"(Principal|AWS)"\s*:\s*"\*""#,
+        )
+    });
+    let has = |signs: &[&str]| at.split(['_', '.']).any(|word| signs.contains(&word));
+    match value {
+        Value::Bool(is_on) if has(&["public", "publicly", "anonymous", "unauthenticated"]) => {
+            *is_on != has(&["block", "ignore", "restrict", "deny", "disable", "prevent"])
+        }
+        Value::String(text) => {
+            OPEN.is_match(text)
+                || (has(&["auth", "authorization", "authentication"])
+                    && text.eq_ignore_ascii_case("none"))
+        }
+        _ => false,
+    }
 }
 
 pub(crate) fn is_path(name: &str) -> bool {
@@ -121,7 +141,8 @@ pub(super) fn misspellings(text: &str) -> Vec<String> {
         };
         [&text[..word.end() - 1], letter, &text[word.end()..]].concat()
     };
-    crate::regex("[A-Za-z]+").find_iter(text).map(misspell).collect()
+    static WORD: LazyLock<Regex> = LazyLock::new(|| crate::regex("[A-Za-z]+"));
+    WORD.find_iter(text).map(misspell).collect()
 }
 
 pub(super) fn waits(kind: &str, name: &str) -> bool {
@@ -132,9 +153,10 @@ pub(super) fn waits(kind: &str, name: &str) -> bool {
 pub(super) fn values(
     kind: &str,
     name: &str,
-    description: &str,
+    remarks: &Remarks,
     scalar: &Type,
 ) -> Vec<(usize, Value)> {
+    let description = &remarks.description;
     let lower = description.to_lowercase();
     let mentions =
         |signs: &[&str]| name.split('_').chain(words(&lower)).any(|word| signs.contains(&word));
@@ -147,26 +169,21 @@ pub(super) fn values(
         Type::Number => {
             let usual = [1, 2, 8]
                 .into_iter()
-                .chain([443, 8080].into_iter().filter(|_| mentions(&["port"])));
+                .chain([443, 8080].into_iter().filter(|_| mentions(&["port"])))
+                .chain([30, 3600].into_iter().filter(|_| {
+                    mentions(&["seconds", "ttl", "period", "days"]) && !waits(kind, name)
+                }));
             (usual.map(Value::from).collect(), [0, -1].map(Value::from).into())
         }
-        _ if is_identity(kind, name, description) => {
-            return [(6, "_a"), (6, "_b"), (1, "-c"), (1, "Upper"), (1, "plain")]
-                .map(|(weight, end)| (weight, made_up(end)))
-                .into();
+        _ if is_identity(kind, name, remarks) => {
+            let weighted = [6, 6, 2, 1, 2].into_iter().zip(MADE_UP_ENDINGS);
+            return weighted.map(|(weight, end)| (weight, made_up(end))).collect();
         }
         _ => {
-            let formats = FORMATS
-                .iter()
-                .filter(|(signs, _)| mentions(signs))
-                .flat_map(|(_, all)| *all)
-                .collect_vec();
-            let is_lasting = formats.contains(&&"1ms") && !waits(kind, name);
-            let formats = formats.into_iter().chain(LONG_DURATIONS.iter().filter(|_| is_lasting));
-            (
-                formats.map(|text| Value::from(*text)).collect(),
-                vec![made_up("_x"), made_up("_y"), made_up(" Z é"), "".into()],
-            )
+            let formats = formats::signalled(mentions, !waits(kind, name));
+            let formats = formats.iter().chain(formats::documents(name));
+            let plain = MADE_UP_ENDINGS[5..].iter().map(|end| made_up(end));
+            (formats.map(|text| Value::from(*text)).collect(), plain.chain(["".into()]).collect())
         }
     };
     let quoted = harvest(description, scalar).into_iter().filter(|_| !waits(kind, name));
@@ -175,6 +192,29 @@ pub(super) fn values(
         .chain(plain.into_iter().map(|value| (1, value)))
         .unique_by(|(_, value)| value.clone())
         .collect()
+}
+
+/// Values in the format that an error asks for, or with the beginning or the end that it asks for.
+pub(super) fn asked_for(text: &str, rejected: &str) -> Vec<Value> {
+    static AFFIX: LazyLock<Regex> = LazyLock::new(|| {
+        crate::regex(
+            r#"(?i)(begin|start|end)s?( and end)? with (?:an? )?(?:forward slash )?[(`'"]*([\w:./-]*[\w:/-])"#,
+        )
+    });
+    let affixed = AFFIX.captures_iter(text).filter(|_| rejected.contains(STEM)).flat_map(|found| {
+        let (is_end, affix) = (found[1].eq_ignore_ascii_case("end"), found[3].to_owned());
+        let is_both = found.get(2).is_some();
+        ["_a", "-c"].map(|ending| match (is_end, is_both) {
+            (_, true) => format!("{affix}{STEM}{ending}{affix}"),
+            (true, _) => format!("{STEM}{ending}{affix}"),
+            _ => format!("{affix}{STEM}{ending}"),
+        })
+    });
+    let affixed = affixed.filter(|text| text.contains(['/', '.', ':']) && !text.contains(".."));
+    let lower = text.replace(rejected, "").to_lowercase();
+    let mentions = |signs: &[&str]| words(&lower).any(|word| signs.contains(&word));
+    let formats = formats::signalled(mentions, false).into_iter().map(str::to_owned);
+    affixed.chain(formats).map(Value::String).collect()
 }
 
 /// The values that a description or an error lists.
@@ -203,8 +243,9 @@ pub(super) fn harvest(text: &str, scalar: &Type) -> Vec<Value> {
     }
     let quoted =
         ['`', '"', '\''].into_iter().flat_map(|mark| listing.split(mark).skip(1).step_by(2));
-    let bare = listing
-        .split_once("one of")
+    let bare = ["one of", "values are", "value set"]
+        .into_iter()
+        .find_map(|cue| listing.split_once(cue))
         .map(|(_, list)| list.split([')', ']', '.', '\n']).next().unwrap_or_default());
     // "one of" also occurs in prose, so it counts as a list only with a comma, colon or bracket.
     let bare = bare
@@ -233,6 +274,33 @@ mod tests {
         values.into_iter().map(|value| value.to_string().replace('"', "")).collect()
     }
 
+    fn saying(description: &str) -> Remarks {
+        Remarks { description: description.into(), ..Remarks::default() }
+    }
+
+    #[test]
+    fn an_error_gives_the_format_or_the_affix_that_it_asks_for() {
+        let asked = |text| texts(asked_for(text, "samestate_a"));
+        assert_eq!(
+            asked(r#""name" must begin with 'alias/' and be short"#)[0],
+            "alias/samestate_a"
+        );
+        assert_eq!(asked("must begin and end with /")[0], "/samestate_a/");
+        assert!(asked("(samestate_a) is an invalid ARN")[0].starts_with("arn:"));
+        assert_eq!(asked("must start with a letter"), [""; 0]);
+    }
+
+    #[test]
+    fn what_opens_an_object_to_the_public_is_known() {
+        let opens = |at, value: Value| opens_to_public(at, &value);
+        assert!(opens("acl", "public-read-write".into()) && !opens("acl", "private".into()));
+        assert!(opens("ingress.cidr_blocks", "0.0.0.0/0".into()));
+        assert!(opens("policy", r#"{"Effect":"Allow","Principal": "*"}"#.into()));
+        assert!(opens("publicly_accessible", Value::Bool(true)));
+        assert!(opens("block_public_acls", Value::Bool(false)));
+        assert!(!opens("block_public_acls", Value::Bool(true)));
+    }
+
     #[test]
     fn enumerations_are_read_from_descriptions_and_errors() {
         for text in [
@@ -252,7 +320,8 @@ mod tests {
     #[test]
     fn names_and_paths_are_ours_whatever_a_description_suggests() {
         for name in ["name", "bucket", "output_path"] {
-            let guessed = values("cloud_bucket", name, "Defaults to `production`.", &Type::String);
+            let guessed =
+                values("cloud_bucket", name, &saying("Defaults to `production`."), &Type::String);
             assert!(
                 texts(guessed.into_iter().map(|(_, value)| value))
                     .iter()
@@ -265,7 +334,7 @@ mod tests {
     fn nothing_is_guessed_that_waits_long_or_blocks_a_destroy() {
         let guessed = |kind, name, scalar| {
             texts(
-                values(kind, name, "For example `5m`.", &scalar)
+                values(kind, name, &saying("For example `5m`."), &scalar)
                     .into_iter()
                     .map(|(_, value)| value),
             )

@@ -1,13 +1,19 @@
 //! Configs and histories for a real provider's resource types, whose valid values we must find out.
 
+mod blame;
 mod draw;
+mod formats;
+mod goal;
 mod guess;
 mod history;
+mod needs;
 mod value_pool;
 
-pub(crate) use guess::{is_identity, is_path, is_reference};
-pub(crate) use history::{StepKind, TESTED, scenario, step_kinds};
-pub(crate) use value_pool::{Stage, ValuePool, names};
+pub(crate) use blame::Stage;
+pub(crate) use guess::{MADE_UP_ENDINGS, TAGS, has_format, is_identity, is_path, is_reference};
+pub(crate) use history::{Abilities, Pace, TESTED, scenario, step_kinds};
+pub(crate) use needs::{Need, drop_unused_needs};
+pub(crate) use value_pool::{Learnt, ValuePool, leaves, names};
 
 use crate::scenario::Value;
 use crate::trace::Complaint;
@@ -20,6 +26,8 @@ pub(crate) struct Remarks {
     /// Zero for no limit.
     pub max_items: usize,
     pub is_write_only: bool,
+    /// It has a sibling such as `name_prefix`, and so is a name that the provider can make up.
+    pub has_prefix_form: bool,
 }
 
 /// The provider's validation of a config.

@@ -4,40 +4,28 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{Judge, Remarks, guess};
-use crate::scenario::origin::STEM;
-use crate::scenario::{Attribute, Fields, ID, Mode, Path, Resource, Schema, Type, Value};
-use crate::trace::Complaint;
+use serde::{Deserialize, Serialize};
 
-/// The blame points for one rejection, divided among the values that may have caused it.
-const BLAME: u32 = 12;
-/// A value that has never been accepted is dropped once it has this many blame points.
-const MAX_BLAME: u32 = 24;
+use super::blame::Choice;
+use super::goal::Goal;
+use super::{Judge, Need, Remarks, guess};
+use crate::scenario::origin::STEM;
+use crate::scenario::{Attribute, Fields, ID, Mode, Path, Schema, Type, Value};
+
 const MAX_CHOICES: usize = 64;
 const MAX_KEYWORD_WORDS: usize = 8;
 
-/// The stage at which a provider can reject a value.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Stage {
-    Validation,
-    Apply,
-}
+/// The provider assigns `id` and `arn`, `timeouts` only says how long to wait, and `tags_all` is the
+/// provider's own sum of tags.
+const NEVER_WRITTEN: [&str; 4] = [ID, "arn", "timeouts", "tags_all"];
 
-#[derive(Debug, Clone)]
-pub(super) struct Choice {
-    pub value: Value,
-    weight: usize,
-    /// Whether the value has been accepted, and its blame points, both indexed by `Stage`.
-    has_passed: [bool; 2],
-    blame: [u32; 2],
-}
-
-impl Choice {
-    pub(super) fn weight(&self) -> usize {
-        let doubt =
-            (0..2).filter(|stage| !self.has_passed[*stage]).map(|stage| self.blame[stage]).max();
-        self.weight * MAX_BLAME.saturating_sub(doubt.unwrap_or(0)) as usize
-    }
+/// What the provider's answers have taught about one type.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Learnt {
+    /// The candidates for each attribute. For a collection, they are candidates for its elements.
+    pub(super) choices: BTreeMap<String, Vec<Choice>>,
+    /// Configs that were created, the smallest first.
+    pub proven: Vec<Value>,
 }
 
 /// The candidate values of one resource type. Attributes are keyed by dotted name: `rule.size`.
@@ -46,28 +34,34 @@ pub(crate) struct ValuePool {
     pub kind: String,
     pub schema: Schema,
     pub remarks: BTreeMap<String, Remarks>,
-    /// The prerequisite resources that precede it in every config, with their schemas.
-    pub needs: Vec<(Resource, Schema)>,
+    /// The resources that a config may refer to, each after those that it refers to itself.
+    pub needs: Vec<Need>,
     pub pins: BTreeMap<String, Value>,
     pub excluded: BTreeSet<String>,
-    /// The attribute that carries our name prefix. It is always set.
-    pub own_name: Option<String>,
+    /// The optional attributes that mark an object as ours, and so are always set.
+    pub always_set: BTreeSet<String>,
+    pub learnt: Learnt,
+    /// The attributes that an applied config has set.
+    pub exercised: BTreeSet<String>,
+    /// How often each goal has been given to a scenario.
+    pub(super) attempts: BTreeMap<Goal, usize>,
+    /// The pairs of attributes that validation does not allow together.
+    pub(super) rivals: BTreeSet<(String, String)>,
     /// Whole configs to start from.
     pub(super) examples: Vec<Value>,
     /// The attributes that probably refer to another object. `None` for a local provider, which
     /// cannot reach the user's objects.
     references: Option<BTreeSet<String>>,
-    /// The candidates for each attribute. For a collection, they are candidates for its elements.
-    pub(super) choices: BTreeMap<String, Vec<Choice>>,
     /// The attributes whose candidates come from the user's hints.
-    fixed: BTreeSet<String>,
-    /// The provider's latest error about each attribute.
-    pub objections: BTreeMap<String, String>,
+    pub(super) fixed: BTreeSet<String>,
     /// The latest validation error about each attribute whose candidates come from the
     /// user's hints.
     pub bad_hints: BTreeMap<String, String>,
-    /// The latest error about a config as a whole, and the latest about an import.
-    pub last_refusal: Option<String>,
+    /// For each kind of error that made a config be discarded, its count and its latest text.
+    pub(super) refusals: BTreeMap<String, (usize, String)>,
+    /// Whether a trial create has crashed the provider.
+    pub has_crashed: bool,
+    /// The latest error about an import.
     pub import_refusal: Option<String>,
 }
 
@@ -96,20 +90,20 @@ impl ValuePool {
     pub(crate) fn new(kind: &str, schema: Schema, remarks: BTreeMap<String, Remarks>) -> Self {
         let mut pool =
             Self { kind: kind.to_owned(), schema: schema.clone(), remarks, ..Self::default() };
-        // The provider assigns `id`, and `timeouts` only sets how long to wait for an operation.
-        pool.excluded = [ID, "timeouts"].into_iter().map(str::to_owned).collect();
+        pool.excluded = NEVER_WRITTEN.map(str::to_owned).into();
         for (names, attribute) in schema.all_attributes() {
             let (at, name) = (names.join("."), &names[names.len() - 1]);
             let remarks = pool.remarks.get(&at).cloned().unwrap_or_default();
             let is_inner_dynamic = (names.len() > 1 || attribute.kind != Type::Dynamic)
                 && *scalar_of(&attribute.kind) == Type::Dynamic;
             let has_labels = matches!(attribute.kind, Type::Map(_)) && attribute.kind.is_block();
-            if remarks.is_write_only || is_inner_dynamic || has_labels {
+            if is_inner_dynamic || has_labels {
                 pool.excluded.insert(at);
             } else if attribute.kind.inner_fields().is_none() {
-                for (weight, value) in
-                    guess::values(kind, name, &remarks.description, scalar_of(&attribute.kind))
-                {
+                let guesses = guess::values(kind, name, &remarks, scalar_of(&attribute.kind));
+                // No plan sees a change of a write-only value, so it has only one.
+                let most = if remarks.is_write_only { 1 } else { MAX_CHOICES };
+                for (weight, value) in guesses.into_iter().take(most) {
                     pool.offer(&at, weight, value);
                 }
             }
@@ -128,42 +122,56 @@ impl ValuePool {
         })
     }
 
-    /// The prerequisites that no value refers to, which the resource must list in `depends_on`.
-    pub(super) fn unmentioned_needs(&self) -> BTreeSet<String> {
-        let offered = self.choices.values().flatten().map(|choice| &choice.value);
-        let written = offered
-            .chain(self.pins.values())
-            .chain(self.needs.iter().map(|(need, _)| &need.values));
-        let mentioned = written.flat_map(Value::references).map(|to| &to.resource).collect_vec();
-        self.needs
-            .iter()
-            .map(|(need, _)| need.name.clone())
-            .filter(|name| !mentioned.contains(&name))
-            .collect()
+    pub(super) fn is_identity(&self, at: &str) -> bool {
+        let remarks = self.remarks.get(at).cloned().unwrap_or_default();
+        guess::is_identity(&self.kind, at.rsplit('.').next().unwrap_or(at), &remarks)
     }
 
-    fn is_identity(&self, at: &str) -> bool {
-        let description = self.remarks.get(at).map_or("", |remarks| &remarks.description);
-        guess::is_identity(&self.kind, at.rsplit('.').next().unwrap_or(at), description)
+    pub(super) fn is_write_only(&self, at: &str) -> bool {
+        self.remarks.get(at).is_some_and(|remarks| remarks.is_write_only)
     }
 
-    fn offer(&mut self, at: &str, weight: usize, value: Value) {
+    pub(crate) fn is_hinted(&self, at: &str) -> bool {
+        self.fixed.contains(at) || self.pins.contains_key(at)
+    }
+
+    /// Adds a candidate, unless the user has chosen the attribute's values.
+    pub(crate) fn offer(&mut self, at: &str, weight: usize, value: Value) {
         let is_sibling = value
             .as_str()
             .is_some_and(|text| text.contains('_') && self.schema.attributes.contains_key(text));
-        let choices = self.choices.entry(at.to_owned()).or_default();
-        if !is_sibling
+        let is_barred = is_sibling || self.is_hinted(at) || guess::opens_to_public(at, &value);
+        let choices = self.learnt.choices.entry(at.to_owned()).or_default();
+        if !is_barred
             && choices.len() < MAX_CHOICES
             && choices.iter().all(|known| known.value != value)
         {
-            choices.push(Choice { value, weight, has_passed: [false; 2], blame: [0; 2] });
+            choices.push(Choice::new(value, weight));
         }
+    }
+
+    /// Makes `value` the only candidate of an attribute that is always set.
+    pub(crate) fn insist_on(&mut self, at: &str, value: Value) {
+        self.learnt.choices.insert(at.to_owned(), vec![Choice::vouched(value)]);
+        self.always_set.insert(at.to_owned());
+    }
+
+    /// Takes over what an earlier run has learnt.
+    pub(crate) fn recall(&mut self, mut learnt: Learnt) {
+        for (at, own) in &mut self.learnt.choices {
+            let known = learnt.choices.remove(at).unwrap_or_default();
+            let known = known.into_iter().filter(|one| !one.value.is_derived()).collect_vec();
+            own.retain(|one| known.iter().all(|other| other.value != one.value));
+            own.extend(known);
+        }
+        self.learnt.proven = learnt.proven;
     }
 
     /// Makes `values` the only candidates. They are never dropped, since the user vouches for them.
     pub(crate) fn fix(&mut self, at: &str, values: impl IntoIterator<Item = Value>) {
-        let vouched = |value| Choice { value, weight: 1, has_passed: [true; 2], blame: [0; 2] };
-        self.choices.insert(at.to_owned(), values.into_iter().map(vouched).collect());
+        self.learnt
+            .choices
+            .insert(at.to_owned(), values.into_iter().map(Choice::vouched).collect());
         self.fixed.insert(at.to_owned());
         self.excluded.remove(at);
     }
@@ -172,7 +180,7 @@ impl ValuePool {
     pub(super) fn is_open(&self, at: &str) -> bool {
         let is_plain = |own: &Attribute| !own.sensitive && own.kind != Type::Bool;
         let is_closed =
-            self.fixed.contains(at) || self.pins.contains_key(at) || self.excluded.contains(at);
+            self.is_hinted(at) || self.excluded.contains(at) || self.always_set.contains(at);
         !is_closed
             && !self.is_identity(at)
             && !guess::waits(&self.kind, at)
@@ -182,7 +190,9 @@ impl ValuePool {
     /// Drops the candidates for `references` that could name one of the user's real objects.
     pub(crate) fn drop_users_objects(&mut self, references: impl IntoIterator<Item = String>) {
         let references: BTreeSet<String> = references.into_iter().collect();
-        for (_, choices) in self.choices.iter_mut().filter(|(at, _)| references.contains(*at)) {
+        for (_, choices) in
+            self.learnt.choices.iter_mut().filter(|(at, _)| references.contains(*at))
+        {
             choices.retain(|choice| match &choice.value {
                 Value::String(text) => text.contains(STEM) || guess::is_placeholder(text),
                 other => !matches!(other, Value::Number(_)),
@@ -205,7 +215,8 @@ impl ValuePool {
         let misspelt = guess::misspellings(text);
         let description = self.remarks.get(&at).map_or("", |remarks| &remarks.description);
         // Text without a word, such as a date, a duration or a CIDR range, is not a name.
-        let has_no_word = !crate::regex(r"\p{L}{2}|^\p{L}").is_match(text);
+        let letters = [true].into_iter().chain(text.chars().map(char::is_alphabetic));
+        let has_no_word = !letters.tuple_windows().any(|(one, next)| one && next);
         if !is_reference
             && (has_no_word || guess::harvest(description, &Type::String).contains(literal))
         {
@@ -226,10 +237,15 @@ impl ValuePool {
     pub(crate) fn take_example(&mut self, example: &Value, judge: Judge<'_>) {
         // Fill in required attributes first, since validation may stop at the first missing one.
         let mut complete = self.draw(&mut crate::strategies::Dice::seeded(0, 0), 0);
-        example.entries().for_each(|(name, value)| complete.insert(name, value.clone()));
+        let literals = example.replace(&mut |part| part.is_derived().then_some(Value::Unknown));
+        literals.entries().for_each(|(name, value)| complete.insert(name, value.clone()));
         let mut config = example.clone();
         for path in example.paths() {
-            if self.may_name_an_object(&complete, &path, judge) {
+            let at = names(&self.schema.block(), &path);
+            let is_barred = |part: &Value| part.is_derived() || guess::opens_to_public(&at, part);
+            if example.get(&path).is_some_and(is_barred)
+                || self.may_name_an_object(&complete, &path, judge)
+            {
                 // An unknown marks the place, so that `adopt` generates a value there instead.
                 config.get_mut(&path).into_iter().for_each(|part| *part = Value::Unknown);
             }
@@ -245,16 +261,8 @@ impl ValuePool {
         self.examples.push(config);
     }
 
-    /// Every scalar of a config, with its attribute.
     pub(crate) fn leaves(&self, config: &Value) -> Vec<(String, Value)> {
-        let block = self.schema.block();
-        let scalars = config.paths().into_iter().filter_map(|path| {
-            let value = config
-                .get(&path)
-                .filter(|value| !matches!(value, Value::List(_) | Value::Map(_) | Value::Null))?;
-            Some((names(&block, &path), value.clone()))
-        });
-        scalars.unique().collect()
+        leaves(&self.schema.attributes, config)
     }
 
     /// The attributes that a config sets, at any depth.
@@ -279,58 +287,26 @@ impl ValuePool {
             .map(|(names, _)| names.join("."))
             .collect()
     }
+}
 
-    fn choice(&mut self, (at, value): &(String, Value)) -> Option<&mut Choice> {
-        self.choices.get_mut(at)?.iter_mut().find(|choice| choice.value == *value)
-    }
-
-    pub(crate) fn learn_success(&mut self, stage: Stage, config: &Value) {
-        for leaf in self.leaves(config) {
-            self.choice(&leaf)
-                .into_iter()
-                .for_each(|choice| choice.has_passed[stage as usize] = true);
-        }
-    }
-
-    /// Blames a rejection on the values in `config` that have not yet passed this stage: on those
-    /// that the error points to or quotes, or else on all of them.
-    pub(crate) fn learn_refusal(&mut self, stage: Stage, config: &Value, complaint: &Complaint) {
-        let (at, text) = (names(&self.schema.block(), &complaint.at), &complaint.text);
-        let is_of_others =
-            !mentioned(text, &self.schema.attributes, complaint.at.root()).is_empty();
-        if stage == Stage::Validation && (at.is_empty() || is_of_others) {
-            return;
-        }
-        if stage == Stage::Validation && self.fixed.contains(&at) {
-            self.bad_hints.insert(at.clone(), text.clone());
-        }
-        if let Some(scalar) = self
-            .attribute(&at)
-            .map(|own| scalar_of(&own.kind).clone())
-            .filter(|_| self.is_open(&at))
-        {
-            guess::harvest(text, &scalar).into_iter().for_each(|value| self.offer(&at, 3, value));
-        }
-        let mut suspects = self.leaves(config);
-        suspects.retain(|leaf| {
-            (at.is_empty() || leaf.0 == at)
-                && self.choice(leaf).is_some_and(|choice| !choice.has_passed[stage as usize])
-        });
-        let is_quoted = |(_, value): &&(String, Value)| {
-            value.as_str().is_some_and(|own| own.len() > 2 && text.contains(own))
-        };
-        let quoted = suspects.iter().filter(is_quoted).cloned().collect_vec();
-        let is_named = !quoted.is_empty();
-        let suspects = if quoted.is_empty() { suspects } else { quoted };
-        for leaf in &suspects {
-            let share = if is_named { MAX_BLAME } else { BLAME }
-                / u32::try_from(suspects.len()).unwrap_or(BLAME);
-            self.choice(leaf).into_iter().for_each(|choice| choice.blame[stage as usize] += share);
-            if is_named || suspects.len() == 1 {
-                self.objections.insert(leaf.0.clone(), text.clone());
+/// Every scalar and reference in the values of a block, with its attribute's dotted name.
+pub(crate) fn leaves(fields: &Fields, values: &Value) -> Vec<(String, Value)> {
+    fn collect(at: &str, kind: &Type, value: &Value, found: &mut Vec<(String, Value)>) {
+        match (kind.fields(), value) {
+            (Some(fields), Value::Map(_)) => fields.iter().for_each(|(name, own)| {
+                collect(&below(at, name), &own.kind, value.field(name), found)
+            }),
+            (_, Value::List(_) | Value::Set(_) | Value::Map(_)) => {
+                let of = kind.element().unwrap_or(kind);
+                value.children().into_iter().for_each(|(_, item)| collect(at, of, item, found));
             }
+            (_, Value::Null) => {}
+            _ => found.push((at.to_owned(), value.clone())),
         }
     }
+    let mut found = Vec::new();
+    fields.iter().for_each(|(name, own)| collect(name, &own.kind, values.field(name), &mut found));
+    found.into_iter().unique().collect()
 }
 
 /// The dotted attribute name for a path, without indexes or map keys: `rule[0].tags.k`

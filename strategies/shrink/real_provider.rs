@@ -5,8 +5,8 @@ use itertools::Itertools;
 
 use super::{Edit, Edits, Grain, Shrink};
 use crate::scenario::origin::STEM;
-use crate::scenario::{Mode, Path, Scenario, Value};
-use crate::strategies::real_provider::names;
+use crate::scenario::{Drift, Mode, Path, Scenario, Value};
+use crate::strategies::real_provider::{drop_unused_needs, names};
 
 /// Shrinks scenarios with a real provider's types. Invalid edits are not repaired, since that would
 /// invent values.
@@ -19,21 +19,60 @@ impl Shrink for FixedTypes {
         edits.0
     }
 
-    /// Only the last step and the apply before it, with only the attribute at fault or with all.
+    /// Only the last step and the apply before it, and any drift in between: with the attribute at
+    /// fault, with all that the history edits, and with everything.
     fn guesses(&self, scenario: &Scenario, _: &str, at_fault: &Path) -> Vec<Scenario> {
         let (mut short, last) = (scenario.clone(), scenario.steps.len().saturating_sub(1));
         let apply = scenario.steps[..last].iter().rposition(|step| step.command.applies());
-        short.steps =
-            apply.into_iter().chain([last]).map(|index| scenario.steps[index].clone()).collect();
-        let label = format!("only {:?} ", Some(at_fault.prefix(1)));
-        let bare = self.edits(&short).into_iter().find(|edit| edit.label.starts_with(&label));
-        let bare = bare.and_then(|edit| edit.apply(self, &short));
-        bare.into_iter().chain([short]).filter(|guess| guess.validate().is_ok()).collect()
+        let drifts =
+            (apply.unwrap_or(last)..last).filter(|at| !scenario.steps[*at].drift.is_empty());
+        short.steps = apply
+            .into_iter()
+            .chain(drifts)
+            .chain([last])
+            .dedup()
+            .map(|index| scenario.steps[index].clone())
+            .collect();
+        let Some(own) = scenario.tested() else { return Vec::new() };
+        let configs = short.steps.iter().filter_map(|step| Some(&step.resource(&own.name)?.values));
+        let edits = configs.tuple_windows().flat_map(|(old, new)| old.differences(new));
+        let edited = edits.filter_map(|one| Some(one.path.root()?.to_owned())).collect_vec();
+        let drifts = short.steps.iter().flat_map(|step| &step.drift);
+        let drifted = drifts.filter_map(|drift| match drift {
+            Drift::Set { attribute, .. } => Some(attribute.as_str()),
+            _ => None,
+        });
+        let at_fault = drifted.chain(at_fault.root()).collect_vec();
+        let all_edited =
+            at_fault.iter().copied().chain(edited.iter().map(String::as_str)).collect_vec();
+        let bare = [at_fault, all_edited].map(|kept| with_only(&short, &kept));
+        bare.into_iter().chain([short.clone()]).filter(|guess| guess.validate().is_ok()).collect()
     }
 
     fn guesses_mostly_hold(&self) -> bool {
         true
     }
+}
+
+/// The scenario with only the attributes that are `kept`, and those without which nothing is created.
+fn with_only(scenario: &Scenario, kept: &[&str]) -> Scenario {
+    let mut bare = scenario.clone();
+    let Some(tested) = scenario.tested() else { return bare };
+    let schema = scenario.schemas.get(&tested.kind).cloned().unwrap_or_default();
+    let origin = schema.origin.clone().unwrap_or_default();
+    let is_kept = |name: &String| {
+        kept.contains(&name.as_str())
+            || schema.attributes.get(name).is_some_and(|own| own.mode == Mode::Required)
+            || origin.essential.contains(name)
+            || origin.pinned.iter().any(|at| at.split('.').next() == Some(name))
+    };
+    for own in bare.resources_mut().filter(|own| own.name == tested.name) {
+        let entries = own.values.entries().filter(|(name, _)| is_kept(name));
+        own.values = Value::map(entries.map(|(name, value)| (name.clone(), value.clone())));
+        own.create_before_destroy = false;
+    }
+    drop_unused_needs(&mut bare);
+    bare
 }
 
 fn propose(scenario: &Scenario, edits: &mut Edits) {
@@ -113,10 +152,19 @@ fn propose(scenario: &Scenario, edits: &mut Edits) {
             );
         }
         edits.of_resource(Grain::Coarse, (name, Some(index)), "no probe", |own| {
-            (own.import, own.ignore_changes) = Default::default()
+            (own.import, own.import_form, own.ignore_changes) = Default::default()
         });
         edits.of_steps(Grain::Coarse, Some(index), "no drift", |step| step.drift.clear());
     }
+    edits.of_resource(Grain::Coarse, (name, None), "destroy first", |own| {
+        own.create_before_destroy = false
+    });
+    edits.of_resource(Grain::Coarse, (name, None), "all known", |own| {
+        own.values = own.values.replace(&mut |part| match part {
+            Value::Expression(call) => call.arguments.last().cloned(),
+            _ => None,
+        })
+    });
     edits.of_steps(Grain::Coarse, None, "no upgrade", |step| step.before_upgrade = false);
     for index in (0..scenario.steps.len()).rev() {
         edits.add(Grain::Sweeping, format!("no step {index}"), move |scenario| {

@@ -442,7 +442,9 @@ mod tests {
             aim: Default::default(),
             functions: Vec::new(),
             seed: schedule.opening().next().unwrap().run,
-            may_adapt: true,
+            shard: (0, 1),
+            deadline: None,
+            is_fresh: true,
             warn: |_| {},
         };
         let (source, subjects) = (Arc::clone(&subject.target).scenarios(scope).unwrap(), [subject]);

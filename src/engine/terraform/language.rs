@@ -19,7 +19,7 @@ fn is_at_least(identity: &Identity, [terraform, tofu]: [u64; 2]) -> bool {
     minor == 0 || (minor != NEVER && (major, own) >= (1, minor))
 }
 
-pub(super) fn traits(identity: &Identity) -> Traits {
+pub(crate) fn traits(identity: &Identity) -> Traits {
     identity.layer.limit(Traits {
         features: Feature::with(|own| is_at_least(identity, [own.since[0], own.since[1]])),
         implies_module_moves: is_at_least(identity, [NEVER, 11]),

@@ -200,7 +200,8 @@ impl Session<'_> {
         let mut args = vec![verb.as_str(), "-json", "-input=false"];
         args.extend(["-detailed-exitcode", &out].into_iter().filter(|_| plans));
         args.extend(
-            (batch.has_slow_calls() && batch.tuning == Tuning::Fast && !plans)
+            (batch.has_real_provider()
+                || (batch.has_slow_calls() && batch.tuning == Tuning::Fast && !plans))
                 .then_some("-parallelism=256"),
         );
         args.extend(rest.iter().map(String::as_str).filter(|word| *word != out));
@@ -268,7 +269,10 @@ impl Session<'_> {
             }
         };
         batch.note_ephemeral_values("the saved plan", &self.unzipped_plan().unwrap_or_default());
-        if has_changes && (self.launcher.identity.layer == Layer::Native || batch.has_secrets()) {
+        if has_changes
+            && !batch.has_real_provider()
+            && (self.launcher.identity.layer == Layer::Native || batch.has_secrets())
+        {
             let output = self.call(["show", "-no-color", PLAN_FILE])?;
             batch.note_printed(&output.stdout);
             if let Some(failure) = self.plain_failure(&output) {

@@ -1,4 +1,5 @@
 mod bookkeeping;
+mod real_object;
 mod unpredicted;
 
 use super::{Case, StepRun, Verdict, Violation};
@@ -17,7 +18,9 @@ rule! {
     /// Allowed: an ignored path keeps its first value, an Optional+Computed attribute keeps its
     /// value when it is removed, and so does whatever refers to either. Only those paths are
     /// exempt; the rest of the scenario is still checked. On a real provider, what differs between
-    /// two creates is exempt, and a value that stays although it is computed is a minor finding.
+    /// two creates is exempt. A configured value that does not reach the real object is a major finding
+    /// there, and so is a removed one that lives on in it, unless it is computed and has a default
+    /// that the user could write. What differs only in state is minor.
     "history-independence", WithTwin(twin, check), needs: &[]
 }
 
@@ -60,7 +63,7 @@ fn check(case: &Case<'_>, twin: Option<&Case<'_>>, verdict: &mut Verdict) {
         });
         let Some(Expected { block, config, .. }) = expected else {
             if resource.ignore_changes.is_empty() {
-                unpredicted::judge(case, last, resource, [&in_state, &in_cloud], verdict);
+                unpredicted::judge(case, last, fresh, resource, [&in_state, &in_cloud], verdict);
             }
             continue;
         };

@@ -4,7 +4,9 @@
 
 use itertools::Itertools;
 
+use super::real_object;
 use crate::oracle::{Case, StepRun, Symptom, Verdict, Violation, Witness, first_that_holds};
+use crate::scenario::origin::View;
 use crate::scenario::{Difference, NULL, Path, Resource, Value, block_of};
 use crate::waiver::Waiver;
 
@@ -12,12 +14,17 @@ use crate::waiver::Waiver;
 pub(super) fn judge(
     case: &Case<'_>,
     last: &StepRun<'_>,
+    fresh: Option<&StepRun<'_>>,
     own: &Resource,
     [in_state, in_object]: [&[Difference<'_>]; 2],
     verdict: &mut Verdict,
 ) {
     let (name, block) = (own.name.as_str(), block_of(&case.scenario.schemas, &own.kind));
     let origin = case.scenario.origin_of(name).cloned().unwrap_or_default();
+    let has_own_terms = !origin.is_observed && origin.view.is_some_and(|view| view != View::Files);
+    let in_real_object = fresh
+        .filter(|_| has_own_terms)
+        .map(|fresh| real_object::judge(case, [fresh, last], own, &origin, verdict));
     let configured =
         |run: &StepRun<'_>| block.conform(run.step.resource(name).map_or(&NULL, |own| &own.values));
     let earlier = case.steps[..last.index].iter().filter(|run| run.step.command.applies());
@@ -42,9 +49,16 @@ pub(super) fn judge(
             || is_set(&config, &one.path)
             || (is_random(one) && one.path.root() != Some("id"))
     });
-    for one in in_state {
-        let is_computed =
-            block.attributes_along(&one.path).iter().any(|(_, own)| own.is_computed());
+    let is_reported = |one: &Difference<'_>| {
+        in_real_object.as_ref().zip(one.path.root()).is_some_and(|(all, root)| all.contains(root))
+    };
+    let is_explained = is_explained || in_real_object.as_ref().is_some_and(|all| !all.is_empty());
+    for one in in_state.iter().filter(|one| !is_reported(one)) {
+        // The protocol cannot mark a block as computed, though SDKv2 has such blocks.
+        let is_computed = block
+            .attributes_along(&one.path)
+            .iter()
+            .any(|(_, own)| own.is_computed() || (origin.view.is_some() && own.kind.is_block()));
         let was_set = earlier.iter().any(|(config, _)| is_set(config, &one.path));
         let found = match () {
             () if is_set(&config, &one.path) => Err(Waiver::TakenForTheSame),
@@ -64,6 +78,9 @@ pub(super) fn judge(
             () => Ok(violation(Symptom::ComputedDependsOnHistory, one).minor()),
         };
         match found {
+            Ok(found) if has_own_terms => {
+                verdict.violate(found.minor().shown_by(Witness::Remembers))
+            }
             Ok(found) => verdict.violate(found.shown_by(Witness::Remembers)),
             Err(waiver) => {
                 verdict.violate_unless(Some(waiver), violation(Symptom::StateDependsOnHistory, one))
@@ -75,7 +92,7 @@ pub(super) fn judge(
     let has_stayed = in_state
         .iter()
         .any(|one| stays(one) && !one.is_null_against_empty() && !is_set(&config, &one.path));
-    for one in in_object {
+    for one in in_object.iter().filter(|_| !has_own_terms) {
         let excuses = [(is_random(one), Waiver::Random), (has_stayed, Waiver::StateShowsIt)];
         verdict.violate_unless(
             first_that_holds(excuses),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -10,11 +11,10 @@ use tonic::{Code, Status};
 
 use super::Method;
 use crate::error::{Error, Result};
-use crate::files;
 use crate::plugin::NO_LOGS;
 use crate::plugin::grpc::Client;
-use crate::process::interrupt;
 use crate::process::{Daemon, Process, QUIET, RUNTIME};
+use crate::{files, locked};
 
 const HANDSHAKE: [(&str, &str); 2] = [
     ("TF_PLUGIN_MAGIC_COOKIE", "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"),
@@ -27,11 +27,14 @@ const LAUNCH: &str = r#"ulimit -d 4194304 2>/dev/null; exec "$0" </dev/null"#;
 const START_LIMIT: Duration = Duration::from_secs(60);
 /// How long to wait for the process to exit after a call fails, to tell a crash from an error.
 const EXIT_WAIT: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Plugin {
     pub protocol: u8,
     client: Client,
-    process: Daemon,
+    process: Mutex<Daemon>,
+    /// What it wrote as it died, for every call that was under way.
+    last_log: OnceLock<String>,
     _socket: TempDir,
 }
 
@@ -42,7 +45,7 @@ pub(crate) enum NoResponse {
     Died(String),
     /// It ran past this limit.
     TimedOut(Duration),
-    /// The run was interrupted, or its time was up.
+    /// The caller stopped waiting.
     Abandoned(Error),
     Declined(Status),
 }
@@ -81,23 +84,37 @@ impl Plugin {
         })?;
         // The provider's output goes into this stream, and the provider blocks if nobody reads it.
         RUNTIME.spawn(client.clone().drain("/plugin.GRPCStdio/StreamStdio"));
-        Ok(Self { protocol, client, process, _socket: socket })
+        Ok(Self {
+            protocol,
+            client,
+            process: process.into(),
+            last_log: OnceLock::new(),
+            _socket: socket,
+        })
     }
 
-    /// Calls a method. After any `NoResponse` other than `Declined`, the plugin cannot
-    /// be used again. With `must_finish`, neither an interrupt nor the deadline ends the call.
+    /// Calls a method. The call is cancelled as soon as `may_go_on` fails.
     pub(crate) fn call(
-        &mut self,
+        &self,
         method: Method,
         message: Bytes,
         limit: Duration,
-        must_finish: bool,
+        may_go_on: &dyn Fn() -> Result<()>,
     ) -> Result<Bytes, NoResponse> {
         let path = format!("/tfplugin{}.Provider/{}", self.protocol, method.name(self.protocol));
+        let mut client = self.client.clone();
+        let abandoned = async {
+            loop {
+                match may_go_on() {
+                    Ok(()) => tokio::time::sleep(POLL_INTERVAL).await,
+                    Err(error) => return error,
+                }
+            }
+        };
         let call = async {
             tokio::select! {
-                outcome = tokio::time::timeout(limit, self.client.raw(&path, message)) => outcome.map_err(|_| NoResponse::TimedOut(limit)),
-                error = interrupt(), if !must_finish => Err(NoResponse::Abandoned(error)),
+                outcome = tokio::time::timeout(limit, client.raw(&path, message)) => outcome.map_err(|_| NoResponse::TimedOut(limit)),
+                error = abandoned => Err(NoResponse::Abandoned(error)),
             }
         };
         let status = match RUNTIME.block_on(call)? {
@@ -106,8 +123,9 @@ impl Plugin {
         };
         let failed = Instant::now();
         while status.code() != Code::Unimplemented && failed.elapsed() < EXIT_WAIT {
-            if self.process.has_ended() {
-                return Err(NoResponse::Died(self.process.take_stderr()));
+            if locked(&self.process).has_ended() {
+                let log = self.last_log.get_or_init(|| locked(&self.process).take_stderr());
+                return Err(NoResponse::Died(log.clone()));
             }
             std::thread::sleep(Duration::from_millis(2));
         }

@@ -122,6 +122,7 @@ messages! {
         2 private: Vec<u8> [bytes = "vec"],
         5 identity: Option<Vec<u8>> [bytes = "vec", optional],
     }
+    ReadData { 2 config: Encoded [message, required] }
     Import { 2 id: String [string] }
     Imported {
         1 resources: Vec<Bytes> [bytes = "bytes", repeated],

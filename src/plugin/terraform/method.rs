@@ -9,7 +9,7 @@ use super::messages::{
 use crate::scenario::{Path, Segment};
 use crate::trace::Complaint;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumIter)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::EnumIter)]
 pub(crate) enum Method {
     Offer,
     Identities,
@@ -22,6 +22,7 @@ pub(crate) enum Method {
     Plan,
     Apply,
     Import,
+    ReadData,
     Stop,
 }
 
@@ -43,6 +44,7 @@ impl Method {
             (Self::Plan, _) => "PlanResourceChange",
             (Self::Apply, _) => "ApplyResourceChange",
             (Self::Import, _) => "ImportResourceState",
+            (Self::ReadData, _) => "ReadDataSource",
             (Self::Stop, 5) => "Stop",
             (Self::Stop, _) => "StopProvider",
         }

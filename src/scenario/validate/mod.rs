@@ -135,6 +135,11 @@ impl Scenario {
 
     pub(crate) fn check_drift(&self, drift: &Drift, schemas: &Schemas) -> Checked {
         self.check_mention(drift.resource())?;
+        ensure(
+            !matches!(drift, Drift::Edit { .. })
+                || schemas.values().any(|own| own.origin.is_some()),
+            || "`edit` needs a real provider; use `set`".into(),
+        )?;
         let Drift::Set { resource, attribute, value } = drift else { return Ok(()) };
         let schema = self.kind_of(resource).and_then(|kind| schemas.get(kind));
         let fields = &schema.ok_or("a module has no attributes; name a resource")?.attributes;

@@ -67,11 +67,18 @@ pub(super) fn check_declared(kind: &str, schema: &Schema, origin: &Origin) -> Ch
     names.try_for_each(|name| {
         ensure(is_name(name), || format!("{name:?} is no name; use letters, digits, _ and -"))
     })?;
-    names_in(origin.import_id.as_deref().unwrap_or_default()).try_for_each(|name| {
-        ensure(schema.attributes.contains_key(name), || {
-            unknown("attribute", name, schema.attributes.keys())
-        })
-    })
+    origin
+        .identity
+        .keys()
+        .try_for_each(|name| ensure(is_name(name), || format!("{name:?} is no name")))?;
+    let of_identity = origin.identity.values().map(String::as_str);
+    names_in(origin.import_id.as_deref().unwrap_or_default()).chain(of_identity).try_for_each(
+        |name| {
+            ensure(schema.attributes.contains_key(name), || {
+                unknown("attribute", name, schema.attributes.keys())
+            })
+        },
+    )
 }
 
 impl Schema {

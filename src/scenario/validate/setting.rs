@@ -29,7 +29,10 @@ impl Scope<'_> {
 impl Scenario {
     pub(crate) fn check_import_form(&self, index: usize, own: &Resource) -> Checked {
         let step = &self.steps[index];
-        let has_identity = self.schemas.get(&own.kind).is_some_and(|schema| schema.identity);
+        let has_identity = self.schemas.get(&own.kind).is_some_and(|schema| {
+            schema.identity
+                || schema.origin.as_ref().is_some_and(|origin| !origin.identity.is_empty())
+        });
         ensure(has_identity || !own.imports_as(ImportForm::Identity), || {
             "its type has no identity to import it by; give the schema `identity`".into()
         })?;

@@ -11,16 +11,20 @@ use super::real_provider::Build;
 use super::settings::{Hints, table};
 use super::substitutions::sensitive_texts;
 use crate::error::{Error, Result, suggest};
-use crate::scenario::origin::names_in;
+use crate::scenario::origin::{STEM, names_in};
 use crate::scenario::{Mode, Origin, Resource, Scenario, Schema, Step, Type, Value};
 use crate::strategies::Dice;
-use crate::strategies::real_provider::{TESTED, ValuePool, is_path};
+use crate::strategies::real_provider::{Need, TAGS, TESTED, ValuePool, is_path};
+
+/// Attributes that send an object elsewhere if the provider's own block has them too.
+const PLACES: [&str; 5] = ["region", "namespace", "project", "account_id", "subscription_id"];
 
 type Checked<T = ()> = Result<T, String>;
 
 impl RealProvider {
-    fn schema(&self, declared: &Declared, origin: Origin) -> Schema {
-        let origin = Some(Origin { provider: self.spec().to_string(), ..origin });
+    fn schema(&self, kind: &str, declared: &Declared, origin: Origin) -> Schema {
+        let provider = self.release_of(kind, Build::Current).spec.to_string();
+        let origin = Some(Origin { provider, ..origin });
         Schema {
             version: declared.version,
             attributes: declared.fields.clone(),
@@ -30,8 +34,14 @@ impl RealProvider {
     }
 
     pub(super) fn pool(&self, kind: &str) -> Result<ValuePool> {
-        let declared = self.current.resource(kind)?;
-        let hints = self.settings.resources.get(kind).cloned().unwrap_or_default();
+        let declared = self.resource(kind, Build::Current)?;
+        let hints = self.settings.hints(kind, |at| {
+            let is_required = declared
+                .fields
+                .get(at)
+                .is_some_and(|own| matches!(own.mode, Mode::Required | Mode::Computed));
+            declared.remarks.contains_key(at) && !is_required
+        });
         let refuse = |problem: String| {
             Error::Input(format!(
                 "{}: {problem}",
@@ -42,39 +52,87 @@ impl RealProvider {
             import_id: hints.import_id.clone(),
             is_tangible: hints.observe.is_some(),
             is_observed: hints.observe.is_some(),
+            is_edited: hints.edit.is_some(),
             volatile: hints.volatile.clone(),
             invisible_to_import: hints.invisible_to_import.clone(),
             pinned: hints.pin.keys().cloned().collect(),
             ..Origin::default()
         };
         let mut pool =
-            ValuePool::new(kind, self.schema(&declared, origin), declared.remarks.clone());
-        if !self.is_local() {
-            pool.drop_users_objects(self.references_in(kind, &declared));
-            let markers = self.markers(kind, Build::Current)?;
-            let is_required = |name: &String| declared.fields[name].mode == Mode::Required;
-            let names = markers.names.iter().filter(|name| !hints.exclude.contains(*name));
-            let is_marked = markers.names.iter().chain(&markers.parents).any(is_required);
-            pool.own_name = names
-                .min_by_key(|name| (*name != "name", is_path(name)))
-                .filter(|_| !is_marked)
-                .cloned();
+            ValuePool::new(kind, self.schema(kind, &declared, origin), declared.remarks.clone());
+        if self.release_of(kind, Build::Current).spec.is_local() {
+            let name = declared.fields.get("name").filter(|own| own.mode != Mode::Computed);
+            pool.always_set.extend(name.map(|_| "name".to_owned()));
+        } else {
+            self.keep_to_our_objects(&mut pool, &declared, &hints)?;
         }
         pool.needs = self.needs(&hints).map_err(refuse)?;
         apply(&mut pool, &hints).map_err(refuse)?;
-        if pool.needs.len() >= self.room().0 {
+        if pool.needs.len() >= self.max_objects() {
             return Err(refuse("it needs more objects than `max_objects`; raise that".into()));
         }
         Ok(pool)
     }
 
+    /// Has each config mark its object as ours, and neither name nor go near anyone else's.
+    fn keep_to_our_objects(
+        &self,
+        pool: &mut ValuePool,
+        declared: &Declared,
+        hints: &Hints,
+    ) -> Result<()> {
+        let (kind, provider) = (pool.kind.clone(), self.current.provider()?);
+        pool.drop_users_objects(self.references_in(&kind, declared));
+        let markers = self.markers(&kind, Build::Current)?;
+        let is_required = |name: &String| declared.fields[name].mode == Mode::Required;
+        let is_prefix = |name: &String| {
+            name.strip_suffix("_prefix").is_some_and(|name| declared.fields.contains_key(name))
+        };
+        let is_place =
+            |name: &String| PLACES.contains(&name.as_str()) && provider.fields.contains_key(name);
+        // With a prefix the provider makes up the name, so a create that is cut off cannot be found.
+        let unwanted = declared
+            .fields
+            .keys()
+            .filter(|name| (is_prefix(name) || is_place(name)) && !is_required(name));
+        pool.excluded.extend(unwanted.cloned());
+        let names =
+            markers.names.iter().filter(|name| !hints.exclude.contains(*name) && !is_prefix(name));
+        let is_proper = |name: &&String| *name == "name" || declared.remarks[*name].has_prefix_form;
+        let is_marked = markers.names.iter().chain(&markers.parents).any(is_required);
+        let own_name = names
+            .filter(|name| !is_marked || is_proper(name))
+            .min_by_key(|name| (!is_proper(name), is_path(name)));
+        let has_tags =
+            declared.fields.get(TAGS).is_some_and(|own| own.kind == Type::Map(Type::String.into()));
+        if let Some(name) = own_name {
+            pool.always_set.insert(name.clone());
+        } else if has_tags
+            && !markers.names.iter().any(is_required)
+            && !hints.exclude.contains(TAGS)
+        {
+            let tags = |ending| Value::map([("Name", format!("{STEM}{ending}").as_str().into())]);
+            pool.insist_on(TAGS, tags("_a"));
+            pool.offer(TAGS, 1, tags("_b"));
+        }
+        let region = self.settings.config.get("region").and_then(|region| region.0.as_str());
+        let zones = declared
+            .remarks
+            .keys()
+            .filter(|at| at.contains("availability_zone") && !at.contains("_id"));
+        for ((at, region), letter) in zones.cartesian_product(region).cartesian_product(["a", "b"])
+        {
+            pool.offer(at, 6, format!("{region}{letter}").as_str().into());
+        }
+        Ok(())
+    }
+
     /// The resources in the `needs` hint, each after the resources that it refers to.
-    fn needs(&self, hints: &Hints) -> Checked<Vec<(Resource, Schema)>> {
-        let (mut waiting, mut needs) = (Vec::new(), Vec::<(Resource, Schema)>::new());
+    fn needs(&self, hints: &Hints) -> Checked<Vec<Need>> {
+        let (mut waiting, mut needs) = (Vec::new(), Vec::<Need>::new());
         for (name, need) in &hints.needs {
             let declared = self
-                .current
-                .resource(&need.kind)
+                .resource(&need.kind, Build::Current)
                 .map_err(|error| format!("needs.{name}: {error}"))?;
             let values = coerce(&declared.block(), &table(&need.values));
             check_secrets(&format!("needs.{name}"), sensitive_texts(&declared.block(), &values))?;
@@ -83,16 +141,18 @@ impl RealProvider {
                     "needs.{name}: that name is the tested resource's; choose another"
                 ));
             }
-            waiting.push((
-                Resource { values, ..Resource::new(name, &need.kind) },
-                self.schema(&declared, Origin::default()),
-            ));
+            waiting.push(Need {
+                resource: Resource { values, ..Resource::new(name, &need.kind) },
+                schema: self.schema(&need.kind, &declared, Origin::default()),
+                is_hinted: true,
+            });
         }
         while !waiting.is_empty() {
-            let is_ready = |(own, _): &(Resource, Schema)| {
-                own.dependencies()
+            let is_ready = |own: &Need| {
+                own.resource
+                    .dependencies()
                     .iter()
-                    .all(|name| needs.iter().any(|(done, _)| done.name == *name))
+                    .all(|name| needs.iter().any(|done| done.resource.name == *name))
             };
             // A cycle or a dangling reference is reported later, when the config is checked.
             needs.push(waiting.remove(waiting.iter().position(is_ready).unwrap_or(0)));
@@ -213,9 +273,9 @@ fn check_in_place(pool: &ValuePool, kind: &Type, value: &Value) -> Checked {
 }
 
 fn check_config(pool: &ValuePool, resource: Resource, schema: &Schema) -> Checked {
-    let needed = pool.needs.iter().map(|(need, schema)| (need.kind.clone(), schema.clone()));
+    let needed = pool.needs.iter().map(|need| (need.resource.kind.clone(), need.schema.clone()));
     let schemas = needed.chain([(resource.kind.clone(), schema.clone())]).collect();
-    let resources = pool.needs.iter().map(|(need, _)| need.clone()).chain([resource]).collect();
+    let resources = pool.needs.iter().map(|need| need.resource.clone()).chain([resource]).collect();
     let in_our_words = |problem: String| {
         problem
             .replace("step 1: ", "")

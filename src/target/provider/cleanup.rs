@@ -6,8 +6,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::call_error::attempt;
 use super::journal::{Certainty, Journal};
-use super::provider_process::{CallError, ProviderProcess};
+use super::lease::Lease;
+use super::provider_process::ProviderProcess;
 use super::world::Likeness;
 use super::{Leftover, ProviderOptions, RealProvider};
 use crate::engine::ProviderSpec;
@@ -85,15 +87,16 @@ fn destroy_all(
         return Ok(Err(how));
     }
     copy_files(&header.folder, folder.path());
-    // The process gets the journal only after the check below, since dropping a process destroys
-    // the objects in its journal.
-    let mut process = ProviderProcess::with(&provider, folder);
+    // The lease gets the journal only after the check below, since dropping it destroys the objects.
+    let process = Arc::new(ProviderProcess::new(&provider, folder));
     if likeness == Likeness::Uncertain && !finds_any(&process, &journal)? {
         return Ok(Err("perhaps with other credentials, since none of them is here".into()));
     }
-    journal.entries.values().for_each(|entry| process.note_id(entry));
-    process.take_over(journal);
-    drop(process);
+    for entry in journal.entries.values().filter(|entry| entry.certainty == Certainty::Made) {
+        let values = process.values(entry.about(), &entry.object.state).unwrap_or_default();
+        process.note_id(&entry.kind, &values);
+    }
+    drop(Arc::into_inner(process).map(|process| Lease::over(process, Some(journal))));
     cleanup.destroyed += objects.saturating_sub(provider.leftovers().len());
     cleanup.leftovers.extend(provider.leftovers());
     Ok(Ok(()))
@@ -101,12 +104,10 @@ fn destroy_all(
 
 /// Whether any of the journal's objects exists. Our names are unique, so finding one proves that
 /// this is the right account.
-fn finds_any(process: &ProviderProcess, journal: &Journal) -> Result<bool> {
+fn finds_any(process: &Arc<ProviderProcess>, journal: &Journal) -> Result<bool> {
     for entry in journal.entries.values().filter(|entry| entry.certainty == Certainty::Made) {
-        match process.read(entry.about(), &entry.object) {
-            Ok(Some(_)) => return Ok(true),
-            Err(CallError::Fatal(error)) => return Err(error),
-            _ => {}
+        if let Some(Some(_)) = attempt(process.direct(entry.about()).read(&entry.object))? {
+            return Ok(true);
         }
     }
     Ok(false)

@@ -1,6 +1,7 @@
 //! A resource type as its provider declares it, read from the wire.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use prost::Message;
@@ -15,6 +16,8 @@ use crate::strategies::real_provider::Remarks;
 pub(crate) struct Declared {
     pub version: u32,
     pub fields: Fields,
+    /// The fields as one type.
+    pub block: Arc<Type>,
     /// Keyed by the attribute's dotted path, such as `rule.port`.
     pub remarks: BTreeMap<String, Remarks>,
 }
@@ -24,8 +27,12 @@ impl Declared {
         let schema = wire::Schema::decode(schema)?;
         let mut reader = Reader { protocol, remarks: BTreeMap::new() };
         let fields = reader.block(&schema.block, "")?;
+        for (name, remarks) in &mut reader.remarks {
+            remarks.has_prefix_form = fields.contains_key(&format!("{name}_prefix"));
+        }
         Ok(Self {
             version: schema.version.try_into().unwrap_or(0),
+            block: Type::Block(fields.clone()).into(),
             fields,
             remarks: reader.remarks,
         })

@@ -52,6 +52,9 @@ pub(super) struct Entry {
     pub certainty: Certainty,
     /// The planned state, or with `Certainty::Made`, the state that the provider returned.
     pub object: Object,
+    /// The id that the object will have, going by the ids of others of its type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub likely_id: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +75,7 @@ pub(super) struct Journal {
     /// Locked for as long as its run lives.
     file: File,
     header_length: u64,
+    next_key: u64,
 }
 
 pub(super) fn home() -> PathBuf {
@@ -91,7 +95,8 @@ impl Journal {
         // header.
         draft.as_file().lock().and_then(|()| draft.write_all(line.as_bytes())).at(&path)?;
         let file = draft.persist_noclobber(&path).at(&path)?;
-        Ok(Self { header, entries: BTreeMap::new(), path, file, header_length: line.len() as u64 })
+        let header_length = line.len() as u64;
+        Ok(Self { header, entries: BTreeMap::new(), path, file, header_length, next_key: 0 })
     }
 
     /// The journals that no running process has locked.
@@ -118,11 +123,13 @@ impl Journal {
             file.write_all(b"\n").at(path)?;
         }
         let header_length = first.len() as u64 + 1;
-        Ok(Some(Self { header, entries, path: path.to_owned(), file, header_length }))
+        let next_key = entries.last_key_value().map_or(0, |(last, _)| last + 1);
+        Ok(Some(Self { header, entries, path: path.to_owned(), file, header_length, next_key }))
     }
 
     pub(super) fn add(&mut self, entry: Entry) -> Result<u64> {
-        let key = self.entries.last_key_value().map_or(0, |(last, _)| last + 1);
+        let key = self.next_key;
+        self.next_key += 1;
         let must_last = !self.header.provider.is_local();
         self.set(key, Some(entry))?;
         if must_last { self.file.sync_data().at(&self.path).map(|()| key) } else { Ok(key) }

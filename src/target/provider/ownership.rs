@@ -11,10 +11,10 @@ use super::declaration::Declared;
 use super::real_provider::Build;
 use crate::error::{Error, Result};
 use crate::scenario::{ID, Mode, Type, Value};
-use crate::strategies::real_provider::{is_identity, is_path, is_reference};
+use crate::strategies::real_provider::{TAGS, is_identity, is_path, is_reference};
 
 /// The attributes by which an object of one type can be known as ours.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Markers {
     /// Attributes that name the object itself.
     pub names: Vec<String>,
@@ -54,16 +54,20 @@ impl RealProvider {
     }
 
     pub(super) fn markers(&self, kind: &str, build: Build) -> Result<Markers> {
-        let (declared, mut markers) = (self.release(build).resource(kind)?, Markers::default());
+        let key = (kind.to_owned(), build == Build::Earlier);
+        if let Some(known) = crate::locked(&self.known_markers).get(&key) {
+            return Ok(known.clone());
+        }
+        let (declared, mut markers) = (self.resource(kind, build)?, Markers::default());
         let references = self.references_in(kind, &declared);
         let hints = self.settings.resources.get(kind);
         for (name, attribute) in
             declared.fields.iter().filter(|(_, own)| own.mode != Mode::Computed)
         {
-            let description = declared.remarks.get(name).map_or("", |remarks| &remarks.description);
+            let remarks = declared.remarks.get(name).cloned().unwrap_or_default();
             let pin = hints.and_then(|hints| hints.pin.get(name));
             let is_pinned_to_need = pin.is_some_and(|pin| matches!(pin.0, Value::Reference(_)));
-            if attribute.kind == Type::String && is_identity(kind, name, description) {
+            if attribute.kind == Type::String && is_identity(kind, name, &remarks) {
                 markers.names.push(name.clone());
             } else if attribute.kind.is_scalar()
                 && references.contains(name)
@@ -72,6 +76,11 @@ impl RealProvider {
                 markers.parents.push(name.clone());
             }
         }
+        // A companion's objects exist only in state.
+        if self.is_companion(self.release_of(kind, build)) {
+            markers = Markers::default();
+        }
+        crate::locked(&self.known_markers).insert(key, markers.clone());
         Ok(markers)
     }
 
@@ -80,6 +89,17 @@ impl RealProvider {
         self.is_local()
             || self.named_types.get().is_none_or(|named| named.contains(kind))
             || self.markers(kind, Build::Current).is_ok_and(|markers| !markers.are_none())
+            || self.may_be_prerequisite(kind)
+    }
+
+    /// Whether each create of this type makes an object of its own, so that it may be made unasked.
+    /// A type that has tags has such objects, unless it adopts what an account comes with.
+    pub(super) fn may_be_prerequisite(&self, kind: &str) -> bool {
+        let Ok(declared) = self.resource(kind, Build::Current) else { return false };
+        let adopts = kind.split('_').any(|word| ["default", "account"].contains(&word));
+        let is_marked = self.markers(kind, Build::Current).is_ok_and(|markers| !markers.are_none());
+        self.release_of(kind, Build::Current).spec.is_local()
+            || (!adopts && (is_marked || declared.fields.contains_key(TAGS)))
     }
 }
 

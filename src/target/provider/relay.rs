@@ -13,16 +13,16 @@ use strum::IntoEnumIterator;
 use tempfile::TempDir;
 use tonic::Status;
 
-use super::RealProvider;
-use super::provider_process::{About, CallError, ProviderProcess};
+use super::call_error::CallError;
+use super::provider_process::{About, ProviderProcess};
 use super::real_provider::Build;
+use super::release::Release;
 use crate::error::Result;
 use crate::plugin::grpc::{self, Reply};
 use crate::plugin::server::Server;
 use crate::plugin::terraform::Method;
 use crate::plugin::terraform::messages::{self as wire, retyped};
 use crate::{files, locked};
-use tokio::sync::Semaphore;
 
 pub(super) struct Relay {
     /// Its socket is private, since whoever reaches it acts with the user's credentials.
@@ -35,7 +35,7 @@ pub(super) struct Relay {
 
 pub(super) struct RelayState {
     /// None once the relay has closed.
-    process: Option<ProviderProcess>,
+    process: Option<Arc<ProviderProcess>>,
     pub build: Build,
     /// The types on offer during an engine call, by the names that the engine knows.
     pub callers: BTreeMap<String, Caller>,
@@ -60,29 +60,22 @@ pub(super) struct Incident {
 }
 
 impl Relay {
-    pub(super) fn open(provider: &Arc<RealProvider>) -> Result<Self> {
+    pub(super) fn open(process: &Arc<ProviderProcess>) -> Result<Self> {
         let (callers, incidents) = Default::default();
         let state = RelayState {
-            process: Some(ProviderProcess::open(provider)?),
+            process: Some(Arc::clone(process)),
             build: Build::Current,
             callers,
             incidents,
         };
         let (state, socket) = (Arc::new(RwLock::new(state)), files::socket_scratch()?);
         let shared = Arc::clone(&state);
-        let turns = Arc::new(Semaphore::new(
-            provider.settings.parallelism.map_or(1, |count| count.get().into()),
-        ));
         let server = grpc::serve_privately(
             socket.path().join("relay"),
             Arc::new(move |name, message| {
-                let (state, turns, name) =
-                    (Arc::clone(&shared), Arc::clone(&turns), name.to_owned());
+                let (state, name) = (Arc::clone(&shared), name.to_owned());
                 Box::pin(async move {
-                    let turn = turns.acquire_owned().await;
-                    // A write finishes and is journalled even if the engine disconnects.
                     let answer = tokio::task::spawn_blocking(move || {
-                        let _turn = turn;
                         state.read().unwrap_or_else(PoisonError::into_inner).answer(&name, message)
                     });
                     answer.await.unwrap_or_else(|cause| Err(Status::internal(cause.to_string())))
@@ -99,25 +92,23 @@ impl Relay {
 }
 
 impl Drop for Relay {
-    /// Destroys the objects on this thread, not on whichever server thread drops the state last.
+    /// Lets go of the processes now, though a server thread may hold the state for longer.
     fn drop(&mut self) {
-        let process = self.state().process.take();
-        drop(process);
+        self.state().process = None;
     }
 }
 
 impl RelayState {
-    pub(super) fn process(&mut self) -> Result<&mut ProviderProcess> {
-        self.process.as_mut().ok_or(crate::Error::Interrupted)
-    }
-
     fn answer(&self, name: &str, message: Bytes) -> Reply {
         let process = self.process.as_ref().ok_or_else(|| Status::unavailable("closed"))?;
         let release = process.provider.release(self.build);
-        let renamed = |all: &BTreeMap<String, Vec<u8>>| {
+        let renamed = |schemas: fn(&Release) -> &BTreeMap<String, Vec<u8>>| {
+            let schema = |kind| schemas(process.provider.release_of(kind, self.build)).get(kind);
             let own = self.callers.iter();
-            own.filter_map(|(name, caller)| Some((name.clone(), all.get(&caller.kind)?.clone())))
-                .collect()
+            own.filter_map(|(name, caller)| {
+                Some((name.clone(), schema(caller.kind.as_str())?.clone()))
+            })
+            .collect()
         };
         match Method::iter().find(|method| method.name(release.protocol) == name) {
             None => Err(Status::unimplemented(name)),
@@ -125,14 +116,14 @@ impl RelayState {
             Some(Method::Offer) => {
                 let offer = wire::Offer {
                     provider: wire::Schema::default().encode_to_vec().into(),
-                    resources: renamed(&release.offer.resources),
+                    resources: renamed(|release| &release.offer.resources),
                     capabilities: release.offer.capabilities.clone(),
                     ..Default::default()
                 };
                 Ok(offer.encode_to_vec().into())
             }
             Some(Method::Identities) => {
-                Ok(wire::Identities { resources: renamed(&release.identities.resources) }
+                Ok(wire::Identities { resources: renamed(|release| &release.identities.resources) }
                     .encode_to_vec()
                     .into())
             }
@@ -140,7 +131,7 @@ impl RelayState {
         }
     }
 
-    fn pass_on(&self, process: &ProviderProcess, method: Method, message: &Bytes) -> Reply {
+    fn pass_on(&self, process: &Arc<ProviderProcess>, method: Method, message: &Bytes) -> Reply {
         let name = grpc::decode::<wire::Named>(message.clone())?.type_name;
         let Caller { member, owner, kind } =
             self.callers.get(&name).cloned().ok_or_else(|| Status::not_found(&name))?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,10 +13,11 @@ use super::declaration::Declared;
 use crate::engine::ProviderSpec;
 use crate::engine::install::Installer;
 use crate::error::{Context, Error, Result, suggest};
-use crate::files;
 use crate::plugin::terraform::Method;
 use crate::plugin::terraform::client::Plugin;
-use crate::plugin::terraform::messages::{Capabilities, Identities, Offer};
+use crate::plugin::terraform::messages::{Capabilities, Identities, IdentitySchema, Offer};
+use crate::process::check_interrupt;
+use crate::{files, locked};
 
 const SCHEMA_LIMIT: Duration = Duration::from_secs(120);
 
@@ -26,6 +28,7 @@ pub(super) struct Release {
     /// The schemas, still encoded: a large provider has thousands of types, and a run needs a few.
     pub offer: Offer,
     pub identities: Identities,
+    decoded: Mutex<BTreeMap<String, Arc<Declared>>>,
 }
 
 impl Release {
@@ -42,28 +45,43 @@ impl Release {
         env: &BTreeMap<String, String>,
     ) -> Result<Self> {
         let (binary, folder) = (installer.provider(spec)?, files::scratch()?);
-        let mut plugin = Plugin::start(&binary, folder.path(), env)?;
+        let plugin = Plugin::start(&binary, folder.path(), env)?;
         let refuse = |why: String| Error::Unavailable(format!("{spec} gave no schema: {why}"));
         let response = plugin
-            .call(Method::Offer, Bytes::new(), SCHEMA_LIMIT, false)
-            .map_err(|cause| refuse(super::provider_process::CallError::from(cause).to_string()))?;
+            .call(Method::Offer, Bytes::new(), SCHEMA_LIMIT, &check_interrupt)
+            .map_err(|cause| refuse(super::call_error::CallError::from(cause).to_string()))?;
         let complaints = Method::Offer.complaints(&response);
         if !complaints.is_empty() {
             return Err(refuse(complaints.iter().map(|one| &one.text).join("; ")));
         }
         let offer = Offer::decode(response).map_err(|cause| refuse(cause.to_string()))?;
-        let identities = plugin.call(Method::Identities, Bytes::new(), SCHEMA_LIMIT, false).ok();
+        let identities =
+            plugin.call(Method::Identities, Bytes::new(), SCHEMA_LIMIT, &check_interrupt).ok();
         let identities =
             identities.and_then(|all| Identities::decode(all).ok()).unwrap_or_default();
-        Ok(Self { spec: spec.clone(), binary, protocol: plugin.protocol, offer, identities })
+        let (spec, protocol) = (spec.clone(), plugin.protocol);
+        Ok(Self { spec, binary, protocol, offer, identities, decoded: Mutex::default() })
     }
 
-    pub(super) fn resource(&self, kind: &str) -> Result<Declared> {
+    pub(super) fn resource(&self, kind: &str) -> Result<Arc<Declared>> {
+        if let Some(known) = locked(&self.decoded).get(kind) {
+            return Ok(Arc::clone(known));
+        }
         let schema = self.offer.resources.get(kind).ok_or_else(|| {
             let cure = suggest(kind, self.offer.resources.keys().map(String::as_str));
             Error::Input(format!("{} has no resource type `{kind}`; {cure}", self.spec))
         })?;
-        Declared::read(schema, self.protocol).while_trying_to(&format!("read the schema of {kind}"))
+        let declared = Declared::read(schema, self.protocol)
+            .while_trying_to(&format!("read the schema of {kind}"))?;
+        Ok(Arc::clone(locked(&self.decoded).entry(kind.to_owned()).or_insert(declared.into())))
+    }
+
+    /// The attributes that an import by identity must give. Empty if the type has no identity.
+    pub(super) fn identity(&self, kind: &str) -> Vec<String> {
+        let schema = self.identities.resources.get(kind);
+        let schema = schema.and_then(|schema| IdentitySchema::decode(&schema[..]).ok());
+        let attributes = schema.into_iter().flat_map(|schema| schema.attributes);
+        attributes.filter(|one| one.is_required).map(|one| one.name).collect()
     }
 
     /// The spec with a binary's path resolved, so that a cleanup in another folder can find it.

@@ -14,6 +14,8 @@ use crate::scenario::origin::{Piece, names_in, pieces};
 use crate::scenario::{Reference, Value, is_identifier};
 
 const ENV: &str = "env.";
+/// The name of the table whose hints are for every type.
+const ALL_TYPES: &str = "*";
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -30,7 +32,7 @@ pub(crate) struct Settings {
     #[serde(deserialize_with = "prefix")]
     pub prefix: Option<String>,
     pub max_objects: Option<NonZeroUsize>,
-    /// How many calls each job may have under way, each in a process of its own. The default is 1.
+    /// How many calls the provider may have under way. By default there is no limit.
     pub parallelism: Option<std::num::NonZeroU8>,
     pub resources: BTreeMap<String, Hints>,
 }
@@ -49,6 +51,7 @@ pub(crate) struct Hints {
     pub invisible_to_import: BTreeSet<String>,
     pub import_id: Option<String>,
     pub observe: Option<String>,
+    pub edit: Option<String>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -135,7 +138,54 @@ impl Settings {
     /// The types that have a `[provider.resources.TYPE]` table, and the types in their `needs`.
     pub(super) fn named_types(&self) -> impl Iterator<Item = &String> {
         let needs = self.resources.values().flat_map(|hints| hints.needs.values());
-        self.resources.keys().chain(needs.map(|need| &need.kind))
+        self.hinted_types().chain(needs.map(|need| &need.kind))
+    }
+
+    pub(super) fn hinted_types(&self) -> impl Iterator<Item = &String> {
+        self.resources.keys().filter(|kind| *kind != ALL_TYPES)
+    }
+
+    /// A type's own hints, and those for all types that concern an attribute that it `has`.
+    pub(crate) fn hints(&self, kind: &str, has: impl Fn(&str) -> bool) -> Hints {
+        let mut own = self.resources.get(kind).cloned().unwrap_or_default();
+        let Some(all) = self.resources.get(ALL_TYPES).cloned() else { return own };
+        let given =
+            own.pin.keys().chain(own.list.keys()).chain(own.bound.keys()).chain(&own.exclude);
+        let given: BTreeSet<String> = given.cloned().collect();
+        let applies = |at: &String| has(at) && !given.contains(at);
+        own.pin.extend(all.pin.into_iter().filter(|(at, _)| applies(at)));
+        own.list.extend(all.list.into_iter().filter(|(at, _)| applies(at)));
+        own.bound.extend(all.bound.into_iter().filter(|(at, _)| applies(at)));
+        own.exclude.extend(all.exclude.into_iter().filter(applies));
+        own.volatile.extend(all.volatile.into_iter().filter(|at| has(at)));
+        own.invisible_to_import.extend(all.invisible_to_import.into_iter().filter(|at| has(at)));
+        own
+    }
+
+    /// Refuses a hint for all types that can only suit one.
+    pub(super) fn check(&self) -> Result<()> {
+        let is_specific = |all: &Hints| {
+            !all.needs.is_empty()
+                || [&all.import_id, &all.observe, &all.edit].iter().any(|one| one.is_some())
+        };
+        match self.resources.get(ALL_TYPES).is_some_and(is_specific) {
+            true => Err(Error::Input(format!(
+                "{}: `needs`, `import_id`, `observe` and `edit` suit one type only; move them to its table",
+                self.place(".resources.\"*\"")
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    /// Whether the provider's config and variables give an address on loopback, and no other URL.
+    pub(super) fn names_only_loopback(&self, variables: &BTreeMap<String, String>) -> bool {
+        let config = table(&self.config);
+        let texts = config.parts().into_iter().filter_map(Value::as_str);
+        let loopback = crate::regex(r"^(\w+://)?(127\.0\.0\.1|localhost|\[::1\])(:\d+)?(/|$)");
+        let (near, far): (Vec<&str>, Vec<&str>) = texts
+            .chain(variables.values().map(String::as_str))
+            .partition(|text| loopback.is_match(text));
+        !near.is_empty() && !far.iter().any(|text| text.contains("://"))
     }
 
     /// The value of each `${env.NAME}` in the settings, from `given` or else from our environment.

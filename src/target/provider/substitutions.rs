@@ -11,7 +11,8 @@ use super::RealProvider;
 use super::settings::{self, Settings};
 use crate::credentials::{self, HIDDEN};
 use crate::scenario::origin::STEM;
-use crate::scenario::{Type, Value};
+use crate::scenario::{ID, Type, Value};
+use crate::strategies::real_provider::MADE_UP_ENDINGS;
 
 /// Copies of a sensitive value in other text are hidden only from this length, since a shorter
 /// match may be chance.
@@ -133,6 +134,8 @@ pub(super) struct Substitutions<'a> {
     pub owner: String,
     /// Sensitive strings seen so far. They may reappear in unmarked attributes or in messages.
     copies: Vec<String>,
+    /// The ids of prerequisites, which differ from run to run, and what stands for each.
+    aliases: Vec<(String, String)>,
 }
 
 impl<'a> Substitutions<'a> {
@@ -142,7 +145,8 @@ impl<'a> Substitutions<'a> {
             let letters = random[..7].iter().map(|byte| char::from(b'a' + byte % 26));
             provider.settings.prefix.as_deref().unwrap_or(STEM).chars().chain(letters).collect()
         };
-        Self { secrets: &provider.secrets, owner: owner.unwrap_or_else(fresh), copies: Vec::new() }
+        let (copies, aliases) = Default::default();
+        Self { secrets: &provider.secrets, owner: owner.unwrap_or_else(fresh), copies, aliases }
     }
 
     pub(super) fn outward(&self, values: &Value) -> Value {
@@ -160,8 +164,27 @@ impl<'a> Substitutions<'a> {
         self.copies.extend(found.iter().map(String::as_str).chain(lines).map(str::to_owned));
     }
 
+    /// From now on, the values of a prerequisite that the server chose read `(name.attribute)`, so
+    /// that two runs can be compared.
+    pub(super) fn note_prerequisite<'n>(
+        &mut self,
+        name: &str,
+        values: &'n Value,
+        referred: impl Iterator<Item = &'n str>,
+    ) {
+        for attribute in [ID, "arn"].into_iter().chain(referred) {
+            let text = values.field(attribute).as_str().unwrap_or_default();
+            if text.len() >= MIN_COPY && !text.contains(&self.owner) {
+                self.aliases.push((text.to_owned(), format!("({name}.{attribute})")));
+            }
+        }
+        self.aliases.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
+    }
+
     pub(super) fn text_inward(&self, text: &str) -> String {
-        let text = self.copies.iter().fold(text.to_owned(), |text, copy| {
+        let text =
+            self.aliases.iter().fold(text.to_owned(), |text, (id, alias)| text.replace(id, alias));
+        let text = self.copies.iter().fold(text, |text, copy| {
             if text.contains(copy) {
                 text.replace(copy, &digest(&copy.as_str().into()))
             } else {
@@ -176,7 +199,7 @@ impl<'a> Substitutions<'a> {
             &each_text(values, &|text| self.text_inward(text)),
             &mut |attribute, value| {
                 let is_telling = value.is_known() && !value.is_null() && !value.is_zero();
-                if attribute.sensitive && is_telling {
+                if attribute.sensitive && is_telling && !value.as_str().is_some_and(is_made_up) {
                     Value::String(digest(&value))
                 } else {
                     value
@@ -184,6 +207,11 @@ impl<'a> Substitutions<'a> {
             },
         )
     }
+}
+
+/// Whether a text is one of the generator's, and so no secret.
+fn is_made_up(text: &str) -> bool {
+    text.strip_prefix(STEM).is_some_and(|ending| MADE_UP_ENDINGS.contains(&ending))
 }
 
 fn digest(value: &Value) -> String {
@@ -201,8 +229,12 @@ mod tests {
             variables: vec![("${env.TOKEN}".into(), "swordfish".into())],
             hidden: vec![("swordfish".into(), "${env.TOKEN}".into())],
         };
-        let mut substitutions =
-            Substitutions { secrets: &secrets, owner: "ciabc".into(), copies: Vec::new() };
+        let mut substitutions = Substitutions {
+            secrets: &secrets,
+            owner: "ciabc".into(),
+            copies: Vec::new(),
+            aliases: Vec::new(),
+        };
         let written = Value::map([("name", "samestate_a ${env.TOKEN}".into())]);
         let mut real = substitutions.outward(&written);
         assert_eq!(real.field("name").as_str(), Some("ciabc_a swordfish"));

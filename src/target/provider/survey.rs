@@ -1,228 +1,206 @@
-//! Finds out what a provider's resource types accept, supplies scenarios for them, and keeps count
-//! of how much of each the run has reached.
+//! Supplies scenarios for a provider's resource types, and keeps count of how much of each the run
+//! has reached.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use itertools::Itertools;
-
-use super::declaration::coerce;
+use super::RealProvider;
 use super::hints::with_hints;
-use super::provider_process::{About, CallError, ProviderProcess};
-use super::real_provider::Build;
-use super::substitutions::Substitutions;
-use super::{ProviderOptions, RealProvider, examples, trial};
-use crate::engine::ProviderSpec;
-use crate::engine::install::Installer;
-use crate::error::{Error, Result};
+use super::learning::{Learning, Studied};
+use super::timing::slowness;
+use crate::error::Result;
 use crate::locked;
-use crate::process::check_interrupt;
 use crate::scenario::{Feature, Features, Scenario, Value};
-use crate::strategies::real_provider::{self, Judge, Stage, TESTED, ValuePool};
-use crate::strategies::{Dice, PackSeed, Steering};
-use crate::target::{Reach, ScenarioSource, Scope};
+use crate::strategies::real_provider::{self, Abilities, Pace, Stage, TESTED, ValuePool};
+use crate::strategies::{PackSeed, Steering};
+use crate::target::{Reach, ScenarioSource, Scope, Supply};
 use crate::trace::{Complaint, FailureKind, Trace};
 
-/// With more resource types, each would get too few scenarios to say anything.
-const MAX_TYPES: usize = 60;
-/// The least time between two creates of one config, so that timestamps in seconds differ.
-const TICK: Duration = Duration::from_millis(1100);
+/// A pack takes about so many times as long as making and deleting one scenario's objects, with the
+/// fresh apply that it is compared with.
+const LIFECYCLES_PER_PACK: u32 = 3;
+/// From this class of speed on, histories are short.
+const SLOW: u32 = 2;
+/// A pack has at most so many scenarios of one type while others are still learning, since each
+/// pack learns from those before it.
+const EARLY_COPIES: usize = 3;
 
 pub(crate) struct Survey {
-    provider: Arc<RealProvider>,
-    validator: ProviderProcess,
-    types: Mutex<Vec<Explored>>,
-    /// Whether it goes on learning from the run, which then cannot be repeated.
-    adapts: bool,
-}
-
-struct Explored {
-    pool: ValuePool,
-    /// Configs that passed validation, and how many were drawn.
-    valid: (Vec<Value>, usize),
-    reach: Reach,
-    exercised: BTreeSet<String>,
-}
-
-/// The types to test if the user names none. For a provider that makes real objects, these are the
-/// types with a name attribute, which can carry our prefix.
-fn self_named_types(provider: &RealProvider, warn: fn(&str)) -> Result<Vec<String>> {
-    let (mut taken, mut left_out) = (Vec::new(), Vec::new());
-    for kind in provider.current.offer.resources.keys() {
-        let is_safe = provider.is_local()
-            || !provider.is_live
-            || !provider.markers(kind, Build::Current)?.names.is_empty();
-        if is_safe { &mut taken } else { &mut left_out }.push(kind.clone());
-    }
-    if !left_out.is_empty() && taken.len() <= MAX_TYPES {
-        warn(&format!(
-            "Leaving out the types whose objects have no name that could be ours: {}. To test one, name \
-             it with --resource, and give it `needs` if it belongs to another object.",
-            left_out.join(", ")
-        ));
-    }
-    Ok(taken)
+    learning: Arc<Learning>,
+    /// In a timed run, types learn in the background, and the run goes on learning from its results.
+    timed: Option<(Instant, JoinHandle<()>)>,
 }
 
 impl Survey {
-    /// Learns valid values for each type by validating generated configs. Without `--resource`, it
-    /// takes the types that have hints in the settings, or else every type that is safe to test.
-    pub(crate) fn explore(provider: &Arc<RealProvider>, scope: &Scope<'_>) -> Result<Self> {
-        let Scope { resources: named, examples: example_paths, seed, warn, .. } = *scope;
-        let hinted = provider.settings.resources.keys().cloned().collect_vec();
-        provider
-            .named_types
-            .get_or_init(|| provider.settings.named_types().chain(named).cloned().collect());
-        let unasked = if named.is_empty() && hinted.is_empty() {
-            self_named_types(provider, warn)?
-        } else {
-            Vec::new()
+    pub(crate) fn start(provider: &Arc<RealProvider>, scope: &Scope<'_>) -> Result<Self> {
+        let learning = Arc::new(Learning::plan(provider, scope)?);
+        let Some(end) = scope.deadline else {
+            return learning.finish().map(|()| Self { learning, timed: None });
         };
-        let kinds = [named, &hinted, &unasked]
-            .into_iter()
-            .find(|kinds| !kinds.is_empty())
-            .unwrap_or_default();
-        if kinds.is_empty() || kinds.len() > MAX_TYPES {
-            let (spec, count) = (provider.spec(), provider.current.offer.resources.len());
-            return Err(Error::Input(format!(
-                "{spec} has {count} resource types; name from 1 to {MAX_TYPES} with --resource"
-            )));
-        }
-        let examples = examples::read(&provider.settings, example_paths, warn)?;
-        let pools: Vec<ValuePool> =
-            kinds.iter().unique().map(|kind| provider.pool(kind)).try_collect()?;
-        let survey = Self {
-            provider: Arc::clone(provider),
-            validator: ProviderProcess::open(provider)?,
-            types: Mutex::default(),
-            adapts: scope.may_adapt,
-        };
-        for (mut pool, stream) in pools.into_iter().zip(0..) {
-            let rounds = (24 + 6 * pool.settable().len()).min(240);
-            let (dice, kind) = (&mut Dice::seeded(seed, u64::MAX - stream), pool.kind.clone());
-            let valid = survey.with_judge(&kind, |judge| {
-                for example in examples.get(&kind).into_iter().flatten() {
-                    pool.take_example(&coerce(&pool.schema.block(), example), judge);
-                }
-                pool.explore(dice, rounds, judge)
-            })?;
-            let explored = Explored {
-                pool,
-                valid: (valid, rounds),
-                reach: Reach::default(),
-                exercised: BTreeSet::new(),
-            };
-            locked(&survey.types).push(explored);
-        }
-        Ok(survey)
+        provider.budget.get_or_init(|| end.saturating_duration_since(Instant::now()));
+        let shared = Arc::clone(&learning);
+        Ok(Self { learning, timed: Some((end, std::thread::spawn(move || shared.learn_all()))) })
     }
 
-    /// Gives `work` a function that validates a config with the provider. A config that crashes the
-    /// provider counts as valid, so that a scenario reproduces the crash and it is reported.
-    fn with_judge<T>(&self, kind: &str, work: impl FnOnce(Judge<'_>) -> T) -> Result<T> {
-        let (substitutions, mut fatal) = (Substitutions::of(&self.provider, None), None);
-        let about = About { owner: &substitutions.owner, kind, build: Build::Current };
-        let result = work(&mut |config| {
-            let config = config
-                .replace(&mut |part| matches!(part, Value::Reference(_)).then_some(Value::Unknown));
-            let verdict = fatal
-                .is_none()
-                .then(|| self.validator.validate(about, &substitutions.outward(&config)));
-            match verdict {
-                Some(Err(CallError::Refused(all))) => all
-                    .into_iter()
-                    .map(|one| Complaint { text: substitutions.text_inward(&one.text), ..one })
-                    .sorted_by_key(|one| one.text.clone())
-                    .collect(),
-                Some(Err(CallError::Fatal(error))) => {
-                    fatal.replace(error).map(|_| Vec::new()).unwrap_or_default()
-                }
-                _ => Vec::new(),
-            }
+    /// How long it takes to make and delete the smallest config of a type.
+    fn lifecycle(&self, pool: &ValuePool) -> Duration {
+        let timing = locked(&self.learning.lease.process.timing);
+        let needs = pool.needs_of(pool.proven().next());
+        needs
+            .iter()
+            .map(|need| &need.resource.kind)
+            .chain([&pool.kind])
+            .map(|kind| timing.lifecycle(kind))
+            .sum()
+    }
+
+    /// The types that can have a pack now, each with its class of speed.
+    fn ready(&self, types: &BTreeMap<String, Studied>, end: Instant) -> Vec<(String, u32)> {
+        let left = end.saturating_duration_since(Instant::now());
+        let ready = self.learning.tested.iter().map(|kind| &types[kind]).filter_map(|one| {
+            let is_viable = one.pool.proven().next().is_some() || one.pool.has_crashed;
+            let lifecycle = self.lifecycle(&one.pool);
+            let fits = lifecycle * LIFECYCLES_PER_PACK < left;
+            (one.is_learnt && is_viable && fits)
+                .then(|| (one.pool.kind.clone(), slowness(lifecycle)))
         });
-        check_interrupt()?;
-        fatal.map_or(Ok(result), Err)
+        ready.collect()
     }
 
-    /// Makes a few real objects of each type.
-    pub(crate) fn try_out(&mut self) -> Result<()> {
-        let (process, types) = (&mut self.validator, &mut *locked(&self.types));
-        let samples: Vec<_> = types
-            .iter_mut()
-            .map(|one| {
-                Ok::<_, Error>((
-                    trial::sample(process, &mut one.pool, &one.valid.0)?,
-                    Instant::now(),
-                ))
-            })
-            .try_collect()?;
-        for (one, (samples, made)) in types.iter_mut().zip(samples) {
-            std::thread::sleep(TICK.saturating_sub(made.elapsed()));
-            trial::conclude(process, &mut one.pool, &samples)?;
-        }
-        Ok(())
-    }
-
-    fn validated(&self) -> Vec<(String, Reach, Option<Scenario>)> {
-        let summarise = |one: &Explored| {
-            let (pool, (valid, drawn)) = (&one.pool, &one.valid);
-            let exercised = valid.iter().flat_map(|config| pool.set_in(config)).collect();
-            let counts = Reach {
-                scenarios: *drawn as u64,
-                created: valid.len() as u64,
-                discarded: (drawn - valid.len()) as u64,
-                ..Reach::default()
-            };
-            let fullest =
-                valid.iter().max_by_key(|config| config.entries().count()).map(|values| {
-                    let mut scenario = real_provider::scenario(
-                        &mut Dice::seeded(0, 0),
-                        pool,
-                        &[real_provider::StepKind::Write],
-                        false,
-                        &mut |_| Vec::new(),
-                    );
-                    scenario
-                        .resources_mut()
-                        .filter(|own| own.name == TESTED)
-                        .for_each(|own| own.values = values.clone());
-                    scenario
-                });
-            (pool.kind.clone(), with_hints(&self.provider, pool, counts, &exercised), fullest)
+    /// The types of a timed run's next pack, and its class of speed: that of the type that has had
+    /// the fewest scenarios. Faster types fill it up, and get their turn to use slow prerequisites.
+    fn choose(&self, size: usize, end: Instant) -> (Vec<String>, u32) {
+        self.learning.connect_optional_links();
+        let types = &mut *self.learning.types();
+        let (mut ready, mut chosen) = (self.ready(types, end), Vec::new());
+        // A slow type gets fewer scenarios, and a large one more.
+        let share = |types: &BTreeMap<String, Studied>, (kind, class): &(String, u32)| {
+            let size = (types[kind].pool.remarks.len() as f64 + 4.0).sqrt();
+            ((types[kind].served + 1) as f64 * f64::from(2 + class) / size * 100.0) as u64
         };
-        locked(&self.types).iter().map(summarise).collect()
+        let class = ready.iter().min_by_key(|one| share(types, one)).map_or(0, |(_, class)| *class);
+        ready.retain(|(_, own)| *own <= class && (class <= SLOW || *own == class));
+        let is_early = types.values().any(|one| !one.is_learnt);
+        let most = if is_early || class > SLOW {
+            size.min(EARLY_COPIES * ready.len().max(2))
+        } else {
+            size
+        };
+        while let Some((kind, _)) =
+            ready.iter().filter(|_| chosen.len() < most).min_by_key(|one| share(types, one))
+        {
+            types.entry(kind.clone()).and_modify(|one| one.served += 1);
+            chosen.push(kind.clone());
+        }
+        (chosen, class)
+    }
+}
+
+impl Drop for Survey {
+    fn drop(&mut self) {
+        let Some((_, learner)) = self.timed.take() else { return };
+        self.learning.lease.process.is_closed.store(true, Ordering::SeqCst);
+        let _ = learner.join();
+        // Without them, the next run only has to learn again.
+        let _ = self.learning.keep_lessons();
     }
 }
 
 impl ScenarioSource for Survey {
+    fn supply(&self) -> Option<Supply> {
+        let ((end, _), types) = (self.timed.as_ref()?, self.learning.types());
+        Some(match () {
+            () if locked(&self.learning.failure).is_some()
+                || !self.ready(&types, *end).is_empty() =>
+            {
+                Supply::Ready
+            }
+            () if types.values().any(|one| !one.is_learnt) && Instant::now() < *end => {
+                Supply::Later
+            }
+            () => Supply::Spent,
+        })
+    }
+
     fn generate(&self, seed: PackSeed, offers: &[Features], _: &Steering) -> Result<Vec<Scenario>> {
+        let learning = &self.learning;
+        locked(&learning.failure).clone().map_or(Ok(()), Err)?;
         let offer = |feature| offers.iter().all(|features| features.contains(&feature));
-        let pools = locked(&self.types).iter().map(|one| one.pool.clone()).collect_vec();
+        let abilities = Abilities {
+            import: offer(Feature::ImportBlock),
+            import_by_identity: offer(Feature::ImportByIdentity),
+            write_only: offer(Feature::WriteOnly),
+        };
+        let in_turn =
+            |(_, turn): (u64, u64)| learning.tested[turn as usize % learning.tested.len()].clone();
+        let (kinds, class) = match &self.timed {
+            Some((end, _)) => self.choose(seed.size, *end),
+            None => (seed.parts().map(in_turn).collect(), 0),
+        };
+        let process = &learning.lease.process;
+        let mut pools: BTreeMap<_, _> =
+            kinds.iter().map(|kind| (kind, learning.types()[kind].pool.clone())).collect();
+        for pool in pools.values_mut().filter(|_| self.timed.is_some()) {
+            pool.narrow_needs(|need| {
+                slowness(locked(&process.timing).lifecycle(&need.resource.kind)) <= class
+            });
+        }
         let dice = &mut seed.dice(0);
         let upgrades = offer(Feature::Upgrade) && dice.percent(60);
-        let step_kinds = real_provider::step_kinds(dice, upgrades);
-        let each = |(part, turn): (u64, u64)| {
-            let pool = &pools[usize::try_from(turn).unwrap_or_default() % pools.len()];
-            self.with_judge(&pool.kind, |judge| {
+        let step_kinds = real_provider::step_kinds(
+            dice,
+            upgrades,
+            if class < SLOW { Pace::Quick } else { Pace::Slow },
+        );
+        let (mut scenarios, mut rejections) = (Vec::new(), Vec::new());
+        let mut room = process.provider.room_of_job();
+        for (kind, (part, _)) in kinds.iter().zip(seed.parts()) {
+            let Some(pool) = pools.get_mut(kind) else { continue };
+            let scenario = learning.with_judge(kind, |judge| {
+                let mut noting = |config: &Value| {
+                    let complaints = judge(config);
+                    rejections
+                        .extend(complaints.iter().map(|said| (kind, config.clone(), said.clone())));
+                    complaints
+                };
                 real_provider::scenario(
                     &mut seed.dice(part),
                     pool,
                     &step_kinds,
-                    offer(Feature::ImportBlock),
-                    judge,
+                    abilities,
+                    &mut noting,
                 )
-            })
-        };
-        seed.parts().map(each).collect()
+            })?;
+            // What does not fit would run after the rest, and so double the time of the pack.
+            if self.timed.is_some() && scenario.most_objects() > room && !scenarios.is_empty() {
+                learning.types().entry(kind.clone()).and_modify(|one| one.served -= 1);
+                continue;
+            }
+            room = room.saturating_sub(scenario.most_objects());
+            scenarios.push(scenario);
+        }
+        if self.timed.is_some() {
+            let types = &mut *learning.types();
+            for (kind, config, said) in rejections {
+                types
+                    .entry(kind.clone())
+                    .and_modify(|one| one.pool.learn_refusal(Stage::Validation, &config, &said));
+            }
+            for (kind, copy) in pools {
+                types.entry(kind.clone()).and_modify(|one| one.pool.absorb_attempts(&copy));
+            }
+        }
+        Ok(scenarios)
     }
 
     fn learn(&self, scenarios: &[Scenario], traces: &[Option<&Trace>]) {
-        let types = &mut *locked(&self.types);
+        let (types, adapts) = (&mut *self.learning.types(), self.timed.is_some());
         for (scenario, trace) in scenarios.iter().zip(traces) {
             let kind = scenario.kind_of(TESTED).unwrap_or_default();
-            let (Some(trace), Some(one)) =
-                (trace, types.iter_mut().find(|one| one.pool.kind == kind))
+            let (Some(trace), Some(Studied { pool, reach, .. })) = (trace, types.get_mut(kind))
             else {
                 continue;
             };
@@ -230,51 +208,45 @@ impl ScenarioSource for Survey {
             for (step, record) in
                 scenario.steps.iter().zip(*trace).filter(|(step, _)| step.command.applies())
             {
-                let Some(config) = step.resource(TESTED).map(|own| &own.values) else {
-                    continue;
-                };
+                let Some(own) = step.resource(TESTED) else { continue };
+                let config = &own.values.replace(&mut |part| match part {
+                    Value::Expression(late) => late.arguments.last().cloned(),
+                    _ => None,
+                });
                 match &record.said.failure {
                     None => {
+                        pool.exercised.extend(pool.set_in(config));
+                        match (adapts, is_created) {
+                            (true, false) => pool.learn_create(config),
+                            (true, true) => pool.learn_success(Stage::Apply, config),
+                            (false, _) => {}
+                        }
                         is_created = true;
-                        one.exercised.extend(one.pool.set_in(config));
-                        self.adapts.then(|| one.pool.learn_success(Stage::Apply, config));
                     }
                     Some(failure) if failure.kind == FailureKind::Refusal => {
                         is_discarded = true;
                         let complaint =
                             Complaint { text: failure.summary.clone(), ..Complaint::default() };
-                        self.adapts
-                            .then(|| one.pool.learn_refusal(Stage::Apply, config, &complaint));
-                        one.pool.last_refusal = Some(complaint.text);
+                        if adapts && (failure.resource.is_empty() || failure.resource == TESTED) {
+                            pool.learn_refusal(Stage::Apply, config, &complaint);
+                        }
+                        pool.note_discard(&complaint.text);
                     }
                     Some(_) => {}
                 }
             }
-            one.reach.scenarios += 1;
-            one.reach.created += u64::from(is_created);
-            one.reach.discarded += u64::from(is_discarded);
+            reach.scenarios += 1;
+            reach.created += u64::from(is_created);
+            reach.discarded += u64::from(is_discarded);
         }
     }
 
     fn reach(&self) -> BTreeMap<String, Reach> {
-        let each = |one: &Explored| {
-            (
-                one.pool.kind.clone(),
-                with_hints(&self.provider, &one.pool, one.reach.clone(), &one.exercised),
-            )
+        let (types, provider) = (self.learning.types(), &self.learning.lease.process.provider);
+        let each = |kind: &String| {
+            let counts = Reach { is_learning: !types[kind].is_learnt, ..types[kind].reach.clone() };
+            (kind.clone(), with_hints(provider, &types[kind].pool, counts))
         };
-        locked(&self.types).iter().map(each).collect()
+        self.learning.tested.iter().map(each).collect()
     }
-}
-
-/// Returns each type with its validation counts and its valid config with the most attributes. The
-/// provider is never configured.
-pub(crate) fn dry_run(
-    spec: &ProviderSpec,
-    options: &ProviderOptions,
-    installer: &Installer,
-    scope: &Scope<'_>,
-) -> Result<Vec<(String, Reach, Option<Scenario>)>> {
-    let provider = RealProvider::open(spec, None, options, installer, false)?;
-    Ok(Survey::explore(&Arc::new(provider), scope)?.validated())
 }

@@ -2,16 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
+use super::call_error::{CallError, CallResult};
+use super::direct::Direct;
 use super::journal::{Certainty, Entry, Object};
-use super::provider_process::{CallError, ProviderProcess};
+use super::lookup::Found;
+use super::provider_process::ProviderProcess;
 use super::substitutions::Substitutions;
+use super::timing::Operation;
 use crate::error::{Error, Result};
+use crate::locked;
+use crate::process::despite_interrupts;
 use crate::scenario::{ID, Value};
-use crate::strategies::real_provider::is_identity;
-use crate::{locked, process};
+
+/// While a delete is under way, its object is read at this interval.
+const READ_INTERVAL: Duration = Duration::from_secs(3);
 
 /// An object that may have outlived its run. It stays in its journal.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
@@ -26,11 +36,12 @@ pub(crate) struct Leftover {
 }
 
 impl ProviderProcess {
-    /// Destroys all that it can, and returns why it could not destroy each of the rest.
-    fn sweep_all(&mut self) -> Result<BTreeMap<u64, String>> {
+    /// Destroys all that it can of one scenario's objects, and returns why it could not destroy each
+    /// of the rest.
+    pub(super) fn sweep(self: &Arc<Self>, owner: &str) -> Result<BTreeMap<u64, String>> {
         loop {
-            let mut entries = self.entries(|_| true);
-            entries.retain(|key, _| !self.doubtful.contains(key));
+            let mut entries = self.entries(|entry| entry.owner == owner);
+            entries.retain(|key, _| !locked(&self.doubtful).contains(key));
             let mut stuck = BTreeMap::new();
             // Newest first, since what an object needs was made before it.
             for (key, entry) in entries.iter().rev() {
@@ -46,39 +57,32 @@ impl ProviderProcess {
         }
     }
 
-    /// Destroys a pack's objects. Fails once undeletable objects take up half of the job's
-    /// allowance.
-    pub(super) fn sweep(&mut self) -> Result<()> {
-        let stuck = self.sweep_all()?.len();
-        if stuck > 0 && 2 * stuck >= self.provider.room().1 {
-            return Err(Error::Unavailable("too many objects cannot be destroyed".into()));
-        }
-        Ok(())
-    }
-
     /// The final sweep. It ignores Ctrl-C, and records what remains in the provider's `leftovers`.
-    pub(super) fn sweep_at_last(&mut self) {
-        let stuck = process::despite_interrupts(|| self.sweep_all());
-        for (key, entry) in &self.entries(|_| true) {
-            let reason = match &stuck {
-                _ if self.doubtful.contains(key) => {
-                    "a write got no answer, and we cannot find its object".to_owned()
-                }
-                Ok(stuck) => stuck.get(key).cloned().unwrap_or_default(),
-                Err(error) => error.to_string(),
-            };
-            self.note_leftover(entry, &reason);
-        }
+    pub(super) fn sweep_at_last(self: &Arc<Self>) {
+        let owners = self.entries(|_| true).into_values().map(|entry| entry.owner).unique();
+        crate::map_in_parallel(owners, |owner| {
+            let stuck = despite_interrupts(|| self.sweep(&owner));
+            for (key, entry) in &self.entries(|entry| entry.owner == owner) {
+                let reason = match &stuck {
+                    _ if locked(&self.doubtful).contains(key) => {
+                        "a write got no answer, and we cannot find its object".to_owned()
+                    }
+                    Ok(stuck) => stuck.get(key).cloned().unwrap_or_default(),
+                    Err(error) => error.to_string(),
+                };
+                self.note_leftover(entry, &reason);
+            }
+        });
     }
 
-    fn note_leftover(&mut self, entry: &Entry, reason: &str) {
+    fn note_leftover(&self, entry: &Entry, reason: &str) {
         let values = self.values(entry.about(), &entry.object.state).unwrap_or_default();
         let mut substitutions = Substitutions::of(&self.provider, None);
-        let block =
-            self.provider.release(entry.build).resource(&entry.kind).unwrap_or_default().block();
+        let block = self.block(entry.about()).unwrap_or_default();
         substitutions.note_sensitive(&block, &values);
         let shown = substitutions.inward(&block, &values);
-        let name = own_name(entry, &shown).or(shown.field(ID).as_str()).unwrap_or(&entry.owner);
+        let name =
+            self.own_name(entry, &shown).or(shown.field(ID).as_str()).unwrap_or(&entry.owner);
         let reason = crate::unwrapped(&substitutions.text_inward(reason));
         let leftover = Leftover {
             is_certain: entry.certainty == Certainty::Made,
@@ -90,78 +94,85 @@ impl ProviderProcess {
         locked(&self.provider.leftovers).insert(leftover);
     }
 
-    fn destroy(&mut self, key: u64, entry: &Entry) -> Result<(), CallError> {
+    /// Deletes the object that has these values, if the journal has it, with no engine knowing.
+    pub(super) fn destroy_by_values(
+        self: &Arc<Self>,
+        about: super::provider_process::About<'_>,
+        values: &Value,
+    ) -> CallResult<()> {
+        let Some(key) = self.find(about, values)? else { return Ok(()) };
+        let entry = self.journal()?.entries[&key].clone();
+        self.delete_until_gone(&entry, &entry.object, &|| self.check_open())?;
+        Ok(self.journal()?.set(key, None)?)
+    }
+
+    fn destroy(self: &Arc<Self>, key: u64, entry: &Entry) -> CallResult<()> {
+        let is_local = self.provider.release_of(entry.kind.as_str(), entry.build).spec.is_local();
+        let direct = Direct { may_go_on: Some(&|| Ok(())), ..self.direct(entry.about()) };
+        let delete = |object: &Object| self.delete_until_gone(entry, object, &|| Ok(()));
         let outcome = match entry.certainty {
-            Certainty::Made => self.destroy_made(key, entry),
+            Certainty::Made => match delete(&entry.object) {
+                // The object may be gone already, or have changed, so refresh it and try again.
+                Err(CallError::Refused(_)) => direct
+                    .read(&entry.object)
+                    .and_then(|current| current.as_ref().map_or(Ok(()), delete)),
+                outcome => outcome,
+            },
             // A local provider's files are deleted with its scratch folder.
-            _ if self.provider.is_local() => Ok(()),
-            _ if self.destroy_doubtful(key, entry)? => Ok(()),
-            _ => {
-                self.doubtful.insert(key);
-                return Ok(());
-            }
+            _ if is_local => Ok(()),
+            _ => match direct.look_up(entry)? {
+                Found::Object(object) => delete(&object),
+                Found::Nothing => Ok(()),
+                Found::CannotTell => {
+                    locked(&self.doubtful).insert(key);
+                    return Ok(());
+                }
+            },
         };
         match outcome {
-            Err(error) if !self.provider.is_local() || matches!(error, CallError::Fatal(_)) => {
-                Err(error)
-            }
+            Err(error) if !is_local || matches!(error, CallError::Fatal(_)) => Err(error),
             _ => Ok(self.journal()?.set(key, None)?),
         }
     }
 
-    fn destroy_made(&mut self, key: u64, entry: &Entry) -> Result<(), CallError> {
-        match self.delete(entry.about(), key, &entry.object) {
-            // The object may be gone already, or have changed, so refresh it and try again.
-            Err(CallError::Refused(_)) => match self.read(entry.about(), &entry.object)? {
-                Some(current) => self.delete(entry.about(), key, &current),
-                None => Ok(()),
-            },
-            outcome => outcome,
-        }
-    }
-
-    /// For a write that was never confirmed: looks the object up by its planned name, deletes it if
-    /// found, and returns whether it is now gone. Only a name with our prefix is used, since a
-    /// create may have failed because someone else's object was already there.
-    fn destroy_doubtful(&mut self, key: u64, entry: &Entry) -> Result<bool, CallError> {
-        let planned = self.values(entry.about(), &entry.object.state)?;
-        let mut values =
-            planned.replace(&mut |part| (*part == Value::Unknown).then_some(Value::Null));
-        // A provider that returns an error must also return any object that it made, and this one
-        // returned none.
-        let mut is_gone = entry.certainty == Certainty::Refused;
-        if let Some(name) = own_name(entry, &planned) {
-            let is_findable = planned.field(ID).as_str().is_some()
-                || locked(&self.ids_are_names).contains(&entry.kind);
-            let mut is_absent = true;
-            for id in planned.field(ID).as_str().into_iter().chain([name]).dedup() {
-                values.insert(ID, id.into());
-                let state = self.encode(entry.about(), &values)?.msgpack;
-                match self.read(entry.about(), &Object { state, ..Object::default() }) {
-                    Ok(Some(found)) => {
-                        return self.delete(entry.about(), key, &found).map(|()| true);
-                    }
-                    Ok(None) => {}
-                    Err(CallError::Fatal(error)) => return Err(error.into()),
-                    Err(_) => is_absent = false,
+    /// A provider may go on polling for minutes after an object is gone, so the delete also ends
+    /// once a read finds nothing.
+    fn delete_until_gone(
+        self: &Arc<Self>,
+        entry: &Entry,
+        object: &Object,
+        may_go_on: &(dyn Fn() -> Result<()> + Sync),
+    ) -> CallResult<()> {
+        let (is_gone, is_over) = (AtomicBool::new(false), AtomicBool::new(false));
+        let unless = |flag: &AtomicBool| match flag.load(Ordering::SeqCst) {
+            true => Err(Error::OutOfTime),
+            false => may_go_on(),
+        };
+        let started = Instant::now();
+        let outcome = std::thread::scope(|scope| {
+            let watcher = scope.spawn(|| {
+                let goes_on = || unless(&is_over);
+                let direct = Direct { may_go_on: Some(&goes_on), ..self.direct(entry.about()) };
+                while goes_on().is_ok() && !is_gone.load(Ordering::SeqCst) {
+                    std::thread::park_timeout(READ_INTERVAL);
+                    let is_missed = || matches!(direct.read(object), Ok(None));
+                    is_gone.store(
+                        goes_on().is_ok() && despite_interrupts(is_missed),
+                        Ordering::SeqCst,
+                    );
                 }
-            }
-            is_gone |= is_findable && is_absent;
-        }
-        Ok(is_gone || self.provider.observe(&entry.kind, &values, self.folder())? == Some(Ok(None)))
+            });
+            let goes_on = || unless(&is_gone);
+            let outcome =
+                Direct { may_go_on: Some(&goes_on), ..self.direct(entry.about()) }.delete(object);
+            is_over.store(true, Ordering::SeqCst);
+            watcher.thread().unpark();
+            outcome
+        });
+        let outcome =
+            outcome.or_else(|error| if is_gone.into_inner() { Ok(()) } else { Err(error) });
+        outcome.inspect(|()| {
+            locked(&self.timing).note(&entry.kind, Operation::Delete, started.elapsed())
+        })
     }
-
-    /// Notes if a created object's id equals its name, so that others of its type can be read by
-    /// name.
-    pub(super) fn note_id(&self, made: &Entry) {
-        let values = self.values(made.about(), &made.object.state).unwrap_or_default();
-        if own_name(made, &values).is_some_and(|name| values.field(ID).as_str() == Some(name)) {
-            locked(&self.ids_are_names).insert(made.kind.clone());
-        }
-    }
-}
-
-fn own_name<'v>(entry: &Entry, values: &'v Value) -> Option<&'v str> {
-    let names = values.entries().filter(|(name, _)| is_identity(&entry.kind, name, ""));
-    names.filter_map(|(_, value)| value.as_str()).find(|text| text.contains(&entry.owner))
 }

@@ -1,103 +1,150 @@
-//! Creates a few configs twice, with no engine, to learn how a resource type behaves: what is
-//! random, which id imports it, and whether it has an object that can go missing.
+//! Creates a few configs twice, with no engine, to learn how a resource type behaves: what its API
+//! accepts, what is random, which id imports it, and how its object can be seen.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
-use super::provider_process::{About, CallError, ProviderProcess};
+use super::call_error::{CallError, CallResult, attempt};
+use super::direct::Direct;
+use super::journal::Object;
+use super::lease::Lease;
+use super::provider_process::About;
 use super::real_provider::Build;
 use super::substitutions::Substitutions;
 use crate::error::Result;
-use crate::process::check_interrupt;
-use crate::scenario::origin::{STEM, fill, names_in};
-use crate::scenario::{ID, Mode, Type, Value};
-use crate::strategies::real_provider::{Stage, ValuePool};
+use crate::scenario::origin::{STEM, View, fill, names_in};
+use crate::scenario::{ID, Mode, Reference, Type, Value};
+use crate::strategies::Dice;
+use crate::strategies::real_provider::{Judge, Stage, ValuePool};
 use crate::trace::Complaint;
 
 /// How many configs are created twice. Two creates can agree by chance, so a local provider, whose
 /// objects cost nothing, gets more.
-const SAMPLES: usize = 6;
+const SAMPLES: usize = 3;
 const LOCAL_SAMPLES: usize = 20;
+/// Configs are tried side by side in rounds, and each round learns from the errors of the last.
+const ROUND: usize = 4;
+const MAX_ROUNDS: usize = 16;
+/// A type that has been created and has taken this long gets no further round.
+const LONG_ENOUGH: Duration = Duration::from_secs(10);
 const IMPORT_GUESSES: usize = 8;
+/// The least time between two creates of one config, so that timestamps in seconds differ.
+const TICK: Duration = Duration::from_millis(1100);
 
-/// The result of one create, with the scenario's names restored and secrets hidden.
-pub(super) struct Sample {
-    config: Value,
-    /// Its attributes, then what `observe` printed.
+/// What two creates of one config have shown, with the scenario's names and no secrets.
+#[derive(Default)]
+struct Sample {
+    /// The attributes of the first, then what `observe` or its files show.
     seen: [Value; 2],
+    random: BTreeSet<String>,
     /// For each id that imported this very object, how many attributes came out right.
     imports: BTreeMap<String, usize>,
     /// The provider's error for the first import that failed.
     import_refusal: Option<String>,
+    has_files: bool,
+    has_data_source: bool,
     is_legacy: bool,
     is_missed: bool,
 }
 
-/// Creates each sample config for the first time. It alternates between the smallest configs, which
-/// are likeliest to work, and the largest, which reveal the most.
-pub(super) fn sample(
-    process: &mut ProviderProcess,
+enum Outcome {
+    Created(Sample),
+    Refused(String),
+    /// Its values stay in the pool, so that a scenario reports the crash.
+    Crashed,
+}
+
+pub(super) fn learn(
+    lease: &Lease,
     pool: &mut ValuePool,
     valid: &[Value],
-) -> Result<Vec<Sample>> {
-    let wanted = if process.provider.is_local() { LOCAL_SAMPLES } else { SAMPLES };
+    dice: &mut Dice<'_>,
+    judge: Judge<'_>,
+) -> Result<()> {
+    let (provider, started) = (&lease.process.provider, Instant::now());
+    let is_local = provider.release_of(&pool.kind, Build::Current).spec.is_local();
+    let (wanted, width) = if is_local { (LOCAL_SAMPLES, 2 * ROUND) } else { (SAMPLES, ROUND) };
     let by_size = valid.iter().unique().sorted_by_key(|config| config.parts().len()).collect_vec();
-    let mut samples = Vec::new();
-    let spread = by_size.iter().step_by(by_size.len().div_ceil(3 * wanted).max(1));
-    for config in spread.clone().interleave(spread.rev()).unique() {
-        match create(process, pool, config, true)? {
-            Ok(sample) => {
-                pool.learn_success(Stage::Apply, config);
-                samples.push(sample);
-            }
-            // Keep the values that crashed the provider in the pool, so that a scenario reports the
-            // crash.
-            Err(None) => {}
-            Err(Some(text)) => {
-                pool.learn_refusal(
-                    Stage::Apply,
-                    config,
-                    &Complaint { text: text.clone(), ..Complaint::default() },
-                );
-                pool.last_refusal = Some(text);
+    // The smallest configs are likeliest to work, and the largest reveal the most.
+    let spread = by_size
+        .iter()
+        .step_by(by_size.len().div_ceil(if is_local { wanted } else { 2 * width }).max(1));
+    let mut configs = spread
+        .take(if is_local { wanted } else { width })
+        .map(|config| (*config).clone())
+        .collect_vec();
+    let (mut samples, mut tried) = (Vec::new(), BTreeSet::new());
+    for _ in 0..MAX_ROUNDS {
+        configs.retain(|config| tried.insert(config.clone()));
+        let outcomes = crate::map_in_parallel(&configs, |config| sample(lease, pool, config));
+        let mut refused = Vec::new();
+        for (config, outcome) in configs.iter().zip(outcomes) {
+            match outcome? {
+                Outcome::Created(sample) => {
+                    pool.learn_create(config);
+                    samples.push(sample);
+                }
+                Outcome::Refused(text) => {
+                    pool.note_discard(&text);
+                    refused.push((config.clone(), text.clone()));
+                    pool.learn_refusal(
+                        Stage::Apply,
+                        config,
+                        &Complaint { text, ..Complaint::default() },
+                    );
+                }
+                Outcome::Crashed => pool.has_crashed = true,
             }
         }
-        if samples.len() == wanted {
+        let is_late = provider.budget.get().is_some() && started.elapsed() > LONG_ENOUGH;
+        if samples.len() >= wanted || (is_late && !samples.is_empty()) {
             break;
         }
+        configs =
+            (0..width).filter_map(|at| next_config(pool, refused.get(at), dice, judge)).collect();
     }
     let is_observed = pool.schema.origin.as_ref().is_some_and(|origin| origin.is_observed);
     if is_observed && !samples.is_empty() && samples.iter().all(|one| one.seen[1].is_null()) {
-        return Err(process.provider.bad_observe(
+        return Err(provider.bad_observe(
             &pool.kind,
             "printed nothing for any new object; check what it looks at",
         ));
     }
-    Ok(samples)
+    conclude(pool, &samples, provider.release_of(&pool.kind, Build::Current).identity(&pool.kind));
+    Ok(())
 }
 
-/// Creates each sample again, and records in the pool which attributes are random, which id imports
-/// the type, and whether a refresh notices a deletion.
-pub(super) fn conclude(
-    process: &mut ProviderProcess,
-    pool: &mut ValuePool,
-    samples: &[Sample],
-) -> Result<()> {
-    let mut random = BTreeSet::new();
-    for first in samples {
-        let Ok(second) = create(process, pool, &first.config, false)? else { continue };
-        let differences =
-            first.seen.iter().zip(&second.seen).flat_map(|(one, other)| one.differences(other));
-        random.extend(differences.filter_map(|one| one.path.root().map(str::to_owned)));
+/// A refused config with the attributes that its error asks for, or else a new one.
+fn next_config(
+    pool: &ValuePool,
+    refused: Option<&(Value, String)>,
+    dice: &mut Dice<'_>,
+    judge: Judge<'_>,
+) -> Option<Value> {
+    let missed = refused.map(|(config, text)| pool.missed_by(config, text)).unwrap_or_default();
+    let density = [0, 0, 15, 30, 50][dice.below(5)];
+    let start = refused.filter(|_| !missed.is_empty() && dice.percent(60));
+    let mut config = start.map_or_else(|| pool.draw(dice, density), |(config, _)| config.clone());
+    pool.make_valid(dice, &mut config, judge, "").then_some(())?;
+    for at in missed.iter().filter(|_| missed.len() == 1 || dice.percent(70)).collect_vec() {
+        config = pool.with_attribute(dice, &config, at, judge).unwrap_or(config);
     }
+    // One attribute often has to repeat another, as a table's key does the name of a column.
+    let plain = Value::String(format!("{STEM}_a"));
+    let is_made_up = |part: &Value| part.as_str().is_some_and(|text| text.starts_with(STEM));
+    let uniform = config.replace(&mut |part| is_made_up(part).then(|| plain.clone()));
+    Some(if dice.percent(40) && judge(&uniform).is_empty() { uniform } else { config })
+}
+
+fn conclude(pool: &mut ValuePool, samples: &[Sample], identity: Vec<String>) {
+    let random: BTreeSet<String> = samples.iter().flat_map(|one| one.random.clone()).collect();
     // An import id must identify one object, so it needs a random attribute or a name of ours.
     let tells_apart = |template: &&String| {
         let is_ours = |name: &str| {
-            samples
-                .iter()
-                .any(|one| one.seen[0].field(name).as_str().is_some_and(|text| text.contains(STEM)))
+            let mut texts = samples.iter().filter_map(|one| one.seen[0].field(name).as_str());
+            texts.any(|text| text.contains(STEM) || text.contains('('))
         };
         names_in(template).any(|name| random.contains(name) || is_ours(name))
     };
@@ -113,138 +160,173 @@ pub(super) fn conclude(
         .max_by_key(|(template, score)| (*score, names_in(template).contains(ID), *template))
         .map(|(template, _)| template.clone());
     pool.import_refusal = samples.iter().find_map(|sample| sample.import_refusal.clone());
+    let smallest =
+        pool.proven().next().into_iter().flat_map(Value::entries).map(|(name, _)| name.clone());
+    let attributes = &pool.schema.attributes;
+    let essential = smallest.filter(|name| attributes[name].mode != Mode::Required).collect();
+    let parts = identity
+        .into_iter()
+        .map(|name| attributes.contains_key(&name).then(|| (name.clone(), name)));
+    let identity = parts.collect::<Option<_>>().unwrap_or_default();
+    let any = |test: fn(&Sample) -> bool| samples.iter().any(test);
     let origin = pool.schema.origin.get_or_insert_default();
     origin.import_id = origin.import_id.take().or(best);
-    origin.has_no_null = samples.iter().any(|sample| sample.is_legacy);
-    origin.is_tangible |= samples.iter().any(|sample| sample.is_missed);
-    origin.random = random;
-    Ok(())
+    origin.has_no_null = any(|one| one.is_legacy);
+    origin.is_tangible |= any(|one| one.is_missed);
+    origin.view = Some(match () {
+        () if any(|one| one.has_files) => View::Files,
+        () if origin.is_tangible && origin.import_id.is_some() => View::Import,
+        () if origin.is_tangible && any(|one| one.has_data_source) => View::DataSource,
+        () => View::State,
+    });
+    (origin.random, origin.essential, origin.identity) = (random, essential, identity);
 }
 
-/// Creates one config and destroys it again. The inner error is the provider's refusal, or `None`
-/// for a crash.
-fn create(
-    process: &mut ProviderProcess,
-    pool: &ValuePool,
-    config: &Value,
-    probes: bool,
-) -> Result<Result<Sample, Option<String>>> {
-    check_interrupt()?;
-    let provider = Arc::clone(&process.provider);
-    let mut substitutions = Substitutions::of(&provider, None);
-    let outcome = create_and_probe(process, pool, config, probes, &mut substitutions);
-    process.sweep()?;
-    match outcome {
-        Err(CallError::Fatal(error)) => Err(error),
-        Err(CallError::Crashed(_)) => Ok(Err(None)),
-        other => Ok(other.map_err(|error| Some(substitutions.text_inward(&error.to_string())))),
+/// Creates one config twice, and has both objects destroyed.
+fn sample(lease: &Lease, pool: &ValuePool, config: &Value) -> Result<Outcome> {
+    let once = |probes| {
+        let room = lease.reserve(pool.needs_of([config]).len() + 1)?;
+        let substitutions = &mut Substitutions::of(&lease.process.provider, None);
+        let outcome = create(lease, pool, config, probes, substitutions);
+        lease.release([substitutions.owner.clone()], room);
+        match outcome {
+            Ok(sample) => Ok(Outcome::Created(sample)),
+            Err(CallError::Fatal(error)) => Err(error),
+            Err(CallError::Crashed(_)) => Ok(Outcome::Crashed),
+            Err(error) => Ok(Outcome::Refused(substitutions.text_inward(&error.to_string()))),
+        }
+    };
+    let mut first = match once(true)? {
+        Outcome::Created(sample) => sample,
+        other => return Ok(other),
+    };
+    std::thread::sleep(TICK);
+    if let Outcome::Created(second) = once(false)? {
+        let differences =
+            first.seen.iter().zip(&second.seen).flat_map(|(one, other)| one.differences(other));
+        first.random = differences.filter_map(|one| one.path.root().map(str::to_owned)).collect();
     }
+    Ok(Outcome::Created(first))
 }
 
-fn create_and_probe(
-    process: &mut ProviderProcess,
+fn create(
+    lease: &Lease,
     pool: &ValuePool,
     config: &Value,
     probes: bool,
     substitutions: &mut Substitutions<'_>,
-) -> Result<Sample, CallError> {
+) -> CallResult<Sample> {
     let (owner, mut made) = (substitutions.owner.clone(), BTreeMap::<&str, Value>::new());
-    let about = |kind| About { owner: &owner, kind, build: Build::Current };
+    let direct = |kind| lease.process.direct(About { owner: &owner, kind, build: Build::Current });
     let resolve = |values: Value, made: &BTreeMap<&str, Value>| {
-        values.replace(&mut |part| match part {
-            Value::Reference(to) => {
-                made.get(to.resource.as_str()).map(|all| all.field(&to.attribute).clone())
-            }
-            _ => None,
-        })
+        let look_up =
+            |to: &Reference| made.get(&*to.resource).map(|all| all.field(&to.attribute).clone());
+        values.evaluate(&|to| look_up(to).unwrap_or_default(), &mut true)
     };
-    for (need, schema) in &pool.needs {
-        let (object, _) = process
-            .create(about(&need.kind), &resolve(substitutions.outward(&need.values), &made))?;
-        made.insert(&need.name, process.values(about(&need.kind), &object.state)?);
-        substitutions.note_sensitive(&schema.block(), &made[need.name.as_str()]);
+    for need in pool.needs_of([config]) {
+        let (own, direct) = (&need.resource, direct(&need.resource.kind));
+        let (object, _) = direct.create(&resolve(substitutions.outward(&own.values), &made))?;
+        let values = direct.values(&object)?;
+        substitutions.note_sensitive(&need.schema.block(), &values);
+        let referred = config.references().filter(|to| to.resource == own.name);
+        substitutions.note_prerequisite(&own.name, &values, referred.map(|to| &*to.attribute));
+        made.insert(&own.name, values);
     }
-    let (about, block) = (about(&pool.kind), pool.schema.block());
-    let (object, is_legacy) =
-        process.create(about, &resolve(substitutions.outward(config), &made))?;
-    let values = process.values(about, &object.state)?;
+    let (direct, block) = (direct(&pool.kind), pool.schema.block());
+    let (object, is_legacy) = direct.create(&resolve(substitutions.outward(config), &made))?;
+    let values = direct.values(&object)?;
     substitutions.note_sensitive(&block, &values);
-    let observed = observe(process, pool, &values, "a new object", substitutions)?;
-    let seen = [
-        substitutions.inward(&block, &values),
-        substitutions.inward(&Type::Dynamic, &observed.unwrap_or_default()),
-    ];
+    let observed = observe(direct, &values, "a new object", substitutions)?;
+    let observed = observed.map(|seen| substitutions.inward(&Type::Dynamic, &seen));
+    let files = direct.files(&values, substitutions);
     let mut sample = Sample {
-        config: config.clone(),
-        seen,
-        imports: BTreeMap::new(),
-        import_refusal: None,
+        has_files: files.is_some(),
+        seen: [substitutions.inward(&block, &values), observed.or(files).unwrap_or_default()],
         is_legacy,
-        is_missed: false,
+        ..Sample::default()
     };
-    if !probes {
-        return Ok(sample);
-    }
-    for template in import_guesses(pool, &values) {
-        let outcome = fill(&template, &values).map(|id| process.import(about, id));
-        if let Some(Err(error)) = &outcome {
-            sample
-                .import_refusal
-                .get_or_insert_with(|| substitutions.text_inward(&error.to_string()));
-        }
-        let imported = outcome.and_then(Result::ok).flatten();
-        let Some(imported) = imported else { continue };
-        let imported = process.values(about, &imported.state)?;
-        if names_in(&template).chain([ID]).all(|name| imported.field(name) == values.field(name)) {
-            sample.imports.insert(
-                template,
-                values.entries().filter(|(name, own)| imported.field(name) == *own).count(),
-            );
-        }
-    }
-    let refreshed = process.read(about, &object).ok().flatten();
-    if let Some(refreshed) = refreshed.filter(|_| process.delete_by_values(about, &values).is_ok())
-    {
-        sample.is_missed = process.read(about, &refreshed).is_ok_and(|found| found.is_none());
-        observe(process, pool, &values, "an object that is gone", substitutions)?;
+    if probes {
+        probe(direct, pool, &object, &mut sample, substitutions)?;
     }
     Ok(sample)
 }
 
-fn observe(
-    process: &ProviderProcess,
+/// Tries to import the object, and then whether the provider misses it once it is deleted.
+fn probe(
+    direct: Direct<'_>,
     pool: &ValuePool,
+    object: &Object,
+    sample: &mut Sample,
+    substitutions: &mut Substitutions<'_>,
+) -> Result<()> {
+    let values = direct.values(object)?;
+    for template in import_guesses(pool, &values) {
+        let Some(outcome) = fill(&template, &values).map(|id| direct.import(id)) else { continue };
+        if let Err(error) = &outcome {
+            sample
+                .import_refusal
+                .get_or_insert_with(|| substitutions.text_inward(&error.to_string()));
+        }
+        let Some(imported) = attempt(outcome)?.flatten() else { continue };
+        let imported = direct.values(&imported)?;
+        let is_right = |name: &str| imported.field(name) == values.field(name);
+        // Some types make up an id at each create, and take several attributes for an import.
+        if names_in(&template).all(is_right) && (is_right(ID) || names_in(&template).count() > 1) {
+            sample
+                .imports
+                .insert(template, values.entries().filter(|(name, _)| is_right(name)).count());
+            if !direct.process.provider.is_local() {
+                break;
+            }
+        }
+    }
+    sample.has_data_source =
+        sample.imports.is_empty() && direct.data(&values, substitutions)?.is_some();
+    let Some(refreshed) = attempt(direct.read(object))?.flatten() else { return Ok(()) };
+    if attempt(direct.process.destroy_by_values(direct.about, &values))?.is_some() {
+        sample.is_missed = attempt(direct.read(&refreshed))?.is_some_and(|found| found.is_none());
+        observe(direct, &values, "an object that is gone", substitutions)?;
+    }
+    Ok(())
+}
+
+fn observe(
+    direct: Direct<'_>,
     values: &Value,
     object: &str,
     substitutions: &Substitutions<'_>,
 ) -> Result<Option<Value>> {
-    let observed = process.provider.observe(&pool.kind, values, process.folder())?;
+    let (provider, kind) = (&direct.process.provider, direct.about.kind);
+    let observed = provider.observe(kind, values, direct.process.plugins.folder())?;
     observed.unwrap_or(Ok(None)).map_err(|said| {
         let cure = "have it exit 0, and print nothing for one that is gone";
-        process.provider.bad_observe(
-            &pool.kind,
+        provider.bad_observe(
+            kind,
             &format!("failed on {object}; {cure}\n{}", substitutions.text_inward(&said)),
         )
     })
 }
 
-/// Templates to try as the import id, such as `${name}`. An import only reads, so a wrong guess
-/// does no harm.
+/// Templates to try as the import id, such as `${name}` or `${role}/${policy}`. An import only
+/// reads, so a wrong guess does no harm.
 fn import_guesses(pool: &ValuePool, values: &Value) -> Vec<String> {
     let is_given = pool.schema.origin.as_ref().is_some_and(|origin| origin.import_id.is_some());
     let texts = pool.schema.attributes.iter().filter(|(name, own)| {
-        own.mode != Mode::Optional
+        (own.mode != Mode::Optional || pool.always_set.contains(*name))
             && values
                 .field(name)
                 .as_str()
-                .is_some_and(|text| !text.is_empty() && !text.contains('\n'))
+                .is_some_and(|text| !text.is_empty() && !text.contains(['\n', '{']))
     });
     // A sensitive value from the config is unlikely to be an import id.
     let texts =
         texts.filter(|(_, own)| !is_given && (!own.sensitive || own.mode == Mode::Computed));
-    texts
-        .sorted_by_key(|(name, _)| (*name != ID, *name != "name"))
-        .take(IMPORT_GUESSES)
-        .map(|(name, _)| format!("${{{name}}}"))
-        .collect()
+    let texts = texts.sorted_by_key(|(name, _)| (*name != ID, *name != "name")).collect_vec();
+    let required = texts
+        .iter()
+        .filter(|(name, own)| own.mode == Mode::Required || pool.always_set.contains(*name));
+    let pairs = required.take(3).permutations(2).cartesian_product(["/", ":", ","]);
+    let pairs =
+        pairs.map(|(pair, between)| format!("${{{}}}{between}${{{}}}", pair[0].0, pair[1].0));
+    texts.iter().take(IMPORT_GUESSES).map(|(name, _)| format!("${{{name}}}")).chain(pairs).collect()
 }

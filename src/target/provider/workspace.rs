@@ -2,35 +2,40 @@
 //! scenarios cannot collide. In the results, the scenario's names are restored and secrets are
 //! hidden.
 
-use crate::trace::{Action, Evidence, Failure, FailureKind, Instance, State, Traits};
-use std::collections::BTreeMap;
+use crate::trace::{Action, Evidence, Failure, FailureKind, Instance, State, Traits, UNANSWERED};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::RealProvider;
 use super::bridge::{self, Bridge};
-use super::provider_process::{About, CallError};
+use super::call_error::CallError;
+use super::lease::Lease;
+use super::provider_process::About;
 use super::real_provider::Build;
 use super::relay::{Caller, Incident, Relay};
 use super::substitutions::Substitutions;
 use crate::cloud::{Object, World};
-use crate::engine::terraform::Terraform;
+use crate::engine::terraform::{Terraform, language};
 use crate::engine::{Address, Batch, Engine, Launcher, Member, Source, Workspace, pulumi};
 use crate::error::{Context, Result};
 use crate::locked;
 use crate::plugin::type_name;
-use crate::scenario::origin::importer_of;
-use crate::scenario::{Drift, Feature, ID, Scenario, Type, Value, block_of};
+use crate::scenario::origin::{data_source_of, importer_of};
+use crate::scenario::{Command, Drift, Feature, ID, Reference, Scenario, Type, Value, block_of};
 
 /// Features beyond the core set that scenarios on a real provider may use.
 const EXTRAS: [Feature; 4] =
     [Feature::Dynamic, Feature::EdgeNumber, Feature::Import, Feature::ImportBlock];
 /// Core features that need the simulated cloud.
-const SIMULATED: [Feature; 4] =
-    [Feature::Drift, Feature::NewAttribute, Feature::NewDefault, Feature::SchemaUpgrade];
+const SIMULATED: [Feature; 3] =
+    [Feature::NewAttribute, Feature::NewDefault, Feature::SchemaUpgrade];
+/// Features that they may use if the engine's release has them.
+const OF_RELEASE: [Feature; 2] = [Feature::WriteOnly, Feature::ImportByIdentity];
 
 pub(crate) struct EngineWithProvider {
     pub provider: Arc<RealProvider>,
@@ -49,6 +54,10 @@ impl Engine for EngineWithProvider {
         let minor = self.launcher.identity.version.minor;
         features.retain(|feature| *feature != Feature::ImportBlock || (major, minor) >= (1, 7));
         let mut engines = Traits::default();
+        if self.bridge.is_none() {
+            features
+                .extend(&language::traits(&self.launcher.identity).features & &OF_RELEASE.into());
+        }
         if self.bridge.is_some() {
             // Pulumi's numbers are all floats, and it cannot import an object that it already
             // manages.
@@ -59,18 +68,19 @@ impl Engine for EngineWithProvider {
         }
         Traits {
             features,
-            max_objects: Some(self.provider.room().1),
+            max_objects: Some(self.provider.room_of_job()),
             evidence: &[Evidence::ObservedObject],
             ..engines
         }
     }
 
     fn open(&self) -> Result<Box<dyn Workspace>> {
-        let relay = Relay::open(&self.provider)?;
+        let lease = Lease::of(&self.provider)?;
+        let relay = Relay::open(&lease.process)?;
         let open = |build| {
             let (socket, protocol) = (&relay.server.address, self.provider.release(build).protocol);
             // The provider's calls may run one at a time, so allow each its own time limit.
-            let turns = u32::try_from(self.provider.room().1 + 1).unwrap_or(u32::MAX);
+            let turns = u32::try_from(self.provider.room_of_job() + 1).unwrap_or(u32::MAX);
             let time_limit =
                 self.launcher.time_limit + self.provider.call_limit.saturating_mul(turns);
             let launcher = Launcher { time_limit, ..self.launcher.clone() };
@@ -91,6 +101,9 @@ impl Engine for EngineWithProvider {
             engines,
             relay,
             is_bridged: self.bridge.is_some(),
+            room: None,
+            owners: BTreeSet::new(),
+            lease,
         }))
     }
 }
@@ -100,6 +113,16 @@ struct ProviderWorkspace {
     engines: [Box<dyn Workspace>; 2],
     relay: Relay,
     is_bridged: bool,
+    /// The allowance of objects of the pack that is running, and its scenarios' name prefixes.
+    room: Option<OwnedSemaphorePermit>,
+    owners: BTreeSet<String>,
+    lease: Arc<Lease>,
+}
+
+impl Drop for ProviderWorkspace {
+    fn drop(&mut self) {
+        self.release();
+    }
 }
 
 /// What a scenario carries from step to step.
@@ -126,6 +149,7 @@ impl Workspace for ProviderWorkspace {
             .while_trying_to("read a scenario's state")?;
         let mut all_substitutions =
             saved.iter().map(|own| Substitutions::of(&provider, own.owner.clone())).collect_vec();
+        self.owners.extend(all_substitutions.iter().map(|own| own.owner.clone()));
         let scenarios =
             batch.members.iter().zip(&all_substitutions).map(|(member, substitutions)| {
                 let mut real = member.scenario.clone();
@@ -145,7 +169,7 @@ impl Workspace for ProviderWorkspace {
 
         self.begin(&real, build, &saved, &all_substitutions)?;
         let stray = self.engines[build as usize].run(&mut real);
-        let mut incidents = {
+        let incidents = {
             let mut state = self.relay.state();
             state.callers.clear();
             std::mem::take(&mut *locked(&state.incidents))
@@ -161,38 +185,59 @@ impl Workspace for ProviderWorkspace {
         if let [only] = &mut real.members[..] {
             only.said.failure = stray.take().or(only.said.failure.take());
         }
-        let all = itertools::izip!(&mut batch.members, real.members, saved, &mut all_substitutions);
-        for (position, (member, substituted, old, substitutions)) in all.enumerate() {
+        let was_spared = batch.spared && stray.is_none();
+        let mut incidents = incidents.into_iter().into_group_map_by(|one| one.member);
+        let incidents = (0..saved.len()).map(|at| incidents.remove(&at).unwrap_or_default());
+        let all = itertools::izip!(
+            &mut batch.members,
+            real.members,
+            saved,
+            &mut all_substitutions,
+            incidents
+        );
+        let (lease, is_bridged) = (&*self.lease, self.is_bridged);
+        crate::in_parallel(all, |(member, substituted, old, substitutions, incidents)| {
             member.said = substituted.said;
             let (owner, state) = (Some(substitutions.owner.clone()), member.said.state.clone());
-            old.state.0.iter().chain(&state.0).for_each(|held| {
-                substitutions.note_sensitive(&block_of(&member.schemas, &held.kind), &held.values)
-            });
-            let own = incidents.extract_if(.., |one| one.member == position).collect_vec();
-            member.said.failure = verdict(member, own, self.is_bridged)
+            note_values(member, old.state.0.iter().chain(&state.0), substitutions);
+            member.said.failure = verdict(member, incidents, is_bridged)
                 .map(|failure| inward(&failure, member, substitutions));
-            if member.said.failure.is_none() && (batch.spared && stray.is_none()) {
-                self.observe(member, &old.state, substitutions)?;
+            if member.said.failure.is_none() && was_spared {
+                observe(lease, build, member, &old.state, substitutions)?;
             }
             restore_names(member, substitutions);
             member.saved =
                 serde_json::to_value(SavedState { owner, engine: substituted.saved, state })
                     .while_trying_to("keep a scenario's state")?;
-        }
+            Ok(())
+        })?;
         Ok(stray.map(|failure| Failure {
             detail: provider.secrets.hide(&failure.detail),
             ..failure.alone()
         }))
     }
 
+    fn reserve(&mut self, objects: usize) -> Result<()> {
+        self.release();
+        self.room = Some(self.lease.reserve(objects)?);
+        Ok(())
+    }
+
     fn tidy(&mut self) -> Result<()> {
-        self.relay.state().process()?.sweep()
+        self.release();
+        Ok(())
     }
 }
 
 impl ProviderWorkspace {
-    /// Registers each member's resource types with the relay, and applies the step's drift by
-    /// deleting real objects without the engine knowing.
+    fn release(&mut self) {
+        if let Some(room) = self.room.take() {
+            self.lease.release(std::mem::take(&mut self.owners), room);
+        }
+    }
+
+    /// Registers each member's resource types with the relay, and applies the step's drift to the
+    /// real objects.
     fn begin(
         &self,
         batch: &Batch<'_>,
@@ -200,93 +245,128 @@ impl ProviderWorkspace {
         saved: &[SavedState],
         all_substitutions: &[Substitutions<'_>],
     ) -> Result<()> {
-        let mut state = self.relay.state();
+        let (mut state, process) = (self.relay.state(), &self.lease.process);
         state.build = build;
-        for (member, (own, saved, substitutions)) in
-            itertools::izip!(&batch.members, saved, all_substitutions).enumerate()
-        {
+        let members = itertools::izip!(0.., &batch.members, saved, all_substitutions);
+        for (member, own, _, substitutions) in members.clone() {
             for kind in own.schemas.keys() {
                 let caller =
                     Caller { member, owner: substitutions.owner.clone(), kind: kind.clone() };
                 state.callers.insert(type_name(&own.prefix, kind), caller);
             }
-            let deleted =
-                own.step().drift.iter().filter(|drift| matches!(drift, Drift::Delete { .. }));
-            for held in deleted.filter_map(|drift| saved.state.current(drift.resource())) {
-                let about = About { owner: &substitutions.owner, kind: &held.kind, build };
-                if let Err(error) = state.process()?.delete_by_values(about, &held.values) {
-                    locked(&state.incidents).push(Incident {
-                        member,
-                        kind: held.kind.clone(),
-                        was_request: false,
-                        error,
-                    });
+        }
+        let drifting = members.filter(|(_, own, ..)| !own.step().drift.is_empty());
+        let incidents = &state.incidents;
+        crate::in_parallel(drifting, |(member, own, saved, substitutions)| {
+            let look_up = |to: &Reference| {
+                let source = saved.state.current(&to.resource);
+                source.map_or(Value::Null, |held| held.values.field(&to.attribute).clone())
+            };
+            for mut drift in own.step().drift.clone() {
+                let name = drift.resource();
+                let Some((held, block)) = saved.state.current(name).zip(own.step().resource(name))
+                else {
+                    continue;
+                };
+                let view = own.scenario.origin_of(name).and_then(|origin| origin.view);
+                if let Drift::Set { value, .. } = &mut drift {
+                    *value = substitutions.outward(value);
+                }
+                let direct =
+                    process.direct(About { owner: &substitutions.owner, kind: &held.kind, build });
+                let config = block.values.evaluate(&look_up, &mut true);
+                if let Err(error) = direct.drift(&drift, view, &held.values, &config) {
+                    let kind = held.kind.clone();
+                    locked(incidents).push(Incident { member, kind, was_request: false, error });
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
+}
 
-    /// Runs `observe` on the tested resource's object, and on its previous object if the id
-    /// changed, and mirrors the results into the member's cloud.
-    fn observe(
-        &self,
-        member: &Member<'_>,
-        old: &State,
-        substitutions: &Substitutions<'_>,
-    ) -> Result<()> {
-        let (step, Some(own)) = (member.step(), member.scenario.tested()) else {
-            return Ok(());
-        };
-        if !step.command.writes() && step.drift.is_empty() {
-            return Ok(());
+/// Tells `substitutions` of the secrets and the prerequisites' ids in a member's state.
+fn note_values<'s>(
+    member: &Member<'_>,
+    instances: impl Iterator<Item = &'s Instance>,
+    substitutions: &mut Substitutions<'_>,
+) {
+    let scenario = member.scenario;
+    let references = scenario.resources().flat_map(|one| one.values.references()).collect_vec();
+    for held in instances {
+        substitutions.note_sensitive(&block_of(&member.schemas, &held.kind), &held.values);
+        if scenario.tested().is_some_and(|tested| tested.name != held.name) {
+            let referred = references.iter().filter(|to| to.resource == held.name);
+            let referred = referred.map(|to| to.attribute.as_str()).unique();
+            substitutions.note_prerequisite(&held.name, &held.values, referred);
         }
-        let folder = self.relay.state().process()?.folder().to_owned();
-        let see = |held: Option<&Instance>| -> Result<Option<Value>> {
-            let Some(held) = held else { return Ok(None) };
-            let observed = self.provider.observe(&held.kind, &held.values, &folder)?;
-            // A replay skips the survey that checks `observe`, and a command that never works would
-            // hide a bug, so check it here.
-            if step.drift.is_empty() && !locked(&self.provider.observed_types).contains(&held.kind)
-            {
-                match &observed {
-                    Some(Err(said)) => {
-                        let problem =
-                            format!("fails; correct it\n{}", substitutions.text_inward(said));
-                        return Err(self.provider.bad_observe(&held.kind, &problem));
-                    }
-                    Some(Ok(_)) => {
-                        return Err(self.provider.bad_observe(
-                            &held.kind,
-                            "printed nothing for a new object; check what it looks at",
-                        ));
-                    }
-                    None => {}
-                }
-            }
-            let seen = observed.and_then(|observed| observed.unwrap_or(Some(Value::Unknown)));
-            Ok(seen.map(|seen| substitutions.inward(&Type::Dynamic, &seen)))
-        };
-        let (before, now) = (old.current(&own.name), member.said.state.current(&own.name));
-        let is_another =
-            before.map(|held| held.values.field(ID)) != now.map(|held| held.values.field(ID));
-        let current = see(now)?;
-        let former = see(before.filter(|_| is_another))?
-            .filter(|seen| seen.is_known() && Some(seen) != current.as_ref());
-        let objects = [(own.name.clone(), current), (format!("{}@old", own.name), former)];
-        let objects = objects
-            .into_iter()
-            .filter_map(|(id, seen)| Some((id, Object { kind: own.kind.clone(), values: seen? })));
-        member.cloud.lock().mirror(objects.collect::<World>());
-        Ok(())
     }
+}
+
+/// Looks at the tested resource's object, and at its previous object if the id changed, and mirrors
+/// what is seen into the member's cloud. A refresh also reads the type's data source.
+fn observe(
+    lease: &Lease,
+    build: Build,
+    member: &Member<'_>,
+    old: &State,
+    substitutions: &mut Substitutions<'_>,
+) -> Result<()> {
+    let (step, Some(own)) = (member.step(), member.scenario.tested()) else { return Ok(()) };
+    if step.command == Command::Plan && step.drift.is_empty() {
+        return Ok(());
+    }
+    let (provider, owner) = (&lease.process.provider, substitutions.owner.clone());
+    let direct = lease.process.direct(About { owner: &owner, kind: &own.kind, build });
+    let origin = member.scenario.origin_of(&own.name).cloned().unwrap_or_default();
+    let mut see = |held: Option<&Instance>| -> Result<Option<Value>> {
+        let Some(held) = held else { return Ok(None) };
+        let folder = lease.process.plugins.folder();
+        let Some(observed) = provider.observe(&held.kind, &held.values, folder)? else {
+            return direct.view(&origin, &held.values, substitutions);
+        };
+        // A replay skips the survey that checks `observe`, and a command that never works would
+        // hide a bug, so check it here.
+        if step.drift.is_empty() && !locked(&provider.observed_types).contains(&held.kind) {
+            let problem = match &observed {
+                Err(said) => format!("fails; correct it\n{}", substitutions.text_inward(said)),
+                Ok(_) => "printed nothing for a new object; check what it looks at".to_owned(),
+            };
+            return Err(provider.bad_observe(&held.kind, &problem));
+        }
+        let seen = observed.unwrap_or(Some(Value::Unknown));
+        Ok(seen.map(|seen| substitutions.inward(&Type::Dynamic, &seen)))
+    };
+    let (before, now) = (old.current(&own.name), member.said.state.current(&own.name));
+    let is_another =
+        before.map(|held| held.values.field(ID)) != now.map(|held| held.values.field(ID));
+    let current = see(now)?;
+    let former = see(before.filter(|_| is_another))?
+        .filter(|seen| seen.is_known() && Some(seen) != current.as_ref());
+    let refreshed = now.filter(|_| step.command == Command::RefreshOnly && origin.view.is_some());
+    let data =
+        refreshed.map(|held| direct.data(&held.values, substitutions)).transpose()?.flatten();
+    let objects = [
+        (own.name.clone(), current),
+        (format!("{}@old", own.name), former),
+        (data_source_of(&own.name), data),
+    ];
+    let objects = objects
+        .into_iter()
+        .filter_map(|(id, seen)| Some((id, Object { kind: own.kind.clone(), values: seen? })));
+    member.cloud.lock().mirror(objects.collect::<World>());
+    Ok(())
 }
 
 /// The failure of a member's step, if any, from the provider's failed calls and the engine's error.
 fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> Option<Failure> {
     let (said, step) = (member.said.failure.clone(), member.step());
-    let is_crash = |one: &Incident| matches!(one.error, CallError::Crashed(_));
-    let Some(incident) = incidents.into_iter().min_by_key(|one| !is_crash(one)) else {
+    let rank = |one: &Incident| match one.error {
+        CallError::Crashed(_) => 0,
+        CallError::Unanswered => 1,
+        _ => 2,
+    };
+    let Some(incident) = incidents.into_iter().min_by_key(rank) else {
         // No provider call failed. Terraform's "Provider produced ..." errors are findings, while
         // its other errors just reject the config. The bridge has no reason to reject a config that
         // the provider accepts, except for a missing name.
@@ -307,6 +387,7 @@ fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> O
     let imports = step.resources.iter().any(|resource| resource.import);
     let failure = match incident.error {
         CallError::Crashed(failure) => failure,
+        CallError::Unanswered => Failure::new(FailureKind::Refusal, UNANSWERED, ""),
         other => {
             let is_refusal = incident.was_request || imports;
             let kind = if is_refusal { FailureKind::Refusal } else { FailureKind::Error };

@@ -74,8 +74,14 @@ impl Draft<'_> {
         let id = parts
             .exactly_one()
             .unwrap_or_else(|all| call("join", [text(""), Expr::Tuple(all.collect())]));
+        let identity =
+            origin.identity.iter().map(|(key, name)| (key.clone(), word(&own).attribute(name)));
+        let how = match resource.import_form {
+            ImportForm::Identity => ("identity", Expr::Object(identity.collect())),
+            _ => (ID, id),
+        };
         vec![
-            import(importer_of(&own), (ID, id)),
+            import(importer_of(&own), how),
             self.resource(&Resource { name: importer_of(&resource.name), ..resource.clone() }),
         ]
     }

@@ -1,0 +1,110 @@
+//! Looks for the object of a write that was never confirmed.
+
+use itertools::Itertools;
+
+use super::call_error::{CallResult, attempt};
+use super::direct::Direct;
+use super::journal::{Certainty, Entry, Object};
+use super::provider_process::ProviderProcess;
+use crate::locked;
+use crate::scenario::origin::{fill, names_in};
+use crate::scenario::{ID, Mode, Value};
+
+/// A shorter value may occur in an id by chance.
+const MIN_PART: usize = 8;
+
+pub(super) enum Found {
+    Object(Object),
+    Nothing,
+    CannotTell,
+}
+
+impl ProviderProcess {
+    /// The name in `values`, if it has the prefix of the entry's scenario.
+    pub(super) fn own_name<'v>(&self, entry: &Entry, values: &'v Value) -> Option<&'v str> {
+        let names = self.provider.markers(&entry.kind, entry.build).ok()?.names;
+        names
+            .iter()
+            .filter_map(|name| values.field(name).as_str())
+            .find(|text| text.contains(&entry.owner))
+    }
+
+    /// Notes how a created object's id is made of its name and its parents, as in
+    /// `https://queues.example/${name}`, so that others of its type can be found without an answer.
+    pub(super) fn note_id(&self, kind: &str, values: &Value) {
+        let markers = self.provider.markers(kind, Default::default()).unwrap_or_default();
+        let parts = markers.names.iter().chain(&markers.parents).filter_map(|name| {
+            Some((name, values.field(name).as_str().filter(|text| text.len() >= MIN_PART)?))
+        });
+        let id = values.field(ID).as_str().unwrap_or_default().to_owned();
+        let template = parts
+            .sorted_by_key(|(_, text)| std::cmp::Reverse(text.len()))
+            .fold(id, |id, (name, text)| id.replace(text, &format!("${{{name}}}")));
+        if names_in(&template).next().is_some() {
+            locked(&self.id_templates).insert(kind.to_owned(), template);
+        }
+    }
+
+    pub(super) fn likely_id(&self, kind: &str, planned: &Value) -> Option<String> {
+        fill(locked(&self.id_templates).get(kind)?, planned)
+    }
+}
+
+impl Direct<'_> {
+    /// Only a name with our prefix or an id made of our objects is used, since a create may have
+    /// failed because someone else's object was already there.
+    pub(super) fn look_up(self, entry: &Entry) -> CallResult<Found> {
+        let process = self.process;
+        let planned = self.values(&entry.object)?;
+        let mut values =
+            planned.replace(&mut |part| (*part == Value::Unknown).then_some(Value::Null));
+        let name = process.own_name(entry, &planned);
+        let likely = entry.likely_id.clone().or_else(|| process.likely_id(&entry.kind, &planned));
+        let known = planned.field(ID).as_str().filter(|_| name.is_some());
+        let ids = known.into_iter().chain(likely.as_deref()).collect_vec();
+        let mut is_absent = !ids.is_empty();
+        for id in ids.into_iter().chain(name).unique() {
+            values.insert(ID, id.into());
+            let state = process.encode(self.about, &values)?.msgpack;
+            match attempt(self.read(&Object { state, ..Object::default() }))? {
+                Some(Some(found)) => return Ok(Found::Object(found)),
+                Some(None) => {}
+                None => is_absent &= Some(id) == name && likely.as_deref() != name,
+            }
+        }
+        // A provider that returns an error must also return any object that it made, and this one
+        // returned none.
+        if is_absent || entry.certainty == Certainty::Refused {
+            return Ok(Found::Nothing);
+        }
+        if let Some(found) = self.look_up_by_data_source(entry, &planned)? {
+            return Ok(Found::Object(found));
+        }
+        let observed = process.provider.observe(&entry.kind, &values, process.plugins.folder())?;
+        Ok(if observed == Some(Ok(None)) { Found::Nothing } else { Found::CannotTell })
+    }
+
+    /// Asks the type's data source for the object with our name or our tags.
+    fn look_up_by_data_source(self, entry: &Entry, planned: &Value) -> CallResult<Option<Object>> {
+        let is_ours = |value: &Value| value.to_string().contains(&entry.owner);
+        let Some(source) = self.process.provider.data_source(&entry.kind, entry.build) else {
+            return Ok(None);
+        };
+        let is_key = |(name, value): &(&String, &Value)| {
+            let is_argument =
+                source.fields.get(*name).is_some_and(|own| own.mode != Mode::Computed);
+            is_argument && value.is_known() && is_ours(value)
+        };
+        for (name, value) in planned.entries().filter(is_key) {
+            let read = self.read_data(&source.block, &Value::map([(name, value.clone())]));
+            let id = attempt(read)?.and_then(|read| Some(read.field(ID).as_str()?.to_owned()));
+            let imported = id.map(|id| attempt(self.import(id))).transpose()?.flatten().flatten();
+            if let Some(found) =
+                imported.filter(|it| self.values(it).is_ok_and(|all| is_ours(&all)))
+            {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+}

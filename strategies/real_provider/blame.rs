@@ -1,0 +1,203 @@
+//! Learns from the provider's verdicts which candidates to keep, and which to add.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::guess;
+use super::value_pool::{ValuePool, mentioned, names, scalar_of};
+use crate::scenario::{Type, Value};
+use crate::trace::{Complaint, UNANSWERED};
+
+/// The blame points for one rejection, divided among the values that may have caused it.
+const BLAME: u32 = 12;
+/// A value that has never been accepted is dropped once it has this many blame points.
+const MAX_BLAME: u32 = 24;
+const MAX_PROVEN: usize = 16;
+/// A shorter name may occur in an error by chance.
+const MIN_NAME: usize = 4;
+
+/// The stage at which a provider can reject a value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Validation,
+    Apply,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Choice {
+    pub value: Value,
+    weight: usize,
+    /// Whether the value has been accepted, and its blame points, both indexed by `Stage`.
+    has_passed: [bool; 2],
+    blame: [u32; 2],
+}
+
+impl Choice {
+    pub(super) fn new(value: Value, weight: usize) -> Self {
+        Self { value, weight, has_passed: [false; 2], blame: [0; 2] }
+    }
+
+    /// A candidate that is never dropped.
+    pub(super) fn vouched(value: Value) -> Self {
+        Self { has_passed: [true; 2], ..Self::new(value, 1) }
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        let doubt =
+            (0..2).filter(|stage| !self.has_passed[*stage]).map(|stage| self.blame[stage]).max();
+        self.weight * MAX_BLAME.saturating_sub(doubt.unwrap_or(0)) as usize
+    }
+}
+
+/// Whether an API's error names an attribute, as `CidrBlock` or `cidr_block`.
+fn names_attribute(text: &str, at: &str) -> bool {
+    let bare = |text: &str| text.to_lowercase().replace('_', "");
+    let name = bare(at.rsplit('.').next().unwrap_or(at));
+    let words = guess::words(text).map(bare).collect_vec();
+    let pairs = words.iter().tuple_windows().map(|(one, next)| format!("{one}{next}"));
+    name.len() >= MIN_NAME && pairs.chain(words.iter().cloned()).any(|word| word == name)
+}
+
+impl ValuePool {
+    fn choice(&mut self, (at, value): &(String, Value)) -> Option<&mut Choice> {
+        self.learnt.choices.get_mut(at)?.iter_mut().find(|choice| choice.value == *value)
+    }
+
+    pub(crate) fn learn_success(&mut self, stage: Stage, config: &Value) {
+        for leaf in self.leaves(config) {
+            self.choice(&leaf)
+                .into_iter()
+                .for_each(|choice| choice.has_passed[stage as usize] = true);
+        }
+    }
+
+    /// Keeps a config that was created as a start for others.
+    pub(crate) fn learn_create(&mut self, config: &Value) {
+        self.learn_success(Stage::Apply, config);
+        let proven = &mut self.learnt.proven;
+        if !proven.contains(config) {
+            proven.push(config.clone());
+            proven.sort_by_key(|config| config.parts().len());
+            proven.truncate(MAX_PROVEN);
+        }
+    }
+
+    /// Blames a rejection on the values in `config` that have not yet passed this stage: on those
+    /// that the error points to, quotes or names, or else on all of them.
+    pub(crate) fn learn_refusal(&mut self, stage: Stage, config: &Value, complaint: &Complaint) {
+        let (at, text) = (names(&self.schema.block(), &complaint.at), &complaint.text);
+        let others = mentioned(text, &self.schema.attributes, complaint.at.root());
+        if stage == Stage::Validation && (at.is_empty() || !others.is_empty()) {
+            let involved = others.into_iter().map(String::as_str).chain(complaint.at.root());
+            let set = involved.filter(|name| !config.field(name).is_null()).map(str::to_owned);
+            let pairs = set.collect_vec().into_iter().permutations(2);
+            self.rivals.extend(pairs.filter_map(|pair| pair.into_iter().collect_tuple::<(_, _)>()));
+            return;
+        }
+        if stage == Stage::Validation && self.fixed.contains(&at) {
+            self.bad_hints.insert(at.clone(), text.clone());
+        }
+        let mut suspects = self.leaves(config);
+        suspects.retain(|leaf| {
+            (at.is_empty() || leaf.0 == at)
+                && self.choice(leaf).is_some_and(|choice| !choice.has_passed[stage as usize])
+        });
+        // An error about a create quotes the object's name, whatever is wrong.
+        let is_quoted = |(name, value): &&(String, Value)| {
+            value.as_str().is_some_and(|own| own.len() > 2 && text.contains(own))
+                && (stage == Stage::Validation || !self.is_identity(name))
+        };
+        let is_named =
+            |(name, _): &&(String, Value)| stage == Stage::Apply && names_attribute(text, name);
+        let singled_out = [
+            suspects.iter().filter(is_quoted).collect_vec(),
+            suspects.iter().filter(is_named).collect_vec(),
+        ];
+        let singled_out = singled_out.into_iter().find(|some| !some.is_empty());
+        let points = if singled_out.is_some() || text == UNANSWERED { MAX_BLAME } else { BLAME };
+        let suspects =
+            singled_out.map_or(suspects.clone(), |some| some.into_iter().cloned().collect());
+        let share = points / u32::try_from(suspects.len().max(1)).unwrap_or(BLAME);
+        for leaf in &suspects {
+            self.choice(leaf).into_iter().for_each(|choice| choice.blame[stage as usize] += share);
+        }
+        if let Ok(only) = suspects.iter().map(|(name, _)| name).unique().exactly_one()
+            && (points == MAX_BLAME || !at.is_empty())
+        {
+            self.take_suggestions(only, &suspects[0].1, text);
+        }
+    }
+
+    /// Offers the values that an error about one attribute lists or describes.
+    fn take_suggestions(&mut self, at: &str, rejected: &Value, text: &str) {
+        let Some(scalar) = self.attribute(at).map(|own| scalar_of(&own.kind).clone()) else {
+            return;
+        };
+        let mut suggested =
+            if self.is_open(at) { guess::harvest(text, &scalar) } else { Vec::new() };
+        if let Some(rejected) =
+            rejected.as_str().filter(|own| !own.is_empty() && scalar == Type::String)
+        {
+            let is_ours = |value: &Value| {
+                value.as_str().is_some_and(|own| own.contains(crate::scenario::origin::STEM))
+            };
+            let asked = guess::asked_for(text, rejected).into_iter();
+            suggested.extend(asked.filter(|value| !self.is_identity(at) || is_ours(value)));
+        }
+        suggested.into_iter().for_each(|value| self.offer(at, 3, value));
+    }
+
+    /// The attributes that an error names and `config` lacks, which the API may require.
+    pub(crate) fn missed_by(&self, config: &Value, text: &str) -> Vec<String> {
+        let unset = self
+            .settable()
+            .into_iter()
+            .filter(|at| !at.contains('.') && config.field(at).is_null());
+        unset.filter(|at| names_attribute(text, at)).collect()
+    }
+
+    /// Counts an error that made a config be discarded.
+    pub(crate) fn note_discard(&mut self, text: &str) {
+        let words = guess::words(text).filter(|word| word.chars().all(char::is_alphabetic));
+        let (count, latest) = self.refusals.entry(words.take(24).join(" ")).or_default();
+        (*count, *latest) = (*count + 1, text.to_owned());
+    }
+
+    pub(crate) fn commonest_refusal(&self) -> Option<&String> {
+        self.refusals.values().max_by_key(|(count, _)| count).map(|(_, text)| text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn pool() -> ValuePool {
+        let attributes = json!({"name": {"type": "string"}, "volume_type": {"type": "string"}, "note": {"type": "string"}});
+        let schema = json!({"attributes": attributes, "origin": {"provider": "p"}});
+        ValuePool::new("disk", serde_json::from_value(schema).unwrap(), Default::default())
+    }
+
+    #[test]
+    fn an_api_error_is_blamed_on_the_attribute_that_it_names_and_its_list_is_taken() {
+        let mut pool = pool();
+        let config =
+            json!({"name": "samestate_a", "volume_type": "samestate_x", "note": "samestate_y"});
+        let text =
+            "creating disk (samestate_a): VolumeType must satisfy enum value set: [fast, public]";
+        let complaint = Complaint { text: text.into(), ..Complaint::default() };
+        pool.learn_refusal(Stage::Apply, &Value::from_plain(&config), &complaint);
+        let mut weight = |at: &str, text: &str| {
+            pool.choice(&(at.into(), text.into())).map(|one| one.weight() > 0)
+        };
+        assert_eq!(weight("volume_type", "samestate_x"), Some(false));
+        assert_eq!([weight("name", "samestate_a"), weight("note", "samestate_y")], [Some(true); 2]);
+        assert_eq!(
+            [weight("volume_type", "fast"), weight("volume_type", "public")],
+            [Some(true), None]
+        );
+        assert_eq!(pool.missed_by(&Value::empty_map(), text), ["volume_type"]);
+    }
+}

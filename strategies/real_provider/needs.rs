@@ -1,0 +1,104 @@
+//! The resources that a tested resource refers to.
+
+use std::collections::BTreeSet;
+
+use super::ValuePool;
+use crate::scenario::{Reference, Resource, Scenario, Schema, Value};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Need {
+    pub resource: Resource,
+    pub schema: Schema,
+    /// It is in every config, even one that does not refer to it.
+    pub is_hinted: bool,
+}
+
+impl ValuePool {
+    /// Adds a resource and its own prerequisites, and returns a reference to the last of `chain`.
+    pub(crate) fn add_needs(&mut self, chain: &[Need], attribute: &str) -> Option<Value> {
+        for need in chain {
+            if self.needs.iter().all(|known| known.resource.name != need.resource.name) {
+                self.needs.push(need.clone());
+            }
+        }
+        let (resource, attribute) = (chain.last()?.resource.name.clone(), attribute.to_owned());
+        Some(Value::Reference(Reference { resource, attribute, ..Reference::default() }))
+    }
+
+    /// The hinted needs, and those that `configs` refer to, directly or not.
+    pub(crate) fn needs_of<'v>(&self, configs: impl IntoIterator<Item = &'v Value>) -> Vec<&Need> {
+        let referred = configs.into_iter().flat_map(Value::references);
+        let mut wanted: BTreeSet<String> = referred.map(|to| to.resource.clone()).collect();
+        let mut needs = Vec::new();
+        for need in self.needs.iter().rev() {
+            if need.is_hinted || wanted.contains(&need.resource.name) {
+                wanted.extend(need.resource.values.references().map(|to| to.resource.clone()));
+                needs.insert(0, need);
+            }
+        }
+        needs
+    }
+
+    pub(super) fn has_needs_of(&self, value: &Value) -> bool {
+        value.references().all(|to| self.needs.iter().any(|need| need.resource.name == to.resource))
+    }
+
+    /// The configs that were created and can be now, the smallest first.
+    pub(crate) fn proven(&self) -> impl Iterator<Item = &Value> {
+        let is_allowed = |config: &&Value| {
+            self.has_needs_of(config)
+                && config.entries().all(|(name, _)| !self.excluded.contains(name))
+        };
+        self.learnt.proven.iter().filter(is_allowed)
+    }
+
+    /// Forgets the needs that are not `is_kept`, unless the smallest config has them.
+    pub(crate) fn narrow_needs(&mut self, is_kept: impl Fn(&Need) -> bool) {
+        let essential = self.needs_of(self.proven().next());
+        let essential: BTreeSet<_> =
+            essential.iter().map(|need| need.resource.name.clone()).collect();
+        for need in std::mem::take(&mut self.needs) {
+            let is_wanted = essential.contains(&need.resource.name) || is_kept(&need);
+            if is_wanted && self.has_needs_of(&need.resource.values) {
+                self.needs.push(need);
+            }
+        }
+        let mut choices = std::mem::take(&mut self.learnt.choices);
+        choices.values_mut().for_each(|all| all.retain(|one| self.has_needs_of(&one.value)));
+        self.learnt.choices = choices;
+    }
+
+    /// The hinted needs that no value refers to, which the resource must list in `depends_on`.
+    pub(super) fn unmentioned_needs(&self) -> BTreeSet<String> {
+        let offered = self.learnt.choices.values().flatten().map(|choice| &choice.value);
+        let written = offered
+            .chain(self.pins.values())
+            .chain(self.needs.iter().map(|need| &need.resource.values));
+        let mentioned: BTreeSet<_> =
+            written.flat_map(Value::references).map(|to| &to.resource).collect();
+        let hinted = self.needs.iter().filter(|need| need.is_hinted);
+        hinted
+            .map(|need| need.resource.name.clone())
+            .filter(|name| !mentioned.contains(name))
+            .collect()
+    }
+}
+
+/// Removes the prerequisites that nothing in the scenario depends on, and their types.
+pub(crate) fn drop_unused_needs(scenario: &mut Scenario) {
+    let Some(tested) = scenario.tested().map(|own| own.name.clone()) else { return };
+    let mut wanted = BTreeSet::from([tested]);
+    for _ in 0..2 {
+        for own in scenario.steps.iter().flat_map(|step| step.resources.iter().rev()) {
+            if wanted.contains(&own.name) {
+                wanted.extend(own.dependencies().into_iter().map(str::to_owned));
+            }
+        }
+    }
+    scenario
+        .steps
+        .iter_mut()
+        .for_each(|step| step.resources.retain(|own| wanted.contains(&own.name)));
+    let kinds: BTreeSet<String> = scenario.resources().map(|own| own.kind.clone()).collect();
+    scenario.schemas.retain(|kind, _| kinds.contains(kind));
+}
