@@ -3,7 +3,7 @@ use itertools::Itertools;
 
 use super::{Case, Symptom, Verdict, Witness};
 use super::{StepRun, Violation};
-use crate::trace::{Failure, FailureKind, UNANSWERED};
+use crate::trace::{Failure, FailureKind};
 use crate::waiver::Waiver;
 
 rule! {
@@ -49,7 +49,7 @@ fn waiver(case: &Case<'_>, run: &StepRun<'_>, failure: &Failure) -> Option<Waive
             let was_accepted = case
                 .apply_before(run)
                 .is_some_and(|applied| applied.step.resources == run.step.resources);
-            (!was_accepted || failure.summary == UNANSWERED).then_some(Waiver::ProviderRefuses)
+            (!was_accepted || failure.is_not_the_providers()).then_some(Waiver::ProviderRefuses)
         }
         _ => None,
     }

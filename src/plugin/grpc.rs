@@ -119,6 +119,17 @@ impl Client {
         self.0.unary(tonic::Request::new(message), path, Raw).await.map(tonic::Response::into_inner)
     }
 
+    /// Reads a stream to its end. The result is one message, with each of the stream's in field 1.
+    pub(crate) async fn collect(&mut self, path: &str, message: Bytes) -> Reply {
+        let (path, mut all) = (self.ready_for(path).await?, Vec::new());
+        let mut stream =
+            self.0.server_streaming(tonic::Request::new(message), path, Raw).await?.into_inner();
+        while let Some(one) = stream.message().await? {
+            prost::encoding::bytes::encode(1, &one, &mut all);
+        }
+        Ok(all.into())
+    }
+
     /// Reads a stream to its end, and keeps none of it.
     pub(crate) async fn drain(mut self, path: &str) -> Result<(), Status> {
         let path = self.ready_for(path).await?;

@@ -20,9 +20,10 @@ pub(crate) const INTERRUPTED: &str = "it was interrupted";
 /// The failure summary of a command that was ended early because it used no CPU.
 pub(crate) const IDLE: &str = "it stands still";
 
-/// The failure summary of a real provider's call that a search did not wait for.
-pub(crate) const UNANSWERED: &str =
-    "a call took far longer than is usual for its type, or was cut off";
+/// The failure summaries of a real provider's calls that say nothing about the provider.
+pub(crate) const STUCK: &str = "a call took far longer than is usual for its type";
+pub(crate) const CUT_OFF: &str = "another call crashed the provider";
+pub(crate) const SERVER_FAILS: &str = "the server fails";
 
 /// The summary of the error that Pulumi gives for a state that it has corrupted.
 pub(crate) const CORRUPT_SNAPSHOT: &str = "snapshot integrity failure";
@@ -477,6 +478,10 @@ impl Failure {
     /// A history goes on after an error, but not after a crash or with a state that is corrupt.
     pub(crate) fn ends_history(&self) -> bool {
         self.kind != FailureKind::Error || self.each().any(|one| one.summary == CORRUPT_SNAPSHOT)
+    }
+
+    pub(crate) fn is_not_the_providers(&self) -> bool {
+        [STUCK, CUT_OFF, SERVER_FAILS].iter().any(|summary| self.summary.starts_with(summary))
     }
 
     pub(crate) fn admits_bug(&self) -> bool {

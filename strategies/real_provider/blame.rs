@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::guess;
 use super::value_pool::{ValuePool, mentioned, names, scalar_of};
 use crate::scenario::{Type, Value};
-use crate::trace::{Complaint, UNANSWERED};
+use crate::trace::{CUT_OFF, Complaint, STUCK};
 
 /// The blame points for one rejection, divided among the values that may have caused it.
 const BLAME: u32 = 12;
@@ -94,6 +94,9 @@ impl ValuePool {
             self.rivals.extend(pairs.filter_map(|pair| pair.into_iter().collect_tuple::<(_, _)>()));
             return;
         }
+        if text == CUT_OFF {
+            return;
+        }
         if stage == Stage::Validation && self.fixed.contains(&at) {
             self.bad_hints.insert(at.clone(), text.clone());
         }
@@ -114,7 +117,7 @@ impl ValuePool {
             suspects.iter().filter(is_named).collect_vec(),
         ];
         let singled_out = singled_out.into_iter().find(|some| !some.is_empty());
-        let points = if singled_out.is_some() || text == UNANSWERED { MAX_BLAME } else { BLAME };
+        let points = if singled_out.is_some() || text == STUCK { MAX_BLAME } else { BLAME };
         let suspects =
             singled_out.map_or(suspects.clone(), |some| some.into_iter().cloned().collect());
         let share = points / u32::try_from(suspects.len().max(1)).unwrap_or(BLAME);
@@ -133,8 +136,10 @@ impl ValuePool {
         let Some(scalar) = self.attribute(at).map(|own| scalar_of(&own.kind).clone()) else {
             return;
         };
-        let mut suggested =
-            if self.is_open(at) { guess::harvest(text, &scalar) } else { Vec::new() };
+        // A block's `name` may be a keyword.
+        let takes_keywords = self.is_open(at)
+            || (at.contains('.') && self.is_identity(at) && text.contains("one of"));
+        let mut suggested = if takes_keywords { guess::harvest(text, &scalar) } else { Vec::new() };
         if let Some(rejected) =
             rejected.as_str().filter(|own| !own.is_empty() && scalar == Type::String)
         {

@@ -46,7 +46,7 @@ const FORMATS: &[(&[&str], &[&str])] = &[
 ];
 const LONG_DURATIONS: [&str; 3] = ["90s", "1h", "24h"];
 
-/// JSON documents, by the last word of the attribute's name. A policy denies one harmless action,
+/// JSON documents, by the end of the attribute's name. A policy denies one harmless action,
 /// or lets a service of the cloud itself take a role that has no rights.
 const DOCUMENTS: &[(&str, &[&str])] = &[
     (
@@ -54,9 +54,14 @@ const DOCUMENTS: &[(&str, &[&str])] = &[
         &[
             r#"{"Version":"2012-10-17","Statement":[{"Effect":"Deny","Action":"s3:GetObjectTorrent","Resource":"*"}]}"#,
             r#"{"Version":"2012-10-17","Statement":[{"Sid":"Other","Effect":"Deny","Action":["s3:GetObjectTorrent"],"Resource":"*"}]}"#,
+            "{}",
+        ],
+    ),
+    (
+        "role_policy",
+        &[
             r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"sts:AssumeRole","Principal":{"Service":"ec2.amazonaws.com"}}]}"#,
             r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"sts:AssumeRole","Principal":{"Service":"lambda.amazonaws.com"}}]}"#,
-            "{}",
         ],
     ),
     (
@@ -79,8 +84,7 @@ pub(super) fn signalled(mentions: impl Fn(&[&str]) -> bool, may_last: bool) -> V
 }
 
 pub(super) fn documents(name: &str) -> &'static [&'static str] {
-    let last = name.rsplit('_').next().unwrap_or(name);
-    DOCUMENTS.iter().find(|(word, _)| *word == last).map_or(&[], |(_, all)| all)
+    DOCUMENTS.iter().rfind(|(ending, _)| name.ends_with(ending)).map_or(&[], |(_, all)| all)
 }
 
 pub(super) fn is_sample(text: &str) -> bool {

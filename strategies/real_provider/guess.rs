@@ -114,6 +114,10 @@ pub(super) fn opens_to_public(at: &str, value: &Value) -> bool {
     }
 }
 
+pub(crate) fn is_zone(at: &str) -> bool {
+    at.ends_with("availability_zone") || at.ends_with("availability_zones")
+}
+
 pub(crate) fn is_path(name: &str) -> bool {
     name.rsplit('_').next().is_some_and(|last| PATHS.contains(&last))
 }
@@ -124,6 +128,9 @@ pub(crate) fn is_path(name: &str) -> bool {
 pub(crate) fn is_reference<'a>(at: &str, mut kinds: impl Iterator<Item = &'a String>) -> bool {
     let last = at.rsplit(['_', '.']).next().unwrap_or(at);
     let is = |word: &str| last == word || last.strip_suffix('s') == Some(word);
+    if is_zone(at) {
+        return false;
+    }
     REFERENCES.into_iter().any(is) || kinds.any(|kind| kind.rsplit('_').next().is_some_and(is))
 }
 
@@ -166,6 +173,10 @@ pub(super) fn values(
             return vec![(1, Value::Bool(false))];
         }
         Type::Bool => return vec![(1, Value::Bool(true)), (1, Value::Bool(false))],
+        // What expires within the test is replaced on purpose.
+        Type::Number if name.split('_').any(|word| ["validity", "lifetime"].contains(&word)) => {
+            return [9000, 20000].map(|length| (1, Value::from(length))).into();
+        }
         Type::Number => {
             let usual = [1, 2, 8]
                 .into_iter()

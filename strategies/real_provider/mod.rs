@@ -10,7 +10,9 @@ mod needs;
 mod value_pool;
 
 pub(crate) use blame::Stage;
-pub(crate) use guess::{MADE_UP_ENDINGS, TAGS, has_format, is_identity, is_path, is_reference};
+pub(crate) use guess::{
+    MADE_UP_ENDINGS, TAGS, has_format, is_identity, is_path, is_reference, is_zone,
+};
 pub(crate) use history::{Abilities, Pace, TESTED, scenario, step_kinds};
 pub(crate) use needs::{Need, drop_unused_needs};
 pub(crate) use value_pool::{Learnt, ValuePool, leaves, names};

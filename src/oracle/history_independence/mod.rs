@@ -26,7 +26,12 @@ rule! {
 
 fn last_apply<'a>(case: &'a Case<'a>) -> Option<&'a StepRun<'a>> {
     let counts = |run: &&StepRun<'_>| run.applies_in_full() && run.step.refresh;
-    case.successes().rfind(counts).filter(|run| !run.step.resources.is_empty())
+    // On a real provider, what follows drift is judged by other rules, and would hide the history.
+    let has_view =
+        case.scenario.tested().and_then(|own| case.scenario.origin_of(&own.name)?.view).is_some();
+    let end = case.scenario.steps.iter().position(|step| has_view && !step.drift.is_empty());
+    let mut runs = case.successes().filter(|run| end.is_none_or(|end| run.index < end));
+    runs.rfind(counts).filter(|run| !run.step.resources.is_empty())
 }
 
 /// The last config, applied fresh.

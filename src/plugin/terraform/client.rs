@@ -103,6 +103,12 @@ impl Plugin {
     ) -> Result<Bytes, NoResponse> {
         let path = format!("/tfplugin{}.Provider/{}", self.protocol, method.name(self.protocol));
         let mut client = self.client.clone();
+        let response = async {
+            match method {
+                Method::List => client.collect(&path, message).await,
+                _ => client.raw(&path, message).await,
+            }
+        };
         let abandoned = async {
             loop {
                 match may_go_on() {
@@ -113,7 +119,7 @@ impl Plugin {
         };
         let call = async {
             tokio::select! {
-                outcome = tokio::time::timeout(limit, client.raw(&path, message)) => outcome.map_err(|_| NoResponse::TimedOut(limit)),
+                outcome = tokio::time::timeout(limit, response) => outcome.map_err(|_| NoResponse::TimedOut(limit)),
                 error = abandoned => Err(NoResponse::Abandoned(error)),
             }
         };

@@ -22,6 +22,7 @@ messages! {
         2 resources: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"],
         3 data_sources: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"],
         6 capabilities: Bytes [bytes = "bytes"],
+        9 lists: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"],
     }
     OfferEnd {
         7 functions: BTreeMap<String, Vec<u8>> [btree_map = "string, bytes"],
@@ -123,6 +124,13 @@ messages! {
         5 identity: Option<Vec<u8>> [bytes = "vec", optional],
     }
     ReadData { 2 config: Encoded [message, required] }
+    List { 2 config: Encoded [message, required], 3 with_objects: bool [bool], 4 limit: i64 [int64] }
+    ListEvent {
+        1 identity: Option<Vec<u8>> [bytes = "vec", optional],
+        3 state: Encoded [message, required],
+        4 diagnostics: Vec<Diagnostic> [message, repeated],
+    }
+    Listed { 1 events: Vec<ListEvent> [message, repeated] }
     Import { 2 id: String [string] }
     Imported {
         1 resources: Vec<Bytes> [bytes = "bytes", repeated],

@@ -23,6 +23,7 @@ pub(crate) enum Method {
     Apply,
     Import,
     ReadData,
+    List,
     Stop,
 }
 
@@ -45,6 +46,7 @@ impl Method {
             (Self::Apply, _) => "ApplyResourceChange",
             (Self::Import, _) => "ImportResourceState",
             (Self::ReadData, _) => "ReadDataSource",
+            (Self::List, _) => "ListResource",
             (Self::Stop, 5) => "Stop",
             (Self::Stop, _) => "StopProvider",
         }

@@ -50,6 +50,7 @@ pub(super) fn schemas(catalogue: &Catalogue) -> Bytes {
         Some(schema.encode_to_vec())
     };
     let offer = wire::Offer {
+        lists: Default::default(),
         provider: plain(CONFIGURATION).encode_to_vec().into(),
         resources: by_name(catalogue, resource),
         data_sources: by_name(catalogue, |one| one.is_read.then(|| own(one).encode_to_vec())),

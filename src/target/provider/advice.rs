@@ -14,7 +14,7 @@ use crate::error::{Error, Result, suggest};
 use crate::scenario::origin::{STEM, names_in};
 use crate::scenario::{Mode, Origin, Resource, Scenario, Schema, Step, Type, Value};
 use crate::strategies::Dice;
-use crate::strategies::real_provider::{Need, TAGS, TESTED, ValuePool, is_path};
+use crate::strategies::real_provider::{Need, TAGS, TESTED, ValuePool, is_path, is_zone};
 
 /// Attributes that send an object elsewhere if the provider's own block has them too.
 const PLACES: [&str; 5] = ["region", "namespace", "project", "account_id", "subscription_id"];
@@ -116,13 +116,10 @@ impl RealProvider {
             pool.offer(TAGS, 1, tags("_b"));
         }
         let region = self.settings.config.get("region").and_then(|region| region.0.as_str());
-        let zones = declared
-            .remarks
-            .keys()
-            .filter(|at| at.contains("availability_zone") && !at.contains("_id"));
-        for ((at, region), letter) in zones.cartesian_product(region).cartesian_product(["a", "b"])
+        for (at, region) in
+            declared.remarks.keys().filter(|at| is_zone(at)).cartesian_product(region)
         {
-            pool.offer(at, 6, format!("{region}{letter}").as_str().into());
+            pool.fix(at, ["a", "b"].map(|letter| Value::String(format!("{region}{letter}"))));
         }
         Ok(())
     }

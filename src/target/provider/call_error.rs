@@ -8,7 +8,7 @@ use crate::engine::go_panic;
 use crate::error::Error;
 use crate::plugin::terraform::Method;
 use crate::plugin::terraform::client::NoResponse;
-use crate::trace::{Complaint, Failure, FailureKind, UNANSWERED};
+use crate::trace::{Complaint, Failure, FailureKind};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CallError {
@@ -17,9 +17,9 @@ pub(super) enum CallError {
     Crashed(Failure),
     #[error("{}", .0.iter().map(|one| &one.text).format("; "))]
     Refused(Vec<Complaint>),
-    /// It took far longer than is usual, or another call crashed the process that it was in.
-    #[error("{UNANSWERED}")]
-    Unanswered,
+    /// It was not waited for, or was lost, for this reason.
+    #[error("{0}")]
+    Unanswered(&'static str),
     /// An error that the call did not cause. It ends the run.
     #[error(transparent)]
     Fatal(#[from] Error),

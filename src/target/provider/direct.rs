@@ -5,6 +5,7 @@ use std::sync::Arc;
 use prost::Message;
 
 use super::call_error::{CallResult, accepted, decoded};
+use super::declaration::Declared;
 use super::journal::Object;
 use super::provider_process::{About, ProviderProcess};
 use crate::error::Result;
@@ -108,6 +109,28 @@ impl Direct<'_> {
         let Object { private, identity, .. } = object.clone();
         let (prior, planned, config) = (state_of(Some(object)), Encoded::null(), Encoded::null());
         self.ask(Method::Apply, &wire::Apply { prior, planned, config, private, identity })
+    }
+
+    /// Every object of the type. `None` if the provider cannot list them.
+    pub(super) fn list(self) -> CallResult<Option<Vec<Object>>> {
+        let release = self.process.provider.release_of(self.about.kind, self.about.build);
+        let schema = release.offer.lists.get(self.about.kind);
+        let Some(Ok(Declared { block, .. })) =
+            schema.map(|schema| Declared::read(schema, release.protocol))
+        else {
+            return Ok(None);
+        };
+        let config =
+            Encoded { msgpack: msgpack::encode(&block, &block.conform(&Value::empty_map())) };
+        let request = wire::List { config, with_objects: true, limit: i64::MAX };
+        let wire::Listed { events } = self.ask(Method::List, &request)?;
+        let object = |wire::ListEvent { identity, state, diagnostics }| {
+            let has_error = diagnostics
+                .iter()
+                .any(|one: &wire::Diagnostic| one.severity == wire::SEVERITY_ERROR);
+            (!has_error).then_some(Object { state: state.msgpack, private: Vec::new(), identity })
+        };
+        Ok(events.into_iter().map(object).collect())
     }
 
     /// Reads the data source that has the type's name, and whose schema is `block`.

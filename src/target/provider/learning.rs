@@ -113,7 +113,7 @@ impl Learning {
         needed.iter().for_each(|link| self.connect(&types, &mut pool, link));
         drop(types);
         let is_recalled = self.recall(&mut pool);
-        let rounds = if is_recalled { 8 } else { (16 + 3 * pool.settable().len()).min(160) };
+        let rounds = if is_recalled { 8 } else { self.rounds(&pool) };
         let valid = self.with_judge(kind, |judge| {
             for example in self.examples.of(kind, &pool.schema.block()) {
                 pool.take_example(&example, judge);
@@ -129,6 +129,16 @@ impl Learning {
             .entry(kind.to_owned())
             .and_modify(|one| (one.pool, one.valid) = (pool, (valid, rounds)));
         Ok(())
+    }
+
+    /// How many configs to validate first. A timed run goes on learning from its scenarios.
+    fn rounds(&self, pool: &ValuePool) -> usize {
+        let attributes = pool.settable().len();
+        if self.lessons.is_some() {
+            (12 + attributes).min(40)
+        } else {
+            (24 + 6 * attributes).min(240)
+        }
     }
 
     /// Lets each type refer to the learnt types that it can do without.
@@ -185,7 +195,7 @@ impl Learning {
             return;
         }
         let Some(reference) = pool.add_needs(&chain, &link.attribute) else { return };
-        match link.is_parent {
+        match link.is_certain {
             true => pool.insist_on(&link.at, reference),
             false => pool.offer(&link.at, REFERENCE_WEIGHT, reference),
         }
@@ -232,7 +242,8 @@ impl Learning {
         let (substitutions, mut fatal) = (Substitutions::of(&process.provider, None), None);
         let direct =
             process.direct(About { owner: &substitutions.owner, kind, build: Build::Current });
-        let result = work(&mut |config| {
+        let mut known = BTreeMap::new();
+        let mut validate = |config: &Value| {
             let config = config.replace(&mut |part| part.is_derived().then_some(Value::Unknown));
             match fatal.is_none().then(|| direct.validate(&substitutions.outward(&config))) {
                 Some(Err(CallError::Refused(all))) => all
@@ -246,6 +257,9 @@ impl Learning {
                 }
                 _ => Vec::new(),
             }
+        };
+        let result = work(&mut |config| {
+            known.entry(config.clone()).or_insert_with(|| validate(config)).clone()
         });
         process.check_open()?;
         fatal.map_or(Ok(result), Err)

@@ -4,17 +4,18 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::RealProvider;
 use super::journal::{self, Header, Journal};
+use super::plugins::acquire;
 use super::provider_process::{POLL_INTERVAL, ProviderProcess};
 use super::timing::Write;
 use crate::error::{Error, Result};
-use crate::process::{CleanupDuty, RUNTIME, despite_interrupts};
+use crate::process::{CleanupDuty, despite_interrupts};
 use crate::{files, locked};
 
 /// The time between two notices of what the end of a run is waiting for.
@@ -66,24 +67,11 @@ impl Lease {
     pub(super) fn reserve(&self, objects: usize) -> Result<OwnedSemaphorePermit> {
         let most = self.process.provider.max_objects();
         let objects = objects.min(most);
-        let wait = async {
-            loop {
-                let lost: usize = locked(&self.lost_room).iter().map(|one| one.num_permits()).sum();
-                if 2 * lost >= most || lost + objects > most {
-                    return Error::Unavailable("too many objects cannot be destroyed".into());
-                }
-                match self.process.check_open() {
-                    Ok(()) => tokio::time::sleep(POLL_INTERVAL).await,
-                    Err(error) => return error,
-                }
-            }
-        };
-        let permits = Arc::clone(&self.room).acquire_many_owned(objects as u32);
-        RUNTIME.block_on(async {
-            tokio::select! {
-                biased;
-                error = wait => Err(error),
-                room = permits => room.map_err(|_| Error::Interrupted),
+        acquire(&self.room, objects, &|| {
+            let lost: usize = locked(&self.lost_room).iter().map(|one| one.num_permits()).sum();
+            match 2 * lost >= most || lost + objects > most {
+                true => Err(Error::Unavailable("too many objects cannot be destroyed".into())),
+                false => self.process.check_open(),
             }
         })
     }
@@ -121,9 +109,7 @@ impl Lease {
             let is_stuck = |one: &Write| process.is_stuck(&one.kind, one.operation, one.started);
             if writes.is_empty() {
                 return;
-            } else if writes.iter().all(is_stuck)
-                && !process.is_stopped.swap(true, Ordering::SeqCst)
-            {
+            } else if writes.iter().all(is_stuck) && process.stopped.set(Instant::now()).is_ok() {
                 process.plugins.stop();
             }
             std::thread::sleep(POLL_INTERVAL);

@@ -39,8 +39,8 @@ pub(super) struct Link {
     pub attribute: String,
     /// The value for the other resource's `type`, such as `transit` for a mount.
     pub variant: Option<String>,
-    /// The object belongs to the other one, so no config goes without it.
-    pub is_parent: bool,
+    /// No config goes without it, as where the object belongs to the other one.
+    pub is_certain: bool,
     /// The type can hardly be created before the other one has been.
     pub is_needed: bool,
 }
@@ -128,7 +128,7 @@ impl Planner<'_> {
             kind,
             attribute,
             variant,
-            is_parent,
+            is_certain: is_parent || (is_required && name.contains('_') && own.kind.is_scalar()),
             is_needed: is_required || is_parent,
         })
     }

@@ -80,6 +80,12 @@ impl Direct<'_> {
         if let Some(found) = self.look_up_by_data_source(entry, &planned)? {
             return Ok(Found::Object(found));
         }
+        let is_ours = |object: &Object| {
+            self.values(object).is_ok_and(|all| all.to_string().contains(&entry.owner))
+        };
+        if let Some(all) = attempt(self.list())?.flatten().filter(|_| is_ours(&entry.object)) {
+            return Ok(all.into_iter().find(is_ours).map_or(Found::Nothing, Found::Object));
+        }
         let observed = process.provider.observe(&entry.kind, &values, process.plugins.folder())?;
         Ok(if observed == Some(Ok(None)) { Found::Nothing } else { Found::CannotTell })
     }

@@ -7,15 +7,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
 use tempfile::TempDir;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::RealProvider;
 use super::call_error::{CallError, CallResult, accepted};
-use super::provider_process::About;
+use super::provider_process::{About, POLL_INTERVAL};
 use super::release::Release;
 use crate::error::{Error, Result};
 use crate::locked;
@@ -24,9 +25,11 @@ use crate::plugin::terraform::messages::{self as wire, retyped};
 use crate::plugin::terraform::{Encoded, Method, msgpack};
 use crate::process::{RUNTIME, check_interrupt};
 use crate::scenario::Value;
+use crate::trace::CUT_OFF;
 
 /// The Terraform version that we report to the provider.
 const ENGINE_VERSION: &str = "1.11.0";
+const STOP_CALL_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Plugins {
     provider: Arc<RealProvider>,
@@ -34,19 +37,108 @@ pub(super) struct Plugins {
     /// The types and methods whose calls have crashed the provider.
     dangerous: Mutex<BTreeSet<(String, Method)>>,
     /// The `parallelism` setting.
-    turns: Semaphore,
+    turns: Arc<Semaphore>,
     folder: TempDir,
 }
 
 struct Processes {
     shared: Mutex<Option<Arc<Plugin>>>,
     /// The processes for one call at a time that have none under way.
-    idle: Mutex<Vec<Plugin>>,
-    /// Limits how many of those there are.
-    turns: Semaphore,
+    idle: Mutex<Vec<Arc<Plugin>>>,
+    /// Those that have one.
+    busy: Mutex<Vec<Arc<Plugin>>>,
+    /// Limits how many of both there are.
+    turns: Arc<Semaphore>,
 }
 
 type MayGoOn<'a> = &'a dyn Fn() -> Result<()>;
+
+/// Leave to make one call.
+pub(super) struct Turn<'a> {
+    plugins: &'a Plugins,
+    release: &'a Release,
+    processes: Arc<Processes>,
+    kind: &'a str,
+    method: Method,
+    /// Set if the call gets a process to itself.
+    alone: Option<OwnedSemaphorePermit>,
+    _any: OwnedSemaphorePermit,
+}
+
+/// Waits for permits, unless `may_go_on` fails first.
+pub(super) fn acquire(
+    from: &Arc<Semaphore>,
+    count: usize,
+    may_go_on: MayGoOn<'_>,
+) -> Result<OwnedSemaphorePermit> {
+    let abandoned = async {
+        loop {
+            match may_go_on() {
+                Ok(()) => tokio::time::sleep(POLL_INTERVAL).await,
+                Err(error) => return error,
+            }
+        }
+    };
+    RUNTIME.block_on(async {
+        tokio::select! {
+            biased;
+            error = abandoned => Err(error),
+            permits = Arc::clone(from).acquire_many_owned(count as u32) => permits.map_err(|_| Error::Interrupted),
+        }
+    })
+}
+
+impl Turn<'_> {
+    pub(super) fn send(self, message: &[u8], may_go_on: MayGoOn<'_>) -> CallResult<Bytes> {
+        let Self { plugins, release, kind, method, .. } = self;
+        let processes = &*self.processes;
+        let call = |plugin: &Plugin| {
+            plugin.call(method, retyped(message, kind), plugins.provider.call_limit, may_go_on)
+        };
+        let (mut alone, mut is_repeated) = (self.alone, false);
+        while alone.is_none() {
+            let plugin = plugins.shared(release, processes)?;
+            let log = match call(&plugin) {
+                Err(NoResponse::Died(log)) => log,
+                outcome => return Ok(outcome?),
+            };
+            locked(&processes.shared).take_if(|current| Arc::ptr_eq(current, &plugin));
+            // Even if the stack points to none of the calls, one is repeated: it may be the only one.
+            let is_last_to_notice = Arc::into_inner(plugin).is_some();
+            if is_last_to_notice || points_to(&log, kind, method.name(release.protocol)) {
+                alone = Some(acquire(&processes.turns, 1, may_go_on)?);
+            } else if method == Method::Apply || std::mem::replace(&mut is_repeated, true) {
+                // A second write could make a second object.
+                return Err(CallError::Unanswered(CUT_OFF));
+            }
+        }
+        let waiting = locked(&processes.idle).pop();
+        let plugin = waiting.map_or_else(|| plugins.start(release).map(Arc::new), Ok)?;
+        locked(&processes.busy).push(Arc::clone(&plugin));
+        let response = call(&plugin);
+        let was_stopped =
+            locked(&processes.busy).extract_if(.., |one| Arc::ptr_eq(one, &plugin)).count() == 0;
+        match response {
+            Ok(_) | Err(NoResponse::Declined(_)) if !was_stopped => {
+                locked(&processes.idle).push(plugin)
+            }
+            Err(NoResponse::Died(_)) => {
+                drop(locked(&plugins.dangerous).insert((kind.to_owned(), method)))
+            }
+            _ => {}
+        }
+        Ok(response?)
+    }
+}
+
+/// Whether the stack of a panic has the method, and near its top the last word of the type's name.
+fn points_to(log: &str, kind: &str, method: &str) -> bool {
+    let stack = log.split_once("goroutine ").map_or("", |(_, stack)| stack);
+    let own = stack.split("\n\n").next().unwrap_or_default();
+    let frames = own.lines().take_while(|line| !line.contains("terraform-plugin-"));
+    let noun = kind.rsplit('_').next().unwrap_or(kind);
+    own.contains(method) && frames.into_iter().any(|line| line.to_lowercase().contains(noun))
+}
 
 impl Plugins {
     pub(super) fn new(provider: &Arc<RealProvider>, folder: TempDir) -> Self {
@@ -55,7 +147,8 @@ impl Plugins {
             provider: Arc::clone(provider),
             by_binary: Mutex::default(),
             dangerous: Mutex::default(),
-            turns: Semaphore::new(turns.map_or(Semaphore::MAX_PERMITS, |most| most.get().into())),
+            turns: Semaphore::new(turns.map_or(Semaphore::MAX_PERMITS, |most| most.get().into()))
+                .into(),
             folder,
         }
     }
@@ -73,52 +166,41 @@ impl Plugins {
         message: &[u8],
         may_go_on: MayGoOn<'_>,
     ) -> CallResult<Bytes> {
+        self.wait_for_turn(about, method, may_go_on)?.send(message, may_go_on)
+    }
+
+    pub(super) fn wait_for_turn<'a>(
+        &'a self,
+        about: About<'a>,
+        method: Method,
+        may_go_on: MayGoOn<'_>,
+    ) -> Result<Turn<'a>> {
         let release = self.provider.release_of(about.kind, about.build);
-        let (processes, key) = (self.processes(release), (about.kind.to_owned(), method));
-        let call = |plugin: &Plugin| {
-            plugin.call(method, retyped(message, about.kind), self.provider.call_limit, may_go_on)
-        };
-        let _turn = RUNTIME.block_on(self.turns.acquire());
-        if !release.spec.is_local() && !locked(&self.dangerous).contains(&key) {
-            let plugin = self.shared(release, &processes)?;
-            let log = match call(&plugin) {
-                Err(NoResponse::Died(log)) => log,
-                outcome => return Ok(outcome?),
-            };
-            locked(&processes.shared).take_if(|current| Arc::ptr_eq(current, &plugin));
-            // A second write could make a second object, so only one that may be at fault gets it.
-            let may_be_at_fault =
-                log.contains(method.name(release.protocol)) || !log.contains("goroutine ");
-            if method == Method::Apply && !may_be_at_fault {
-                return Err(CallError::Unanswered);
-            }
-        }
-        let _own_turn = RUNTIME.block_on(processes.turns.acquire());
-        let waiting = locked(&processes.idle).pop();
-        let plugin = waiting.map_or_else(|| self.start(release), Ok)?;
-        let response = call(&plugin);
-        match response {
-            Ok(_) | Err(NoResponse::Declined(_)) => locked(&processes.idle).push(plugin),
-            Err(NoResponse::Died(_)) => drop(locked(&self.dangerous).insert(key)),
-            Err(_) => {}
-        }
-        Ok(response?)
+        let processes = self.processes(release);
+        let is_alone = release.spec.is_local()
+            || locked(&self.dangerous).contains(&(about.kind.to_owned(), method));
+        let alone = is_alone.then(|| acquire(&processes.turns, 1, may_go_on)).transpose()?;
+        let _any = acquire(&self.turns, 1, may_go_on)?;
+        Ok(Turn { plugins: self, release, processes, kind: about.kind, method, alone, _any })
     }
 
     /// Asks the provider to end its calls and answer them, as an engine does at Ctrl-C. Later calls
     /// get a new process.
     pub(super) fn stop(&self) {
-        let all: Vec<_> = locked(&self.by_binary).values().cloned().collect();
-        for plugin in all.iter().filter_map(|processes| locked(&processes.shared).take()) {
-            let _ = plugin.call(Method::Stop, Bytes::new(), self.provider.call_limit, &|| Ok(()));
+        for processes in locked(&self.by_binary).values().cloned().collect::<Vec<_>>() {
+            let busy = std::mem::take(&mut *locked(&processes.busy));
+            let shared = locked(&processes.shared).take();
+            for plugin in busy.into_iter().chain(shared) {
+                let _ = plugin.call(Method::Stop, Bytes::new(), STOP_CALL_LIMIT, &|| Ok(()));
+            }
         }
     }
 
     fn processes(&self, release: &Release) -> Arc<Processes> {
         let new = || {
             let most = if release.spec.is_local() { self.provider.jobs() } else { 1 };
-            let (shared, idle) = Default::default();
-            Arc::new(Processes { shared, idle, turns: Semaphore::new(most) })
+            let (shared, idle, busy) = Default::default();
+            Arc::new(Processes { shared, idle, busy, turns: Semaphore::new(most).into() })
         };
         Arc::clone(locked(&self.by_binary).entry(release.binary.clone()).or_insert_with(new))
     }
@@ -171,5 +253,19 @@ impl Plugins {
             })?;
         }
         Ok(plugin)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stack_points_to_the_type_and_the_method_that_it_has() {
+        let log = "panic: nil\n\ngoroutine 7 [running]:\nevents.resourceBusCreate()\n\
+                   terraform-plugin-sdk/schema.(*Server).ApplyResourceChange()\n\ngoroutine 8:\nsqs.resourceQueueCreate()";
+        assert!(points_to(log, "cloud_event_bus", "ApplyResourceChange"));
+        assert!(!points_to(log, "cloud_event_bus", "ReadResource"));
+        assert!(!points_to(log, "cloud_queue", "ApplyResourceChange"));
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -23,11 +23,14 @@ use crate::plugin::terraform::messages as wire;
 use crate::plugin::terraform::{Encoded, Method, msgpack};
 use crate::process::{check_interrupt, despite_interrupts};
 use crate::scenario::{Type, Value};
-use crate::trace::Complaint;
+use crate::trace::{Complaint, STUCK};
 
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// In a timed run, the first create of a type gets an eighth of the time, and at least this.
 const FIRST_PATIENCE: Duration = Duration::from_secs(45);
+
+/// How long a write gets to answer once the provider has been asked to stop.
+const STOP_LIMIT: Duration = Duration::from_secs(15);
 
 pub(super) struct ProviderProcess {
     pub provider: Arc<RealProvider>,
@@ -41,8 +44,8 @@ pub(super) struct ProviderProcess {
     pub doubtful: Mutex<BTreeSet<u64>>,
     /// The run is over, so only cleaning up goes on.
     pub is_closed: AtomicBool,
-    /// The provider has been asked to cut its calls short.
-    pub is_stopped: AtomicBool,
+    /// When the provider was asked to cut its calls short.
+    pub stopped: OnceLock<Instant>,
 }
 
 /// The object that a call is about: its scenario's name prefix, its type, and the provider's build.
@@ -61,9 +64,9 @@ impl Entry {
 
 impl ProviderProcess {
     pub(super) fn new(provider: &Arc<RealProvider>, folder: TempDir) -> Self {
-        let (journal, timing, id_templates, doubtful, is_closed, is_stopped) = Default::default();
+        let (journal, timing, id_templates, doubtful, is_closed, stopped) = Default::default();
         let (provider, plugins) = (Arc::clone(provider), Plugins::new(provider, folder));
-        Self { provider, plugins, journal, timing, id_templates, doubtful, is_closed, is_stopped }
+        Self { provider, plugins, journal, timing, id_templates, doubtful, is_closed, stopped }
     }
 
     pub(super) fn block(&self, about: About<'_>) -> Result<Arc<Type>> {
@@ -117,7 +120,7 @@ impl ProviderProcess {
             || if gives_up(Operation::Read) { Err(Error::OutOfTime) } else { self.check_open() };
         match self.plugins.send(about, method, message, &may_go_on) {
             Err(CallError::Fatal(Error::OutOfTime)) if self.check_open().is_ok() => {
-                Err(CallError::Unanswered)
+                Err(CallError::Unanswered(STUCK))
             }
             outcome => outcome,
         }
@@ -161,7 +164,7 @@ impl ProviderProcess {
             match answer.recv_timeout(POLL_INTERVAL) {
                 Ok(response) => return response,
                 Err(RecvTimeoutError::Timeout) if !gives_up(operation) => self.check_open()?,
-                Err(_) => return Err(CallError::Unanswered),
+                Err(_) => return Err(CallError::Unanswered(STUCK)),
             }
         }
     }
@@ -188,6 +191,9 @@ impl ProviderProcess {
         if old.is_none() {
             self.check_ownership(about, &prior)?;
         }
+        let is_open =
+            || if self.is_closed.load(Ordering::SeqCst) { Err(Error::OutOfTime) } else { Ok(()) };
+        let turn = self.plugins.wait_for_turn(about, Method::Apply, &is_open)?;
         let entry = |certainty, object| Entry {
             owner: about.owner.to_owned(),
             kind: about.kind.to_owned(),
@@ -201,15 +207,19 @@ impl ProviderProcess {
         let doubt = (!request.planned.is_null()).then(|| entry(Certainty::Asked, planned.clone()));
         let doubt = doubt.map(|asked| self.journal()?.add(asked)).transpose()?;
 
-        // A local provider's objects go with its folder.
-        let may_go_on = || if self.provider.is_local() { self.check_open() } else { Ok(()) };
-        let response = self.plugins.send(about, Method::Apply, message, &may_go_on)?;
+        let may_go_on = || match self.stopped.get() {
+            Some(stopped) if stopped.elapsed() > STOP_LIMIT => Err(Error::OutOfTime),
+            // A local provider's objects go with its folder.
+            _ if self.provider.is_local() => is_open(),
+            _ => Ok(()),
+        };
+        let response = turn.send(message, &may_go_on)?;
         let wire::Applied { state, private, identity } = decoded(&response)?;
         self.note_id(about.kind, &self.values(about, &state.msgpack).unwrap_or_default());
         let made = (!state.is_null())
             .then(|| entry(Certainty::Made, Object { state: state.msgpack, private, identity }));
         // A write that was cut short may have done more than its answer says.
-        let is_stopped = self.is_stopped.load(Ordering::SeqCst);
+        let is_stopped = self.stopped.get().is_some();
         let failed = entry(if is_stopped { Certainty::Asked } else { Certainty::Refused }, planned);
         let mut journal = self.journal()?;
         match (old, doubt, Method::Apply.complaints(&response).is_empty()) {

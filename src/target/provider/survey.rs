@@ -60,11 +60,19 @@ impl Survey {
     /// The types that can have a pack now, each with its class of speed.
     fn ready(&self, types: &BTreeMap<String, Studied>, end: Instant) -> Vec<(String, u32)> {
         let left = end.saturating_duration_since(Instant::now());
+        // The types that have learnt first must not take all the time from those that still are.
+        let budget = self.learning.lease.process.provider.budget.get().copied().unwrap_or_default();
+        let is_early = types.values().any(|one| !one.is_learnt) && left > budget / 2;
+        let most = if is_early {
+            EARLY_COPIES + budget.saturating_sub(left).as_secs() as usize / 8
+        } else {
+            usize::MAX
+        };
         let ready = self.learning.tested.iter().map(|kind| &types[kind]).filter_map(|one| {
             let is_viable = one.pool.proven().next().is_some() || one.pool.has_crashed;
             let lifecycle = self.lifecycle(&one.pool);
             let fits = lifecycle * LIFECYCLES_PER_PACK < left;
-            (one.is_learnt && is_viable && fits)
+            (one.is_learnt && is_viable && fits && one.served < most)
                 .then(|| (one.pool.kind.clone(), slowness(lifecycle)))
         });
         ready.collect()

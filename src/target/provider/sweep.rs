@@ -19,6 +19,7 @@ use crate::error::{Error, Result};
 use crate::locked;
 use crate::process::despite_interrupts;
 use crate::scenario::{ID, Value};
+use crate::strategies::real_provider::TAGS;
 
 /// While a delete is under way, its object is read at this interval.
 const READ_INTERVAL: Duration = Duration::from_secs(3);
@@ -51,10 +52,28 @@ impl ProviderProcess {
                     Err(error) => drop(stuck.insert(*key, error.to_string())),
                 }
             }
+            if stuck.is_empty() {
+                self.forget_parts(owner)?;
+            }
             if stuck.is_empty() || stuck.len() == entries.len() {
                 return Ok(stuck);
             }
         }
+    }
+
+    /// An object that has neither a name nor tags is a part of its parent, and has gone with it.
+    fn forget_parts(&self, owner: &str) -> Result<()> {
+        let is_part = |entry: &Entry| {
+            let markers = self.provider.markers(&entry.kind, entry.build).unwrap_or_default();
+            let has_tags = self
+                .provider
+                .resource(&entry.kind, entry.build)
+                .is_ok_and(|it| it.fields.contains_key(TAGS));
+            markers.names.is_empty() && !markers.parents.is_empty() && !has_tags
+        };
+        let left = self.entries(|entry| entry.owner == owner);
+        let are_parts = left.values().all(is_part);
+        left.keys().filter(|_| are_parts).try_for_each(|key| self.journal()?.set(*key, None))
     }
 
     /// The final sweep. It ignores Ctrl-C, and records what remains in the provider's `leftovers`.

@@ -20,9 +20,9 @@ use crate::strategies::Dice;
 use crate::strategies::real_provider::{Judge, Stage, ValuePool};
 use crate::trace::Complaint;
 
-/// How many configs are created twice. Two creates can agree by chance, so a local provider, whose
+/// How many configs are tried first, of which half must be created. Two creates can agree by chance, so a local provider, whose
 /// objects cost nothing, gets more.
-const SAMPLES: usize = 3;
+const SAMPLES: usize = 4;
 const LOCAL_SAMPLES: usize = 20;
 /// Configs are tried side by side in rounds, and each round learns from the errors of the last.
 const ROUND: usize = 4;
@@ -52,6 +52,8 @@ struct Sample {
 enum Outcome {
     Created(Sample),
     Refused(String),
+    /// What it needs could not be created, so the config itself is not at fault.
+    LacksNeed(String),
     /// Its values stay in the pool, so that a scenario reports the crash.
     Crashed,
 }
@@ -95,11 +97,12 @@ pub(super) fn learn(
                         &Complaint { text, ..Complaint::default() },
                     );
                 }
+                Outcome::LacksNeed(text) => pool.note_discard(&text),
                 Outcome::Crashed => pool.has_crashed = true,
             }
         }
         let is_late = provider.budget.get().is_some() && started.elapsed() > LONG_ENOUGH;
-        if samples.len() >= wanted || (is_late && !samples.is_empty()) {
+        if 2 * samples.len() >= wanted || (is_late && !samples.is_empty()) {
             break;
         }
         configs =
@@ -187,11 +190,16 @@ fn sample(lease: &Lease, pool: &ValuePool, config: &Value) -> Result<Outcome> {
     let once = |probes| {
         let room = lease.reserve(pool.needs_of([config]).len() + 1)?;
         let substitutions = &mut Substitutions::of(&lease.process.provider, None);
-        let outcome = create(lease, pool, config, probes, substitutions);
+        let resolved = create_needs(lease, pool, config, substitutions);
+        let has_needs = resolved.is_ok();
+        let outcome = resolved.and_then(|real| create(lease, pool, &real, probes, substitutions));
         lease.release([substitutions.owner.clone()], room);
         match outcome {
             Ok(sample) => Ok(Outcome::Created(sample)),
             Err(CallError::Fatal(error)) => Err(error),
+            Err(error) if !has_needs => {
+                Ok(Outcome::LacksNeed(substitutions.text_inward(&error.to_string())))
+            }
             Err(CallError::Crashed(_)) => Ok(Outcome::Crashed),
             Err(error) => Ok(Outcome::Refused(substitutions.text_inward(&error.to_string()))),
         }
@@ -209,13 +217,13 @@ fn sample(lease: &Lease, pool: &ValuePool, config: &Value) -> Result<Outcome> {
     Ok(Outcome::Created(first))
 }
 
-fn create(
+/// Returns `config` with real names, and with the values of the objects that it refers to.
+fn create_needs(
     lease: &Lease,
     pool: &ValuePool,
     config: &Value,
-    probes: bool,
     substitutions: &mut Substitutions<'_>,
-) -> CallResult<Sample> {
+) -> CallResult<Value> {
     let (owner, mut made) = (substitutions.owner.clone(), BTreeMap::<&str, Value>::new());
     let direct = |kind| lease.process.direct(About { owner: &owner, kind, build: Build::Current });
     let resolve = |values: Value, made: &BTreeMap<&str, Value>| {
@@ -232,8 +240,20 @@ fn create(
         substitutions.note_prerequisite(&own.name, &values, referred.map(|to| &*to.attribute));
         made.insert(&own.name, values);
     }
-    let (direct, block) = (direct(&pool.kind), pool.schema.block());
-    let (object, is_legacy) = direct.create(&resolve(substitutions.outward(config), &made))?;
+    Ok(resolve(substitutions.outward(config), &made))
+}
+
+fn create(
+    lease: &Lease,
+    pool: &ValuePool,
+    config: &Value,
+    probes: bool,
+    substitutions: &mut Substitutions<'_>,
+) -> CallResult<Sample> {
+    let (owner, block) = (substitutions.owner.clone(), pool.schema.block());
+    let direct =
+        lease.process.direct(About { owner: &owner, kind: &pool.kind, build: Build::Current });
+    let (object, is_legacy) = direct.create(config)?;
     let values = direct.values(&object)?;
     substitutions.note_sensitive(&block, &values);
     let observed = observe(direct, &values, "a new object", substitutions)?;

@@ -2,10 +2,10 @@
 //! scenarios cannot collide. In the results, the scenario's names are restored and secrets are
 //! hidden.
 
-use crate::trace::{Action, Evidence, Failure, FailureKind, Instance, State, Traits, UNANSWERED};
+use crate::trace::{Action, Evidence, Failure, FailureKind, Instance, SERVER_FAILS, State, Traits};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -36,6 +36,10 @@ const SIMULATED: [Feature; 3] =
     [Feature::NewAttribute, Feature::NewDefault, Feature::SchemaUpgrade];
 /// Features that they may use if the engine's release has them.
 const OF_RELEASE: [Feature; 2] = [Feature::WriteOnly, Feature::ImportByIdentity];
+
+/// An HTTP status by which a server says that it is broken or busy, as providers quote it.
+static SERVER_ERROR: LazyLock<regex::Regex> =
+    LazyLock::new(|| crate::regex(r"(?i)(status ?code|code|http)[:=]? ?(5\d\d|429)\b"));
 
 pub(crate) struct EngineWithProvider {
     pub provider: Arc<RealProvider>,
@@ -363,7 +367,7 @@ fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> O
     let (said, step) = (member.said.failure.clone(), member.step());
     let rank = |one: &Incident| match one.error {
         CallError::Crashed(_) => 0,
-        CallError::Unanswered => 1,
+        CallError::Unanswered(_) => 1,
         _ => 2,
     };
     let Some(incident) = incidents.into_iter().min_by_key(rank) else {
@@ -387,7 +391,11 @@ fn verdict(member: &Member<'_>, incidents: Vec<Incident>, is_bridged: bool) -> O
     let imports = step.resources.iter().any(|resource| resource.import);
     let failure = match incident.error {
         CallError::Crashed(failure) => failure,
-        CallError::Unanswered => Failure::new(FailureKind::Refusal, UNANSWERED, ""),
+        CallError::Unanswered(why) => Failure::new(FailureKind::Refusal, why, ""),
+        other if SERVER_ERROR.is_match(&other.to_string()) => {
+            let summary = format!("{SERVER_FAILS}: {}", crate::unwrapped(&other.to_string()));
+            Failure::new(FailureKind::Refusal, &summary, "")
+        }
         other => {
             let is_refusal = incident.was_request || imports;
             let kind = if is_refusal { FailureKind::Refusal } else { FailureKind::Error };
