@@ -166,10 +166,11 @@ impl<'a> Search<'_, 'a> {
         let may_wait = affordable >= WORTH_WAITING_FOR
             && progress.schedule.peek().is_some_and(|next| next.seed.size <= LARGE_PACK);
         // A real provider may have more findings than there is time to shrink, so the search keeps
-        // most of the jobs.
-        let may_settle = supply.is_none()
-            || (!campaign.is_time_up()
-                && (affordable == 0 || progress.settling_jobs < self.jobs.div_ceil(4)));
+        // half of the jobs until the last quarter of the time.
+        let is_late = campaign.deadline.is_some_and(|it| Instant::now() + it.budget / 4 > it.end);
+        let has_share =
+            affordable == 0 || is_late || progress.settling_jobs < self.jobs.div_ceil(2);
+        let may_settle = supply.is_none() || (has_share && !campaign.is_time_up());
         let task = if let Some(batch) = progress.batches.pop() {
             Task::Recheck(batch)
         } else if may_settle

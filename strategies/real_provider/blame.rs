@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::guess;
 use super::value_pool::{ValuePool, mentioned, names, scalar_of};
+use crate::scenario::origin::STEM;
 use crate::scenario::{Type, Value};
 use crate::trace::{CUT_OFF, Complaint, STUCK};
 
@@ -56,6 +57,12 @@ fn names_attribute(text: &str, at: &str) -> bool {
     let words = guess::words(text).map(bare).collect_vec();
     let pairs = words.iter().tuple_windows().map(|(one, next)| format!("{one}{next}"));
     name.len() >= MIN_NAME && pairs.chain(words.iter().cloned()).any(|word| word == name)
+}
+
+/// An error without its names, ids and numbers.
+fn gist(text: &str) -> String {
+    let is_word = |word: &&str| word.chars().all(char::is_alphabetic) && !word.contains(STEM);
+    guess::words(text).filter(is_word).take(32).join(" ")
 }
 
 impl ValuePool {
@@ -117,6 +124,9 @@ impl ValuePool {
             suspects.iter().filter(is_named).collect_vec(),
         ];
         let singled_out = singled_out.into_iter().find(|some| !some.is_empty());
+        // What is missing is not the fault of what is there.
+        let singled_out = singled_out
+            .filter(|_| stage == Stage::Validation || self.missed_by(config, text).is_empty());
         let points = if singled_out.is_some() || text == STUCK { MAX_BLAME } else { BLAME };
         let suspects =
             singled_out.map_or(suspects.clone(), |some| some.into_iter().cloned().collect());
@@ -143,9 +153,7 @@ impl ValuePool {
         if let Some(rejected) =
             rejected.as_str().filter(|own| !own.is_empty() && scalar == Type::String)
         {
-            let is_ours = |value: &Value| {
-                value.as_str().is_some_and(|own| own.contains(crate::scenario::origin::STEM))
-            };
+            let is_ours = |value: &Value| value.as_str().is_some_and(|own| own.contains(STEM));
             let asked = guess::asked_for(text, rejected).into_iter();
             suggested.extend(asked.filter(|value| !self.is_identity(at) || is_ours(value)));
         }
@@ -163,9 +171,13 @@ impl ValuePool {
 
     /// Counts an error that made a config be discarded.
     pub(crate) fn note_discard(&mut self, text: &str) {
-        let words = guess::words(text).filter(|word| word.chars().all(char::is_alphabetic));
-        let (count, latest) = self.refusals.entry(words.take(24).join(" ")).or_default();
+        let (count, latest) = self.refusals.entry(gist(text)).or_default();
         (*count, *latest) = (*count + 1, text.to_owned());
+    }
+
+    /// How many configs an error like this one has discarded.
+    pub(crate) fn count_of(&self, text: &str) -> usize {
+        self.refusals.get(&gist(text)).map_or(0, |(count, _)| *count)
     }
 
     pub(crate) fn commonest_refusal(&self) -> Option<&String> {

@@ -152,6 +152,12 @@ pub(super) fn misspellings(text: &str) -> Vec<String> {
     WORD.find_iter(text).map(misspell).collect()
 }
 
+/// Whether an attribute may keep an object from being destroyed, and has no value known to be safe.
+pub(super) fn is_guard_setting(name: &str, kind: &Type) -> bool {
+    *kind != Type::Bool
+        && (name.ends_with("protection") || name.contains("lock_") && !name.contains("block"))
+}
+
 pub(super) fn waits(kind: &str, name: &str) -> bool {
     kind.split('_').chain(name.split('_')).any(|word| WAITS.contains(&word))
 }

@@ -84,7 +84,9 @@ pub(crate) fn scenario(
         pool.excluded.extend(unusable);
     }
     let count = pool.settable().len().div_ceil(ATTRIBUTES_PER_GOAL).min(MAX_GOALS);
-    let count = 1 + dice.below(count.max(1));
+    // A slow type has few scenarios, and a refusal would spoil all the goals of one.
+    let is_quick = step_kinds.contains(&StepKind::Destroy);
+    let count = 1 + if is_quick { dice.below(count.max(1)) } else { 0 };
     let (mut goals, pool) = (pool.pick_goals(dice, count), &*pool);
     let origin = pool.schema.origin.clone().unwrap_or_default();
     let mut resource = Resource::new(TESTED, &pool.kind);

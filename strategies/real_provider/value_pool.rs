@@ -15,9 +15,9 @@ use crate::scenario::{Attribute, Fields, ID, Mode, Path, Schema, Type, Value};
 const MAX_CHOICES: usize = 64;
 const MAX_KEYWORD_WORDS: usize = 8;
 
-/// The provider assigns `id` and `arn`, `timeouts` only says how long to wait, and `tags_all` is the
+/// The server assigns `id`, `arn` and `etag`, `timeouts` only says how long to wait, and `tags_all` is the
 /// provider's own sum of tags.
-const NEVER_WRITTEN: [&str; 4] = [ID, "arn", "timeouts", "tags_all"];
+const NEVER_WRITTEN: [&str; 5] = [ID, "arn", "etag", "timeouts", "tags_all"];
 
 /// What the provider's answers have taught about one type.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -97,7 +97,7 @@ impl ValuePool {
             let is_inner_dynamic = (names.len() > 1 || attribute.kind != Type::Dynamic)
                 && *scalar_of(&attribute.kind) == Type::Dynamic;
             let has_labels = matches!(attribute.kind, Type::Map(_)) && attribute.kind.is_block();
-            if is_inner_dynamic || has_labels {
+            if is_inner_dynamic || guess::is_guard_setting(name, &attribute.kind) || has_labels {
                 pool.excluded.insert(at);
             } else if attribute.kind.inner_fields().is_none() {
                 let guesses = guess::values(kind, name, &remarks, scalar_of(&attribute.kind));

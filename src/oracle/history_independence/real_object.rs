@@ -62,7 +62,7 @@ pub(super) fn judge(
         let has_default = (attribute.is_computed() || names.len() > 1)
             && !config.contains_key(&at)
             && of_anew.iter().any(|value| match value {
-                Value::Number(number) => *number > 0,
+                Value::Number(number) => *number >= 0,
                 _ => true,
             });
         let violation = match (is_lost, stays) {

@@ -115,6 +115,16 @@ impl RealProvider {
             pool.insist_on(TAGS, tags("_a"));
             pool.offer(TAGS, 1, tags("_b"));
         }
+        pool.always_set.extend(markers.scopes.iter().cloned());
+        let allows_delete = |name: &&String| name.contains("delet") && name.contains("allow");
+        for name in declared
+            .fields
+            .keys()
+            .filter(allows_delete)
+            .filter(|name| declared.fields[*name].kind == Type::Bool)
+        {
+            pool.insist_on(name, Value::Bool(true));
+        }
         let region = self.settings.config.get("region").and_then(|region| region.0.as_str());
         for (at, region) in
             declared.remarks.keys().filter(|at| is_zone(at)).cartesian_product(region)

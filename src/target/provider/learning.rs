@@ -176,10 +176,8 @@ impl Learning {
             .map(|variant| variant.replace(|it: char| !it.is_ascii_alphanumeric(), "_"));
         let name = variant.chain([short.to_owned()]).join("_");
         // Two types may share one space of names, as mounts do.
-        let own_prefix = format!(
-            "{STEM}{}",
-            link.kind.split('_').filter_map(|word| word.chars().next()).join("")
-        );
+        let own_prefix =
+            format!("{STEM}{}", name.split('_').filter_map(|word| word.chars().next()).join(""));
         let mut values = config
             .replace(&mut |part| Some(part.as_str()?.replace(STEM, &own_prefix).as_str().into()));
         link.variant.iter().for_each(|variant| values.insert(VARIANT, variant.as_str().into()));

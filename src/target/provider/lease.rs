@@ -2,6 +2,7 @@
 //! all that is left is destroyed.
 
 use std::sync::atomic::Ordering;
+use std::sync::mpsc::RecvTimeoutError::Timeout;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -103,10 +104,14 @@ impl Lease {
 
     /// Lets each write under way finish, and has the provider cut short those that are stuck.
     fn finish_writes(&self) {
-        let process = &self.process;
+        let (process, started) = (&self.process, Instant::now());
         loop {
             let writes = locked(&process.timing).under_way.values().cloned().collect_vec();
-            let is_stuck = |one: &Write| process.is_stuck(&one.kind, one.operation, one.started);
+            // Nothing is gained by a write any more, so it gets half the usual patience.
+            let is_stuck = |one: &Write| {
+                started.elapsed() > NOTICE_INTERVAL
+                    && process.is_stuck(&one.kind, one.operation, 2 * one.started.elapsed())
+            };
             if writes.is_empty() {
                 return;
             } else if writes.iter().all(is_stuck) && process.stopped.set(Instant::now()).is_ok() {
@@ -116,7 +121,8 @@ impl Lease {
         }
     }
 
-    fn say_what_is_awaited(&self) {
+    /// Says nothing if that is what was said `last`.
+    fn say_what_is_awaited(&self, last: &mut String) {
         let process = &self.process;
         let writes = locked(&process.timing).under_way.values().cloned().collect_vec();
         let left = process.entries(|entry| writes.iter().all(|one| one.owner != entry.owner));
@@ -127,9 +133,11 @@ impl Lease {
             _ => format!("{what} ({count})"),
         });
         let text = counted.collect_vec().join(", ");
-        if let Some(notice) = process.provider.notice.filter(|_| !text.is_empty()) {
+        if let Some(notice) = process.provider.notice.filter(|_| !text.is_empty() && text != *last)
+        {
             notice(&format!("Waiting for the provider to {text}"));
         }
+        *last = text;
     }
 }
 
@@ -141,9 +149,9 @@ impl Drop for Lease {
         let lease = &*self;
         std::thread::scope(|scope| {
             scope.spawn(move || {
-                use std::sync::mpsc::RecvTimeoutError::Timeout;
+                let mut last = String::new();
                 while is_done.recv_timeout(NOTICE_INTERVAL) == Err(Timeout) {
-                    lease.say_what_is_awaited();
+                    lease.say_what_is_awaited(&mut last);
                 }
             });
             lease.finish_writes();

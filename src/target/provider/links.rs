@@ -99,9 +99,30 @@ impl Planner<'_> {
 
     fn link(&self, pool: &ValuePool, at: &str) -> Option<Link> {
         let own = pool.attribute(at)?;
+        let is_scope = self
+            .provider
+            .markers(&pool.kind, Build::Current)
+            .ok()?
+            .scopes
+            .iter()
+            .any(|one| one == at);
         let is_text = *own.kind.element().unwrap_or(&own.kind) == Type::String;
-        if !is_text || matches!(own.kind, Type::Map(_)) || pool.always_set.contains(at) {
+        if !is_text
+            || matches!(own.kind, Type::Map(_))
+            || (pool.always_set.contains(at) && !is_scope)
+        {
             return None;
+        }
+        if is_scope {
+            let (kind, attribute) = self.by_name(&pool.kind, "mount", true)?;
+            return Some(Link {
+                at: at.to_owned(),
+                kind,
+                attribute,
+                variant: None,
+                is_certain: true,
+                is_needed: true,
+            });
         }
         let (name, is_top) = (at.rsplit('.').next()?, !at.contains('.'));
         let is_required = is_top && own.mode == Mode::Required;
@@ -185,9 +206,9 @@ impl Planner<'_> {
             Some((kind.clone(), attributes.into_iter().find(|one| self.can_give(own, kind, one))?))
         };
         for noun in &nouns {
-            let is_called = |its: &[&str]| {
-                its.ends_with(noun) || (*noun == ["backend"] && its.ends_with(&["mount"]))
-            };
+            let is_mount = *noun == ["backend"];
+            let is_called =
+                |its: &[&str]| its.ends_with(noun) || (is_mount && its.ends_with(&["mount"]));
             let ranked = offered.keys().filter_map(|kind| {
                 let its = words(kind);
                 let rest = &its[..its.len().checked_sub(noun.len()).filter(|_| is_called(&its))?];
@@ -197,7 +218,13 @@ impl Planner<'_> {
                     || (handle.is_some() && foreign == 1)
                     || (is_tested && (handle.is_some() || is_required));
                 is_likely.then_some((
-                    (foreign > 0, !is_tested && foreign > 0, foreign, Reverse(its.len())),
+                    (
+                        foreign > 0,
+                        !is_tested && foreign > 0,
+                        foreign,
+                        !(is_mount && self.has_variants(kind)),
+                        Reverse(its.len()),
+                    ),
                     kind,
                 ))
             });

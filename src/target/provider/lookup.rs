@@ -72,6 +72,14 @@ impl Direct<'_> {
                 None => is_absent &= Some(id) == name && likely.as_deref() != name,
             }
         }
+        // A create of several calls may stop halfway, and leave what no read finds.
+        if let Some(name) = name.filter(|name| likely.as_deref().is_none_or(|id| id == *name)) {
+            values.insert(ID, name.into());
+            let state = process.encode(self.about, &values)?.msgpack;
+            let was_deleted =
+                attempt(self.delete(&Object { state, ..Object::default() }))?.is_some();
+            is_absent |= was_deleted && likely.is_some();
+        }
         // A provider that returns an error must also return any object that it made, and this one
         // returned none.
         if is_absent || entry.certainty == Certainty::Refused {
@@ -96,12 +104,16 @@ impl Direct<'_> {
         let Some(source) = self.process.provider.data_source(&entry.kind, entry.build) else {
             return Ok(None);
         };
-        let is_key = |(name, value): &(&String, &Value)| {
-            let is_argument =
-                source.fields.get(*name).is_some_and(|own| own.mode != Mode::Computed);
-            is_argument && value.is_known() && is_ours(value)
-        };
-        for (name, value) in planned.entries().filter(is_key) {
+        let arguments = source.fields.iter().filter(|(_, own)| own.mode != Mode::Computed);
+        let keys = arguments.filter_map(|(name, own)| {
+            // `group_name` in the data source is `name` in the resource.
+            let values = [name.as_str(), name.rsplit('_').next()?].map(|name| planned.field(name));
+            let fits = |value: &&Value| {
+                value.is_known() && is_ours(value) && own.kind.check_literal(value).is_ok()
+            };
+            Some((name, values.into_iter().find(fits)?))
+        });
+        for (name, value) in keys {
             let read = self.read_data(&source.block, &Value::map([(name, value.clone())]));
             let id = attempt(read)?.and_then(|read| Some(read.field(ID).as_str()?.to_owned()));
             let imported = id.map(|id| attempt(self.import(id))).transpose()?.flatten().flatten();

@@ -20,6 +20,9 @@ pub(super) struct Markers {
     pub names: Vec<String>,
     /// Attributes that must name the object that this one belongs to.
     pub parents: Vec<String>,
+    /// Attributes that confine the object, which would otherwise govern the whole server, as a quota
+    /// with no path does.
+    pub scopes: Vec<String>,
 }
 
 impl Markers {
@@ -39,8 +42,9 @@ impl Markers {
             let mut ids = ids.filter_map(Value::as_str).filter(|id| !id.is_empty());
             ids.any(|id| own.as_str() == Some(id) || own.to_string() == id)
         };
-        self.names.iter().chain(&self.parents).any(has_prefix)
-            || self.parents.iter().any(is_id_of_ours)
+        (self.names.iter().chain(&self.parents).any(has_prefix)
+            || self.parents.iter().any(is_id_of_ours))
+            && self.scopes.iter().all(has_prefix)
     }
 }
 
@@ -67,6 +71,9 @@ impl RealProvider {
             let remarks = declared.remarks.get(name).cloned().unwrap_or_default();
             let pin = hints.and_then(|hints| hints.pin.get(name));
             let is_pinned_to_need = pin.is_some_and(|pin| matches!(pin.0, Value::Reference(_)));
+            if is_path(name) && remarks.description.to_lowercase().contains("global") {
+                markers.scopes.push(name.clone());
+            }
             if attribute.kind == Type::String && is_identity(kind, name, &remarks) {
                 markers.names.push(name.clone());
             } else if attribute.kind.is_scalar()

@@ -123,7 +123,7 @@ impl Turn<'_> {
                 locked(&processes.idle).push(plugin)
             }
             Err(NoResponse::Died(_)) => {
-                drop(locked(&plugins.dangerous).insert((kind.to_owned(), method)))
+                locked(&plugins.dangerous).extend([(kind.to_owned(), method)])
             }
             _ => {}
         }
@@ -198,7 +198,7 @@ impl Plugins {
 
     fn processes(&self, release: &Release) -> Arc<Processes> {
         let new = || {
-            let most = if release.spec.is_local() { self.provider.jobs() } else { 1 };
+            let most = if self.provider.is_local() { self.provider.jobs() } else { 1 };
             let (shared, idle, busy) = Default::default();
             Arc::new(Processes { shared, idle, busy, turns: Semaphore::new(most).into() })
         };

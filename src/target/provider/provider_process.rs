@@ -94,10 +94,10 @@ impl ProviderProcess {
     }
 
     /// Whether a call has taken so much longer than is usual that it will hardly succeed.
-    pub(super) fn is_stuck(&self, kind: &str, operation: Operation, started: Instant) -> bool {
+    pub(super) fn is_stuck(&self, kind: &str, operation: Operation, time: Duration) -> bool {
         let first = self.provider.budget.get().map(|budget| FIRST_PATIENCE.max(*budget / 8));
         let patience = locked(&self.timing).patience(kind, operation).or(first);
-        !self.provider.is_local() && patience.is_some_and(|patience| started.elapsed() > patience)
+        !self.provider.is_local() && patience.is_some_and(|patience| time > patience)
     }
 
     /// Sends a request and returns the raw response, which may contain error diagnostics. A timed
@@ -111,7 +111,8 @@ impl ProviderProcess {
         self.check_open()?;
         let started = Instant::now();
         let gives_up = |operation| {
-            self.provider.budget.get().is_some() && self.is_stuck(about.kind, operation, started)
+            self.provider.budget.get().is_some()
+                && self.is_stuck(about.kind, operation, started.elapsed())
         };
         if method == Method::Apply {
             return self.write(about, message, gives_up);

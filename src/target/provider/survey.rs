@@ -87,12 +87,12 @@ impl Survey {
         // A slow type gets fewer scenarios, and a large one more.
         let share = |types: &BTreeMap<String, Studied>, (kind, class): &(String, u32)| {
             let size = (types[kind].pool.remarks.len() as f64 + 4.0).sqrt();
-            ((types[kind].served + 1) as f64 * f64::from(2 + class) / size * 100.0) as u64
+            ((types[kind].served + 1) as f64 * f64::from(4 + class) / size * 100.0) as u64
         };
         let class = ready.iter().min_by_key(|one| share(types, one)).map_or(0, |(_, class)| *class);
         ready.retain(|(_, own)| *own <= class && (class <= SLOW || *own == class));
         let is_early = types.values().any(|one| !one.is_learnt);
-        let most = if is_early || class > SLOW {
+        let most = if is_early && class < SLOW {
             size.min(EARLY_COPIES * ready.len().max(2))
         } else {
             size

@@ -78,20 +78,28 @@ impl ProviderProcess {
 
     /// The final sweep. It ignores Ctrl-C, and records what remains in the provider's `leftovers`.
     pub(super) fn sweep_at_last(self: &Arc<Self>) {
-        let owners = self.entries(|_| true).into_values().map(|entry| entry.owner).unique();
-        crate::map_in_parallel(owners, |owner| {
-            let stuck = despite_interrupts(|| self.sweep(&owner));
-            for (key, entry) in &self.entries(|entry| entry.owner == owner) {
-                let reason = match &stuck {
-                    _ if locked(&self.doubtful).contains(key) => {
-                        "a write got no answer, and we cannot find its object".to_owned()
-                    }
-                    Ok(stuck) => stuck.get(key).cloned().unwrap_or_default(),
-                    Err(error) => error.to_string(),
+        loop {
+            // One scenario's object may have kept another's from being found or destroyed.
+            locked(&self.doubtful).clear();
+            let before = self.entries(|_| true);
+            let owners = before.values().map(|entry| &entry.owner).unique();
+            let outcomes = crate::map_in_parallel(owners, |owner| {
+                (owner, despite_interrupts(|| self.sweep(owner)))
+            });
+            let (outcomes, left) = (BTreeMap::from_iter(outcomes), self.entries(|_| true));
+            if !left.is_empty() && left.len() < before.len() {
+                continue;
+            }
+            for (key, entry) in &left {
+                let reason = match outcomes.get(&entry.owner) {
+                    Some(Err(error)) => error.to_string(),
+                    Some(Ok(stuck)) if stuck.contains_key(key) => stuck[key].clone(),
+                    _ => "a write got no answer, and we cannot find its object".to_owned(),
                 };
                 self.note_leftover(entry, &reason);
             }
-        });
+            return;
+        }
     }
 
     fn note_leftover(&self, entry: &Entry, reason: &str) {
@@ -132,9 +140,13 @@ impl ProviderProcess {
         let outcome = match entry.certainty {
             Certainty::Made => match delete(&entry.object) {
                 // The object may be gone already, or have changed, so refresh it and try again.
-                Err(CallError::Refused(_)) => direct
-                    .read(&entry.object)
-                    .and_then(|current| current.as_ref().map_or(Ok(()), delete)),
+                Err(CallError::Refused(_)) => match direct.read(&entry.object)? {
+                    None => Ok(()),
+                    Some(current) => delete(&current).or_else(|error| {
+                        self.with_force_reversed(entry, current)?
+                            .map_or(Err(error), |other| delete(&other))
+                    }),
+                },
                 outcome => outcome,
             },
             // A local provider's files are deleted with its scratch folder.
@@ -152,6 +164,17 @@ impl ProviderProcess {
             Err(error) if !is_local || matches!(error, CallError::Fatal(_)) => Err(error),
             _ => Ok(self.journal()?.set(key, None)?),
         }
+    }
+
+    /// A flag such as `force_destroy` exists only in state, and chooses another way to delete.
+    fn with_force_reversed(&self, entry: &Entry, object: Object) -> Result<Option<Object>> {
+        let old = self.values(entry.about(), &object.state)?;
+        let values = Value::map(old.entries().map(|(name, value)| match value {
+            Value::Bool(is_on) if name.starts_with("force_") => (name, Value::Bool(!is_on)),
+            _ => (name, value.clone()),
+        }));
+        let state = self.encode(entry.about(), &values)?.msgpack;
+        Ok((values != old).then_some(Object { state, ..object }))
     }
 
     /// A provider may go on polling for minutes after an object is gone, so the delete also ends

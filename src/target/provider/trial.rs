@@ -78,10 +78,10 @@ pub(super) fn learn(
         .map(|config| (*config).clone())
         .collect_vec();
     let (mut samples, mut tried) = (Vec::new(), BTreeSet::new());
-    for _ in 0..MAX_ROUNDS {
+    let mut refused = Vec::new();
+    for round in 0..MAX_ROUNDS {
         configs.retain(|config| tried.insert(config.clone()));
         let outcomes = crate::map_in_parallel(&configs, |config| sample(lease, pool, config));
-        let mut refused = Vec::new();
         for (config, outcome) in configs.iter().zip(outcomes) {
             match outcome? {
                 Outcome::Created(sample) => {
@@ -91,11 +91,8 @@ pub(super) fn learn(
                 Outcome::Refused(text) => {
                     pool.note_discard(&text);
                     refused.push((config.clone(), text.clone()));
-                    pool.learn_refusal(
-                        Stage::Apply,
-                        config,
-                        &Complaint { text, ..Complaint::default() },
-                    );
+                    let complaint = Complaint { text, ..Complaint::default() };
+                    pool.learn_refusal(Stage::Apply, config, &complaint);
                 }
                 Outcome::LacksNeed(text) => pool.note_discard(&text),
                 Outcome::Crashed => pool.has_crashed = true,
@@ -105,8 +102,13 @@ pub(super) fn learn(
         if 2 * samples.len() >= wanted || (is_late && !samples.is_empty()) {
             break;
         }
-        configs =
-            (0..width).filter_map(|at| next_config(pool, refused.get(at), dice, judge)).collect();
+        // A config whose error is a rare one has probably come further than the others.
+        let next = |_| {
+            let rarity = |(_, text): &(Value, String)| 1000 / pool.count_of(text).pow(2).max(1) + 1;
+            let start = dice.weighted(refused.iter().map(|one| (rarity(one), one)));
+            next_config(pool, start, dice, judge)
+        };
+        configs = (0..if round < 2 { width } else { 2 * ROUND }).filter_map(next).collect();
     }
     let is_observed = pool.schema.origin.as_ref().is_some_and(|origin| origin.is_observed);
     if is_observed && !samples.is_empty() && samples.iter().all(|one| one.seen[1].is_null()) {
@@ -128,17 +130,26 @@ fn next_config(
 ) -> Option<Value> {
     let missed = refused.map(|(config, text)| pool.missed_by(config, text)).unwrap_or_default();
     let density = [0, 0, 15, 30, 50][dice.below(5)];
-    let start = refused.filter(|_| !missed.is_empty() && dice.percent(60));
+    let start = refused.filter(|_| !missed.is_empty() && dice.percent(80));
     let mut config = start.map_or_else(|| pool.draw(dice, density), |(config, _)| config.clone());
     pool.make_valid(dice, &mut config, judge, "").then_some(())?;
     for at in missed.iter().filter(|_| missed.len() == 1 || dice.percent(70)).collect_vec() {
         config = pool.with_attribute(dice, &config, at, judge).unwrap_or(config);
     }
+    if missed.is_empty() && dice.percent(50) {
+        let top = pool.settable().into_iter().filter(|at| !at.contains('.'));
+        // Keys and sizes are what an API most often requires, though the schema does not.
+        let weight = |at: &str| {
+            if ["key", "size", "type", "block"].iter().any(|end| at.ends_with(end)) { 5 } else { 1 }
+        };
+        let at = dice.weighted(top.map(|at| (weight(&at), at)));
+        config = at.and_then(|at| pool.with_attribute(dice, &config, &at, judge)).unwrap_or(config);
+    }
     // One attribute often has to repeat another, as a table's key does the name of a column.
     let plain = Value::String(format!("{STEM}_a"));
     let is_made_up = |part: &Value| part.as_str().is_some_and(|text| text.starts_with(STEM));
     let uniform = config.replace(&mut |part| is_made_up(part).then(|| plain.clone()));
-    Some(if dice.percent(40) && judge(&uniform).is_empty() { uniform } else { config })
+    Some(if dice.percent(60) && judge(&uniform).is_empty() { uniform } else { config })
 }
 
 fn conclude(pool: &mut ValuePool, samples: &[Sample], identity: Vec<String>) {
@@ -173,6 +184,8 @@ fn conclude(pool: &mut ValuePool, samples: &[Sample], identity: Vec<String>) {
     let identity = parts.collect::<Option<_>>().unwrap_or_default();
     let any = |test: fn(&Sample) -> bool| samples.iter().any(test);
     let origin = pool.schema.origin.get_or_insert_default();
+    // Shrinking must not take away what keeps an object ours, or lets it be destroyed.
+    origin.pinned.extend(pool.always_set.iter().filter(|name| *name != "name").cloned());
     origin.import_id = origin.import_id.take().or(best);
     origin.has_no_null = any(|one| one.is_legacy);
     origin.is_tangible |= any(|one| one.is_missed);
