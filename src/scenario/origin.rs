@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Resource, Scenario, Value, is_default};
+use super::{Resource, Scenario, Schema, Type, Value, is_default};
 
 /// The prefix of every generated name. Each run of a scenario replaces it with a unique prefix.
 pub(crate) const STEM: &str = "samestate";
@@ -85,6 +86,30 @@ impl Scenario {
     /// prerequisites.
     pub(crate) fn tested(&self) -> Option<&Resource> {
         self.steps.iter().find_map(|step| step.resources.last())
+    }
+}
+
+impl Schema {
+    /// Every scalar and reference in a resource's values, with its attribute's dotted name.
+    pub(crate) fn leaves(&self, values: &Value) -> Vec<(String, Value)> {
+        fn collect(at: &str, kind: &Type, value: &Value, found: &mut Vec<(String, Value)>) {
+            match (kind.fields(), value) {
+                (Some(fields), Value::Map(_)) => fields.iter().for_each(|(name, own)| {
+                    collect(&format!("{at}.{name}"), &own.kind, value.field(name), found)
+                }),
+                (_, Value::List(_) | Value::Set(_) | Value::Map(_)) => {
+                    let of = kind.element().unwrap_or(kind);
+                    value.children().into_iter().for_each(|(_, item)| collect(at, of, item, found));
+                }
+                (_, Value::Null) => {}
+                _ => found.push((at.to_owned(), value.clone())),
+            }
+        }
+        let mut found = Vec::new();
+        self.attributes
+            .iter()
+            .for_each(|(name, own)| collect(name, &own.kind, values.field(name), &mut found));
+        found.into_iter().unique().collect()
     }
 }
 

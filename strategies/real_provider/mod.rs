@@ -15,7 +15,7 @@ pub(crate) use guess::{
 };
 pub(crate) use history::{Abilities, Pace, TESTED, scenario, step_kinds};
 pub(crate) use needs::{Need, drop_unused_needs};
-pub(crate) use value_pool::{Learnt, ValuePool, leaves, names};
+pub(crate) use value_pool::{Learnt, ValuePool, names};
 
 use crate::scenario::Value;
 use crate::trace::Complaint;

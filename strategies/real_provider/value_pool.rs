@@ -262,7 +262,7 @@ impl ValuePool {
     }
 
     pub(crate) fn leaves(&self, config: &Value) -> Vec<(String, Value)> {
-        leaves(&self.schema.attributes, config)
+        self.schema.leaves(config)
     }
 
     /// The attributes that a config sets, at any depth.
@@ -287,26 +287,6 @@ impl ValuePool {
             .map(|(names, _)| names.join("."))
             .collect()
     }
-}
-
-/// Every scalar and reference in the values of a block, with its attribute's dotted name.
-pub(crate) fn leaves(fields: &Fields, values: &Value) -> Vec<(String, Value)> {
-    fn collect(at: &str, kind: &Type, value: &Value, found: &mut Vec<(String, Value)>) {
-        match (kind.fields(), value) {
-            (Some(fields), Value::Map(_)) => fields.iter().for_each(|(name, own)| {
-                collect(&below(at, name), &own.kind, value.field(name), found)
-            }),
-            (_, Value::List(_) | Value::Set(_) | Value::Map(_)) => {
-                let of = kind.element().unwrap_or(kind);
-                value.children().into_iter().for_each(|(_, item)| collect(at, of, item, found));
-            }
-            (_, Value::Null) => {}
-            _ => found.push((at.to_owned(), value.clone())),
-        }
-    }
-    let mut found = Vec::new();
-    fields.iter().for_each(|(name, own)| collect(name, &own.kind, values.field(name), &mut found));
-    found.into_iter().unique().collect()
 }
 
 /// The dotted attribute name for a path, without indexes or map keys: `rule[0].tags.k`

@@ -5,6 +5,7 @@
 
 mod action;
 mod aim;
+mod aws;
 mod builds;
 mod builtin;
 mod causes;

@@ -30,14 +30,23 @@ fn a_panic_is_found_unaided_with_its_stack_and_reproduces_without_us() {
 }
 
 #[test]
-fn files_are_made_in_the_scratch_folder_and_missed_when_deleted() {
+fn files_are_made_in_the_scratch_folder_and_a_mode_changed_outside_goes_unnoticed() {
     let sandbox = Sandbox::new();
     sandbox
-        .run("provider hashicorp/local@2.9.0 --engine terraform@1.15.5 --fresh --seed 2 --cases 72")
-        .exits(0);
-    for oracle in
-        ["convergence", "clean-refresh", "history-independence", "ignore-changes", "deletion"]
-    {
+        .run(
+            "provider hashicorp/local@2.9.0 --engine terraform@1.15.5 --fresh --seed 2 --cases 144",
+        )
+        .exits(1)
+        .says("file_permission: an edit outside goes unnoticed")
+        .says("seen once");
+    for oracle in [
+        "convergence",
+        "clean-refresh",
+        "history-independence",
+        "ignore-changes",
+        "deletion",
+        "data-source",
+    ] {
         assert!(sandbox.report()["oracles"][oracle]["checked"].as_u64().unwrap() > 0, "{oracle}");
     }
     let mut left: Vec<_> =
@@ -52,7 +61,9 @@ fn an_observe_that_cannot_tell_there_from_gone_is_refused() {
     let observing = |command: &str| {
         let hints = format!("[provider.resources.local_file]\nobserve = '{command}'\n");
         sandbox.write("samestate.toml", hints);
-        sandbox.run(&format!("provider hashicorp/local@2.9.0 {TOFU} --fresh --seed 1 --cases 6"))
+        sandbox.run(&format!(
+            "provider hashicorp/local@2.9.0 {TOFU} --fresh --seed 1 --cases 6 --oracle no-leak"
+        ))
     };
     observing("true").exits(2).says("printed nothing for any new object");
     observing("ls $attr_nothing/nowhere").exits(2).says("failed on a new object");
@@ -114,10 +125,86 @@ fn a_binary_needs_consent_but_a_dry_run_does_not() {
 
 #[test]
 fn a_type_that_is_never_created_is_inconclusive_and_gets_a_hint() {
-    let line = format!(
-        "provider hashicorp/tls@4.3.0 {TOFU} --resource tls_cert_request --seed 1 --cases 6"
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "samestate.toml",
+        "[provider.resources.tls_cert_request]\npin.private_key_pem = '${env.HOME}'",
     );
-    Sandbox::new().run(&line).exits(3).says("never created").says("`needs`");
+    let line = format!("provider hashicorp/tls@4.3.0 {TOFU} --seed 1 --cases 6");
+    sandbox.run(&line).exits(3).says("never created").says("`needs`").says("PEM");
+}
+
+#[test]
+fn a_chain_of_needs_is_inferred_and_a_value_that_cannot_be_removed_is_major() {
+    let sandbox = Sandbox::new();
+    let flags = "--resource tls_locally_signed_cert --oracle history-independence --fresh --seed 1 --cases 48";
+    sandbox
+        .run(&format!("provider hashicorp/tls@4.3.0 {TOFU} {flags}"))
+        .exits(1)
+        .says("max_path_length: a removed value lives on in the real object");
+}
+
+#[test]
+fn a_hinted_edit_must_be_noticed() {
+    let run = |edit: &str| {
+        let sandbox = Sandbox::new();
+        let command = format!("cd \"$SAMESTATE_SCRATCH\" && {edit} \"$attr_filename\"");
+        sandbox.write(
+            "samestate.toml",
+            format!(
+                "[provider.resources.local_file]\nexclude = ['file_permission']\nedit = '{command}'"
+            ),
+        );
+        let ran = sandbox.run(&format!("provider hashicorp/local@2.9.0 {TOFU} --oracle outside-edit --fresh --seed 1 --cases 48 --pack 8"));
+        assert!(sandbox.report()["oracles"]["outside-edit"]["checked"].as_u64().unwrap() > 0);
+        ran
+    };
+    run("echo more >>").exits(0);
+    run("chmod 601").exits(1).says("`edit` command changes a");
+}
+
+#[test]
+fn a_hint_for_all_types_applies_where_the_attribute_is() {
+    let sandbox = Sandbox::new();
+    let line = format!(
+        "provider {RANDOM} --dry-run --seed 1 --resource random_pet --resource random_id --resource random_uuid"
+    );
+    sandbox.write("samestate.toml", "[provider.resources.'*']\npin.prefix = 'everywhere'");
+    assert_eq!(sandbox.run(&line).exits(0).stdout.matches("everywhere").count(), 2);
+    sandbox.write("samestate.toml", "[provider.resources.'*']\nobserve = 'true'");
+    sandbox.run(&line).exits(2).says("suit one type only");
+}
+
+#[test]
+fn examples_are_read_from_docs_and_from_acceptance_tests() {
+    let config = |verb: &str| {
+        format!(
+            "resource \"random_pet\" \"p\" {{\n  length = {verb}\n}}\nresource \"null_resource\" \"n\" {{\n  triggers = {{ k = \"from-an-example\" }}\n}}\n"
+        )
+    };
+    let files = [
+        ("docs/resource.md", format!("# Title\n\n```terraform\n{}```\n", config("2"))),
+        (
+            "internal/resource_test.go",
+            format!("return fmt.Sprintf(`\n%s\n{}`, base, 2)", config("%[2]d")),
+        ),
+    ];
+    for (name, text) in files {
+        let sandbox = Sandbox::new();
+        sandbox.write(name, text);
+        let dry_runs = (1..6).map(|seed| {
+            sandbox.run(&format!("provider hashicorp/null@3.3.0 --dry-run --seed {seed}"))
+        });
+        assert!(dry_runs.into_iter().any(|ran| ran.stdout.contains("from-an-example")), "{name}");
+    }
+}
+
+#[test]
+fn an_upgrade_between_two_releases_is_checked() {
+    let sandbox = Sandbox::new();
+    let flags = "--upgrade-from hashicorp/tls@4.0.6 --resource tls_private_key --oracle upgrade --fresh --seed 1 --cases 24 --pack 6";
+    sandbox.run(&format!("provider hashicorp/tls@4.3.0 {TOFU} {flags}")).exits(0);
+    assert!(sandbox.report()["oracles"]["upgrade"]["checked"].as_u64().unwrap() > 0);
 }
 
 #[test]
@@ -220,19 +307,29 @@ fn under_pulumi_it_goes_through_the_bridge_and_is_compared() {
 }
 
 #[test]
-fn parallelism_lets_calls_overlap_in_processes_of_their_own() {
-    let starts = |parallelism: u8| {
-        let sandbox = Sandbox::new();
-        let (real, log) = (binary(&sandbox, "hashicorp/null@3.3.0"), sandbox.path("starts"));
-        let name = "terraform-provider-null";
-        sandbox.script(name, &format!("echo >>'{}'\nexec '{}'", log.display(), real.display()));
-        sandbox.write("samestate.toml", format!("[provider]\nparallelism = {parallelism}"));
-        let flags =
-            "--allow-real-objects --resource null_resource --fresh --seed 1 --cases 24 --jobs 1";
-        sandbox.run(&format!("provider ./{name} {TOFU} {flags}")).exits(0);
-        sandbox.read(log).lines().count()
-    };
-    assert!(starts(4) > starts(1));
+fn all_jobs_share_one_process_of_the_provider() {
+    let sandbox = Sandbox::new();
+    let (real, log) = (binary(&sandbox, "hashicorp/null@3.3.0"), sandbox.path("starts"));
+    let name = "terraform-provider-null";
+    sandbox.script(name, &format!("echo >>'{}'\nexec '{}'", log.display(), real.display()));
+    let flags =
+        "--allow-real-objects --resource null_resource --fresh --seed 1 --cases 24 --pack 6";
+    sandbox.run(&format!("provider ./{name} {TOFU} {flags}")).exits(0);
+    // The first only gives the schema.
+    assert_eq!(sandbox.read(log).lines().count(), 2);
+}
+
+#[test]
+fn a_crash_in_a_shared_process_is_traced_to_its_own_call() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(binary(&sandbox, RANDOM), sandbox.path("terraform-provider-random"))
+        .unwrap();
+    let flags = "--resource random_shuffle --resource random_pet --oracle no-crash --fresh --seed 1 --cases 48";
+    sandbox
+        .run(&format!("provider ./terraform-provider-random {TOFU} --allow-real-objects {flags}"))
+        .exits(1)
+        .says("random_shuffle: panic")
+        .never_says("random_pet: panic");
 }
 
 #[test]

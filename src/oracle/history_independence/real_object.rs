@@ -9,7 +9,6 @@ use crate::oracle::origin::are_equivalent;
 use crate::oracle::{Case, StepRun, Symptom, Verdict, Witness};
 use crate::scenario::origin::View;
 use crate::scenario::{NULL, Origin, Path, Resource, Value};
-use crate::strategies::real_provider::leaves;
 use crate::waiver::Waiver;
 
 /// Returns the top-level attributes that it has reported.
@@ -30,7 +29,7 @@ pub(super) fn judge(
         return reported;
     }
     let filled = |values: &Value| {
-        let all = leaves(&schema.attributes, values).into_iter();
+        let all = schema.leaves(values).into_iter();
         all.filter(|(_, value)| value.as_str() != Some("")).into_group_map()
     };
     let configured =

@@ -125,10 +125,13 @@ impl Planner<'_> {
             });
         }
         let (name, is_top) = (at.rsplit('.').next()?, !at.contains('.'));
+        let remarks = pool.remarks.get(at).cloned().unwrap_or_default();
+        if is_identity(&pool.kind, name, &remarks) {
+            return None;
+        }
         let is_required = is_top && own.mode == Mode::Required;
         let shown = self.examples.reference(&pool.kind, at);
-        let shown =
-            shown.filter(|to| name != "name" && self.can_give(&pool.kind, &to.kind, &to.attribute));
+        let shown = shown.filter(|to| self.can_give(&pool.kind, &to.kind, &to.attribute));
         let (kind, attribute) = match &shown {
             Some(to) => (to.kind.clone(), to.attribute.clone()),
             None => self.by_name(&pool.kind, name, is_required)?,
@@ -179,8 +182,7 @@ impl Planner<'_> {
                 .can_give(own, kind, attribute)
                 .then(|| (kind.to_string(), attribute.to_string()));
         }
-        let remarks = self.provider.resource(own, Build::Current).ok()?.remarks.get(name).cloned();
-        if name == "name" || has_format(name) || remarks.is_some_and(|own| own.has_prefix_form) {
+        if has_format(name) {
             return None;
         }
         let singular = name.strip_suffix("ies").map(|stem| format!("{stem}y"));
