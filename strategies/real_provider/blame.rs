@@ -81,12 +81,21 @@ impl ValuePool {
     /// Keeps a config that was created as a start for others.
     pub(crate) fn learn_create(&mut self, config: &Value) {
         self.learn_success(Stage::Apply, config);
-        let proven = &mut self.learnt.proven;
+        let mut proven = std::mem::take(&mut self.learnt.proven);
+        // A made-up id that one server happens to accept makes a poor start.
+        let made_up_ids = |config: &Value| {
+            let is_made_up = |value: &Value| value.as_str().is_some_and(|text| text.contains(STEM));
+            config
+                .entries()
+                .filter(|(name, value)| name.ends_with("_id") && is_made_up(value))
+                .count()
+        };
         if !proven.contains(config) {
             proven.push(config.clone());
-            proven.sort_by_key(|config| config.parts().len());
+            proven.sort_by_key(|config| (made_up_ids(config), config.parts().len()));
             proven.truncate(MAX_PROVEN);
         }
+        self.learnt.proven = proven;
     }
 
     /// Blames a rejection on the values in `config` that have not yet passed this stage: on those
@@ -162,10 +171,10 @@ impl ValuePool {
 
     /// The attributes that an error names and `config` lacks, which the API may require.
     pub(crate) fn missed_by(&self, config: &Value, text: &str) -> Vec<String> {
-        let unset = self
-            .settable()
-            .into_iter()
-            .filter(|at| !at.contains('.') && config.field(at).is_null());
+        let set = self.set_in(config);
+        let is_in_reach =
+            |at: &str| at.rsplit_once('.').is_none_or(|(outer, _)| set.contains(outer));
+        let unset = self.settable().into_iter().filter(|at| !set.contains(at) && is_in_reach(at));
         unset.filter(|at| names_attribute(text, at)).collect()
     }
 

@@ -34,11 +34,14 @@ impl ValuePool {
                 .rivals
                 .iter()
                 .filter(|(one, other)| *one == at && !self.excluded.contains(other));
-            let swaps = rivals.map(|(_, other)| (8, Edit::SwapFor(other.clone())));
+            // Moving a value from one attribute to another is where providers most often lose it.
+            let swap_weight = (240 / self.rivals.len().max(1)).clamp(4, 40);
+            let swaps = rivals.map(|(_, other)| (swap_weight, Edit::SwapFor(other.clone())));
             let change = (if self.is_identity(&at) { 1 } else { 2 }, Edit::Change);
             let edits = swaps.chain([(3, Edit::Remove)]).filter(|_| is_optional).chain([change]);
             let novelty = if self.exercised.contains(&at) { 20 } else { 60 };
             for (weight, then) in edits {
+                let novelty = if matches!(then, Edit::SwapFor(_)) { 40 } else { novelty };
                 let goal = Goal { at: at.clone(), then };
                 let tries = self.attempts.get(&goal).unwrap_or(&0);
                 goals.push(((weight * novelty / (1 + 4 * tries)).max(1), goal));

@@ -86,7 +86,14 @@ pub(crate) fn scenario(
     let count = pool.settable().len().div_ceil(ATTRIBUTES_PER_GOAL).min(MAX_GOALS);
     // A slow type has few scenarios, and a refusal would spoil all the goals of one.
     let is_quick = step_kinds.contains(&StepKind::Destroy);
-    let count = 1 + if is_quick { dice.below(count.max(1)) } else { 0 };
+    let has_no_goal = dice.percent(if pool.exercised.is_empty() { 35 } else { 5 });
+    let count = if has_no_goal {
+        0
+    } else if is_quick {
+        1 + dice.below(count.max(1))
+    } else {
+        1
+    };
     let (mut goals, pool) = (pool.pick_goals(dice, count), &*pool);
     let origin = pool.schema.origin.clone().unwrap_or_default();
     let mut resource = Resource::new(TESTED, &pool.kind);
@@ -217,12 +224,13 @@ fn edited(
 fn plain_attributes<'v>(pool: &ValuePool, values: &'v Value) -> Vec<&'v String> {
     let is_plain = |(name, value): &(&String, &Value)| {
         let kind = pool.attribute(name).map(|own| &own.kind);
+        let is_reserved = pool.is_identity(name)
+            || pool.is_write_only(name)
+            || pool.pins.contains_key(*name)
+            || pool.always_set.contains(*name);
         kind.is_some_and(|kind| kind.inner_fields().is_none() && *kind != Type::Dynamic)
             && !value.any(&mut Value::is_derived)
-            && !(pool.is_identity(name)
-                || pool.is_write_only(name)
-                || pool.pins.contains_key(*name))
-            && !pool.always_set.contains(*name)
+            && !is_reserved
     };
     values.entries().filter(is_plain).map(|(name, _)| name).collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::ValuePool;
+use super::formats::is_sample;
 use crate::scenario::{Reference, Resource, Scenario, Schema, Value};
 
 #[derive(Debug, Clone)]
@@ -23,6 +24,17 @@ impl ValuePool {
         }
         let (resource, attribute) = (chain.last()?.resource.name.clone(), attribute.to_owned());
         Some(Value::Reference(Reference { resource, attribute, ..Reference::default() }))
+    }
+
+    /// Takes a required resource's settings as an example, since a subnet's range must lie in its
+    /// network's.
+    pub(crate) fn imitate(&mut self, need: &Value) {
+        let is_shared = |(name, value): &(&String, &Value)| {
+            self.is_open(name) && value.as_str().is_some_and(is_sample)
+        };
+        let shared =
+            Value::map(need.entries().filter(is_shared).map(|(name, value)| (name, value.clone())));
+        self.examples.extend(Some(shared).filter(|shared| !shared.is_zero()));
     }
 
     /// The hinted needs, and those that `configs` refer to, directly or not.

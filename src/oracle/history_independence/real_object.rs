@@ -43,8 +43,8 @@ pub(super) fn judge(
         let [of_anew, of_kept] =
             [&in_anew, &in_kept].map(|all| all.get(&at).map_or(&[][..], Vec::as_slice));
         let lacks = |side: &[Value], value: &Value| {
-            !side.iter().any(|other| are_equivalent(value, other))
-                && !(side.is_empty() && value.is_zero())
+            let is_unset_alike = side.is_empty() && value.is_zero();
+            !is_unset_alike && !side.iter().any(|other| are_equivalent(value, other))
         };
         let was_there = |value: &&Value| {
             earlier.iter().any(|(config, object)| {

@@ -55,6 +55,14 @@ pub(super) fn attempt<T>(outcome: CallResult<T>) -> Result<Option<T>, Error> {
     }
 }
 
+/// As `attempt`, where a call that was lost must not pass for one that failed.
+pub(super) fn answered<T>(outcome: CallResult<T>) -> CallResult<Option<T>> {
+    match outcome {
+        Err(lost @ CallError::Unanswered(_)) => Err(lost),
+        other => Ok(attempt(other)?),
+    }
+}
+
 pub(super) fn decoded<T: Message + Default>(message: &[u8]) -> CallResult<T> {
     T::decode(message).map_err(|cause| {
         let failure =

@@ -193,6 +193,9 @@ impl Learning {
             return;
         }
         let Some(reference) = pool.add_needs(&chain, &link.attribute) else { return };
+        if link.is_needed {
+            pool.imitate(config);
+        }
         match link.is_certain {
             true => pool.insist_on(&link.at, reference),
             false => pool.offer(&link.at, REFERENCE_WEIGHT, reference),

@@ -1,17 +1,22 @@
 //! Looks for the object of a write that was never confirmed.
 
+use std::time::{Duration, Instant};
+
 use itertools::Itertools;
 
-use super::call_error::{CallResult, attempt};
+use super::call_error::{CallResult, answered};
 use super::direct::Direct;
 use super::journal::{Certainty, Entry, Object};
-use super::provider_process::ProviderProcess;
+use super::provider_process::{About, ProviderProcess};
+use crate::error::Error;
 use crate::locked;
 use crate::scenario::origin::{fill, names_in};
 use crate::scenario::{ID, Mode, Value};
 
 /// A shorter value may occur in an id by chance.
 const MIN_PART: usize = 8;
+
+const BLIND_DELETE_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) enum Found {
     Object(Object),
@@ -66,7 +71,7 @@ impl Direct<'_> {
         for id in ids.into_iter().chain(name).unique() {
             values.insert(ID, id.into());
             let state = process.encode(self.about, &values)?.msgpack;
-            match attempt(self.read(&Object { state, ..Object::default() }))? {
+            match answered(self.read(&Object { state, ..Object::default() }))? {
                 Some(Some(found)) => return Ok(Found::Object(found)),
                 Some(None) => {}
                 None => is_absent &= Some(id) == name && likely.as_deref() != name,
@@ -76,34 +81,49 @@ impl Direct<'_> {
         if let Some(name) = name.filter(|name| likely.as_deref().is_none_or(|id| id == *name)) {
             values.insert(ID, name.into());
             let state = process.encode(self.about, &values)?.msgpack;
-            let was_deleted =
-                attempt(self.delete(&Object { state, ..Object::default() }))?.is_some();
-            is_absent |= was_deleted && likely.is_some();
+            let started = Instant::now();
+            let is_worth_waiting = || {
+                if started.elapsed() < BLIND_DELETE_LIMIT { Ok(()) } else { Err(Error::OutOfTime) }
+            };
+            let briefly = Direct { may_go_on: Some(&is_worth_waiting), ..self };
+            is_absent |=
+                briefly.delete(&Object { state, ..Object::default() }).is_ok() && likely.is_some();
         }
-        // A provider that returns an error must also return any object that it made, and this one
-        // returned none.
-        if is_absent || entry.certainty == Certainty::Refused {
+        if is_absent {
             return Ok(Found::Nothing);
         }
-        if let Some(found) = self.look_up_by_data_source(entry, &planned)? {
-            return Ok(Found::Object(found));
+        for name in [entry.kind.clone(), format!("{}s", entry.kind)] {
+            match self.look_up_by_data_source(&name, entry, &planned)? {
+                Found::CannotTell => {}
+                found => return Ok(found),
+            }
+        }
+        // A provider that returns an error must also return any object that it knows to have made.
+        if entry.certainty == Certainty::Refused {
+            return Ok(Found::Nothing);
         }
         let is_ours = |object: &Object| {
             self.values(object).is_ok_and(|all| all.to_string().contains(&entry.owner))
         };
-        if let Some(all) = attempt(self.list())?.flatten().filter(|_| is_ours(&entry.object)) {
+        if let Some(all) = answered(self.list())?.flatten().filter(|_| is_ours(&entry.object)) {
             return Ok(all.into_iter().find(is_ours).map_or(Found::Nothing, Found::Object));
         }
         let observed = process.provider.observe(&entry.kind, &values, process.plugins.folder())?;
         Ok(if observed == Some(Ok(None)) { Found::Nothing } else { Found::CannotTell })
     }
 
-    /// Asks the type's data source for the object with our name or our tags.
-    fn look_up_by_data_source(self, entry: &Entry, planned: &Value) -> CallResult<Option<Object>> {
+    /// Asks a data source for the `id` or the `ids` of what has our name or our tags.
+    fn look_up_by_data_source(
+        self,
+        name: &str,
+        entry: &Entry,
+        planned: &Value,
+    ) -> CallResult<Found> {
         let is_ours = |value: &Value| value.to_string().contains(&entry.owner);
-        let Some(source) = self.process.provider.data_source(&entry.kind, entry.build) else {
-            return Ok(None);
+        let Some(source) = self.process.provider.data_source(name, entry.build) else {
+            return Ok(Found::CannotTell);
         };
+        let reader = Direct { about: About { kind: name, ..self.about }, ..self };
         let arguments = source.fields.iter().filter(|(_, own)| own.mode != Mode::Computed);
         let keys = arguments.filter_map(|(name, own)| {
             // `group_name` in the data source is `name` in the resource.
@@ -113,16 +133,27 @@ impl Direct<'_> {
             };
             Some((name, values.into_iter().find(fits)?))
         });
-        for (name, value) in keys {
-            let read = self.read_data(&source.block, &Value::map([(name, value.clone())]));
-            let id = attempt(read)?.and_then(|read| Some(read.field(ID).as_str()?.to_owned()));
-            let imported = id.map(|id| attempt(self.import(id))).transpose()?.flatten().flatten();
-            if let Some(found) =
-                imported.filter(|it| self.values(it).is_ok_and(|all| is_ours(&all)))
-            {
-                return Ok(Some(found));
+        for (key, value) in keys {
+            let read = reader.read_data(&source.block, &Value::map([(key, value.clone())]));
+            let Some(read) = answered(read)? else { continue };
+            let is_plural = source.fields.contains_key("ids");
+            let ids = if is_plural {
+                read.field("ids").items()
+            } else {
+                std::slice::from_ref(read.field(ID))
+            };
+            if ids.is_empty() {
+                return Ok(Found::Nothing);
+            }
+            for id in ids.iter().filter_map(Value::as_str) {
+                let imported = answered(self.import(id.to_owned()))?.flatten();
+                if let Some(found) =
+                    imported.filter(|it| self.values(it).is_ok_and(|all| is_ours(&all)))
+                {
+                    return Ok(Found::Object(found));
+                }
             }
         }
-        Ok(None)
+        Ok(Found::CannotTell)
     }
 }

@@ -1,8 +1,9 @@
 //! The processes of a real provider.
 //!
 //! A large provider takes hundreds of megabytes, so all calls share one process. A crash ends every
-//! call in it, so a call that may have caused one is repeated in a process of its own. A local
-//! provider is small and never waits, so each of its calls has a process to itself.
+//! call in it, so the types that have caused one share a second process, and a call that may be at
+//! fault is repeated in a process of its own. A local provider is small and never waits, so each of
+//! its calls has a process to itself.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -42,7 +43,8 @@ pub(super) struct Plugins {
 }
 
 struct Processes {
-    shared: Mutex<Option<Arc<Plugin>>>,
+    /// The one for most calls, and the one for those that are dangerous.
+    shared: [Mutex<Option<Arc<Plugin>>>; 2],
     /// The processes for one call at a time that have none under way.
     idle: Mutex<Vec<Arc<Plugin>>>,
     /// Those that have one.
@@ -97,15 +99,31 @@ impl Turn<'_> {
         };
         let (mut alone, mut is_repeated) = (self.alone, false);
         while alone.is_none() {
-            let plugin = plugins.shared(release, processes)?;
+            let is_dangerous = locked(&plugins.dangerous).contains(&(kind.to_owned(), method));
+            let slot = &processes.shared[usize::from(is_dangerous)];
+            let plugin = plugins.shared(release, slot)?;
             let log = match call(&plugin) {
                 Err(NoResponse::Died(log)) => log,
                 outcome => return Ok(outcome?),
             };
-            locked(&processes.shared).take_if(|current| Arc::ptr_eq(current, &plugin));
-            // Even if the stack points to none of the calls, one is repeated: it may be the only one.
-            let is_last_to_notice = Arc::into_inner(plugin).is_some();
-            if is_last_to_notice || points_to(&log, kind, method.name(release.protocol)) {
+            let is_suspect = points_to(&log, kind, method.name(release.protocol));
+            let crash = CallError::from(NoResponse::Died(log));
+            let is_first_to_notice =
+                locked(slot).take_if(|current| Arc::ptr_eq(current, &plugin)).is_some();
+            if let Some(notice) =
+                plugins.provider.notice.filter(|_| is_first_to_notice && !is_dangerous)
+            {
+                notice(&format!(
+                    "Restarting, since {}",
+                    plugins.provider.secrets.hide(&crash.to_string())
+                ));
+            }
+            let was_only_call = is_first_to_notice && Arc::into_inner(plugin).is_some();
+            locked(&plugins.dangerous)
+                .extend((is_suspect || was_only_call).then(|| (kind.to_owned(), method)));
+            if was_only_call {
+                return Err(crash);
+            } else if is_suspect {
                 alone = Some(acquire(&processes.turns, 1, may_go_on)?);
             } else if method == Method::Apply || std::mem::replace(&mut is_repeated, true) {
                 // A second write could make a second object.
@@ -121,9 +139,6 @@ impl Turn<'_> {
         match response {
             Ok(_) | Err(NoResponse::Declined(_)) if !was_stopped => {
                 locked(&processes.idle).push(plugin)
-            }
-            Err(NoResponse::Died(_)) => {
-                locked(&plugins.dangerous).extend([(kind.to_owned(), method)])
             }
             _ => {}
         }
@@ -177,8 +192,7 @@ impl Plugins {
     ) -> Result<Turn<'a>> {
         let release = self.provider.release_of(about.kind, about.build);
         let processes = self.processes(release);
-        let is_alone = release.spec.is_local()
-            || locked(&self.dangerous).contains(&(about.kind.to_owned(), method));
+        let is_alone = release.spec.is_local();
         let alone = is_alone.then(|| acquire(&processes.turns, 1, may_go_on)).transpose()?;
         let _any = acquire(&self.turns, 1, may_go_on)?;
         Ok(Turn { plugins: self, release, processes, kind: about.kind, method, alone, _any })
@@ -189,7 +203,7 @@ impl Plugins {
     pub(super) fn stop(&self) {
         for processes in locked(&self.by_binary).values().cloned().collect::<Vec<_>>() {
             let busy = std::mem::take(&mut *locked(&processes.busy));
-            let shared = locked(&processes.shared).take();
+            let shared = processes.shared.iter().filter_map(|slot| locked(slot).take());
             for plugin in busy.into_iter().chain(shared) {
                 let _ = plugin.call(Method::Stop, Bytes::new(), STOP_CALL_LIMIT, &|| Ok(()));
             }
@@ -205,8 +219,8 @@ impl Plugins {
         Arc::clone(locked(&self.by_binary).entry(release.binary.clone()).or_insert_with(new))
     }
 
-    fn shared(&self, release: &Release, processes: &Processes) -> Result<Arc<Plugin>> {
-        let current = &mut *locked(&processes.shared);
+    fn shared(&self, release: &Release, slot: &Mutex<Option<Arc<Plugin>>>) -> Result<Arc<Plugin>> {
+        let current = &mut *locked(slot);
         Ok(Arc::clone(match current {
             Some(plugin) => plugin,
             None => current.insert(self.start(release)?.into()),

@@ -62,7 +62,7 @@ impl Survey {
         let left = end.saturating_duration_since(Instant::now());
         // The types that have learnt first must not take all the time from those that still are.
         let budget = self.learning.lease.process.provider.budget.get().copied().unwrap_or_default();
-        let is_early = types.values().any(|one| !one.is_learnt) && left > budget / 2;
+        let is_early = is_mostly_learning(types) && left > budget / 2;
         let most = if is_early {
             EARLY_COPIES + budget.saturating_sub(left).as_secs() as usize / 8
         } else {
@@ -91,7 +91,7 @@ impl Survey {
         };
         let class = ready.iter().min_by_key(|one| share(types, one)).map_or(0, |(_, class)| *class);
         ready.retain(|(_, own)| *own <= class && (class <= SLOW || *own == class));
-        let is_early = types.values().any(|one| !one.is_learnt);
+        let is_early = is_mostly_learning(types);
         let most = if is_early && class < SLOW {
             size.min(EARLY_COPIES * ready.len().max(2))
         } else {
@@ -105,6 +105,10 @@ impl Survey {
         }
         (chosen, class)
     }
+}
+
+fn is_mostly_learning(types: &BTreeMap<String, Studied>) -> bool {
+    2 * types.values().filter(|one| !one.is_learnt).count() > types.len()
 }
 
 impl Drop for Survey {

@@ -20,9 +20,13 @@ use crate::locked;
 use crate::process::despite_interrupts;
 use crate::scenario::{ID, Value};
 use crate::strategies::real_provider::TAGS;
+use crate::trace::{CUT_OFF, STUCK};
 
 /// While a delete is under way, its object is read at this interval.
 const READ_INTERVAL: Duration = Duration::from_secs(3);
+
+const ATTEMPTS: usize = 4;
+const MAX_COPIES: usize = 32;
 
 /// An object that may have outlived its run. It stays in its journal.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
@@ -46,7 +50,11 @@ impl ProviderProcess {
             let mut stuck = BTreeMap::new();
             // Newest first, since what an object needs was made before it.
             for (key, entry) in entries.iter().rev() {
-                match self.destroy(*key, entry) {
+                // Another call's crash may cut this one off.
+                let mut outcomes = (0..ATTEMPTS).map(|_| self.destroy(*key, entry));
+                let outcome =
+                    outcomes.find(|one| !matches!(one, Err(CallError::Unanswered(CUT_OFF))));
+                match outcome.unwrap_or(Err(CallError::Unanswered(CUT_OFF))) {
                     Ok(()) => {}
                     Err(CallError::Fatal(error)) => return Err(error),
                     Err(error) => drop(stuck.insert(*key, error.to_string())),
@@ -151,14 +159,24 @@ impl ProviderProcess {
             },
             // A local provider's files are deleted with its scratch folder.
             _ if is_local => Ok(()),
-            _ => match direct.look_up(entry)? {
-                Found::Object(object) => delete(&object),
-                Found::Nothing => Ok(()),
-                Found::CannotTell => {
+            // A provider that retries a create may make several objects, unless they have a name.
+            _ => {
+                let mut found = direct.look_up(entry)?;
+                let is_named = self.own_name(entry, &direct.values(&entry.object)?).is_some();
+                for _ in 0..MAX_COPIES {
+                    let Found::Object(object) = &found else { break };
+                    delete(object)?;
+                    found = match is_named {
+                        true => Found::Nothing,
+                        false => direct.look_up(entry)?,
+                    };
+                }
+                if !matches!(found, Found::Nothing) {
                     locked(&self.doubtful).insert(key);
                     return Ok(());
                 }
-            },
+                Ok(())
+            }
         };
         match outcome {
             Err(error) if !is_local || matches!(error, CallError::Fatal(_)) => Err(error),
@@ -191,6 +209,8 @@ impl ProviderProcess {
             false => may_go_on(),
         };
         let started = Instant::now();
+        // A provider may retry for many minutes while another object is in the way.
+        let is_stuck = || self.is_stuck(&entry.kind, Operation::Delete, started.elapsed() / 2);
         let outcome = std::thread::scope(|scope| {
             let watcher = scope.spawn(|| {
                 let goes_on = || unless(&is_over);
@@ -204,15 +224,18 @@ impl ProviderProcess {
                     );
                 }
             });
-            let goes_on = || unless(&is_gone);
+            let goes_on = || if is_stuck() { Err(Error::OutOfTime) } else { unless(&is_gone) };
             let outcome =
                 Direct { may_go_on: Some(&goes_on), ..self.direct(entry.about()) }.delete(object);
             is_over.store(true, Ordering::SeqCst);
             watcher.thread().unpark();
             outcome
         });
-        let outcome =
-            outcome.or_else(|error| if is_gone.into_inner() { Ok(()) } else { Err(error) });
+        let outcome = outcome.or_else(|error| match error {
+            _ if is_gone.into_inner() => Ok(()),
+            CallError::Fatal(Error::OutOfTime) if is_stuck() => Err(CallError::Unanswered(STUCK)),
+            error => Err(error),
+        });
         outcome.inspect(|()| {
             locked(&self.timing).note(&entry.kind, Operation::Delete, started.elapsed())
         })

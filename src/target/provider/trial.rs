@@ -47,6 +47,7 @@ struct Sample {
     has_data_source: bool,
     is_legacy: bool,
     is_missed: bool,
+    is_deleted: bool,
 }
 
 enum Outcome {
@@ -69,14 +70,10 @@ pub(super) fn learn(
     let is_local = provider.release_of(&pool.kind, Build::Current).spec.is_local();
     let (wanted, width) = if is_local { (LOCAL_SAMPLES, 2 * ROUND) } else { (SAMPLES, ROUND) };
     let by_size = valid.iter().unique().sorted_by_key(|config| config.parts().len()).collect_vec();
-    // The smallest configs are likeliest to work, and the largest reveal the most.
-    let spread = by_size
-        .iter()
-        .step_by(by_size.len().div_ceil(if is_local { wanted } else { 2 * width }).max(1));
-    let mut configs = spread
-        .take(if is_local { wanted } else { width })
-        .map(|config| (*config).clone())
-        .collect_vec();
+    // The smallest configs are likeliest to work. The largest reveal the most, if they cost nothing.
+    let spread =
+        by_size.iter().step_by(if is_local { by_size.len().div_ceil(wanted).max(1) } else { 1 });
+    let mut configs = spread.take(wanted).map(|config| (*config).clone()).collect_vec();
     let (mut samples, mut tried) = (Vec::new(), BTreeSet::new());
     let mut refused = Vec::new();
     for round in 0..MAX_ROUNDS {
@@ -84,6 +81,8 @@ pub(super) fn learn(
         let outcomes = crate::map_in_parallel(&configs, |config| sample(lease, pool, config));
         for (config, outcome) in configs.iter().zip(outcomes) {
             match outcome? {
+                // Other configs must not start from one whose object cannot be deleted.
+                Outcome::Created(sample) if !sample.is_deleted && round + 1 < MAX_ROUNDS / 4 => {}
                 Outcome::Created(sample) => {
                     pool.learn_create(config);
                     samples.push(sample);
@@ -109,6 +108,11 @@ pub(super) fn learn(
             next_config(pool, start, dice, judge)
         };
         configs = (0..if round < 2 { width } else { 2 * ROUND }).filter_map(next).collect();
+        if let Some(smallest) = by_size.first().filter(|_| round == 0 && samples.is_empty()) {
+            let likely =
+                pool.settable().into_iter().filter(|at| is_often_required(at)).take(2 * ROUND);
+            configs.extend(likely.filter_map(|at| pool.with_attribute(dice, smallest, &at, judge)));
+        }
     }
     let is_observed = pool.schema.origin.as_ref().is_some_and(|origin| origin.is_observed);
     if is_observed && !samples.is_empty() && samples.iter().all(|one| one.seen[1].is_null()) {
@@ -121,6 +125,11 @@ pub(super) fn learn(
     Ok(())
 }
 
+/// Keys and sizes are what an API most often requires, though the schema does not.
+fn is_often_required(at: &str) -> bool {
+    !at.contains('.') && ["key", "size", "type", "block"].iter().any(|end| at.ends_with(end))
+}
+
 /// A refused config with the attributes that its error asks for, or else a new one.
 fn next_config(
     pool: &ValuePool,
@@ -129,7 +138,7 @@ fn next_config(
     judge: Judge<'_>,
 ) -> Option<Value> {
     let missed = refused.map(|(config, text)| pool.missed_by(config, text)).unwrap_or_default();
-    let density = [0, 0, 15, 30, 50][dice.below(5)];
+    let density = [0, 0, 0, 15, 30][dice.below(5)];
     let start = refused.filter(|_| !missed.is_empty() && dice.percent(80));
     let mut config = start.map_or_else(|| pool.draw(dice, density), |(config, _)| config.clone());
     pool.make_valid(dice, &mut config, judge, "").then_some(())?;
@@ -138,10 +147,7 @@ fn next_config(
     }
     if missed.is_empty() && dice.percent(50) {
         let top = pool.settable().into_iter().filter(|at| !at.contains('.'));
-        // Keys and sizes are what an API most often requires, though the schema does not.
-        let weight = |at: &str| {
-            if ["key", "size", "type", "block"].iter().any(|end| at.ends_with(end)) { 5 } else { 1 }
-        };
+        let weight = |at: &str| if is_often_required(at) { 5 } else { 1 };
         let at = dice.weighted(top.map(|at| (weight(&at), at)));
         config = at.and_then(|at| pool.with_attribute(dice, &config, &at, judge)).unwrap_or(config);
     }
@@ -317,6 +323,7 @@ fn probe(
         sample.imports.is_empty() && direct.data(&values, substitutions)?.is_some();
     let Some(refreshed) = attempt(direct.read(object))?.flatten() else { return Ok(()) };
     if attempt(direct.process.destroy_by_values(direct.about, &values))?.is_some() {
+        sample.is_deleted = true;
         sample.is_missed = attempt(direct.read(&refreshed))?.is_some_and(|found| found.is_none());
         observe(direct, &values, "an object that is gone", substitutions)?;
     }

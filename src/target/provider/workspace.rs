@@ -185,7 +185,9 @@ impl Workspace for ProviderWorkspace {
             return Err(fatal);
         }
         let mut stray = stray?;
-        batch.spared = real.spared || !real.has_failures();
+        batch.spared = real.spared || !(real.has_failures() || stray.is_some());
+        // An engine gives no address for a failed delete, but the relay knows whose call it was.
+        stray.take_if(|failure| failure.kind == FailureKind::Error && !incidents.is_empty());
         if let [only] = &mut real.members[..] {
             only.said.failure = stray.take().or(only.said.failure.take());
         }
