@@ -115,17 +115,17 @@ mod tests {
                 .on_real_provider();
         run.origin().view = Some(crate::scenario::origin::View::Import);
         let mut severity = |imported, action| {
-            let [before, after] =
-                [imported, json!({"note": "x"})].map(|values| Some(Value::from_plain(&values)));
+            let [before, after] = [imported, json!({"note": "x", "size": 1})]
+                .map(|values| Some(Value::from_plain(&values)));
             run.trace[1].said.plan =
                 vec![Change { imports: true, before, after, ..Change::new("a", action) }];
             run.reported(&RULE).iter().map(|one| one.severity).min().unwrap()
         };
         use crate::oracle::Severity::{Major, Minor};
-        assert_eq!(severity(json!({}), Action::Update), Minor);
-        assert_eq!(severity(json!({}), Action::Replace), Major);
-        assert_eq!(severity(json!({"note": "y"}), Action::Update), Major);
-        assert_eq!(severity(json!({"zone": "x"}), Action::Update), Major);
+        assert_eq!(severity(json!({"size": 1}), Action::Update), Minor);
+        assert_eq!(severity(json!({"size": 1}), Action::Replace), Major);
+        assert_eq!(severity(json!({"note": "y", "size": 1}), Action::Update), Major);
+        assert_eq!(severity(json!({"zone": "x", "size": 1}), Action::Update), Major);
     }
 
     #[test]

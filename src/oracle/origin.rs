@@ -45,7 +45,11 @@ fn never_settles(case: &Case<'_>, name: &str, violation: &Violation) -> bool {
                 applied.step.resources == run.step.resources && !applied.step.before_upgrade
             })
     };
-    let mut changes = case.successes().filter(is_confirming).filter_map(|run| run.change(name));
+    let mut changes = case
+        .successes()
+        .filter(is_confirming)
+        .filter_map(|run| run.change(name))
+        .filter(|change| !change.imports);
     ![super::CRASH, super::convergence::RULE.about.name].contains(&violation.oracle)
         && changes.any(|change| {
             change.differences().iter().any(|one| one.path.root() == violation.path.root())

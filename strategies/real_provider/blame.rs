@@ -1,5 +1,7 @@
 //! Learns from the provider's verdicts which candidates to keep, and which to add.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -13,9 +15,12 @@ use crate::trace::{CUT_OFF, Complaint, STUCK};
 const BLAME: u32 = 12;
 /// A value that has never been accepted is dropped once it has this many blame points.
 const MAX_BLAME: u32 = 24;
-const MAX_PROVEN: usize = 16;
+const SMALLEST_KEPT: usize = 8;
 /// A shorter name may occur in an error by chance.
 const MIN_NAME: usize = 4;
+
+/// Words of a flag's name that say nothing of what it is for.
+const FILLERS: [&str; 7] = ["is", "enable", "enabled", "set", "use", "allow", "id"];
 
 /// The stage at which a provider can reject a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,7 +51,9 @@ impl Choice {
     pub(super) fn weight(&self) -> usize {
         let doubt =
             (0..2).filter(|stage| !self.has_passed[*stage]).map(|stage| self.blame[stage]).max();
-        self.weight * MAX_BLAME.saturating_sub(doubt.unwrap_or(0)) as usize
+        // A valid value that has not been applied yet has more to teach.
+        let novelty = if self.has_passed == [true, false] && doubt == Some(0) { 3 } else { 1 };
+        novelty * self.weight * MAX_BLAME.saturating_sub(doubt.unwrap_or(0)) as usize
     }
 }
 
@@ -93,7 +100,14 @@ impl ValuePool {
         if !proven.contains(config) {
             proven.push(config.clone());
             proven.sort_by_key(|config| (made_up_ids(config), config.parts().len()));
-            proven.truncate(MAX_PROVEN);
+            // A larger one stays if it is the first to set some attribute.
+            let (mut set, mut count) = (BTreeSet::new(), 0);
+            proven.retain(|config| {
+                let before = set.len();
+                set.extend(self.set_in(config));
+                count += 1;
+                count <= SMALLEST_KEPT || set.len() > before
+            });
         }
         self.learnt.proven = proven;
     }
@@ -121,6 +135,13 @@ impl ValuePool {
             (at.is_empty() || leaf.0 == at)
                 && self.choice(leaf).is_some_and(|choice| !choice.has_passed[stage as usize])
         });
+        if let Some(flag) = self.flag_asked_for(config, text).filter(|_| stage == Stage::Apply) {
+            let known = self.enablers.len();
+            self.enablers.extend(suspects.iter().map(|(name, _)| (name.clone(), flag.clone())));
+            if self.enablers.len() > known {
+                return;
+            }
+        }
         // An error about a create quotes the object's name, whatever is wrong.
         let is_quoted = |(name, value): &&(String, Value)| {
             value.as_str().is_some_and(|own| own.len() > 2 && text.contains(own))
@@ -148,6 +169,28 @@ impl ValuePool {
         {
             self.take_suggestions(only, &suspects[0].1, text);
         }
+    }
+
+    /// A flag that is off, and that has a word of the error: "only CAs may…" asks for `is_ca`.
+    fn flag_asked_for(&self, config: &Value, text: &str) -> Option<String> {
+        let lower = text.to_lowercase();
+        let said: BTreeSet<&str> =
+            guess::words(&lower).flat_map(|word| [word, word.trim_end_matches('s')]).collect();
+        let is_telling = |word: &&str| !FILLERS.contains(word) && !self.kind.contains(word);
+        let flags = self.schema.attributes.iter().filter(|(name, own)| {
+            let can_be_on = self
+                .learnt
+                .choices
+                .get(*name)
+                .is_some_and(|all| all.iter().any(|one| one.value == Value::Bool(true)));
+            self.is_optional(name, own)
+                && own.kind == Type::Bool
+                && can_be_on
+                && *config.field(name) != Value::Bool(true)
+        });
+        let is_named =
+            |name: &&String| name.split('_').filter(is_telling).any(|word| said.contains(word));
+        flags.map(|(name, _)| name).find(is_named).filter(|_| said.contains("only")).cloned()
     }
 
     /// Offers the values that an error about one attribute lists or describes.

@@ -80,6 +80,10 @@ impl ValuePool {
         (0..2).find_map(|_| {
             let mut values = values.clone();
             self.set(dice, &mut values, at);
+            let flags = self.enablers.iter().filter(|(own, _)| own == at);
+            flags
+                .filter(|_| dice.percent(70))
+                .for_each(|(_, flag)| values.insert(flag, Value::Bool(true)));
             let is_set = |values: &Value| self.set_in(values).contains(at);
             (self.make_valid(dice, &mut values, judge, at) && is_set(&values)).then_some(values)
         })

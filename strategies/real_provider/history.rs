@@ -184,7 +184,12 @@ fn renamed(
 /// is invalid, the scenario counts as discarded.
 fn first(dice: &mut Dice<'_>, pool: &ValuePool, goals: &[Goal], judge: Judge<'_>) -> Value {
     let proven = pool.proven().collect_vec();
-    let start = if dice.percent(60) { proven.first().copied() } else { dice.pick(proven) };
+    // An attribute may work only beside others, as it has done before.
+    let has_goal =
+        |config: &&Value| goals.first().is_some_and(|goal| pool.set_in(config).contains(&goal.at));
+    let start = proven.iter().copied().find(has_goal).filter(|_| dice.percent(60));
+    let start = start
+        .or_else(|| if dice.percent(60) { proven.first().copied() } else { dice.pick(proven) });
     let drawn = start.filter(|_| dice.percent(85)).cloned().or_else(|| {
         (0..3).find_map(|_| {
             let density = [10, 25, 45][dice.below(3)];

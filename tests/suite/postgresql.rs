@@ -243,7 +243,9 @@ fn no_type_touches_what_the_examples_name() {
             .run_with(&line, server.env())
             .never_says("Passing over")
             .never_says("not destroyed");
-        assert!(server.dump() == before, "{}\n{}", ran.stdout, ran.stderr);
+        let after = server.dump();
+        let news = after.lines().filter(|line| !before.contains(line)).join("\n");
+        assert!(after == before, "{news}\n{}\n{}", ran.stdout, ran.stderr);
         ran
     };
     run("", "--cases 16").says("Leaving out").says("postgresql_grant,");

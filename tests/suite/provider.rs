@@ -137,7 +137,7 @@ fn a_type_that_is_never_created_is_inconclusive_and_gets_a_hint() {
 #[test]
 fn a_chain_of_needs_is_inferred_and_a_value_that_cannot_be_removed_is_major() {
     let sandbox = Sandbox::new();
-    let flags = "--resource tls_locally_signed_cert --oracle history-independence --fresh --seed 1 --cases 48";
+    let flags = "--resource tls_locally_signed_cert --oracle history-independence --fresh --seed 1 --cases 96";
     sandbox
         .run(&format!("provider hashicorp/tls@4.3.0 {TOFU} {flags}"))
         .exits(1)
@@ -307,29 +307,20 @@ fn under_pulumi_it_goes_through_the_bridge_and_is_compared() {
 }
 
 #[test]
-fn all_jobs_share_one_process_of_the_provider() {
-    let sandbox = Sandbox::new();
-    let (real, log) = (binary(&sandbox, "hashicorp/null@3.3.0"), sandbox.path("starts"));
-    let name = "terraform-provider-null";
-    sandbox.script(name, &format!("echo >>'{}'\nexec '{}'", log.display(), real.display()));
-    let flags =
-        "--allow-real-objects --resource null_resource --fresh --seed 1 --cases 24 --pack 6";
-    sandbox.run(&format!("provider ./{name} {TOFU} {flags}")).exits(0);
-    // The first only gives the schema.
-    assert_eq!(sandbox.read(log).lines().count(), 2);
-}
-
-#[test]
-fn a_crash_in_a_shared_process_is_traced_to_its_own_call() {
-    let sandbox = Sandbox::new();
-    std::os::unix::fs::symlink(binary(&sandbox, RANDOM), sandbox.path("terraform-provider-random"))
-        .unwrap();
-    let flags = "--resource random_shuffle --resource random_pet --oracle no-crash --fresh --seed 1 --cases 48";
-    sandbox
-        .run(&format!("provider ./terraform-provider-random {TOFU} --allow-real-objects {flags}"))
-        .exits(1)
-        .says("random_shuffle: panic")
-        .never_says("random_pet: panic");
+fn calls_overlap_unless_parallelism_forbids_it() {
+    let starts = |settings: &str| {
+        let sandbox = Sandbox::new();
+        let (real, log) = (binary(&sandbox, "hashicorp/null@3.3.0"), sandbox.path("starts"));
+        let name = "terraform-provider-null";
+        sandbox.script(name, &format!("echo >>'{}'\nexec '{}'", log.display(), real.display()));
+        sandbox.write("samestate.toml", format!("[provider]\n{settings}"));
+        let flags = "--allow-real-objects --resource null_resource --fresh --seed 1 --cases 24";
+        sandbox.run(&format!("provider ./{name} {TOFU} {flags}")).exits(0);
+        sandbox.read(log).lines().count()
+    };
+    // The first process only gives the schema.
+    assert_eq!(starts("parallelism = 1"), 2);
+    assert!(starts("") > 2);
 }
 
 #[test]

@@ -22,6 +22,9 @@ use crate::{files, locked};
 /// The time between two notices of what the end of a run is waiting for.
 const NOTICE_INTERVAL: Duration = Duration::from_secs(5);
 
+/// How long the writes that are under way at the end get, before the provider is asked to stop.
+const FINISH_LIMIT: Duration = Duration::from_secs(30);
+
 pub(super) struct Lease {
     pub process: Arc<ProviderProcess>,
     /// One permit for each object that may exist.
@@ -109,8 +112,9 @@ impl Lease {
             let writes = locked(&process.timing).under_way.values().cloned().collect_vec();
             // Nothing is gained by a write any more, so it gets half the usual patience.
             let is_stuck = |one: &Write| {
-                started.elapsed() > NOTICE_INTERVAL
-                    && process.is_stuck(&one.kind, one.operation, 2 * one.started.elapsed())
+                started.elapsed() > FINISH_LIMIT
+                    || started.elapsed() > NOTICE_INTERVAL
+                        && process.is_stuck(&one.kind, one.operation, 2 * one.started.elapsed())
             };
             if writes.is_empty() {
                 return;

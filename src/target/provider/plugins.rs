@@ -2,8 +2,8 @@
 //!
 //! A large provider takes hundreds of megabytes, so all calls share one process. A crash ends every
 //! call in it, so the types that have caused one share a second process, and a call that may be at
-//! fault is repeated in a process of its own. A local provider is small and never waits, so each of
-//! its calls has a process to itself.
+//! fault is repeated in a process of its own. A small provider's calls each have a process to
+//! themselves.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -30,6 +30,9 @@ use crate::trace::CUT_OFF;
 
 /// The Terraform version that we report to the provider.
 const ENGINE_VERSION: &str = "1.11.0";
+/// The most resource types of a small provider, and the most processes of one whose calls may wait.
+const SMALL: usize = 50;
+const SMALL_PROCESSES: usize = 24;
 const STOP_CALL_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Plugins {
@@ -192,7 +195,7 @@ impl Plugins {
     ) -> Result<Turn<'a>> {
         let release = self.provider.release_of(about.kind, about.build);
         let processes = self.processes(release);
-        let is_alone = release.spec.is_local();
+        let is_alone = release.offer.resources.len() <= SMALL;
         let alone = is_alone.then(|| acquire(&processes.turns, 1, may_go_on)).transpose()?;
         let _any = acquire(&self.turns, 1, may_go_on)?;
         Ok(Turn { plugins: self, release, processes, kind: about.kind, method, alone, _any })
@@ -212,7 +215,11 @@ impl Plugins {
 
     fn processes(&self, release: &Release) -> Arc<Processes> {
         let new = || {
-            let most = if self.provider.is_local() { self.provider.jobs() } else { 1 };
+            let most = match release.offer.resources.len() {
+                _ if self.provider.is_local() => self.provider.jobs(),
+                ..=SMALL if !release.spec.is_local() => SMALL_PROCESSES,
+                _ => 1,
+            };
             let (shared, idle, busy) = Default::default();
             Arc::new(Processes { shared, idle, busy, turns: Semaphore::new(most).into() })
         };

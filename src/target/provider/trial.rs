@@ -277,7 +277,8 @@ fn create(
     substitutions.note_sensitive(&block, &values);
     let observed = observe(direct, &values, "a new object", substitutions)?;
     let observed = observed.map(|seen| substitutions.inward(&Type::Dynamic, &seen));
-    let files = direct.files(&values, substitutions);
+    let is_observed = pool.schema.origin.as_ref().is_some_and(|origin| origin.is_observed);
+    let files = direct.files(&values, substitutions).filter(|_| !is_observed);
     let mut sample = Sample {
         has_files: files.is_some(),
         seen: [substitutions.inward(&block, &values), observed.or(files).unwrap_or_default()],
