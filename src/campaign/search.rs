@@ -20,7 +20,7 @@ use crate::engine::Layer;
 use crate::error::{Error, Result};
 use crate::finding::Regression;
 use crate::locked;
-
+use crate::process::check_interrupt;
 use crate::scenario::Scenario;
 use crate::strategies::{PackSeed, Steering};
 use crate::target::{ScenarioSource, Subject, Supply};
@@ -222,6 +222,9 @@ impl<'a> Search<'_, 'a> {
                     std::thread::sleep(Duration::from_millis(50));
                     self.show_learning()?;
                     continue;
+                }
+                Task::Stop if check_interrupt() == Err(Error::Interrupted) => {
+                    return Err(Error::Interrupted);
                 }
                 Task::Stop => break,
             };

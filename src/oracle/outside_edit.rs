@@ -39,7 +39,16 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             let root = one.path.root().unwrap_or_default();
             let is_configured =
                 run.step.resource(name).is_some_and(|own| !own.values.field(root).is_null());
+            // A config such as `tier = "automatic"` leaves the value to the server.
+            let was_as_configured = || {
+                configured.is_none_or(|value| {
+                    value.any(&mut |part| part.is_derived())
+                        || value.parts().len() > 1
+                        || are_equivalent(value, one.left)
+                })
+            };
             !are_equivalent(one.left, one.right)
+                && (!has_attributes || was_as_configured())
                 && !origin.random.contains(root)
                 && !origin.volatile.contains(root)
                 && (!has_attributes || attribute.map_or(is_configured, |edited| edited == root))

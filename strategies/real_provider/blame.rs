@@ -135,10 +135,17 @@ impl ValuePool {
             (at.is_empty() || leaf.0 == at)
                 && self.choice(leaf).is_some_and(|choice| !choice.has_passed[stage as usize])
         });
-        if let Some(flag) = self.flag_asked_for(config, text).filter(|_| stage == Stage::Apply) {
+        let missed = self.missed_by(config, text).into_iter().exactly_one().ok();
+        if let Some(other) =
+            self.flag_asked_for(config, text).or(missed).filter(|_| stage == Stage::Apply)
+        {
             let known = self.enablers.len();
-            self.enablers.extend(suspects.iter().map(|(name, _)| (name.clone(), flag.clone())));
-            if self.enablers.len() > known {
+            self.enablers.extend(suspects.iter().map(|(name, _)| (name.clone(), other.clone())));
+            let asks_for_more =
+                ["only", "must contain", "required", "must be set", "must be specified"];
+            if self.enablers.len() > known
+                || asks_for_more.iter().any(|cue| text.to_lowercase().contains(cue))
+            {
                 return;
             }
         }
@@ -171,6 +178,12 @@ impl ValuePool {
         }
     }
 
+    /// False for a flag that would open an object to the public, or block its destroy.
+    pub(super) fn can_be_on(&self, flag: &str) -> bool {
+        let mut choices = self.learnt.choices.get(flag).into_iter().flatten();
+        !self.pins.contains_key(flag) && choices.any(|one| one.value == Value::Bool(true))
+    }
+
     /// A flag that is off, and that has a word of the error: "only CAs may…" asks for `is_ca`.
     fn flag_asked_for(&self, config: &Value, text: &str) -> Option<String> {
         let lower = text.to_lowercase();
@@ -178,14 +191,9 @@ impl ValuePool {
             guess::words(&lower).flat_map(|word| [word, word.trim_end_matches('s')]).collect();
         let is_telling = |word: &&str| !FILLERS.contains(word) && !self.kind.contains(word);
         let flags = self.schema.attributes.iter().filter(|(name, own)| {
-            let can_be_on = self
-                .learnt
-                .choices
-                .get(*name)
-                .is_some_and(|all| all.iter().any(|one| one.value == Value::Bool(true)));
             self.is_optional(name, own)
                 && own.kind == Type::Bool
-                && can_be_on
+                && self.can_be_on(name)
                 && *config.field(name) != Value::Bool(true)
         });
         let is_named =

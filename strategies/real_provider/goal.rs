@@ -3,7 +3,7 @@
 
 use super::Judge;
 use super::value_pool::{ValuePool, below};
-use crate::scenario::{Fields, Segment, Value};
+use crate::scenario::{Fields, Segment, Type, Value};
 use crate::strategies::Dice;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,10 +80,15 @@ impl ValuePool {
         (0..2).find_map(|_| {
             let mut values = values.clone();
             self.set(dice, &mut values, at);
-            let flags = self.enablers.iter().filter(|(own, _)| own == at);
-            flags
-                .filter(|_| dice.percent(70))
-                .for_each(|(_, flag)| values.insert(flag, Value::Bool(true)));
+            for (_, other) in self.enablers.iter().filter(|(own, _)| own == at) {
+                match self.schema.attributes.get(other) {
+                    _ if dice.percent(15) => {}
+                    Some(own) if own.kind == Type::Bool && self.can_be_on(other) => {
+                        values.insert(other, Value::Bool(true))
+                    }
+                    _ => self.set(dice, &mut values, other),
+                }
+            }
             let is_set = |values: &Value| self.set_in(values).contains(at);
             (self.make_valid(dice, &mut values, judge, at) && is_set(&values)).then_some(values)
         })

@@ -47,7 +47,7 @@ pub(crate) struct ValuePool {
     pub(super) attempts: BTreeMap<Goal, usize>,
     /// The pairs of attributes that validation does not allow together.
     pub(super) rivals: BTreeSet<(String, String)>,
-    /// Each attribute that the API has refused, with a flag that its error seems to ask for.
+    /// Each attribute that the API has refused, with another that its error seems to ask for.
     pub(super) enablers: BTreeSet<(String, String)>,
     /// Whole configs to start from.
     pub(super) examples: Vec<Value>,

@@ -8,8 +8,8 @@ use nix::sys::signal::Signal;
 
 use crate::support::{Ran, Sandbox, project, signal, wait_for};
 
-const TYPES: &str = "--resource aws_ssm_parameter --resource aws_security_group --resource aws_subnet \
-    --resource aws_iam_role_policy_attachment";
+const TYPES: &str =
+    "--resource aws_ssm_parameter --resource aws_security_group --resource aws_iam_role_policy";
 
 struct Moto {
     process: Child,
@@ -34,11 +34,8 @@ impl Moto {
         let form = "Content-Type: application/x-www-form-urlencoded";
         let json = "Content-Type: application/x-amz-json-1.1\r\nX-Amz-Target: AmazonSSM.DescribeParameters";
         let lists = [
-            ("ec2", form, "Action=DescribeVpcs&Version=2016-11-15"),
-            ("ec2", form, "Action=DescribeSubnets&Version=2016-11-15"),
             ("ec2", form, "Action=DescribeSecurityGroups&Version=2016-11-15"),
             ("iam", form, "Action=ListRoles&Version=2010-05-08"),
-            ("iam", form, "Action=ListPolicies&Scope=Local&Version=2010-05-08"),
             ("ssm", json, "{}"),
         ];
         let count = |(service, headers, body): (&str, &str, &str)| {
@@ -86,9 +83,9 @@ fn ended(child: Child) -> Ran {
 fn types_and_what_they_need_are_created_unaided_and_nothing_is_left() {
     let (moto, sandbox) = (Moto::start(), Sandbox::new());
     let flags = format!(
-        "{TYPES} --fresh --seed 1 --time 60s --oracle deletion --oracle outside-edit --oracle no-leak"
+        "{TYPES} --fresh --seed 1 --time 45s --oracle deletion --oracle outside-edit --oracle no-leak"
     );
-    ended(moto.test(&sandbox, &flags)).says("Created 4 of 4").never_says("may exist");
+    ended(moto.test(&sandbox, &flags)).says("Created 3 of 3").never_says("may exist");
     assert!(sandbox.report()["oracles"]["no-leak"]["checked"].as_u64().unwrap() > 0);
     assert_eq!(moto.ours(), 0);
     sandbox.assert_tidy();

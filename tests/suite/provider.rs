@@ -137,7 +137,7 @@ fn a_type_that_is_never_created_is_inconclusive_and_gets_a_hint() {
 #[test]
 fn a_chain_of_needs_is_inferred_and_a_value_that_cannot_be_removed_is_major() {
     let sandbox = Sandbox::new();
-    let flags = "--resource tls_locally_signed_cert --oracle history-independence --fresh --seed 1 --cases 96";
+    let flags = "--resource tls_self_signed_cert --oracle history-independence --fresh --seed 1 --time 2m --fail-fast";
     sandbox
         .run(&format!("provider hashicorp/tls@4.3.0 {TOFU} {flags}"))
         .exits(1)

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
-use super::call_error::{CallResult, answered};
+use super::call_error::{CallError, CallResult, answered};
 use super::direct::Direct;
 use super::journal::{Certainty, Entry, Object};
 use super::provider_process::{About, ProviderProcess};
@@ -16,7 +16,7 @@ use crate::scenario::{ID, Mode, Value};
 /// A shorter value may occur in an id by chance.
 const MIN_PART: usize = 8;
 
-const BLIND_DELETE_LIMIT: Duration = Duration::from_secs(10);
+const BRIEF: Duration = Duration::from_secs(8);
 
 pub(super) enum Found {
     Object(Object),
@@ -81,13 +81,8 @@ impl Direct<'_> {
         if let Some(name) = name.filter(|name| likely.as_deref().is_none_or(|id| id == *name)) {
             values.insert(ID, name.into());
             let state = process.encode(self.about, &values)?.msgpack;
-            let started = Instant::now();
-            let is_worth_waiting = || {
-                if started.elapsed() < BLIND_DELETE_LIMIT { Ok(()) } else { Err(Error::OutOfTime) }
-            };
-            let briefly = Direct { may_go_on: Some(&is_worth_waiting), ..self };
-            is_absent |=
-                briefly.delete(&Object { state, ..Object::default() }).is_ok() && likely.is_some();
+            let object = Object { state, ..Object::default() };
+            is_absent |= self.briefly(|direct| direct.delete(&object)).is_ok() && likely.is_some();
         }
         if is_absent {
             return Ok(Found::Nothing);
@@ -112,6 +107,17 @@ impl Direct<'_> {
         Ok(if observed == Some(Ok(None)) { Found::Nothing } else { Found::CannotTell })
     }
 
+    /// A provider may wait for minutes for an object that does not exist. Here that counts as a
+    /// refusal.
+    fn briefly<T>(self, call: impl FnOnce(Direct<'_>) -> CallResult<T>) -> CallResult<T> {
+        let started = Instant::now();
+        let may_go_on = || if started.elapsed() < BRIEF { Ok(()) } else { Err(Error::OutOfTime) };
+        match call(Direct { may_go_on: Some(&may_go_on), ..self }) {
+            Err(CallError::Fatal(Error::OutOfTime)) => Err(CallError::Refused(Vec::new())),
+            outcome => outcome,
+        }
+    }
+
     /// Asks a data source for the `id` or the `ids` of what has our name or our tags.
     fn look_up_by_data_source(
         self,
@@ -134,7 +140,8 @@ impl Direct<'_> {
             Some((name, values.into_iter().find(fits)?))
         });
         for (key, value) in keys {
-            let read = reader.read_data(&source.block, &Value::map([(key, value.clone())]));
+            let config = Value::map([(key, value.clone())]);
+            let read = reader.briefly(|direct| direct.read_data(&source.block, &config));
             let Some(read) = answered(read)? else { continue };
             let is_plural = source.fields.contains_key("ids");
             let ids = if is_plural {
