@@ -89,6 +89,13 @@ impl Scenario {
     }
 }
 
+impl Value {
+    /// Whether it is zero, empty or negative, by which APIs mostly mean that there is no value.
+    pub(crate) fn means_none(&self) -> bool {
+        self.is_zero() || matches!(self, Self::Number(number) if *number < 0)
+    }
+}
+
 impl Schema {
     /// Every scalar and reference in a resource's values, with its attribute's dotted name.
     pub(crate) fn leaves(&self, values: &Value) -> Vec<(String, Value)> {

@@ -104,7 +104,7 @@ impl ValuePool {
             let (mut set, mut count) = (BTreeSet::new(), 0);
             proven.retain(|config| {
                 let before = set.len();
-                set.extend(self.set_in(config));
+                set.extend(self.filled_in(config));
                 count += 1;
                 count <= SMALLEST_KEPT || set.len() > before
             });

@@ -38,7 +38,11 @@ impl ValuePool {
             let swap_weight = (240 / self.rivals.len().max(1)).clamp(4, 40);
             let swaps = rivals.map(|(_, other)| (swap_weight, Edit::SwapFor(other.clone())));
             let change = (if self.is_identity(&at) { 1 } else { 2 }, Edit::Change);
-            let edits = swaps.chain([(3, Edit::Remove)]).filter(|_| is_optional).chain([change]);
+            // A computed attribute keeps its value when it is removed, unless the provider sees to it.
+            let removal =
+                if self.attribute(&at).is_some_and(|own| own.is_computed()) { 8 } else { 3 };
+            let edits =
+                swaps.chain([(removal, Edit::Remove)]).filter(|_| is_optional).chain([change]);
             let novelty = if self.exercised.contains(&at) { 20 } else { 60 };
             for (weight, then) in edits {
                 let novelty = if matches!(then, Edit::SwapFor(_)) { 40 } else { novelty };

@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::goal::Goal;
+use super::goal::{Edit, Goal};
 use super::{Judge, ValuePool};
 use crate::scenario::origin::View;
 use crate::scenario::{
@@ -185,8 +185,9 @@ fn renamed(
 fn first(dice: &mut Dice<'_>, pool: &ValuePool, goals: &[Goal], judge: Judge<'_>) -> Value {
     let proven = pool.proven().collect_vec();
     // An attribute may work only beside others, as it has done before.
-    let has_goal =
-        |config: &&Value| goals.first().is_some_and(|goal| pool.set_in(config).contains(&goal.at));
+    let has_goal = |config: &&Value| {
+        goals.first().is_some_and(|goal| pool.filled_in(config).contains(&goal.at))
+    };
     let start = proven.iter().copied().find(has_goal).filter(|_| dice.percent(60));
     let start = start
         .or_else(|| if dice.percent(60) { proven.first().copied() } else { dice.pick(proven) });
@@ -199,7 +200,17 @@ fn first(dice: &mut Dice<'_>, pool: &ValuePool, goals: &[Goal], judge: Judge<'_>
     });
     let values = drawn.or(start.cloned()).unwrap_or_else(|| pool.draw(dice, 0));
     goals.iter().fold(values, |values, goal| {
-        pool.with_attribute(dice, &values, &goal.at, judge).unwrap_or(values)
+        // Removing a value shows little if it meant "none" anyway.
+        let is_telling =
+            |new: &Value| goal.then == Edit::Change || pool.filled_in(new).contains(&goal.at);
+        let mut bare = values.clone();
+        if !is_telling(&values)
+            && pool.attribute(&goal.at).is_some_and(|own| pool.is_optional(&goal.at, own))
+        {
+            bare.remove(&Path::attribute(&goal.at));
+        }
+        let tries = (0..3).map_while(|_| pool.with_attribute(dice, &bare, &goal.at, judge));
+        tries.find_or_first(is_telling).unwrap_or(values)
     })
 }
 

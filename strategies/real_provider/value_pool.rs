@@ -273,6 +273,18 @@ impl ValuePool {
         config.paths().iter().map(|path| names(&block, path)).collect()
     }
 
+    /// The attributes to which a config gives a value that does not mean "none", with their blocks.
+    pub(super) fn filled_in(&self, config: &Value) -> BTreeSet<String> {
+        let filled = self.leaves(config).into_iter().filter(|(_, value)| !value.means_none());
+        let with_blocks = |(at, _): (String, Value)| {
+            at.match_indices('.')
+                .map(|(end, _)| at[..end].to_owned())
+                .chain([at.clone()])
+                .collect_vec()
+        };
+        filled.flat_map(with_blocks).collect()
+    }
+
     /// The attributes that a generated config could set, at any depth.
     pub(crate) fn settable(&self) -> BTreeSet<String> {
         let is_out = |names: &[String]| {

@@ -43,7 +43,7 @@ pub(super) fn judge(
         let [of_anew, of_kept] =
             [&in_anew, &in_kept].map(|all| all.get(&at).map_or(&[][..], Vec::as_slice));
         let lacks = |side: &[Value], value: &Value| {
-            let is_unset_alike = side.is_empty() && value.is_zero();
+            let is_unset_alike = side.is_empty() && value.means_none();
             !is_unset_alike && !side.iter().any(|other| are_equivalent(value, other))
         };
         let was_there = |value: &&Value| {
