@@ -10,7 +10,7 @@ use super::examples::Examples;
 use super::real_provider::Build;
 use crate::error::Result;
 use crate::scenario::{ID, Mode, Type};
-use crate::strategies::real_provider::{ValuePool, has_format, is_identity};
+use crate::strategies::real_provider::{Remarks, ValuePool, has_format, is_identity};
 
 /// The longest chain of prerequisites.
 const MAX_DEPTH: usize = 4;
@@ -125,7 +125,11 @@ impl Planner<'_> {
             });
         }
         let (name, is_top) = (at.rsplit('.').next()?, !at.contains('.'));
-        let remarks = pool.remarks.get(at).cloned().unwrap_or_default();
+        // A description such as "path of the mount" may well be of another object.
+        let remarks = Remarks {
+            description: String::new(),
+            ..pool.remarks.get(at).cloned().unwrap_or_default()
+        };
         if is_identity(&pool.kind, name, &remarks) {
             return None;
         }
