@@ -149,6 +149,11 @@ impl ValuePool {
                 return;
             }
         }
+        // An error that names two attributes is about the pair, and says nothing against either value.
+        let set = config.entries().map(|(name, _)| name).filter(|name| !self.is_identity(name));
+        if stage == Stage::Apply && set.filter(|name| names_attribute(text, name)).count() == 2 {
+            return;
+        }
         // An error about a create quotes the object's name, whatever is wrong.
         let is_quoted = |(name, value): &&(String, Value)| {
             value.as_str().is_some_and(|own| own.len() > 2 && text.contains(own))
@@ -255,6 +260,18 @@ mod tests {
         let attributes = json!({"name": {"type": "string"}, "volume_type": {"type": "string"}, "note": {"type": "string"}});
         let schema = json!({"attributes": attributes, "origin": {"provider": "p"}});
         ValuePool::new("disk", serde_json::from_value(schema).unwrap(), Default::default())
+    }
+
+    #[test]
+    fn an_error_about_a_pair_of_attributes_drops_no_value() {
+        let mut pool = pool();
+        let config = json!({"volume_type": "samestate_x", "note": "samestate_y"});
+        let text = "cannot set volume_type and note together";
+        let complaint = Complaint { text: text.into(), ..Complaint::default() };
+        (0..4).for_each(|_| {
+            pool.learn_refusal(Stage::Apply, &Value::from_plain(&config), &complaint)
+        });
+        assert!(pool.choice(&("note".into(), "samestate_y".into())).unwrap().weight() > 0);
     }
 
     #[test]

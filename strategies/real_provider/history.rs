@@ -17,6 +17,8 @@ pub(crate) const TESTED: &str = "a";
 /// A scenario has one goal for so many settable attributes, up to `MAX_GOALS`.
 const ATTRIBUTES_PER_GOAL: usize = 8;
 const MAX_GOALS: usize = 4;
+/// Most scenarios start from one of so many smallest configs, since one may rule out an attribute.
+const SMALLEST_STARTS: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum StepKind {
@@ -189,8 +191,13 @@ fn first(dice: &mut Dice<'_>, pool: &ValuePool, goals: &[Goal], judge: Judge<'_>
         goals.first().is_some_and(|goal| pool.filled_in(config).contains(&goal.at))
     };
     let start = proven.iter().copied().find(has_goal).filter(|_| dice.percent(60));
-    let start = start
-        .or_else(|| if dice.percent(60) { proven.first().copied() } else { dice.pick(proven) });
+    let start = start.or_else(|| {
+        if dice.percent(60) {
+            dice.pick(proven.iter().copied().take(SMALLEST_STARTS))
+        } else {
+            dice.pick(proven)
+        }
+    });
     let drawn = start.filter(|_| dice.percent(85)).cloned().or_else(|| {
         (0..3).find_map(|_| {
             let density = [10, 25, 45][dice.below(3)];
