@@ -83,7 +83,7 @@ fn ended(child: Child) -> Ran {
 fn types_and_what_they_need_are_created_unaided_and_nothing_is_left() {
     let (moto, sandbox) = (Moto::start(), Sandbox::new());
     let flags = format!(
-        "{TYPES} --fresh --seed 1 --time 45s --oracle deletion --oracle outside-edit --oracle no-leak"
+        "{TYPES} --fresh --seed 1 --cases 18 --call-timeout 60s --oracle deletion --oracle outside-edit --oracle no-leak"
     );
     ended(moto.test(&sandbox, &flags)).says("Created 3 of 3").never_says("may exist");
     assert!(sandbox.report()["oracles"]["no-leak"]["checked"].as_u64().unwrap() > 0);

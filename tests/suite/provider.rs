@@ -30,15 +30,24 @@ fn a_panic_is_found_unaided_with_its_stack_and_reproduces_without_us() {
 }
 
 #[test]
-fn files_are_made_in_the_scratch_folder_and_a_mode_changed_outside_goes_unnoticed() {
+fn a_mode_that_is_changed_outside_goes_unnoticed() {
+    let flags = "--oracle outside-edit --fresh --seed 1 --time 5m --fail-fast";
+    let ran = Sandbox::new().run(&format!("provider hashicorp/local@2.9.0 {TOFU} {flags}"));
+    ran.exits(1).says("file_permission: an edit outside goes unnoticed").says("seen once");
+}
+
+#[test]
+fn files_are_made_in_the_scratch_folder_and_missed_when_deleted() {
     let sandbox = Sandbox::new();
+    sandbox.write(
+        "samestate.toml",
+        "[provider.resources.'*']\nexclude = ['source', 'file_permission']",
+    );
     sandbox
         .run(
             "provider hashicorp/local@2.9.0 --engine terraform@1.15.5 --fresh --seed 2 --cases 144",
         )
-        .exits(1)
-        .says("file_permission: an edit outside goes unnoticed")
-        .says("seen once");
+        .exits(0);
     for oracle in [
         "convergence",
         "clean-refresh",
@@ -52,7 +61,7 @@ fn files_are_made_in_the_scratch_folder_and_a_mode_changed_outside_goes_unnotice
     let mut left: Vec<_> =
         sandbox.path("").read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
     left.sort();
-    assert_eq!(left, ["samestate-out", "state", "tmp"]);
+    assert_eq!(left, ["samestate-out", "samestate.toml", "state", "tmp"]);
 }
 
 #[test]

@@ -174,7 +174,7 @@ fn git_bisect_reaches_commits_older_than_the_regression() {
 fn a_provider_that_hangs_is_a_finding_and_no_discard() {
     let sandbox = Sandbox::new();
     sandbox.write("samestate.toml", "[provider.resources.time_sleep]\nlist.create_duration = ['1ms', '1h']\nexclude = ['destroy_duration', 'triggers']");
-    let line = "provider hashicorp/time@0.14.0 --engine tofu@1.11.5 --fresh --seed 1 --cases 6 --call-timeout 1s --oracle no-crash";
+    let line = "provider hashicorp/time@0.14.0 --engine tofu@1.11.5 --fresh --seed 1 --cases 48 --call-timeout 1s --oracle no-crash";
     sandbox.run(line).exits(1).says("time_sleep: hang").says("1h");
     assert_eq!(sandbox.report()["resources"]["time_sleep"]["discarded"], 0);
 }
