@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::support::Sandbox;
 
 /// These take a real provider.
-const OF_PROVIDERS: [&str; 3] = ["upgrade", "import", "deletion"];
+const OF_PROVIDERS: [&str; 5] = ["upgrade", "import", "deletion", "outside-edit", "data-source"];
 
 /// These take Terraform or OpenTofu.
 const OF_HCL: [&str; 5] =
