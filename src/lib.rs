@@ -104,6 +104,21 @@ fn unwrapped(text: &str) -> String {
     itertools::join(text.split_whitespace(), " ")
 }
 
+/// The first `bytes` of the SHA-256 of `content`, in hexadecimal.
+fn digest(content: impl AsRef<[u8]>, bytes: usize) -> String {
+    use sha2::Digest;
+    sha2::Sha256::digest(content).iter().take(bytes).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The first `most` items, and how many more there are.
+fn listed(items: &[impl std::fmt::Display], most: usize) -> String {
+    let shown = itertools::join(items.iter().take(most), ", ");
+    match items.len().saturating_sub(most) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
 /// As `in_parallel`, with the results in the order of the items.
 fn map_in_parallel<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,

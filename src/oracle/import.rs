@@ -8,7 +8,7 @@ rule! {
     ///
     /// It judges a real provider. Allowed: an attribute that its author marks as invisible to
     /// import, and a sensitive one that the import leaves empty. It is a minor finding if the
-    /// import has no trace of a value, and an update in place writes it, since many settings, such as
+    /// import has no trace of a value, or only the provider's default, and an update in place writes it, since many settings, such as
     /// `force_destroy`, exist only in state.
     "import", Alone(check), needs: &[crate::trace::Evidence::ObservedObject]
 }
@@ -45,9 +45,11 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
                 let is_habit = origin.has_no_null
                     && difference.is_null_against_empty()
                     && change.action != Action::Replace;
+                let is_default =
+                    origin.defaults.get(attribute) == Some(&difference.left.to_string());
                 let is_unset = origin.view.is_some()
                     && change.action == Action::Update
-                    && has_no_trace_of(change, &difference);
+                    && (is_default || has_no_trace_of(change, &difference));
                 let violation = match () {
                     () if is_habit => {
                         Violation::of_value(run.index, name, "an import", &difference)
@@ -114,6 +116,7 @@ mod tests {
             Fixture::run(json!([{"resources": config}, {"command": "plan", "resources": config}]))
                 .on_real_provider();
         run.origin().view = Some(crate::scenario::origin::View::Import);
+        run.origin().defaults.insert("note".into(), Value::from("z").to_string());
         let mut severity = |imported, action| {
             let [before, after] = [imported, json!({"note": "x", "size": 1})]
                 .map(|values| Some(Value::from_plain(&values)));
@@ -123,6 +126,7 @@ mod tests {
         };
         use crate::oracle::Severity::{Major, Minor};
         assert_eq!(severity(json!({"size": 1}), Action::Update), Minor);
+        assert_eq!(severity(json!({"note": "z", "size": 1}), Action::Update), Minor);
         assert_eq!(severity(json!({"size": 1}), Action::Replace), Major);
         assert_eq!(severity(json!({"note": "y", "size": 1}), Action::Update), Major);
         assert_eq!(severity(json!({"zone": "x", "size": 1}), Action::Update), Major);

@@ -1,7 +1,8 @@
 //! What a resource type's [`Origin`](crate::scenario::Origin) means for any violation on it.
 
 use super::{Case, Cause, Severity, StepRun, Symptom, Violation, first_that_holds};
-use crate::scenario::{Command, Value};
+use crate::scenario::origin::STEM;
+use crate::scenario::{Command, Segment, Value};
 use crate::waiver::Waiver;
 
 /// Adds the resource type and the attribute to the symptom, since nothing else tells one bug of a
@@ -64,9 +65,20 @@ fn cause(run: &StepRun<'_>, name: &str, violation: &Violation) -> Option<Cause> 
         other != text
             && (violation.actual.contains(&other) || run.stored(name).to_string().contains(&other))
     };
+    let is_in_list = matches!(violation.path.segments().last(), Some(Segment::Index(_)));
+    let blocks = if is_in_list { std::slice::from_ref(written) } else { written.items() };
+    let attribute = violation.path.segments().iter().rev().find_map(|segment| match segment {
+        Segment::Key(name) => Some(name),
+        _ => None,
+    });
+    let is_id = attribute.is_some_and(|name| {
+        name.rsplit_once('_').is_some_and(|(_, last)| ["id", "ids", "arn", "arns"].contains(&last))
+    });
     match () {
         () if violation.path.is_whole() => None,
         () if texts().any(str::is_empty) => Some(Cause::EmptyText),
+        () if blocks.contains(&Value::empty_map()) => Some(Cause::EmptyBlock),
+        () if is_id && texts().any(|text| text.contains(STEM)) => Some(Cause::MadeUpId),
         () => texts().any(is_recased).then_some(Cause::LetterCase),
     }
 }

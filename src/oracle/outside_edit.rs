@@ -1,7 +1,7 @@
 use super::origin::are_equivalent;
-use super::{Case, Symptom, Verdict, Witness};
+use super::{Case, StepRun, Symptom, Verdict, Witness};
 use crate::scenario::origin::View;
-use crate::scenario::{Command, Drift, Path};
+use crate::scenario::{Command, Difference, Drift, NULL, Origin, Path};
 use crate::trace::Action;
 
 rule! {
@@ -18,7 +18,7 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
         let [drift @ (Drift::Set { .. } | Drift::Edit { .. })] = &run.step.drift[..] else {
             continue;
         };
-        let (name, record) = (drift.resource(), run.record);
+        let name = drift.resource();
         let is_as_applied = case
             .apply_before(run)
             .is_some_and(|applied| applied.step.resources == run.step.resources);
@@ -27,36 +27,8 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
         };
         let attribute =
             if let Drift::Set { attribute, .. } = drift { Some(attribute.as_str()) } else { None };
-        let configured =
-            run.step.resource(name).zip(attribute).map(|(own, name)| own.values.field(name));
-        let sides = record.before.get(name).zip(record.after.get(name));
-        let sides = sides.filter(|(old, new)| old.values.is_known() && new.values.is_known());
-        let mut changes =
-            sides.map(|(old, new)| old.values.differences(&new.values)).unwrap_or_default();
-        // An import or a data source has the config's own attributes, and much else that may change.
-        let has_attributes = !origin.is_observed && origin.view != Some(View::Files);
-        changes.retain(|one| {
-            let root = one.path.root().unwrap_or_default();
-            let is_configured =
-                run.step.resource(name).is_some_and(|own| !own.values.field(root).is_null());
-            // A config such as `tier = "automatic"` leaves the value to the server.
-            let was_as_configured = || {
-                configured.is_none_or(|value| {
-                    value.any(&mut |part| part.is_derived())
-                        || value.parts().len() > 1
-                        || are_equivalent(value, one.left)
-                })
-            };
-            !are_equivalent(one.left, one.right)
-                && (!has_attributes || was_as_configured())
-                && !origin.random.contains(root)
-                && !origin.volatile.contains(root)
-                && (!has_attributes || attribute.map_or(is_configured, |edited| edited == root))
-        });
-        if attribute.is_some()
-            && (changes.is_empty()
-                || configured.is_some_and(|value| value.is_null() || value.as_str() == Some("")))
-        {
+        let changes = seen_changes(run, name, attribute, origin);
+        if attribute.is_some() && changes.is_empty() {
             continue;
         }
         verdict.applies();
@@ -85,6 +57,44 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             verdict.violate(violation.seeing(left.left, left.right).grave_if(true));
         }
     }
+}
+
+/// How the edit has taken the real object away from the config, in `edited` or else anywhere.
+fn seen_changes<'r>(
+    run: &StepRun<'r>,
+    name: &str,
+    edited: Option<&str>,
+    origin: &Origin,
+) -> Vec<Difference<'r>> {
+    let config = run.step.resource(name).map_or(&NULL, |own| &own.values);
+    let configured = edited.map(|attribute| config.field(attribute));
+    let sides = run.record.before.get(name).zip(run.record.after.get(name));
+    let Some((old, new)) =
+        sides.filter(|(old, new)| old.values.is_known() && new.values.is_known())
+    else {
+        return Vec::new();
+    };
+    if configured.is_some_and(|value| value.is_null() || value.as_str() == Some("")) {
+        return Vec::new();
+    }
+    // An import or a data source has the config's own attributes, and much else that may change.
+    let has_attributes = !origin.is_observed && origin.view != Some(View::Files);
+    let mut changes = old.values.differences(&new.values);
+    changes.retain(|one| {
+        let root = one.path.root().unwrap_or_default();
+        let is_edited = edited.map_or(!config.field(root).is_null(), |edited| edited == root);
+        // A config such as `tier = "automatic"` leaves the value to the server.
+        let was_as_configured = configured.is_none_or(|value| {
+            value.any(&mut |part| part.is_derived())
+                || value.parts().len() > 1
+                || are_equivalent(value, one.left)
+        });
+        !are_equivalent(one.left, one.right)
+            && !origin.random.contains(root)
+            && !origin.volatile.contains(root)
+            && (!has_attributes || (is_edited && was_as_configured))
+    });
+    changes
 }
 
 #[cfg(test)]

@@ -152,6 +152,10 @@ pub(crate) enum Cause {
     NoNull,
     /// The config has `""`, which the server or the provider takes for no value.
     EmptyText,
+    /// The config has a block with nothing in it, which the object does not keep.
+    EmptyBlock,
+    /// The config refers to an object that does not exist, and the server has not refused that.
+    MadeUpId,
     /// The server changes the case of a text.
     LetterCase,
 }
@@ -286,11 +290,13 @@ impl Violation {
         self.oracle == other.oracle && self.code == other.code
     }
 
-    /// Whether this is `original` again: alike, and no lighter.
+    /// Whether this is `original` again: alike, no lighter, and not for a commonplace cause that
+    /// `original` lacks.
     pub(crate) fn repeats(&self, original: &Self) -> bool {
         self.is_like(original)
             && self.severity <= original.severity
             && self.is_grave >= original.is_grave
+            && (self.cause.is_none() || original.cause.is_some())
     }
 
     /// Whether both are on a real provider, and tell the same story.

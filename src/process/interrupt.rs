@@ -86,14 +86,19 @@ pub(crate) fn despite_interrupts<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Resolves at an interrupt or at the deadline.
-pub(crate) async fn interrupt() -> Error {
+/// Resolves once `check` fails.
+pub(crate) async fn failure_of(check: impl Fn() -> Result<()>) -> Error {
     loop {
-        match check_interrupt() {
+        match check() {
             Ok(()) => tokio::time::sleep(POLL_INTERVAL).await,
             Err(error) => return error,
         }
     }
+}
+
+/// Resolves at an interrupt or at the deadline.
+pub(crate) async fn interrupt() -> Error {
+    failure_of(check_interrupt).await
 }
 
 /// While a value of this type exists, an interrupted command gets unlimited time to destroy real

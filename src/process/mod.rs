@@ -21,7 +21,8 @@ use tokio::task::JoinHandle;
 use self::group::Group;
 pub(crate) use self::group::end_all_groups;
 pub(crate) use self::interrupt::{
-    CleanupDuty, catch_interrupts, check_interrupt, despite_interrupts, interrupt, set_deadline,
+    CleanupDuty, catch_interrupts, check_interrupt, despite_interrupts, failure_of, interrupt,
+    set_deadline,
 };
 use crate::credentials;
 use crate::error::{Context, Result};

@@ -10,7 +10,6 @@ use std::path::{Component, Path, PathBuf};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{FINDINGS, HTML_FILE, JUNIT_FILE, REPORT_FILE, Report, SUMMARY_FILE, WAIVED, console};
 use crate::campaign::Loose;
@@ -38,7 +37,7 @@ struct Written {
 }
 
 fn checksum(content: &[u8]) -> String {
-    format!("{:02x}", Sha256::digest(content).iter().format(""))
+    crate::digest(content, usize::MAX)
 }
 
 pub(crate) struct OutFolder {

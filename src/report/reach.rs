@@ -27,15 +27,8 @@ pub(super) fn advice(reach: &Reach) -> Vec<String> {
     };
     let missed =
         reach.unexercised.keys().filter(|at| reach.created > 0 && !is_inside(at)).collect_vec();
-    let more =
-        missed.len().checked_sub(MAX_LISTED + 1).map(|more| format!(" and {} more", more + 1));
-    let missed = (!missed.is_empty()).then(|| {
-        format!(
-            "Never set: {}{}.",
-            missed.iter().take(MAX_LISTED).join(", "),
-            more.unwrap_or_default()
-        )
-    });
+    let missed =
+        (!missed.is_empty()).then(|| format!("Never set: {}.", crate::listed(&missed, MAX_LISTED)));
     let refusal =
         reach.commonest_refusal.as_ref().filter(|_| reach.created > 0 && reach.discarded > 0);
     let gaps = missed

@@ -32,8 +32,10 @@ pub struct Origin {
     pub(crate) is_edited: bool,
     /// How its real object is looked at where there is no `observe`.
     pub(crate) view: Option<View>,
-    /// For each part of its identity that an import must give, the attribute that has it.
-    pub(crate) identity: BTreeMap<String, String>,
+    /// The attributes that an import by identity must give.
+    pub(crate) identity: BTreeSet<String>,
+    /// What the provider itself fills in for an optional attribute that is not computed.
+    pub(crate) defaults: BTreeMap<String, String>,
     /// The optional attributes of the smallest config that was created.
     pub(crate) essential: BTreeSet<String>,
     /// Attributes, and keys of an observation, that differ between two creates of one config.

@@ -78,6 +78,9 @@ impl ValuePool {
     }
 
     pub(crate) fn learn_success(&mut self, stage: Stage, config: &Value) {
+        if stage == Stage::Apply {
+            self.forget_clashes_in(config);
+        }
         for leaf in self.leaves(config) {
             self.choice(&leaf)
                 .into_iter()
@@ -112,8 +115,8 @@ impl ValuePool {
         self.learnt.proven = proven;
     }
 
-    /// Blames a rejection on the values in `config` that have not yet passed this stage: on those
-    /// that the error points to, quotes or names, or else on all of them.
+    /// Learns from a rejection: which attributes exclude or need each other, or else which values
+    /// are at fault.
     pub(crate) fn learn_refusal(&mut self, stage: Stage, config: &Value, complaint: &Complaint) {
         let (at, text) = (names(&self.schema.block(), &complaint.at), &complaint.text);
         let others = mentioned(text, &self.schema.attributes, complaint.at.root());
@@ -135,10 +138,23 @@ impl ValuePool {
             (at.is_empty() || leaf.0 == at)
                 && self.choice(leaf).is_some_and(|choice| !choice.has_passed[stage as usize])
         });
-        let missed = self.missed_by(config, text).into_iter().exactly_one().ok();
-        if let Some(other) =
-            self.flag_asked_for(config, text).or(missed).filter(|_| stage == Stage::Apply)
-        {
+        let missed = if stage == Stage::Apply { self.missed_by(config, text) } else { Vec::new() };
+        if stage == Stage::Validation || !self.learn_relation(config, text, &suspects, &missed) {
+            // What is missing is not the fault of what is there.
+            self.blame(stage, suspects, text, !at.is_empty(), missed.is_empty());
+        }
+    }
+
+    /// Notes what an API's error says of two attributes. Returns whether that explains it.
+    fn learn_relation(
+        &mut self,
+        config: &Value,
+        text: &str,
+        suspects: &[(String, Value)],
+        missed: &[String],
+    ) -> bool {
+        let only_missed = missed.iter().exactly_one().ok().cloned();
+        if let Some(other) = self.flag_asked_for(config, text).or(only_missed) {
             let known = self.enablers.len();
             self.enablers.extend(suspects.iter().map(|(name, _)| (name.clone(), other.clone())));
             let asks_for_more =
@@ -146,14 +162,24 @@ impl ValuePool {
             if self.enablers.len() > known
                 || asks_for_more.iter().any(|cue| text.to_lowercase().contains(cue))
             {
-                return;
+                return true;
             }
         }
-        // An error that names two attributes is about the pair, and says nothing against either value.
         let set = config.entries().map(|(name, _)| name).filter(|name| !self.is_identity(name));
-        if stage == Stage::Apply && set.filter(|name| names_attribute(text, name)).count() == 2 {
-            return;
-        }
+        let pair = set.filter(|name| names_attribute(text, name)).collect_array();
+        pair.map(|pair| self.note_clash(config, pair, text)).is_some()
+    }
+
+    /// Blames the `suspects` that the error quotes or names, or else all of them. It `is_located` if
+    /// the provider has said which attribute it is about.
+    fn blame(
+        &mut self,
+        stage: Stage,
+        suspects: Vec<(String, Value)>,
+        text: &str,
+        is_located: bool,
+        may_single_out: bool,
+    ) {
         // An error about a create quotes the object's name, whatever is wrong.
         let is_quoted = |(name, value): &&(String, Value)| {
             value.as_str().is_some_and(|own| own.len() > 2 && text.contains(own))
@@ -165,10 +191,7 @@ impl ValuePool {
             suspects.iter().filter(is_quoted).collect_vec(),
             suspects.iter().filter(is_named).collect_vec(),
         ];
-        let singled_out = singled_out.into_iter().find(|some| !some.is_empty());
-        // What is missing is not the fault of what is there.
-        let singled_out = singled_out
-            .filter(|_| stage == Stage::Validation || self.missed_by(config, text).is_empty());
+        let singled_out = singled_out.into_iter().find(|some| may_single_out && !some.is_empty());
         let points = if singled_out.is_some() || text == STUCK { MAX_BLAME } else { BLAME };
         let suspects =
             singled_out.map_or(suspects.clone(), |some| some.into_iter().cloned().collect());
@@ -177,7 +200,7 @@ impl ValuePool {
             self.choice(leaf).into_iter().for_each(|choice| choice.blame[stage as usize] += share);
         }
         if let Ok(only) = suspects.iter().map(|(name, _)| name).unique().exactly_one()
-            && (points == MAX_BLAME || !at.is_empty())
+            && (points == MAX_BLAME || is_located)
         {
             self.take_suggestions(only, &suspects[0].1, text);
         }
@@ -263,7 +286,7 @@ mod tests {
     }
 
     #[test]
-    fn an_error_about_a_pair_of_attributes_drops_no_value() {
+    fn an_error_about_a_pair_of_attributes_drops_no_value_but_keeps_them_apart() {
         let mut pool = pool();
         let config = json!({"volume_type": "samestate_x", "note": "samestate_y"});
         let text = "cannot set volume_type and note together";
@@ -272,6 +295,11 @@ mod tests {
             pool.learn_refusal(Stage::Apply, &Value::from_plain(&config), &complaint)
         });
         assert!(pool.choice(&("note".into(), "samestate_y".into())).unwrap().weight() > 0);
+        let both = Value::from_plain(&json!({"volume_type": "samestate_y", "note": "x"}));
+        assert_eq!(pool.clashes_in(&both).len(), 1);
+        assert_eq!(pool.clashes_in(&Value::from_plain(&json!({"note": "x"}))).len(), 0);
+        pool.learn_success(Stage::Apply, &both);
+        assert_eq!(pool.clashes_in(&both).len(), 0);
     }
 
     #[test]

@@ -273,12 +273,8 @@ impl ValuePool {
         for round in 0..rounds {
             let mut values = self.draw(dice, [0, 30, 60, 100][round % 4]);
             let mut rejections = Vec::new();
-            let mut noting = |config: &Value| {
-                let complaints = judge(config);
-                rejections.extend(complaints.iter().map(|said| (config.clone(), said.clone())));
-                complaints
-            };
-            let passes = self.make_valid(dice, &mut values, &mut noting, "");
+            let passes =
+                self.make_valid(dice, &mut values, &mut super::noting(judge, &mut rejections), "");
             rejections
                 .iter()
                 .for_each(|(config, said)| self.learn_refusal(Stage::Validation, config, said));

@@ -197,7 +197,10 @@ pub(super) fn values(
             return weighted.map(|(weight, end)| (weight, made_up(end))).collect();
         }
         _ => {
-            let formats = formats::signalled(mentions, !waits(kind, name));
+            // `ipv4_pool_id` is no address.
+            let is_id = name.ends_with("_id") || name.ends_with("_ids");
+            let fits = |signs: &[&str]| mentions(signs) && (!is_id || signs.contains(&"uuid"));
+            let formats = formats::signalled(fits, !waits(kind, name));
             let formats = formats.iter().chain(formats::documents(name));
             let plain = MADE_UP_ENDINGS[5..].iter().map(|end| made_up(end));
             (formats.map(|text| Value::from(*text)).collect(), plain.chain(["".into()]).collect())

@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::goal::{Edit, Goal};
-use super::{Judge, ValuePool};
+use super::{Judge, ValuePool, with_needs};
 use crate::scenario::origin::View;
 use crate::scenario::{
     Command, Drift, Function, ID, ImportForm, Origin, Path, Reference, Resource, Scenario, Step,
@@ -21,7 +21,7 @@ const MAX_GOALS: usize = 4;
 const SMALLEST_STARTS: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum StepKind {
+enum StepKind {
     /// An apply of a first or an edited config.
     Write,
     /// A plan of the same config.
@@ -53,8 +53,19 @@ pub(crate) struct Abilities {
     pub write_only: bool,
 }
 
-/// The sequence of steps that all the scenarios of a pack share.
-pub(crate) fn step_kinds(dice: &mut Dice<'_>, upgrades: bool, pace: Pace) -> Vec<StepKind> {
+/// What all the scenarios of a pack share.
+pub(crate) struct Outline {
+    steps: Vec<StepKind>,
+    pace: Pace,
+}
+
+impl Outline {
+    pub(crate) fn draw(dice: &mut Dice<'_>, upgrades: bool, pace: Pace) -> Self {
+        Self { steps: step_kinds(dice, upgrades, pace), pace }
+    }
+}
+
+fn step_kinds(dice: &mut Dice<'_>, upgrades: bool, pace: Pace) -> Vec<StepKind> {
     use StepKind::*;
     let is_quick = pace == Pace::Quick;
     let mut step_kinds = vec![Write, Confirm];
@@ -76,7 +87,7 @@ pub(crate) fn step_kinds(dice: &mut Dice<'_>, upgrades: bool, pace: Pace) -> Vec
 pub(crate) fn scenario(
     dice: &mut Dice<'_>,
     pool: &mut ValuePool,
-    step_kinds: &[StepKind],
+    outline: &Outline,
     abilities: Abilities,
     judge: Judge<'_>,
 ) -> Scenario {
@@ -87,7 +98,7 @@ pub(crate) fn scenario(
     }
     let count = pool.settable().len().div_ceil(ATTRIBUTES_PER_GOAL).min(MAX_GOALS);
     // A slow type has few scenarios, and a refusal would spoil all the goals of one.
-    let is_quick = step_kinds.contains(&StepKind::Destroy);
+    let is_quick = outline.pace == Pace::Quick;
     let has_no_goal = dice.percent(if pool.exercised.is_empty() { 35 } else { 5 });
     let count = if has_no_goal {
         0
@@ -97,6 +108,12 @@ pub(crate) fn scenario(
         1
     };
     let (mut goals, pool) = (pool.pick_goals(dice, count), &*pool);
+    // An error may only seem to be about a pair, so a few scenarios try it again.
+    let heeds_clashes = dice.percent(90);
+    let judge = &mut |config: &Value| {
+        let clashes = if heeds_clashes { pool.clashes_in(config) } else { Vec::new() };
+        if clashes.is_empty() { judge(config) } else { clashes }
+    };
     let origin = pool.schema.origin.clone().unwrap_or_default();
     let mut resource = Resource::new(TESTED, &pool.kind);
     resource.depends_on = pool.unmentioned_needs();
@@ -104,7 +121,7 @@ pub(crate) fn scenario(
     let name = own_name(pool).filter(|_| dice.percent(12));
     resource.create_before_destroy = name.is_some();
     let mut steps: Vec<Step> = Vec::new();
-    for kind in step_kinds {
+    for kind in &outline.steps {
         if *kind == StepKind::Write && steps.is_empty() {
             resource.values = first(dice, pool, &goals, judge);
         } else if *kind == StepKind::Write {
@@ -149,16 +166,16 @@ pub(crate) fn scenario(
         step.resources = vec![own];
         steps.push(step);
     }
-    let needs = pool.needs_of(steps.iter().map(|step| &step.resources[0].values));
-    let source = needs.iter().find(|need| need.schema.attributes.contains_key(ID));
-    if let Some(source) = source.filter(|_| dice.percent(25)) {
-        make_unknown(dice, pool, &mut steps, &source.resource.name);
+    let mut needs = pool.needs_of(steps.iter().map(|step| &step.resources[0].values));
+    let sibling = pool.sibling().filter(|_| is_quick && needs.is_empty() && dice.percent(40));
+    let source = needs.iter().copied().chain(&sibling);
+    let source = source.filter(|need| need.schema.attributes.contains_key(ID)).collect_vec();
+    if let Some(source) = source.first().filter(|_| dice.percent(25))
+        && make_unknown(dice, pool, &mut steps, &source.resource.name)
+    {
+        needs.extend(&sibling);
     }
-    for step in &mut steps {
-        step.resources.splice(..0, needs.iter().map(|need| need.resource.clone()));
-    }
-    let needed = needs.iter().map(|need| (need.resource.kind.clone(), need.schema.clone()));
-    Scenario::new(needed.chain([(pool.kind.clone(), pool.schema.clone())]).collect(), steps)
+    with_needs(&needs, &pool.schema, steps)
 }
 
 fn own_name(pool: &ValuePool) -> Option<&str> {
@@ -283,16 +300,26 @@ fn drift(
 }
 
 /// Makes one text of the first config wait for `source`, so that the first plan does not know it.
-fn make_unknown(dice: &mut Dice<'_>, pool: &ValuePool, steps: &mut [Step], source: &str) {
+/// Returns whether there is such a text.
+fn make_unknown(dice: &mut Dice<'_>, pool: &ValuePool, steps: &mut [Step], source: &str) -> bool {
     let values = steps[0].resources[0].values.clone();
     let texts = plain_attributes(pool, &values)
         .into_iter()
         .filter(|name| values.field(name).as_str().is_some());
-    let Some(name) = dice.pick(texts) else { return };
+    let Some(name) = dice.pick(texts) else { return false };
     let known = values.field(name);
     let id =
         Reference { resource: source.to_owned(), attribute: ID.to_owned(), ..Reference::default() };
     let late = Function::Choose.of([Value::Reference(id), known.clone(), known.clone()]);
     let configs = steps.iter_mut().map(|step| &mut step.resources[0].values);
     configs.filter(|own| own.field(name) == known).for_each(|own| own.insert(name, late.clone()));
+    true
+}
+
+/// Undoes `make_unknown`.
+pub(crate) fn without_unknowns(values: &Value) -> Value {
+    values.replace(&mut |part| match part {
+        Value::Expression(late) => late.arguments.last().cloned(),
+        _ => None,
+    })
 }

@@ -1,6 +1,7 @@
 //! Configs and histories for a real provider's resource types, whose valid values we must find out.
 
 mod blame;
+mod clash;
 mod draw;
 mod formats;
 mod goal;
@@ -13,8 +14,8 @@ pub(crate) use blame::Stage;
 pub(crate) use guess::{
     MADE_UP_ENDINGS, TAGS, has_format, is_identity, is_path, is_reference, is_zone,
 };
-pub(crate) use history::{Abilities, Pace, TESTED, scenario, step_kinds};
-pub(crate) use needs::{Need, drop_unused_needs};
+pub(crate) use history::{Abilities, Outline, Pace, TESTED, scenario, without_unknowns};
+pub(crate) use needs::{Need, drop_unused_needs, with_needs, with_prefix};
 pub(crate) use value_pool::{Learnt, ValuePool, names};
 
 use crate::scenario::Value;
@@ -34,3 +35,15 @@ pub(crate) struct Remarks {
 
 /// The provider's validation of a config.
 pub(crate) type Judge<'a> = &'a mut dyn FnMut(&Value) -> Vec<Complaint>;
+
+/// `judge`, which also adds each of its complaints to `rejections`, with the config.
+pub(crate) fn noting<'a>(
+    judge: Judge<'a>,
+    rejections: &'a mut Vec<(Value, Complaint)>,
+) -> impl FnMut(&Value) -> Vec<Complaint> + 'a {
+    move |config| {
+        let complaints = judge(config);
+        rejections.extend(complaints.iter().map(|said| (config.clone(), said.clone())));
+        complaints
+    }
+}

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::ValuePool;
 use super::formats::is_sample;
-use crate::scenario::{Reference, Resource, Scenario, Schema, Value};
+use crate::scenario::origin::STEM;
+use crate::scenario::{Reference, Resource, Scenario, Schema, Step, Value};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Need {
@@ -51,6 +52,19 @@ impl ValuePool {
         needs
     }
 
+    /// A second object of the type itself, for a scenario that needs some id that is not known yet.
+    /// `None` if it could be the very same object, as with a setting of the account.
+    pub(super) fn sibling(&self) -> Option<Need> {
+        let config = self.proven().next().filter(|config| config.references().next().is_none())?;
+        let values = with_prefix(config, "sibling");
+        let resource = Resource { values, ..Resource::new("sibling", &self.kind) };
+        (resource.values != *config || self.references.is_none()).then(|| Need {
+            resource,
+            schema: self.schema.clone(),
+            is_hinted: false,
+        })
+    }
+
     pub(super) fn has_needs_of(&self, value: &Value) -> bool {
         value.references().all(|to| self.needs.iter().any(|need| need.resource.name == to.resource))
     }
@@ -94,6 +108,23 @@ impl ValuePool {
             .filter(|name| !mentioned.contains(name))
             .collect()
     }
+}
+
+/// `config` with `letters` after our prefix in every name, which keeps it apart from the tested one.
+pub(crate) fn with_prefix(config: &Value, letters: &str) -> Value {
+    let prefix = format!("{STEM}{letters}");
+    config.replace(&mut |part| Some(part.as_str()?.replace(STEM, &prefix).as_str().into()))
+}
+
+/// The scenario of `steps`, whose one resource has `schema`, with `needs` before it in each.
+pub(crate) fn with_needs(needs: &[&Need], schema: &Schema, mut steps: Vec<Step>) -> Scenario {
+    let own = steps.iter().flat_map(|step| &step.resources).take(1).map(|own| (own, schema));
+    let all = needs.iter().map(|need| (&need.resource, &need.schema)).chain(own);
+    let schemas = all.map(|(own, schema)| (own.kind.clone(), schema.clone())).collect();
+    for step in &mut steps {
+        step.resources.splice(..0, needs.iter().map(|need| need.resource.clone()));
+    }
+    Scenario::new(schemas, steps)
 }
 
 /// Removes the prerequisites that nothing in the scenario depends on, and their types.

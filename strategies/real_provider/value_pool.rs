@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::blame::Choice;
+use super::clash::Clash;
 use super::goal::Goal;
 use super::{Judge, Need, Remarks, guess};
 use crate::scenario::origin::STEM;
@@ -47,13 +48,15 @@ pub(crate) struct ValuePool {
     pub(super) attempts: BTreeMap<Goal, usize>,
     /// The pairs of attributes that validation does not allow together.
     pub(super) rivals: BTreeSet<(String, String)>,
+    /// The pairs of values that the API has refused together.
+    pub(super) clashes: BTreeSet<Clash>,
     /// Each attribute that the API has refused, with another that its error seems to ask for.
     pub(super) enablers: BTreeSet<(String, String)>,
     /// Whole configs to start from.
     pub(super) examples: Vec<Value>,
     /// The attributes that probably refer to another object. `None` for a local provider, which
     /// cannot reach the user's objects.
-    references: Option<BTreeSet<String>>,
+    pub(super) references: Option<BTreeSet<String>>,
     /// The attributes whose candidates come from the user's hints.
     pub(super) fixed: BTreeSet<String>,
     /// The latest validation error about each attribute whose candidates come from the
@@ -154,7 +157,7 @@ impl ValuePool {
 
     /// Makes `value` the only candidate of an attribute that is always set.
     pub(crate) fn insist_on(&mut self, at: &str, value: Value) {
-        self.learnt.choices.insert(at.to_owned(), vec![Choice::vouched(value)]);
+        self.confine(at, [value]);
         self.always_set.insert(at.to_owned());
     }
 
@@ -169,11 +172,15 @@ impl ValuePool {
         self.learnt.proven = learnt.proven;
     }
 
-    /// Makes `values` the only candidates. They are never dropped, since the user vouches for them.
+    /// Replaces the candidates with `values`, which are never dropped.
+    pub(crate) fn confine(&mut self, at: &str, values: impl IntoIterator<Item = Value>) {
+        let choices = values.into_iter().map(Choice::vouched).collect();
+        self.learnt.choices.insert(at.to_owned(), choices);
+    }
+
+    /// Makes the values of a user's hint the only candidates.
     pub(crate) fn fix(&mut self, at: &str, values: impl IntoIterator<Item = Value>) {
-        self.learnt
-            .choices
-            .insert(at.to_owned(), values.into_iter().map(Choice::vouched).collect());
+        self.confine(at, values);
         self.fixed.insert(at.to_owned());
         self.excluded.remove(at);
     }

@@ -160,10 +160,7 @@ fn propose(scenario: &Scenario, edits: &mut Edits) {
         own.create_before_destroy = false
     });
     edits.of_resource(Grain::Coarse, (name, None), "all known", |own| {
-        own.values = own.values.replace(&mut |part| match part {
-            Value::Expression(call) => call.arguments.last().cloned(),
-            _ => None,
-        })
+        own.values = crate::strategies::real_provider::without_unknowns(&own.values)
     });
     edits.of_steps(Grain::Coarse, None, "no upgrade", |step| step.before_upgrade = false);
     for index in (0..scenario.steps.len()).rev() {

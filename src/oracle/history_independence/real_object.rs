@@ -51,6 +51,14 @@ pub(super) fn judge(
                 config.contains_key(&at) && object.get(&at).is_some_and(|all| all.contains(value))
             })
         };
+        // Then the fresh apply is the one that is wrong, and its next plan shows that.
+        let is_as_configured = config.get(&at).is_some_and(|wanted| {
+            !wanted.iter().any(|value| lacks(of_kept, value))
+                && !of_kept.iter().any(|value| lacks(wanted, value))
+        });
+        if is_as_configured {
+            continue;
+        }
         let is_lost = !is_in_state
             && config.contains_key(&at)
             && of_anew.iter().any(|value| lacks(of_kept, value));
@@ -115,6 +123,23 @@ mod tests {
             major("a removed value lives on in the real object")
         );
         assert_eq!(stuck(json!({"note": "x"}), json!({"note": "X"})), []);
+    }
+
+    #[test]
+    fn a_write_is_not_lost_where_only_the_fresh_apply_lacks_it() {
+        let step = json!({"resources": [{"name": "a", "type": "thing", "values": {"note": "x"}}]});
+        let [mut fresh, mut run] =
+            [json!([step]), json!([step, step])].map(|all| Fixture::run(all).on_real_provider());
+        fresh.trace[0].after.get_mut("a").unwrap().values.insert("note", "y".into());
+        let origin = Origin { view: Some(View::Import), ..Origin::default() };
+        let reported = |run: &Fixture| {
+            let (case, twin) = (run.case(), fresh.case());
+            let own = case.scenario.tested().unwrap();
+            judge(&case, [&twin.steps[0], &case.steps[1]], own, &origin, &mut Verdict::default())
+        };
+        assert!(reported(&run).is_empty());
+        run.trace[1].after.get_mut("a").unwrap().values.insert("note", "z".into());
+        assert_eq!(reported(&run), ["note".to_owned()].into());
     }
 
     #[test]

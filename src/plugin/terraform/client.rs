@@ -27,7 +27,6 @@ const LAUNCH: &str = r#"ulimit -d 4194304 2>/dev/null; exec "$0" </dev/null"#;
 const START_LIMIT: Duration = Duration::from_secs(60);
 /// How long to wait for the process to exit after a call fails, to tell a crash from an error.
 const EXIT_WAIT: Duration = Duration::from_secs(2);
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Plugin {
     pub protocol: u8,
@@ -109,18 +108,10 @@ impl Plugin {
                 _ => client.raw(&path, message).await,
             }
         };
-        let abandoned = async {
-            loop {
-                match may_go_on() {
-                    Ok(()) => tokio::time::sleep(POLL_INTERVAL).await,
-                    Err(error) => return error,
-                }
-            }
-        };
         let call = async {
             tokio::select! {
                 outcome = tokio::time::timeout(limit, response) => outcome.map_err(|_| NoResponse::TimedOut(limit)),
-                error = abandoned => Err(NoResponse::Abandoned(error)),
+                error = crate::process::failure_of(may_go_on) => Err(NoResponse::Abandoned(error)),
             }
         };
         let status = match RUNTIME.block_on(call)? {

@@ -67,11 +67,7 @@ pub(super) fn check_declared(kind: &str, schema: &Schema, origin: &Origin) -> Ch
     names.try_for_each(|name| {
         ensure(is_name(name), || format!("{name:?} is no name; use letters, digits, _ and -"))
     })?;
-    origin
-        .identity
-        .keys()
-        .try_for_each(|name| ensure(is_name(name), || format!("{name:?} is no name")))?;
-    let of_identity = origin.identity.values().map(String::as_str);
+    let of_identity = origin.identity.iter().map(String::as_str);
     names_in(origin.import_id.as_deref().unwrap_or_default()).chain(of_identity).try_for_each(
         |name| {
             ensure(schema.attributes.contains_key(name), || {

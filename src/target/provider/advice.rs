@@ -12,9 +12,11 @@ use super::settings::{Hints, table};
 use super::substitutions::sensitive_texts;
 use crate::error::{Error, Result, suggest};
 use crate::scenario::origin::{STEM, names_in};
-use crate::scenario::{Mode, Origin, Resource, Scenario, Schema, Step, Type, Value};
+use crate::scenario::{Mode, Origin, Resource, Schema, Step, Type, Value};
 use crate::strategies::Dice;
-use crate::strategies::real_provider::{Need, TAGS, TESTED, ValuePool, is_path, is_zone};
+use crate::strategies::real_provider::{
+    Need, TAGS, TESTED, ValuePool, is_path, is_zone, with_needs,
+};
 
 /// Attributes that send an object elsewhere if the provider's own block has them too.
 const PLACES: [&str; 5] = ["region", "namespace", "project", "account_id", "subscription_id"];
@@ -129,7 +131,7 @@ impl RealProvider {
         for (at, region) in
             declared.remarks.keys().filter(|at| is_zone(at)).cartesian_product(region)
         {
-            pool.fix(at, ["a", "b"].map(|letter| Value::String(format!("{region}{letter}"))));
+            pool.confine(at, ["a", "b"].map(|letter| Value::String(format!("{region}{letter}"))));
         }
         Ok(())
     }
@@ -141,8 +143,8 @@ impl RealProvider {
             let declared = self
                 .resource(&need.kind, Build::Current)
                 .map_err(|error| format!("needs.{name}: {error}"))?;
-            let values = coerce(&declared.block(), &table(&need.values));
-            check_secrets(&format!("needs.{name}"), sensitive_texts(&declared.block(), &values))?;
+            let values = coerce(&declared.block, &table(&need.values));
+            check_secrets(&format!("needs.{name}"), sensitive_texts(&declared.block, &values))?;
             if name == TESTED {
                 return Err(format!(
                     "needs.{name}: that name is the tested resource's; choose another"
@@ -280,14 +282,12 @@ fn check_in_place(pool: &ValuePool, kind: &Type, value: &Value) -> Checked {
 }
 
 fn check_config(pool: &ValuePool, resource: Resource, schema: &Schema) -> Checked {
-    let needed = pool.needs.iter().map(|need| (need.resource.kind.clone(), need.schema.clone()));
-    let schemas = needed.chain([(resource.kind.clone(), schema.clone())]).collect();
-    let resources = pool.needs.iter().map(|need| need.resource.clone()).chain([resource]).collect();
     let in_our_words = |problem: String| {
         problem
             .replace("step 1: ", "")
             .replace(&format!("resource `{TESTED}`: "), "")
             .replace("declare that earlier in the same config", "add that to `needs`")
     };
-    Scenario::new(schemas, vec![Step::apply(resources)]).check().map_err(in_our_words)
+    let needs = pool.needs.iter().collect_vec();
+    with_needs(&needs, schema, vec![Step::apply(vec![resource])]).check().map_err(in_our_words)
 }

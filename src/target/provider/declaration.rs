@@ -37,10 +37,6 @@ impl Declared {
             remarks: reader.remarks,
         })
     }
-
-    pub(super) fn block(&self) -> Type {
-        Type::Block(self.fields.clone())
-    }
 }
 
 struct Reader {

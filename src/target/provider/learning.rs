@@ -20,10 +20,9 @@ use crate::engine::ProviderSpec;
 use crate::engine::install::Installer;
 use crate::error::{Error, Result};
 use crate::locked;
-use crate::scenario::origin::STEM;
 use crate::scenario::{Origin, Resource, Scenario, Step, Value};
 use crate::strategies::Dice;
-use crate::strategies::real_provider::{Judge, Need, TESTED, ValuePool};
+use crate::strategies::real_provider::{Judge, Need, TESTED, ValuePool, with_needs, with_prefix};
 use crate::target::{Reach, Scope};
 use crate::trace::Complaint;
 
@@ -176,10 +175,8 @@ impl Learning {
             .map(|variant| variant.replace(|it: char| !it.is_ascii_alphanumeric(), "_"));
         let name = variant.chain([short.to_owned()]).join("_");
         // Two types may share one space of names, as mounts do.
-        let own_prefix =
-            format!("{STEM}{}", name.split('_').filter_map(|word| word.chars().next()).join(""));
-        let mut values = config
-            .replace(&mut |part| Some(part.as_str()?.replace(STEM, &own_prefix).as_str().into()));
+        let initials = name.split('_').filter_map(|word| word.chars().next()).join("");
+        let mut values = with_prefix(config, &initials);
         link.variant.iter().for_each(|variant| values.insert(VARIANT, variant.as_str().into()));
         let mut schema = other.pool.schema.clone();
         schema.origin =
@@ -298,15 +295,8 @@ pub(crate) fn dry_run(
             ..Reach::default()
         };
         let fullest = valid.iter().max_by_key(|config| config.entries().count()).map(|values| {
-            let needs = pool.needs_of([values]);
-            let schemas =
-                needs.iter().map(|need| (need.resource.kind.clone(), need.schema.clone()));
             let own = Resource { values: values.clone(), ..Resource::new(TESTED, kind) };
-            let resources = needs.iter().map(|need| need.resource.clone()).chain([own]).collect();
-            Scenario::new(
-                schemas.chain([(kind.clone(), pool.schema.clone())]).collect(),
-                vec![Step::apply(resources)],
-            )
+            with_needs(&pool.needs_of([values]), &pool.schema, vec![Step::apply(vec![own])])
         });
         (kind.clone(), with_hints(&provider, &pool, counts), fullest)
     };

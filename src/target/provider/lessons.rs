@@ -2,9 +2,7 @@
 
 use std::path::PathBuf;
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::RealProvider;
 use super::timing::Durations;
@@ -55,8 +53,7 @@ impl Lessons {
                 examples
             )
         );
-        let name = format!("{:02x}", Sha256::digest(key)[..8].iter().format(""));
-        Self(provider.installer.cache.join("lessons").join(name))
+        Self(provider.installer.cache.join("lessons").join(crate::digest(key, 8)))
     }
 
     fn file(&self, kind: &str) -> PathBuf {

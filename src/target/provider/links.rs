@@ -18,6 +18,8 @@ const MAX_DEPTH: usize = 4;
 const HANDLES: [&str; 8] = ["id", "arn", "name", "url", "accessor", "path", "pem", "identifier"];
 /// The attribute that says what a generic resource, such as a mount, is for.
 pub(super) const VARIANT: &str = "type";
+/// The attributes that name the mount in which an object lives.
+pub(super) const CONTAINERS: [&str; 2] = ["backend", "mount"];
 /// Keys and certificates come from the `tls` provider: the ends of names that ask for one, its type
 /// and its attribute.
 const PEM: [(&[&str], &str, &str); 5] = [
@@ -147,7 +149,7 @@ impl Planner<'_> {
             let version = own_words.last().filter(|last| last.len() == 2 && last.starts_with('v'));
             Some([first].into_iter().chain(version).join("-"))
         });
-        let holds_it = variant.is_some() && ["backend", "mount"].contains(&name);
+        let holds_it = variant.is_some() && CONTAINERS.contains(&name);
         let is_parent =
             is_top && own.kind.is_scalar() && (holds_it || (is_part_of_it && is_required));
         let variant = shown.and_then(|to| to.variant).or(variant.flatten()).filter(|_| is_parent);
@@ -220,9 +222,10 @@ impl Planner<'_> {
                 let rest = &its[..its.len().checked_sub(noun.len()).filter(|_| is_called(&its))?];
                 let foreign = rest.iter().filter(|word| !own_words.contains(word)).count();
                 let is_tested = self.tested.contains(kind);
-                let is_likely = foreign == 0
-                    || (handle.is_some() && foreign == 1)
-                    || (is_tested && (handle.is_some() || is_required));
+                // A bare `key` is mostly the object's own, as in a bucket.
+                let is_telling = handle.is_some() || (is_required && *noun != ["key"]);
+                let is_likely =
+                    foreign == 0 || (handle.is_some() && foreign == 1) || (is_tested && is_telling);
                 is_likely.then_some((
                     (
                         foreign > 0,

@@ -1,14 +1,16 @@
 //! Looks for the object of a write that was never confirmed.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
+use regex::Regex;
 
 use super::call_error::{CallError, CallResult, answered};
 use super::direct::Direct;
 use super::journal::{Certainty, Entry, Object};
 use super::provider_process::{About, ProviderProcess};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::locked;
 use crate::scenario::origin::{fill, names_in};
 use crate::scenario::{ID, Mode, Value};
@@ -61,17 +63,13 @@ impl Direct<'_> {
     pub(super) fn look_up(self, entry: &Entry) -> CallResult<Found> {
         let process = self.process;
         let planned = self.values(&entry.object)?;
-        let mut values =
-            planned.replace(&mut |part| (*part == Value::Unknown).then_some(Value::Null));
         let name = process.own_name(entry, &planned);
         let likely = entry.likely_id.clone().or_else(|| process.likely_id(&entry.kind, &planned));
         let known = planned.field(ID).as_str().filter(|_| name.is_some());
         let ids = known.into_iter().chain(likely.as_deref()).collect_vec();
         let mut is_absent = !ids.is_empty();
         for id in ids.into_iter().chain(name).unique() {
-            values.insert(ID, id.into());
-            let state = process.encode(self.about, &values)?.msgpack;
-            match answered(self.read(&Object { state, ..Object::default() }))? {
+            match answered(self.read(&self.as_planned(&planned, id)?))? {
                 Some(Some(found)) => return Ok(Found::Object(found)),
                 Some(None) => {}
                 None => is_absent &= Some(id) == name && likely.as_deref() != name,
@@ -79,9 +77,7 @@ impl Direct<'_> {
         }
         // A create of several calls may stop halfway, and leave what no read finds.
         if let Some(name) = name.filter(|name| likely.as_deref().is_none_or(|id| id == *name)) {
-            values.insert(ID, name.into());
-            let state = process.encode(self.about, &values)?.msgpack;
-            let object = Object { state, ..Object::default() };
+            let object = self.as_planned(&planned, name)?;
             is_absent |= self.briefly(|direct| direct.delete(&object)).is_ok() && likely.is_some();
         }
         if is_absent {
@@ -94,17 +90,30 @@ impl Direct<'_> {
             }
         }
         // A provider that returns an error must also return any object that it knows to have made.
-        if entry.certainty == Certainty::Refused {
-            return Ok(Found::Nothing);
-        }
+        // It cannot know of one that the server made before it failed, so a list is still asked.
+        let is_refused = entry.certainty == Certainty::Refused;
         let is_ours = |object: &Object| {
             self.values(object).is_ok_and(|all| all.to_string().contains(&entry.owner))
         };
-        if let Some(all) = answered(self.list())?.flatten().filter(|_| is_ours(&entry.object)) {
+        if is_ours(&entry.object)
+            && !(is_refused && name.is_some())
+            && let Some(all) = answered(self.list())?.flatten()
+        {
             return Ok(all.into_iter().find(is_ours).map_or(Found::Nothing, Found::Object));
+        } else if is_refused {
+            return Ok(Found::Nothing);
         }
+        let values = self.values(&self.as_planned(&planned, name.unwrap_or_default())?)?;
         let observed = process.provider.observe(&entry.kind, &values, process.plugins.folder())?;
         Ok(if observed == Some(Ok(None)) { Found::Nothing } else { Found::CannotTell })
+    }
+
+    /// The state that the object would have under this id, as far as the plan knew it.
+    fn as_planned(self, planned: &Value, id: &str) -> Result<Object> {
+        let mut values =
+            planned.replace(&mut |part| (*part == Value::Unknown).then_some(Value::Null));
+        values.insert(ID, id.into());
+        Ok(Object { state: self.process.encode(self.about, &values)?.msgpack, ..Object::default() })
     }
 
     /// A provider may wait for minutes for an object that does not exist. Here that counts as a
@@ -139,28 +148,59 @@ impl Direct<'_> {
             };
             Some((name, values.into_iter().find(fits)?))
         });
+        let ids_for = |key: &String, value: Value| {
+            let config = Value::map([(key, value)]);
+            let read = reader.briefly(|direct| direct.read_data(&source.block, &config))?;
+            let ids = match source.fields.contains_key("ids") {
+                true => read.field("ids").items(),
+                false => std::slice::from_ref(read.field(ID)),
+            };
+            Ok(ids.iter().filter_map(Value::as_str).map(str::to_owned).collect_vec())
+        };
         for (key, value) in keys {
-            let config = Value::map([(key, value.clone())]);
-            let read = reader.briefly(|direct| direct.read_data(&source.block, &config));
-            let Some(read) = answered(read)? else { continue };
-            let is_plural = source.fields.contains_key("ids");
-            let ids = if is_plural {
-                read.field("ids").items()
-            } else {
-                std::slice::from_ref(read.field(ID))
+            let ids: Vec<String> = match ids_for(key, value.clone()) {
+                // A search by tags may leave out an object that is not ready yet.
+                Err(error) if says_not_found(&error) && value.as_str().is_some() => Vec::new(),
+                outcome => match answered(outcome)? {
+                    Some(ids) => ids,
+                    None => continue,
+                },
             };
             if ids.is_empty() {
                 return Ok(Found::Nothing);
             }
-            for id in ids.iter().filter_map(Value::as_str) {
-                let imported = answered(self.import(id.to_owned()))?.flatten();
-                if let Some(found) =
-                    imported.filter(|it| self.values(it).is_ok_and(|all| is_ours(&all)))
-                {
-                    return Ok(Found::Object(found));
+            for id in &ids {
+                match answered(self.import(id.clone()))? {
+                    Some(Some(found)) if is_ours(&self.values(&found)?) => {
+                        return Ok(Found::Object(found));
+                    }
+                    Some(_) => continue,
+                    None => {}
+                }
+                // A half-made object may be unreadable. It is ours if the data source really
+                // filters, and so does not give it for a name that nobody has.
+                let nobody = format!("{}none", entry.owner);
+                let other = value.replace(&mut |part| {
+                    Some(part.as_str()?.replace(&entry.owner, &nobody).as_str().into())
+                });
+                let is_filtered = match ids_for(key, other) {
+                    Ok(others) => !others.contains(id),
+                    Err(error) => says_not_found(&error),
+                };
+                if is_filtered {
+                    return Ok(Found::Object(self.as_planned(planned, id)?));
                 }
             }
         }
         Ok(Found::CannotTell)
     }
+}
+
+fn says_not_found(error: &CallError) -> bool {
+    static NOT_FOUND: LazyLock<Regex> = LazyLock::new(|| {
+        crate::regex(
+            r"(?i)not ?found|no ?such|(not|n't) (exist|find)|no matching|\bno( \w+){1,4} found|empty result",
+        )
+    });
+    matches!(error, CallError::Refused(_)) && NOT_FOUND.is_match(&error.to_string())
 }

@@ -96,7 +96,6 @@ impl RealProvider {
         self.is_local()
             || self.named_types.get().is_none_or(|named| named.contains(kind))
             || self.markers(kind, Build::Current).is_ok_and(|markers| !markers.are_none())
-            || self.may_be_prerequisite(kind)
     }
 
     /// Whether each create of this type makes an object of its own, so that it may be made unasked.

@@ -17,14 +17,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::RealProvider;
 use super::call_error::{CallError, CallResult, accepted};
-use super::provider_process::{About, POLL_INTERVAL};
+use super::provider_process::About;
 use super::release::Release;
 use crate::error::{Error, Result};
 use crate::locked;
 use crate::plugin::terraform::client::{NoResponse, Plugin};
 use crate::plugin::terraform::messages::{self as wire, retyped};
 use crate::plugin::terraform::{Encoded, Method, msgpack};
-use crate::process::{RUNTIME, check_interrupt};
+use crate::process::{RUNTIME, check_interrupt, failure_of};
 use crate::scenario::Value;
 use crate::trace::CUT_OFF;
 
@@ -76,18 +76,10 @@ pub(super) fn acquire(
     count: usize,
     may_go_on: MayGoOn<'_>,
 ) -> Result<OwnedSemaphorePermit> {
-    let abandoned = async {
-        loop {
-            match may_go_on() {
-                Ok(()) => tokio::time::sleep(POLL_INTERVAL).await,
-                Err(error) => return error,
-            }
-        }
-    };
     RUNTIME.block_on(async {
         tokio::select! {
             biased;
-            error = abandoned => Err(error),
+            error = failure_of(may_go_on) => Err(error),
             permits = Arc::clone(from).acquire_many_owned(count as u32) => permits.map_err(|_| Error::Interrupted),
         }
     })
@@ -252,7 +244,7 @@ impl Plugins {
         if !provider.is_live {
             return Ok(plugin);
         }
-        let block = release.provider()?.block();
+        let block = release.provider()?.block;
         let config = if is_companion {
             block.conform(&Value::empty_map())
         } else {

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -15,15 +15,15 @@ use super::call_error::{CallError, CallResult, decoded};
 use super::journal::{Certainty, Entry, Journal, Object};
 use super::plugins::Plugins;
 use super::real_provider::Build;
-use super::timing::{Operation, Timing, Write};
+use super::timing::{Timing, Write};
 use super::{RealProvider, ownership};
 use crate::error::{Context, Error, Result};
 use crate::locked;
 use crate::plugin::terraform::messages as wire;
 use crate::plugin::terraform::{Encoded, Method, msgpack};
 use crate::process::{check_interrupt, despite_interrupts};
-use crate::scenario::{Type, Value};
-use crate::trace::{Complaint, STUCK};
+use crate::scenario::{Operation, Type, Value};
+use crate::trace::{CUT_OFF, Complaint, STUCK};
 
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// In a timed run, the first create of a type gets an eighth of the time, and at least this.
@@ -31,6 +31,10 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(45);
 
 /// How long a write gets to answer once the provider has been asked to stop.
 const STOP_LIMIT: Duration = Duration::from_secs(15);
+
+/// How an API says that an object stands in the way of a create.
+static IS_IN_THE_WAY: LazyLock<regex::Regex> =
+    LazyLock::new(|| crate::regex("(?i)already|exists|duplicate|conflict|in ?use|taken"));
 
 pub(super) struct ProviderProcess {
     pub provider: Arc<RealProvider>,
@@ -184,7 +188,38 @@ impl ProviderProcess {
             .collect()
     }
 
+    /// A create that another call's crash has cut off is tried again. Each try has its own entry in
+    /// the journal, since both may have made an object.
     fn apply(&self, about: About<'_>, request: &wire::Apply, message: &[u8]) -> CallResult<Bytes> {
+        let first = self.apply_once(about, request, message);
+        if !request.prior.is_null() || !matches!(first, Err(CallError::Unanswered(CUT_OFF))) {
+            return first;
+        }
+        let response = self.apply_once(about, request, message)?;
+        let complaints = Method::Apply.complaints(&response);
+        if complaints.iter().any(|one| IS_IN_THE_WAY.is_match(&one.text)) {
+            return first;
+        }
+        // What is refused now was refused then.
+        let is_first = |entry: &Entry| {
+            (&*entry.owner, entry.certainty) == (about.owner, Certainty::Asked)
+                && entry.object.state == request.planned.msgpack
+        };
+        let is_refused = !complaints.is_empty()
+            && decoded::<wire::Applied>(&response)?.state.is_null()
+            && self.stopped.get().is_none();
+        for (key, entry) in self.entries(|entry| is_refused && is_first(entry)) {
+            self.journal()?.set(key, Some(Entry { certainty: Certainty::Refused, ..entry }))?;
+        }
+        Ok(response)
+    }
+
+    fn apply_once(
+        &self,
+        about: About<'_>,
+        request: &wire::Apply,
+        message: &[u8],
+    ) -> CallResult<Bytes> {
         let prior = self.values(about, &request.prior.msgpack)?;
         let old = if prior.is_null() { None } else { self.find(about, &prior)? };
         let wanted = self.values(about, &request.planned.msgpack)?;

@@ -169,8 +169,7 @@ impl RealProvider {
         if let Some(stray) = settings.hinted_types().find_map(|kind| current.resource(kind).err()) {
             return Err(Error::Input(format!("{}: {stray}", settings.place(".resources"))));
         }
-        let secrets =
-            Secrets::gather(&settings, &current.provider()?.block(), &variables, &private);
+        let secrets = Secrets::gather(&settings, &current.provider()?.block, &variables, &private);
         let world = World::of(&settings, &variables);
         let default_limit = if spec.is_local() { LOCAL_CALL_LIMIT } else { REAL_CALL_LIMIT };
         let is_here = spec.is_local() || settings.names_only_loopback(&variables);
@@ -215,8 +214,11 @@ impl RealProvider {
     pub(super) fn release_of(&self, kind: &str, build: Build) -> &Release {
         let own = self.release(build);
         let at = COMPANIONS.iter().position(|(prefix, _)| kind.starts_with(prefix));
-        let at = at
-            .filter(|at| !own.offer.resources.keys().any(|own| own.starts_with(COMPANIONS[*at].0)));
+        let at = at.filter(|at| {
+            let prefix = COMPANIONS[*at].0;
+            let mut later = own.offer.resources.range(prefix.to_owned()..);
+            later.next().is_none_or(|(first, _)| !first.starts_with(prefix))
+        });
         let companion = at.and_then(|at| {
             let open = || {
                 Release::open(&COMPANIONS[at].1.parse().ok()?, &self.installer, &BTreeMap::new())
@@ -286,12 +288,16 @@ fn warning(settings: &Settings, max_objects: usize) -> String {
 
 impl Target for RealProvider {
     fn has_types_of(&self, scenario: &Scenario) -> bool {
-        let has =
-            |kind: &String| self.resource(kind, Build::Current).is_ok() && self.may_test(kind);
-        let is_own = |tested: &Resource| self.current.offer.resources.contains_key(&tested.kind);
+        let is_own = |tested: &Resource| {
+            self.current.offer.resources.contains_key(&tested.kind) && self.may_test(&tested.kind)
+        };
+        let may_make = |kind: &String| {
+            self.resource(kind, Build::Current).is_ok()
+                && (self.may_test(kind) || self.may_be_prerequisite(kind))
+        };
         scenario.provider().is_some()
             && scenario.tested().is_none_or(is_own)
-            && scenario.schemas.keys().all(has)
+            && scenario.schemas.keys().all(may_make)
     }
 
     fn scenarios(self: Arc<Self>, scope: Scope<'_>) -> Result<Box<dyn ScenarioSource>> {

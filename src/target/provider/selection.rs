@@ -62,15 +62,10 @@ fn self_named_types(provider: &RealProvider, warn: fn(&str)) -> Result<Vec<Strin
         if is_safe { &mut taken } else { &mut left_out }.push(kind.clone());
     }
     if !left_out.is_empty() {
-        let more = left_out
-            .len()
-            .checked_sub(MAX_LISTED + 1)
-            .map(|more| format!(" and {} more", more + 1));
         warn(&format!(
-            "Leaving out the types whose objects have no name that could be ours: {}{}. To test one, name \
+            "Leaving out the types whose objects have no name that could be ours: {}. To test one, name \
              it with --resource.",
-            left_out.iter().take(MAX_LISTED).join(", "),
-            more.unwrap_or_default()
+            crate::listed(&left_out, MAX_LISTED)
         ));
     }
     Ok(taken)

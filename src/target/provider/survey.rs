@@ -13,8 +13,8 @@ use super::learning::{Learning, Studied};
 use super::timing::slowness;
 use crate::error::Result;
 use crate::locked;
-use crate::scenario::{Feature, Features, Scenario, Value};
-use crate::strategies::real_provider::{self, Abilities, Pace, Stage, TESTED, ValuePool};
+use crate::scenario::{Feature, Features, Scenario};
+use crate::strategies::real_provider::{self, Abilities, Outline, Pace, Stage, TESTED, ValuePool};
 use crate::strategies::{PackSeed, Steering};
 use crate::target::{Reach, ScenarioSource, Scope, Supply};
 use crate::trace::{Complaint, FailureKind, Trace};
@@ -162,30 +162,18 @@ impl ScenarioSource for Survey {
         }
         let dice = &mut seed.dice(0);
         let upgrades = offer(Feature::Upgrade) && dice.percent(60);
-        let step_kinds = real_provider::step_kinds(
-            dice,
-            upgrades,
-            if class < SLOW { Pace::Quick } else { Pace::Slow },
-        );
+        let pace = if class < SLOW { Pace::Quick } else { Pace::Slow };
+        let outline = Outline::draw(dice, upgrades, pace);
         let (mut scenarios, mut rejections) = (Vec::new(), Vec::new());
         let mut room = process.provider.room_of_job();
         for (kind, (part, _)) in kinds.iter().zip(seed.parts()) {
             let Some(pool) = pools.get_mut(kind) else { continue };
+            let mut own = Vec::new();
             let scenario = learning.with_judge(kind, |judge| {
-                let mut noting = |config: &Value| {
-                    let complaints = judge(config);
-                    rejections
-                        .extend(complaints.iter().map(|said| (kind, config.clone(), said.clone())));
-                    complaints
-                };
-                real_provider::scenario(
-                    &mut seed.dice(part),
-                    pool,
-                    &step_kinds,
-                    abilities,
-                    &mut noting,
-                )
+                let judge = &mut real_provider::noting(judge, &mut own);
+                real_provider::scenario(&mut seed.dice(part), pool, &outline, abilities, judge)
             })?;
+            rejections.extend(own.into_iter().map(|rejection| (kind, rejection)));
             // What does not fit would run after the rest, and so double the time of the pack.
             if self.timed.is_some() && scenario.most_objects() > room && !scenarios.is_empty() {
                 learning.types().entry(kind.clone()).and_modify(|one| one.served -= 1);
@@ -196,7 +184,7 @@ impl ScenarioSource for Survey {
         }
         if self.timed.is_some() {
             let types = &mut *learning.types();
-            for (kind, config, said) in rejections {
+            for (kind, (config, said)) in rejections {
                 types
                     .entry(kind.clone())
                     .and_modify(|one| one.pool.learn_refusal(Stage::Validation, &config, &said));
@@ -221,10 +209,7 @@ impl ScenarioSource for Survey {
                 scenario.steps.iter().zip(*trace).filter(|(step, _)| step.command.applies())
             {
                 let Some(own) = step.resource(TESTED) else { continue };
-                let config = &own.values.replace(&mut |part| match part {
-                    Value::Expression(late) => late.arguments.last().cloned(),
-                    _ => None,
-                });
+                let config = &real_provider::without_unknowns(&own.values);
                 match &record.said.failure {
                     None => {
                         pool.exercised.extend(pool.set_in(config));

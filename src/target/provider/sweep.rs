@@ -11,14 +11,14 @@ use itertools::Itertools;
 use super::call_error::{CallError, CallResult};
 use super::direct::Direct;
 use super::journal::{Certainty, Entry, Object};
+use super::links::CONTAINERS;
 use super::lookup::Found;
 use super::provider_process::ProviderProcess;
 use super::substitutions::Substitutions;
-use super::timing::Operation;
 use crate::error::{Error, Result};
 use crate::locked;
 use crate::process::despite_interrupts;
-use crate::scenario::{ID, Value};
+use crate::scenario::{ID, Operation, Value};
 use crate::strategies::real_provider::TAGS;
 use crate::trace::{CUT_OFF, STUCK};
 
@@ -69,7 +69,8 @@ impl ProviderProcess {
         }
     }
 
-    /// An object that has neither a name nor tags is a part of its parent, and has gone with it.
+    /// An object that has neither a name nor tags is a part of its parent, and has gone with it. So
+    /// has one in a mount of ours.
     fn forget_parts(&self, owner: &str) -> Result<()> {
         let is_part = |entry: &Entry| {
             let markers = self.provider.markers(&entry.kind, entry.build).unwrap_or_default();
@@ -77,7 +78,10 @@ impl ProviderProcess {
                 .provider
                 .resource(&entry.kind, entry.build)
                 .is_ok_and(|it| it.fields.contains_key(TAGS));
-            markers.names.is_empty() && !markers.parents.is_empty() && !has_tags
+            let values = self.values(entry.about(), &entry.object.state).unwrap_or_default();
+            let mut containers = CONTAINERS.iter().filter_map(|name| values.field(name).as_str());
+            (markers.names.is_empty() && !markers.parents.is_empty() && !has_tags)
+                || containers.any(|container| container.contains(owner))
         };
         let left = self.entries(|entry| entry.owner == owner);
         let are_parts = left.values().all(is_part);

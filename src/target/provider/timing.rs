@@ -3,22 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
+use crate::scenario::Operation;
 
 /// A call counts as stuck once it has taken this, and three times what is usual.
 const MARGIN: Duration = Duration::from_secs(25);
-
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub(super) enum Operation {
-    Create,
-    Read,
-    Update,
-    Delete,
-}
 
 /// The usual duration of each operation on one type.
 pub(super) type Durations = BTreeMap<Operation, Duration>;

@@ -29,6 +29,8 @@ const ROUND: usize = 4;
 const MAX_ROUNDS: usize = 16;
 /// A type that has been created and has taken this long gets no further round.
 const LONG_ENOUGH: Duration = Duration::from_secs(10);
+/// A shorter id may occur in another attribute by chance.
+const MIN_RANDOM_ID: usize = 8;
 const IMPORT_GUESSES: usize = 8;
 /// The least time between two creates of one config, so that timestamps in seconds differ.
 const TICK: Duration = Duration::from_millis(1100);
@@ -39,6 +41,7 @@ struct Sample {
     /// The attributes of the first, then what `observe` or its files show.
     seen: [Value; 2],
     random: BTreeSet<String>,
+    defaults: BTreeMap<String, String>,
     /// For each id that imported this very object, how many attributes came out right.
     imports: BTreeMap<String, usize>,
     /// The provider's error for the first import that failed.
@@ -184,15 +187,14 @@ fn conclude(pool: &mut ValuePool, samples: &[Sample], identity: Vec<String>) {
         pool.proven().next().into_iter().flat_map(Value::entries).map(|(name, _)| name.clone());
     let attributes = &pool.schema.attributes;
     let essential = smallest.filter(|name| attributes[name].mode != Mode::Required).collect();
-    let parts = identity
-        .into_iter()
-        .map(|name| attributes.contains_key(&name).then(|| (name.clone(), name)));
-    let identity = parts.collect::<Option<_>>().unwrap_or_default();
+    let identity = identity.into_iter().map(|name| attributes.contains_key(&name).then_some(name));
+    let identity = identity.collect::<Option<_>>().unwrap_or_default();
     let any = |test: fn(&Sample) -> bool| samples.iter().any(test);
     let origin = pool.schema.origin.get_or_insert_default();
     // Shrinking must not take away what keeps an object ours, or lets it be destroyed.
     origin.pinned.extend(pool.always_set.iter().filter(|name| *name != "name").cloned());
     origin.import_id = origin.import_id.take().or(best);
+    origin.defaults = samples.iter().flat_map(|one| one.defaults.clone()).collect();
     origin.has_no_null = any(|one| one.is_legacy);
     origin.is_tangible |= any(|one| one.is_missed);
     origin.view = Some(match () {
@@ -231,7 +233,8 @@ fn sample(lease: &Lease, pool: &ValuePool, config: &Value) -> Result<Outcome> {
     if let Outcome::Created(second) = once(false)? {
         let differences =
             first.seen.iter().zip(&second.seen).flat_map(|(one, other)| one.differences(other));
-        first.random = differences.filter_map(|one| one.path.root().map(str::to_owned)).collect();
+        let random = differences.filter_map(|one| one.path.root().map(str::to_owned)).collect_vec();
+        first.random.extend(random);
     }
     Ok(Outcome::Created(first))
 }
@@ -279,9 +282,26 @@ fn create(
     let observed = observed.map(|seen| substitutions.inward(&Type::Dynamic, &seen));
     let is_observed = pool.schema.origin.as_ref().is_some_and(|origin| origin.is_observed);
     let files = direct.files(&values, substitutions).filter(|_| !is_observed);
+    let state = substitutions.inward(&block, &values);
+    let unset = |mode| {
+        let all = pool.schema.attributes.iter().filter(move |(_, own)| own.mode == mode);
+        all.map(|(name, _)| (name, state.field(name))).filter(|one| config.field(one.0).is_null())
+    };
+    // The second create may fail, and then nothing else shows that an ARN has a random id in it.
+    let random_id = state.field(ID).as_str().filter(|id| {
+        id.len() >= MIN_RANDOM_ID && !id.contains(STEM) && !config.to_string().contains(id)
+    });
+    let has_id =
+        |value: &Value| value.as_str().zip(random_id).is_some_and(|(it, id)| it.contains(id));
+    let is_tangible =
+        !lease.process.provider.release_of(&pool.kind, Build::Current).spec.is_local();
+    let random = unset(Mode::Computed).filter(|(_, value)| is_tangible && has_id(value));
+    let defaults = unset(Mode::Optional).filter(|(_, it)| !it.without_zeros().is_null());
     let mut sample = Sample {
+        random: random.map(|(name, _)| name.clone()).collect(),
+        defaults: defaults.map(|(name, value)| (name.clone(), value.to_string())).collect(),
         has_files: files.is_some(),
-        seen: [substitutions.inward(&block, &values), observed.or(files).unwrap_or_default()],
+        seen: [state.clone(), observed.or(files).unwrap_or_default()],
         is_legacy,
         ..Sample::default()
     };

@@ -3,7 +3,6 @@
 use std::os::unix::fs::PermissionsExt;
 
 use itertools::Itertools;
-use sha2::{Digest, Sha256};
 
 use super::call_error::attempt;
 use super::direct::Direct;
@@ -52,7 +51,7 @@ impl Direct<'_> {
             let mode = path.metadata().ok()?.permissions().mode() & 0o7777;
             let text =
                 substitutions.text_inward(&String::from_utf8_lossy(&std::fs::read(path).ok()?));
-            let content = format!("{:02x}", Sha256::digest(text)[..4].iter().format(""));
+            let content = crate::digest(text, 4);
             Some(
                 [("mode", format!("{mode:04o}")), ("content", content)]
                     .map(|(fact, text)| (format!("{name}_{fact}"), Value::String(text))),

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::settings::{self, Settings};
-use crate::credentials;
+use crate::{credentials, digest};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct World {
@@ -33,10 +32,6 @@ pub(super) enum Likeness {
     Different(String),
 }
 
-fn digest(text: &str, bytes: usize) -> String {
-    format!("{:02x}", Sha256::digest(text)[..bytes].iter().format(""))
-}
-
 impl World {
     /// `variables` are those in the provider's environment and those that its config refers to.
     pub(super) fn of(settings: &Settings, variables: &BTreeMap<String, String>) -> Self {
@@ -44,18 +39,18 @@ impl World {
         for (name, value) in variables {
             secrets.extend(credentials::is_credential(name, value).then_some(value));
             if !credentials::is_credential_name(name) {
-                places.insert(name.clone(), digest(&credentials::redact(value), 8));
+                places.insert(name.clone(), digest(credentials::redact(value), 8));
             }
         }
         Self {
             settings: Self::settings_digest(settings),
             variables: Some(places),
-            credentials: Some(digest(&format!("{secrets:?}"), 2)),
+            credentials: Some(digest(format!("{secrets:?}"), 2)),
         }
     }
 
     fn settings_digest(settings: &Settings) -> String {
-        digest(&format!("{} {:?}", settings::table(&settings.config), settings.env), 8)
+        digest(format!("{} {:?}", settings::table(&settings.config), settings.env), 8)
     }
 
     pub(super) fn has_settings(&self, settings: &Settings) -> bool {

@@ -75,7 +75,7 @@ impl Draft<'_> {
             .exactly_one()
             .unwrap_or_else(|all| call("join", [text(""), Expr::Tuple(all.collect())]));
         let identity =
-            origin.identity.iter().map(|(key, name)| (key.clone(), word(&own).attribute(name)));
+            origin.identity.iter().map(|name| (name.clone(), word(&own).attribute(name)));
         let how = match resource.import_form {
             ImportForm::Identity => ("identity", Expr::Object(identity.collect())),
             _ => (ID, id),
