@@ -128,7 +128,8 @@ pub(crate) fn is_path(name: &str) -> bool {
 pub(crate) fn is_reference<'a>(at: &str, mut kinds: impl Iterator<Item = &'a String>) -> bool {
     let last = at.rsplit(['_', '.']).next().unwrap_or(at);
     let is = |word: &str| last == word || last.strip_suffix('s') == Some(word);
-    if is_zone(at) {
+    // A version is one of the object's own, as in `password_wo_version`.
+    if is_zone(at) || last == "version" {
         return false;
     }
     REFERENCES.into_iter().any(is) || kinds.any(|kind| kind.rsplit('_').next().is_some_and(is))

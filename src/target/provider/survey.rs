@@ -28,6 +28,10 @@ const SLOW: u32 = 2;
 /// pack learns from those before it.
 const EARLY_COPIES: usize = 3;
 
+/// A type gets so many scenarios at first, and more as those end, so that a short run is not spent on
+/// packs that all start together and never finish.
+const FIRST_COPIES: usize = 12;
+
 pub(crate) struct Survey {
     learning: Arc<Learning>,
     /// In a timed run, types learn in the background, and the run goes on learning from its results.
@@ -57,22 +61,26 @@ impl Survey {
             .sum()
     }
 
-    /// The types that can have a pack now, each with its class of speed.
-    fn ready(&self, types: &BTreeMap<String, Studied>, end: Instant) -> Vec<(String, u32)> {
+    /// How many scenarios a type may have had by now.
+    fn allowance(&self, types: &BTreeMap<String, Studied>, kind: &str, end: Instant) -> usize {
         let left = end.saturating_duration_since(Instant::now());
-        // The types that have learnt first must not take all the time from those that still are.
         let budget = self.learning.lease.process.provider.budget.get().copied().unwrap_or_default();
-        let is_early = is_mostly_learning(types) && left > budget / 2;
-        let most = if is_early {
-            EARLY_COPIES + budget.saturating_sub(left).as_secs() as usize / 8
-        } else {
-            usize::MAX
-        };
+        let seconds = budget.saturating_sub(left).as_secs() as usize;
+        // The types that have learnt first must not take all the time from those that still are.
+        match is_mostly_learning(types) && left > budget / 2 {
+            true => EARLY_COPIES + seconds / 8,
+            false => FIRST_COPIES + seconds + 2 * types[kind].reach.scenarios as usize,
+        }
+    }
+
+    /// The types that have time for a pack, each with its class of speed.
+    fn viable(&self, types: &BTreeMap<String, Studied>, end: Instant) -> Vec<(String, u32)> {
+        let left = end.saturating_duration_since(Instant::now());
         let ready = self.learning.tested.iter().map(|kind| &types[kind]).filter_map(|one| {
             let is_viable = one.pool.proven().next().is_some() || one.pool.has_crashed;
             let lifecycle = self.lifecycle(&one.pool);
             let fits = lifecycle * LIFECYCLES_PER_PACK < left;
-            (one.is_learnt && is_viable && fits && one.served < most)
+            (one.is_learnt && is_viable && fits)
                 .then(|| (one.pool.kind.clone(), slowness(lifecycle)))
         });
         ready.collect()
@@ -83,7 +91,11 @@ impl Survey {
     fn choose(&self, size: usize, end: Instant) -> (Vec<String>, u32) {
         self.learning.connect_optional_links();
         let types = &mut *self.learning.types();
-        let (mut ready, mut chosen) = (self.ready(types, end), Vec::new());
+        let (mut ready, mut chosen) = (self.viable(types, end), Vec::new());
+        let may_have_more = |types: &BTreeMap<String, Studied>, kind: &str| {
+            types[kind].served < self.allowance(types, kind, end)
+        };
+        ready.retain(|(kind, _)| may_have_more(types, kind));
         // A slow type gets fewer scenarios, and a large one more.
         let share = |types: &BTreeMap<String, Studied>, (kind, class): &(String, u32)| {
             let size = (types[kind].pool.remarks.len() as f64 + 4.0).sqrt();
@@ -97,8 +109,10 @@ impl Survey {
         } else {
             size
         };
-        while let Some((kind, _)) =
-            ready.iter().filter(|_| chosen.len() < most).min_by_key(|one| share(types, one))
+        while let Some((kind, _)) = ready
+            .iter()
+            .filter(|(kind, _)| chosen.len() < most && may_have_more(types, kind))
+            .min_by_key(|one| share(types, one))
         {
             types.entry(kind.clone()).and_modify(|one| one.served += 1);
             chosen.push(kind.clone());
@@ -124,15 +138,15 @@ impl Drop for Survey {
 impl ScenarioSource for Survey {
     fn supply(&self) -> Option<Supply> {
         let ((end, _), types) = (self.timed.as_ref()?, self.learning.types());
+        let viable = self.viable(&types, *end);
+        let is_ready =
+            |(kind, _): &(String, u32)| types[kind].served < self.allowance(&types, kind, *end);
+        let expects_more = !viable.is_empty() || types.values().any(|one| !one.is_learnt);
         Some(match () {
-            () if locked(&self.learning.failure).is_some()
-                || !self.ready(&types, *end).is_empty() =>
-            {
+            () if locked(&self.learning.failure).is_some() || viable.iter().any(is_ready) => {
                 Supply::Ready
             }
-            () if types.values().any(|one| !one.is_learnt) && Instant::now() < *end => {
-                Supply::Later
-            }
+            () if expects_more && Instant::now() < *end => Supply::Later,
             () => Supply::Spent,
         })
     }
