@@ -32,6 +32,7 @@ mod settle;
 mod shrink;
 #[cfg(test)]
 mod waiver_witnesses;
+mod write_up;
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard};

@@ -31,6 +31,18 @@ pub(crate) struct Provided {
     pub calls: Vec<Call>,
 }
 
+impl Provided {
+    /// What the engine has printed, and then each call that has reached the cloud.
+    pub(crate) fn transcript(&self) -> String {
+        let calls = self.calls.iter().map(|call| {
+            let inputs =
+                if call.inputs.is_null() { String::new() } else { format!(" {}", call.inputs) };
+            format!("cloud: {}{inputs}", crate::finding::story::call(call))
+        });
+        [self.printed.trim_end().to_owned()].into_iter().chain(calls).join("\n")
+    }
+}
+
 /// Runs the engine with `args` in `folder`, as step `number` (counting from 1) of the scenario.
 pub(crate) fn provide(
     subject: &Subject,

@@ -114,8 +114,7 @@ impl<'a> Campaign<'a> {
     }
 
     fn publish_variant(&self, standing: &Standing, id: &str, variant: &Finding) -> Result<()> {
-        let mut files =
-            finding::write_up(variant, &Standing { id: id.to_owned(), ..standing.clone() }, false)?;
+        let mut files = self.files_in_brief(id, variant)?;
         self.store().file(id, &mut files)?;
         self.listener.notify(Event::Variant {
             of: &standing.id,
@@ -135,7 +134,7 @@ impl<'a> Campaign<'a> {
             return self.publish_variant(&standing, &id, &finding);
         }
         self.see(&standing, &finding, false)?;
-        self.publish(&standing, &finding, finding::write_up(&finding, &standing, false)?)
+        self.publish(&standing, &finding, self.files_in_brief(&standing.id, &finding)?)
     }
 
     /// Reports an occurrence of a finding, and returns whether it is the first in this command.
@@ -174,13 +173,13 @@ impl<'a> Campaign<'a> {
             }
             finding.elsewhere = self.look_elsewhere(investigator.executor, &finding)?;
             finding.elsewhere.extend(self.try_controls(&finding)?);
-            finding::write_up(&finding, standing, true)
+            self.files_in_full(investigator, &standing.id, &finding)
         };
         // The full write-up takes more engine calls. If they fail or are cut short, the finding
         // is still filed, with what is known so far.
         let (files, cut_short) = match in_full() {
             Ok(files) => (files, None),
-            Err(error) => (finding::write_up(&finding, standing, false)?, Some(error)),
+            Err(error) => (self.files_in_brief(&standing.id, &finding)?, Some(error)),
         };
         self.publish(standing, &finding, files)?;
         cut_short.map_or(Ok(()), Err)
@@ -198,7 +197,7 @@ impl<'a> Campaign<'a> {
         announced.and_then(|()| store.file(&standing.id, &mut files.clone()))
     }
 
-    fn announce(
+    pub(super) fn announce(
         &self,
         standing: &Standing,
         finding: &Finding,

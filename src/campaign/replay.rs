@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 
-use super::Campaign;
 use super::executor::{Attempt, Executor, Judged, Outcomes, SubjectPair, Trial};
 use super::identify::WitnessRun;
 use super::raw_finding::RawFinding;
+use super::{Campaign, Event};
 use crate::engine::Identity;
 use crate::error::Result;
-use crate::finding::{Finding, Regression, Replay, Status};
+use crate::finding::{Finding, RECORD_FILE, Regression, Replay, Status};
 use crate::oracle::{self, Oracle, Violation};
 use crate::scenario::Scenario;
 use crate::target::Subject;
@@ -21,6 +21,8 @@ pub(crate) enum Treatment {
     /// Shrink whatever is not on record, to tell whether it is new.
     Recognise,
     Shrink,
+    /// Write the report of the bug on record anew.
+    Rewrite,
 }
 
 /// What one run says about a stored scenario.
@@ -194,8 +196,10 @@ impl<'a> Campaign<'a> {
         let record = replay
             .record
             .as_ref()
-            .filter(|record| treatment == Treatment::Recognise && is_stored(record));
-        self.queue_other_violations(subject, record, scenario, judged);
+            .filter(|record| treatment != Treatment::Shrink && is_stored(record));
+        if treatment != Treatment::Rewrite {
+            self.queue_other_violations(subject, record, scenario, judged);
+        }
         let Some((record, own)) = record.zip(own) else { return Ok(()) };
         let pair = SubjectPair { subject, peer: own.peer };
         let finding = self.investigator(executor, pair).finding(
@@ -206,10 +210,19 @@ impl<'a> Campaign<'a> {
         let finding = Finding { reproduces: record.reproduces, ..finding };
         self.note_witness(&record.id, pair, WitnessRun::of(Some(&finding)));
         let standing = self.standing(&record.id, &finding)?;
-        if self.see(&standing, &finding, false)? {
-            self.publish_stored(&standing, &finding)?;
+        let is_first = self.see(&standing, &finding, false)?;
+        if treatment != Treatment::Rewrite {
+            return if is_first { self.publish_stored(&standing, &finding) } else { Ok(()) };
         }
-        Ok(())
+        let (id, investigator) = (&record.id, &mut self.investigator(executor, pair));
+        let mut files = self.files_in_full(investigator, id, &finding)?;
+        files.insert(RECORD_FILE, self.store().record(id)?.to_json().into());
+        if *id == standing.id {
+            return self.announce(&standing, &finding, &files);
+        }
+        is_first.then(|| self.publish_stored(&standing, &finding)).transpose()?;
+        let variant = Event::Variant { of: &standing.id, id, finding: &finding, files: &files };
+        self.listener.notify(variant)
     }
 
     fn record_as_it_is(&self, executor: &mut Executor<'a>, raw: &RawFinding) -> Result<()> {

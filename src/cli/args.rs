@@ -9,7 +9,7 @@ use regex::{Regex, RegexBuilder};
 
 use crate::campaign::schedule::Shard;
 use crate::engine::{Layer, ProviderSpec, Recipe, Spec, parse_version};
-use crate::finding::Status;
+use crate::finding::{Harm, Status, Upstream};
 use crate::scenario::Feature;
 
 const EXAMPLES: &str = "\
@@ -88,6 +88,9 @@ pub(super) enum Action {
         /// As --fresh, but exit 125 when inconclusive, for `git bisect run`
         #[arg(long)]
         bisect: bool,
+        /// Write each regression's issue.md, repro.sh and debug.log anew, under --out
+        #[arg(long, conflicts_with_all = ["bisect", "fresh"])]
+        rewrite: bool,
         /// How many subjects to check at once before the replay [default: the number of cores]
         #[arg(long, value_name = "N")]
         jobs: Option<NonZeroU16>,
@@ -390,6 +393,9 @@ pub(super) struct TriageArgs {
     /// List the regressions that samestate ships with too
     #[arg(long, conflicts_with = "id")]
     pub shipped: bool,
+    /// List them as Markdown tables: open, reported, fixed and doubtful
+    #[arg(long, conflicts_with = "id")]
+    pub markdown: bool,
     /// What it is, on the subjects given, or else wherever it has been seen
     #[arg(conflicts_with = "same_as")]
     pub status: Option<Status>,
@@ -399,6 +405,18 @@ pub(super) struct TriageArgs {
     /// The evidence, in words
     #[arg(long, value_name = "TEXT", requires = "id")]
     pub note: Option<String>,
+    /// The state of the report that --link names
+    #[arg(long, value_name = "STATE", requires = "id")]
+    pub upstream: Option<Upstream>,
+    /// What it does to its user; reports are ordered by this
+    #[arg(long, requires = "id")]
+    pub harm: Option<Harm>,
+    /// Why a maintainer may not take it for a bug; "" takes that back
+    #[arg(long, value_name = "TEXT", requires = "id")]
+    pub doubt: Option<String>,
+    /// Say in its report that a language model has triaged it
+    #[arg(long, requires = "id")]
+    pub model_labelled: bool,
     /// A better one-line summary
     #[arg(long, value_name = "TEXT", requires = "id")]
     pub summary: Option<String>,

@@ -153,11 +153,12 @@ fn perform(action: &Action, config: &Config) -> Result<Exit> {
         Action::Bisect(args) => bisect::bisect(config, args),
         Action::Init { action } => setup::init(action.as_deref()),
         Action::Doctor => Ok(setup::doctor(config)),
-        Action::Replay { scenarios, bisect, jobs, subjects, output } => {
+        Action::Replay { scenarios, bisect, rewrite, jobs, subjects, output } => {
             let mode = replay::Mode {
                 fresh: *bisect || output.fresh,
                 bisects: *bisect,
                 shrinks: false,
+                rewrites: *rewrite,
                 jobs: *jobs,
             };
             replay::replay(config, scenarios, subjects, output, mode)
@@ -166,8 +167,13 @@ fn perform(action: &Action, config: &Config) -> Result<Exit> {
             run::matrix(config, scenarios, *list, budget, output)
         }
         Action::Shrink { scenario, subjects, output } => {
-            let mode =
-                replay::Mode { fresh: output.fresh, bisects: false, shrinks: true, jobs: None };
+            let mode = replay::Mode {
+                fresh: output.fresh,
+                bisects: false,
+                shrinks: true,
+                rewrites: false,
+                jobs: None,
+            };
             replay::replay(config, std::slice::from_ref(scenario), subjects, output, mode)
         }
         Action::Provide { subjects, step, scenario, args } => {

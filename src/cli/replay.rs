@@ -84,6 +84,7 @@ pub(super) struct Mode {
     /// Only a regression's own failure counts as a failure.
     pub bisects: bool,
     pub shrinks: bool,
+    pub rewrites: bool,
     pub jobs: Option<NonZeroU16>,
 }
 
@@ -92,7 +93,7 @@ pub(super) fn replay(
     names: &[String],
     flags: &SubjectArgs,
     output: &OutputArgs,
-    Mode { fresh, bisects, shrinks, jobs }: Mode,
+    Mode { fresh, bisects, shrinks, rewrites, jobs }: Mode,
 ) -> Result<Exit> {
     let out = out_folder(config, output, names);
     let regressions = config.regressions(output.regressions.as_deref());
@@ -179,6 +180,7 @@ pub(super) fn replay(
         (true, true) => (Treatment::Shrink, Store::default()),
         (true, false) => (Treatment::Shrink, store),
         (false, true) => (Treatment::AsItIs, Store::default()),
+        (false, false) if rewrites => (Treatment::Rewrite, store.read_only()),
         (false, false) => (Treatment::Recognise, store.read_only()),
     };
     let (store, seen) = (&Mutex::new(store), &Mutex::default());
@@ -347,11 +349,6 @@ pub(super) fn provide(
     let folder = std::env::current_dir().while_trying_to("find the current folder")?;
     console::print(&format!("\n$ {} {}", subject.identity().engine, command_line(args)));
     let provided = campaign::provide::provide(subject, &scenario, step, &folder, args)?;
-    console::print(provided.printed.trim_end());
-    for call in &provided.calls {
-        let inputs =
-            if call.inputs.is_null() { String::new() } else { format!(" {}", call.inputs) };
-        console::print(&format!("cloud: {}{inputs}", story::call(call)));
-    }
+    console::print(&provided.transcript());
     Ok(if provided.succeeded { Exit::NothingNew } else { Exit::Finding })
 }

@@ -6,15 +6,28 @@ use super::config::Config;
 use crate::campaign::bisect::probe;
 use crate::engine::Identity;
 use crate::error::{Error, Result};
-use crate::finding::fingerprint;
 use crate::finding::{Regression, Status, Store};
+use crate::finding::{fingerprint, list};
 use crate::oracle::Violation;
 use crate::report::console::{self, BOLD, inert};
 
 pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
     let mut store = config.store(args.regressions.as_deref())?;
     let Some(id) = &args.id else {
-        list(&store, args.shipped);
+        match args.markdown {
+            true => {
+                let folder = config.regressions(args.regressions.as_deref());
+                let records = if args.shipped {
+                    store.all().collect::<Vec<_>>()
+                } else {
+                    store.own().collect()
+                };
+                console::print(
+                    list::markdown(records.into_iter(), &folder.to_string_lossy()).trim_end(),
+                );
+            }
+            false => list(&store, args.shipped),
+        }
         return Ok(Exit::NothingNew);
     };
     let id = store.get(id)?.id.clone();
@@ -58,6 +71,11 @@ pub(super) fn triage(config: &Config, args: &TriageArgs) -> Result<Exit> {
 fn annotate(regression: &mut Regression, args: &TriageArgs) -> Result<(), String> {
     regression.link = args.link.clone().or(regression.link.take());
     regression.note = args.note.clone().or(regression.note.take());
+    regression.upstream = args.upstream.or(regression.upstream);
+    regression.harm = args.harm.or(regression.harm);
+    regression.doubt =
+        args.doubt.clone().or(regression.doubt.take()).filter(|text| !text.is_empty());
+    regression.is_model_labelled |= args.model_labelled;
     args.summary.iter().for_each(|summary| regression.summary.clone_from(summary));
     args.needs.iter().try_for_each(|features| regression.broaden(features))
 }
@@ -146,7 +164,9 @@ fn describe(regression: &Regression) {
         .sightings
         .iter()
         .map(|seen| format!("{:10}{}", seen.status.to_string(), seen.subject));
-    for line in sightings.chain(regression.link.clone()).chain(regression.note.clone()) {
+    let doubt = regression.doubt.iter().map(|doubt| format!("In doubt: {doubt}"));
+    for line in sightings.chain(regression.link.clone()).chain(regression.note.clone()).chain(doubt)
+    {
         console::print(&format!("  {}", inert(&line)));
     }
 }

@@ -97,3 +97,17 @@ pub(crate) fn identify(binary: &Path, env: &BTreeMap<String, String>) -> Result<
         ))
     })
 }
+
+/// What the binary says of its version and its platform, for a bug report.
+pub(crate) fn describe(binary: &Path, is_pulumi: bool) -> Option<String> {
+    let home = files::scratch().ok()?;
+    let process =
+        Process::isolated(binary, home.path()).env(QUIET).env([("PULUMI_BACKEND_URL", "file://.")]);
+    let output =
+        process.args([if is_pulumi { "about" } else { "version" }]).run(PROBE_LIMIT).ok()?;
+    // Pulumi's other paragraphs name the user and the machine.
+    let is_public = |part: &&str| !is_pulumi || part.starts_with("CLI") || part.starts_with("Host");
+    let parts = output.stdout.split("\n\n").filter(is_public).take(if is_pulumi { 2 } else { 1 });
+    let lines = parts.flat_map(str::lines).map(str::trim_end).collect::<Vec<_>>();
+    (output.succeeded() && !lines.is_empty()).then(|| lines.join("\n"))
+}

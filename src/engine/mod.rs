@@ -25,9 +25,10 @@ use std::path::Path;
 pub(crate) use assemble::{Assembled, TIME_LIMIT};
 pub use batch::{Batch, Member, Tuning};
 pub(crate) use host::build;
+pub(crate) use host::sdk_module;
 pub use identity::{Identity, Layer};
 pub(crate) use identity::{Recipe, Setting};
-pub(crate) use launcher::{Launcher, WRAPPER_CURE, identify};
+pub(crate) use launcher::{Launcher, WRAPPER_CURE, describe, identify};
 pub(crate) use locate::locate;
 pub(crate) use outcome::go_panic;
 pub(crate) use overrides::Overrides;
@@ -100,6 +101,9 @@ pub trait Workspace {
         Err(Error::Input("this engine has no binary to run; name one that has".into()))
     }
 }
+
+/// If [`Workspace::run_once`] finds this file in its folder, the engine logs to it.
+pub(crate) const DEBUG_FILE: &str = "debug.log";
 
 /// What is installed when a run needs an engine and none is named.
 pub(crate) const DEFAULT_ENGINE: Spec = Spec::Release(Family::Tofu, DEFAULT_TOFU);

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::record::{Regression, Sighting};
+use super::record::{Harm, Regression, Sighting, Upstream};
 use super::{Fingerprint, Rate};
 use crate::scenario::is_default;
 
@@ -17,9 +17,14 @@ pub(super) struct Additions {
     #[serde_with(skip_apply)]
     format: u32,
     summary: Option<String>,
+    harm: Option<Harm>,
     same_as: Option<String>,
+    merged: Vec<String>,
     link: Option<String>,
+    upstream: Option<Upstream>,
     note: Option<String>,
+    doubt: Option<String>,
+    model_labelled: Option<bool>,
     reproduces: Option<Rate>,
     fingerprints: Vec<Fingerprint>,
     sightings: Vec<Sighting>,
@@ -40,6 +45,13 @@ impl Additions {
             same_as: changed(&shipped.same_as, &edited.same_as).flatten(),
             link: changed(&shipped.link, &edited.link).flatten(),
             note: changed(&shipped.note, &edited.note).flatten(),
+            harm: changed(&shipped.harm, &edited.harm).flatten(),
+            merged: edited.merged.difference(&shipped.merged).cloned().collect(),
+            upstream: changed(&shipped.upstream, &edited.upstream).flatten(),
+            doubt: changed(&shipped.doubt, &edited.doubt).flatten(),
+            // A copy from before triage said so is no word against it.
+            model_labelled: changed(&shipped.is_model_labelled, &edited.is_model_labelled)
+                .filter(|is_on| *is_on),
             reproduces: changed(&shipped.reproduces, &edited.reproduces),
             fingerprints: added(&shipped.fingerprints, &edited.fingerprints),
             sightings: added(&shipped.sightings, &edited.sightings),
@@ -48,12 +60,17 @@ impl Additions {
 
     pub(super) fn onto(self, mut record: Regression) -> Regression {
         record.fingerprints.extend(self.fingerprints);
+        record.merged.extend(self.merged);
         self.sightings.iter().for_each(|seen| record.sight(seen.status, &seen.subject));
         Regression {
             summary: self.summary.unwrap_or(record.summary),
             same_as: self.same_as.or(record.same_as),
             link: self.link.or(record.link),
             note: self.note.or(record.note),
+            harm: self.harm.or(record.harm),
+            upstream: self.upstream.or(record.upstream),
+            doubt: self.doubt.or(record.doubt),
+            is_model_labelled: self.model_labelled.unwrap_or(record.is_model_labelled),
             reproduces: self.reproduces.unwrap_or(record.reproduces),
             ..record
         }

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::{ISSUE_FILE, RECORD_FILE, SCENARIO_FILE, SCRIPT_FILE};
+use crate::engine::DEBUG_FILE;
 use crate::error::{Context, Error, Result};
 use crate::files;
 
@@ -24,6 +25,7 @@ pub(crate) fn is_taken(folder: &Path) -> bool {
 pub(crate) fn read(folder: &Path) -> Result<Contents> {
     let names = FILES
         .into_iter()
+        .chain([DEBUG_FILE])
         .filter(|name| [SCENARIO_FILE, RECORD_FILE].contains(name) || folder.join(name).exists());
     let read = |name| {
         let path = folder.join(name);
@@ -54,13 +56,15 @@ pub(crate) fn save(folder: &Path, contents: &Contents) -> Result<()> {
 }
 
 fn fill(folder: &Path, contents: &Contents) -> Result<()> {
-    FILES.into_iter().filter_map(|name| Some((name, contents.get(name)?))).try_for_each(
-        |(name, text)| {
+    [DEBUG_FILE]
+        .into_iter()
+        .chain(FILES)
+        .filter_map(|name| Some((name, contents.get(name)?)))
+        .try_for_each(|(name, text)| {
             if name == SCRIPT_FILE {
                 files::write_executable(&folder.join(name), text)
             } else {
                 files::write(&folder.join(name), text)
             }
-        },
-    )
+        })
 }

@@ -7,15 +7,19 @@ pub(crate) mod folder;
 mod format1;
 mod format2;
 mod issue;
+pub(crate) mod list;
 mod misfiled;
 mod on_real_provider;
 mod record;
 mod replay;
 mod repro;
+mod sdk_schema;
+mod sentence;
 mod standalone;
 mod store;
 pub(crate) mod story;
 mod suspect;
+mod transcript;
 mod variant;
 
 use crate::oracle::Violation;
@@ -26,12 +30,14 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use fingerprint::Fingerprint;
-pub(crate) use record::{Regression, Standing, Status};
+pub(crate) use record::{Harm, Regression, Standing, Status, Upstream};
 pub(crate) use replay::{Outcome, Replay, Replayed};
 pub(crate) use store::Store;
 pub(crate) use suspect::Suspect;
+pub(crate) use transcript::{Ran, RunCommand};
 
-use crate::engine::{Identity, Recipe, Spec};
+use self::repro::Commands;
+use crate::engine::{DEBUG_FILE, Identity, Recipe, Spec};
 use crate::error::Result;
 use crate::scenario::Scenario;
 use crate::target::Target;
@@ -85,13 +91,6 @@ impl Finding {
         let peer = self.peer_build().into_iter().flat_map(|path| ["--engine".to_owned(), path]);
         peer.chain(self.recipe.flags()).collect()
     }
-
-    /// One line that sets it apart from other findings.
-    pub(crate) fn summary(&self) -> String {
-        let symptom = self.violation.symptom.clone();
-        let features = fingerprint::names(&self.fingerprint().features);
-        if features.is_empty() { symptom } else { format!("{symptom} ({})", features.join(", ")) }
-    }
 }
 
 #[derive(
@@ -119,25 +118,37 @@ impl Rate {
     }
 }
 
+/// What a write-up takes besides the finding.
+pub(crate) struct Occasion<'a> {
+    /// The finding's record, with its id and its triage.
+    pub record: &'a Regression,
+    /// A subject on which the scenario passes.
+    pub baseline: Option<&'a Identity>,
+    /// Unset if there is no time for engine calls.
+    pub run: Option<RunCommand<'a>>,
+    /// The same failure with fewer options of ours, to show in its place.
+    pub plainer: Option<&'a Finding>,
+}
+
 /// The files of a finding's folder.
-pub(crate) fn write_up(
-    finding: &Finding,
-    standing: &Standing,
-    may_run_engine: bool,
-) -> Result<folder::Contents> {
-    let reproduction = match &finding.recipe.provider {
-        Some(spec) => on_real_provider::reproduction(finding, spec),
-        None if may_run_engine => {
-            standalone::find(finding)?.unwrap_or_else(|| repro::with_provider(finding))
-        }
-        None => repro::with_provider(finding),
+pub(crate) fn write_up(finding: &Finding, occasion: &Occasion<'_>) -> Result<folder::Contents> {
+    let shown = occasion.plainer.unwrap_or(finding);
+    let reproduction = match (&shown.recipe.provider, occasion.run) {
+        (Some(spec), _) => on_real_provider::reproduction(shown, spec),
+        (None, Some(run)) => match standalone::find(shown)? {
+            Some(alone) => alone,
+            None => transcript::with_provider(shown, run)?,
+        },
+        (None, None) => repro::with_provider(shown, Commands::Plain),
     };
-    Ok([
-        (RECORD_FILE, Regression { id: standing.id.clone(), ..Regression::of(finding) }.to_json()),
+    let record = Regression { id: occasion.record.id.clone(), ..Regression::of(finding) };
+    let files = [
+        (RECORD_FILE, record.to_json()),
         (SCENARIO_FILE, finding.scenario.to_json()),
-        (ISSUE_FILE, issue::render(finding, standing, &reproduction)?),
+        (ISSUE_FILE, issue::render(finding, occasion, &reproduction)),
         (SCRIPT_FILE, reproduction.script),
-    ]
-    .map(|(name, text)| (name, text.into_bytes()))
-    .into())
+        (DEBUG_FILE, reproduction.debug_log),
+    ];
+    let files = files.into_iter().filter(|(_, text)| !text.is_empty());
+    Ok(files.map(|(name, text)| (name, text.into_bytes())).collect())
 }

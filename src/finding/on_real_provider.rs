@@ -112,8 +112,8 @@ pub(super) fn reproduction(finding: &Finding, spec: &ProviderSpec) -> Reproducti
             script: by_replay(finding),
             steps,
             needs: "samestate, and the settings that it was found with",
-            prefix: None,
             preface: if finding.subject.is_pulumi() { BRIDGED } else { "" }.to_owned(),
+            ..Reproduction::default()
         };
     };
     let writer = standalone::writer(finding, scenario);

@@ -1,5 +1,8 @@
 //! `regression.json`: what a bug is, and where it is known to be.
 
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +44,68 @@ pub(crate) enum Status {
     Fixed,
 }
 
+/// What a bug does to its user, the worst first.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Harm {
+    /// An object is leaked, destroyed or left unwritten, state is corrupted, or a secret is printed
+    High,
+    /// A valid config fails, never converges, or gets a wrong value or order
+    #[default]
+    Medium,
+    /// Only state or what is shown is wrong
+    Low,
+}
+
+impl Harm {
+    /// An estimate, until triage gives a rating.
+    pub(crate) fn of(violation: &Violation) -> Self {
+        match violation.severity {
+            Severity::Minor => Self::Low,
+            _ if violation.is_grave => Self::High,
+            _ if violation.is_of_presentation() => Self::Low,
+            _ => Self::Medium,
+        }
+    }
+}
+
+/// The state of the report that a record links to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Upstream {
+    Open,
+    Fixed,
+    /// Closed as won't-fix, or as intended
+    Declined,
+    /// Closed for another reason
+    Closed,
+}
+
+impl Upstream {
+    pub(super) fn in_words(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Fixed => "fixed",
+            Self::Declined => "closed as won't-fix",
+            Self::Closed => "closed",
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Regression {
@@ -48,13 +113,26 @@ pub(crate) struct Regression {
     pub id: String,
     pub summary: String,
     pub severity: Severity,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub harm: Option<Harm>,
     /// The id of the regression that this one was merged into as a duplicate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub same_as: Option<String>,
+    /// The ids that were merged into this one. They lead here, even if their folders are gone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub merged: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub link: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub upstream: Option<Upstream>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub note: Option<String>,
+    /// Why a maintainer may not take it for a bug.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub doubt: Option<String>,
+    /// A language model has triaged it, which some trackers ask to be told.
+    #[serde(default, rename = "model_labelled", skip_serializing_if = "is_default")]
+    pub is_model_labelled: bool,
     pub reproduces: Rate,
     /// The regression's own fingerprint first, then any for other forms of the bug.
     pub fingerprints: Vec<Fingerprint>,
@@ -82,6 +160,7 @@ pub(crate) struct Standing {
     pub has_returned: bool,
     pub summary: String,
     pub link: Option<String>,
+    pub harm: Option<Harm>,
 }
 
 /// The key that orders a subject's versions. The provider's or the bridge's version comes before
@@ -125,9 +204,14 @@ impl Regression {
             id: fingerprint.ids().take(1).collect(),
             summary: finding.summary(),
             severity: finding.violation.severity,
+            harm: None,
             same_as: None,
+            merged: BTreeSet::new(),
             link: None,
+            upstream: None,
             note: None,
+            doubt: None,
+            is_model_labelled: false,
             reproduces: finding.reproduces,
             fingerprints: vec![fingerprint],
             sightings: vec![Sighting { status: Status::New, subject: finding.subject.clone() }],
@@ -143,7 +227,27 @@ impl Regression {
         self.fingerprints.first().map_or("", |own| &own.oracle)
     }
 
-    fn failures(&self) -> impl Iterator<Item = &Sighting> {
+    pub(super) fn harm(&self) -> Harm {
+        self.harm.unwrap_or(if self.severity == Severity::Minor { Harm::Low } else { Harm::Medium })
+    }
+
+    /// Whether each subject that has it has a later release that does not.
+    pub(super) fn is_fixed_everywhere(&self) -> bool {
+        self.failures().all(|failing| {
+            self.sightings.iter().any(|seen| {
+                seen.status == Status::Fixed
+                    && seen.speaks_for(&failing.subject)
+                    && age(&seen.subject) > age(&failing.subject)
+            })
+        })
+    }
+
+    /// False if it is in both Terraform and OpenTofu, where a fix in one leaves the other open.
+    pub(super) fn is_of_one_project(&self) -> bool {
+        self.failures().map(|seen| &seen.subject.engine).all_equal()
+    }
+
+    pub(super) fn failures(&self) -> impl Iterator<Item = &Sighting> {
         self.sightings.iter().filter(|seen| seen.status != Status::Fixed)
     }
 
@@ -197,6 +301,7 @@ impl Regression {
             has_returned: status == Some(Status::Fixed),
             summary: self.summary.clone(),
             link: self.link.clone(),
+            harm: self.harm,
         }
     }
 
@@ -226,6 +331,7 @@ impl Regression {
             .iter()
             .map(|seen| seen.status)
             .find(|status| [Status::Known, Status::ByDesign].contains(status));
+        self.merged.extend(duplicate.merged.iter().chain([&duplicate.id]).cloned());
         for sighting in duplicate.failures() {
             if self.status_on(&sighting.subject).is_none() {
                 self.sight(verdict.unwrap_or(sighting.status), &sighting.subject);

@@ -10,6 +10,7 @@ use crate::engine::pulumi::{language as pulumi, yaml};
 use crate::engine::terraform::hcl::{self, Files};
 use crate::engine::terraform::{evaluation, language as terraform};
 use crate::markdown::fenced;
+use crate::oracle::Symptom;
 use crate::plugin::pulumi::Names;
 use crate::scenario::{Layout, Scenario, Step};
 use crate::shell::{command_line, quote};
@@ -26,6 +27,44 @@ pub(super) struct Reproduction {
     pub prefix: Option<&'static str>,
     /// What a reader needs to know before the steps, in Markdown.
     pub preface: String,
+    /// The scenario of its configs, if that is not the finding's.
+    pub translation: Option<Scenario>,
+    /// What the commands of the violation's step print. Empty if they have not been run.
+    pub printed: String,
+    pub debug_log: String,
+}
+
+/// How the commands of the violation's step are written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Commands {
+    /// As a person types them.
+    Plain,
+    /// With the saved plan and the JSON that a search asks for, where some failures are.
+    WithJson,
+}
+
+impl Commands {
+    pub(super) fn rewrite(self, finding: &Finding, steps: &mut [Transcript]) {
+        let Some(step) = steps.get_mut(finding.violation.step) else { return };
+        let out = format!("-out={}", terraform::PLAN_FILE);
+        let words = |text: &str| text.split(' ').map(str::to_owned).collect_vec();
+        for mut command in std::mem::take(&mut step.commands) {
+            let [plans, applies] = ["plan", "apply"].map(|verb| command[0] == verb);
+            let mut shows = Vec::new();
+            if plans && finding.violation.code.is(Symptom::WrongExitCode) {
+                command.insert(1, "-detailed-exitcode".to_owned());
+            } else if plans && self == Self::WithJson {
+                command.extend((!command.contains(&out)).then(|| out.clone()));
+                shows.extend(
+                    ["show -json", "show"]
+                        .map(|show| words(&format!("{show} {}", terraform::PLAN_FILE))),
+                );
+            } else if (applies || command[0] == "destroy") && self == Self::WithJson {
+                command.insert(1, "-json".to_owned());
+            }
+            step.commands.extend([command].into_iter().chain(shows));
+        }
+    }
 }
 
 /// One step in an engine's own terms.
@@ -163,7 +202,7 @@ pub(super) fn prologue(finding: &Finding, needs: &str) -> String {
         r#"#!/bin/sh
 # {summary}
 # Found on {subject}. {needs}
-# Usage: repro.sh ENGINE
+# Usage: repro.sh ENGINE. DEBUG_LOG may give the full path of a debug log to write.
 # Exits 1 if the bug shows, 0 if it does not, and 125 if the set-up fails.
 set -u
 give_up() {{ printf 'set-up failed: %s\n' "$1" >&2; exit 125; }}
@@ -190,6 +229,7 @@ pub(super) const ENTER_SCRATCH: &str = r#"work=$(mktemp -d) || give_up 'no tempo
 trap 'rm -rf "$work"' EXIT
 trap 'exit 125' INT TERM
 cd "$work" || give_up 'no temporary folder'
+[ -z "${DEBUG_LOG:-}" ] || { : >"$DEBUG_LOG" && ln -s "$DEBUG_LOG" debug.log; }
 "#;
 
 /// Shell lines that write a file with a here-document. No line of `content` can be the delimiter,
@@ -241,12 +281,14 @@ pub(super) fn replay_verdict(finding: &Finding, args: &str) -> String {
 
 /// A script that runs each command against the simulated provider, and then calls
 /// `samestate replay` for the oracle's verdict.
-pub(super) fn with_provider(finding: &Finding) -> Reproduction {
+pub(super) fn with_provider(finding: &Finding, commands: Commands) -> Reproduction {
     let (scenario, subject) = (&finding.scenario, &finding.subject);
     let steps = if subject.is_pulumi() {
         pulumi_steps(finding)
     } else {
-        terraform_steps(finding, scenario, Some(""), subject)
+        let mut steps = terraform_steps(finding, scenario, Some(""), subject);
+        commands.rewrite(finding, &mut steps);
+        steps
     };
     let flags = subject_flags(finding);
     let mut script =
@@ -284,9 +326,15 @@ pub(super) fn with_provider(finding: &Finding) -> Reproduction {
     script += "\n# The verdict takes the cloud's ledger, so the oracle gives it.\n";
     script += &replay_verdict(finding, &format!(r#"{peer}"$@" --out out {SCENARIO_FILE}"#));
     let preface = format!(
-        "## Provider\n\nThe provider `sim` keeps its objects in a simulated cloud. Every resource also has a \
- computed `id`, and a `label` that names its object.\n\n{}",
-        fenced("text", &story::schemas(&scenario.schemas).join("\n"))
+        "The provider `sim` is a test provider whose API is simulated in memory. Every resource has a \
+         computed `id`, and a `label` that names its object: `a@1` is the id of the first object with \
+         the label `a`. Output lines that start with `cloud:` are the calls that reach that API. Its \
+         other attributes are optional unless it says otherwise:\n\n{}",
+        fenced(
+            "text",
+            &story::schemas(&scenario.schemas).iter().map(|line| format!("sim_{line}")).join("\n")
+        )
     );
-    Reproduction { script, steps, needs: "samestate, for the provider", prefix: Some(""), preface }
+    let needs = "samestate, which serves the provider";
+    Reproduction { script, steps, needs, prefix: Some(""), preface, ..Reproduction::default() }
 }

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::repro::{self, Reproduction};
-use super::{Finding, SCRIPT_FILE};
+use super::repro::{self, Commands, Reproduction};
+use super::{Finding, SCRIPT_FILE, transcript};
 use crate::cloud::Operation;
 use crate::engine::terraform::hcl::Writer;
 use crate::engine::terraform::language;
-use crate::engine::{Family, Layer, Spec};
+use crate::engine::{DEBUG_FILE, Family, Layer, Spec};
 use crate::error::Result;
 use crate::files;
 use crate::oracle::Witness;
@@ -37,27 +37,45 @@ pub(super) fn find(finding: &Finding) -> Result<Option<Reproduction>> {
     else {
         return Ok(None);
     };
-    let Some(reproduction) =
-        translate(&finding.scenario, witness).map(|scenario| script(finding, &scenario, witness))
-    else {
-        return Ok(None);
-    };
+    let Some(scenario) = translate(&finding.scenario, witness) else { return Ok(None) };
+    for commands in transcript::forms(finding) {
+        let mut reproduction = script(finding, &scenario, witness, commands);
+        if shows_bug(finding, binary, &mut reproduction)? {
+            return Ok(Some(Reproduction { translation: Some(scenario), ..reproduction }));
+        }
+    }
+    Ok(None)
+}
+
+fn shows_bug(
+    finding: &Finding,
+    binary: &std::path::Path,
+    reproduction: &mut Reproduction,
+) -> Result<bool> {
     let (scratch, private) = (files::scratch()?, finding.recipe.private_names());
     let mut env = finding.recipe.variables()?;
     env.retain(|name, _| private.contains(name.as_str()));
     files::write(&scratch.path().join(SCRIPT_FILE), &reproduction.script)?;
     // The script checks one instance, but a race may hit a different instance each time, so a
     // finding with an instance key must reproduce five times.
-    for _ in
-        0..if crate::scenario::address::key(&finding.violation.resource).is_some() { 5 } else { 1 }
-    {
+    let runs =
+        if crate::scenario::address::key(&finding.violation.resource).is_some() { 5 } else { 1 };
+    for _ in 0..runs {
         let run =
             Process::isolated("sh", scratch.path()).env(&env).args([SCRIPT_FILE]).args([binary]);
-        if run.run(Duration::from_secs(120))?.ending != Ending::Exited(1) {
-            return Ok(None);
+        let run = run.env([("DEBUG_LOG", scratch.path().join(DEBUG_FILE))]);
+        let output = run.run(Duration::from_secs(120))?;
+        if output.ending != Ending::Exited(1) {
+            return Ok(false);
         }
+        // The script prints each command before its output, and its verdict last.
+        let earlier = &reproduction.steps[..finding.violation.step];
+        let earlier: usize = earlier.iter().map(|step| step.commands.len()).sum();
+        let all = output.stdout.rsplit_once("\nBUG: ").map_or("", |(all, _)| all);
+        let own = all.split("\n$ ").skip(earlier + 1).map(|text| format!("$ {text}\n"));
+        reproduction.keep(&own.collect::<String>(), scratch.path());
     }
-    Ok(Some(reproduction))
+    Ok(true)
 }
 
 /// Force-new attributes go in `triggers_replace` and the rest in `input`.
@@ -79,15 +97,7 @@ fn translate(scenario: &Scenario, witness: &Witness) -> Option<Scenario> {
     {
         return None;
     }
-    let argument = |block: &str, name: &str| {
-        let schema = scenario.kind_of(block).and_then(|kind| scenario.schemas.get(kind));
-        let attribute = schema.and_then(|schema| schema.attributes.get(name));
-        if attribute.is_some_and(|a| a.force_new || a.kind.holds(&|inner| inner.force_new)) {
-            "triggers_replace"
-        } else {
-            "input"
-        }
-    };
+    let argument = |block: &str, name: &str| holder_of(scenario, block, name);
     let follow = |to: &Reference| match to.attribute.as_str() {
         ID | OBJECTS => to.clone(),
         name => Reference {
@@ -175,12 +185,19 @@ done
 mkdir check && echo 'output "a" { value = 1 }' >check/main.tf
 (cd check && "$engine" apply -auto-approve && [ -s terraform.tfstate ]) >out 2>&1 ||
   { cat out; give_up 'the engine cannot apply a trivial config'; }
+[ ! -e debug.log ] || export TF_LOG=trace TF_LOG_PATH="$PWD/debug.log"
 "#;
     script
 }
 
-fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduction {
-    let steps = repro::terraform_steps(finding, scenario, None, &finding.subject);
+fn script(
+    finding: &Finding,
+    scenario: &Scenario,
+    witness: &Witness,
+    commands: Commands,
+) -> Reproduction {
+    let mut steps = repro::terraform_steps(finding, scenario, None, &finding.subject);
+    commands.rewrite(finding, &mut steps);
     let mut script = repro::prologue(finding, "Needs only the engine, at 1.4 or later.");
     script += repro::FIND_ENGINE;
     script += repro::ENTER_SCRATCH;
@@ -188,6 +205,9 @@ fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduc
     script += &repro::body(&steps, |index, command, may_fail| {
         match (index + 1 == steps.len(), witness) {
             (true, Witness::Prints(_)) => format!("run {command}; cat out >>last"),
+            (true, Witness::ExitsWithChanges) => {
+                format!("run {command}; echo \"Exit code: $?\" | tee -a last; cat out >>last")
+            }
             (true, _) => format!("run {command} || give_up 'step {}'\ncat out >>last", index + 1),
             (false, _) if may_fail => format!("run {command}"),
             (false, _) => format!("run {command} || give_up 'step {}'", index + 1),
@@ -199,6 +219,23 @@ fn script(finding: &Finding, scenario: &Scenario, witness: &Witness) -> Reproduc
         &test(&|name| writer.address(name), &finding.violation.resource, witness),
     );
     Reproduction { script, steps, needs: "only the engine", ..Reproduction::default() }
+}
+
+/// The violation's path in the translation of its resource.
+pub(super) fn path(finding: &Finding) -> Path {
+    let (path, name) = (&finding.violation.path, &finding.violation.resource);
+    let holder = path.root().map(|root| holder_of(&finding.scenario, name, root));
+    holder.map_or_else(Path::default, |holder| Path::attribute(holder).concat(path))
+}
+
+fn holder_of(scenario: &Scenario, block: &str, name: &str) -> &'static str {
+    let schema = scenario.kind_of(block).and_then(|kind| scenario.schemas.get(kind));
+    let attribute = schema.and_then(|schema| schema.attributes.get(name));
+    if attribute.is_some_and(|a| a.force_new || a.kind.holds(&|inner| inner.force_new)) {
+        "triggers_replace"
+    } else {
+        "input"
+    }
 }
 
 /// Spells addresses as the configs of an engine-only script do.
@@ -238,6 +275,9 @@ pub(super) fn test(address: &dyn Fn(&str) -> String, name: &str, witness: &Witne
     match witness {
         Witness::Prints(text) => format!("grep -qF -- {} last", quote(text)),
         Witness::Plans(action) => plans(*action),
+        Witness::ExitsWithChanges => {
+            "grep -q '^Exit code: 2' last && grep -q '^No changes' last".to_owned()
+        }
         // These witnesses are visible only in state, not in a command's output.
         Witness::Refreshes | Witness::Remembers => "false".to_owned(),
         Witness::Skips(action, operation) => {

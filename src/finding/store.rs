@@ -16,7 +16,7 @@ use super::{
     ISSUE_FILE, Outcome, RECORD_FILE, Regression, Replay, Replayed, SCENARIO_FILE, Status, issue,
     misfiled,
 };
-use crate::engine::Identity;
+use crate::engine::{DEBUG_FILE, Identity};
 use crate::error::{Context, Error, Result, suggest};
 use crate::scenario::Scenario;
 use crate::{credentials, files, parsing};
@@ -191,10 +191,15 @@ impl Store {
             let starting = self.regressions.values().filter(|one| one.id.starts_with(id));
             starting.map(|one| self.follow(one)).unique_by(|one| &one.id).exactly_one().ok()
         };
-        self.regressions.get(id).map(|one| self.follow(one)).or_else(only).ok_or_else(|| {
-            let cure = suggest(id, self.regressions.keys().map(String::as_str));
-            Error::Input(format!("`{id}` is neither a file nor the id of one regression; {cure}"))
-        })
+        let head = || self.regressions.values().find(|one| one.merged.contains(id));
+        self.regressions.get(id).or_else(head).map(|one| self.follow(one)).or_else(only).ok_or_else(
+            || {
+                let cure = suggest(id, self.regressions.keys().map(String::as_str));
+                Error::Input(format!(
+                    "`{id}` is neither a file nor the id of one regression; {cure}"
+                ))
+            },
+        )
     }
 
     fn contents(&self, id: &str) -> Result<Contents> {
@@ -214,6 +219,12 @@ impl Store {
                 *content = credentials::hide(text).into();
             }
         }
+        let shipped = self.shipped.get(id).filter(|_| self.whole_folder(id).is_none());
+        if let Some(((text, old), new)) =
+            contents.get_mut(ISSUE_FILE).zip(shipped).zip(self.regressions.get(id))
+        {
+            issue::bring_up_to_date(text, old, new);
+        }
         contents.extend(self.regressions.get(id).map(|own| (RECORD_FILE, own.to_json().into())));
         Ok(contents)
     }
@@ -223,9 +234,14 @@ impl Store {
         Ok(Replay::of(scenario, Some(record)))
     }
 
-    /// The record with this very id, even if it has been merged into another, and its scenario.
+    /// The record with this very id, even if it has been merged into another.
+    pub(crate) fn record(&self, id: &str) -> Result<&Regression> {
+        self.regressions.get(id).map_or_else(|| self.get(id), Ok)
+    }
+
+    /// That record, and its scenario.
     pub(crate) fn witness(&self, id: &str) -> Result<(Regression, Scenario)> {
-        let record = self.regressions.get(id).map_or_else(|| self.get(id), Ok)?;
+        let record = self.record(id)?;
         let scenario = match (self.unfiled.get(id), self.whole_folder(id)) {
             (Some(unfiled), _) => unfiled.clone(),
             (None, Some(own)) => Scenario::load(own.join(SCENARIO_FILE))?,
@@ -281,7 +297,10 @@ impl Store {
         };
         self.reload(&found.id)?;
         if !self.own.contains(&found.id) && !self.shipped.contains_key(&found.id) {
-            folder::save(&folder, contents)?;
+            // A debug log is too large for a repository, and the script writes it again.
+            let mut contents = contents.clone();
+            contents.remove(DEBUG_FILE);
+            folder::save(&folder, &contents)?;
             return self.reload(&found.id);
         }
         drop(lock);
@@ -382,12 +401,8 @@ impl Store {
             return self.reload(id);
         }
         let mut contents = self.contents(id)?;
-        let is_retitled = regression.summary != stored.summary;
-        contents.retain(|name, _| *name == ISSUE_FILE && is_retitled);
-        if let Some(issue) = contents.get_mut(ISSUE_FILE) {
-            let heading = issue.iter().position(|byte| *byte == b'\n').unwrap_or_default();
-            issue.splice(..heading, issue::heading(&regression.summary).into_bytes());
-        }
+        contents.retain(|name, _| *name == ISSUE_FILE);
+        contents.values_mut().for_each(|text| issue::bring_up_to_date(text, stored, regression));
         contents.insert(RECORD_FILE, regression.to_json().into());
         folder::save(&folder, &contents)?;
         self.reload(id)

@@ -34,8 +34,10 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             if signal != has_changes {
                 let words = |changes| if changes { "changes" } else { "no changes" };
                 let symptom = Symptom::WrongExitCode.of([words(signal)]);
-                verdict
-                    .violate(run.violation("", symptom).seeing(words(has_changes), words(signal)));
+                let violation =
+                    run.violation("", symptom).seeing(words(has_changes), words(signal));
+                let witness = signal.then_some(super::Witness::ExitsWithChanges);
+                verdict.violate(super::Violation { witness, ..violation });
             }
         }
         // An apply without a binding plan (Pulumi) shows values that became known during the apply.

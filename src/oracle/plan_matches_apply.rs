@@ -55,7 +55,8 @@ fn check_planned_state(run: &StepRun<'_>, verdict: &mut Verdict) {
         let missing = held.difference(promised).map(|name| (name, Symptom::UnplannedInstance));
         for (name, symptom) in extra.chain(missing.filter(|_| run.applies_in_full())) {
             verdict.violate(
-                run.violation(name, symptom).seeing(format!("{held:?}"), format!("{promised:?}")),
+                run.violation(name, symptom)
+                    .seeing(held.iter().join(", "), promised.iter().join(", ")),
             );
         }
     }

@@ -172,14 +172,15 @@ impl Display for SymptomCode {
     }
 }
 
-/// A symptom with its parameters filled in: its code, and its wording.
-pub(crate) struct Worded(pub SymptomCode, pub String);
+/// A symptom with its parameters filled in: its code, its wording, and the parameters as worded.
+pub(crate) struct Worded(pub SymptomCode, pub String, pub Vec<String>);
 
 impl Symptom {
     pub(crate) fn of(self, parameters: impl IntoIterator<Item = impl Display>) -> Worded {
         let parameters = parameters.into_iter().map(|one| one.to_string()).collect_vec();
         let words = self.wording().split("{}").interleave(parameters.iter().map(String::as_str));
-        Worded(SymptomCode::new(<&str>::from(self), &parameters), words.collect())
+        let words = words.collect();
+        Worded(SymptomCode::new(<&str>::from(self), &parameters), words, parameters)
     }
 }
 

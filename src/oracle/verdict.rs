@@ -126,6 +126,8 @@ pub struct Violation {
     pub severity: Severity,
     /// The stable code of `symptom`, which fingerprints store and compare.
     pub(crate) code: SymptomCode,
+    /// The parameters of `code`, as `symptom` words them.
+    pub(crate) parameters: Vec<String>,
     /// It is probably a consequence of another violation, so any other is preferred to
     /// name the bug.
     pub(crate) is_consequence: bool,
@@ -168,6 +170,8 @@ pub(crate) enum Witness {
     /// The engine plans this action, but does not perform this operation of it.
     Skips(Action, Operation),
     Precedes([(String, Operation); 2]),
+    /// With `-detailed-exitcode`, a plan that says "No changes" exits 2.
+    ExitsWithChanges,
     /// A refresh changes the attribute in state.
     Refreshes,
     /// The attribute in state differs from what a fresh apply stores.
@@ -180,11 +184,19 @@ impl Violation {
     /// wording counts as a different bug.
     pub fn new(step: usize, resource: &str, symptom: impl Display) -> Self {
         let words = symptom.to_string();
-        Self::of(step, resource, Worded(SymptomCode::new(words.to_kebab_case(), &[""; 0]), words))
+        Self::of(
+            step,
+            resource,
+            Worded(SymptomCode::new(words.to_kebab_case(), &[""; 0]), words, Vec::new()),
+        )
     }
 
-    pub(super) fn of(step: usize, resource: &str, Worded(code, symptom): Worded) -> Self {
-        Self { step, resource: resource.to_owned(), symptom, code, ..Self::default() }
+    pub(super) fn of(
+        step: usize,
+        resource: &str,
+        Worded(code, symptom, parameters): Worded,
+    ) -> Self {
+        Self { step, resource: resource.to_owned(), symptom, code, parameters, ..Self::default() }
     }
 
     /// Whether both are about the same resource in the same step.

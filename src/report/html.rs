@@ -11,11 +11,7 @@ use crate::finding::Outcome;
 use crate::finding::story::StepSummary;
 
 pub(super) fn render(report: &Report) -> String {
-    let findings = report
-        .findings
-        .iter()
-        .sorted_by_key(|entry| (!entry.fails_run, entry.status))
-        .collect_vec();
+    let findings = report.findings.iter().sorted_by_key(|entry| !entry.fails_run).collect_vec();
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -54,7 +50,7 @@ pub(super) fn render(report: &Report) -> String {
 }
 
 fn badge(entry: &Entry) -> Markup {
-    html! { span.badge.(if entry.fails_run { "bad" } else { "warn" }) { (entry.label()) } }
+    html! { span.badge.(if entry.fails_run { "bad" } else { "warn" }) { (entry.label()) } " " span.faint { (entry.harm.to_string()) " harm" } }
 }
 
 fn grid(report: &Report, findings: &[&Entry]) -> Markup {
@@ -137,8 +133,11 @@ fn summary(entry: &Entry, index: usize, summary: &StepSummary) -> Markup {
                 @if let Some(failure) = &summary.failure { dt { "failure" } dd { code { (failure) } } }
                 @if index + 1 == entry.step {
                     dt.bad { "breaks" } dd { strong.bad { (entry.oracle) } @for other in &entry.also_violates { ", " (other) } ", at " code { (entry.place) } }
-                    dt { "expected" } dd { code { (entry.expected) } }
-                    dt { "actual" } dd { code { (entry.actual) } }
+                    @for (name, sentence) in ["expected", "actual"].into_iter().zip(entry.sentences()) {
+                        dt { (name) } dd { @for (text, is_code) in sentence.split('`').zip([false, true].into_iter().cycle()) {
+                            @if is_code { code { (text) } } @else { (text) }
+                        } }
+                    }
                 }
             }
         }

@@ -12,7 +12,7 @@ use crate::campaign::schedule::Shard;
 use crate::campaign::{ChangedLines, Loose};
 use crate::error::Error;
 use crate::finding::story::StepSummary;
-use crate::finding::{Outcome, Rate, Replayed, Status};
+use crate::finding::{Harm, Outcome, Rate, Replayed, Status};
 use crate::oracle::Severity;
 use crate::scenario::Scenario;
 use crate::target::Reach;
@@ -138,6 +138,8 @@ pub(crate) struct Entry {
     /// Whether a real object is lost, left behind or left wrong, or a secret is printed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_grave: bool,
+    #[serde(default)]
+    pub harm: Harm,
     /// The subject that it was first found on.
     pub subject: String,
     /// New if it is new on any subject.
@@ -174,6 +176,27 @@ pub(crate) struct Entry {
     pub place: String,
     pub expected: String,
     pub actual: String,
+    /// Both as sentences.
+    #[serde(default)]
+    pub in_words: Option<[String; 2]>,
+}
+
+impl Entry {
+    /// What should happen and what does.
+    pub(super) fn sentences(&self) -> [&str; 2] {
+        let values = [&self.expected, &self.actual];
+        self.in_words.as_ref().map_or(values, |both| both.each_ref()).map(String::as_str)
+    }
+}
+
+impl Report {
+    /// Puts the most harmful findings first.
+    pub(super) fn sort_findings(&mut self) {
+        let harm = |entry: &Entry| (entry.harm, entry.severity, !entry.is_grave);
+        self.findings.sort_by(|a, b| {
+            harm(a).cmp(&harm(b)).then(a.found_after_s.total_cmp(&b.found_after_s))
+        });
+    }
 }
 
 /// Coverage of pairs of features. A pair is possible if one subject supports both features.

@@ -38,6 +38,7 @@ pub(crate) fn merge(parts: &[(String, Report)]) -> Report {
             counted.push(part);
         }
         whole.add_findings(part, is_repeat);
+        whole.sort_findings();
     }
     whole.gaps.extend(missing_shards(parts));
     whole.complete = whole.gaps.is_empty();

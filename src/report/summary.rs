@@ -44,7 +44,9 @@ pub(super) fn details(entry: &Entry) -> Vec<String> {
             .into_iter()
             .flat_map(story::StepSummary::outcome),
     );
-    lines.extend([format!("expected {}", entry.expected), format!("actual   {}", entry.actual)]);
+    let [expected, actual] = entry.sentences();
+    lines.extend([format!("expected {expected}"), format!("actual   {actual}")]);
+    lines.push(format!("harm     {}", entry.harm));
     lines.push(format!(
         "breaks   {}",
         [&entry.oracle].into_iter().chain(&entry.also_violates).join(", ")

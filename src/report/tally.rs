@@ -13,7 +13,7 @@ use super::usage::Usage;
 use crate::campaign::schedule::Shard;
 use crate::campaign::{BehaviourChange, Judged, Outcomes};
 use crate::engine::Identity;
-use crate::finding::{Finding, Standing, Status, attribution, story};
+use crate::finding::{Finding, Harm, Standing, Status, attribution, story};
 use crate::oracle::{self, Oracle, Severity};
 use crate::scenario::Features;
 use crate::target::Subject;
@@ -96,10 +96,7 @@ impl Tally {
         };
         self.report.findings = written.map(judged).collect();
         self.groups.iter().for_each(|(id, head)| self.report.group(id, head));
-        self.report.findings.sort_by(|a, b| {
-            let harm = |entry: &Entry| (entry.severity, !entry.is_grave);
-            harm(a).cmp(&harm(b)).then(a.found_after_s.total_cmp(&b.found_after_s))
-        });
+        self.report.sort_findings();
         self.report.comparison.iter_mut().for_each(Comparison::grade_parity);
         self.coverage.write_into(&mut self.report);
         (self.report.usage, self.report.seconds) = (Usage::so_far(), seconds);
@@ -218,12 +215,14 @@ impl Tally {
             return;
         }
         let violation = &finding.violation;
+        let sentences = finding.sentences(&str::to_owned, &violation.path.to_string());
         let entry = Entry {
             id: standing.id.clone(),
             oracle: violation.oracle.to_owned(),
             also_violates: finding.also_violates(),
             severity: violation.severity,
             is_grave: violation.is_grave,
+            harm: standing.harm.unwrap_or(Harm::of(violation)),
             shows_on: [(subject.clone(), standing.status)].into(),
             subject,
             flags: finding.flags(),
@@ -239,6 +238,7 @@ impl Tally {
             place: violation.place(),
             expected: violation.expected.clone(),
             actual: violation.actual.clone(),
+            in_words: Some([sentences.expected, sentences.actual]),
             ..Entry::default()
         };
         self.findings.insert(standing.id.clone(), (entry, false));

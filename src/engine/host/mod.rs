@@ -106,3 +106,15 @@ impl Drop for Running {
         }
     }
 }
+
+/// The Go module and the version of the SDK that a subject's provider is built on. The bridge brings
+/// its own.
+pub(crate) fn sdk_module(subject: &super::Identity) -> Option<&'static str> {
+    let name = match subject.layer {
+        super::Layer::Sdkv2 => "terraform-plugin-sdk/v2 ",
+        super::Layer::Framework => "terraform-plugin-framework ",
+        super::Layer::Native => return None,
+    };
+    let mut lines = include_str!("../../../hosts/go.mod").lines().map(str::trim);
+    lines.find(|line| line.contains(name)).filter(|_| !subject.is_pulumi())
+}

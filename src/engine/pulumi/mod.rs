@@ -20,6 +20,7 @@ use super::launcher::Launcher;
 use super::provider::{Address, Provider, Source};
 use super::{Batch, Engine, Member, Tuning, Workspace, outcome};
 use crate::cloud::{INJECTED, NO_SUCH_OBJECT};
+use crate::engine::DEBUG_FILE;
 use crate::error::{Context, Result};
 use crate::files;
 use crate::plugin::pulumi::program::{Config, Program};
@@ -210,6 +211,7 @@ impl PulumiWorkspace {
             ("USER", "samestate"),
             ("GOGC", "800"),
         ];
+        env.extend(folder.join(DEBUG_FILE).exists().then_some(("PULUMI_DEBUG_GRPC", DEBUG_FILE)));
         env.extend(flags.update_plan.then_some(("PULUMI_EXPERIMENTAL", "true")));
         if skips_checks(batch) {
             // Otherwise the whole state is written twice for each resource.

@@ -24,6 +24,7 @@ use super::launcher::Launcher;
 use super::provider::{Address, Provider, Source};
 use super::{Batch, Engine, Family, Layer, Tuning, Workspace};
 use crate::cloud::Operation;
+use crate::engine::DEBUG_FILE;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::plugin::{self, type_name};
@@ -167,10 +168,12 @@ impl Workspace for TerraformWorkspace {
             .iter()
             .map(|member| session::writer(member, &self.launcher).config(&Default::default()));
         let env = [(name, value.as_str()), ("TF_CLI_ARGS", "-no-color")];
+        let debug = [("TF_LOG", "trace"), ("TF_LOG_PATH", DEBUG_FILE)];
         let process = self
             .launcher
             .process(folder, &env)
             .env(configs.flat_map(|config| config.env))
+            .env(debug.into_iter().filter(|_| folder.join(DEBUG_FILE).exists()))
             .args(args)
             .interrupted_by(batch.alarm())
             .killed_after(batch.hanging_writes());

@@ -122,7 +122,7 @@ fn check_failed_create(case: &Case<'_>, run: &StepRun<'_>, own: &Resource, verdi
     let mut managed =
         declared.filter(|one| run.layout.instance(one).is_some_and(Resource::is_managed));
     if let Some(lost) = managed.find(|needed| !is_stored(needed)) {
-        let stored = format!("{:?}", made.needs);
+        let stored = format!("[{}]", itertools::join(&made.needs, ", "));
         verdict.violate(violation(Symptom::HalfMadeLosesDependency).seeing(lost, stored));
     }
 }

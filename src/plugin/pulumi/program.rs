@@ -148,8 +148,8 @@ async fn run(request: wire::Run, source: Source) -> Result<(), Status> {
     let (mut running, source) = (JoinSet::new(), Arc::new(source));
     for config in &source.configs {
         let (config, source) = (Arc::clone(config), Arc::clone(&source));
-        let run =
-            Run { config, source, is_preview: request.is_preview, registered: BTreeMap::new() };
+        let (registered, urns) = Default::default();
+        let run = Run { config, source, is_preview: request.is_preview, registered, urns };
         running.spawn(run.finish(monitor.clone()));
     }
     let (outputs, errors): (Vec<_>, Vec<Status>) =
@@ -181,6 +181,7 @@ struct Run {
     source: Arc<Source>,
     is_preview: bool,
     registered: BTreeMap<String, Value>,
+    urns: BTreeMap<String, String>,
 }
 
 impl Run {
@@ -203,7 +204,7 @@ impl Run {
                 (&one.name, self.evaluate(&Value::Reference(Reference::to(&one.name, ID))))
             });
             let outputs = property::encode(&Value::map(ids));
-            let request = wire::Outputs { urn: config.names().urn(&module.name), outputs };
+            let request = wire::Outputs { urn: self.urn(&module.name), outputs };
             if self.registered.contains_key(&module.name) {
                 monitor.call::<()>(REGISTER_OUTPUTS, &request).await?;
             }
@@ -234,8 +235,10 @@ impl Run {
                 asked.spawn(async move { (name, outputs.await) });
             }
             let Some(answer) = asked.join_next().await else { return Ok(is_complete) };
-            let (name, outputs) = answer.map_err(|cause| Status::internal(cause.to_string()))?;
-            self.registered.extend(outputs?.map(|outputs| (name.clone(), outputs)));
+            let (name, answer) = answer.map_err(|cause| Status::internal(cause.to_string()))?;
+            let (urn, outputs) = answer?;
+            self.urns.extend((!urn.is_empty()).then(|| (name.clone(), urn)));
+            self.registered.extend(outputs.map(|outputs| (name.clone(), outputs)));
             answered.insert(name);
         }
     }
@@ -281,12 +284,16 @@ impl Run {
         })
     }
 
-    /// Registers or reads a resource.
+    fn urn(&self, name: &str) -> String {
+        self.urns.get(name).cloned().unwrap_or_else(|| self.config.names().urn(name))
+    }
+
+    /// Registers or reads a resource, and gives the URN of a registered one too.
     fn ask(
         &self,
         mut monitor: Client,
         own: &Resource,
-    ) -> impl Future<Output = Result<Outputs, Status>> + use<> {
+    ) -> impl Future<Output = Result<(String, Outputs), Status>> + use<> {
         let id_of = |name: &str| {
             let id = self.registered.get(name).and_then(|outputs| outputs.field(ID).as_str());
             id.unwrap_or(property::UNKNOWNS[0]).to_owned()
@@ -296,6 +303,7 @@ impl Run {
             is_bridged: self.source.is_bridged,
             callbacks: &self.source.callbacks,
             evaluate: &|value| self.evaluate(value),
+            urn_of: &|name| self.urn(name),
             id_of: &id_of,
         };
         let request = match own.role {
@@ -304,6 +312,7 @@ impl Run {
         };
         let block = block_of(&self.config.scenario.schemas_at(self.config.index), &own.kind);
         async move {
+            let mut urn = String::new();
             let (id, outputs, is_open) = match request {
                 Either::Left(request) => {
                     let got: wire::Got =
@@ -312,13 +321,14 @@ impl Run {
                 }
                 Either::Right(request) => {
                     let made = register(&mut monitor, &request).await?;
+                    urn = made.urn;
                     (made.id, made.outputs, made.result != wire::SUCCESS || made.is_unknown)
                 }
             };
             let mut values = bridged::from_pulumi(&block, &property::decode(&outputs));
             let has_id = !id.is_empty() && !property::UNKNOWNS.contains(&id.as_str());
             values.insert(ID, if has_id { Value::String(id) } else { Value::Null });
-            Ok((!is_open).then_some(values))
+            Ok((urn, (!is_open).then_some(values)))
         }
     }
 }

@@ -12,6 +12,8 @@ pub(super) struct Registrar<'a> {
     /// The address that answers callbacks.
     pub callbacks: &'a str,
     pub evaluate: &'a dyn Fn(&Value) -> Value,
+    /// The URN that the engine has answered with, which is the old one if it has skipped a rename.
+    pub urn_of: &'a dyn Fn(&str) -> String,
     /// The id that the engine has given a provider.
     pub id_of: &'a dyn Fn(&str) -> String,
 }
@@ -45,7 +47,7 @@ impl Registrar<'_> {
         let written =
             names.layout.block(&names.scenario.steps[names.index], &own.name).unwrap_or(own);
         let said = |is_on: bool| (is_on || own.overrides_parent).then_some(is_on);
-        let parent = names.urn(own.parent_or_module());
+        let parent = (self.urn_of)(own.parent_or_module());
         let (aliases, alias_urns) = self.aliases(own);
         wire::Register {
             token: names.token(&own.name),
@@ -62,7 +64,7 @@ impl Registrar<'_> {
             },
             dependencies: own
                 .awaited()
-                .map(|name| names.urn(name))
+                .map(|name| (self.urn_of)(name))
                 .collect::<std::collections::BTreeSet<_>>()
                 .into_iter()
                 .collect(),
@@ -72,7 +74,7 @@ impl Registrar<'_> {
                 .deleted_with
                 .iter()
                 .filter(|_| written.deleted_with.is_some())
-                .map(|name| names.urn(name))
+                .map(|name| (self.urn_of)(name))
                 .collect(),
             hooks: own.hooks.then(callbacks::all_hooks),
             accept_secrets: true,
@@ -114,7 +116,7 @@ impl Registrar<'_> {
     }
 
     fn provider_reference(&self, name: &str) -> String {
-        format!("{}::{}", self.names.urn(name), (self.id_of)(name))
+        format!("{}::{}", (self.urn_of)(name), (self.id_of)(name))
     }
 
     fn resource(&self, own: &Resource, common: wire::Register) -> wire::Register {
@@ -138,7 +140,7 @@ impl Registrar<'_> {
             secret_outputs: sensitive.map(|(name, _)| named(name)).collect(),
             import: if own.import { import_id(own) } else { String::new() },
             replace_on_changes: own.replace_on_changes.iter().map(named).collect(),
-            replace_with: own.replaced_with().map(|name| self.names.urn(name)).collect(),
+            replace_with: own.replaced_with().map(|name| (self.urn_of)(name)).collect(),
             trigger: trigger.map(|trigger| property::property(&self.sent(own, &trigger))),
             timeouts: own.timeouts.then(|| {
                 let [create, update, delete] = ["5m", "6m", "7m"].map(str::to_owned);
@@ -163,7 +165,7 @@ impl Registrar<'_> {
 
     fn sent(&self, own: &Resource, written: &Value) -> Value {
         let value = (self.evaluate)(written);
-        let mut sources = written.references().map(|to| self.names.urn(&to.resource)).peekable();
+        let mut sources = written.references().map(|to| (self.urn_of)(&to.resource)).peekable();
         if own.output_values && sources.peek().is_some() {
             property::output(&value, sources)
         } else {
@@ -188,7 +190,7 @@ impl Registrar<'_> {
         };
         // Without an entry for each property, every property would depend on every dependency.
         let sources = |(name, value): (&String, &Value)| {
-            let urns = value.references().map(|to| self.names.urn(&to.resource)).collect();
+            let urns = value.references().map(|to| (self.urn_of)(&to.resource)).collect();
             let path = bridged::path_to_pulumi(shape, &Path::attribute(name));
             (path.root().unwrap_or(name).to_owned(), wire::Urns { urns })
         };

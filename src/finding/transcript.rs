@@ -1,0 +1,92 @@
+//! Runs the very commands that a report prints, to quote what the engine says to them.
+
+use std::path::Path;
+
+use super::Finding;
+use super::repro::{self, Commands, Reproduction};
+use crate::engine::DEBUG_FILE;
+use crate::engine::terraform::hcl;
+use crate::error::Result;
+use crate::oracle::Symptom;
+use crate::scenario::Scenario;
+use crate::shell::command_line;
+use crate::trace::FailureKind;
+use crate::{credentials, files};
+
+/// Of a longer output, so many lines of its start and of its end are quoted.
+const FIRST_LINES: usize = 45;
+const LAST_LINES: usize = 25;
+
+pub(crate) struct Ran {
+    /// The engine's output, and then the calls that reached the cloud.
+    pub printed: String,
+    pub succeeded: bool,
+}
+
+/// Runs one engine command of a step (from 1) in a folder, beside the simulated provider.
+pub(crate) type RunCommand<'a> = &'a dyn Fn(&Scenario, usize, &Path, &[String]) -> Result<Ran>;
+
+/// The forms of the commands to try, the simplest first.
+pub(super) fn forms(finding: &Finding) -> Vec<Commands> {
+    let is_failure = finding.violation.code.is(Symptom::Failure) && !finding.subject.is_pulumi();
+    [Commands::Plain].into_iter().chain(is_failure.then_some(Commands::WithJson)).collect()
+}
+
+/// The reproduction with the simplest commands that fail, if the finding is a failure.
+pub(super) fn with_provider(finding: &Finding, run: RunCommand<'_>) -> Result<Reproduction> {
+    let mut tried = Vec::new();
+    let can_run = finding.binary.is_some() && !finding.violation.code.is_failure(FailureKind::Hang);
+    for form in forms(finding).into_iter().filter(|_| can_run) {
+        let mut reproduction = repro::with_provider(finding, form);
+        if !take_steps(finding, &mut reproduction, run)? {
+            return Ok(reproduction);
+        }
+        tried.push(reproduction);
+    }
+    Ok(tried.into_iter().next().unwrap_or_else(|| repro::with_provider(finding, Commands::Plain)))
+}
+
+/// Returns whether the commands of the violation's step succeed.
+fn take_steps(
+    finding: &Finding,
+    reproduction: &mut Reproduction,
+    run: RunCommand<'_>,
+) -> Result<bool> {
+    let (scratch, scenario) = (files::scratch()?, &finding.scenario);
+    let (folder, mut succeeded, mut printed) = (scratch.path(), true, String::new());
+    files::write(&folder.join(DEBUG_FILE), "")?;
+    if !finding.subject.is_pulumi() {
+        files::write(&folder.join("terraform.tf"), hcl::preamble(false, scenario.uses_fork()))?;
+    }
+    for (index, step) in reproduction.steps.iter().enumerate().take(finding.violation.step + 1) {
+        for (path, text) in step.files.iter().flatten() {
+            files::write(&folder.join(path), text)?;
+        }
+        (succeeded, printed) = (true, String::new());
+        for command in &step.commands {
+            let ran = run(scenario, index + 1, folder, command)?;
+            let engine = &finding.subject.engine;
+            printed += &format!("$ {engine} {}\n{}\n\n", command_line(command), ran.printed.trim());
+            succeeded &= ran.succeeded;
+        }
+    }
+    reproduction.keep(&printed, folder);
+    Ok(succeeded)
+}
+
+impl Reproduction {
+    /// Keeps what the violation's step has printed in `folder`, and the debug log that is there.
+    pub(super) fn keep(&mut self, printed: &str, folder: &Path) {
+        // Reports are shared in public, and a temporary folder's name is noise.
+        let public = |text: &str| credentials::hide(&text.replace(&*folder.to_string_lossy(), "."));
+        let printed = public(printed);
+        let mut lines: Vec<&str> = printed.trim().lines().map(str::trim_end).collect();
+        lines.dedup_by(|one, other| one.is_empty() && other.is_empty());
+        if lines.len() > FIRST_LINES + LAST_LINES + 1 {
+            lines.splice(FIRST_LINES..lines.len() - LAST_LINES, ["[...]"]);
+        }
+        self.printed = lines.join("\n");
+        let log = std::fs::read(folder.join(DEBUG_FILE)).unwrap_or_default();
+        self.debug_log = public(&String::from_utf8_lossy(&log));
+    }
+}
