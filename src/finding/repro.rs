@@ -46,6 +46,7 @@ pub(super) enum Commands {
 impl Commands {
     pub(super) fn rewrite(self, finding: &Finding, steps: &mut [Transcript]) {
         let Some(step) = steps.get_mut(finding.violation.step) else { return };
+        let is_failure = finding.violation.code.is(Symptom::Failure);
         let out = format!("-out={}", terraform::PLAN_FILE);
         let words = |text: &str| text.split(' ').map(str::to_owned).collect_vec();
         for mut command in std::mem::take(&mut step.commands) {
@@ -59,7 +60,7 @@ impl Commands {
                     ["show -json", "show"]
                         .map(|show| words(&format!("{show} {}", terraform::PLAN_FILE))),
                 );
-            } else if (applies || command[0] == "destroy") && self == Self::WithJson {
+            } else if (applies || command[0] == "destroy") && self == Self::WithJson && is_failure {
                 command.insert(1, "-json".to_owned());
             }
             step.commands.extend([command].into_iter().chain(shows));

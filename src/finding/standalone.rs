@@ -204,7 +204,9 @@ fn script(
     script += &prelude(finding);
     script += &repro::body(&steps, |index, command, may_fail| {
         match (index + 1 == steps.len(), witness) {
-            (true, Witness::Prints(_)) => format!("run {command}; cat out >>last"),
+            (true, Witness::Prints(_) | Witness::Succeeds | Witness::ValidateMisses) => {
+                format!("run {command}; cat out >>last")
+            }
             (true, Witness::ExitsWithChanges) => {
                 format!("run {command}; echo \"Exit code: $?\" | tee -a last; cat out >>last")
             }
@@ -272,7 +274,37 @@ pub(super) fn test(address: &dyn Fn(&str) -> String, name: &str, witness: &Witne
         };
         format!("^{}( \\(.*\\))?: {verb}", pattern(name))
     };
+    // An entry is found by its name alone, so one in a module cannot be told from its namesakes.
+    let entry_lacks = |text: &str| match name.contains(['.', '[']) {
+        true => "false".to_owned(),
+        false => format!(
+            "sed -n '/^      \"name\": \"{name}\",/,/^    }}/p' terraform.tfstate | tee entry &&\n  \
+             [ -s entry ] && ! grep -qF {} entry",
+            quote(text)
+        ),
+    };
     match witness {
+        Witness::Deletes(deleted, spared) => {
+            let deletes = |name| format!("grep -qE '{}' last", starts(name, Operation::Delete));
+            [deletes(deleted)]
+                .into_iter()
+                .chain(spared.iter().map(|name| format!("! {}", deletes(name))))
+                .join(" &&\n  ")
+        }
+        Witness::Succeeds => "! grep -q '^Error: ' last".to_owned(),
+        Witness::ValidateMisses => {
+            "grep -q 'The configuration is valid' last && grep -q '^Error: ' last".to_owned()
+        }
+        Witness::PlansOutput(output, value) => {
+            let after = serde_json::Value::from(without_unknowns(value));
+            let change =
+                format!(r#""{output}":{{"actions":["create"],"before":null,"after":{after},"#);
+            format!("grep -qF {} last", quote(&change))
+        }
+        Witness::StoresNoDependency(lost) => {
+            entry_lacks(&format!("\"{}\"", address(&crate::scenario::address::declared(lost))))
+        }
+        Witness::StoresNoFlag => entry_lacks(r#""create_before_destroy": true"#),
         Witness::Prints(text) => format!("grep -qF -- {} last", quote(text)),
         Witness::Plans(action) => plans(*action),
         Witness::ExitsWithChanges => {
@@ -291,4 +323,16 @@ pub(super) fn test(address: &dyn Fn(&str) -> String, name: &str, witness: &Witne
             )
         }
     }
+}
+
+/// A planned value as `show -json` has it: an unknown is left out of a map, and null in a list.
+fn without_unknowns(value: &Value) -> Value {
+    value.replace(&mut |part| match part {
+        Value::Unknown => Some(Value::Null),
+        Value::Map(entries) => {
+            let known = entries.iter().filter(|(_, one)| **one != Value::Unknown);
+            Some(Value::map(known.map(|(key, one)| (key, without_unknowns(one)))))
+        }
+        _ => None,
+    })
 }

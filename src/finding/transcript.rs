@@ -7,7 +7,7 @@ use super::repro::{self, Commands, Reproduction};
 use crate::engine::DEBUG_FILE;
 use crate::engine::terraform::hcl;
 use crate::error::Result;
-use crate::oracle::Symptom;
+use crate::oracle::{Symptom, Witness};
 use crate::scenario::Scenario;
 use crate::shell::command_line;
 use crate::trace::FailureKind;
@@ -16,6 +16,7 @@ use crate::{credentials, files};
 /// Of a longer output, so many lines of its start and of its end are quoted.
 const FIRST_LINES: usize = 45;
 const LAST_LINES: usize = 25;
+const MAX_LINE: usize = 600;
 
 pub(crate) struct Ran {
     /// The engine's output, and then the calls that reached the cloud.
@@ -28,6 +29,9 @@ pub(crate) type RunCommand<'a> = &'a dyn Fn(&Scenario, usize, &Path, &[String]) 
 
 /// The forms of the commands to try, the simplest first.
 pub(super) fn forms(finding: &Finding) -> Vec<Commands> {
+    if matches!(finding.violation.witness, Some(Witness::PlansOutput(..))) {
+        return vec![Commands::WithJson];
+    }
     let is_failure = finding.violation.code.is(Symptom::Failure) && !finding.subject.is_pulumi();
     [Commands::Plain].into_iter().chain(is_failure.then_some(Commands::WithJson)).collect()
 }
@@ -80,7 +84,11 @@ impl Reproduction {
         // Reports are shared in public, and a temporary folder's name is noise.
         let public = |text: &str| credentials::hide(&text.replace(&*folder.to_string_lossy(), "."));
         let printed = public(printed);
-        let mut lines: Vec<&str> = printed.trim().lines().map(str::trim_end).collect();
+        // `show -json` prints a whole plan on one line.
+        fn shortened(line: &str) -> &str {
+            line.char_indices().nth(MAX_LINE).map_or(line, |(end, _)| &line[..end]).trim_end()
+        }
+        let mut lines: Vec<&str> = printed.trim().lines().map(shortened).collect();
         lines.dedup_by(|one, other| one.is_empty() && other.is_empty());
         if lines.len() > FIRST_LINES + LAST_LINES + 1 {
             lines.splice(FIRST_LINES..lines.len() - LAST_LINES, ["[...]"]);

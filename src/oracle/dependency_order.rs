@@ -69,7 +69,9 @@ fn check_stored(run: &StepRun<'_>, verdict: &mut Verdict) {
             None => true,
         };
         if let Some(lost) = old.needs.difference(&new.needs).filter(stays).find(is_declared) {
-            let violation = run.violation(&old.name, Symptom::DependencyForgotten);
+            let violation = run
+                .violation(&old.name, Symptom::DependencyForgotten)
+                .shown_by(Witness::StoresNoDependency(lost.clone()));
             verdict.violate(violation.seeing(lost, format!("[{}]", new.needs.iter().join(", "))));
         }
         // These decide which dependents a delete-first replacement takes with it.
@@ -369,10 +371,12 @@ impl<'a> Order<'a> {
             let is_named = step.command.applies()
                 && step.targets.iter().any(|target| address::covers(target, needed));
             let violation = run.violation(name, Symptom::DependentSurvives);
-            let violation = violation.seeing(
-                format!("{needed} stays, or {name} goes first"),
-                format!("only {needed} is deleted"),
-            );
+            let violation = violation
+                .seeing(
+                    format!("{needed} stays, or {name} goes first"),
+                    format!("only {needed} is deleted"),
+                )
+                .shown_by(Witness::Deletes(needed.to_string(), Some(name.to_string())));
             let excuse = first_that_holds([
                 (is_named, Waiver::ApplyNamesDependency),
                 (is_released(needed), Waiver::DependencyWithdrawn),

@@ -154,7 +154,9 @@ impl Forms<'_> {
             own.error.is_none() && !(planned.admits(&known.value) && own.value == known.value)
         };
         let (form, planned, own) = planned.find(is_belied)?;
-        let violation = self.broken(Symptom::PlannedResultIsWrong, &[Form::Known, form]);
+        let mut violation = self.broken(Symptom::PlannedResultIsWrong, &[Form::Known, form]);
+        violation.witness = (planned.to_string() != known.value.to_string())
+            .then(|| Witness::PlansOutput(self.own.output(form), planned.clone()));
         // A list and a set are printed alike.
         let actual = match [planned, &own.value, &known.value].map(Value::to_string) {
             texts if texts.iter().all_equal() => "the same elements, in another type".to_owned(),

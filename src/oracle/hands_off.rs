@@ -47,8 +47,13 @@ fn check_bookkeeping(run: &StepRun<'_>, verdict: &mut Verdict) {
                 .violation(name, Symptom::BookkeepingWrites.of([task]))
                 .seeing(list(&[]), list(&done));
             // An update that the plan showed is first of all a wrong diff of values.
-            let violation =
-                Violation { is_consequence: run.action(name) == Action::Update, ..violation };
+            let violation = Violation {
+                is_consequence: run.action(name) == Action::Update,
+                witness: done
+                    .contains(&Operation::Delete)
+                    .then(|| super::Witness::Deletes(name.to_string(), None)),
+                ..violation
+            };
             verdict.violate_unless(is_called_for.then_some(Waiver::ConfigCallsForWrite), violation);
         }
     }
@@ -100,6 +105,8 @@ fn check_destroy(run: &StepRun<'_>, verdict: &mut Verdict) {
             .grave_if(call.operation == Operation::Delete);
         verdict.violate(Violation {
             severity,
+            witness: (call.operation == Operation::Delete)
+                .then(|| super::Witness::Deletes(violation.resource.clone(), None)),
             ..violation.seeing("no such call", format!("{} {}", call.operation, call.id))
         });
     }

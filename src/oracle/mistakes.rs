@@ -54,7 +54,9 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
         {
             let violation =
                 run.violation(&mistake.block, Symptom::ValidateAccepts.of([mistake.place]));
-            verdict.violate(violation.seeing(error.text(), "success").minor());
+            verdict.violate(
+                violation.seeing(error.text(), "success").minor().shown_by(Witness::ValidateMisses),
+            );
         }
         if !mistake.must_be_refused(run.step) {
             continue;
@@ -67,9 +69,11 @@ fn check(case: &Case<'_>, verdict: &mut Verdict) {
             && mistake.place != Place::ChangedVariable;
         let write = run.record.calls.iter().find(|call| call.operation.is_write());
         match (&said.failure, write) {
-            (None, _) => {
-                verdict.violate(broken(Symptom::MistakeIsAccepted).seeing("an error", "success"))
-            }
+            (None, _) => verdict.violate(
+                broken(Symptom::MistakeIsAccepted)
+                    .seeing("an error", "success")
+                    .shown_by(Witness::Succeeds),
+            ),
             (_, Some(write)) => {
                 let actual = format!("{} {}", write.operation, write.id);
                 verdict.violate(broken(Symptom::WritesDespiteMistake).seeing("no write", actual));

@@ -172,6 +172,18 @@ pub(crate) enum Witness {
     Precedes([(String, Operation); 2]),
     /// With `-detailed-exitcode`, a plan that says "No changes" exits 2.
     ExitsWithChanges,
+    /// The engine deletes the first of these resources, and not the second, if there is one.
+    Deletes(String, Option<String>),
+    /// No command of the step reports an error.
+    Succeeds,
+    /// `validate` finds nothing, and the next command reports an error.
+    ValidateMisses,
+    /// The saved plan has this value for this output.
+    PlansOutput(String, Value),
+    /// The resource's entry in the state file lacks this dependency.
+    StoresNoDependency(String),
+    /// The resource's entry in the state file lacks `create_before_destroy`.
+    StoresNoFlag,
     /// A refresh changes the attribute in state.
     Refreshes,
     /// The attribute in state differs from what a fresh apply stores.

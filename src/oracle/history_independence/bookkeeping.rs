@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::oracle::{Case, StepRun, Symptom, Verdict, Violation};
+use crate::oracle::{Case, StepRun, Symptom, Verdict, Violation, Witness};
 use crate::scenario::{Resource, Role, address};
 use crate::trace::{Evidence, Instance, ServedBy};
 
@@ -95,10 +95,12 @@ pub(super) fn check_reads(run: &StepRun<'_>, verdict: &mut Verdict) {
 }
 
 fn lost_flag(run: &StepRun<'_>, name: &str) -> Violation {
-    run.violation(name, Symptom::StateLosesFlag).seeing(true, false)
+    run.violation(name, Symptom::StateLosesFlag).seeing(true, false).shown_by(Witness::StoresNoFlag)
 }
 
 fn lost_dependency(run: &StepRun<'_>, held: &Instance, lost: &str) -> Violation {
     let stored = format!("[{}]", held.needs.iter().join(", "));
-    run.violation(&held.name, Symptom::StateLosesDependency).seeing(lost, stored)
+    run.violation(&held.name, Symptom::StateLosesDependency)
+        .seeing(lost, stored)
+        .shown_by(Witness::StoresNoDependency(lost.to_owned()))
 }

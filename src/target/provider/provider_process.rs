@@ -36,6 +36,10 @@ const STOP_LIMIT: Duration = Duration::from_secs(15);
 static IS_IN_THE_WAY: LazyLock<regex::Regex> =
     LazyLock::new(|| crate::regex("(?i)already|exists|duplicate|conflict|in ?use|taken"));
 
+/// An error that quotes an HTTP status of success: the provider could not read the answer.
+static SERVER_ACCEPTS: LazyLock<regex::Regex> =
+    LazyLock::new(|| crate::regex(r"(?i)status ?code[:=]? ?20\d\b"));
+
 pub(super) struct ProviderProcess {
     pub provider: Arc<RealProvider>,
     pub plugins: Plugins,
@@ -207,6 +211,7 @@ impl ProviderProcess {
         };
         let is_refused = !complaints.is_empty()
             && decoded::<wire::Applied>(&response)?.state.is_null()
+            && !complaints.iter().any(|one| SERVER_ACCEPTS.is_match(&one.text))
             && self.stopped.get().is_none();
         for (key, entry) in self.entries(|entry| is_refused && is_first(entry)) {
             self.journal()?.set(key, Some(Entry { certainty: Certainty::Refused, ..entry }))?;
@@ -240,7 +245,12 @@ impl ProviderProcess {
         };
         // An update can rename an object, so it is journalled beforehand just as a create is.
         let planned = Object { state: request.planned.msgpack.clone(), ..Object::default() };
-        let doubt = (!request.planned.is_null()).then(|| entry(Certainty::Asked, planned.clone()));
+        let markers = self.provider.markers(about.kind, about.build)?;
+        let mut identifying = markers.names.iter().chain(&markers.parents);
+        let is_another =
+            old.is_none() || identifying.any(|name| prior.field(name) != wanted.field(name));
+        let doubt = (!request.planned.is_null() && is_another)
+            .then(|| entry(Certainty::Asked, planned.clone()));
         let doubt = doubt.map(|asked| self.journal()?.add(asked)).transpose()?;
 
         let may_go_on = || match self.stopped.get() {
@@ -256,9 +266,12 @@ impl ProviderProcess {
             .then(|| entry(Certainty::Made, Object { state: state.msgpack, private, identity }));
         // A write that was cut short may have done more than its answer says.
         let is_stopped = self.stopped.get().is_some();
-        let failed = entry(if is_stopped { Certainty::Asked } else { Certainty::Refused }, planned);
+        let complaints = Method::Apply.complaints(&response);
+        let is_unclear =
+            is_stopped || complaints.iter().any(|one| SERVER_ACCEPTS.is_match(&one.text));
+        let failed = entry(if is_unclear { Certainty::Asked } else { Certainty::Refused }, planned);
         let mut journal = self.journal()?;
-        match (old, doubt, Method::Apply.complaints(&response).is_empty()) {
+        match (old, doubt, complaints.is_empty()) {
             (None, Some(doubt), _) if made.is_some() => journal.set(doubt, made)?,
             (_, Some(doubt), false) => journal.set(doubt, Some(failed))?,
             (Some(old), doubt, true) => {

@@ -106,7 +106,7 @@ impl ProviderProcess {
                 let reason = match outcomes.get(&entry.owner) {
                     Some(Err(error)) => error.to_string(),
                     Some(Ok(stuck)) if stuck.contains_key(key) => stuck[key].clone(),
-                    _ => "a write got no answer, and we cannot find its object".to_owned(),
+                    _ => "a write got no clear answer, and we cannot find its object".to_owned(),
                 };
                 self.note_leftover(entry, &reason);
             }
@@ -170,9 +170,10 @@ impl ProviderProcess {
                 for _ in 0..MAX_COPIES {
                     let Found::Object(object) = &found else { break };
                     delete(object)?;
-                    found = match is_named {
-                        true => Found::Nothing,
-                        false => direct.look_up(entry)?,
+                    // The way that has found one would find another.
+                    found = match (!is_named).then(|| direct.look_up(entry)).transpose()? {
+                        Some(copy @ Found::Object(_)) => copy,
+                        _ => Found::Nothing,
                     };
                 }
                 if !matches!(found, Found::Nothing) {

@@ -103,6 +103,11 @@ impl Direct<'_> {
         let Some(read) = attempt(self.read_data(&source.block, &Value::map(arguments)))? else {
             return Ok(None);
         };
+        // A data source may ignore the key that it was given, and read another object.
+        let [its_arn, own_arn] = [&read, held].map(|values| values.field("arn").as_str());
+        if its_arn.zip(own_arn).is_some_and(|(its, own)| !its.is_empty() && its != own) {
+            return Ok(None);
+        }
         let is_shared = |name: &&String| {
             let kinds = own.fields.get(*name).zip(source.fields.get(*name));
             kinds.is_some_and(|(a, b)| a.kind == b.kind && a.kind.inner_fields().is_none())
