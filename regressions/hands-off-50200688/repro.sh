@@ -1,7 +1,7 @@
 #!/bin/sh
-# a move writes to the object (count, module, move, repeated-module, resize)
+# A move writes to the object, given a moved block, a module with count or for_each and a module
 # Found on tofu@1.11.5. Needs samestate, on PATH or in $SAMESTATE, as the provider.
-# Usage: repro.sh ENGINE
+# Usage: repro.sh ENGINE. DEBUG_LOG may give the full path of a debug log to write.
 # Exits 1 if the bug shows, 0 if it does not, and 125 if the set-up fails.
 set -u
 give_up() { printf 'set-up failed: %s\n' "$1" >&2; exit 125; }
@@ -16,6 +16,7 @@ work=$(mktemp -d) || give_up 'no temporary folder'
 trap 'rm -rf "$work"' EXIT
 trap 'exit 125' INT TERM
 cd "$work" || give_up 'no temporary folder'
+[ -z "${DEBUG_LOG:-}" ] || { : >"$DEBUG_LOG" && ln -s "$DEBUG_LOG" debug.log; }
 set -- --engine "$engine" 
 cat >scenario.json <<'END_OF_FILE'
 {
@@ -143,7 +144,7 @@ cat >regression.json <<'END_OF_FILE'
 {
   "format": 3,
   "id": "hands-off-50200688",
-  "summary": "a move writes to the object (count, module, move, repeated-module, resize)",
+  "summary": "A move writes to the object, given a moved block, a module with count or for_each and a module",
   "severity": "major",
   "reproduces": {
     "failures": 5,

@@ -1,7 +1,7 @@
 #!/bin/sh
 # random_id.prefix: an import plans a change
 # Found on tofu@1.11.5 hashicorp/random@3.9.0. It makes real objects, and destroys them. PROVIDER may name the provider's binary, and PROVIDER_TF a file with its block.
-# Usage: repro.sh ENGINE
+# Usage: repro.sh ENGINE. DEBUG_LOG may give the full path of a debug log to write.
 # Exits 1 if the bug shows, 0 if it does not, and 125 if the set-up fails.
 set -u
 give_up() { printf 'set-up failed: %s\n' "$1" >&2; exit 125; }
@@ -10,15 +10,20 @@ locate() {
   case $found in /*) printf '%s' "$found" ;; *) printf '%s' "$PWD/$found" ;; esac
 }
 [ $# -eq 1 ] || give_up 'usage: repro.sh ENGINE'
+case $1 in
+  */*) ;;
+  *@*) set -- "$("${SAMESTATE:-samestate}" engines "$1" || echo "$1")" ;;
+esac
 engine=$(locate "$1") || exit 125
 provider=${PROVIDER:-}
 [ -n "$provider" ] || provider=$("${SAMESTATE:-samestate}" engines --provider hashicorp/random@3.9.0 2>/dev/null)
-[ -z "$provider" ] || provider=$(locate "$provider") || exit 125
+[ -z "$provider" ] || provider=$(locate "$provider") || give_up 'name the provider in PROVIDER'
 block=$([ -z "${PROVIDER_TF:-}" ] || cat "$PROVIDER_TF") || give_up 'cannot read PROVIDER_TF'
 work=$(mktemp -d) || give_up 'no temporary folder'
 trap 'rm -rf "$work"' EXIT
 trap 'exit 125' INT TERM
 cd "$work" || give_up 'no temporary folder'
+[ -z "${DEBUG_LOG:-}" ] || { : >"$DEBUG_LOG" && ln -s "$DEBUG_LOG" debug.log; }
 # Your own settings for the engine could change the verdict.
 for name in $(env | sed -n 's/^\(TF_[A-Za-z0-9_]*\)=.*/\1/p'); do
   case $name in TF_CLI_CONFIG_FILE | TF_PLUGIN_CACHE_DIR | TF_TOKEN_*) ;; *) unset "$name" ;; esac
@@ -34,6 +39,7 @@ run() {
 mkdir check && echo 'output "a" { value = 1 }' >check/main.tf
 (cd check && "$engine" apply -auto-approve && [ -s terraform.tfstate ]) >out 2>&1 ||
   { cat out; give_up 'the engine cannot apply a trivial config'; }
+[ ! -e debug.log ] || export TF_LOG=trace TF_LOG_PATH="$PWD/debug.log"
 printf '%s\n' "$block" >provider.tf
 cat >terraform.tf <<'END_OF_FILE'
 terraform {
@@ -58,7 +64,7 @@ resource "random_id" "a" {
   prefix      = "eA=="
 }
 END_OF_FILE
-run apply -auto-approve || give_up 'step 1'
+run apply -auto-approve || give_up 'step 1; if the provider needs a block, name its file in PROVIDER_TF'
 
 # Step 2
 cat >main.tf <<'END_OF_FILE'

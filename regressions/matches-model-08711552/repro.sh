@@ -1,7 +1,7 @@
 #!/bin/sh
-# it plans a replacement in place of an update (default, force-new, set-block, single-block)
+# A resource gets a replacement in place of an update, given a default, a set block and an attribute that forces replacement
 # Found on pulumi@3.246.0 sdkv2 bridge@3.133.0. Needs samestate, on PATH or in $SAMESTATE, as the provider.
-# Usage: repro.sh ENGINE
+# Usage: repro.sh ENGINE. DEBUG_LOG may give the full path of a debug log to write.
 # Exits 1 if the bug shows, 0 if it does not, and 125 if the set-up fails.
 set -u
 give_up() { printf 'set-up failed: %s\n' "$1" >&2; exit 125; }
@@ -16,6 +16,7 @@ work=$(mktemp -d) || give_up 'no temporary folder'
 trap 'rm -rf "$work"' EXIT
 trap 'exit 125' INT TERM
 cd "$work" || give_up 'no temporary folder'
+[ -z "${DEBUG_LOG:-}" ] || { : >"$DEBUG_LOG" && ln -s "$DEBUG_LOG" debug.log; }
 set -- --engine "$engine" --layer sdkv2 --bridge 3.133.0
 cat >scenario.json <<'END_OF_FILE'
 {
@@ -69,7 +70,8 @@ cat >scenario.json <<'END_OF_FILE'
                 "rule": {}
               }
             ]
-          }
+          },
+          "create_before_destroy": true
         }
       ]
     },
@@ -87,7 +89,8 @@ cat >scenario.json <<'END_OF_FILE'
                 "rule": {}
               }
             ]
-          }
+          },
+          "create_before_destroy": true
         }
       ]
     }
@@ -99,12 +102,12 @@ END_OF_FILE
 cat >program.yaml <<'END_OF_FILE'
 resources:
   a:
-    type: sim:index:sim_thing
+    type: "sim:index:sim_thing"
     properties:
-      label: "a"
-      rule: [{"key":"r","rule":{}}]
-    options:
-      deleteBeforeReplace: true
+      label: a
+      rule:
+        - key: r
+          rule: {}
 END_OF_FILE
 "$samestate" provide "$@" --step 1 scenario.json -- up --yes --skip-preview --refresh || give_up 'step 1'
 
@@ -112,18 +115,60 @@ END_OF_FILE
 cat >program.yaml <<'END_OF_FILE'
 resources:
   a:
-    type: sim:index:sim_thing
+    type: "sim:index:sim_thing"
     properties:
-      label: "a"
-      owner: "z"
-      rule: [{"key":"r","rule":{}}]
-    options:
-      deleteBeforeReplace: true
+      label: a
+      owner: z
+      rule:
+        - key: r
+          rule: {}
 END_OF_FILE
 "$samestate" provide "$@" --step 2 scenario.json -- up --yes --skip-preview --refresh
+cat >regression.json <<'END_OF_FILE'
+{
+  "format": 3,
+  "id": "matches-model-8c0fb5e8",
+  "summary": "A resource gets a replacement in place of an update, given a default, a set block and an attribute that forces replacement",
+  "severity": "major",
+  "reproduces": {
+    "failures": 5,
+    "runs": 5
+  },
+  "fingerprints": [
+    {
+      "oracle": "matches-model",
+      "symptom": {
+        "code": "plans-instead",
+        "parameters": [
+          "replacement",
+          "update"
+        ]
+      },
+      "features": [
+        "create-before-destroy",
+        "default",
+        "force-new",
+        "set-block",
+        "single-block"
+      ]
+    }
+  ],
+  "sightings": [
+    {
+      "status": "new",
+      "subject": {
+        "engine": "pulumi",
+        "version": "3.246.0",
+        "layer": "sdkv2",
+        "bridge": "3.133.0"
+      }
+    }
+  ]
+}
+END_OF_FILE
 
 # The verdict takes the cloud's ledger, so the oracle gives it.
-"$samestate" replay "$@" --bisect --oracle matches-model --out out scenario.json
+"$samestate" replay --bisect --oracle matches-model "$@" --out out scenario.json
 case $? in
   0) printf '%s\n' 'OK: the bug did not show.' ;;
   1) printf '%s\n' 'BUG: it plans a replacement in place of an update (step 2, a).'; exit 1 ;;

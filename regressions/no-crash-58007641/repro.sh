@@ -1,7 +1,7 @@
 #!/bin/sh
-# error: Cycle (create-before-destroy, deletion, depends-on, exclude, fail-after, fail-before, module, reference, remove-resource, replace)
+# A command fails with "Cycle", given a write that fails halfway, a failed write and -exclude
 # Found on tofu@1.11.5. Needs samestate, on PATH or in $SAMESTATE, as the provider.
-# Usage: repro.sh ENGINE
+# Usage: repro.sh ENGINE. DEBUG_LOG may give the full path of a debug log to write.
 # Exits 1 if the bug shows, 0 if it does not, and 125 if the set-up fails.
 set -u
 give_up() { printf 'set-up failed: %s\n' "$1" >&2; exit 125; }
@@ -16,6 +16,7 @@ work=$(mktemp -d) || give_up 'no temporary folder'
 trap 'rm -rf "$work"' EXIT
 trap 'exit 125' INT TERM
 cd "$work" || give_up 'no temporary folder'
+[ -z "${DEBUG_LOG:-}" ] || { : >"$DEBUG_LOG" && ln -s "$DEBUG_LOG" debug.log; }
 set -- --engine "$engine" 
 cat >scenario.json <<'END_OF_FILE'
 {
@@ -254,7 +255,7 @@ cat >regression.json <<'END_OF_FILE'
 {
   "format": 3,
   "id": "no-crash-58007641",
-  "summary": "error: Cycle (create-before-destroy, deletion, depends-on, exclude, fail-after, fail-before, module, reference, remove-resource, replace)",
+  "summary": "A command fails with \"Cycle\", given a write that fails halfway, a failed write and -exclude",
   "severity": "major",
   "reproduces": {
     "failures": 5,

@@ -1,7 +1,7 @@
 #!/bin/sh
-# after a failure, an apply leaves an instance with no object (fail-before)
+# After a failure, an apply leaves an instance with no object, given a failed write and --replace
 # Found on pulumi@3.116.1. Needs samestate, on PATH or in $SAMESTATE, as the provider.
-# Usage: repro.sh ENGINE
+# Usage: repro.sh ENGINE. DEBUG_LOG may give the full path of a debug log to write.
 # Exits 1 if the bug shows, 0 if it does not, and 125 if the set-up fails.
 set -u
 give_up() { printf 'set-up failed: %s\n' "$1" >&2; exit 125; }
@@ -16,6 +16,7 @@ work=$(mktemp -d) || give_up 'no temporary folder'
 trap 'rm -rf "$work"' EXIT
 trap 'exit 125' INT TERM
 cd "$work" || give_up 'no temporary folder'
+[ -z "${DEBUG_LOG:-}" ] || { : >"$DEBUG_LOG" && ln -s "$DEBUG_LOG" debug.log; }
 set -- --engine "$engine" 
 cat >scenario.json <<'END_OF_FILE'
 {
@@ -70,9 +71,9 @@ END_OF_FILE
 cat >program.yaml <<'END_OF_FILE'
 resources:
   a:
-    type: sim:index:sim_thing
+    type: "sim:index:sim_thing"
     properties:
-      label: "a"
+      label: a
     options:
       deleteBeforeReplace: true
 END_OF_FILE
@@ -84,9 +85,42 @@ END_OF_FILE
 
 # Step 3
 "$samestate" provide "$@" --step 3 scenario.json -- up --yes --skip-preview --refresh
+cat >regression.json <<'END_OF_FILE'
+{
+  "format": 3,
+  "id": "recovery-e77d9657",
+  "summary": "After a failure, an apply leaves an instance with no object, given a failed write and --replace",
+  "severity": "major",
+  "reproduces": {
+    "failures": 5,
+    "runs": 5
+  },
+  "fingerprints": [
+    {
+      "oracle": "recovery",
+      "symptom": {
+        "code": "stays-absent"
+      },
+      "features": [
+        "fail-before",
+        "replace"
+      ]
+    }
+  ],
+  "sightings": [
+    {
+      "status": "new",
+      "subject": {
+        "engine": "pulumi",
+        "version": "3.116.1"
+      }
+    }
+  ]
+}
+END_OF_FILE
 
 # The verdict takes the cloud's ledger, so the oracle gives it.
-"$samestate" replay "$@" --bisect --oracle recovery --out out scenario.json
+"$samestate" replay --bisect --oracle recovery "$@" --out out scenario.json
 case $? in
   0) printf '%s\n' 'OK: the bug did not show.' ;;
   1) printf '%s\n' 'BUG: after a failure, an apply leaves an instance with no object (step 3, a).'; exit 1 ;;

@@ -220,7 +220,7 @@ impl<'a> Campaign<'a> {
         if *id == standing.id {
             return self.announce(&standing, &finding, &files);
         }
-        is_first.then(|| self.publish_stored(&standing, &finding)).transpose()?;
+        // A merged record has a folder of its own, and no row in the report.
         let variant = Event::Variant { of: &standing.id, id, finding: &finding, files: &files };
         self.listener.notify(variant)
     }

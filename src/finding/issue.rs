@@ -13,6 +13,7 @@ use crate::engine::terraform::hcl::Writer;
 use crate::engine::{self, DEBUG_FILE, Identity, Layer};
 use crate::markdown::{code, escaped, fenced};
 use crate::oracle;
+use crate::plugin::type_name;
 use crate::shell::command_line;
 use crate::trace::Failure;
 
@@ -119,7 +120,14 @@ impl Issue<'_> {
             false => name.to_owned(),
         };
         let path = translation.map_or(shown.violation.path.clone(), |_| standalone::path(shown));
-        shown.sentences(&address, &path.to_string())
+        let mut sentences = shown.sentences(&address, &path.to_string());
+        // An error that is quoted from the search has the simulated types.
+        for kind in shown.scenario.schemas.keys().filter(|_| translation.is_some()) {
+            for text in [&mut sentences.expected, &mut sentences.actual] {
+                *text = text.replace(&type_name("", kind), standalone::KIND);
+            }
+        }
+        sentences
     }
 
     /// What the engine prints, or else what the search saw of the step.
@@ -184,6 +192,10 @@ impl Issue<'_> {
 
     fn debug_output(&self) -> String {
         let subject = &self.finding.subject;
+        if subject.provider.is_some() && !subject.is_pulumi() {
+            return "Take the steps below with `TF_LOG=trace TF_LOG_PATH=debug.log`. Check that file for \
+                    secrets, and attach it.\n\n".to_owned();
+        }
         let setting = if subject.is_pulumi() { "PULUMI_DEBUG_GRPC" } else { "TF_LOG=trace" };
         let command = format!("DEBUG_LOG=$PWD/{DEBUG_FILE} sh repro.sh {}", subject.engine);
         format!(

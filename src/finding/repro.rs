@@ -12,7 +12,8 @@ use crate::engine::terraform::{evaluation, language as terraform};
 use crate::markdown::fenced;
 use crate::oracle::Symptom;
 use crate::plugin::pulumi::Names;
-use crate::scenario::{Layout, Scenario, Step};
+use crate::plugin::type_name;
+use crate::scenario::{Layout, Scenario, Schema, Step};
 use crate::shell::{command_line, quote};
 use crate::trace::{Evaluation, Observation};
 
@@ -326,16 +327,20 @@ pub(super) fn with_provider(finding: &Finding, commands: Commands) -> Reproducti
     script += &write_file(RECORD_FILE, &Regression::of(finding).to_json());
     script += "\n# The verdict takes the cloud's ledger, so the oracle gives it.\n";
     script += &replay_verdict(finding, &format!(r#"{peer}"$@" --out out {SCENARIO_FILE}"#));
-    let preface = format!(
-        "The provider `sim` is a test provider whose API is simulated in memory. Every resource has a \
-         computed `id`, and a `label` that names its object: `a@1` is the id of the first object with \
-         the label `a`. Output lines that start with `cloud:` are the calls that reach that API. Its \
-         other attributes are optional unless it says otherwise:\n\n{}",
-        fenced(
-            "text",
-            &story::schemas(&scenario.schemas).iter().map(|line| format!("sim_{line}")).join("\n")
-        )
-    );
+    let mut preface = "The provider `sim` is a test provider whose API, \"the cloud\", is simulated in memory. \
+         Output lines that start with `cloud:` are the calls that reach it. Every resource has a `label`, \
+         and a computed `id`: `a@1` is the first object made with the label `a`, and `a@0` one that was \
+         there before.\n\n"
+        .to_owned();
+    if scenario.schemas.values().any(|schema| *schema != Schema::default()) {
+        let types =
+            story::schemas(&scenario.schemas).iter().map(|line| type_name("", line)).join("\n");
+        let _ = write!(
+            preface,
+            "Its other attributes are optional, unless it says otherwise:\n\n{}",
+            fenced("text", &types)
+        );
+    }
     let needs = "samestate, which serves the provider";
     Reproduction { script, steps, needs, prefix: Some(""), preface, ..Reproduction::default() }
 }

@@ -15,7 +15,7 @@ pub(super) fn go(schemas: &Schemas, layer: Layer) -> Option<String> {
         };
         Some(format!("// sim_{kind}, besides id and label\n{code}"))
     });
-    Some(each.collect::<Option<Vec<_>>>()?.join("\n\n"))
+    Some(each.collect::<Option<Vec<_>>>()?.join("\n\n")).filter(|code| !code.is_empty())
 }
 
 /// A composite literal with one field on each line.

@@ -22,7 +22,7 @@ use crate::process::{Ending, Process};
 use crate::shell::quote;
 use crate::trace::Action;
 
-const KIND: &str = "terraform_data";
+pub(super) const KIND: &str = "terraform_data";
 
 /// Translates the finding to `terraform_data`, runs the script, and returns it if the bug still
 /// shows.
@@ -278,8 +278,9 @@ pub(super) fn test(address: &dyn Fn(&str) -> String, name: &str, witness: &Witne
     let entry_lacks = |text: &str| match name.contains(['.', '[']) {
         true => "false".to_owned(),
         false => format!(
-            "sed -n '/^      \"name\": \"{name}\",/,/^    }}/p' terraform.tfstate | tee entry &&\n  \
-             [ -s entry ] && ! grep -qF {} entry",
+            "tr -d ' \\n' <terraform.tfstate | awk '{{ gsub(/\"mode\":/, \"\\n\") }} 1' |\n  \
+             grep -F '\"name\":\"{name}\",' >entry && printf '\\nIn terraform.tfstate: %s\\n' \"$(cat entry)\" &&\n  \
+             ! grep -qF {} entry",
             quote(text)
         ),
     };
@@ -304,7 +305,7 @@ pub(super) fn test(address: &dyn Fn(&str) -> String, name: &str, witness: &Witne
         Witness::StoresNoDependency(lost) => {
             entry_lacks(&format!("\"{}\"", address(&crate::scenario::address::declared(lost))))
         }
-        Witness::StoresNoFlag => entry_lacks(r#""create_before_destroy": true"#),
+        Witness::StoresNoFlag => entry_lacks(r#""create_before_destroy":true"#),
         Witness::Prints(text) => format!("grep -qF -- {} last", quote(text)),
         Witness::Plans(action) => plans(*action),
         Witness::ExitsWithChanges => {

@@ -125,7 +125,7 @@ pub(crate) fn events(scenario: &Scenario, index: usize) -> Vec<String> {
     let step = &scenario.steps[index];
     let upgrade = |(name, schema): (&String, &crate::scenario::Schema)| {
         format!(
-            "the provider changes {name} (version {}) to {}",
+            "the provider is upgraded, so that {name} has schema version {} and the attributes {}",
             schema.version,
             fields(&schema.attributes)
         )

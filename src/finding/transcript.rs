@@ -1,6 +1,9 @@
 //! Runs the very commands that a report prints, to quote what the engine says to them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::Finding;
 use super::repro::{self, Commands, Reproduction};
@@ -81,8 +84,17 @@ fn take_steps(
 impl Reproduction {
     /// Keeps what the violation's step has printed in `folder`, and the debug log that is there.
     pub(super) fn keep(&mut self, printed: &str, folder: &Path) {
-        // Reports are shared in public, and a temporary folder's name is noise.
-        let public = |text: &str| credentials::hide(&text.replace(&*folder.to_string_lossy(), "."));
+        // Reports are shared in public, so they name no folder of the user's.
+        static OWN_FOLDER: LazyLock<Regex> =
+            LazyLock::new(|| crate::regex(r"/[\w./-]*/(pkg/mod|samestate-\w{6})/"));
+        let home = dirs::home_dir().filter(|home| home.parent().is_some());
+        let public = |text: &str| {
+            let text = text.replace(&*folder.to_string_lossy(), ".");
+            let text = OWN_FOLDER.replace_all(&text, "").into_owned();
+            let shorten =
+                |text: String, home: &PathBuf| text.replace(&format!("{}/", home.display()), "~/");
+            credentials::hide(&home.iter().fold(text, shorten))
+        };
         let printed = public(printed);
         // `show -json` prints a whole plan on one line.
         fn shortened(line: &str) -> &str {

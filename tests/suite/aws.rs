@@ -6,18 +6,18 @@ use std::process::{Child, Command, Stdio};
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Ran, Sandbox, project, signal, wait_for};
+use crate::support::{Sandbox, ended, project, signal, wait_for};
 
 const TYPES: &str =
     "--resource aws_ssm_parameter --resource aws_security_group --resource aws_iam_role_policy";
 
-struct Moto {
+pub struct Moto {
     process: Child,
     port: u16,
 }
 
 impl Moto {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let mut command = Command::new("moto_server");
         command
@@ -60,10 +60,12 @@ impl Moto {
             "provider --config '{}' --allow-real-objects {flags}",
             settings.display()
         ));
-        command
-            .env("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", self.port))
-            .env("AWS_EC2_METADATA_DISABLED", "true");
-        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        command.envs(self.env()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    pub fn env(&self) -> [(&'static str, String); 2] {
+        let url = format!("http://127.0.0.1:{}", self.port);
+        [("AWS_ENDPOINT_URL", url), ("AWS_EC2_METADATA_DISABLED", "true".to_owned())]
     }
 }
 
@@ -72,10 +74,6 @@ impl Drop for Moto {
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
-}
-
-fn ended(child: Child) -> Ran {
-    child.wait_with_output().unwrap().into()
 }
 
 #[test]

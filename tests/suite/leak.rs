@@ -15,7 +15,9 @@ fn the_leak_is_found_shrunk_and_reproduced() {
 
     let issue = std::fs::read_to_string(folder.join("issue.md")).unwrap();
     for part in [
-        "terraform@1.8.5",
+        "Terraform v1.8.5\non ",
+        "In step 2, the replacement of `terraform_data.a` should delete, then create.",
+        "Apply complete! Resources: 1 added, 0 changed, 0 destroyed.",
         "create_before_destroy = true",
         "-refresh=false",
         "## Expected",
@@ -23,6 +25,7 @@ fn the_leak_is_found_shrunk_and_reproduced() {
     ] {
         assert!(issue.contains(part), "no {part} in\n{issue}");
     }
+    assert!(sandbox.read(folder.join("debug.log")).contains("[TRACE]"));
     sandbox.reproduce(&folder, "terraform@1.8.5", false).exits(1).says("BUG");
     sandbox.reproduce(&folder, "terraform@1.9.8", false).exits(0).says("OK");
 

@@ -36,4 +36,5 @@ mod structure;
 mod support;
 mod triage;
 mod users_files;
+mod vault;
 mod verdicts;

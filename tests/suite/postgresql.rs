@@ -11,7 +11,7 @@ use itertools::Itertools;
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
-use crate::support::{Ran, Sandbox, project, signal, wait_for};
+use crate::support::{Ran, Sandbox, ended, project, signal, wait_for};
 
 const PASSWORD: &str = "opensesame";
 /// PostgreSQL refuses to run as root.
@@ -104,10 +104,6 @@ impl Drop for Server {
         signal(&self.process, Signal::SIGINT);
         let _ = self.process.wait();
     }
-}
-
-fn ended(child: Child) -> Ran {
-    child.wait_with_output().unwrap().into()
 }
 
 #[test]

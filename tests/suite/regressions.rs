@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use serde_json::Value as Json;
 
+use crate::aws::Moto;
 use crate::postgresql::Server;
 use crate::support::{Ran, Sandbox, project};
+use crate::vault::Vault;
 
 /// What a subject takes to run.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -39,11 +41,11 @@ pub fn flags(subject: &Json) -> String {
     flags.extend(["layer", "bridge", "provider"].into_iter().filter_map(flag));
     let env = subject["env"].as_object().into_iter().flatten();
     flags.extend(env.map(|(name, value)| format!(" --env {name}={}", value.as_str().unwrap())));
-    if subject["provider"].as_str().is_some_and(|provider| provider.contains("postgresql")) {
-        flags += &format!(
-            " --allow-real-objects --config '{}'",
-            project("examples/postgresql/samestate.toml").display()
-        );
+    let provider = subject["provider"].as_str().unwrap_or_default();
+    if let Some(name) = ["postgresql", "aws", "vault"].iter().find(|name| provider.contains(*name))
+    {
+        let settings = project(&format!("examples/{name}/samestate.toml"));
+        flags += &format!(" --allow-real-objects --config '{}'", settings.display());
     }
     flags
 }
@@ -63,7 +65,8 @@ pub fn sightings(record: &Json) -> &[Json] {
 
 fn replay_all(kind: Needs) {
     let (sandbox, records) = (Sandbox::new(), records());
-    let server = (kind == Needs::AProvider).then(Server::start);
+    let servers =
+        (kind == Needs::AProvider).then(|| (Server::start(), Moto::start(), Vault::start()));
     let all = records
         .iter()
         .flat_map(|(_, record)| sightings(record).iter().map(move |seen| (record, seen)));
@@ -77,8 +80,10 @@ fn replay_all(kind: Needs) {
         let ids =
             cases.iter().map(|(record, _)| format!("'{}'", folder(record).display())).join(" ");
         let mut command = sandbox.command(&format!("replay {ids} {subject}"));
-        let ran =
-            Ran::from(command.envs(server.iter().flat_map(Server::env)).output().unwrap()).exits(0);
+        if let Some((postgresql, moto, vault)) = &servers {
+            command.envs(postgresql.env()).envs(moto.env()).envs(vault.env());
+        }
+        let ran = Ran::from(command.output().unwrap()).exits(0);
         for (record, seen) in cases {
             let found = sandbox
                 .findings()
@@ -108,7 +113,7 @@ fn pulumi_and_sdk_regressions_replay_as_recorded() {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
+#[ignore = "needs PostgreSQL, moto and Vault"]
 fn provider_regressions_replay_as_recorded() {
     replay_all(Needs::AProvider);
 }
@@ -140,5 +145,69 @@ fn terraform_and_opentofu_reproductions_show_their_bug() {
         if let Some(subject) = newest.filter(|subject| needs(subject) == Needs::AnEngine) {
             sandbox.reproduce(&folder, &engine(subject), true).exits(1).says("BUG");
         }
+    }
+}
+
+#[test]
+fn the_list_of_bugs_is_that_of_the_records() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command("triage --shipped --markdown --regressions ../regressions");
+    let list = Ran::from(command.current_dir(project("docs")).output().unwrap()).exits(0).stdout;
+    let page = std::fs::read_to_string(project("docs/bugs.md")).unwrap();
+    assert!(
+        list.contains("## Fixed upstream") && page.ends_with(&list),
+        "see CONTRIBUTING.md for how to renew it"
+    );
+}
+
+#[test]
+fn every_report_has_its_record_and_quotes_the_failure_that_it_is_about() {
+    let ours = regex::Regex::new(r"sim_s\d+_|/root/|/home/[a-z]+/\.|## The rule").unwrap();
+    for (folder, record) in records() {
+        let issue = std::fs::read_to_string(folder.join("issue.md")).unwrap();
+        let (id, references) = (&record["id"], issue.rsplit("## References").next().unwrap());
+        assert_eq!(ours.find(&issue), None, "{id}");
+        let merged = record["merged"].as_array().into_iter().flatten();
+        for text in merged.chain([&record["link"], &record["same_as"]]).filter_map(Json::as_str) {
+            assert!(references.contains(text), "{id} lacks {text}");
+        }
+        assert_eq!(references.contains("language model"), record["model_labelled"] == true, "{id}");
+        // The output is that of the printed steps, so it shows that they fail as they are written.
+        let symptom = &record["fingerprints"][0]["symptom"];
+        let is_certain = record["reproduces"]["failures"] == record["reproduces"]["runs"];
+        if let Some((_, output)) =
+            issue.split_once("```console").filter(|_| symptom["code"] == "failure" && is_certain)
+        {
+            let output = output.split("\n## ").next().unwrap().to_lowercase();
+            assert!(
+                ["error", "panic", "failed", "fatal"].iter().any(|word| output.contains(word)),
+                "{id}"
+            );
+        }
+    }
+}
+
+/// A change of the generator shows in nearly every script, so a sample is enough.
+#[test]
+fn shipped_scripts_are_what_would_be_written_today() {
+    let (sandbox, subject) = (Sandbox::new(), "--engine tofu@1.11.5");
+    let is_written_there = |(folder, record): &(PathBuf, Json)| {
+        let script = std::fs::read_to_string(folder.join("repro.sh")).unwrap();
+        script.contains("# Found on tofu@1.11.5. ")
+            && record["reproduces"]["failures"] == record["reproduces"]["runs"]
+    };
+    let sample = records().into_iter().filter(is_written_there).step_by(6).collect_vec();
+    let folders = sample.iter().map(|(folder, _)| format!("'{}'", folder.display())).join(" ");
+    sandbox.run(&format!("replay --rewrite {folders} {subject}")).exits(0);
+    assert!(sample.len() > 10);
+    for (folder, record) in sample {
+        let new = format!("samestate-out/findings/{}", record["id"].as_str().unwrap());
+        let shipped = std::fs::read_to_string(folder.join("repro.sh")).unwrap();
+        assert_eq!(
+            sandbox.read(format!("{new}/repro.sh")),
+            shipped,
+            "see CONTRIBUTING.md for how to renew it"
+        );
+        assert!(sandbox.read(format!("{new}/debug.log")).contains("[TRACE]"));
     }
 }

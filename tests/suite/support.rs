@@ -30,6 +30,10 @@ pub fn signal(child: &Child, signal: Signal) {
 }
 
 /// A file of this repository.
+pub fn ended(child: Child) -> Ran {
+    child.wait_with_output().unwrap().into()
+}
+
 pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }

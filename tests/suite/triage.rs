@@ -22,7 +22,7 @@ fn a_finding_fails_every_run_until_it_is_triaged() {
     sandbox
         .run(&format!("triage {id} known --note 'switched on for this test' --summary 'A leak'"))
         .exits(0);
-    assert!(sandbox.read(format!("regressions/{id}/issue.md")).starts_with("# A leak\n\nVersion"));
+    assert!(sandbox.read(format!("regressions/{id}/issue.md")).starts_with("# A leak\n\n## "));
     run(&sandbox, "no-leak", 2).exits(0).says("known");
     assert_eq!(filed(&sandbox), std::slice::from_ref(&id));
     sandbox
@@ -68,6 +68,36 @@ fn merged_findings_are_one_regression() {
     run(&sandbox, "no-leak,dependency-order", 2).exits(0);
     assert_eq!((filed(&sandbox).len(), sandbox.findings().len()), (2, 1));
     sandbox.run("triage").exits(0).says(&kept).never_says(&merged);
+}
+
+#[test]
+fn triage_reaches_the_report_and_the_list_but_spares_what_the_user_wrote() {
+    let sandbox = Sandbox::new();
+    run(&sandbox, "no-leak", 1).exits(1);
+    let id = filed(&sandbox).remove(0);
+    let (issue, list) = (format!("regressions/{id}/issue.md"), || sandbox.run("triage --markdown"));
+    list().says("## Not triaged");
+    let link = "https://example.test/a/b/issues/7";
+    sandbox
+        .run(&format!(
+            "triage {id} known --link {link} --upstream open --harm low --model-labelled"
+        ))
+        .exits(0);
+    assert!([link, "language model"].iter().all(|text| sandbox.read(&issue).contains(text)));
+    list().says("## Open and reported").says("| low |").says("[b 7]");
+    run(&sandbox, "no-leak", 2).exits(0);
+    assert_eq!(sandbox.findings()[0]["harm"], "low");
+
+    let edited = sandbox.read(&issue) + "My own words.\n";
+    sandbox.write(&issue, &edited);
+    sandbox.run(&format!("triage {id} --doubt 'It may be meant.'")).exits(0);
+    assert_eq!(sandbox.read(&issue), edited);
+    list().says("## Doubtful").says("It may be meant.").never_says("## Open");
+}
+
+#[test]
+fn the_id_of_a_merged_record_leads_on_without_its_folder() {
+    Sandbox::new().run("explain no-crash-d349aef5").exits(0).says("no-crash-4503f444");
 }
 
 #[test]

@@ -61,7 +61,7 @@ impl Finding {
                 format!("A command fails with \"{message}\"")
             }
             _ if violation.code.is_failure(FailureKind::Hang) => "A command never ends".to_owned(),
-            Ok(Symptom::Failure) => capitalised(&violation.symptom),
+            Ok(Symptom::Failure) => capitalised(&violation.symptom.replacen(": in ", " in ", 1)),
             // It may start with the name of a function.
             _ if violation.code.is_of_expression() => violation.symptom.clone(),
             Ok(Symptom::PlansInstead) => {
@@ -87,7 +87,11 @@ impl Finding {
     pub(crate) fn sentences(&self, address: &dyn Fn(&str) -> String, path: &str) -> Sentences {
         static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"\{(`?\w+)\}"));
         let violation = &self.violation;
-        let (expected, actual) = (&violation.expected, &violation.actual);
+        // In a pack, each scenario's names have a tag of their own.
+        static TAG: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"(\b|_)s\d+_"));
+        let [expected, actual] =
+            [&violation.expected, &violation.actual].map(|text| TAG.replace_all(text, "$1"));
+        let (expected, actual) = (&*expected, &*actual);
         let it =
             Some(&violation.resource).filter(|name| !name.is_empty()).map(|name| address(name));
         let at = match (&it, violation.path.is_whole()) {

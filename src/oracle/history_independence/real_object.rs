@@ -65,13 +65,13 @@ pub(super) fn judge(
         // In state, a configured value that differs is one that the provider takes for the same.
         let stays = !(is_in_state && config.contains_key(&at))
             && of_kept.iter().filter(was_there).any(|value| lacks(of_anew, value));
-        // Removing such a value keeps it by design, and the user can write the default instead.
+        // Removing such a value keeps it by design, and the user can write the default, or `[]`.
         let has_default = (attribute.is_computed() || names.len() > 1)
             && !config.contains_key(&at)
-            && of_anew.iter().any(|value| match value {
-                Value::Number(number) => *number >= 0,
-                _ => true,
-            });
+            && (attribute.kind.element().is_some()
+                || of_anew
+                    .iter()
+                    .any(|value| !matches!(value, Value::Number(number) if *number < 0)));
         let violation = match (is_lost, stays) {
             (true, _) => last.violation(name, Symptom::WriteIsLost),
             (_, true) if has_default => last.violation(name, Symptom::ValueLivesOn).minor(),
