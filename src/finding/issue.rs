@@ -91,8 +91,8 @@ fn references(record: &Regression) -> String {
         ("In doubt", record.doubt.iter().map(|it| escaped(it)).join("")),
         ("Shows on", releases(false)),
         ("Does not show on", releases(true)),
-        ("The same bug as", record.same_as.iter().map(|id| code(id)).join("")),
-        ("Also filed as", record.merged.iter().map(|id| code(id)).join(", ")),
+        ("samestate's main record of it", record.same_as.iter().map(|id| code(id)).join("")),
+        ("samestate's other records of it", record.merged.iter().map(|id| code(id)).join(", ")),
     ];
     let lines = lines.iter().filter(|(_, text)| !text.is_empty());
     let declaration = match record.is_model_labelled {

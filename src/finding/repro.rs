@@ -341,6 +341,7 @@ pub(super) fn with_provider(finding: &Finding, commands: Commands) -> Reproducti
             fenced("text", &types)
         );
     }
-    let needs = "samestate, which serves the provider";
+    let needs =
+        "samestate, the test tool that found it, to serve the provider and judge the result";
     Reproduction { script, steps, needs, prefix: Some(""), preface, ..Reproduction::default() }
 }

@@ -16,7 +16,7 @@ use crate::shell::command_line;
 use crate::trace::FailureKind;
 use crate::{credentials, files};
 
-/// Of a longer output, so many lines of its start and of its end are quoted.
+/// Of a longer output, so many lines are quoted of its start, and of its first error or its end.
 const FIRST_LINES: usize = 45;
 const LAST_LINES: usize = 25;
 const MAX_LINE: usize = 600;
@@ -50,7 +50,9 @@ pub(super) fn with_provider(finding: &Finding, run: RunCommand<'_>) -> Result<Re
         }
         tried.push(reproduction);
     }
-    Ok(tried.into_iter().next().unwrap_or_else(|| repro::with_provider(finding, Commands::Plain)))
+    // Output in which a race has not shown would only mislead.
+    let first = tried.into_iter().next().filter(|_| !finding.violation.code.is(Symptom::Failure));
+    Ok(first.unwrap_or_else(|| repro::with_provider(finding, Commands::Plain)))
 }
 
 /// Returns whether the commands of the violation's step succeed.
@@ -103,7 +105,12 @@ impl Reproduction {
         let mut lines: Vec<&str> = printed.trim().lines().map(shortened).collect();
         lines.dedup_by(|one, other| one.is_empty() && other.is_empty());
         if lines.len() > FIRST_LINES + LAST_LINES + 1 {
-            lines.splice(FIRST_LINES..lines.len() - LAST_LINES, ["[...]"]);
+            let is_error = |line: &&str| line.starts_with("Error: ") || line.starts_with("panic: ");
+            let error = lines.iter().position(is_error).filter(|at| *at >= FIRST_LINES);
+            let last = error.unwrap_or(usize::MAX).min(lines.len() - LAST_LINES);
+            let end = last + LAST_LINES;
+            lines.splice(end.., (end < lines.len()).then_some("[...]"));
+            lines.splice(FIRST_LINES..last, ["[...]"]);
         }
         self.printed = lines.join("\n");
         let log = std::fs::read(folder.join(DEBUG_FILE)).unwrap_or_default();

@@ -78,7 +78,7 @@ pub(super) fn of(symptom: Symptom) -> [&'static str; 2] {
         ReplacedNotDeleted => ["the replacement of {it} should {E}", "Only the new object is created. The old one is never deleted, and is no longer in state"],
         ReplacementOrder => ["the replacement of {it} should {E}", "The order is: {A}"],
         WritesDependOnRefresh => ["{it} should get the same writes without a refresh {E}", "It gets: {A}"],
-        DirtyRefresh => ["the refresh should report no change of {at}, since nothing has changed since the apply", "It reports {pa}"],
+        DirtyRefresh => ["the refresh should report no change of {at}, since its object is as the last apply left it", "It reports {pa}"],
         PlansAgain => ["there should be no change of {at}, since this config has just been applied", "The plan has {pa}"],
         DefersAgain => ["there should be nothing left to read for {it}, since this config has just been applied", "The plan defers its read to the apply again"],
         OutputChangesAgain => ["no output should change, since this config has just been applied", "The plan changes an output"],
