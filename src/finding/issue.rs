@@ -5,7 +5,7 @@ use std::fmt::Write;
 use itertools::Itertools;
 
 use super::repro::{self, Reproduction, Transcript};
-use super::sentence::{Sentences, engine_name};
+use super::sentence::{Sentences, engine_name, without_tags};
 use super::{
     Finding, Occasion, Regression, Status, attribution, list, sdk_schema, standalone, story,
 };
@@ -141,7 +141,7 @@ impl Issue<'_> {
         let details = failures.filter(|failure| !failure.detail.is_empty());
         let outcome = story::timeline(&shown.scenario, &shown.trace)[step].outcome();
         let texts = [outcome.join("\n")].into_iter().chain(details.map(|one| one.detail.clone()));
-        texts.map(|text| fenced("text", &text)).collect()
+        texts.map(|text| fenced("text", &without_tags(&text))).collect()
     }
 
     fn version(&self) -> String {

@@ -35,6 +35,12 @@ fn capitalised(text: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
+/// In a pack, each scenario's names have a tag of their own, as in `sim_s3_thing`.
+pub(super) fn without_tags(text: &str) -> String {
+    static TAG: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"(\b|_)s\d+_"));
+    TAG.replace_all(text, "$1").into_owned()
+}
+
 fn plain(text: &str) -> String {
     JARGON.iter().fold(text.to_owned(), |text, (ours, theirs)| text.replace(ours, theirs))
 }
@@ -87,10 +93,8 @@ impl Finding {
     pub(crate) fn sentences(&self, address: &dyn Fn(&str) -> String, path: &str) -> Sentences {
         static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"\{(`?\w+)\}"));
         let violation = &self.violation;
-        // In a pack, each scenario's names have a tag of their own.
-        static TAG: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"(\b|_)s\d+_"));
         let [expected, actual] =
-            [&violation.expected, &violation.actual].map(|text| TAG.replace_all(text, "$1"));
+            [&violation.expected, &violation.actual].map(|text| without_tags(text));
         let (expected, actual) = (&*expected, &*actual);
         let it =
             Some(&violation.resource).filter(|name| !name.is_empty()).map(|name| address(name));
