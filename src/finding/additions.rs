@@ -48,7 +48,10 @@ impl Additions {
             harm: changed(&shipped.harm, &edited.harm).flatten(),
             merged: edited.merged.difference(&shipped.merged).cloned().collect(),
             upstream: changed(&shipped.upstream, &edited.upstream).flatten(),
-            doubt: changed(&shipped.doubt, &edited.doubt).flatten(),
+            // An empty one takes the shipped doubt back, unless this is a copy from before triage.
+            doubt: changed(&shipped.doubt, &edited.doubt)
+                .filter(|_| edited.is_model_labelled || edited.doubt.is_some())
+                .map(Option::unwrap_or_default),
             // A copy from before triage said so is no word against it.
             model_labelled: changed(&shipped.is_model_labelled, &edited.is_model_labelled)
                 .filter(|is_on| *is_on),
@@ -69,7 +72,7 @@ impl Additions {
             note: self.note.or(record.note),
             harm: self.harm.or(record.harm),
             upstream: self.upstream.or(record.upstream),
-            doubt: self.doubt.or(record.doubt),
+            doubt: self.doubt.or(record.doubt).filter(|text| !text.is_empty()),
             is_model_labelled: self.model_labelled.unwrap_or(record.is_model_labelled),
             reproduces: self.reproduces.unwrap_or(record.reproduces),
             ..record

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use itertools::Itertools;
 
 use super::repro::{self, Reproduction, Transcript};
-use super::sentence::{Sentences, engine_name, without_tags};
+use super::sentence::{Sentences, engine_name};
 use super::{
     Finding, Occasion, Regression, Status, attribution, list, sdk_schema, standalone, story,
 };
@@ -141,7 +141,7 @@ impl Issue<'_> {
         let details = failures.filter(|failure| !failure.detail.is_empty());
         let outcome = story::timeline(&shown.scenario, &shown.trace)[step].outcome();
         let texts = [outcome.join("\n")].into_iter().chain(details.map(|one| one.detail.clone()));
-        texts.map(|text| fenced("text", &without_tags(&text))).collect()
+        texts.map(|text| fenced("text", &shown.without_tags(&text))).collect()
     }
 
     fn version(&self) -> String {
@@ -199,7 +199,7 @@ impl Issue<'_> {
         let setting = if subject.is_pulumi() { "PULUMI_DEBUG_GRPC" } else { "TF_LOG=trace" };
         let command = format!("DEBUG_LOG=$PWD/{DEBUG_FILE} sh repro.sh {}", subject.engine);
         format!(
-            "Attach `{DEBUG_FILE}`, the log of these steps under `{setting}`. If it is not beside this file, {} writes it.\n\n",
+            "Attach `{DEBUG_FILE}`, the log of these steps under `{setting}`. If it is not beside this file, {} writes it; check that one for secrets.\n\n",
             code(&command)
         )
     }

@@ -120,6 +120,11 @@ fn row(record: &Regression, folder: &str) -> String {
 
 /// A table of counts, and then the records by standing, component and harm. `folder` leads to them.
 pub(crate) fn markdown<'r>(records: impl Iterator<Item = &'r Regression>, folder: &str) -> String {
+    let encoded = |byte: u8| match byte.is_ascii_alphanumeric() || b"/.-_".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    let folder = &folder.bytes().map(encoded).join("");
     let records = records.filter_map(|one| Some((section(one)?, component(one), one)));
     let records = records
         .sorted_by_key(|(_, component, one)| (*component, one.harm(), &one.id))

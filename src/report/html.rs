@@ -134,7 +134,7 @@ fn summary(entry: &Entry, index: usize, summary: &StepSummary) -> Markup {
                 @if index + 1 == entry.step {
                     dt.bad { "breaks" } dd { strong.bad { (entry.oracle) } @for other in &entry.also_violates { ", " (other) } ", at " code { (entry.place) } }
                     @for (name, sentence) in ["expected", "actual"].into_iter().zip(entry.sentences()) {
-                        dt { (name) } dd { @for (text, is_code) in sentence.split('`').zip([false, true].into_iter().cycle()) {
+                        dt { (name) } dd { @for (text, is_code) in sentence.split(|mark| mark == '`' && !sentence.contains("``")).zip([false, true].into_iter().cycle()) {
                             @if is_code { code { (text) } } @else { (text) }
                         } }
                     }

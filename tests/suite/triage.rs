@@ -96,6 +96,14 @@ fn triage_reaches_the_report_and_the_list_but_spares_what_the_user_wrote() {
 }
 
 #[test]
+fn a_shipped_doubt_can_be_taken_back() {
+    let (sandbox, id) = (Sandbox::new(), "clean-refresh-57eb9f99");
+    sandbox.run(&format!("explain {id}")).says("In doubt");
+    sandbox.run(&format!("triage {id} --doubt ''")).exits(0);
+    sandbox.run(&format!("explain {id}")).never_says("In doubt");
+}
+
+#[test]
 fn the_id_of_a_merged_record_leads_on_without_its_folder() {
     Sandbox::new().run("explain no-crash-d349aef5").exits(0).says("no-crash-4503f444");
 }

@@ -35,12 +35,6 @@ fn capitalised(text: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
-/// In a pack, each scenario's names have a tag of their own, as in `sim_s3_thing`.
-pub(super) fn without_tags(text: &str) -> String {
-    static TAG: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"(\b|_)s\d+_"));
-    TAG.replace_all(text, "$1").into_owned()
-}
-
 fn plain(text: &str) -> String {
     JARGON.iter().fold(text.to_owned(), |text, (ours, theirs)| text.replace(ours, theirs))
 }
@@ -94,7 +88,7 @@ impl Finding {
         static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"\{(`?\w+)\}"));
         let violation = &self.violation;
         let [expected, actual] =
-            [&violation.expected, &violation.actual].map(|text| without_tags(text));
+            [&violation.expected, &violation.actual].map(|text| self.without_tags(text));
         let (expected, actual) = (&*expected, &*actual);
         let it =
             Some(&violation.resource).filter(|name| !name.is_empty()).map(|name| address(name));
@@ -130,6 +124,15 @@ impl Finding {
         Sentences {
             expected: format!("In step {}, {expected}.", violation.step + 1),
             actual: format!("{actual}."),
+        }
+    }
+
+    /// In a pack, each simulated scenario's names have a tag of their own, as in `sim_s3_thing`.
+    pub(super) fn without_tags(&self, text: &str) -> String {
+        static TAG: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"(\b|_)s\d+_"));
+        match self.recipe.provider {
+            Some(_) => text.to_owned(),
+            None => TAG.replace_all(text, "$1").into_owned(),
         }
     }
 

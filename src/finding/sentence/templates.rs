@@ -132,7 +132,7 @@ pub(super) fn of(symptom: Symptom) -> [&'static str; 2] {
         WrongSetIndex => ["the detailed diff of {at} should name the element that changes: {e}", "It has {a}"],
         RewriteDecidesOtherwise => ["{it} should still get {pe} when the same config is {0}", "It then gets {pa}"],
         Differs | NowFails | NoLongerFails | NotImplemented => ["{at} should be as on the baseline: {e}", "It is {a}"],
-        NumberRounded => ["{at} should keep every digit of {e}", "It becomes {a}"],
+        NumberRounded => ["{at} should keep all its digits", "It is {e} in one place, and {a} in another"],
         NullAgainstEmpty | WrongValue | WrongSortOfValue => ["{0} should have {e} at {at}", "It has {a}"],
     }
 }

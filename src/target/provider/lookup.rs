@@ -178,15 +178,13 @@ impl Direct<'_> {
                     None => {}
                 }
                 // A half-made object may be unreadable. It is ours if the data source really
-                // filters, and so does not give it for a name that nobody has.
+                // filters, and so lists nothing for a name that nobody has.
                 let nobody = format!("{}none", entry.owner);
                 let other = value.replace(&mut |part| {
                     Some(part.as_str()?.replace(&entry.owner, &nobody).as_str().into())
                 });
-                let is_filtered = match ids_for(key, other) {
-                    Ok(others) => !others.contains(id),
-                    Err(error) => says_not_found(&error),
-                };
+                let is_filtered = source.fields.contains_key("ids")
+                    && ids_for(key, other).is_ok_and(|others| others.is_empty());
                 if is_filtered {
                     return Ok(Found::Object(self.as_planned(planned, id)?));
                 }
@@ -202,5 +200,31 @@ fn says_not_found(error: &CallError) -> bool {
             r"(?i)not ?found|no ?such|(not|n't) (exist|find)|no matching|\bno( \w+){1,4} found|empty result",
         )
     });
-    matches!(error, CallError::Refused(_)) && NOT_FOUND.is_match(&error.to_string())
+    // "No such host" says nothing about the object.
+    static UNREACHED: LazyLock<Regex> = LazyLock::new(|| {
+        crate::regex(r"(?i)\bhost\b|dial |connection|credential|time(d )?out|denied")
+    });
+    let text = error.to_string();
+    matches!(error, CallError::Refused(_))
+        && NOT_FOUND.is_match(&text)
+        && !UNREACHED.is_match(&text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::Complaint;
+
+    #[test]
+    fn an_outage_is_no_proof_that_an_object_is_gone() {
+        let says = |text: &str| {
+            says_not_found(&CallError::Refused(vec![Complaint {
+                text: text.into(),
+                ..Complaint::default()
+            }]))
+        };
+        assert!(says("no Identity Group found") && says("NoSuchEntity: it cannot be found"));
+        assert!(!says("dial tcp: lookup api.example.test: no such host"));
+        assert!(!says("no valid credential sources found"));
+    }
 }

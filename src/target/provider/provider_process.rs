@@ -32,9 +32,12 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(45);
 /// How long a write gets to answer once the provider has been asked to stop.
 const STOP_LIMIT: Duration = Duration::from_secs(15);
 
-/// How an API says that an object stands in the way of a create.
-static IS_IN_THE_WAY: LazyLock<regex::Regex> =
-    LazyLock::new(|| crate::regex("(?i)already|exists|duplicate|conflict|in ?use|taken"));
+/// Errors of a create that may come of an earlier try, or of the moment, and not of its config.
+static IS_CIRCUMSTANTIAL: LazyLock<regex::Regex> = LazyLock::new(|| {
+    crate::regex(
+        "(?i)already|exists|duplicate|conflict|in ?use|taken|limit|quota|exceed|too many|throttl|denied",
+    )
+});
 
 /// An error that quotes an HTTP status of success: the provider could not read the answer.
 static SERVER_ACCEPTS: LazyLock<regex::Regex> =
@@ -201,7 +204,7 @@ impl ProviderProcess {
         }
         let response = self.apply_once(about, request, message)?;
         let complaints = Method::Apply.complaints(&response);
-        if complaints.iter().any(|one| IS_IN_THE_WAY.is_match(&one.text)) {
+        if complaints.iter().any(|one| IS_CIRCUMSTANTIAL.is_match(&one.text)) {
             return first;
         }
         // What is refused now was refused then.
