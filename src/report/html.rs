@@ -50,7 +50,7 @@ pub(super) fn render(report: &Report) -> String {
 }
 
 fn badge(entry: &Entry) -> Markup {
-    html! { span.badge.(if entry.fails_run { "bad" } else { "warn" }) { (entry.label()) } " " span.faint { (entry.harm.to_string()) " harm" } }
+    html! { span.badge.(if entry.fails_run { "bad" } else { "warn" }) { (entry.label()) } @if let Some(harm) = entry.harm { " " span.faint { (harm.to_string()) " harm" } } }
 }
 
 fn grid(report: &Report, findings: &[&Entry]) -> Markup {

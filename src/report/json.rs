@@ -138,8 +138,9 @@ pub(crate) struct Entry {
     /// Whether a real object is lost, left behind or left wrong, or a secret is printed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_grave: bool,
-    #[serde(default)]
-    pub harm: Harm,
+    /// Unset in the report of an earlier release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub harm: Option<Harm>,
     /// The subject that it was first found on.
     pub subject: String,
     /// New if it is new on any subject.
@@ -177,7 +178,7 @@ pub(crate) struct Entry {
     pub expected: String,
     pub actual: String,
     /// Both as sentences.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub in_words: Option<[String; 2]>,
 }
 
@@ -192,7 +193,8 @@ impl Entry {
 impl Report {
     /// Puts the most harmful findings first.
     pub(super) fn sort_findings(&mut self) {
-        let harm = |entry: &Entry| (entry.harm, entry.severity, !entry.is_grave);
+        let harm =
+            |entry: &Entry| (entry.harm.unwrap_or_default(), entry.severity, !entry.is_grave);
         self.findings.sort_by(|a, b| {
             harm(a).cmp(&harm(b)).then(a.found_after_s.total_cmp(&b.found_after_s))
         });

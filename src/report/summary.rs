@@ -46,7 +46,7 @@ pub(super) fn details(entry: &Entry) -> Vec<String> {
     );
     let [expected, actual] = entry.sentences();
     lines.extend([format!("expected {expected}"), format!("actual   {actual}")]);
-    lines.push(format!("harm     {}", entry.harm));
+    lines.extend(entry.harm.map(|harm| format!("harm     {harm}")));
     lines.push(format!(
         "breaks   {}",
         [&entry.oracle].into_iter().chain(&entry.also_violates).join(", ")

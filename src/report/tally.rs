@@ -222,7 +222,7 @@ impl Tally {
             also_violates: finding.also_violates(),
             severity: violation.severity,
             is_grave: violation.is_grave,
-            harm: standing.harm.unwrap_or(Harm::of(violation)),
+            harm: standing.harm.or(Some(Harm::of(violation))),
             shows_on: [(subject.clone(), standing.status)].into(),
             subject,
             flags: finding.flags(),

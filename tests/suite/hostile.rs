@@ -23,13 +23,16 @@ fn a_hang_is_a_finding() {
     sandbox
         .run("replay small.json --fresh --engine ./engine --call-timeout 2s")
         .exits(1)
-        .says("hang");
+        .says("never ends");
 }
 
 #[test]
 fn rubbish_is_a_finding() {
     let sandbox = troubled("printf '\\377{\"type\":7}\\n\\033[2J'; exit 0");
-    let ran = sandbox.run("replay small.json --fresh --engine ./engine").exits(1).says("garbage");
+    let ran = sandbox
+        .run("replay small.json --fresh --engine ./engine")
+        .exits(1)
+        .says("output cannot be used");
     assert!(!ran.stdout.contains('\u{1b}'));
 }
 
@@ -84,11 +87,11 @@ fn a_crash_that_names_nobody_is_bisected_and_costs_the_others_nothing() {
     assert!(report["oracles"]["no-crash"]["violated"].as_u64().unwrap() < 24);
     // The engine behind the wrapper has errors of its own.
     let mut panics = sandbox.findings();
-    panics.retain(|finding| finding["summary"].as_str().unwrap().starts_with("panic"));
+    panics.retain(|finding| finding["summary"].as_str().unwrap().starts_with("Panic"));
     assert_eq!(panics.len(), 1, "{panics:#?}");
     let issue = sandbox.read(sandbox.folder_of(&panics[0]).join("issue.md"));
     assert!(
-        issue.starts_with("# panic: in engine.plan\n")
+        issue.starts_with("# Panic in engine.plan\n")
             && issue.contains("depends_on")
             && issue.contains("goroutine 1"),
         "{issue}"
@@ -101,7 +104,7 @@ fn a_crash_that_is_worded_otherwise_the_first_time_is_not_lost() {
     let crash = "printf 'panic: boom\\n\\ngoroutine 1 [running]:\\nengine.%s(0x1)\\n' $at >&2";
     let sandbox = troubled(&format!("{place}\n{crash}; exit 11"));
     let ran = sandbox.run("run --fresh --engine ./engine --seed 1 --cases 1 --oracle no-crash");
-    ran.exits(1).says("panic: in engine.plan");
+    ran.exits(1).says("Panic in engine.plan");
     assert_eq!(sandbox.report()["unconfirmed"], 0);
 }
 

@@ -25,7 +25,8 @@ fn passes(sandbox: &Sandbox, engines: &[&str], oracle: &str) {
 /// `wrapper` is a script in which `$tofu` is the real binary.
 fn fails_with(sandbox: &Sandbox, wrapper: &str, symptom: &str) {
     sandbox.script("tofu", &format!("tofu={}\n{wrapper}", sandbox.binary("tofu@1.11.5")));
-    sandbox.run("replay it.json --fresh --engine ./tofu").exits(1).says(symptom);
+    let ran = sandbox.run("replay it.json --fresh --engine ./tofu").exits(1);
+    assert!(ran.stdout.to_lowercase().contains(symptom), "no {symptom:?} in\n{}", ran.stdout);
 }
 
 /// A wrapper that edits the config before each command.

@@ -244,7 +244,7 @@ fn a_known_finding_is_one_line_unless_more_is_asked_for() {
     let sandbox = Sandbox::new();
     let line = format!("replay {LEAK} --engine terraform@1.8.5");
     sandbox.run(&line).exits(0).says("known create-before-destroy").never_says("expected");
-    sandbox.run(&format!("{line} --verbose")).exits(0).says("expected delete, then create");
+    sandbox.run(&format!("{line} --verbose")).exits(0).says("should delete, then create");
 }
 
 #[test]
@@ -274,7 +274,7 @@ fn the_exit_code_of_a_refresh_is_judged() {
     sandbox
         .run("replay s.json --fresh --engine ./engine")
         .exits(1)
-        .says("the exit code says no changes");
+        .says("The exit code says no changes");
 }
 
 #[test]
@@ -286,7 +286,10 @@ fn an_interrupt_excuses_no_other_error() {
     sandbox.write("engine", sandbox.read("engine").replace("\nexec '", "\n'"));
     let config = json!([{"name": "a", "type": "thing"}, {"name": "b", "type": "thing", "depends_on": ["a"]}]);
     sandbox.write("s.json", json!({"format": 1, "schemas": {"thing": {}}, "steps": [{"interrupted": true, "resources": config}]}).to_string());
-    sandbox.run("replay s.json --fresh --engine ./engine").exits(1).says("error: Lost state");
+    sandbox
+        .run("replay s.json --fresh --engine ./engine")
+        .exits(1)
+        .says("fails with \"Lost state\"");
 }
 
 #[test]

@@ -61,6 +61,9 @@ impl Finding {
                 format!("A command fails with \"{message}\"")
             }
             _ if violation.code.is_failure(FailureKind::Hang) => "A command never ends".to_owned(),
+            _ if violation.code.is_failure(FailureKind::Garbage) => {
+                format!("A command's output cannot be used: {message}")
+            }
             Ok(Symptom::Failure) => capitalised(&violation.symptom.replacen(": in ", " in ", 1)),
             // It may start with the name of a function.
             _ if violation.code.is_of_expression() => violation.symptom.clone(),
