@@ -21,6 +21,12 @@ pub(super) enum Edit {
     SwapFor(String),
 }
 
+impl Goal {
+    pub(super) fn is_swap(&self) -> bool {
+        matches!(self.then, Edit::SwapFor(_))
+    }
+}
+
 impl ValuePool {
     pub(super) fn pick_goals(&mut self, dice: &mut Dice<'_>, count: usize) -> Vec<Goal> {
         let mut goals = Vec::new();
@@ -58,7 +64,8 @@ impl ValuePool {
             else {
                 break;
             };
-            goals.retain(|(_, other)| other.at != goal.at);
+            // Another edit would mostly undo a swap, or replace the object and so hide it.
+            goals.retain(|(_, other)| other.at != goal.at && !other.is_swap() && !goal.is_swap());
             *self.attempts.entry(goal.clone()).or_default() += 1;
             picked.push(goal);
         }
@@ -113,6 +120,10 @@ impl ValuePool {
         let mut kept = "";
         if let Edit::SwapFor(other) = then {
             self.set(dice, &mut values, other);
+            // A write of the same value could be lost unseen.
+            if values.field(other) == old.field(at) {
+                self.toggle(dice, "", &self.schema.attributes, &mut values, other, 0);
+            }
             kept = other;
         }
         (self.make_valid(dice, &mut values, judge, kept) && values != *old).then_some(values)

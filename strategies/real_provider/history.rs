@@ -118,7 +118,7 @@ pub(crate) fn scenario(
     let mut resource = Resource::new(TESTED, &pool.kind);
     resource.depends_on = pool.unmentioned_needs();
     // The new object must get another name than the old one, which is still there.
-    let name = own_name(pool).filter(|_| dice.percent(12));
+    let name = own_name(pool).filter(|_| !goals.iter().any(Goal::is_swap) && dice.percent(12));
     resource.create_before_destroy = name.is_some();
     let mut steps: Vec<Step> = Vec::new();
     for kind in &outline.steps {
@@ -249,7 +249,7 @@ fn edited(
     let values = goals.iter().fold(old.clone(), |values, goal| {
         pool.edited_for(dice, &values, goal, judge).unwrap_or(values)
     });
-    if values != *old && dice.percent(75) {
+    if values != *old && (goals.iter().any(Goal::is_swap) || dice.percent(75)) {
         return values;
     }
     let further = (0..3).find_map(|_| {

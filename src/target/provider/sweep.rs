@@ -149,15 +149,17 @@ impl ProviderProcess {
         let is_local = self.provider.release_of(entry.kind.as_str(), entry.build).spec.is_local();
         let direct = Direct { may_go_on: Some(&|| Ok(())), ..self.direct(entry.about()) };
         let delete = |object: &Object| self.delete_until_gone(entry, object, &|| Ok(()));
+        let delete_either_way = |object: Object| {
+            delete(&object).or_else(|error| {
+                self.with_force_reversed(entry, object)?.map_or(Err(error), |other| delete(&other))
+            })
+        };
         let outcome = match entry.certainty {
             Certainty::Made => match delete(&entry.object) {
                 // The object may be gone already, or have changed, so refresh it and try again.
                 Err(CallError::Refused(_)) => match direct.read(&entry.object)? {
                     None => Ok(()),
-                    Some(current) => delete(&current).or_else(|error| {
-                        self.with_force_reversed(entry, current)?
-                            .map_or(Err(error), |other| delete(&other))
-                    }),
+                    Some(current) => delete_either_way(current),
                 },
                 outcome => outcome,
             },
@@ -169,7 +171,7 @@ impl ProviderProcess {
                 let is_named = self.own_name(entry, &direct.values(&entry.object)?).is_some();
                 for _ in 0..MAX_COPIES {
                     let Found::Object(object) = &found else { break };
-                    delete(object)?;
+                    delete_either_way(object.clone())?;
                     // The way that has found one would find another.
                     found = match (!is_named).then(|| direct.look_up(entry)).transpose()? {
                         Some(copy @ Found::Object(_)) => copy,
