@@ -86,7 +86,13 @@ pub(super) fn acquire(
 }
 
 impl Turn<'_> {
-    pub(super) fn send(self, message: &[u8], may_go_on: MayGoOn<'_>) -> CallResult<Bytes> {
+    /// `before_repeat` is called if a call that may have had an effect is about to be made again.
+    pub(super) fn send(
+        self,
+        message: &[u8],
+        may_go_on: MayGoOn<'_>,
+        before_repeat: &dyn Fn() -> Result<()>,
+    ) -> CallResult<Bytes> {
         let Self { plugins, release, kind, method, .. } = self;
         let processes = &*self.processes;
         let call = |plugin: &Plugin| {
@@ -119,6 +125,7 @@ impl Turn<'_> {
             if was_only_call {
                 return Err(crash);
             } else if is_suspect {
+                before_repeat()?;
                 alone = Some(acquire(&processes.turns, 1, may_go_on)?);
             } else if method == Method::Apply || std::mem::replace(&mut is_repeated, true) {
                 // A second write could make a second object.
@@ -176,7 +183,7 @@ impl Plugins {
         message: &[u8],
         may_go_on: MayGoOn<'_>,
     ) -> CallResult<Bytes> {
-        self.wait_for_turn(about, method, may_go_on)?.send(message, may_go_on)
+        self.wait_for_turn(about, method, may_go_on)?.send(message, may_go_on, &|| Ok(()))
     }
 
     pub(super) fn wait_for_turn<'a>(

@@ -262,7 +262,12 @@ impl ProviderProcess {
             _ if self.provider.is_local() => is_open(),
             _ => Ok(()),
         };
-        let response = turn.send(message, &may_go_on)?;
+        // The first try may have made an object too, so it gets an entry of its own.
+        let note_first_try = || match doubt {
+            Some(_) => self.journal()?.add(entry(Certainty::Asked, planned.clone())).map(drop),
+            None => Ok(()),
+        };
+        let response = turn.send(message, &may_go_on, &note_first_try)?;
         let wire::Applied { state, private, identity } = decoded(&response)?;
         self.note_id(about.kind, &self.values(about, &state.msgpack).unwrap_or_default());
         let made = (!state.is_null())
